@@ -1,0 +1,56 @@
+/* window.h: the samples of one quantum, gathered by thread, and the summary that they become. */
+#pragma once
+
+#include "common/model/summary.h"
+
+/* The thread that a sample came from, as far as its source knows. */
+struct thread_id {
+	uint32_t tid;
+	uint32_t pid; /* or 0 */
+	int32_t vcpu; /* or VCPU_NONE */
+};
+
+/* Knows the VM of a thread: /proc on a live host, and what a recording says about itself. */
+struct vm_directory {
+	/*
+	 * Fills in the name, id and pid of `vm`, whose text lasts until the summary is made. May replace
+	 * a `*vcpu` of VCPU_NONE. It never fails: an unknown thread gets a fallback name.
+	 */
+	void (*identify)(struct vm_directory *directory, const struct thread_id *thread, struct vm *vm,
+			 int32_t *vcpu);
+	/*
+	 * Optional: all VMs that were there since the last call, with their times filled in, even those
+	 * without an exit. Without it, a VM's times follow from the threads that had samples.
+	 */
+	const struct vm *(*census)(struct vm_directory *directory, size_t *count);
+};
+
+/* Knows the kernel's names for `vmexit` and `userspace` reasons. Returns NULL if there is none. */
+struct reason_names {
+	const char *(*lookup)(const struct reason_names *names, enum event_kind event, enum isa isa,
+			      uint64_t code);
+};
+
+struct window_config {
+	unsigned events; /* a bit for each kind to keep */
+	bool per_vcpu;
+	bool capped; /* guests choose the keys of accesses: fold those past the pool into CODE_OTHER */
+	struct vm_directory *directory;
+	const struct reason_names *names;
+};
+
+struct window;
+
+struct window *window_new(const struct window_config *config);
+void window_free(struct window *win);
+
+/* Adds samples that were accumulated elsewhere, as in the kernel. `reason->name` is not read. */
+void window_merge(struct window *win, const struct thread_id *thread, const struct reason *reason,
+		  const struct moments *moments, const struct histogram *histogram);
+void window_count_losses(struct window *win, uint64_t lost_events, uint64_t unpaired);
+
+/*
+ * Empties the window into a summary that lasts until the next close. The caller fills in its host,
+ * group, labels and identity.
+ */
+struct summary *window_close(struct window *win, uint64_t start_ns, uint64_t length_ns, uint64_t measured_ns);

@@ -1,0 +1,102 @@
+/* serve.c: `kvmstat-agg serve` starts the services, and passes signals on to them. */
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "aggregator/serve/service.h"
+#include "common/base/daemon.h"
+#include "common/base/log.h"
+#include "common/cli/command.h"
+
+#pragma weak http_service
+#pragma weak alert_service
+#pragma weak upkeep_service
+#pragma weak receiver_service
+#pragma weak http_options
+#pragma weak alert_options
+#pragma weak upkeep_options
+#pragma weak receiver_options
+#pragma weak store_options
+#pragma weak store_open
+#pragma weak store_close
+
+static const struct service *const services[] = { &http_service, &alert_service, &upkeep_service,
+						  &receiver_service };
+#define SERVICE_COUNT ARRAY_SIZE(services)
+
+static void reload(void **running)
+{
+	for (size_t i = 0; i < SERVICE_COUNT; i++) {
+		struct error err;
+
+		if (running[i] && services[i]->reload && services[i]->reload(running[i], &err) < 0)
+			log_error("%s; the old settings stay", err.message);
+	}
+}
+
+static bool all_are_alive(void **running)
+{
+	for (size_t i = 0; i < SERVICE_COUNT; i++)
+		if (running[i] && services[i]->is_alive && !services[i]->is_alive(running[i]))
+			return false;
+	return true;
+}
+
+static void wait_until_stopped(int signal_fd, void **running)
+{
+	for (;;) {
+		struct pollfd wait = { .fd = signal_fd, .events = POLLIN };
+		int signal;
+
+		poll(&wait, 1, DAEMON_ALIVE_MS);
+		signal = daemon_next_signal(signal_fd);
+		if (signal == SIGHUP)
+			reload(running);
+		else if (signal)
+			return;
+		if (all_are_alive(running))
+			daemon_notify_alive();
+	}
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+	struct server server = {
+		.options = call->options,
+		.store = options_values(call->options, &store_options),
+		.config_path = call->config_path,
+	};
+	void *running[SERVICE_COUNT] = { 0 };
+	struct store *store = NULL;
+	int signal_fd = daemon_catch_signals(err);
+	int ret;
+
+	if (signal_fd < 0)
+		return signal_fd;
+	ret = store_open(&store, server.store, STORE_CREATE, err);
+	for (size_t i = 0; i < SERVICE_COUNT && ret >= 0; i++)
+		if (services[i])
+			ret = services[i]->start(&running[i], &server, err);
+	if (ret >= 0) {
+		log_info("ready");
+		daemon_notify_ready();
+		wait_until_stopped(signal_fd, running);
+		daemon_notify_stopping();
+	}
+	for (size_t i = SERVICE_COUNT; i--;)
+		if (running[i])
+			services[i]->stop(running[i]);
+	store_close(store);
+	close(signal_fd);
+	return MIN(ret, 0);
+}
+
+const struct command agg_serve_command = {
+	.name = "serve",
+	.summary = "receive summaries from agents, store them, and raise alerts",
+	.description = "Agents connect over TCP with a key from `enroll`, or on this machine through the socket "
+		       "agents.sock in the data folder. SIGHUP reloads the alert rules.",
+	.groups = { &store_options, &receiver_options, &upkeep_options, &alert_options, &http_options },
+	.default_config = AGG_DEFAULT_CONFIG,
+	.run = run,
+};

@@ -1,0 +1,38 @@
+/* service.h: a part of `serve` that runs on threads of its own. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "aggregator/store/store.h"
+
+/* Counted by the receiver since `serve` started, and shown by /metrics. */
+struct ingest_health {
+	atomic_uint_fast64_t summaries, cells, duplicates, malformed, refused, store_failures;
+};
+
+/* What the services share. They start in order (HTTP, alerts, upkeep, receiver) and stop in reverse. */
+struct server {
+	const struct options *options;
+	const struct store_config *store; /* the store exists; each thread opens a handle of its own */
+	const char *config_path;	  /* or NULL */
+	struct ingest_health health;
+
+	/* Set by the HTTP service, if it runs: the web page's address, and who is told of each new summary. */
+	const char *page_url;
+	void (*on_stored)(void *context, const struct summary *summary, enum arrival_kind kind);
+	void *on_stored_context;
+};
+
+struct service {
+	/* Sets `*self`, which stays NULL if the options leave the service off. */
+	int (*start)(void **self, struct server *server, struct error *err);
+	/* Optional. At SIGHUP; on failure the service goes on as it was. */
+	int (*reload)(void *self, struct error *err);
+	/* Optional. False if its thread is stuck, so that systemd's watchdog restarts `serve`. */
+	bool (*is_alive)(void *self);
+	/* Ends its threads and frees it. */
+	void (*stop)(void *self);
+};
+
+extern const struct service http_service, alert_service, upkeep_service, receiver_service;
+extern const struct option_group http_options, alert_options, upkeep_options, receiver_options;

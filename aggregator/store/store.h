@@ -1,0 +1,102 @@
+/*
+ * store.h: all that an aggregator keeps: summaries, hosts, keys and alert state. SQLite or ClickHouse.
+ *
+ * A handle belongs to one thread. Any number of them, in any processes, may be open on one store.
+ */
+#pragma once
+
+#include "common/report/report.h"
+
+#define AGG_DEFAULT_CONFIG "/etc/kvmstat/agg.conf"
+
+struct store_config {
+	const char *data_dir;
+};
+
+/* --data-dir and --clickhouse. Its values are a struct store_config. */
+extern const struct option_group store_options;
+
+enum store_mode {
+	STORE_READ,   /* fails if there is no store */
+	STORE_WRITE,  /* the same */
+	STORE_CREATE, /* makes the folder and the store if they are missing */
+};
+
+struct store;
+
+int store_open(struct store **out, const struct store_config *config, enum store_mode mode, struct error *err);
+void store_close(struct store *store);
+/* Random, fixed when the store is made, and kept by a backup: how an agent tells two stores apart. */
+const char *store_id(const struct store *store);
+
+/* What an agent says about itself, and what the receiver saw of it. */
+struct agent_status {
+	const char *version, *key_id;
+	int64_t skew_ns; /* how far its clock is ahead of ours */
+	double cpu_percent;
+	uint64_t resident_bytes, spooled_bytes;
+	uint64_t dropped_quanta; /* that its spool had to give up, ever */
+	uint64_t cloned_ns;	 /* when two live agents last used this name; or 0 */
+	bool stopped;		 /* it shut down cleanly with this summary */
+};
+
+enum arrival_kind {
+	ARRIVAL_LIVE,	 /* the agent's newest: it sets the host's current group, labels and status */
+	ARRIVAL_BACKLOG, /* from an agent's spool */
+	ARRIVAL_HISTORY, /* replayed or imported; its retention counts from now */
+};
+
+struct arrival {
+	const struct summary *summary; /* valid, by summary_check */
+	enum arrival_kind kind;
+	const struct agent_status *status; /* NULL for an import */
+	bool is_new;			   /* set by store_put: false if it was stored before */
+};
+
+/* Returns 0 once all of the batch is on disk. After a failure, all of it may be put again. */
+int store_put(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns, struct error *err);
+
+/* Makes the finished report of `query`, coverage included. `max_rows` of 0 is the report's own limit. */
+int store_report(struct store *store, const struct query *query, uint64_t now_ns, size_t max_rows,
+		 struct report **out, struct error *err);
+
+/*
+ * Visits, in no order, summaries that together hold each selected cell of the window once. They are as
+ * coarse as `needs` allows, and may hold more than `selection` asks for; its own window is not read.
+ */
+int store_scan(struct store *store, const struct selection *selection, const struct report_needs *needs,
+	       uint64_t since_ns, uint64_t until_ns, summary_visitor *visit, void *context, struct error *err);
+/* From the first start to the last end of all data; both 0 if there is none. */
+int store_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err);
+/* Makes reports and scans fail with -ETIMEDOUT after this CLOCK_MONOTONIC time; 0 lifts it. */
+void store_set_deadline(struct store *store, uint64_t deadline_ns);
+
+struct host {
+	const char *name, *group;
+	struct labels labels;
+	struct agent_status status;
+	bool live;		 /* a running agent has reported, not only replays and imports */
+	uint64_t last_seen_ns;	 /* when its last summary arrived */
+	uint64_t data_until_ns;	 /* the end of its newest summary */
+	uint64_t quantum_ns;
+	uint64_t lost_events, missing_quanta;
+};
+
+/* Sorted by name, in `arena`. */
+int store_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
+		struct error *err);
+/* The host is no longer expected to report; its history stays. -ENOENT if it is not known. */
+int store_forget_host(struct store *store, const char *name, struct error *err);
+
+/* Small named documents that all aggregators of a store share: agents' public keys, alerts, baselines. */
+struct record {
+	const char *name;
+	const void *data; /* when putting, NULL deletes it. When read, a NUL follows it. */
+	size_t size_bytes;
+};
+
+int store_put_records(struct store *store, const char *kind, const struct record *records, size_t count,
+		      struct error *err);
+/* Those of `kind` whose names start with `prefix`, sorted by name, in `arena`. */
+int store_get_records(struct store *store, const char *kind, const char *prefix, struct arena *arena,
+		      struct record **records, size_t *count, struct error *err);

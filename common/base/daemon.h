@@ -1,0 +1,19 @@
+/* daemon.h: what a long-running command owes to signals and to systemd. */
+#pragma once
+
+#include "common/base/error.h"
+
+/*
+ * Blocks SIGINT, SIGTERM and SIGHUP, ignores SIGPIPE, and returns a descriptor that is readable while
+ * one of the three is pending. Call it before any thread starts.
+ */
+int daemon_catch_signals(struct error *err);
+/* Takes one pending signal and returns its number, or 0 if there is none. */
+int daemon_next_signal(int signal_fd);
+
+/* These do nothing unless systemd started the process. */
+void daemon_notify_ready(void);
+void daemon_notify_stopping(void);
+/* Feeds the watchdog. The main loop calls it at least every DAEMON_ALIVE_MS. */
+void daemon_notify_alive(void);
+#define DAEMON_ALIVE_MS 10000

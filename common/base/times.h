@@ -1,0 +1,54 @@
+/* times.h: durations and points in time, to and from text. Wall times are nanoseconds since 1970, UTC. */
+#pragma once
+
+#include <time.h>
+
+#include "common/base/error.h"
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_S UINT64_C(1000000000)
+#define NS_PER_MINUTE (60 * NS_PER_S)
+#define NS_PER_HOUR (60 * NS_PER_MINUTE)
+#define NS_PER_DAY (24 * NS_PER_HOUR)
+
+uint64_t clock_ns(clockid_t clock);
+
+static inline uint64_t time_floor(uint64_t time_ns, uint64_t step_ns)
+{
+	return time_ns - time_ns % step_ns;
+}
+
+static inline uint64_t time_ceil(uint64_t time_ns, uint64_t step_ns)
+{
+	return time_floor(time_ns + step_ns - 1, step_ns);
+}
+
+/* "100 ms", "1.5s", "1h30m"; a bare number is nanoseconds. Refuses 0, and all from 2^63 up. */
+int duration_parse(const char *text, uint64_t *duration_ns, struct error *err);
+
+/* A point in time as a user gave it. A zeroed one was not given. */
+struct instant {
+	enum { INSTANT_UNSET, INSTANT_AT, INSTANT_AGO } kind;
+	uint64_t ns;
+};
+
+/* "15m", "now", RFC 3339, "2026-01-01 14:05", "14:05", "yesterday", "yesterday 14:05", "@SECONDS". */
+int instant_parse(const char *text, uint64_t now_ns, struct instant *instant, struct error *err);
+uint64_t instant_resolve(struct instant instant, uint64_t now_ns, uint64_t if_unset_ns);
+/* Only RFC 3339. */
+int time_parse_rfc3339(const char *text, uint64_t *time_ns, struct error *err);
+
+/* Returned by value, to be used within one statement: printf("%s", duration_scaled(ns).text). */
+struct time_text {
+	char text[48];
+};
+
+/* Three significant digits: "912ns", "1.21ms", "3.50h". */
+struct time_text duration_scaled(double duration_ns);
+/* Exact, and fit for duration_parse: "100ms", "15m". */
+struct time_text duration_exact(uint64_t duration_ns);
+/* "2026-01-01T00:00:00Z", with a fraction only if there is one. */
+struct time_text time_rfc3339(uint64_t time_ns);
+/* "2026-01-01 01:00:00 CET", with a fraction only if there is one. */
+struct time_text time_local(uint64_t time_ns);

@@ -1,0 +1,49 @@
+/* util.h: small macros, and allocation that does not fail. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef unsigned __int128 u128;
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#ifndef MIN
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#endif
+/* -1, 0 or 1, for comparison functions. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/*
+ * These end the process when memory runs out, as libzmq does. Code that takes a size from a file or a
+ * peer therefore checks it against a stated limit first.
+ */
+void *xcalloc(size_t count, size_t size_bytes) __attribute__((returns_nonnull));
+void *xreallocarray(void *memory, size_t count, size_t size_bytes) __attribute__((returns_nonnull));
+char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xasprintf(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
+
+/* A growing array, which starts zeroed: `VECTOR(struct row) rows = { 0 };`. The owner frees `items`. */
+#define VECTOR(type)                    \
+	struct {                        \
+		type *items;            \
+		size_t count, capacity; \
+	}
+
+/* Makes room for `wanted` items in all. Items may move. */
+#define VECTOR_RESERVE(vector, wanted)                                                                 \
+	((vector)->items = vector_grow((vector)->items, &(vector)->capacity, wanted, sizeof(*(vector)->items)))
+
+/* Appends an uninitialized item and yields a pointer to it. Items may move. */
+#define VECTOR_PUSH(vector) (VECTOR_RESERVE(vector, (vector)->count + 1), &(vector)->items[(vector)->count++])
+
+static inline void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
+{
+	if (items && wanted <= *capacity)
+		return items;
+	*capacity = MAX(wanted, *capacity * 2 + 8);
+	return xreallocarray(items, *capacity, item_bytes);
+}

@@ -1,0 +1,40 @@
+/* command.h: a program made of subcommands: parses its arguments and configuration, and runs one. */
+#pragma once
+
+#include "common/cli/options.h"
+
+#define COMMAND_MAX_GROUPS 10
+
+struct invocation {
+	struct options *options;
+	struct strings operands;
+	char **after_dashes;	 /* the words after `--`, ending with NULL; or NULL */
+	const char *config_path; /* the file that was read, or NULL */
+	/* For a command with a `divider`: the options given after it, alone; NULL if it was not given. */
+	struct options *divided;
+};
+
+struct command {
+	const char *name;
+	const char *operands; /* "[FILE]" */
+	unsigned min_operands, max_operands;
+	const char *summary;	 /* a line for the list of commands */
+	const char *description; /* paragraphs for --help and the man page; indented lines are examples */
+	const struct option_group *groups[COMMAND_MAX_GROUPS + 1];
+	const char *default_config; /* read if it exists and --config is not given */
+	const char *divider;	    /* a flag that starts a second set of options: "vs" */
+	bool takes_command;	    /* `-- COMMAND...` goes to after_dashes instead of the operands */
+	/* Returns a negative errno, or the exit status. */
+	int (*run)(const struct invocation *call, struct error *err);
+};
+
+struct program {
+	const char *name, *summary;
+	const struct command *const *commands;
+	size_t command_count;
+	/* A kind of section that commands read for themselves with config_read: "alert". May be NULL. */
+	const char *own_section;
+};
+
+/* The whole of main(). */
+int program_run(const struct program *program, int argc, char **argv);

@@ -1,0 +1,72 @@
+/*
+ * options.h: options as tables. One table serves the command line, the configuration file, HTTP
+ * parameters, --help, the man pages and shell completion.
+ */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/base/error.h"
+
+/* Stores `text`, which lives as long as `arena`, in `field`. Fails with -EUSAGE; callers name the option. */
+typedef int option_parser(void *field, const char *text, struct arena *arena, struct error *err);
+
+struct option_def {
+	const char *name;     /* "host-group" */
+	const char *argument; /* "NAME"; NULL for a flag. "FILE" and "DIR" complete as such. */
+	option_parser *parse;
+	size_t offset; /* of its field in the group's struct */
+	const char *help;
+	const char *preset; /* the default, as a user would write it; parsed if the option is not given */
+	const char *alias;
+	char letter;
+	/* Lists the words that the argument is made of, for completion and help. */
+	void (*choices)(struct strings *words, struct arena *arena);
+};
+
+/* Options whose values share one struct, which starts zeroed. */
+struct option_group {
+	const char *title;
+	const struct option_def *defs; /* ends with { 0 } */
+	size_t values_bytes;
+};
+
+option_parser option_flag;     /* bool; a file or a URL may say yes, no, true, false, on, off, 1 or 0 */
+option_parser option_text;     /* const char *, not empty */
+option_parser option_each;     /* struct strings: an item each time that the option is given */
+option_parser option_list;     /* struct strings: the same, and commas separate items too */
+option_parser option_count;    /* uint64_t, from 1 up */
+option_parser option_number;   /* double, finite and not negative */
+option_parser option_percent;  /* double: "20%" or "20" is 0.2 */
+option_parser option_bytes;    /* uint64_t: "256M", "2 GiB"; K, M, G and T are powers of 1024 */
+option_parser option_duration; /* uint64_t nanoseconds */
+option_parser option_instant;  /* struct instant */
+
+/* The index of `text` in `names`, in any case; or -EUSAGE, with the valid names of such a `noun` listed. */
+int option_choose(const char *noun, const char *text, const struct strings *names, struct error *err);
+/* The same for an array. */
+#define OPTION_CHOOSE(noun, text, array, err) \
+	option_choose(noun, text, &(struct strings){ (const char **)(array), ARRAY_SIZE(array) }, err)
+
+/* A name and a value as a user gave them. */
+struct setting {
+	const struct option_def *def;
+	const char *text;
+};
+
+/* The values of some groups of options, and the memory that they live in. */
+struct options;
+
+/* `groups` ends with NULL, and must outlive the result. */
+struct options *options_new(const struct option_group *const *groups);
+void options_free(struct options *options);
+/* By long name or alias, in any case and with _ for -. An unknown name gets the nearest valid one. */
+int options_set(struct options *options, const char *name, const char *text, struct error *err);
+/* Gives the options that were not set their presets. */
+void options_finish(struct options *options);
+
+/* The struct of `group`, which must be one of those passed to options_new. */
+void *options_values(const struct options *options, const struct option_group *group);
+bool options_given(const struct options *options, const char *name);
+/* All that was set, in order, presets aside. */
+const struct setting *options_settings(const struct options *options, size_t *count);
+struct arena *options_arena(struct options *options);

@@ -1,0 +1,19 @@
+/* codes.h: the numbers that identify what a sample measured. They are stored and sent; BPF includes this. */
+#pragma once
+
+enum event_kind { EVENT_VMEXIT, EVENT_IOPORT, EVENT_MMIO, EVENT_MSR, EVENT_USERSPACE, EVENT_KIND_COUNT };
+
+/* Only `vmexit` reasons have an ISA. The first two are the values of kvm_exit's `isa` field. */
+enum isa { ISA_NONE, ISA_VMX, ISA_SVM, ISA_ARM64, ISA_COUNT };
+
+/* vmx: the low 16 bits of the exit reason. svm: the exit code, as 32 bits. arm64: */
+#define CODE_ARM64_TRAP 2
+#define CODE_ARM64(exception, trap_class) ((unsigned long long)(exception) << 8 | (trap_class))
+
+/* ioport, mmio and msr: the port, address or MSR number, and the direction. */
+#define CODE_ACCESS(address, is_write) ((unsigned long long)(address) << 1 | !!(is_write))
+/* The accesses that found no room for a cell of their own. No address is that high. */
+#define CODE_OTHER ((1ull << 62) - 1)
+
+/* userspace: the KVM_EXIT_* number. */
+#define CODE_USERSPACE_INTR 10

@@ -1,0 +1,112 @@
+/*
+ * report.h: groups the cells of summaries into sorted rows. Every front end of both programs sits on it.
+ *
+ * report_new, then report_add for each summary, then report_finish; after that it is only read.
+ */
+#pragma once
+
+#include "common/report/selection.h"
+#include "common/report/table.h"
+
+/* A zeroed one is the default report. */
+struct report_shape {
+	struct strings group_by, sort, fields;
+	uint64_t quantum_ns, limit;
+	bool histogram;
+};
+
+/* Its values are a struct report_shape. */
+extern const struct option_group report_shape_options;
+
+struct query {
+	struct selection selection;
+	struct report_shape shape;
+	/* The summaries are one host's own, so no column names the host. */
+	bool local;
+	/* Their times are on a recording's clock, not the wall's. */
+	bool recording_clock;
+};
+
+/* From parsed selection_options and report_shape_options. */
+struct query query_from_options(const struct options *options);
+
+/* What the summaries must still tell apart for a report to be exact, so that a store can pick a rollup. */
+struct report_needs {
+	bool hosts, vms, vcpus;
+	bool histograms;
+	struct strings label_keys;
+	uint64_t quantum_ns; /* 0 unless rows are split by time */
+};
+
+/* report_add counts the window and the losses; who feeds the report fills in the rest. */
+struct coverage {
+	uint64_t since_ns, until_ns; /* from the first start to the last end of the data */
+	uint64_t lost_events, unpaired;
+	uint64_t hosts_known, hosts_reporting, missing_quanta;
+};
+
+/* What a row's keys cover, reasons aside: the sums of `measured_ns` and of the times of struct vm. */
+struct exposure {
+	u128 host_ns, vm_ns, vcpu_ns, watched_ns, runq_ns, host_cpu_ns;
+};
+
+/* The keys that the report is not grouped by are NULL, or VCPU_NONE. */
+struct row_scope {
+	const char *host_group, *host, *vm, *vm_id;
+	uint32_t pid;
+	int32_t vcpu;
+	struct labels labels;
+	uint64_t quantum_ns; /* its start */
+	struct exposure exposure;
+};
+
+struct row {
+	struct stats stats;
+	const struct row_scope *scope;
+	const struct reason *reason; /* or NULL */
+	const char *class_name;	     /* or NULL */
+	const struct moments *whole; /* what percentages are of */
+	const struct report *report;
+};
+
+/* Past this many rows, report_add fails. */
+#define REPORT_MAX_ROWS 5000000
+
+struct report;
+
+/* Borrows what `query` points to. Fails with -EUSAGE on an unknown key or column. */
+int report_new(struct report **out, const struct query *query, struct error *err);
+void report_free(struct report *report);
+const struct query *report_query(const struct report *report);
+const struct report_needs *report_needs(const struct report *report);
+/* Before the first report_add: splits rows by a longer quantum than was asked for, or lowers the limit. */
+void report_widen_quantum(struct report *report, uint64_t quantum_ns);
+void report_limit_rows(struct report *report, size_t max_rows);
+
+/* A summary_visitor. Applies the selection, except for its window, and copies what it keeps. */
+int report_add(void *report, const struct summary *summary, struct error *err);
+struct coverage *report_coverage(struct report *report);
+/* A sentence for the reader: what is lacking, what was widened, why it is empty and where there is data. */
+void report_note(struct report *report, const char *format, ...) PRINTF(2);
+void report_finish(struct report *report);
+
+/* In order, and no more than the limit. */
+const struct row *report_rows(const struct report *report, size_t *count);
+/* The chosen columns over those rows. */
+const struct table *report_table(const struct report *report);
+/* All that was selected, whatever the limit hides; and the same without idle exits. */
+const struct moments *report_total(const struct report *report);
+const struct moments *report_busy_total(const struct report *report);
+const struct strings *report_notes(const struct report *report);
+
+/* Every column but label:KEY. Their `value` takes a struct row. */
+extern const struct column report_columns[];
+extern const size_t report_column_count;
+
+/* Rows, totals, coverage and notes. With CSV, all but the rows goes to standard error. */
+void report_print(FILE *out, const struct report *report, const struct output *output);
+
+/* A finished report as bytes, so that a client shows what a server computed. The caller frees `*data`. */
+void report_pack(const struct report *report, uint8_t **data, size_t *size_bytes);
+/* Fills a new report of the same query, and finishes it. */
+int report_unpack(struct report *report, const uint8_t *data, size_t size_bytes, struct error *err);

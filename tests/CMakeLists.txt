@@ -1,0 +1,35 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# A program of one C file that may use all of kvmstat.
+function(kvmstat_test_program name source)
+	add_executable(${name} ${source})
+	target_link_libraries(${name} PUBLIC kvmstat_agent kvmstat_aggregator)
+	target_compile_definitions(${name} PRIVATE TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+endfunction()
+
+if(KVMSTAT_FUZZ)
+	file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+	foreach(source IN LISTS fuzzers)
+		get_filename_component(name ${source} NAME_WE)
+		kvmstat_test_program(${name} ${source})
+		target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+	endforeach()
+endif()
+
+file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source IN LISTS units)
+	get_filename_component(name ${source} NAME_WE)
+	kvmstat_test_program(${name} ${source})
+	kvmstat_link_packages(${name} cmocka)
+	add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# Helpers of the end-to-end tests and the benchmarks.
+file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
+foreach(source IN LISTS tools)
+	get_filename_component(name ${source} NAME_WE)
+	kvmstat_test_program(${name} ${source})
+endforeach()
+
+add_executable(storm lab/storm.c)
+target_link_libraries(storm Threads::Threads)

@@ -1,0 +1,121 @@
+"""Runs the built programs as a user would."""
+import json
+import os
+import pathlib
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BUILD = pathlib.Path(os.environ.get("KVMSTAT_BUILD", ROOT / "build")).resolve()
+DATA = ROOT / "tests" / "data"
+LAB = ROOT / "tests" / "lab"
+AGENT = BUILD / "kvmstat-agent"
+AGG = BUILD / "kvmstat-agg"
+STORM = BUILD / "tests" / "storm"
+
+
+def need(condition, why):
+    """Skips the test, and says why. In CI a skip is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {why}")
+
+
+def need_root():
+    need(os.geteuid() == 0, "root")
+
+
+def need_programs(*names):
+    for name in names:
+        need(shutil.which(name), f"the program {name}")
+
+
+def run(*argv, status=0, timeout=120, text=True, **more):
+    """Runs a command to its end and checks its exit status, unless `status` is None."""
+    argv = [str(word) for word in argv]
+    done = subprocess.run(argv, capture_output=True, text=text, timeout=timeout, **more)
+    assert status in (None, done.returncode), f"{argv} gave {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def run_json(*argv, **more):
+    return json.loads(run(*argv, "--format", "json", **more).stdout)
+
+
+def wait_until(probe, what, seconds=60):
+    """Returns the first true result of `probe`."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Process:
+    """A program in the background, with all its output in a file."""
+
+    def __init__(self, argv, log_path, **more):
+        self.log_path = log_path
+        with open(log_path, "wb") as log:
+            self.child = subprocess.Popen([str(word) for word in argv], stdin=subprocess.DEVNULL,
+                                          stdout=log, stderr=log, **more)
+        self.pid = self.child.pid
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def wait_for_log(self, text, seconds=60):
+        def seen():
+            ended = self.child.poll() is not None
+            found = text in self.log()
+            assert found or not ended, f"ended without saying {text!r}:\n{self.log()}"
+            return found
+        wait_until(seen, f"{text!r} in {self.log_path}", seconds)
+
+    def stop(self, how=signal.SIGTERM):
+        """Returns the exit status."""
+        self.child.send_signal(how)
+        return self.child.wait(60)
+
+
+class Aggregator:
+    """A data folder, the commands on it, and `serve` on a loopback port of its own."""
+
+    def __init__(self, folder, spawn, *store_options):
+        self.dir, self.spawn = folder, spawn
+        self.store_options = ["--data-dir", folder, *store_options]
+        self.endpoint = f"tcp://127.0.0.1:{free_port()}"
+        self.server = None
+
+    def run(self, command, *argv, **more):
+        return run(AGG, command, *self.store_options, *argv, **more)
+
+    def json(self, command, *argv, **more):
+        return run_json(AGG, command, *self.store_options, *argv, **more)
+
+    def serve(self, *argv, **more):
+        self.server = self.spawn(AGG, "serve", *self.store_options, "--listen", self.endpoint, *argv, **more)
+        self.server.wait_for_log("kvmstat-agg: ready")
+        return self.server
+
+    def enroll(self, group, *argv):
+        """Returns the path of a new key file."""
+        key = self.run("enroll", "--host-group", group, *argv).stdout
+        path = self.dir.parent / f"{group}-{time.monotonic_ns()}.key"
+        path.touch(0o600)
+        path.write_text(key)
+        return path
+
+    def load(self, summaries):
+        """Imports summaries given as dictionaries."""
+        self.run("import", "-", input="".join(json.dumps(summary) + "\n" for summary in summaries))

@@ -1,0 +1,149 @@
+/*
+ * A tiny x86 KVM guest that takes a known number of exits, as fast as the host allows.
+ *
+ *   storm [-name guest=NAME] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d DELAY_US]
+ *
+ * Each vCPU takes EXITS exits of that kind, then one more (port 0xf4) that ends it and is never
+ * re-entered. -d makes the VMM spend that long on each pio or mmio exit, and while it runs SIGUSR1
+ * makes that five times longer, or short again: a real latency regression, and its end.
+ * Prints the wall time of one round trip in nanoseconds, averaged over the vCPUs.
+ */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <linux/kvm.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#define MAX_VCPUS 64
+#define RAM_BYTES 0x100000
+#define CODE 0x8000
+#define KVM(fd, request, arg) ({ int r_ = ioctl(fd, request, arg); if (r_ < 0) err(1, #request); r_; })
+
+static const struct { const char *name; uint8_t code[4]; } kinds[] = {
+	{ "pio", { 0xe6, 0x10, 0x90, 0x90 } },   /* out %al, $0x10 */
+	{ "mmio", { 0x89, 0x07, 0x90, 0x90 } },  /* mov %eax, (%rdi), just past the RAM */
+	{ "cpuid", { 0x31, 0xc0, 0x0f, 0xa2 } }, /* xor %eax, %eax; cpuid */
+};
+/* dec %rsi; jnz start; out %al, $0xf4 */
+static const uint8_t tail[] = { 0x48, 0xff, 0xce, 0x75, 0xf7, 0xe6, 0xf4 };
+
+static int kvm, vm;
+static uint64_t exits = 100000, delay_ns, elapsed_ns[MAX_VCPUS];
+static volatile sig_atomic_t slowed;
+
+static void toggle_slowed(int signal)
+{
+	(void)signal;
+	slowed = !slowed;
+}
+
+static uint64_t now_ns(void)
+{
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * 1000000000ull + t.tv_nsec;
+}
+
+static void enter_long_mode(int fd)
+{
+	struct { struct kvm_cpuid2 head; struct kvm_cpuid_entry2 entries[256]; } cpuid = { .head.nent = 256 };
+	struct kvm_segment segment = { .limit = ~0u, .selector = 8, .type = 11, .present = 1, .s = 1, .l = 1, .g = 1 };
+	struct kvm_regs regs = { .rip = CODE, .rflags = 2, .rsi = exits, .rdi = RAM_BYTES };
+	struct kvm_sregs sregs;
+
+	KVM(kvm, KVM_GET_SUPPORTED_CPUID, &cpuid);
+	KVM(fd, KVM_SET_CPUID2, &cpuid);
+	KVM(fd, KVM_GET_SREGS, &sregs);
+	sregs.cr0 = 0x80050033, sregs.cr3 = 0x1000, sregs.cr4 = 0x20, sregs.efer = 0x500;
+	sregs.cs = segment;
+	segment.selector = 16, segment.type = 3, segment.l = 0;
+	sregs.ds = sregs.es = sregs.fs = sregs.gs = sregs.ss = segment;
+	KVM(fd, KVM_SET_SREGS, &sregs);
+	KVM(fd, KVM_SET_REGS, &regs);
+}
+
+static void *run_vcpu(void *arg)
+{
+	long id = (long)arg;
+	int fd = KVM(vm, KVM_CREATE_VCPU, id);
+	struct kvm_run *run = mmap(0, KVM(kvm, KVM_GET_VCPU_MMAP_SIZE, 0), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	char name[16];
+
+	snprintf(name, sizeof(name), "CPU %d/KVM", (char)id);
+	pthread_setname_np(pthread_self(), name);
+	enter_long_mode(fd);
+	for (uint64_t start_ns = now_ns();;) {
+		if (ioctl(fd, KVM_RUN, 0) < 0) {
+			if (errno == EINTR || errno == EAGAIN)
+				continue;
+			err(1, "KVM_RUN");
+		}
+		if (run->exit_reason == KVM_EXIT_IO && run->io.port == 0xf4) {
+			elapsed_ns[id] = now_ns() - start_ns;
+			return NULL;
+		}
+		if (run->exit_reason != KVM_EXIT_IO && run->exit_reason != KVM_EXIT_MMIO)
+			errx(1, "unexpected exit %u", run->exit_reason);
+		if (delay_ns)
+			for (uint64_t until_ns = now_ns() + delay_ns * (slowed ? 5 : 1); now_ns() < until_ns;)
+				;
+	}
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option options[] = { { "name", required_argument, NULL, 'N' }, { 0 } };
+	pthread_t threads[MAX_VCPUS];
+	uint64_t total_ns = 0;
+	long vcpus = 1;
+	size_t kind = 0;
+
+	for (int flag; (flag = getopt_long_only(argc, argv, "k:n:c:d:", options, NULL)) != -1;) {
+		if (flag == 'k')
+			for (kind = 0; kind < 3 && strcmp(optarg, kinds[kind].name);)
+				kind++;
+		else if (flag == 'n')
+			exits = strtoull(optarg, NULL, 0);
+		else if (flag == 'c')
+			vcpus = atol(optarg);
+		else if (flag == 'd')
+			delay_ns = strtoull(optarg, NULL, 0) * 1000;
+		else if (flag != 'N')
+			return 2;
+	}
+	if (kind == 3 || !exits || vcpus < 1 || vcpus > MAX_VCPUS)
+		errx(2, "usage: storm [-name guest=NAME] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d DELAY_US]");
+
+	signal(SIGUSR1, toggle_slowed);
+	if ((kvm = open("/dev/kvm", O_RDWR)) < 0)
+		err(1, "/dev/kvm");
+	vm = KVM(kvm, KVM_CREATE_VM, 0);
+	uint8_t *ram = mmap(0, RAM_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct kvm_userspace_memory_region region = { .memory_size = RAM_BYTES, .userspace_addr = (uintptr_t)ram };
+	KVM(vm, KVM_SET_USER_MEMORY_REGION, &region);
+
+	/* One 2 MiB page maps the RAM and the unbacked address after it. */
+	*(uint64_t *)(ram + 0x1000) = 0x2003;
+	*(uint64_t *)(ram + 0x2000) = 0x3003;
+	*(uint64_t *)(ram + 0x3000) = 0x83;
+	memcpy(ram + CODE, kinds[kind].code, 4);
+	memcpy(ram + CODE + 4, tail, sizeof(tail));
+
+	for (long i = 0; i < vcpus; i++)
+		pthread_create(&threads[i], NULL, run_vcpu, (void *)i);
+	for (long i = 0; i < vcpus; i++) {
+		pthread_join(threads[i], NULL);
+		total_ns += elapsed_ns[i];
+	}
+	printf("%.0f\n", (double)total_ns / vcpus / exits);
+	return 0;
+}
