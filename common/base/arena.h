@@ -17,6 +17,8 @@ char *arena_strndup(struct arena *arena, const char *text, size_t length) __attr
 /* NULL stays NULL. */
 char *arena_strdup(struct arena *arena, const char *text);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF(2) __attribute__((returns_nonnull));
+char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
+	__attribute__((format(printf, 2, 0), returns_nonnull));
 #define ARENA_NEW(arena, type, count) ((type *)arena_zero(arena, (count) * sizeof(type)))
 
 /* Forgets all allocations and keeps the largest block for the next ones. */
@@ -29,6 +31,6 @@ struct strings {
 	size_t count;
 };
 
-/* Borrows `text`. */
+/* Borrows `text`. Only for a list that this function made. */
 void strings_add(struct strings *list, const char *text, struct arena *arena);
 bool strings_contain(const struct strings *list, const char *text);

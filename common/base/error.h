@@ -21,9 +21,9 @@ void error_prepend(struct error *err, const char *format, ...) PRINTF(2);
  */
 #define error_set(err, code, ...) ERROR_YIELD(code, error_format(err, __VA_ARGS__))
 #define error_wrap(err, code, ...) ERROR_YIELD(code, error_prepend(err, __VA_ARGS__))
-#define ERROR_YIELD(code, call)                      \
-	({                                           \
-		int error_code_ = (code);            \
-		call;                                \
+#define ERROR_YIELD(code, call)                       \
+	({                                            \
+		int error_code_ = (code);             \
+		call;                                 \
 		error_code_ < 0 ? error_code_ : -EIO; \
 	})

@@ -17,10 +17,10 @@
 #define LAZY_MEMBER(function) __typeof__(function) *(function);
 #define LAZY_NAME(function) #function,
 
-#define LAZY_DECLARE(library, FUNCTIONS)      \
+#define LAZY_DECLARE(library, FUNCTIONS)       \
 	int library##_load(struct error *err); \
-	extern struct library {               \
-		FUNCTIONS(LAZY_MEMBER)        \
+	extern struct library {                \
+		FUNCTIONS(LAZY_MEMBER)         \
 	}(library)
 
 #define LAZY_DEFINE(library, FUNCTIONS, soname)                                      \

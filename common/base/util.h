@@ -1,6 +1,7 @@
 /* util.h: small macros, and allocation that does not fail. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,6 +26,8 @@ void *xcalloc(size_t count, size_t size_bytes) __attribute__((returns_nonnull));
 void *xreallocarray(void *memory, size_t count, size_t size_bytes) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
+char *xvasprintf(const char *format, va_list arguments)
+	__attribute__((format(printf, 1, 0), returns_nonnull));
 
 /* A growing array, which starts zeroed: `VECTOR(struct row) rows = { 0 };`. The owner frees `items`. */
 #define VECTOR(type)                    \
@@ -34,8 +37,9 @@ char *xasprintf(const char *format, ...) PRINTF(1) __attribute__((returns_nonnul
 	}
 
 /* Makes room for `wanted` items in all. Items may move. */
-#define VECTOR_RESERVE(vector, wanted)                                                                 \
-	((vector)->items = vector_grow((vector)->items, &(vector)->capacity, wanted, sizeof(*(vector)->items)))
+#define VECTOR_RESERVE(vector, wanted) \
+	((vector)->items =             \
+		 vector_grow((vector)->items, &(vector)->capacity, wanted, sizeof(*(vector)->items)))
 
 /* Appends an uninitialized item and yields a pointer to it. Items may move. */
 #define VECTOR_PUSH(vector) (VECTOR_RESERVE(vector, (vector)->count + 1), &(vector)->items[(vector)->count++])

@@ -38,3 +38,9 @@ struct program {
 
 /* The whole of main(). */
 int program_run(const struct program *program, int argc, char **argv);
+
+/* For the files of this folder. */
+const struct command *program_find_command(const struct program *program, const char *name);
+/* Fills `groups` with those of `command` and those that every command has, and a NULL. */
+void command_groups(const struct command *command, const struct option_group *groups[COMMAND_MAX_GROUPS + 2]);
+struct options *command_new_options(const struct command *command);

@@ -61,6 +61,10 @@ struct options *options_new(const struct option_group *const *groups);
 void options_free(struct options *options);
 /* By long name or alias, in any case and with _ for -. An unknown name gets the nearest valid one. */
 int options_set(struct options *options, const char *name, const char *text, struct error *err);
+/* The option of that name, alias or letter; or NULL. */
+const struct option_def *options_find(const struct options *options, const char *name);
+/* Adds the long names of all options that are not in `names` yet. */
+void options_list_names(const struct options *options, struct strings *names, struct arena *arena);
 /* Gives the options that were not set their presets. */
 void options_finish(struct options *options);
 

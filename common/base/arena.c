@@ -1,0 +1,142 @@
+/* arena.c: a bump allocator, and lists of strings in it. */
+#include "common/base/arena.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+/* A block for each allocation, so that the sanitizer sees overruns. */
+#define FIRST_BLOCK_BYTES 0
+#define LARGEST_BLOCK_BYTES 0
+#else
+#define FIRST_BLOCK_BYTES 1024
+#define LARGEST_BLOCK_BYTES (4 * 1024 * 1024)
+#endif
+
+struct arena_block {
+	struct arena_block *next;
+	size_t size_bytes, used_bytes;
+	alignas(max_align_t) char data[];
+};
+
+static struct arena_block *add_block(struct arena *arena, size_t least_bytes)
+{
+	size_t size_bytes = arena->blocks ? 2 * arena->blocks->size_bytes : FIRST_BLOCK_BYTES;
+	struct arena_block *block;
+
+	if (size_bytes > LARGEST_BLOCK_BYTES)
+		size_bytes = LARGEST_BLOCK_BYTES;
+	size_bytes = MAX(size_bytes, least_bytes);
+	block = xreallocarray(NULL, 1, sizeof(*block) + size_bytes);
+	*block = (struct arena_block){ .next = arena->blocks, .size_bytes = size_bytes };
+	arena->blocks = block;
+	return block;
+}
+
+void *arena_alloc(struct arena *arena, size_t size_bytes)
+{
+	struct arena_block *block = arena->blocks;
+
+	if (size_bytes > SIZE_MAX / 2)
+		abort();
+	arena->allocated_bytes += size_bytes;
+	size_bytes = (size_bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+	if (!block || block->size_bytes - block->used_bytes < size_bytes)
+		block = add_block(arena, size_bytes);
+	block->used_bytes += size_bytes;
+	return block->data + block->used_bytes - size_bytes;
+}
+
+void *arena_zero(struct arena *arena, size_t size_bytes)
+{
+	return memset(arena_alloc(arena, size_bytes), 0, size_bytes);
+}
+
+void *arena_copy(struct arena *arena, const void *data, size_t size_bytes)
+{
+	void *copy = arena_alloc(arena, size_bytes);
+
+	return size_bytes ? memcpy(copy, data, size_bytes) : copy;
+}
+
+char *arena_strndup(struct arena *arena, const char *text, size_t length)
+{
+	char *copy = arena_alloc(arena, length + 1);
+
+	if (length)
+		memcpy(copy, text, length);
+	copy[length] = '\0';
+	return copy;
+}
+
+char *arena_strdup(struct arena *arena, const char *text)
+{
+	return text ? arena_strndup(arena, text, strlen(text)) : NULL;
+}
+
+char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
+{
+	char *text = xvasprintf(format, arguments);
+	char *copy = arena_strndup(arena, text, strlen(text));
+
+	free(text);
+	return copy;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	text = arena_vprintf(arena, format, arguments);
+	va_end(arguments);
+	return text;
+}
+
+void arena_reset(struct arena *arena)
+{
+	struct arena_block *largest = NULL, *next;
+
+	for (struct arena_block *block = arena->blocks; block; block = next) {
+		next = block->next;
+		if (largest && largest->size_bytes >= block->size_bytes) {
+			free(block);
+		} else {
+			free(largest);
+			largest = block;
+		}
+	}
+	if (largest)
+		*largest = (struct arena_block){ .size_bytes = largest->size_bytes };
+	*arena = (struct arena){ .blocks = largest };
+}
+
+void arena_release(struct arena *arena)
+{
+	arena_reset(arena);
+	free(arena->blocks);
+	arena->blocks = NULL;
+}
+
+void strings_add(struct strings *list, const char *text, struct arena *arena)
+{
+	/* The capacity is the count, rounded up to a power of two. */
+	if (!(list->count & (list->count - 1))) {
+		const char **items = arena_alloc(arena, MAX(2 * list->count, 1) * sizeof(*items));
+
+		for (size_t i = 0; i < list->count; i++)
+			items[i] = list->items[i];
+		list->items = items;
+	}
+	list->items[list->count++] = text;
+}
+
+bool strings_contain(const struct strings *list, const char *text)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!strcmp(list->items[i], text))
+			return true;
+	return false;
+}

@@ -1,0 +1,229 @@
+/* text.c: escaping, and other small work on text. */
+#include "common/base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <unictype.h>
+#include <unistr.h>
+
+#define STRAY_BYTE UINT32_MAX
+
+/* Returns the length of the next character. A byte that starts none is one, STRAY_BYTE. */
+static size_t next_character(const char *text, size_t length, uint32_t *character)
+{
+	int taken = u8_mbtoucr(character, (const uint8_t *)text, length);
+
+	if (taken > 0 && *character)
+		return taken;
+	*character = STRAY_BYTE;
+	return 1;
+}
+
+/* Controls, line separators, and format characters such as direction overrides. */
+static bool is_hidden(uint32_t character)
+{
+	if (character < 0x80)
+		return character < ' ' || character == 0x7f;
+	return uc_is_general_category_withtable(character, UC_CATEGORY_MASK_Cc | UC_CATEGORY_MASK_Cf |
+								   UC_CATEGORY_MASK_Zl | UC_CATEGORY_MASK_Zp);
+}
+
+static bool is_plain_ascii(const char *text)
+{
+	while (*text >= ' ' && *text <= '~')
+		text++;
+	return !*text;
+}
+
+bool text_is_utf8(const char *text, size_t length)
+{
+	return !length || (!u8_check((const uint8_t *)text, length) && !memchr(text, 0, length));
+}
+
+static char *spell_out(struct arena *arena, const char *text, size_t length, size_t limit_bytes,
+		       bool hidden_too)
+{
+	char *out = arena_alloc(arena, MIN(4 * length, limit_bytes) + 1);
+	size_t used = 0;
+
+	for (size_t at = 0, taken; at < length; at += taken) {
+		uint32_t character;
+		char piece[16];
+		size_t piece_length;
+
+		taken = next_character(text + at, length - at, &character);
+		if (character == STRAY_BYTE || (hidden_too && character < 0x80 && is_hidden(character)))
+			piece_length = sprintf(piece, "\\x%02x", (uint8_t)text[at]);
+		else if (hidden_too && is_hidden(character))
+			piece_length = sprintf(piece, "\\u%04x", character);
+		else
+			memcpy(piece, text + at, piece_length = taken);
+		if (used + piece_length > limit_bytes)
+			break;
+		memcpy(out + used, piece, piece_length);
+		used += piece_length;
+	}
+	out[used] = '\0';
+	return out;
+}
+
+char *text_to_utf8(struct arena *arena, const char *bytes, size_t length, size_t limit_bytes)
+{
+	return spell_out(arena, bytes, length, limit_bytes, false);
+}
+
+const char *text_printable(struct arena *arena, const char *text)
+{
+	return is_plain_ascii(text) ? text : spell_out(arena, text, strlen(text), SIZE_MAX, true);
+}
+
+void text_put_json(FILE *out, const char *text)
+{
+	size_t length = strlen(text);
+
+	putc_unlocked('"', out);
+	for (size_t at = 0, taken; at < length; at += taken) {
+		uint32_t character = (uint8_t)text[at];
+
+		taken = character < 0x80 ? 1 : next_character(text + at, length - at, &character);
+		if (character == STRAY_BYTE)
+			fputs("\\ufffd", out);
+		else if (character == '"' || character == '\\')
+			fprintf(out, "\\%c", character);
+		else if (!is_hidden(character))
+			fwrite_unlocked(text + at, 1, taken, out);
+		else if (character < 0x10000)
+			fprintf(out, "\\u%04x", character);
+		else
+			fprintf(out, "\\u%04x\\u%04x", 0xd7c0 + (character >> 10),
+				0xdc00 + (character & 0x3ff));
+	}
+	putc_unlocked('"', out);
+}
+
+void text_put_csv(FILE *out, const char *text)
+{
+	struct arena arena = { 0 };
+	bool quoted, formula;
+
+	/* CSV ends up on terminals too. Some locales' spreadsheets split at semicolons. */
+	text = text_printable(&arena, text);
+	quoted = strpbrk(text, ",;\"");
+	formula = strspn(text + strspn(text, " "), "=+-@");
+	if (quoted)
+		putc('"', out);
+	if (formula)
+		putc('\'', out);
+	for (; *text; text++) {
+		if (*text == '"')
+			putc('"', out);
+		putc_unlocked(*text, out);
+	}
+	if (quoted)
+		putc('"', out);
+	arena_release(&arena);
+}
+
+const char *text_shell_word(struct arena *arena, const char *text)
+{
+	bool plain = *text, escaped = strcmp(text, text_printable(arena, text));
+	char *word, *end;
+
+	for (const char *at = text; *at; at++)
+		plain &= isalnum((uint8_t)*at) || strchr("_-+=:,./@%", *at);
+	if (plain)
+		return text;
+	word = arena_alloc(arena, 4 * strlen(text) + 4);
+	/* $'...' keeps controls off the screen of whoever copies the command. */
+	end = stpcpy(word, escaped ? "$'" : "'");
+	for (; *text; text++) {
+		if (escaped && (*text < ' ' || *text > '~' || *text == '\'' || *text == '\\'))
+			end += sprintf(end, "\\%03o", (uint8_t)*text);
+		else if (*text == '\'')
+			end = stpcpy(end, "'\\''");
+		else
+			*end++ = *text;
+	}
+	stpcpy(end, "'");
+	return word;
+}
+
+char *text_join(struct arena *arena, const struct strings *list, const char *separator)
+{
+	size_t size_bytes = 1;
+	char *joined, *end;
+
+	for (size_t i = 0; i < list->count; i++)
+		size_bytes += strlen(list->items[i]) + strlen(separator);
+	end = joined = arena_zero(arena, size_bytes);
+	for (size_t i = 0; i < list->count; i++)
+		end = stpcpy(stpcpy(end, i ? separator : ""), list->items[i]);
+	return joined;
+}
+
+/* Levenshtein's, in any case, over the start of long words. */
+static size_t edit_distance(const char *a, const char *b)
+{
+	enum { LONGEST = 63 };
+	size_t row[LONGEST + 1], length = strnlen(b, LONGEST);
+
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (size_t i = 0; a[i] && i < LONGEST; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= length; j++) {
+			size_t replaced = diagonal + (tolower((uint8_t)a[i]) != tolower((uint8_t)b[j - 1]));
+
+			diagonal = row[j];
+			row[j] = MIN(replaced, 1 + MIN(row[j], row[j - 1]));
+		}
+	}
+	return row[length];
+}
+
+const char *text_nearest(const char *typo, const struct strings *names)
+{
+	const char *nearest = NULL;
+	size_t least = SIZE_MAX;
+
+	for (size_t i = 0; i < names->count; i++) {
+		size_t distance = 2 * edit_distance(typo, names->items[i]);
+
+		/* People also write a part of a name: "quantum" for "time-quantum". */
+		if (strlen(typo) > 2 && strcasestr(names->items[i], typo))
+			distance = MIN(distance, 3);
+		if (distance < least) {
+			least = distance;
+			nearest = names->items[i];
+		}
+	}
+	return nearest;
+}
+
+const char *text_from_u128(char buffer[TEXT_U128_BYTES], u128 number)
+{
+	char *at = buffer + TEXT_U128_BYTES - 1;
+	uint64_t low;
+
+	*at = '\0';
+	for (; number > UINT64_MAX; number /= 10)
+		*--at = '0' + number % 10;
+	low = number;
+	do
+		*--at = '0' + low % 10;
+	while (low /= 10);
+	return at;
+}
+
+bool text_to_u128(const char *text, size_t length, u128 *number)
+{
+	u128 sum = 0;
+
+	for (size_t i = 0; i < length; i++)
+		if (text[i] < '0' || text[i] > '9' || __builtin_mul_overflow(sum, 10, &sum) ||
+		    __builtin_add_overflow(sum, text[i] - '0', &sum))
+			return false;
+	*number = sum;
+	return length > 0;
+}

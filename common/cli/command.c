@@ -1,0 +1,286 @@
+/* command.c: from argv and the configuration file to a command's run(), and on to the exit status. */
+#include "common/cli/command.h"
+
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/cli/config.h"
+#include "common/cli/help.h"
+
+#define EXIT_USAGE 2
+
+struct general {
+	const char *config_path;
+	bool help;
+};
+
+static const struct option_def general_defs[] = {
+	{ "config", "FILE", option_text, offsetof(struct general, config_path),
+	  "read options from this INI file; the command line wins" },
+	{ "help", NULL, option_flag, offsetof(struct general, help), "show the command's help",
+	  .letter = 'h' },
+	{ 0 },
+};
+static const struct option_group general_options = { "General", general_defs, sizeof(struct general) };
+
+void command_groups(const struct command *command, const struct option_group *groups[COMMAND_MAX_GROUPS + 2])
+{
+	for (size_t i = 0; i < COMMAND_MAX_GROUPS; i++)
+		if (command->groups[i])
+			*groups++ = command->groups[i];
+	groups[0] = &general_options;
+	groups[1] = NULL;
+}
+
+struct options *command_new_options(const struct command *command)
+{
+	const struct option_group *groups[COMMAND_MAX_GROUPS + 2];
+
+	command_groups(command, groups);
+	return options_new(groups);
+}
+
+const struct command *program_find_command(const struct program *program, const char *name)
+{
+	for (size_t i = 0; i < program->command_count; i++)
+		if (program->commands[i] && !strcmp(program->commands[i]->name, name))
+			return program->commands[i];
+	return NULL;
+}
+
+static struct strings command_names(const struct program *program, struct arena *arena)
+{
+	struct strings names = { 0 };
+
+	for (size_t i = 0; i < program->command_count; i++)
+		if (program->commands[i])
+			strings_add(&names, program->commands[i]->name, arena);
+	return names;
+}
+
+/*
+ * Takes the option at `**argv` and its argument. getopt_long would accept abbreviations, and so take
+ * --host for --host-group where a command has only that.
+ */
+static int take_option(struct options *options, char ***argv, struct error *err)
+{
+	const char *word = **argv, *name, *text;
+	const struct option_def *def;
+
+	if (word[1] == '-') {
+		const char *end = strchrnul(word, '=');
+
+		name = arena_strndup(options_arena(options), word + 2, end - word - 2);
+		text = *end ? end + 1 : NULL;
+	} else {
+		name = arena_strndup(options_arena(options), word + 1, 1);
+		text = word[2] ? word + 2 : NULL;
+	}
+	def = options_find(options, name);
+	if (!def && word[1] != '-')
+		return error_set(err, -EUSAGE, "unknown option '%s'; --help lists them", word);
+	if (def && def->argument && !text) {
+		text = *++*argv;
+		if (!text || !strncmp(text, "--", 2))
+			return error_set(err, -EUSAGE, "--%s needs a value: %s", def->name, def->argument);
+	}
+	return options_set(options, name, text, err);
+}
+
+static int parse_arguments(const struct command *command, char **argv, struct invocation *call,
+			   struct error *err)
+{
+	bool only_operands = false;
+
+	for (; *argv; argv++) {
+		const char *word = *argv;
+		int ret = 0;
+
+		if (only_operands || word[0] != '-' || !word[1]) {
+			strings_add(&call->operands, word, options_arena(call->options));
+		} else if (!strcmp(word, "--") && command->takes_command) {
+			call->after_dashes = argv + 1;
+			return argv[1] ? 0 : error_set(err, -EUSAGE, "give a command to run after --");
+		} else if (!strcmp(word, "--")) {
+			only_operands = true;
+		} else if (command->divider && word[1] == '-' && !strcmp(word + 2, command->divider)) {
+			if (call->divided)
+				return error_set(err, -EUSAGE, "%s can be given only once", word);
+			call->divided = command_new_options(command);
+		} else {
+			ret = take_option(call->divided ? call->divided : call->options, &argv, err);
+		}
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
+}
+
+struct file_settings {
+	const struct program *program;
+	const struct command *command;
+	struct options *options;
+	struct strings on_command_line;
+};
+
+/* One file serves all commands, so a key is wrong only if none of those that it is meant for has it. */
+static int check_key(const struct file_settings *file, const struct config_entry *entry, struct error *err)
+{
+	struct arena *arena = options_arena(file->options);
+	struct strings names = { 0 };
+	bool known = false;
+
+	for (size_t i = 0; i < file->program->command_count && !known; i++) {
+		const struct command *command = file->program->commands[i];
+		struct options *options;
+
+		if (!command || (*entry->section && strcmp(entry->section, command->name)))
+			continue;
+		options = command_new_options(command);
+		known = options_find(options, entry->key);
+		options_list_names(options, &names, arena);
+		options_free(options);
+	}
+	return known ? 0
+		     : error_set(err, -EUSAGE, "unknown key '%.100s'; the nearest is '%s'", entry->key,
+				 text_nearest(entry->key, &names));
+}
+
+static int check_section(const struct file_settings *file, const char *section, struct error *err)
+{
+	struct strings names = command_names(file->program, options_arena(file->options));
+
+	if (file->program->own_section)
+		strings_add(&names, file->program->own_section, options_arena(file->options));
+	if (option_choose("section", section, &names, err) >= 0)
+		return 0;
+	return error_set(err, -EUSAGE, "%s, or put the keys above the first section", err->message);
+}
+
+static int take_entry(void *context, const struct config_entry *entry, struct error *err)
+{
+	const struct file_settings *file = context;
+	const struct option_def *def;
+
+	if (!entry->key)
+		return check_section(file, entry->section, err);
+	if (file->program->own_section && !strcmp(entry->section, file->program->own_section))
+		return 0;
+	def = options_find(file->options, entry->key);
+	if (!def || (*entry->section && strcmp(entry->section, file->command->name)))
+		return check_key(file, entry, err);
+	if (strings_contain(&file->on_command_line, def->name))
+		return 0;
+	return options_set(file->options, entry->key, entry->value, err);
+}
+
+static int read_config(const struct program *program, const struct command *command, struct invocation *call,
+		       struct error *err)
+{
+	const struct general *general = options_values(call->options, &general_options);
+	struct file_settings file = { program, command, call->options };
+	size_t count;
+	const struct setting *settings = options_settings(call->options, &count);
+
+	call->config_path = general->config_path;
+	if (!call->config_path && call->divided)
+		call->config_path =
+			((struct general *)options_values(call->divided, &general_options))->config_path;
+	if (!call->config_path && command->default_config && access(command->default_config, F_OK) == 0)
+		call->config_path = command->default_config;
+	if (!call->config_path)
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		strings_add(&file.on_command_line, settings[i].def->name, options_arena(call->options));
+	return config_read(call->config_path, take_entry, &file, err);
+}
+
+static int check_operands(const struct command *command, const struct strings *operands, struct error *err)
+{
+	if (operands->count < command->min_operands)
+		return error_set(err, -EUSAGE, "%s needs %s; see --help", command->name, command->operands);
+	if (operands->count > command->max_operands)
+		return error_set(err, -EUSAGE, "%s does not expect '%s'; see --help", command->name,
+				 operands->items[command->max_operands]);
+	return 0;
+}
+
+static int run_command(const struct program *program, const struct command *command, char **argv,
+		       struct error *err)
+{
+	struct invocation call = { .options = command_new_options(command) };
+	int ret = parse_arguments(command, argv, &call, err);
+
+	if (ret < 0)
+		goto out;
+	if (options_given(call.options, "help") || (call.divided && options_given(call.divided, "help"))) {
+		help_print_command(stdout, program, command);
+		goto out;
+	}
+	ret = check_operands(command, &call.operands, err);
+	if (ret == 0)
+		ret = read_config(program, command, &call, err);
+	if (ret < 0)
+		goto out;
+	options_finish(call.options);
+	ret = command->run(&call, err);
+out:
+	options_free(call.divided);
+	options_free(call.options);
+	return ret;
+}
+
+static int dispatch(const struct program *program, int argc, char **argv, struct error *err)
+{
+	bool help = !strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h");
+	const char *name = help ? argv[2] : argv[1];
+	const struct command *command = name ? program_find_command(program, name) : NULL;
+
+	if (command && !help)
+		return run_command(program, command, argv + 2, err);
+	if (command) {
+		help_print_command(stdout, program, command);
+	} else if (!name) {
+		help_print_program(stdout, program);
+	} else if (!strcmp(name, "--version")) {
+		printf("%s " KVMSTAT_VERSION "\n", program->name);
+	} else if (help && !strcmp(name, "--man")) {
+		help_print_manual(stdout, program);
+	} else if (help && !strcmp(name, "--complete")) {
+		help_print_completions(stdout, program, argv + 3, argc - 3);
+	} else {
+		struct arena arena = { 0 };
+		struct strings names = command_names(program, &arena);
+
+		error_format(err, "unknown command '%s'; choose from %s", name,
+			     text_join(&arena, &names, ", "));
+		arena_release(&arena);
+		return -EUSAGE;
+	}
+	return 0;
+}
+
+int program_run(const struct program *program, int argc, char **argv)
+{
+	struct error err = { "failed" };
+	int ret;
+
+	/* All our text is UTF-8; this lets tables and globs count characters. Numbers stay as in C. */
+	setlocale(LC_CTYPE, "C.UTF-8");
+	program_invocation_short_name = (char *)program->name;
+	if (argc < 2) {
+		help_print_program(stderr, program);
+		return EXIT_USAGE;
+	}
+	ret = dispatch(program, argc, argv, &err);
+	if ((fflush(stdout) || ferror(stdout)) && ret >= 0)
+		ret = error_set(&err, -EIO, "cannot write the output: %m");
+	if (ret >= 0)
+		return ret;
+	log_info("%s", err.message);
+	return ret == -EUSAGE ? EXIT_USAGE : EXIT_FAILURE;
+}

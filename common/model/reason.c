@@ -1,0 +1,211 @@
+/* reason.c: the names and classes of reasons. */
+#include "common/model/reason.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const event_names[EVENT_KIND_COUNT] = { "vmexit", "ioport", "mmio", "msr", "userspace" };
+const char *const isa_names[ISA_COUNT] = { "", "vmx", "svm", "arm64" };
+const char *const class_names[CLASS_COUNT] = { "idle",	"io",	     "memory",	    "msr",  "interrupt",
+					       "timer", "hypercall", "instruction", "other" };
+
+/* The numbers are the architectures' own, and so the same under every kernel. */
+static enum reason_class vmx_class(uint64_t code)
+{
+	switch (code) {
+	case 12: /* HLT */
+	case 36: /* MWAIT */
+	case 39: /* MONITOR */
+	case 40: /* PAUSE */
+	case 67: /* UMWAIT */
+	case 68: /* TPAUSE */
+		return CLASS_IDLE;
+	case 30: /* port I/O */
+	case 49: /* EPT misconfiguration, which is how KVM traps MMIO */
+		return CLASS_IO;
+	case 14: /* INVLPG */
+	case 48: /* EPT violation */
+	case 50: /* INVEPT */
+	case 53: /* INVVPID */
+	case 58: /* INVPCID */
+	case 62: /* page modification log full */
+		return CLASS_MEMORY;
+	case 31 ... 32:
+	case 78 ... 79: /* RDMSRLIST, WRMSRLIST */
+	case 84 ... 85: /* with an immediate operand */
+		return CLASS_MSR;
+	case 0 ... 1:	/* exception or NMI, external interrupt */
+	case 3 ... 8:	/* INIT, SIPI, SMIs, interrupt and NMI windows */
+	case 43 ... 45: /* TPR threshold, APIC access, EOI */
+	case 56:	/* APIC write */
+		return CLASS_INTERRUPT;
+	case 52: /* preemption timer */
+		return CLASS_TIMER;
+	case 18:	/* VMCALL */
+	case 76 ... 77: /* SEAMCALL, TDCALL */
+		return CLASS_HYPERCALL;
+	case 10 ... 11: /* CPUID, GETSEC */
+	case 13:	/* INVD */
+	case 15 ... 17: /* RDPMC, RDTSC, RSM */
+	case 19 ... 29: /* VMX instructions, control and debug registers */
+	case 46 ... 47: /* descriptor tables */
+	case 51:	/* RDTSCP */
+	case 54 ... 55: /* WBINVD, XSETBV */
+	case 57:	/* RDRAND */
+	case 59 ... 61: /* VMFUNC, ENCLS, RDSEED */
+	case 63 ... 64: /* XSAVES, XRSTORS */
+		return CLASS_INSTRUCTION;
+	default:
+		return CLASS_OTHER;
+	}
+}
+
+static enum reason_class svm_class(uint64_t code)
+{
+	switch (code) {
+	case 0x77 ... 0x78: /* pause, hlt */
+	case 0x8a ... 0x8c: /* monitor, mwait */
+	case 0xa6:	    /* idle-halt */
+		return CLASS_IDLE;
+	case 0x7b:
+		return CLASS_IO;
+	case 0x4e:	    /* page fault */
+	case 0x79 ... 0x7a: /* invlpg, invlpga */
+	case 0xa0 ... 0xa2: /* invlpgb, invpcid */
+	case 0x400:	    /* nested page fault, which includes MMIO */
+		return CLASS_MEMORY;
+	case 0x7c:
+		return CLASS_MSR;
+	case 0x40 ... 0x4d:   /* exceptions */
+	case 0x4f ... 0x64:   /* more of them; interrupt, nmi, smi, init, vintr */
+	case 0x401 ... 0x402: /* AVIC */
+		return CLASS_INTERRUPT;
+	case 0x81:  /* vmmcall */
+	case 0x403: /* vmgexit */
+		return CLASS_HYPERCALL;
+	case 0x00 ... 0x3f: /* control and debug registers */
+	case 0x65 ... 0x76: /* descriptor tables, rdtsc, cpuid, iret... */
+	case 0x80:	    /* vmrun */
+	case 0x82 ... 0x89: /* other SVM instructions, rdtscp, wbinvd */
+	case 0x8d ... 0x9f: /* xsetbv, rdpru, write traps */
+		return CLASS_INSTRUCTION;
+	default:
+		return CLASS_OTHER;
+	}
+}
+
+static enum reason_class arm64_class(uint64_t code)
+{
+	if (code >> 8 != CODE_ARM64_TRAP)
+		return code >> 8 == 0 ? CLASS_INTERRUPT : CLASS_OTHER;
+	switch (code & 0xff) {
+	case 0x01: /* WFx */
+		return CLASS_IDLE;
+	case 0x20: /* instruction abort */
+	case 0x24: /* data abort, which includes MMIO */
+		return CLASS_MEMORY;
+	case 0x03 ... 0x05: /* coprocessor registers */
+	case 0x0c:
+	case 0x18: /* system registers */
+		return CLASS_MSR;
+	case 0x12 ... 0x13: /* HVC, SMC */
+	case 0x16 ... 0x17:
+		return CLASS_HYPERCALL;
+	case 0x07: /* floating point */
+	case 0x09: /* pointer authentication */
+	case 0x19: /* SVE */
+	case 0x1d: /* SME */
+		return CLASS_INSTRUCTION;
+	default:
+		return CLASS_OTHER;
+	}
+}
+
+static enum reason_class userspace_class(uint64_t code)
+{
+	switch (code) {
+	case 5:	 /* KVM_EXIT_HLT */
+	case 32: /* AP_RESET_HOLD */
+		return CLASS_IDLE;
+	case 2: /* IO */
+	case 6: /* MMIO */
+		return CLASS_IO;
+	case 31: /* DIRTY_RING_FULL */
+	case 39: /* MEMORY_FAULT */
+		return CLASS_MEMORY;
+	case 29 ... 30: /* X86_RDMSR, X86_WRMSR */
+		return CLASS_MSR;
+	case 7:		/* IRQ_WINDOW_OPEN */
+	case 10 ... 12: /* INTR, SET_TPR, TPR_ACCESS */
+	case 16:	/* NMI */
+	case 26:	/* IOAPIC_EOI */
+		return CLASS_INTERRUPT;
+	case 3:	 /* HYPERCALL */
+	case 27: /* HYPERV */
+	case 34: /* XEN */
+		return CLASS_HYPERCALL;
+	default:
+		return CLASS_OTHER;
+	}
+}
+
+enum reason_class reason_class(const struct reason *reason)
+{
+	if (event_is_access(reason->event))
+		return reason->event == EVENT_MSR ? CLASS_MSR : CLASS_IO;
+	if (reason->event == EVENT_USERSPACE)
+		return userspace_class(reason->code);
+	if (reason->isa == ISA_VMX)
+		return vmx_class(reason->code);
+	if (reason->isa == ISA_SVM)
+		return svm_class(reason->code);
+	return reason->isa == ISA_ARM64 ? arm64_class(reason->code) : CLASS_OTHER;
+}
+
+static const char *direction_name(enum event_kind event, bool is_write)
+{
+	if (event == EVENT_IOPORT)
+		return is_write ? "POUT" : "PIN";
+	return is_write ? "W" : "R";
+}
+
+const char *reason_plain_name(enum event_kind event, uint64_t code, struct arena *arena)
+{
+	if (code == CODE_OTHER)
+		return "other";
+	if (!event_is_access(event))
+		return arena_printf(arena, "%" PRIu64, code);
+	return arena_printf(arena, "0x%" PRIx64 ":%s", code >> 1, direction_name(event, code & 1));
+}
+
+bool reason_parse_access(enum event_kind event, const char *name, uint64_t *code)
+{
+	uint64_t address;
+	char *rest;
+
+	if (!strcmp(name, "other")) {
+		*code = CODE_OTHER;
+		return true;
+	}
+	address = strtoull(name, &rest, 16);
+	if (!isdigit((uint8_t)*name) || *rest != ':' || address >= CODE_OTHER >> 1)
+		return false;
+	for (int is_write = 0; is_write < 2; is_write++) {
+		if (!strcmp(rest + 1, direction_name(event, is_write))) {
+			*code = CODE_ACCESS(address, is_write);
+			return true;
+		}
+	}
+	return false;
+}
+
+const char *reason_better_name(const char *a, const char *b)
+{
+	bool a_is_word = *a && !isdigit((uint8_t)*a), b_is_word = *b && !isdigit((uint8_t)*b);
+
+	if (a_is_word != b_is_word)
+		return a_is_word ? a : b;
+	return strcmp(a, b) <= 0 ? a : b;
+}

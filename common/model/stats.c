@@ -1,0 +1,144 @@
+/* stats.c: Chan's merge of Welford states, and histograms beside them. */
+#include "common/model/stats.h"
+
+#include <math.h>
+#include <string.h>
+
+static inline double to_double(u128 number)
+{
+	return number >> 63 ? (double)number : (double)(int64_t)number;
+}
+
+/*
+ * What the distance between two means adds to M2. The distance is taken in integers: the difference of
+ * two rounded means would be all error where they are huge and nearly equal.
+ */
+static inline double m2_between(const struct moments *a, const struct moments *b)
+{
+	double a_count = a->count, b_count = b->count, distance;
+
+	if (!((a->total_ns | b->total_ns) >> 64)) {
+		u128 left = (u128)(uint64_t)a->total_ns * b->count,
+		     right = (u128)(uint64_t)b->total_ns * a->count;
+
+		distance = to_double(left > right ? left - right : right - left);
+		return distance * distance / (a_count * b_count * (a_count + b_count));
+	}
+	distance =
+		(double)((__int128)(a->total_ns / a->count) - (__int128)(b->total_ns / b->count)) +
+		(to_double(a->total_ns % a->count) / a_count - to_double(b->total_ns % b->count) / b_count);
+	return distance * distance * (a_count * b_count / (a_count + b_count));
+}
+
+void moments_merge(struct moments *into, const struct moments *from)
+{
+	if (!from->count)
+		return;
+	if (!into->count) {
+		*into = *from;
+		return;
+	}
+	into->m2 += from->m2 + m2_between(into, from);
+	into->count += from->count;
+	into->total_ns += from->total_ns;
+	into->min_ns = MIN(into->min_ns, from->min_ns);
+	into->max_ns = MAX(into->max_ns, from->max_ns);
+}
+
+struct moments moments_from_sums(uint64_t count, u128 total_ns, u128 squares, uint64_t min_ns,
+				 uint64_t max_ns)
+{
+	struct moments moments = { .total_ns = total_ns, .count = count, .min_ns = min_ns, .max_ns = max_ns };
+	u128 whole, rest;
+
+	if (!count)
+		return (struct moments){ 0 };
+	/* With total = whole * count + rest: M2 = squares - whole * (total + rest) - rest^2 / count. */
+	whole = total_ns / count;
+	rest = total_ns % count;
+	moments.m2 = to_double(squares - whole * (total_ns + rest) - rest * rest / count) -
+		     to_double(rest * rest % count) / count;
+	return moments;
+}
+
+double moments_mean_ns(const struct moments *moments)
+{
+	return moments->count ? to_double(moments->total_ns) / moments->count : 0;
+}
+
+double moments_stddev_ns(const struct moments *moments)
+{
+	return moments->count > 1 ? sqrt(moments->m2 / (moments->count - 1)) : 0;
+}
+
+/* Makes room for the buckets `first` to `last`, and two powers of two beyond, so that it is rare. */
+static void widen(struct stats *stats, unsigned first, unsigned last, struct arena *arena)
+{
+	const unsigned slack = stats->bucket_count ? 16 : 0;
+	unsigned old_first = stats->bucket_count ? stats->first_bucket : first;
+	unsigned old_end = old_first + stats->bucket_count;
+	unsigned new_first = first < old_first ? first - MIN(first, slack) : old_first;
+	unsigned new_end = last >= old_end ? MIN(last + 1 + slack, BUCKET_COUNT) : old_end;
+	uint64_t *counts = ARENA_NEW(arena, uint64_t, new_end - new_first);
+
+	if (stats->bucket_count)
+		memcpy(counts + old_first - new_first, stats->counts, stats->bucket_count * sizeof(*counts));
+	stats->counts = counts;
+	stats->first_bucket = new_first;
+	stats->bucket_count = new_end - new_first;
+}
+
+void stats_merge(struct stats *into, const struct moments *moments, const struct histogram *histogram,
+		 struct arena *arena)
+{
+	unsigned first, last;
+
+	moments_merge(&into->moments, moments);
+	if (!histogram || !histogram->length)
+		return;
+	first = histogram->buckets[0];
+	last = histogram->buckets[histogram->length - 1];
+	if (first < into->first_bucket || last >= (unsigned)into->first_bucket + into->bucket_count)
+		widen(into, first, last, arena);
+	first = into->first_bucket;
+	for (uint32_t i = 0; i < histogram->length; i++)
+		into->counts[histogram->buckets[i] - first] += histogram->counts[i];
+}
+
+struct histogram stats_histogram(const struct stats *stats, struct arena *arena)
+{
+	uint32_t length = 0;
+	uint16_t *buckets;
+	uint64_t *counts;
+
+	for (unsigned i = 0; i < stats->bucket_count; i++)
+		length += stats->counts[i] != 0;
+	buckets = arena_alloc(arena, length * sizeof(*buckets));
+	counts = arena_alloc(arena, length * sizeof(*counts));
+	/* An empty bucket is written too, and then overwritten: a branch here would be a coin toss. */
+	for (unsigned i = 0, at = 0; at < length; i++) {
+		buckets[at] = stats->first_bucket + i;
+		counts[at] = stats->counts[i];
+		at += stats->counts[i] != 0;
+	}
+	return (struct histogram){ buckets, counts, length };
+}
+
+uint64_t stats_percentile_ns(const struct stats *stats, unsigned per_mille)
+{
+	const struct moments *moments = &stats->moments;
+	uint64_t rank = ((u128)moments->count * per_mille + 999) / 1000, seen = 0;
+
+	if (rank <= 1)
+		return moments->min_ns;
+	for (unsigned i = 0; i < stats->bucket_count && rank < moments->count; i++) {
+		seen += stats->counts[i];
+		if (seen >= rank) {
+			uint64_t low_ns = MAX(bucket_lowest_ns(stats->first_bucket + i), moments->min_ns);
+			uint64_t high_ns = MIN(bucket_highest_ns(stats->first_bucket + i), moments->max_ns);
+
+			return low_ns + (high_ns - low_ns) / 2;
+		}
+	}
+	return moments->max_ns;
+}

@@ -1,0 +1,68 @@
+/* summary.c: labels, and copies of summaries. */
+#include "common/model/summary.h"
+
+#include <string.h>
+
+const char *labels_get(const struct labels *labels, const char *key)
+{
+	for (size_t i = 0; i < labels->count; i++)
+		if (!strcmp(labels->items[i].key, key))
+			return labels->items[i].value;
+	return NULL;
+}
+
+void labels_set(struct labels *labels, const char *key, const char *value, struct arena *arena)
+{
+	struct label *items = ARENA_NEW(arena, struct label, labels->count + 1);
+	size_t from = 0, count = 0;
+
+	while (from < labels->count && strcmp(labels->items[from].key, key) < 0)
+		items[count++] = labels->items[from++];
+	items[count++] = (struct label){ key, value };
+	for (; from < labels->count; from++)
+		if (strcmp(labels->items[from].key, key))
+			items[count++] = labels->items[from];
+	*labels = (struct labels){ items, count };
+}
+
+struct labels labels_copy(const struct labels *labels, struct arena *arena)
+{
+	struct label *items = ARENA_NEW(arena, struct label, labels->count);
+
+	for (size_t i = 0; i < labels->count; i++) {
+		items[i].key = arena_strdup(arena, labels->items[i].key);
+		items[i].value = arena_strdup(arena, labels->items[i].value);
+	}
+	return (struct labels){ items, labels->count };
+}
+
+struct summary *summary_copy(const struct summary *summary, struct arena *arena)
+{
+	struct summary *copy = arena_copy(arena, summary, sizeof(*copy));
+	struct reason *reasons =
+		arena_copy(arena, summary->reasons, summary->reason_count * sizeof(*reasons));
+	struct vm *vms = arena_copy(arena, summary->vms, summary->vm_count * sizeof(*vms));
+	struct cell *cells = arena_copy(arena, summary->cells, summary->cell_count * sizeof(*cells));
+
+	for (size_t i = 0; i < summary->reason_count; i++)
+		reasons[i].name = arena_strdup(arena, reasons[i].name);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		vms[i].name = arena_strdup(arena, vms[i].name);
+		vms[i].id = arena_strdup(arena, vms[i].id);
+	}
+	for (size_t i = 0; i < summary->cell_count; i++) {
+		struct histogram *histogram = &cells[i].histogram;
+
+		histogram->buckets =
+			arena_copy(arena, histogram->buckets, histogram->length * sizeof(uint16_t));
+		histogram->counts =
+			arena_copy(arena, histogram->counts, histogram->length * sizeof(uint64_t));
+	}
+	copy->host = arena_strdup(arena, summary->host);
+	copy->host_group = arena_strdup(arena, summary->host_group);
+	copy->labels = labels_copy(&summary->labels, arena);
+	copy->reasons = reasons;
+	copy->vms = vms;
+	copy->cells = cells;
+	return copy;
+}
