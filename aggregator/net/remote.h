@@ -1,0 +1,22 @@
+/* remote.h: `--server URL`: asks a running aggregator over HTTP instead of opening its store. */
+#pragma once
+
+#include "aggregator/store/store.h"
+
+/* --server, --token-file and --server-ca. A command that takes them takes store_options too. */
+extern const struct option_group remote_options;
+
+/* A connection, which is kept between requests. It belongs to one thread. */
+struct remote;
+
+/* Sets `*out` to NULL if --server was not given. Borrows `options`. */
+int remote_open(struct remote **out, const struct options *options, struct error *err);
+void remote_close(struct remote *remote);
+/* For what only works on the store itself: -EUSAGE, naming `what` ("--forget"), if --server was given. */
+int remote_refuse(const struct options *options, const char *what, struct error *err);
+
+/* What store_report gives on the server. The report borrows what `query` points to. */
+int remote_report(struct remote *remote, const struct query *query, struct report **out, struct error *err);
+
+/* Prints the answer to "alerts?format=json", say. Returns the exit status that the command would have. */
+int remote_get(struct remote *remote, const char *request, FILE *out, struct error *err);
