@@ -1,0 +1,47 @@
+/*
+ * message.h: what agents ask and aggregators answer. proto/delivery.proto says what the fields mean.
+ *
+ * All that these functions return lives in the arena passed.
+ */
+#pragma once
+
+#include "common/wire/codec.h"
+
+#define WIRE_VERSION 1
+
+enum request_kind { REQUEST_HELLO, REQUEST_LIVE, REQUEST_BACKLOG, REQUEST_HISTORY, REQUEST_KIND_COUNT };
+
+/* What an agent says about itself. */
+struct self_report {
+	const char *release; /* NULL is sent as this one */
+	int64_t skew_ns;
+	double cpu_percent;
+	uint64_t resident_bytes, spooled_bytes, dropped_quanta;
+	bool stopped;
+};
+
+struct request {
+	enum request_kind kind;
+	uint64_t token, sent_ns;
+	/* A greeting has only its host and group. */
+	struct summary summary;
+	struct self_report status;
+};
+
+enum verdict { VERDICT_LATER, VERDICT_WELCOME, VERDICT_STORED, VERDICT_REFUSED, VERDICT_INVALID };
+
+struct reply {
+	enum verdict verdict;
+	uint64_t token, sent_ns, now_ns, pause_ns;
+	const char *store_id, *why; /* NULL is sent as "" */
+};
+
+struct bytes request_pack(const struct request *request, struct arena *arena);
+/*
+ * Checks all of it. Fails with -EBADMSG, or with -EPROTONOSUPPORT if it is of a later version; `token`
+ * and `sent_ns` are set even then, if they could be read.
+ */
+int request_unpack(struct bytes packed, struct request *request, struct arena *arena, struct error *err);
+
+struct bytes reply_pack(const struct reply *reply, struct arena *arena);
+int reply_unpack(struct bytes packed, struct reply *reply, struct arena *arena, struct error *err);
