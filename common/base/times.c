@@ -169,10 +169,25 @@ struct time_text time_rfc3339(uint64_t time_ns)
 	return format_time(gmtime_r(&seconds, &tm), "%FT%T", time_ns, "Z");
 }
 
+static _Thread_local struct {
+	long utc_offset_s;
+	const char *name;
+} client_zone;
+
+void time_use_zone(long utc_offset_s, const char *name)
+{
+	client_zone.utc_offset_s = name ? utc_offset_s : 0;
+	client_zone.name = name;
+}
+
 struct time_text time_local(uint64_t time_ns)
 {
-	time_t seconds = time_ns / NS_PER_S;
+	time_t seconds = (time_t)(time_ns / NS_PER_S) + client_zone.utc_offset_s;
 	struct tm tm;
 
-	return format_time(localtime_r(&seconds, &tm), "%F %T", time_ns, " %Z");
+	if (client_zone.name)
+		gmtime_r(&seconds, &tm)->tm_zone = client_zone.name;
+	else
+		localtime_r(&seconds, &tm);
+	return format_time(&tm, "%F %T", time_ns, " %Z");
 }

@@ -52,3 +52,5 @@ struct time_text duration_exact(uint64_t duration_ns);
 struct time_text time_rfc3339(uint64_t time_ns);
 /* "2026-01-01 01:00:00 CET", with a fraction only if there is one. */
 struct time_text time_local(uint64_t time_ns);
+/* Makes time_local use a client's zone on this thread. Borrows `name`; NULL goes back to our own. */
+void time_use_zone(long utc_offset_s, const char *name);

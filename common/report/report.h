@@ -99,11 +99,14 @@ const struct moments *report_total(const struct report *report);
 const struct moments *report_busy_total(const struct report *report);
 const struct strings *report_notes(const struct report *report);
 
+/* One line on how complete the data is. */
+const char *report_coverage_text(const struct report *report, struct arena *arena);
+
 /* Every column but label:KEY. Their `value` takes a struct row. */
 extern const struct column report_columns[];
 extern const size_t report_column_count;
 
-/* Rows, totals, coverage and notes. With CSV, all but the rows goes to standard error. */
+/* Rows, totals, coverage and notes. With CSV, what the rows lack is said aside. */
 void report_print(FILE *out, const struct report *report, const struct output *output);
 
 /* A finished report as bytes, so that a client shows what a server computed. The caller frees `*data`. */

@@ -34,5 +34,8 @@ bool selection_has_vcpu(const struct selection *selection, int32_t vcpu);
 /* By kind of event, --ev-name and --no-idle. */
 bool selection_has_reason(const struct selection *selection, const struct reason *reason);
 
+/* The `choices` of an option that takes kinds of event. */
+void selection_list_events(struct strings *words, struct arena *arena);
+
 /* A glob that matches only `name`. */
 const char *selection_literal(const char *name, struct arena *arena);

@@ -31,8 +31,8 @@ int value_compare(struct value a, struct value b);
 enum unit {
 	UNIT_TEXT,
 	UNIT_ID,       /* a number that names something */
-	UNIT_COUNT,    /* 71,951 */
-	UNIT_AMOUNT,   /* 12.5, or 1,200 */
+	UNIT_COUNT,    /* 71951 */
+	UNIT_AMOUNT,   /* 0.25, 12.5, 1200 */
 	UNIT_PERCENT,  /* 79.91% */
 	UNIT_CHANGE,   /* +12.50% */
 	UNIT_DURATION, /* nanoseconds, which may be negative: 1.21ms */
@@ -56,6 +56,7 @@ enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
 struct output {
 	enum format format;
 	bool ns;
+	FILE *aside; /* for what does not belong among the rows of CSV; NULL is standard error */
 };
 extern const struct option_group output_options;
 
@@ -83,5 +84,9 @@ void table_print_json_row(FILE *out, const struct table *table, const void *row)
 void table_print_csv_header(FILE *out, const struct table *table);
 void table_print_csv_row(FILE *out, const struct table *table, const void *row);
 
+/* The heading that people see. */
+const char *column_header(const struct column *column, bool ns, struct arena *arena);
+/* The others are set to the right. */
+bool column_is_left_aligned(const struct column *column);
 /* A value as people see it, safe for a terminal. */
 const char *value_for_people(struct value value, enum unit unit, bool ns, struct arena *arena);

@@ -1,0 +1,189 @@
+/* columns.c: the one table of a report's columns. Grouping, sorting, printing and help all walk it. */
+#include <math.h>
+#include <string.h>
+
+#include "common/report/internal.h"
+
+#define VALUE_OF(name, expression)                                                 \
+	static struct value name(const void *any_row, const struct column *column) \
+	{                                                                          \
+		const struct row *row = any_row;                                   \
+		return expression;                                                 \
+	}
+
+static const struct column_traits *traits(const struct column *column)
+{
+	return column->extra;
+}
+
+static struct value percent(u128 part, u128 whole)
+{
+	return value_real(whole ? 100 * (double)part / (double)whole : 0);
+}
+
+/* The time that a row's numbers are spread over: the window that has data, or its quantum's part of that. */
+static double span_ns(const struct row *row)
+{
+	const struct coverage *coverage = &row->report->coverage;
+	uint64_t quantum_ns = row->report->layout.needs.quantum_ns, start_ns = row->scope->quantum_ns;
+
+	if (!quantum_ns)
+		return coverage->until_ns - coverage->since_ns;
+	return MIN(start_ns + quantum_ns, coverage->until_ns) - MAX(start_ns, coverage->since_ns);
+}
+
+static struct value on_average(const struct row *row, u128 sum_ns)
+{
+	return sum_ns && span_ns(row) > 0 ? value_real((double)sum_ns / span_ns(row)) : value_absent();
+}
+
+static struct value percent_of_watched(const struct row *row, u128 part_ns)
+{
+	u128 watched_ns = row->scope->exposure.watched_ns;
+
+	return watched_ns ? percent(part_ns, watched_ns) : value_absent();
+}
+
+static struct value relative_error(const struct moments *moments)
+{
+	double mean_ns = moments_mean_ns(moments);
+
+	return value_real(mean_ns > 0 ? 100 * moments_stddev_ns(moments) / sqrt(moments->count) / mean_ns
+				      : 0);
+}
+
+VALUE_OF(ev_name, value_text(row->reason->name))
+VALUE_OF(isa, value_text(isa_names[row->reason->isa]))
+VALUE_OF(code, value_integer(row->reason->code))
+VALUE_OF(description, value_text(reason_description(row->reason)))
+VALUE_OF(class_name, value_text(row->class_name))
+VALUE_OF(host_group, value_text(row->scope->host_group))
+VALUE_OF(host, value_text(row->scope->host))
+VALUE_OF(vm, value_text(row->scope->vm))
+VALUE_OF(vm_id, value_text(row->scope->vm_id))
+VALUE_OF(pid, row->scope->pid ? value_integer(row->scope->pid) : value_absent())
+VALUE_OF(vcpu, row->scope->vcpu >= 0 ? value_integer(row->scope->vcpu) : value_absent())
+VALUE_OF(quantum, value_integer(row->scope->quantum_ns))
+VALUE_OF(label, value_text(labels_get(&row->scope->labels, traits(column)->label_key)))
+VALUE_OF(sample, value_integer(row->stats.moments.count))
+VALUE_OF(percent_sample, percent(row->stats.moments.count, row->whole->count))
+VALUE_OF(total_time, value_integer(row->stats.moments.total_ns))
+VALUE_OF(percent_time, percent(row->stats.moments.total_ns, row->whole->total_ns))
+VALUE_OF(max_time, value_integer(row->stats.moments.max_ns))
+VALUE_OF(min_time, value_integer(row->stats.moments.min_ns))
+VALUE_OF(mean_time, value_real(moments_mean_ns(&row->stats.moments)))
+VALUE_OF(stddev, value_real(moments_stddev_ns(&row->stats.moments)))
+VALUE_OF(rel_stderr, relative_error(&row->stats.moments))
+VALUE_OF(percentile, value_integer(stats_percentile_ns(&row->stats, traits(column)->per_mille)))
+VALUE_OF(rate, on_average(row, (u128)row->stats.moments.count *NS_PER_S))
+VALUE_OF(hosts, on_average(row, row->scope->exposure.host_ns))
+VALUE_OF(vms, on_average(row, row->scope->exposure.vm_ns))
+VALUE_OF(vcpus, on_average(row, row->scope->exposure.vcpu_ns))
+VALUE_OF(percent_runq, percent_of_watched(row, row->scope->exposure.runq_ns))
+VALUE_OF(percent_host_cpu, percent_of_watched(row, row->scope->exposure.host_cpu_ns))
+
+/* By continued fractions, since the cross products would need 256 bits. */
+static int compare_fractions(u128 a, u128 a_over, u128 b, u128 b_over)
+{
+	while (a_over && b_over) {
+		u128 a_rest = a % a_over, b_rest = b % b_over;
+
+		if (a / a_over != b / b_over)
+			return COMPARE(a / a_over, b / b_over);
+		if (!a_rest || !b_rest)
+			return COMPARE(a_rest, b_rest);
+		a = b_over, b = a_over;
+		a_over = b_rest, b_over = a_rest;
+	}
+	return 0;
+}
+
+static int compare_sample_shares(const struct row *a, const struct row *b)
+{
+	return compare_fractions(a->stats.moments.count, a->whole->count, b->stats.moments.count,
+				 b->whole->count);
+}
+
+static int compare_time_shares(const struct row *a, const struct row *b)
+{
+	return compare_fractions(a->stats.moments.total_ns, a->whole->total_ns, b->stats.moments.total_ns,
+				 b->whole->total_ns);
+}
+
+static int compare_means(const struct row *a, const struct row *b)
+{
+	return compare_fractions(a->stats.moments.total_ns, a->stats.moments.count, b->stats.moments.total_ns,
+				 b->stats.moments.count);
+}
+
+#define TRAITS(...) (&(const struct column_traits){ __VA_ARGS__ })
+#define KEY(bit, also_shown_by) TRAITS(.key = (bit), .shown_by = (bit) | (also_shown_by))
+
+/* clang-format off */
+const struct column report_columns[] = {
+	{ "ev_name", "Event name", UNIT_TEXT, ev_name, "the reason for the exit, or the access", 40, KEY(BY_EV_NAME, 0) },
+	{ "class", "Class", UNIT_TEXT, class_name, "the kind of reason, across vendors", 0, KEY(BY_CLASS, BY_EV_NAME) },
+	{ "host_group", "Group", UNIT_TEXT, host_group, "the group of hosts", 0, KEY(BY_HOST_GROUP, 0) },
+	{ "host", "Host", UNIT_TEXT, host, "the hypervisor", 0, KEY(BY_HOST, BY_VM_ID) },
+	{ "vm", "VM", UNIT_TEXT, vm, "the VM's name", 0, KEY(BY_VM, BY_VM_ID) },
+	{ "vm_id", "VM id", UNIT_TEXT, vm_id, "its UUID or Proxmox id", 0, KEY(BY_VM_ID, BY_VM) },
+	{ "vcpu", "vCPU", UNIT_ID, vcpu, "the vCPU's number", 0, KEY(BY_VCPU, 0) },
+	{ "quantum", "Quantum", UNIT_TIME, quantum, "the start of the period", 0, KEY(BY_QUANTUM, 0) },
+	{ "pid", "PID", UNIT_ID, pid, "the process of a VM that has no id", 0, TRAITS(.shown_by = BY_VM | BY_VM_ID) },
+	{ "isa", "ISA", UNIT_TEXT, isa, "vmx, svm or arm64", 0, TRAITS(.shown_by = BY_EV_NAME) },
+	{ "code", "Code", UNIT_ID, code, "the reason's number", 0, TRAITS(.shown_by = BY_EV_NAME) },
+	{ "description", "Description", UNIT_TEXT, description, "what a well-known port, address or MSR is", 0,
+	  TRAITS(.shown_by = BY_EV_NAME) },
+	{ "sample", "Samples", UNIT_COUNT, sample, "the number of exits", 12, TRAITS(0) },
+	{ "percent_sample", "Sample%", UNIT_PERCENT, percent_sample, "their share of all selected exits", 12,
+	  TRAITS(.compare_exactly = compare_sample_shares) },
+	{ "time", "Time", UNIT_DURATION, total_time, "the time that they took in all", 12, TRAITS(0) },
+	{ "percent_time", "Time%", UNIT_PERCENT, percent_time, "its share of all selected time", 12,
+	  TRAITS(.compare_exactly = compare_time_shares) },
+	{ "max_t", "Max Time", UNIT_DURATION, max_time, "the longest exit", 14, TRAITS(0) },
+	{ "min_t", "Min Time", UNIT_DURATION, min_time, "the shortest exit", 14, TRAITS(0) },
+	{ "mean_t", "Mean Time", UNIT_DURATION, mean_time, "the mean exit latency", 14,
+	  TRAITS(.compare_exactly = compare_means) },
+	{ "stddev_t", "Std Dev", UNIT_DURATION, stddev, "the sample standard deviation", 14, TRAITS(0) },
+	{ "rel_stderr", "+-", UNIT_PERCENT, rel_stderr, "the standard error as a share of the mean", 0, TRAITS(0) },
+	{ "p50_t", "P50", UNIT_DURATION, percentile, "the median, within 7%", 14, TRAITS(.per_mille = 500) },
+	{ "p90_t", "P90", UNIT_DURATION, percentile, "the 90th percentile", 14, TRAITS(.per_mille = 900) },
+	{ "p99_t", "P99", UNIT_DURATION, percentile, "the 99th percentile", 14, TRAITS(.per_mille = 990) },
+	{ "p999_t", "P99.9", UNIT_DURATION, percentile, "the 99.9th percentile", 14, TRAITS(.per_mille = 999) },
+	{ "rate", "Rate/s", UNIT_AMOUNT, rate, "exits a second", 0, TRAITS(0) },
+	{ "hosts", "Hosts", UNIT_AMOUNT, hosts, "how many hosts there were, on average", 0, TRAITS(0) },
+	{ "vms", "VMs", UNIT_AMOUNT, vms, "how many VMs there were, on average", 0, TRAITS(0) },
+	{ "vcpus", "vCPUs", UNIT_AMOUNT, vcpus, "how many vCPUs there were, on average", 0, TRAITS(0) },
+	{ "percent_runq", "Runq%", UNIT_PERCENT, percent_runq, "the share of vCPU time spent waiting for a host CPU", 0,
+	  TRAITS(0) },
+	{ "percent_host_cpu", "Host CPU%", UNIT_PERCENT, percent_host_cpu,
+	  "the share of vCPU time spent running outside the guest", 0, TRAITS(0) },
+};
+/* clang-format on */
+const size_t report_column_count = ARRAY_SIZE(report_columns);
+
+static const struct column *new_label_column(const char *name, struct arena *arena)
+{
+	struct column_traits *extra = ARENA_NEW(arena, struct column_traits, 1);
+	struct column column = { name,	name + strlen(LABEL_PREFIX), UNIT_TEXT,
+				 label, "a label of the host",	     0,
+				 extra };
+
+	extra->label_key = column.header;
+	return arena_copy(arena, &column, sizeof(column));
+}
+
+const struct column *column_find(const char *name, struct arena *arena)
+{
+	char *plain = arena_strdup(arena, name);
+
+	if (!strncmp(name, LABEL_PREFIX, strlen(LABEL_PREFIX)) && name[strlen(LABEL_PREFIX)])
+		return new_label_column(plain, arena);
+	/* As in --host-group. */
+	for (char *dash = plain; (dash = strchr(dash, '-'));)
+		*dash = '_';
+	for (size_t i = 0; i < ARRAY_SIZE(report_columns); i++)
+		if (!strcasecmp(plain, report_columns[i].name))
+			return &report_columns[i];
+	return NULL;
+}

@@ -1,0 +1,189 @@
+/* pack.c: a finished report to and from proto/report.proto. */
+#include <string.h>
+
+#include "common/report/internal.h"
+#include "proto/report.pb-c.h"
+
+#define EXPOSURE_PARTS (sizeof(struct exposure) / sizeof(u128))
+
+static Kvmstat__Wide *pack_wide(u128 number, struct arena *arena)
+{
+	Kvmstat__Wide wide = KVMSTAT__WIDE__INIT;
+
+	wide.low = number;
+	wide.high = number >> 64;
+	return arena_copy(arena, &wide, sizeof(wide));
+}
+
+static u128 unpack_wide(const Kvmstat__Wide *wide)
+{
+	return wide ? (u128)wide->high << 64 | wide->low : 0;
+}
+
+static Kvmstat__ReportMoments *pack_moments(const struct moments *moments, struct arena *arena)
+{
+	Kvmstat__ReportMoments packed = KVMSTAT__REPORT_MOMENTS__INIT;
+
+	packed.count = moments->count;
+	packed.total_ns = pack_wide(moments->total_ns, arena);
+	packed.min_ns = moments->min_ns;
+	packed.max_ns = moments->max_ns;
+	packed.m2 = moments->m2;
+	return arena_copy(arena, &packed, sizeof(packed));
+}
+
+static struct moments unpack_moments(const Kvmstat__ReportMoments *packed)
+{
+	if (!packed)
+		return (struct moments){ 0 };
+	return (struct moments){ unpack_wide(packed->total_ns), packed->count, packed->min_ns, packed->max_ns,
+				 packed->m2 };
+}
+
+static void pack_scope(Kvmstat__ReportRow *packed, const struct row_scope *scope,
+		       const struct strings *label_keys, struct arena *arena)
+{
+	u128 exposure[EXPOSURE_PARTS];
+
+	packed->host_group = (char *)(scope->host_group ?: "");
+	packed->host = (char *)(scope->host ?: "");
+	packed->vm = (char *)(scope->vm ?: "");
+	packed->vm_id = (char *)(scope->vm_id ?: "");
+	packed->pid = scope->pid;
+	packed->vcpu = scope->vcpu;
+	packed->quantum_ns = scope->quantum_ns;
+	packed->label_values = ARENA_NEW(arena, char *, packed->n_label_values = label_keys->count);
+	for (size_t i = 0; i < label_keys->count; i++)
+		packed->label_values[i] = (char *)labels_get(&scope->labels, label_keys->items[i]);
+	memcpy(exposure, &scope->exposure, sizeof(exposure));
+	packed->exposure = ARENA_NEW(arena, Kvmstat__Wide *, packed->n_exposure = EXPOSURE_PARTS);
+	for (size_t i = 0; i < EXPOSURE_PARTS; i++)
+		packed->exposure[i] = pack_wide(exposure[i], arena);
+}
+
+static struct row_scope *unpack_scope(const Kvmstat__ReportRow *packed, const struct strings *label_keys,
+				      struct arena *arena)
+{
+	struct row_scope scope = {
+		.host_group = arena_strdup(arena, packed->host_group),
+		.host = arena_strdup(arena, packed->host),
+		.vm = arena_strdup(arena, packed->vm),
+		.vm_id = arena_strdup(arena, packed->vm_id),
+		.pid = packed->pid,
+		.vcpu = packed->vcpu,
+		.quantum_ns = packed->quantum_ns,
+	};
+	u128 exposure[EXPOSURE_PARTS] = { 0 };
+
+	for (size_t i = 0; i < MIN(label_keys->count, packed->n_label_values); i++)
+		labels_set(&scope.labels, label_keys->items[i], arena_strdup(arena, packed->label_values[i]),
+			   arena);
+	for (size_t i = 0; i < MIN(EXPOSURE_PARTS, packed->n_exposure); i++)
+		exposure[i] = unpack_wide(packed->exposure[i]);
+	memcpy(&scope.exposure, exposure, sizeof(exposure));
+	return arena_copy(arena, &scope, sizeof(scope));
+}
+
+static Kvmstat__ReportRow *pack_row(const struct row *row, struct arena *arena)
+{
+	Kvmstat__ReportRow packed = KVMSTAT__REPORT_ROW__INIT;
+	struct histogram histogram = stats_histogram(&row->stats, arena);
+
+	pack_scope(&packed, row->scope, &row->report->layout.needs.label_keys, arena);
+	if (row->reason) {
+		packed.isa = row->reason->isa;
+		packed.code = row->reason->code;
+		packed.ev_name = (char *)row->reason->name;
+	}
+	packed.class_name = (char *)(row->class_name ?: "");
+	packed.moments = pack_moments(&row->stats.moments, arena);
+	packed.whole = pack_moments(row->whole, arena);
+	packed.n_buckets = packed.n_bucket_counts = histogram.length;
+	packed.bucket_counts = (uint64_t *)histogram.counts;
+	packed.buckets = ARENA_NEW(arena, uint32_t, histogram.length);
+	for (size_t i = 0; i < histogram.length; i++)
+		packed.buckets[i] = histogram.buckets[i];
+	return arena_copy(arena, &packed, sizeof(packed));
+}
+
+static bool unpack_row(struct report *report, const Kvmstat__ReportRow *packed)
+{
+	struct arena *arena = &report->arena;
+	struct moments moments = unpack_moments(packed->moments), whole = unpack_moments(packed->whole);
+	struct reason reason = { packed->code, arena_strdup(arena, packed->ev_name),
+				 report->query.selection.event, packed->isa };
+	struct row row = {
+		.scope = unpack_scope(packed, &report->layout.needs.label_keys, arena),
+		.reason = report->layout.by & BY_EV_NAME ? arena_copy(arena, &reason, sizeof(reason)) : NULL,
+		.class_name = *packed->class_name ? arena_strdup(arena, packed->class_name) : NULL,
+		.whole = arena_copy(arena, &whole, sizeof(whole)),
+		.report = report,
+	};
+	uint16_t buckets[BUCKET_COUNT];
+
+	if (packed->isa >= ISA_COUNT || packed->n_buckets != packed->n_bucket_counts ||
+	    moments.min_ns > moments.max_ns)
+		return false;
+	for (size_t i = 0; i < packed->n_buckets; i++) {
+		if (packed->buckets[i] >= BUCKET_COUNT || (i && packed->buckets[i] <= packed->buckets[i - 1]))
+			return false;
+		buckets[i] = packed->buckets[i];
+	}
+	stats_merge(&row.stats, &moments,
+		    &(struct histogram){ buckets, packed->bucket_counts, packed->n_buckets }, arena);
+	*VECTOR_PUSH(&report->rows) = row;
+	return true;
+}
+
+void report_pack(const struct report *report, uint8_t **data, size_t *size_bytes)
+{
+	Kvmstat__Report packed = KVMSTAT__REPORT__INIT;
+	struct arena arena = { 0 };
+
+	packed.rows = ARENA_NEW(&arena, Kvmstat__ReportRow *, packed.n_rows = report->rows.count);
+	for (size_t i = 0; i < report->rows.count; i++)
+		packed.rows[i] = pack_row(&report->rows.items[i], &arena);
+	packed.total = pack_moments(&report->total, &arena);
+	packed.busy_total = pack_moments(&report->busy_total, &arena);
+	packed.quantum_ns = report->layout.needs.quantum_ns;
+	packed.hidden_rows = report->hidden_rows;
+	packed.idle_samples = report->idle_samples;
+	packed.notes = (char **)report->notes.items;
+	packed.n_notes = report->notes.count;
+	packed.since_ns = report->coverage.since_ns;
+	packed.until_ns = report->coverage.until_ns;
+	packed.lost_events = report->coverage.lost_events;
+	packed.unpaired = report->coverage.unpaired;
+	packed.hosts_known = report->coverage.hosts_known;
+	packed.hosts_reporting = report->coverage.hosts_reporting;
+	packed.missing_quanta = report->coverage.missing_quanta;
+	*data = xcalloc(kvmstat__report__get_packed_size(&packed), 1);
+	*size_bytes = kvmstat__report__pack(&packed, *data);
+	arena_release(&arena);
+}
+
+int report_unpack(struct report *report, const uint8_t *data, size_t size_bytes, struct error *err)
+{
+	Kvmstat__Report *packed = kvmstat__report__unpack(NULL, size_bytes, data);
+	bool valid = packed && packed->total;
+
+	for (size_t i = 0; valid && i < packed->n_rows; i++)
+		valid = unpack_row(report, packed->rows[i]);
+	if (valid) {
+		report->total = unpack_moments(packed->total);
+		report->busy_total = unpack_moments(packed->busy_total);
+		report_widen_quantum(report, packed->quantum_ns);
+		report->hidden_rows = packed->hidden_rows;
+		report->idle_samples = packed->idle_samples;
+		for (size_t i = 0; i < packed->n_notes; i++)
+			report_note(report, "%s", packed->notes[i]);
+		report->coverage = (struct coverage){ packed->since_ns,	     packed->until_ns,
+						      packed->lost_events,   packed->unpaired,
+						      packed->hosts_known,   packed->hosts_reporting,
+						      packed->missing_quanta };
+		report_arrange(report);
+	}
+	if (packed)
+		kvmstat__report__free_unpacked(packed, NULL);
+	return valid ? 0 : error_set(err, -EPROTO, "the server's answer is not a report; check the address");
+}

@@ -1,0 +1,260 @@
+/* print.c: a finished report as text, JSON or CSV: its rows, and all that stands under them. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/report/distribution.h"
+#include "common/report/internal.h"
+
+#define HISTOGRAM_LINES 24
+#define HISTOGRAM_WIDTH 78
+
+static const char *counted(uint64_t count, const char *one, const char *many, struct arena *arena)
+{
+	return count ? arena_printf(arena, "%" PRIu64 " %s", count, count == 1 ? one : many)
+		     : arena_printf(arena, "no %s", many);
+}
+
+const char *report_coverage_text(const struct report *report, struct arena *arena)
+{
+	const struct coverage *coverage = &report->coverage;
+	struct strings parts = { 0 };
+
+	if (!report->query.local) {
+		strings_add(&parts,
+			    arena_printf(arena, "%" PRIu64 " of %" PRIu64 " hosts reporting",
+					 coverage->hosts_reporting, coverage->hosts_known),
+			    arena);
+		strings_add(&parts,
+			    counted(coverage->missing_quanta, "missing quantum", "missing quanta", arena),
+			    arena);
+	}
+	strings_add(&parts, counted(coverage->lost_events, "lost event", "lost events", arena), arena);
+	if (coverage->unpaired)
+		strings_add(&parts, counted(coverage->unpaired, "unpaired exit", "unpaired exits", arena),
+			    arena);
+	return text_join(arena, &parts, ", ");
+}
+
+static void print_notes(FILE *out, const struct report *report, struct arena *arena)
+{
+	for (size_t i = 0; i < report->notes.count; i++)
+		fprintf(out, "%s\n", text_printable(arena, report->notes.items[i]));
+}
+
+static void print_totals(FILE *out, const struct report *report, bool ns, struct arena *arena)
+{
+	const char *unit = ns ? " ns" : "";
+	uint64_t idle = report->idle_samples + report->total.count - report->busy_total.count;
+
+	fprintf(out, "Total:     %s in %s%s", counted(report->total.count, "sample", "samples", arena),
+		value_for_people(value_integer(report->total.total_ns), UNIT_DURATION, ns, arena), unit);
+	if (report->idle_samples)
+		fprintf(out, ", leaving out %s", counted(idle, "idle exit", "idle exits", arena));
+	if (report->hidden_rows)
+		fprintf(out, "; --limit hides %s", counted(report->hidden_rows, "row", "rows", arena));
+	putc('\n', out);
+	if (report->busy_total.count)
+		fprintf(out, "Latency:   mean exit latency %s%s%s\n",
+			value_for_people(value_real(moments_mean_ns(&report->busy_total)), UNIT_DURATION, ns,
+					 arena),
+			unit, idle ? ", idle exits left out" : "");
+}
+
+static void print_coverage(FILE *out, const struct report *report, struct arena *arena)
+{
+	const struct coverage *coverage = &report->coverage;
+	bool on_clock = report->query.recording_clock;
+	enum unit unit = on_clock ? UNIT_CLOCK : UNIT_TIME;
+	/* Nobody reads nanoseconds off a wall clock. */
+	uint64_t step_ns = on_clock ? 1 : NS_PER_MS, length_ns = coverage->until_ns - coverage->since_ns;
+
+	fprintf(out, "Coverage:  %s\n", report_coverage_text(report, arena));
+	if (coverage->until_ns)
+		fprintf(out, "Window:    %s to %s%s (%s)\n",
+			value_for_people(value_integer(time_floor(coverage->since_ns, step_ns)), unit, false,
+					 arena),
+			value_for_people(value_integer(time_floor(coverage->until_ns, step_ns)), unit, false,
+					 arena),
+			on_clock ? " on the recording's clock" : "",
+			length_ns % NS_PER_S ? duration_scaled(length_ns).text
+					     : duration_exact(length_ns).text);
+}
+
+static void print_histograms(FILE *out, const struct report *report, bool ns)
+{
+	struct arena arena = { 0 };
+
+	for (size_t i = 0; i < report->rows.count; i++) {
+		const struct row *row = &report->rows.items[i];
+		struct strings lines =
+			distribution_lines(&row->stats, HISTOGRAM_LINES, HISTOGRAM_WIDTH, ns, &arena);
+
+		for (size_t key = 0; key < report->layout.keys.count; key++) {
+			const struct column *column = report->layout.keys.items[key];
+
+			fprintf(out, "%s%s", key ? "  " : "\n",
+				value_for_people(column->value(row, column), column->unit, ns, &arena));
+		}
+		fprintf(out, "\n  %s\n", text_join(&arena, &lines, "\n  "));
+		arena_reset(&arena);
+	}
+	arena_release(&arena);
+}
+
+/* Whether two rows look alike by their names, and differ in `column`. */
+static bool tells_namesakes_apart(const struct report *report, const struct column *column)
+{
+	VECTOR(const struct row *) firsts = { 0 };
+	struct keymap names = { 0 };
+	struct arena arena = { 0 };
+	bool found = false;
+
+	for (size_t i = 0; i < report->rows.count && !found; i++) {
+		const struct row *row = &report->rows.items[i];
+		const char *host = report->layout.by & BY_HOST ? row->scope->host : "";
+		const char *id = report->layout.by & BY_VM_ID ? row->scope->vm_id : "";
+		uint32_t number =
+			keymap_add_text(&names, arena_printf(&arena, "%s\n%s\n%s", host, id, row->scope->vm));
+
+		if (number == firsts.count)
+			*VECTOR_PUSH(&firsts) = row;
+		found = value_compare(column->value(row, column),
+				      column->value(firsts.items[number], column));
+		arena_reset(&arena);
+	}
+	free(firsts.items);
+	keymap_release(&names);
+	arena_release(&arena);
+	return found;
+}
+
+/* People, unlike scripts, get a further column where two VMs have one name. */
+static struct table table_for_people(const struct report *report, struct arena *arena)
+{
+	static const char *const further[] = { "host", "vm_id", "pid" };
+	struct table table = report->table;
+	const struct column **columns =
+		ARENA_NEW(arena, const struct column *, table.column_count + ARRAY_SIZE(further));
+	size_t count = 0;
+
+	for (size_t i = 0; i < table.column_count; i++) {
+		columns[count++] = table.columns[i];
+		if (!report->layout.default_columns || strcmp(table.columns[i]->name, "vm"))
+			continue;
+		for (size_t more = 0; more < ARRAY_SIZE(further); more++) {
+			const struct column *column = column_find(further[more], arena);
+
+			if (!strings_contain(&report->query.shape.fields,
+					     arena_printf(arena, "+%s", column->name)) &&
+			    tells_namesakes_apart(report, column))
+				columns[count++] = column;
+		}
+	}
+	table.columns = columns;
+	table.column_count = count;
+	return table;
+}
+
+static void print_text(FILE *out, const struct report *report, bool ns, struct arena *arena)
+{
+	struct table table = table_for_people(report, arena);
+
+	if (report->rows.count) {
+		table_print_text(out, &table, ns);
+		if (report->query.shape.histogram)
+			print_histograms(out, report, ns);
+		putc('\n', out);
+		print_totals(out, report, ns, arena);
+	} else {
+		fputs("No samples.\n", out);
+	}
+	print_coverage(out, report, arena);
+	print_notes(out, report, arena);
+}
+
+static void print_json_histogram(FILE *out, const void *any_row)
+{
+	const struct stats *stats = &((const struct row *)any_row)->stats;
+	const char *comma = "";
+
+	fputs(", \"histogram\": [", out);
+	for (unsigned i = 0; i < stats->bucket_count; i++) {
+		if (stats->counts[i]) {
+			fprintf(out, "%s[%llu, %" PRIu64 "]", comma,
+				bucket_lowest_ns(stats->first_bucket + i), stats->counts[i]);
+			comma = ", ";
+		}
+	}
+	putc(']', out);
+}
+
+static const char *json_time(const struct report *report, uint64_t time_ns, struct arena *arena)
+{
+	if (!report->coverage.until_ns)
+		return "null";
+	return report->query.recording_clock ? arena_printf(arena, "%" PRIu64, time_ns)
+					     : arena_printf(arena, "\"%s\"", time_rfc3339(time_ns).text);
+}
+
+static void print_json(FILE *out, const struct report *report, struct arena *arena)
+{
+	const struct coverage *coverage = &report->coverage;
+	struct table table = report->table;
+	char digits[TEXT_U128_BYTES];
+
+	table.json_more = report->query.shape.histogram ? print_json_histogram : NULL;
+	fputs("{\"rows\": ", out);
+	table_print_json(out, &table);
+	fprintf(out, ",\n \"total\": {\"sample\": %" PRIu64 ", \"time\": %s},\n", report->total.count,
+		text_from_u128(digits, report->total.total_ns));
+	fprintf(out,
+		" \"mean_exit_latency\": %s, \"idle_left_out\": %" PRIu64 ", \"hidden_rows\": %" PRIu64 ",\n",
+		report->busy_total.count ? arena_printf(arena, "%.3f", moments_mean_ns(&report->busy_total))
+					 : "null",
+		report->idle_samples, report->hidden_rows);
+	if (report->layout.needs.quantum_ns)
+		fprintf(out, " \"quantum_ns\": %" PRIu64 ",\n", report->layout.needs.quantum_ns);
+	fprintf(out,
+		" \"coverage\": {\"since\": %s, \"until\": %s, \"hosts_known\": %" PRIu64
+		", \"hosts_reporting\": %" PRIu64 ", \"missing_quanta\": %" PRIu64
+		", \"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64 "},\n",
+		json_time(report, coverage->since_ns, arena), json_time(report, coverage->until_ns, arena),
+		coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta,
+		coverage->lost_events, coverage->unpaired);
+	fputs(" \"notes\": [", out);
+	for (size_t i = 0; i < report->notes.count; i++) {
+		fputs(i ? ", " : "", out);
+		text_put_json(out, report->notes.items[i]);
+	}
+	fputs("]}\n", out);
+}
+
+static void print_csv(FILE *out, FILE *aside, const struct report *report, struct arena *arena)
+{
+	const struct coverage *coverage = &report->coverage;
+
+	table_print_csv(out, &report->table);
+	fflush(out);
+	if (report->idle_samples)
+		fprintf(aside, "Leaving out %s.\n",
+			counted(report->idle_samples, "idle exit", "idle exits", arena));
+	if (coverage->hosts_reporting < coverage->hosts_known || coverage->missing_quanta ||
+	    coverage->lost_events)
+		print_coverage(aside, report, arena);
+	print_notes(aside, report, arena);
+}
+
+void report_print(FILE *out, const struct report *report, const struct output *output)
+{
+	struct arena arena = { 0 };
+
+	if (output->format == FORMAT_TABLE)
+		print_text(out, report, output->ns, &arena);
+	else if (output->format == FORMAT_JSON)
+		print_json(out, report, &arena);
+	else
+		print_csv(out, output->aside ?: stderr, report, &arena);
+	arena_release(&arena);
+}
