@@ -39,6 +39,14 @@ struct window_config {
 	const struct reason_names *names;
 };
 
+/*
+ * The pool of a capped window, in distinct (VM, port, address or MSR, direction). A VM gets at most
+ * WINDOW_KEYS_PER_VM, and WINDOW_KEYS_ASSURED even after others have emptied the pool.
+ */
+#define WINDOW_KEYS_PER_HOST 8192
+#define WINDOW_KEYS_PER_VM 1024
+#define WINDOW_KEYS_ASSURED 32
+
 struct window;
 
 struct window *window_new(const struct window_config *config);
@@ -47,6 +55,23 @@ void window_free(struct window *win);
 /* Adds samples that were accumulated elsewhere, as in the kernel. `reason->name` is not read. */
 void window_merge(struct window *win, const struct thread_id *thread, const struct reason *reason,
 		  const struct moments *moments, const struct histogram *histogram);
+
+/* A thread's place in the window. It, and the text of `vm`, last until the window is closed. */
+struct window_thread {
+	struct vm vm;
+	int32_t vcpu; /* the caller may set it, on learning it late */
+	uint32_t vm_index;
+};
+
+/* Asks the directory about a thread that has its first sample in this quantum. */
+struct window_thread *window_add_thread(struct window *win, const struct thread_id *thread);
+/* Adds one sample, of a kind that the window keeps. `key` is as reason_key() makes it. */
+void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
+		uint64_t duration_ns);
+const struct window_config *window_config(const struct window *win);
+/* Changes with each close. */
+uint64_t window_generation(const struct window *win);
+
 void window_count_losses(struct window *win, uint64_t lost_events, uint64_t unpaired);
 
 /*

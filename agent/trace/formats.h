@@ -1,0 +1,48 @@
+/* formats.h: what a kernel's format files say about its KVM events: their layout, and reason names. */
+#pragma once
+
+#include "agent/core/event.h"
+#include "agent/core/window.h"
+
+#define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+
+struct tracepoint {
+	const char *system, *name;
+	unsigned kinds; /* a bit for each kind of event that it serves */
+};
+
+/* All that can be decoded. Not every kernel has all: arm64 lacks kvm_pio, kvm_msr and kvm_fpu. */
+extern const struct tracepoint tracepoints[];
+extern const size_t tracepoint_count;
+
+struct trace_formats;
+
+/* For records in that byte order. */
+struct trace_formats *trace_formats_new(bool big_endian);
+void trace_formats_free(struct trace_formats *formats);
+
+/* The text of one events/SYSTEM/NAME/format. Other events than `tracepoints` are only noted by name. */
+int trace_formats_add(struct trace_formats *formats, const char *system, const char *text, size_t length,
+		      struct error *err);
+/* The text of events/header_page. */
+int trace_formats_add_page_header(struct trace_formats *formats, const char *text, size_t length,
+				  struct error *err);
+/*
+ * New formats of the running kernel, page header included, from a mounted tracefs or an instance in it.
+ * Fails with -EAGAIN if that has no kvm events, as before the module is loaded.
+ */
+int trace_formats_load(struct trace_formats **out, const char *tracefs_dir, struct error *err);
+
+bool trace_formats_has(const struct trace_formats *formats, const struct tracepoint *tracepoint);
+/* A bit for each kind of event for which all the tracepoints are there. */
+unsigned trace_formats_kinds(const struct trace_formats *formats);
+/* ISA_ARM64, or ISA_NONE on x86, where each exit says whether it is VMX or SVM. */
+enum isa trace_formats_isa(const struct trace_formats *formats);
+/* They last as long as `formats`. */
+const struct reason_names *trace_formats_names(const struct trace_formats *formats);
+/* "sched:sched_switch", or NULL. */
+const char *trace_formats_event_name(const struct trace_formats *formats, unsigned id);
+/* The size of a ring-buffer page, and so of a read from trace_pipe_raw. 0 without a page header. */
+size_t trace_formats_page_bytes(const struct trace_formats *formats);
+/* See decode.h. */
+const struct trace_layout *trace_formats_layout(const struct trace_formats *formats);

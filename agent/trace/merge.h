@@ -1,0 +1,36 @@
+/* merge.h: the ring-buffer pages of many CPUs as one stream of events in time order, live or from a file. */
+#pragma once
+
+#include "agent/trace/formats.h"
+
+/* One CPU's pages, oldest first. */
+struct page_supply {
+	/*
+	 * Returns the size of the next page and points `*page` at it, 0 if there is none now, or a negative
+	 * errno. The page must stay in place until the next call on this supply.
+	 */
+	int (*next)(struct page_supply *supply, const void **page, struct error *err);
+	/* Optional: turns the clock's ticks into nanoseconds. */
+	uint64_t (*to_ns)(struct page_supply *supply, uint64_t ticks);
+	/* Optional: is told the id of each record that is no KVM event. */
+	void (*skipped)(struct page_supply *supply, unsigned id);
+};
+
+struct page_merge;
+
+/* Borrows `formats`, which must have a page header. */
+struct page_merge *page_merge_new(const struct trace_formats *formats);
+void page_merge_free(struct page_merge *merge);
+/* Borrows `supply` for the life of the merge. A CPU may be added between any two reads. */
+void page_merge_add(struct page_merge *merge, struct page_supply *supply);
+
+/*
+ * Stores the next events that are older than `watermark_ns`, and returns their number: 0 once there
+ * are no more. Pages that the kernel marked give TRACE_LOST. After a failure, the other CPUs can be read on.
+ *
+ * A supply that had no page is asked again only under a new watermark. So a live reader takes the time,
+ * less a margin for records still being written, and reads with that watermark until it gets 0. That
+ * ends under any load, and what is newer stays in the kernel but for one page a CPU. Files pass UINT64_MAX.
+ */
+int page_merge_read(struct page_merge *merge, uint64_t watermark_ns, struct event *events, size_t capacity,
+		    struct error *err);
