@@ -32,3 +32,5 @@ void pairer_free(struct pairer *pairer);
  * which may be closed between calls; its directory is asked about a thread at that thread's first sample.
  */
 void pairer_feed(struct pairer *pairer, struct window *win, const struct event *events, size_t count);
+/* At the end of the events: counts the exits that are still pending as unpaired. */
+void pairer_finish(struct pairer *pairer, struct window *win);

@@ -13,7 +13,7 @@ struct thread_id {
 /* Knows the VM of a thread: /proc on a live host, and what a recording says about itself. */
 struct vm_directory {
 	/*
-	 * Fills in the name, id and pid of `vm`, whose text lasts until the summary is made. May replace
+	 * Fills in the name, id and pid of `vm`, whose text is copied at once. May replace
 	 * a `*vcpu` of VCPU_NONE. It never fails: an unknown thread gets a fallback name.
 	 */
 	void (*identify)(struct vm_directory *directory, const struct thread_id *thread, struct vm *vm,
@@ -43,8 +43,8 @@ struct window_config {
  * The pool of a capped window, in distinct (VM, port, address or MSR, direction). A VM gets at most
  * WINDOW_KEYS_PER_VM, and WINDOW_KEYS_ASSURED even after others have emptied the pool.
  */
-#define WINDOW_KEYS_PER_HOST 8192
-#define WINDOW_KEYS_PER_VM 1024
+#define WINDOW_KEYS_PER_HOST 16384
+#define WINDOW_KEYS_PER_VM 2048
 #define WINDOW_KEYS_ASSURED 32
 
 struct window;
@@ -68,7 +68,10 @@ struct window_thread *window_add_thread(struct window *win, const struct thread_
 /* Adds one sample, of a kind that the window keeps. `key` is as reason_key() makes it. */
 void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
 		uint64_t duration_ns);
-const struct window_config *window_config(const struct window *win);
+/* With its name, which lasts until the window is closed. */
+struct reason window_reason(struct window *win, enum event_kind event, uint64_t key);
+/* A bit for each kind that it keeps. */
+unsigned window_events(const struct window *win);
 /* Changes with each close. */
 uint64_t window_generation(const struct window *win);
 

@@ -3,15 +3,14 @@
 
 #include "agent/core/event.h"
 #include "agent/core/window.h"
-
-#define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+#include "agent/trace/bytes.h"
 
 struct tracepoint {
 	const char *system, *name;
 	unsigned kinds; /* a bit for each kind of event that it serves */
 };
 
-/* All that can be decoded. Not every kernel has all: arm64 lacks kvm_pio, kvm_msr and kvm_fpu. */
+/* All that can be decoded. Not every kernel has all: arm64 lacks kvm_pio, kvm_msr, kvm_fpu and more. */
 extern const struct tracepoint tracepoints[];
 extern const size_t tracepoint_count;
 

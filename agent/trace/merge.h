@@ -7,13 +7,19 @@
 struct page_supply {
 	/*
 	 * Returns the size of the next page and points `*page` at it, 0 if there is none now, or a negative
-	 * errno. The page must stay in place until the next call on this supply.
+	 * errno. The page must stay in place until the next call on this supply. A file must not fail for
+	 * ever.
 	 */
 	int (*next)(struct page_supply *supply, const void **page, struct error *err);
 	/* Optional: turns the clock's ticks into nanoseconds. */
 	uint64_t (*to_ns)(struct page_supply *supply, uint64_t ticks);
 	/* Optional: is told the id of each record that is no KVM event. */
 	void (*skipped)(struct page_supply *supply, unsigned id);
+	/*
+	 * The kernel dropped events of this CPU without marking where, as it does with `overwrite` off.
+	 * That happens only when a page is full, so every page is taken to be followed by a gap.
+	 */
+	bool unmarked_losses;
 };
 
 struct page_merge;
@@ -26,7 +32,8 @@ void page_merge_add(struct page_merge *merge, struct page_supply *supply);
 
 /*
  * Stores the next events that are older than `watermark_ns`, and returns their number: 0 once there
- * are no more. Pages that the kernel marked give TRACE_LOST. After a failure, the other CPUs can be read on.
+ * are no more. A page that the kernel marked gives TRACE_LOST, with a count of 1 if it had no room for the
+ * true one. A failure costs no event of another CPU, and reading may go on: what it hid becomes a gap.
  *
  * A supply that had no page is asked again only under a new watermark. So a live reader takes the time,
  * less a margin for records still being written, and reads with that watermark until it gets 0. That

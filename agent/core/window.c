@@ -1,0 +1,358 @@
+/*
+ * window.c: the samples of one quantum, gathered by thread, and the summary that they become.
+ *
+ * Single samples go into a tally of their thread, whose integer sums are exact and cheap. Closing folds
+ * the tallies into the cells of the summary, which is where samples merged from the kernel go at once.
+ */
+#include "agent/core/window.h"
+
+#include <stdlib.h>
+
+#include "agent/core/tally.h"
+#include "common/base/keymap.h"
+
+#define RECENT_BITS 5
+
+/* A reason within some scope, which is a thread, a VM or nothing. It has no padding, so it can be hashed. */
+struct scoped_reason {
+	uint64_t key;
+	uint32_t event, scope;
+};
+
+struct thread_cell {
+	struct scoped_reason reason;
+	struct tally tally;
+	/* Its histogram has all samples; its moments only those that widened it, which skip the tally. */
+	struct stats stats;
+	struct thread *thread;
+};
+
+struct thread {
+	struct window_thread public;
+	uint32_t number;
+	struct thread_cell *recent[1 << RECENT_BITS]; /* spares nearly all samples the hash table */
+};
+
+struct vm_state {
+	struct vm vm;
+	uint32_t thread_count, access_key_count;
+	bool has_times;
+};
+
+struct cell_key {
+	uint32_t reason, vm;
+	int32_t vcpu;
+};
+
+struct window {
+	struct window_config config;
+	uint64_t generation, lost_events, unpaired;
+	struct arena arena, closed_arena; /* of this quantum, and of the last summary */
+
+	struct keymap vm_keys;
+	VECTOR(struct vm_state) vms;
+	uint32_t thread_count;
+	struct keymap merged_ids; /* of the threads that window_merge was given */
+	VECTOR(struct window_thread *) merged_threads;
+	struct keymap thread_cell_keys;
+	VECTOR(struct thread_cell *) thread_cells;
+	struct keymap pool; /* the access keys that VMs were granted */
+	struct keymap reasons, cell_keys;
+	VECTOR(struct stats) cells;
+};
+
+struct window *window_new(const struct window_config *config)
+{
+	struct window *win = xcalloc(1, sizeof(*win));
+
+	win->config = *config;
+	return win;
+}
+
+static void each_keymap(struct window *win, void (*apply)(struct keymap *map))
+{
+	apply(&win->vm_keys);
+	apply(&win->merged_ids);
+	apply(&win->thread_cell_keys);
+	apply(&win->pool);
+	apply(&win->reasons);
+	apply(&win->cell_keys);
+}
+
+void window_free(struct window *win)
+{
+	if (!win)
+		return;
+	each_keymap(win, keymap_release);
+	arena_release(&win->arena);
+	arena_release(&win->closed_arena);
+	free(win->vms.items);
+	free(win->merged_threads.items);
+	free(win->thread_cells.items);
+	free(win->cells.items);
+	free(win);
+}
+
+unsigned window_events(const struct window *win)
+{
+	return win->config.events;
+}
+
+uint64_t window_generation(const struct window *win)
+{
+	return win->generation;
+}
+
+void window_count_losses(struct window *win, uint64_t lost_events, uint64_t unpaired)
+{
+	win->lost_events += lost_events;
+	win->unpaired += unpaired;
+}
+
+static uint32_t find_vm(struct window *win, const struct vm *vm)
+{
+	const char *key = arena_printf(&win->arena, "%u %s\xff%s", vm->pid, vm->id, vm->name);
+	uint32_t index = keymap_add_text(&win->vm_keys, key);
+
+	if (index == win->vms.count)
+		*VECTOR_PUSH(&win->vms) =
+			(struct vm_state){ .vm = {
+						   .name = arena_strdup(&win->arena, vm->name),
+						   .id = arena_strdup(&win->arena, vm->id),
+						   .pid = vm->pid,
+					   } };
+	return index;
+}
+
+struct window_thread *window_add_thread(struct window *win, const struct thread_id *id)
+{
+	struct thread *thread = ARENA_NEW(&win->arena, struct thread, 1);
+	struct vm vm = { .name = "", .id = "" };
+
+	thread->number = win->thread_count++;
+	thread->public.vcpu = id->vcpu;
+	win->config.directory->identify(win->config.directory, id, &vm, &thread->public.vcpu);
+	thread->public.vm_index = find_vm(win, &vm);
+	thread->public.vm = win->vms.items[thread->public.vm_index].vm;
+	win->vms.items[thread->public.vm_index].thread_count++;
+	return &thread->public;
+}
+
+/* Returns `key`, or CODE_OTHER if the pool has no room for it. */
+static uint64_t admit_key(struct window *win, uint32_t vm_index, enum event_kind event, uint64_t key)
+{
+	struct scoped_reason wanted = { key, event, vm_index };
+	uint32_t *granted = &win->vms.items[vm_index].access_key_count;
+	bool pool_is_empty = keymap_count(&win->pool) >= WINDOW_KEYS_PER_HOST;
+
+	if (!win->config.capped || !event_is_access(event) || key == CODE_OTHER ||
+	    keymap_find(&win->pool, &wanted, sizeof(wanted)) != KEYMAP_NONE)
+		return key;
+	if (*granted >= (pool_is_empty ? WINDOW_KEYS_ASSURED : WINDOW_KEYS_PER_VM))
+		return CODE_OTHER;
+	keymap_add(&win->pool, &wanted, sizeof(wanted));
+	++*granted;
+	return key;
+}
+
+static __attribute__((noinline)) struct thread_cell *
+find_thread_cell(struct window *win, struct thread *thread, enum event_kind event, uint64_t key)
+{
+	struct scoped_reason reason = { admit_key(win, thread->public.vm_index, event, key), event,
+					thread->number };
+	uint32_t index = keymap_add(&win->thread_cell_keys, &reason, sizeof(reason));
+
+	if (index == win->thread_cells.count) {
+		struct thread_cell cell = { .reason = reason, .thread = thread };
+
+		*VECTOR_PUSH(&win->thread_cells) = arena_copy(&win->arena, &cell, sizeof(cell));
+	}
+	return win->thread_cells.items[index];
+}
+
+static __attribute__((noinline)) void widen(struct window *win, struct stats *stats, uint64_t duration_ns)
+{
+	struct moments one = {
+		.total_ns = duration_ns, .count = 1, .min_ns = duration_ns, .max_ns = duration_ns
+	};
+	uint16_t bucket = bucket_of(duration_ns);
+
+	stats_merge(stats, &one, &(struct histogram){ &bucket, &one.count, 1 }, &win->arena);
+}
+
+void window_add(struct window *win, struct window_thread *public, enum event_kind event, uint64_t key,
+		uint64_t duration_ns)
+{
+	struct thread *thread = CONTAINER_OF(public, struct thread, public);
+	struct thread_cell **recent =
+		&thread->recent[(key * 8 + event) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+	struct thread_cell *cell = *recent;
+	unsigned slot;
+
+	if (!cell || cell->reason.key != key || cell->reason.event != event)
+		cell = *recent = find_thread_cell(win, thread, event, key);
+	slot = bucket_of(duration_ns) - cell->stats.first_bucket;
+	if (slot < cell->stats.bucket_count) {
+		cell->stats.counts[slot]++;
+		tally_add(&cell->tally, duration_ns);
+	} else {
+		widen(win, &cell->stats, duration_ns);
+	}
+}
+
+static void merge_cell(struct window *win, const struct window_thread *thread, enum event_kind event,
+		       uint64_t key, const struct moments *moments, const struct histogram *histogram)
+{
+	struct scoped_reason reason = { key, event };
+	struct cell_key cell = { keymap_add(&win->reasons, &reason, sizeof(reason)), thread->vm_index,
+				 win->config.per_vcpu ? thread->vcpu : VCPU_NONE };
+	uint32_t index = keymap_add(&win->cell_keys, &cell, sizeof(cell));
+
+	if (index == win->cells.count)
+		*VECTOR_PUSH(&win->cells) = (struct stats){ 0 };
+	stats_merge(&win->cells.items[index], moments, histogram, &win->arena);
+}
+
+void window_merge(struct window *win, const struct thread_id *id, const struct reason *reason,
+		  const struct moments *moments, const struct histogram *histogram)
+{
+	struct thread_id any_vcpu = { id->tid, id->pid };
+	struct window_thread *thread;
+	uint32_t index;
+
+	if (!moments->count || !(win->config.events & 1u << reason->event))
+		return;
+	index = keymap_add(&win->merged_ids, &any_vcpu, sizeof(any_vcpu));
+	if (index == win->merged_threads.count)
+		*VECTOR_PUSH(&win->merged_threads) = window_add_thread(win, id);
+	thread = win->merged_threads.items[index];
+	if (id->vcpu != VCPU_NONE)
+		thread->vcpu = id->vcpu;
+	merge_cell(win, thread, reason->event,
+		   admit_key(win, thread->vm_index, reason->event, reason_key(reason)), moments, histogram);
+}
+
+struct reason window_reason(struct window *win, enum event_kind event, uint64_t key)
+{
+	const struct reason_names *names = win->config.names;
+	struct reason reason = { .code = key & CODE_OTHER, .event = event, .isa = key >> 62 };
+
+	if (names && !event_is_access(event))
+		reason.name = arena_strdup(&win->arena, names->lookup(names, event, reason.isa, reason.code));
+	if (!reason.name)
+		reason.name = reason_plain_name(event, reason.code, &win->arena);
+	return reason;
+}
+
+static void fold_thread_cells(struct window *win)
+{
+	for (size_t i = 0; i < win->thread_cells.count; i++) {
+		struct thread_cell *cell = win->thread_cells.items[i];
+		struct histogram histogram;
+
+		if (cell->tally.count) {
+			struct moments tallied = tally_moments(&cell->tally);
+
+			moments_merge(&cell->stats.moments, &tallied);
+		}
+		histogram = stats_histogram(&cell->stats, &win->arena);
+		merge_cell(win, &cell->thread->public, cell->reason.event, cell->reason.key,
+			   &cell->stats.moments, &histogram);
+	}
+}
+
+static void take_census(struct window *win)
+{
+	struct vm_directory *directory = win->config.directory;
+	size_t count = 0;
+	const struct vm *vms = directory->census ? directory->census(directory, &count) : NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		uint32_t index = find_vm(win, &vms[i]);
+		struct vm_state *state = &win->vms.items[index];
+
+		/* A VM that was restarted within the quantum is there twice, under one id. */
+		state->has_times = true;
+		state->vm.present_ns += vms[i].present_ns;
+		state->vm.vcpu_ns += vms[i].vcpu_ns;
+		state->vm.watched_ns += vms[i].watched_ns;
+		state->vm.runq_ns += vms[i].runq_ns;
+		state->vm.host_cpu_ns += vms[i].host_cpu_ns;
+	}
+}
+
+static void list_vms(struct window *win, struct summary *summary)
+{
+	struct vm *vms = ARENA_NEW(&win->arena, struct vm, win->vms.count);
+
+	for (size_t i = 0; i < win->vms.count; i++) {
+		const struct vm_state *state = &win->vms.items[i];
+
+		vms[i] = state->vm;
+		if (!state->has_times) {
+			vms[i].present_ns = summary->measured_ns;
+			vms[i].vcpu_ns = summary->measured_ns * state->thread_count;
+		}
+	}
+	summary->vms = vms;
+	summary->vm_count = win->vms.count;
+}
+
+static void list_cells(struct window *win, struct summary *summary)
+{
+	struct reason *reasons = ARENA_NEW(&win->arena, struct reason, keymap_count(&win->reasons));
+	struct cell *cells = ARENA_NEW(&win->arena, struct cell, win->cells.count);
+
+	for (size_t i = 0; i < keymap_count(&win->reasons); i++) {
+		const struct scoped_reason *reason = keymap_key(&win->reasons, i);
+
+		reasons[i] = window_reason(win, reason->event, reason->key);
+	}
+	for (size_t i = 0; i < win->cells.count; i++) {
+		const struct cell_key *key = keymap_key(&win->cell_keys, i);
+		const struct stats *stats = &win->cells.items[i];
+
+		cells[i] = (struct cell){ stats->moments, stats_histogram(stats, &win->arena), key->reason,
+					  key->vm, key->vcpu };
+	}
+	summary->reasons = reasons;
+	summary->reason_count = keymap_count(&win->reasons);
+	summary->cells = cells;
+	summary->cell_count = win->cells.count;
+}
+
+static void start_next_quantum(struct window *win)
+{
+	struct arena spare = win->closed_arena;
+
+	win->closed_arena = win->arena;
+	win->arena = spare;
+	arena_reset(&win->arena);
+	each_keymap(win, keymap_reset);
+	win->vms.count = win->merged_threads.count = win->thread_cells.count = win->cells.count = 0;
+	win->thread_count = 0;
+	win->lost_events = win->unpaired = 0;
+	win->generation++;
+}
+
+struct summary *window_close(struct window *win, uint64_t start_ns, uint64_t length_ns, uint64_t measured_ns)
+{
+	struct summary *summary = ARENA_NEW(&win->arena, struct summary, 1);
+
+	*summary = (struct summary){
+		.host = "",
+		.host_group = "",
+		.start_ns = start_ns,
+		.length_ns = length_ns,
+		.measured_ns = measured_ns,
+		.lost_events = win->lost_events,
+		.unpaired = win->unpaired,
+		.events = win->config.events,
+	};
+	fold_thread_cells(win);
+	take_census(win);
+	list_vms(win, summary);
+	list_cells(win, summary);
+	start_next_quantum(win);
+	return summary;
+}

@@ -1,0 +1,123 @@
+/* decode.h: turns a raw trace record into an event. It is inline, as it runs for every record. */
+#pragma once
+
+#include "agent/core/event.h"
+#include "agent/trace/bytes.h"
+
+enum record_type {
+	RECORD_UNKNOWN,
+	RECORD_EXIT_X86,
+	RECORD_EXIT_ARM64,
+	RECORD_ENTRY,
+	RECORD_PIO,
+	RECORD_MMIO,
+	RECORD_FAST_MMIO,
+	RECORD_MSR,
+	RECORD_USERSPACE_EXIT,
+	RECORD_FPU,
+	RECORD_PROCESS_EXIT,
+	RECORD_TYPE_COUNT
+};
+
+/* Every record starts with its format's id, in 16 bits, and has the thread's id here. */
+#define RECORD_TID_OFFSET 4
+#define RECORD_COMMON_BYTES 8
+#define RECORD_MAX_FIELDS 3
+
+struct record_layout {
+	uint16_t
+		offsets[RECORD_MAX_FIELDS]; /* of the fields that formats.c lists; 0 for one that is absent */
+	uint16_t least_bytes;
+};
+
+struct trace_layout {
+	bool swap, big_endian;
+	unsigned commit_bytes, data_offset; /* of a page */
+	struct record_layout records[RECORD_TYPE_COUNT];
+	uint8_t type_by_id[UINT16_MAX + 1];
+};
+
+enum decoded {
+	DECODED_EVENT,
+	DECODED_NOTHING, /* one of ours that pairing has no use for */
+	DECODED_FOREIGN,
+	DECODED_DAMAGE, /* shorter than its format says, or with a value that no kernel writes */
+};
+
+#define VMX_REASON_MASK 0xffff /* the upper bits are flags */
+#define MMIO_TYPE_WRITE 2
+
+static inline uint64_t decode_address(uint64_t address, bool is_write)
+{
+	return address < CODE_OTHER / 2 ? CODE_ACCESS(address, is_write) : CODE_OTHER;
+}
+
+/* When KVM_RUN fails, the reason is left over from an earlier exit. */
+static inline uint64_t decode_userspace_reason(uint32_t reason, int32_t error)
+{
+	return error >= 0 ? reason : error == -EINTR ? CODE_USERSPACE_INTR : 0;
+}
+
+/* Fills in all but `time_ns` and `pid`. */
+static inline __attribute__((always_inline)) enum decoded
+trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t size_bytes, struct event *event)
+{
+	const bool swap = layout->swap;
+	enum record_type type;
+	const uint16_t *at;
+
+#define FIELD(index) load32(record + at[index], swap)
+	if (size_bytes < RECORD_COMMON_BYTES)
+		return DECODED_DAMAGE;
+	type = layout->type_by_id[load16(record, swap)];
+	at = layout->records[type].offsets;
+	if (size_bytes < layout->records[type].least_bytes)
+		return DECODED_DAMAGE;
+	event->tid = load32(record + RECORD_TID_OFFSET, swap);
+	event->vcpu = VCPU_NONE;
+	switch (type) {
+	case RECORD_EXIT_X86:
+		if (FIELD(1) != ISA_VMX && FIELD(1) != ISA_SVM)
+			return DECODED_DAMAGE;
+		event->type = TRACE_EXIT;
+		event->isa = FIELD(1);
+		event->code = event->isa == ISA_VMX ? FIELD(0) & VMX_REASON_MASK : FIELD(0);
+		event->vcpu = at[2] ? (int32_t)(FIELD(2) & INT32_MAX) : VCPU_NONE;
+		return DECODED_EVENT;
+	case RECORD_EXIT_ARM64:
+		event->type = TRACE_EXIT;
+		event->isa = ISA_ARM64;
+		/* Pairing keeps 32 bits, which cuts HYP_GONE short; the same is done to the table of names.
+		 */
+		event->code = (uint32_t)CODE_ARM64(FIELD(0), (uint8_t)FIELD(1));
+		return DECODED_EVENT;
+	case RECORD_ENTRY:
+		event->type = TRACE_ENTRY;
+		event->vcpu = at[0] ? (int32_t)(FIELD(0) & INT32_MAX) : VCPU_NONE;
+		return DECODED_EVENT;
+	case RECORD_PIO:
+	case RECORD_MSR:
+		event->type = type == RECORD_PIO ? TRACE_IOPORT : TRACE_MSR;
+		event->code = CODE_ACCESS(FIELD(0), FIELD(1));
+		return DECODED_EVENT;
+	case RECORD_MMIO:
+	case RECORD_FAST_MMIO:
+		event->type = TRACE_MMIO;
+		event->code = decode_address(load64(record + at[0], swap),
+					     type == RECORD_FAST_MMIO || FIELD(1) == MMIO_TYPE_WRITE);
+		return DECODED_EVENT;
+	case RECORD_USERSPACE_EXIT:
+		event->type = TRACE_USERSPACE_EXIT;
+		event->code = decode_userspace_reason(FIELD(0), (int32_t)FIELD(1));
+		return DECODED_EVENT;
+	case RECORD_FPU:
+		event->type = TRACE_FPU_LOAD;
+		return FIELD(0) ? DECODED_EVENT : DECODED_NOTHING;
+	case RECORD_PROCESS_EXIT:
+		event->type = TRACE_THREAD_END;
+		return DECODED_EVENT;
+	default:
+		return DECODED_FOREIGN;
+	}
+#undef FIELD
+}

@@ -1,0 +1,376 @@
+/* formats.c: what a kernel's format files say about its KVM events: their layout, and reason names. */
+#include "agent/trace/formats.h"
+
+#include <event-parse.h>
+#include <stdlib.h>
+
+#include "agent/trace/decode.h"
+#include "agent/trace/symbols.h"
+#include "common/base/keymap.h"
+
+#define MAX_PAGE_BYTES (8 << 20)
+#define MAX_FIELD_OFFSET 4096
+#define PRINT_FORMAT "\nprint fmt:"
+
+#define KIND(name) (1u << EVENT_##name)
+#define EXIT_KINDS (KIND(VMEXIT) | KIND(IOPORT) | KIND(MMIO) | KIND(MSR))
+
+const struct tracepoint tracepoints[] = {
+	{ "kvm", "kvm_exit", EXIT_KINDS },
+	{ "kvm", "kvm_entry", EXIT_KINDS | KIND(USERSPACE) },
+	{ "kvm", "kvm_pio", KIND(IOPORT) },
+	{ "kvm", "kvm_mmio", KIND(MMIO) },
+	{ "kvm", "kvm_fast_mmio", KIND(MMIO) },
+	{ "kvm", "kvm_msr", KIND(MSR) },
+	{ "kvm", "kvm_userspace_exit", KIND(USERSPACE) },
+	{ "kvm", "kvm_fpu", KIND(USERSPACE) },
+	{ "sched", "sched_process_exit", EXIT_KINDS | KIND(USERSPACE) },
+};
+const size_t tracepoint_count = ARRAY_SIZE(tracepoints);
+
+/* The fields that trace_decode reads, in its order. The first recipe that fits an event is taken. */
+static const struct recipe {
+	const char *event;
+	struct {
+		const char *name;
+		int size_bytes;
+		bool optional;
+	} fields[RECORD_MAX_FIELDS];
+} recipes[RECORD_TYPE_COUNT] = {
+	[RECORD_UNKNOWN] = { "" },
+	[RECORD_EXIT_X86] = { "kvm_exit", { { "exit_reason", 4 }, { "isa", 4 }, { "vcpu_id", 4, true } } },
+	[RECORD_EXIT_ARM64] = { "kvm_exit", { { "ret", 4 }, { "esr_ec", 4 } } },
+	[RECORD_ENTRY] = { "kvm_entry", { { "vcpu_id", 4, true } } },
+	[RECORD_PIO] = { "kvm_pio", { { "port", 4 }, { "rw", 4 } } },
+	[RECORD_MMIO] = { "kvm_mmio", { { "gpa", 8 }, { "type", 4 } } },
+	[RECORD_FAST_MMIO] = { "kvm_fast_mmio", { { "gpa", 8 } } },
+	[RECORD_MSR] = { "kvm_msr", { { "ecx", 4 }, { "write", 4 } } },
+	[RECORD_USERSPACE_EXIT] = { "kvm_userspace_exit", { { "reason", 4 }, { "errno", 4 } } },
+	[RECORD_FPU] = { "kvm_fpu", { { "load", 4 } } },
+	[RECORD_PROCESS_EXIT] = { "sched_process_exit" },
+};
+
+/* Names by number. */
+struct name_table {
+	struct keymap numbers;
+	VECTOR(const char *) names;
+};
+
+struct trace_formats {
+	struct reason_names names;
+	struct name_table reasons, events;
+	struct arena arena;
+	size_t page_bytes;
+	struct trace_layout layout;
+};
+
+static void name_table_add(struct name_table *table, uint64_t number, const char *name)
+{
+	if (keymap_add(&table->numbers, &number, sizeof(number)) == table->names.count)
+		*VECTOR_PUSH(&table->names) = name;
+}
+
+static const char *name_table_find(const struct name_table *table, uint64_t number)
+{
+	uint32_t index = keymap_find(&table->numbers, &number, sizeof(number));
+
+	return index == KEYMAP_NONE ? NULL : table->names.items[index];
+}
+
+static void name_table_release(struct name_table *table)
+{
+	keymap_release(&table->numbers);
+	free(table->names.items);
+}
+
+/* `userspace` reasons have no ISA and all others have one, so one table holds both. */
+static uint64_t reason_number(enum isa isa, uint32_t code)
+{
+	return (uint64_t)isa << 32 | code;
+}
+
+static const char *lookup_reason(const struct reason_names *names, enum event_kind event, enum isa isa,
+				 uint64_t code)
+{
+	const struct trace_formats *formats = CONTAINER_OF(names, struct trace_formats, names);
+
+	return name_table_find(&formats->reasons,
+			       reason_number(event == EVENT_VMEXIT ? isa : ISA_NONE, code));
+}
+
+struct trace_formats *trace_formats_new(bool big_endian)
+{
+	struct trace_formats *formats = xcalloc(1, sizeof(*formats));
+
+	formats->names.lookup = lookup_reason;
+	formats->layout.big_endian = big_endian;
+	formats->layout.swap = big_endian != HOST_IS_BIG_ENDIAN;
+	return formats;
+}
+
+void trace_formats_free(struct trace_formats *formats)
+{
+	if (!formats)
+		return;
+	name_table_release(&formats->reasons);
+	name_table_release(&formats->events);
+	arena_release(&formats->arena);
+	free(formats);
+}
+
+struct symbol_context {
+	struct trace_formats *formats;
+	enum record_type type;
+};
+
+static void add_symbol(void *pointer, unsigned table, uint32_t number, const char *name)
+{
+	const struct symbol_context *context = pointer;
+	uint64_t reason;
+
+	if (context->type == RECORD_USERSPACE_EXIT)
+		reason = reason_number(ISA_NONE, number);
+	else if (context->type == RECORD_EXIT_X86 && table < 2)
+		reason = reason_number(table ? ISA_SVM : ISA_VMX, number);
+	else if (context->type == RECORD_EXIT_ARM64 && table == 0 && number != CODE_ARM64_TRAP)
+		reason = reason_number(ISA_ARM64, CODE_ARM64(number, 0));
+	else if (context->type == RECORD_EXIT_ARM64 && table == 1)
+		reason = reason_number(ISA_ARM64, CODE_ARM64(CODE_ARM64_TRAP, number));
+	else
+		return;
+	name_table_add(&context->formats->reasons, reason, arena_strdup(&context->formats->arena, name));
+}
+
+static bool recipe_fits(const struct recipe *recipe, struct tep_event *event, struct record_layout *layout)
+{
+	const struct tep_format_field *tid = tep_find_common_field(event, "common_pid");
+
+	*layout = (struct record_layout){ .least_bytes = RECORD_COMMON_BYTES };
+	for (size_t i = 0; i < RECORD_MAX_FIELDS && recipe->fields[i].name; i++) {
+		const struct tep_format_field *field = tep_find_field(event, recipe->fields[i].name);
+
+		if (!field && recipe->fields[i].optional)
+			continue;
+		if (!field || field->size != recipe->fields[i].size_bytes ||
+		    field->offset < RECORD_COMMON_BYTES || field->offset > MAX_FIELD_OFFSET)
+			return false;
+		layout->offsets[i] = field->offset;
+		layout->least_bytes = MAX(layout->least_bytes, field->offset + field->size);
+	}
+	return tid && tid->offset == RECORD_TID_OFFSET;
+}
+
+/*
+ * The text without its print format and its array fields, neither of which we read. libtraceevent is
+ * not safe on damaged ones, so it is given only lines of the one shape that a scalar field has.
+ */
+static char *scalar_fields(const char *text, const char *name, struct arena *arena)
+{
+	char *kept = arena_alloc(arena, 2 * strlen(text) + 128);
+	char *end = kept + sprintf(kept, "name: %s\nID: 1\nformat:\n", name);
+	bool common = true;
+
+	for (const char *line = strstr(text, "\n\tfield:"); line; line = strstr(line + 1, "\n\tfield:")) {
+		char copy[160], declaration[81], offset[6], size[3];
+		const char *field;
+
+		snprintf(copy, sizeof(copy), "%.*s", (int)sizeof(copy) - 1, line);
+		if (sscanf(copy, "\n\tfield:%80[a-zA-Z0-9_ ];\toffset:%5[0-9];\tsize:%2[0-9];", declaration,
+			   offset, size) != 3)
+			continue;
+		field = strrchr(declaration, ' ');
+		if (!field || field[1] < 'a')
+			continue;
+		if (common && strncmp(field, " common_", strlen(" common_"))) {
+			*end++ = '\n';
+			common = false;
+		}
+		end += sprintf(end, "\tfield:int%s;\toffset:%s;\tsize:%s;\tsigned:0;\n", field, offset, size);
+	}
+	sprintf(end, "%s\nprint fmt: \"\"\n", common ? "\n" : "");
+	return kept;
+}
+
+static enum record_type choose_recipe(const char *text, const char *name, struct record_layout *layout,
+				      struct arena *arena)
+{
+	const char *fields = scalar_fields(text, name, arena);
+	struct tep_handle *tep = tep_alloc();
+	struct tep_event *event = NULL;
+	enum record_type type = RECORD_UNKNOWN;
+
+	if (tep)
+		tep_parse_format(tep, &event, fields, strlen(fields), "kvm");
+	for (enum record_type i = 0; event && !type && i < RECORD_TYPE_COUNT; i++) {
+		if (!strcmp(recipes[i].event, name) && recipe_fits(&recipes[i], event, layout))
+			type = i;
+	}
+	tep_free(tep);
+	return type;
+}
+
+static int add_tracepoint(struct trace_formats *formats, const char *name, unsigned id, char *text,
+			  struct arena *scratch, struct error *err)
+{
+	char *print_format = strstr(text, PRINT_FORMAT);
+	struct symbol_context context = { formats };
+	struct record_layout layout;
+
+	if (print_format)
+		*print_format++ = '\0';
+	context.type = choose_recipe(text, name, &layout, scratch);
+	if (!context.type)
+		return error_set(err, -ENOTSUP,
+				 "the format of %s lacks the fields that it has on x86 and arm64, the two "
+				 "architectures that kvmstat knows",
+				 name);
+	formats->layout.records[context.type] = layout;
+	formats->layout.type_by_id[id] = context.type;
+	if (print_format)
+		symbols_parse(print_format, add_symbol, &context);
+	return 0;
+}
+
+int trace_formats_add(struct trace_formats *formats, const char *system, const char *bytes, size_t length,
+		      struct error *err)
+{
+	struct arena scratch = { 0 };
+	char *text = arena_strndup(&scratch, bytes, length);
+	char name[128], digits[6];
+	unsigned long id = UINT16_MAX + 1;
+	int ret = 0;
+
+	if (sscanf(text, "name: %127[!-~] ID: %5[0-9]", name, digits) == 2)
+		id = strtoul(digits, NULL, 10);
+	if (id <= UINT16_MAX && !name_table_find(&formats->events, id)) {
+		name_table_add(&formats->events, id, arena_printf(&formats->arena, "%.64s:%s", system, name));
+		for (size_t i = 0; i < tracepoint_count; i++) {
+			if (!strcmp(system, tracepoints[i].system) && !strcmp(name, tracepoints[i].name))
+				ret = add_tracepoint(formats, name, id, text, &scratch, err);
+		}
+	}
+	arena_release(&scratch);
+	return ret;
+}
+
+/* The number after `key` in the line of the page header that declares `field`; or 0. */
+static unsigned long page_field(const char *text, const char *field, const char *key)
+{
+	const char *line = strstr(text, field);
+	const char *number = line ? strstr(line, key) : NULL;
+
+	return number ? strtoul(number + strlen(key), NULL, 10) : 0;
+}
+
+int trace_formats_add_page_header(struct trace_formats *formats, const char *bytes, size_t length,
+				  struct error *err)
+{
+	const char *text = arena_strndup(&formats->arena, bytes, length);
+	unsigned long commit_bytes = page_field(text, " commit;", "size:");
+	unsigned long data_offset = page_field(text, " data;", "offset:");
+	unsigned long data_bytes = page_field(text, " data;", "size:");
+
+	if ((commit_bytes != 4 && commit_bytes != 8) || data_offset < 8 + commit_bytes || data_offset > 64 ||
+	    !data_bytes || data_bytes > MAX_PAGE_BYTES)
+		return error_set(err, -EBADMSG, "header_page does not describe a ring-buffer page");
+	formats->layout.commit_bytes = commit_bytes;
+	formats->layout.data_offset = data_offset;
+	formats->page_bytes = data_offset + data_bytes;
+	return 0;
+}
+
+/* Adds the format of `tracepoint`, or the page header for NULL. */
+static int load_file(struct trace_formats *formats, const char *dir, const struct tracepoint *tracepoint,
+		     struct error *err)
+{
+	char *path = tracepoint
+			     ? xasprintf("%s/events/%s/%s/format", dir, tracepoint->system, tracepoint->name)
+			     : xasprintf("%s/events/header_page", dir);
+	FILE *file = fopen(path, "re");
+	char *text = NULL;
+	size_t capacity = 0;
+	ssize_t length = file ? getdelim(&text, &capacity, '\0', file) : -1;
+	int ret = 0;
+
+	if (length >= 0 && tracepoint)
+		ret = trace_formats_add(formats, tracepoint->system, text, length, err);
+	else if (length >= 0)
+		ret = trace_formats_add_page_header(formats, text, length, err);
+	else if (errno != ENOENT || !tracepoint)
+		ret = error_set(err, -errno, "cannot read %s: %m%s", path,
+				errno == EACCES || errno == EPERM ? "; run as root" : "");
+	if (file)
+		fclose(file);
+	free(text);
+	free(path);
+	return ret;
+}
+
+int trace_formats_load(struct trace_formats **out, const char *tracefs_dir, struct error *err)
+{
+	struct trace_formats *formats = trace_formats_new(HOST_IS_BIG_ENDIAN);
+	int ret = load_file(formats, tracefs_dir, NULL, err);
+
+	for (size_t i = 0; ret == 0 && i < tracepoint_count; i++)
+		ret = load_file(formats, tracefs_dir, &tracepoints[i], err);
+	if (ret == 0 && !trace_formats_kinds(formats))
+		ret = error_set(err, -EAGAIN, "%s has no kvm events; load the kvm module", tracefs_dir);
+	if (ret < 0)
+		trace_formats_free(formats);
+	else
+		*out = formats;
+	return ret;
+}
+
+static bool has_record(const struct trace_formats *formats, enum record_type type)
+{
+	return formats->layout.records[type].least_bytes;
+}
+
+bool trace_formats_has(const struct trace_formats *formats, const struct tracepoint *tracepoint)
+{
+	for (enum record_type type = 0; type < RECORD_TYPE_COUNT; type++) {
+		if (has_record(formats, type) && !strcmp(recipes[type].event, tracepoint->name))
+			return true;
+	}
+	return false;
+}
+
+unsigned trace_formats_kinds(const struct trace_formats *formats)
+{
+	bool entry = has_record(formats, RECORD_ENTRY);
+	unsigned kinds = 0;
+
+	if (entry && (has_record(formats, RECORD_EXIT_X86) || has_record(formats, RECORD_EXIT_ARM64)))
+		kinds = KIND(VMEXIT) | has_record(formats, RECORD_PIO) << EVENT_IOPORT |
+			has_record(formats, RECORD_MMIO) << EVENT_MMIO |
+			has_record(formats, RECORD_MSR) << EVENT_MSR;
+	if (has_record(formats, RECORD_USERSPACE_EXIT) && (entry || has_record(formats, RECORD_FPU)))
+		kinds |= KIND(USERSPACE);
+	return kinds;
+}
+
+enum isa trace_formats_isa(const struct trace_formats *formats)
+{
+	return has_record(formats, RECORD_EXIT_ARM64) ? ISA_ARM64 : ISA_NONE;
+}
+
+const struct reason_names *trace_formats_names(const struct trace_formats *formats)
+{
+	return &formats->names;
+}
+
+const char *trace_formats_event_name(const struct trace_formats *formats, unsigned id)
+{
+	return name_table_find(&formats->events, id);
+}
+
+size_t trace_formats_page_bytes(const struct trace_formats *formats)
+{
+	return formats->page_bytes;
+}
+
+const struct trace_layout *trace_formats_layout(const struct trace_formats *formats)
+{
+	return &formats->layout;
+}
