@@ -1,0 +1,55 @@
+/* monitor.h: measures this host, a summary at a time. `run`, `report` and `top` all sit on it. */
+#pragma once
+
+#include "agent/core/window.h"
+#include "common/cli/options.h"
+
+enum engine_choice { ENGINE_AUTO, ENGINE_BPF, ENGINE_TRACEFS };
+
+/* What the user chose. A zeroed one is the default. */
+struct monitor_choice {
+	enum engine_choice engine;
+	struct strings pids; /* numbers; none selects all VMs */
+};
+
+/* --engine and --pid. Its values are a struct monitor_choice. */
+extern const struct option_group monitor_options;
+
+struct monitor_config {
+	const struct monitor_choice *choice;
+	unsigned events; /* a bit for each kind to measure */
+	bool per_vcpu;
+	/* Optional: is told of single slow samples, which takes the tracefs engine. */
+	const struct slow_watch *slow;
+};
+
+struct monitor;
+
+/*
+ * Starts measuring: every sample from here on is in some summary, so start a command after it. Logs which
+ * engine it took, and why. It succeeds without the kvm module, and measures whenever that is loaded.
+ */
+int monitor_open(struct monitor **out, const struct monitor_config *config, struct error *err);
+void monitor_close(struct monitor *monitor);
+
+#define MONITOR_FOREVER UINT64_MAX
+
+/*
+ * Measures until `until_ns` on CLOCK_MONOTONIC, or until `stop_fd` is readable (-1 for none; an epoll
+ * descriptor serves for several). Returns 1 if the descriptor stopped it, and else 0. Samples pile up over
+ * calls until monitor_summary takes them, and none is missed while the caller briefly does something else.
+ */
+int monitor_measure(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err);
+
+/*
+ * All that was measured since the last call, with VMs that came and went meanwhile. It has this machine's
+ * name and labels, starts on the wall clock where the one before ended, and lasts until the next call.
+ */
+struct summary *monitor_summary(struct monitor *monitor);
+
+/* Why there is no sample so far, and what to do about it, in a sentence; NULL if there was one. */
+const char *monitor_why_empty(struct monitor *monitor);
+
+/* Both last as long as the monitor, and are for naming the samples of a slow_watch. */
+struct vm_directory *monitor_directory(struct monitor *monitor);
+const struct reason_names *monitor_names(const struct monitor *monitor);
