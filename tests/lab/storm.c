@@ -26,11 +26,20 @@
 #define MAX_VCPUS 64
 #define RAM_BYTES 0x100000
 #define CODE 0x8000
-#define KVM(fd, request, arg) ({ int r_ = ioctl(fd, request, arg); if (r_ < 0) err(1, #request); r_; })
+#define KVM(fd, request, arg)                     \
+	({                                        \
+		int r_ = ioctl(fd, request, arg); \
+		if (r_ < 0)                       \
+			err(1, #request);         \
+		r_;                               \
+	})
 
-static const struct { const char *name; uint8_t code[4]; } kinds[] = {
-	{ "pio", { 0xe6, 0x10, 0x90, 0x90 } },   /* out %al, $0x10 */
-	{ "mmio", { 0x89, 0x07, 0x90, 0x90 } },  /* mov %eax, (%rdi), just past the RAM */
+static const struct {
+	const char *name;
+	uint8_t code[4];
+} kinds[] = {
+	{ "pio", { 0xe6, 0x10, 0x90, 0x90 } },	 /* out %al, $0x10 */
+	{ "mmio", { 0x89, 0x07, 0x90, 0x90 } },	 /* mov %eax, (%rdi), just past the RAM */
 	{ "cpuid", { 0x31, 0xc0, 0x0f, 0xa2 } }, /* xor %eax, %eax; cpuid */
 };
 /* dec %rsi; jnz start; out %al, $0xf4 */
@@ -55,8 +64,13 @@ static uint64_t now_ns(void)
 
 static void enter_long_mode(int fd)
 {
-	struct { struct kvm_cpuid2 head; struct kvm_cpuid_entry2 entries[256]; } cpuid = { .head.nent = 256 };
-	struct kvm_segment segment = { .limit = ~0u, .selector = 8, .type = 11, .present = 1, .s = 1, .l = 1, .g = 1 };
+	struct {
+		struct kvm_cpuid2 head;
+		struct kvm_cpuid_entry2 entries[256];
+	} cpuid = { .head.nent = 256 };
+	struct kvm_segment segment = {
+		.limit = ~0u, .selector = 8, .type = 11, .present = 1, .s = 1, .l = 1, .g = 1
+	};
 	struct kvm_regs regs = { .rip = CODE, .rflags = 2, .rsi = exits, .rdi = RAM_BYTES };
 	struct kvm_sregs sregs;
 
@@ -75,7 +89,8 @@ static void *run_vcpu(void *arg)
 {
 	long id = (long)arg;
 	int fd = KVM(vm, KVM_CREATE_VCPU, id);
-	struct kvm_run *run = mmap(0, KVM(kvm, KVM_GET_VCPU_MMAP_SIZE, 0), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	struct kvm_run *run =
+		mmap(0, KVM(kvm, KVM_GET_VCPU_MMAP_SIZE, 0), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	char name[16];
 
 	snprintf(name, sizeof(name), "CPU %d/KVM", (char)id);
@@ -114,21 +129,23 @@ int main(int argc, char **argv)
 		else if (flag == 'n')
 			exits = strtoull(optarg, NULL, 0);
 		else if (flag == 'c')
-			vcpus = atol(optarg);
+			vcpus = strtol(optarg, NULL, 0);
 		else if (flag == 'd')
 			delay_ns = strtoull(optarg, NULL, 0) * 1000;
 		else if (flag != 'N')
 			return 2;
 	}
 	if (kind == 3 || !exits || vcpus < 1 || vcpus > MAX_VCPUS)
-		errx(2, "usage: storm [-name guest=NAME] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d DELAY_US]");
+		errx(2, "usage: storm [-name guest=NAME] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d "
+			"DELAY_US]");
 
 	signal(SIGUSR1, toggle_slowed);
 	if ((kvm = open("/dev/kvm", O_RDWR)) < 0)
 		err(1, "/dev/kvm");
 	vm = KVM(kvm, KVM_CREATE_VM, 0);
 	uint8_t *ram = mmap(0, RAM_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct kvm_userspace_memory_region region = { .memory_size = RAM_BYTES, .userspace_addr = (uintptr_t)ram };
+	struct kvm_userspace_memory_region region = { .memory_size = RAM_BYTES,
+						      .userspace_addr = (uintptr_t)ram };
 	KVM(vm, KVM_SET_USER_MEMORY_REGION, &region);
 
 	/* One 2 MiB page maps the RAM and the unbacked address after it. */
