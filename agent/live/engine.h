@@ -7,6 +7,7 @@ struct engine_config {
 	unsigned events; /* a bit for each kind to measure */
 	bool per_vcpu;
 	struct vm_directory *directory; /* told of a new thread early, while its process is still there */
+	struct slow_watch *slow;	/* or NULL; only for tracefs */
 };
 
 struct engine {
@@ -27,6 +28,7 @@ struct engine_ops {
 	/*
 	 * Measures until `until_ns`, or until `stop_fd` is readable, and puts every sample that ended
 	 * before the moment at which it stopped into `win`, and no other. Sets `*reached_ns` to that moment.
+	 * Fails with -EAGAIN, having done that, if it can see no more events and must be opened anew.
 	 */
 	int (*measure)(struct engine *engine, struct window *win, uint64_t until_ns, int stop_fd,
 		       uint64_t *reached_ns, struct error *err);

@@ -14,13 +14,15 @@ struct monitor_choice {
 
 /* --engine and --pid. Its values are a struct monitor_choice. */
 extern const struct option_group monitor_options;
+/* --engine alone, with the same values. */
+extern const struct option_group monitor_engine_options;
 
 struct monitor_config {
 	const struct monitor_choice *choice;
 	unsigned events; /* a bit for each kind to measure */
 	bool per_vcpu;
-	/* Optional: is told of single slow samples, which takes the tracefs engine. */
-	const struct slow_watch *slow;
+	/* Optional: hears of single slow samples, which takes the tracefs engine. */
+	struct slow_watch *slow;
 };
 
 struct monitor;
@@ -47,9 +49,14 @@ int monitor_measure(struct monitor *monitor, uint64_t until_ns, int stop_fd, str
  */
 struct summary *monitor_summary(struct monitor *monitor);
 
+/* Where the next summary starts, on CLOCK_MONOTONIC. */
+uint64_t monitor_begun_ns(const struct monitor *monitor);
+
 /* Why there is no sample so far, and what to do about it, in a sentence; NULL if there was one. */
 const char *monitor_why_empty(struct monitor *monitor);
 
-/* Both last as long as the monitor, and are for naming the samples of a slow_watch. */
-struct vm_directory *monitor_directory(struct monitor *monitor);
-const struct reason_names *monitor_names(const struct monitor *monitor);
+/* Whether guests have run for a while and kvm_exit never fired. */
+bool monitor_is_blind(const struct monitor *monitor);
+#define MONITOR_BLIND_TEXT                                                                      \
+	"VMs run, but kvm_exit never fires: like PVM, this KVM back end does not trace exits. " \
+	"--event userspace still measures their time in the VMM."

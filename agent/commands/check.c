@@ -1,0 +1,107 @@
+/* check.c: `kvmstat-agent check` prints what works on this host, and how to mend what does not. */
+#include <stdlib.h>
+
+#include "agent/live/diagnosis.h"
+#include "agent/send/sender.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+#include "common/cli/command.h"
+#include "common/report/table.h"
+
+#pragma weak sender_options
+#pragma weak sender_probe
+#pragma weak sender_is_configured
+
+static const char *const verdict_names[] = { "ok", "warning", "failed" };
+
+static struct value value_subject(const void *row, const struct column *column)
+{
+	return value_text(((const struct finding *)row)->subject);
+}
+
+static struct value value_verdict(const void *row, const struct column *column)
+{
+	return value_text(verdict_names[((const struct finding *)row)->verdict]);
+}
+
+static struct value value_detail(const void *row, const struct column *column)
+{
+	return value_text(((const struct finding *)row)->detail);
+}
+
+static const struct column columns[] = {
+	{ "check", "Check", UNIT_TEXT, value_subject },
+	{ "status", "Status", UNIT_TEXT, value_verdict },
+	{ "detail", "Detail", UNIT_TEXT, value_detail },
+};
+
+static void examine_aggregator(struct diagnosis *diagnosis, const struct sender_config *config)
+{
+	struct error err;
+	int64_t skew_ns;
+
+	if (!sender_is_configured(config)) {
+		diagnosis_add(
+			diagnosis, "aggregator", VERDICT_WARNING,
+			"none is set, which only `report` and `top` can do without; give --aggregator and "
+			"--key-file, or set them in " AGENT_DEFAULT_CONFIG);
+		return;
+	}
+	if (sender_probe(config, &skew_ns, &err) < 0) {
+		diagnosis_add(diagnosis, "aggregator", VERDICT_FAILED, "%s", err.message);
+		return;
+	}
+	diagnosis_add(diagnosis, "aggregator", VERDICT_OK, "accepts this host");
+	if (llabs(skew_ns) < (int64_t)NS_PER_S)
+		diagnosis_add(diagnosis, "wall clock", VERDICT_OK, "within a second of the aggregator's");
+	else
+		diagnosis_add(diagnosis, "wall clock", VERDICT_WARNING,
+			      "%s %s the aggregator's, whose time summaries get; run an NTP client on both",
+			      duration_scaled(llabs(skew_ns)).text, skew_ns > 0 ? "ahead of" : "behind");
+}
+
+static void print(struct diagnosis *diagnosis, const struct output *output)
+{
+	struct table table = { .rows = diagnosis->findings.items,
+			       .row_count = diagnosis->findings.count,
+			       .row_bytes = sizeof(struct finding) };
+
+	table_use_columns(&table, columns, ARRAY_SIZE(columns), &diagnosis->arena);
+	if (output->format != FORMAT_TABLE) {
+		table_print(stdout, &table, "checks", output);
+		return;
+	}
+	/* Not as a table, which would cut the remedies to the width of the terminal. */
+	for (size_t i = 0; i < table.row_count; i++) {
+		const struct finding *finding = &diagnosis->findings.items[i];
+
+		printf("%-8s %-15s %s\n", verdict_names[finding->verdict], finding->subject,
+		       text_printable(&diagnosis->arena, finding->detail));
+	}
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+	struct diagnosis diagnosis = { 0 };
+	bool failed = false;
+
+	diagnosis_examine_host(&diagnosis);
+	examine_aggregator(&diagnosis, options_values(call->options, &sender_options));
+	print(&diagnosis, options_values(call->options, &output_options));
+	for (size_t i = 0; i < diagnosis.findings.count; i++)
+		failed |= diagnosis.findings.items[i].verdict == VERDICT_FAILED;
+	diagnosis_release(&diagnosis);
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command agent_check_command = {
+	.name = "check",
+	.summary = "show what works on this host, and how to mend what does not",
+	.description =
+		"Tries the kernel, permissions, tracepoints, both engines, the running VMs, the clock and "
+		"the aggregator, with the settings that `run` would use. It measures for half a second and "
+		"stores nothing. The exit status is 1 if a check failed; warnings do not count.",
+	.groups = { &sender_options, &output_options },
+	.default_config = AGENT_DEFAULT_CONFIG,
+	.run = run,
+};

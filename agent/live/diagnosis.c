@@ -1,0 +1,242 @@
+/* diagnosis.c: see diagnosis.h. */
+#include "agent/live/diagnosis.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/live/engine.h"
+#include "agent/live/files.h"
+#include "agent/live/host.h"
+#include "agent/live/instance.h"
+#include "agent/live/monitor.h"
+#include "agent/live/proc_directory.h"
+#include "common/base/text.h"
+#include "common/base/times.h"
+
+#pragma weak bpf_engine
+
+#define TRIAL_NS (500 * NS_PER_MS)
+/* vCPUs that use this much CPU time in the trial cannot have done without an exit. */
+#define BUSY_NS (50 * NS_PER_MS)
+#define LISTED_VMS 10
+
+void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum verdict verdict, const char *format,
+		   ...)
+{
+	char detail[4096];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(detail, sizeof(detail), format, arguments);
+	va_end(arguments);
+	*VECTOR_PUSH(&diagnosis->findings) =
+		(struct finding){ subject, verdict, arena_strdup(&diagnosis->arena, detail) };
+}
+
+void diagnosis_release(struct diagnosis *diagnosis)
+{
+	free(diagnosis->findings.items);
+	arena_release(&diagnosis->arena);
+}
+
+static void examine_kernel(struct diagnosis *diagnosis)
+{
+	struct host host;
+
+	host_describe(&host);
+	diagnosis_add(diagnosis, "kernel", VERDICT_OK, "Linux %s on %s", host.kernel, host.cpu);
+	if (host_has_kvm())
+		diagnosis_add(diagnosis, "kvm", VERDICT_OK, "loaded");
+	else
+		diagnosis_add(diagnosis, "kvm", VERDICT_FAILED,
+			      "the module is not loaded, so the agent would wait for it; run: modprobe %s",
+			      host.isa == ISA_SVM ? "kvm_amd" : "kvm_intel");
+	if (host_is_locked_down())
+		diagnosis_add(diagnosis, "lockdown", VERDICT_FAILED,
+			      "confidentiality, which forbids both engines; boot with lockdown=integrity");
+	else
+		diagnosis_add(diagnosis, "lockdown", VERDICT_OK, "does not restrict tracing");
+}
+
+static void examine_permissions(struct diagnosis *diagnosis)
+{
+	static const struct {
+		const char *name;
+		uint64_t any_of;
+	} needs[] = {
+		{ "CAP_BPF", 1ull << CAP_BPF | 1ull << CAP_SYS_ADMIN },
+		{ "CAP_PERFMON", 1ull << CAP_PERFMON | 1ull << CAP_SYS_ADMIN },
+		{ "CAP_DAC_OVERRIDE", 1ull << CAP_DAC_OVERRIDE },
+	};
+	struct strings missing = { 0 };
+	char status[8192];
+	uint64_t held;
+
+	file_read(status, sizeof(status), "/proc/self/status");
+	held = strtoull(proc_field(status, "CapEff"), NULL, 16);
+	for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+		if (!(held & needs[i].any_of))
+			strings_add(&missing, needs[i].name, &diagnosis->arena);
+	if (missing.count)
+		diagnosis_add(diagnosis, "permissions", VERDICT_WARNING, "no %s; run as root, or grant them",
+			      text_join(&diagnosis->arena, &missing, ", "));
+	else
+		diagnosis_add(diagnosis, "permissions", VERDICT_OK, "enough for both engines");
+}
+
+static void examine_tracepoints(struct diagnosis *diagnosis)
+{
+	struct trace_formats *formats;
+	struct strings kinds = { 0 };
+	struct error err;
+	const char *dir;
+
+	if (instance_find_tracefs(&dir, &err) < 0 || trace_formats_load(&formats, dir, &err) < 0) {
+		diagnosis_add(diagnosis, "tracepoints", VERDICT_WARNING, "%s", err.message);
+		return;
+	}
+	for (int kind = 0; kind < EVENT_KIND_COUNT; kind++)
+		if (trace_formats_kinds(formats) & 1u << kind)
+			strings_add(&kinds, event_names[kind], &diagnosis->arena);
+	if (trace_formats_kinds(formats) & 1u << EVENT_VMEXIT)
+		diagnosis_add(diagnosis, "tracepoints", VERDICT_OK, "for %s",
+			      text_join(&diagnosis->arena, &kinds, ", "));
+	else
+		diagnosis_add(
+			diagnosis, "tracepoints", VERDICT_FAILED,
+			"kvm_exit or kvm_entry is not as on x86-64 and arm64, the architectures that work");
+	trace_formats_free(formats);
+}
+
+/* Returns the better engine of those that work, open; or NULL. */
+static struct engine *examine_engines(struct diagnosis *diagnosis, const struct engine_config *config)
+{
+	const struct engine_ops *const all[] = { &bpf_engine, &tracefs_engine };
+	size_t first = diagnosis->findings.count;
+	struct engine *chosen = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
+		const char *subject;
+		struct engine *engine;
+		struct error err;
+		int ret;
+
+		if (!all[i])
+			continue;
+		subject = arena_printf(&diagnosis->arena, "engine %s", all[i]->name);
+		ret = all[i]->open(&engine, config, &err);
+		if (ret < 0) {
+			diagnosis_add(diagnosis, subject, VERDICT_WARNING, "%s",
+				      ret == -EAGAIN ? "cannot be tried until the kvm module is loaded"
+						     : err.message);
+			continue;
+		}
+		diagnosis_add(diagnosis, subject, VERDICT_OK,
+			      chosen ? "works" : "works, and is the default here");
+		if (chosen)
+			all[i]->close(engine);
+		else
+			chosen = engine;
+	}
+	for (size_t i = first; !chosen && i < diagnosis->findings.count; i++)
+		diagnosis->findings.items[i].verdict = VERDICT_FAILED;
+	return chosen;
+}
+
+static void examine_vms(struct diagnosis *diagnosis, const struct summary *summary)
+{
+	struct arena *arena = &diagnosis->arena;
+	struct strings names = { 0 };
+	struct error err;
+
+	if (host_check_proc(&err) < 0) {
+		diagnosis_add(diagnosis, "vms", VERDICT_WARNING, "%s", err.message);
+		return;
+	}
+	for (const struct vm *vm = summary->vms; vm < summary->vms + MIN(summary->vm_count, LISTED_VMS); vm++)
+		strings_add(&names, vm->name, arena);
+	if (summary->vm_count > LISTED_VMS)
+		strings_add(&names, "...", arena);
+	if (names.count)
+		diagnosis_add(diagnosis, "vms", VERDICT_OK, "%zu running: %s", summary->vm_count,
+			      text_join(arena, &names, ", "));
+	else
+		diagnosis_add(diagnosis, "vms", VERDICT_OK, "none running");
+}
+
+static void examine_exits(struct diagnosis *diagnosis, const struct summary *summary, bool guests_ran)
+{
+	uint64_t exits = summary->unpaired;
+	u128 busy_ns = 0;
+
+	for (size_t i = 0; i < summary->cell_count; i++)
+		exits += summary->cells[i].moments.count;
+	for (size_t i = 0; i < summary->vm_count; i++)
+		busy_ns += summary->vms[i].host_cpu_ns;
+	if (exits)
+		diagnosis_add(diagnosis, "exits", VERDICT_OK, "%" PRIu64 " in %s", exits,
+			      duration_exact(TRIAL_NS).text);
+	else if (guests_ran || busy_ns > BUSY_NS)
+		diagnosis_add(diagnosis, "exits", VERDICT_FAILED, MONITOR_BLIND_TEXT);
+	else
+		diagnosis_add(diagnosis, "exits", VERDICT_WARNING,
+			      "no guest ran, so it is not known whether kvm_exit fires; check again while "
+			      "one does");
+}
+
+static void examine_measuring(struct diagnosis *diagnosis)
+{
+	static const struct strings all_processes;
+	struct proc_directory *directory = proc_directory_new(&all_processes);
+	const struct engine_config config = { 1u << EVENT_VMEXIT, false,
+					      proc_directory_interface(directory) };
+	struct engine *engine = examine_engines(diagnosis, &config);
+	struct window *win = window_new(&(struct window_config){ config.events, false, true, config.directory,
+								 engine ? engine->names : NULL });
+	uint64_t guest_ticks = host_guest_ticks(), now_ns = clock_ns(CLOCK_MONOTONIC);
+	const struct summary *summary;
+	struct error err;
+	int ret = engine ? engine->ops->measure(engine, win, now_ns + TRIAL_NS, -1, &now_ns, &err) : 0;
+
+	proc_directory_read(directory, now_ns);
+	summary = window_close(win, 0, TRIAL_NS, TRIAL_NS);
+	examine_vms(diagnosis, summary);
+	if (ret < 0)
+		diagnosis_add(diagnosis, "exits", VERDICT_FAILED, "%s", err.message);
+	else if (engine)
+		examine_exits(diagnosis, summary, host_guest_ticks() > guest_ticks);
+	window_free(win);
+	if (engine)
+		engine->ops->close(engine);
+	proc_directory_free(directory);
+}
+
+static void examine_clock(struct diagnosis *diagnosis)
+{
+	static const char *const slow[] = { "hpet", "acpi_pm", "pit", "jiffies", "refined-jiffies" };
+	char source[64];
+
+	if (file_read_line(source, sizeof(source),
+			   "/sys/devices/system/clocksource/clocksource0/current_clocksource") <= 0)
+		diagnosis_add(diagnosis, "clock", VERDICT_WARNING, "its source is unknown; mount /sys");
+	else if (strings_contain(&(struct strings){ (const char **)slow, ARRAY_SIZE(slow) }, source))
+		diagnosis_add(diagnosis, "clock", VERDICT_WARNING,
+			      "the source is %s, which is slow or coarse and is read twice for each exit; "
+			      "`dmesg | grep -i clocksource` says why the kernel does not use the TSC",
+			      source);
+	else
+		diagnosis_add(diagnosis, "clock", VERDICT_OK, "the source is %s", source);
+}
+
+void diagnosis_examine_host(struct diagnosis *diagnosis)
+{
+	instance_clear_abandoned();
+	examine_kernel(diagnosis);
+	examine_permissions(diagnosis);
+	examine_tracepoints(diagnosis);
+	examine_measuring(diagnosis);
+	examine_clock(diagnosis);
+}

@@ -1,0 +1,34 @@
+/* host.h: facts about this machine. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/model/summary.h"
+
+struct host {
+	char name[65], kernel[65], cpu[128], microcode[32]; /* "" where unknown */
+	enum isa isa;
+};
+
+void host_describe(struct host *host);
+/* Takes the CPU's facts from the start of /proc/cpuinfo. */
+void host_parse_cpuinfo(struct host *host, const char *text);
+/* Microcode can be loaded while the host runs, and is a common cause of slower exits. */
+void host_refresh(struct host *host);
+/* `kernel`, `cpu`, `microcode` and `isa`, as far as they are known. */
+struct labels host_labels(const struct host *host, struct arena *arena);
+
+/* Fails, with the remedy, unless /proc shows all processes by the ids that trace events use. */
+int host_check_proc(struct error *err);
+/* Whether the ids in /proc are those of a container, and so would name the wrong processes. */
+bool host_proc_is_foreign(void);
+
+bool host_has_kvm(void);
+/* Whether the kernel forbids tracing, even to root. */
+bool host_is_locked_down(void);
+/* Clock ticks that all CPUs have spent in guests. */
+uint64_t host_guest_ticks(void);
+
+/* The value after "KEY<tabs>: " at the start of a line, as in /proc/cpuinfo and /proc/PID/status; or "". */
+const char *proc_field(const char *text, const char *key);
+/* A number of /proc/PID/stat, counted from 1 as in proc(5), from the third on; or 0. */
+uint64_t proc_stat_field(const char *text, unsigned number);
