@@ -18,6 +18,27 @@ struct pairing {
 	unsigned accessed; /* a bit for each kind of event that has an access since the last entry */
 };
 
+/* The codes of codes.h, from what the tracepoints give. */
+#define PAIRING_MMIO_TYPE_WRITE 2
+#define PAIRING_EINTR 4
+
+/* The upper half of a VMX reason holds flags. */
+PAIRING_INLINE unsigned pairing_x86_code(enum isa isa, unsigned reason)
+{
+	return isa == ISA_VMX ? reason & 0xffff : reason;
+}
+
+PAIRING_INLINE unsigned long long pairing_mmio_code(unsigned long long address, int is_write)
+{
+	return address < CODE_OTHER / 2 ? CODE_ACCESS(address, is_write) : CODE_OTHER;
+}
+
+/* When KVM_RUN fails, the reason is left over from an earlier exit. */
+PAIRING_INLINE unsigned pairing_userspace_code(unsigned reason, int result)
+{
+	return result >= 0 ? reason : result == -PAIRING_EINTR ? CODE_USERSPACE_INTR : 0;
+}
+
 /* Returns whether it replaced an exit that saw no entry, which counts as unpaired. */
 PAIRING_INLINE int pairing_exit(struct pairing *state, unsigned long long now_ns, unsigned code)
 {
@@ -44,7 +65,8 @@ PAIRING_INLINE void pairing_access(struct pairing *state, enum event_kind kind, 
 PAIRING_INLINE unsigned pairing_entry(struct pairing *state, unsigned long long now_ns,
 				      unsigned long long *duration_ns)
 {
-	unsigned kinds = state->exit_ns && now_ns >= state->exit_ns ? state->accessed | 1u << EVENT_VMEXIT : 0;
+	unsigned kinds =
+		state->exit_ns && now_ns >= state->exit_ns ? state->accessed | 1u << EVENT_VMEXIT : 0;
 
 	*duration_ns = now_ns - state->exit_ns;
 	state->exit_ns = 0;

@@ -7,20 +7,28 @@
 
 #define BUCKET_COUNT 496
 
+/*
+ * For BPF, which has no instruction for it. The two branches go the same way for nearly all exits. The
+ * finer steps would not, so they use a subtraction's borrow, and for the last four bits a table in a
+ * constant.
+ */
+static inline __attribute__((always_inline)) unsigned bucket_log2_by_halves(unsigned long long value)
+{
+	unsigned long long log = 0;
+
+	if (__builtin_expect(value >> 16 != 0, 0))
+		log = value >> 48 ? 48 : value >> 32 ? 32 : 16;
+	value >>= log;
+	unsigned long long by_8 = (0xff - value) >> 60 & 8;
+	unsigned long long by_4 = (0xf - (value >> by_8)) >> 60 & 4;
+
+	return log + by_8 + by_4 + (0xffffaa50 >> (value >> by_8 >> by_4) * 2 & 3);
+}
+
 static inline __attribute__((always_inline)) unsigned bucket_log2(unsigned long long value)
 {
 #ifdef __bpf__
-	/* BPF has no instruction for it. */
-	unsigned log = 0;
-
-#pragma unroll
-	for (unsigned step = 32; step; step /= 2) {
-		if (value >> step) {
-			value >>= step;
-			log += step;
-		}
-	}
-	return log;
+	return bucket_log2_by_halves(value);
 #else
 	return 63 - __builtin_clzll(value);
 #endif

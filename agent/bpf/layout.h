@@ -1,0 +1,109 @@
+/*
+ * layout.h: the memory that the BPF programs share with the agent.
+ *
+ * Every vCPU thread has a slot, and draws cells from a pool of the whole host. Only that thread writes to
+ * them, so counting a sample takes no lock and no atomic instruction. A slot has two banks of cells: one
+ * fills while the agent empties the other.
+ */
+#pragma once
+
+#include "agent/core/pairing.h"
+#include "agent/core/tally.h"
+#include "common/model/bucket.h"
+
+#define CACHE_ALIGNED __attribute__((aligned(64)))
+
+/* Slots and cells are numbered from 1 in 16 bits; number 0 means none, and stays zeroed. */
+#define SLOT_COUNT 4096
+#define CELL_COUNT 65536
+
+/* The slot of every possible thread id, in pieces, because old kernels limit the size of a map's value. */
+#define TID_LIMIT (4 * 1024 * 1024)
+#define TIDS_PER_PIECE 4096
+
+/*
+ * A cell holds the samples of one thread and reason within one range of 16 powers of two. One range, from
+ * 64 ns to 4 ms, has nearly all of them, so a cell is a quarter of the size that all buckets would take.
+ */
+#define RANGE_BUCKETS 128
+#define RANGE_SHIFT 96
+
+struct pool_cell {
+	unsigned long long key;
+	struct tally tally;
+	unsigned short next; /* in its chain */
+	unsigned buckets[RANGE_BUCKETS] CACHE_ALIGNED;
+};
+
+/* A key is never 0. No guest address needs more bits than a key has room for. */
+#define KEY_CODE_OTHER ((1ull << 58) - 1)
+#define KEY(kind, code, range) ((unsigned long long)(code) << 6 | ((kind) + 1) << 3 | (range))
+#define KEY_CODE(key) ((key) >> 6)
+#define KEY_KIND(key) (((key) >> 3 & 7) - 1)
+#define KEY_RANGE(key) ((key)&7)
+
+/*
+ * Guests choose ports, addresses and MSR numbers. Those keys have a share of the pool and chains of their
+ * own, so that no number of them takes room or speed from exit reasons and the `other` cells.
+ */
+enum share { SHARE_REASONS, SHARE_ACCESSES, SHARE_COUNT };
+
+/* In each bank. The rest of the pool is slack, as CPUs check these limits without a lock. */
+#define REASON_CELLS 24000
+#define ACCESS_CELLS 8192
+/* A thread gets this many cells of the reasons' share however many its VM has. */
+#define ASSURED_CELLS 12
+
+#define REASON_CHAINS 128
+#define ACCESS_CHAINS 256
+#define CHAIN_COUNT (REASON_CHAINS + ACCESS_CHAINS)
+#define CHAIN_MAX_CELLS 32
+
+/* It starts zeroed, and the agent zeroes it again. */
+struct bank {
+	unsigned short chains[CHAIN_COUNT] CACHE_ALIGNED; /* the first cell of each */
+	unsigned cells[SHARE_COUNT];
+	unsigned unpaired, lost;
+};
+
+/* For a vCPU whose number the kernel does not reveal. */
+#define VCPU_UNKNOWN 0x7fffffffu
+
+struct slot {
+	/* All that an exit touches is in the first cache line. */
+	struct pairing pairing;
+	unsigned pid;
+	unsigned vcpu_plus_one; /* 0 until it is known */
+	unsigned tid;
+	unsigned ended; /* the thread will not write again, and the slot is the agent's to free */
+	struct bank banks[2];
+};
+
+/* VMs are told apart by their process id modulo this. Two that collide share one VM's allowance. */
+#define VM_COUNTERS 4096
+
+/* Of one bank. */
+struct usage {
+	unsigned host[SHARE_COUNT] CACHE_ALIGNED;
+	unsigned vms[VM_COUNTERS][SHARE_COUNT];
+};
+
+struct control {
+	/* Samples that end before this time go to the bank in its lowest bit, and later ones to the other. */
+	unsigned long long bank_switch;
+	unsigned isa;
+	unsigned slots_taken CACHE_ALIGNED;
+	unsigned long long lost; /* exits with no slot or no reason; it only grows */
+	struct usage usage[2];
+};
+
+#define BANK_SWITCH(time_ns, bank) (((unsigned long long)(time_ns) & ~1ull) | (bank))
+#define BANK_SWITCH_NEVER ((1ull << 63) - 1)
+
+/* Fixed before loading, so that the verifier removes the code that this host does not need. */
+struct settings {
+	unsigned events; /* a bit for each kind */
+	/* In bytes from the start of struct kvm_vcpu, or from the VMCB; 0 if unknown. */
+	unsigned vcpu_id_offset, vmx_reason_offset, vmcb_offset, svm_code_offset;
+	unsigned entry_ends_userspace; /* where there is no kvm_fpu to come first */
+};

@@ -1,0 +1,63 @@
+/* maps.bpf.h: the maps and globals of the BPF programs. layout.h describes what is in them. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "agent/bpf/layout.h"
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Spelled out, because new compilers turn the builtins into an instruction that came with Linux 5.12. */
+#define ATOMIC_ADD32(counter, amount) \
+	asm volatile("lock *(u32 *)(%0 + 0) += %1" : : "r"(counter), "r"((unsigned)(amount)) : "memory")
+#define ATOMIC_ADD64(counter, amount) \
+	asm volatile("lock *(u64 *)(%0 + 0) += %1" : : "r"(counter), "r"((__u64)(amount)) : "memory")
+
+const volatile struct settings settings = { 0 };
+struct control control;
+
+/* The verifier turns a look-up in an array into a few instructions; any other kind of map costs a call. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, TID_LIMIT / TIDS_PER_PIECE);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, TIDS_PER_PIECE * sizeof(__u16));
+} slot_numbers SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, SLOT_COUNT);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct slot));
+} slots SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, CELL_COUNT);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct pool_cell));
+} cells SEC(".maps");
+
+/* Stacks keep the numbers in use low, and with them the part of the arrays that the agent has to map. */
+struct {
+	__uint(type, BPF_MAP_TYPE_STACK);
+	__uint(max_entries, SLOT_COUNT);
+	__uint(value_size, sizeof(__u32));
+} free_slots SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_STACK);
+	__uint(max_entries, CELL_COUNT);
+	__uint(value_size, sizeof(__u32));
+} free_cells SEC(".maps");
+
+/* The number of each slot that was taken. There is room for all: a record takes 16 bytes. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, SLOT_COUNT * 16);
+} new_slots SEC(".maps");

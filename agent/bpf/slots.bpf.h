@@ -1,0 +1,95 @@
+/*
+ * slots.bpf.h: gives each vCPU thread its slot, and takes it back.
+ *
+ * A table indexed by thread id is faster than task storage or a hash map, and needs no recent kernel.
+ */
+#pragma once
+
+#include "agent/bpf/maps.bpf.h"
+
+struct thread {
+	struct slot *slot;
+	__u32 number; /* of the slot */
+};
+
+static __always_inline __u32 bank_at(__u64 now_ns)
+{
+	__u64 bank_switch = *(volatile __u64 *)&control.bank_switch;
+
+	return (bank_switch ^ (bank_switch - now_ns) >> 63) & 1;
+}
+
+static __always_inline __u16 *slot_number_of(__u32 tid)
+{
+	__u32 index = tid / TIDS_PER_PIECE;
+	__u16 *piece = bpf_map_lookup_elem(&slot_numbers, &index);
+
+	return piece ? &piece[tid % TIDS_PER_PIECE] : NULL;
+}
+
+static __always_inline struct slot *slot_at(__u32 number)
+{
+	return bpf_map_lookup_elem(&slots, &number);
+}
+
+/* Only the thread itself may call this. */
+static __always_inline void slot_end(__u32 tid)
+{
+	__u16 *number = slot_number_of(tid);
+
+	if (!number || !*number)
+		return;
+	struct slot *slot = slot_at(*number);
+
+	*number = 0;
+	if (!slot)
+		return;
+	if (slot->pairing.exit_ns)
+		slot->banks[bank_at(bpf_ktime_get_ns())].unpaired++;
+	slot->ended = 1;
+}
+
+/* Returns the number of a fresh slot for this thread, or 0. Not static, so that it is verified only once. */
+__noinline int slot_take(__u32 pid, __u32 tid)
+{
+	__u16 *own = slot_number_of(tid);
+	__u32 number = 0;
+
+	/* If it has one, that is of an earlier thread whose end was missed. */
+	slot_end(tid);
+	/* The count spares a full host the stack's lock at every exit. */
+	if (!own || control.slots_taken >= SLOT_COUNT - 1 || bpf_map_pop_elem(&free_slots, &number))
+		return 0;
+	struct slot *slot = slot_at(number);
+
+	if (!slot)
+		return 0;
+	slot->pid = pid;
+	slot->tid = tid;
+	if (bpf_ringbuf_output(&new_slots, &number, sizeof(number), 0)) {
+		bpf_map_push_elem(&free_slots, &number, 0);
+		return 0;
+	}
+	ATOMIC_ADD32(&control.slots_taken, 1);
+	*own = number;
+	return number;
+}
+
+/* Returns whether the running thread has a slot. With `take`, it gets one if any is left. */
+static __always_inline int thread_find(struct thread *thread, int take)
+{
+	__u64 pid_tid = bpf_get_current_pid_tgid();
+	__u16 *number = slot_number_of(pid_tid);
+
+	if (UNLIKELY(!number))
+		return 0;
+	thread->number = *number;
+	thread->slot = slot_at(thread->number);
+	if (LIKELY(thread->slot && thread->slot->pid == pid_tid >> 32))
+		return 1;
+	if (!take)
+		return 0;
+	thread->number = slot_take(pid_tid >> 32, pid_tid);
+	thread->slot = slot_at(thread->number);
+	return thread->number && thread->slot;
+}
