@@ -1,11 +1,12 @@
 /*
  * A tiny x86 KVM guest that takes a known number of exits, as fast as the host allows.
  *
- *   storm [-name guest=NAME] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d DELAY_US]
+ *   storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d DELAY_US] [-s SLEEP_US]
  *
  * Each vCPU takes EXITS exits of that kind, then one more (port 0xf4) that ends it and is never
  * re-entered. -d makes the VMM spend that long on each pio or mmio exit, and while it runs SIGUSR1
  * makes that five times longer, or short again: a real latency regression, and its end.
+ * -s makes the VMM sleep that long on each instead, which gives vCPUs that are nearly idle.
  * Prints the wall time of one round trip in nanoseconds, averaged over the vCPUs.
  */
 #include <err.h>
@@ -22,6 +23,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #define MAX_VCPUS 64
 #define RAM_BYTES 0x100000
@@ -46,7 +48,7 @@ static const struct {
 static const uint8_t tail[] = { 0x48, 0xff, 0xce, 0x75, 0xf7, 0xe6, 0xf4 };
 
 static int kvm, vm;
-static uint64_t exits = 100000, delay_ns, elapsed_ns[MAX_VCPUS];
+static uint64_t exits = 100000, delay_ns, sleep_us, elapsed_ns[MAX_VCPUS];
 static volatile sig_atomic_t slowed;
 
 static void toggle_slowed(int signal)
@@ -108,6 +110,8 @@ static void *run_vcpu(void *arg)
 		}
 		if (run->exit_reason != KVM_EXIT_IO && run->exit_reason != KVM_EXIT_MMIO)
 			errx(1, "unexpected exit %u", run->exit_reason);
+		if (sleep_us)
+			usleep(sleep_us);
 		if (delay_ns)
 			for (uint64_t until_ns = now_ns() + delay_ns * (slowed ? 5 : 1); now_ns() < until_ns;)
 				;
@@ -116,13 +120,15 @@ static void *run_vcpu(void *arg)
 
 int main(int argc, char **argv)
 {
-	static const struct option options[] = { { "name", required_argument, NULL, 'N' }, { 0 } };
+	static const struct option options[] = { { "name", required_argument, NULL, 'N' },
+						 { "uuid", required_argument, NULL, 'N' },
+						 { 0 } };
 	pthread_t threads[MAX_VCPUS];
 	uint64_t total_ns = 0;
 	long vcpus = 1;
 	size_t kind = 0;
 
-	for (int flag; (flag = getopt_long_only(argc, argv, "k:n:c:d:", options, NULL)) != -1;) {
+	for (int flag; (flag = getopt_long_only(argc, argv, "k:n:c:d:s:", options, NULL)) != -1;) {
 		if (flag == 'k')
 			for (kind = 0; kind < 3 && strcmp(optarg, kinds[kind].name);)
 				kind++;
@@ -132,12 +138,15 @@ int main(int argc, char **argv)
 			vcpus = strtol(optarg, NULL, 0);
 		else if (flag == 'd')
 			delay_ns = strtoull(optarg, NULL, 0) * 1000;
+		else if (flag == 's')
+			sleep_us = strtoull(optarg, NULL, 0);
 		else if (flag != 'N')
 			return 2;
 	}
 	if (kind == 3 || !exits || vcpus < 1 || vcpus > MAX_VCPUS)
-		errx(2, "usage: storm [-name guest=NAME] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d "
-			"DELAY_US]");
+		errx(2,
+		     "usage: storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] "
+		     "[-d DELAY_US] [-s SLEEP_US]");
 
 	signal(SIGUSR1, toggle_slowed);
 	if ((kvm = open("/dev/kvm", O_RDWR)) < 0)
