@@ -8,6 +8,7 @@
 #include "common/base/daemon.h"
 #include "common/base/log.h"
 #include "common/cli/command.h"
+#include "common/report/selection.h"
 
 #pragma weak sender_options
 #pragma weak sender_new
@@ -32,8 +33,7 @@ struct agent {
 
 static void list_events(struct strings *words, struct arena *arena)
 {
-	for (int kind = 0; kind < EVENT_KIND_COUNT; kind++)
-		strings_add(words, event_names[kind], arena);
+	selection_list_events(words, arena);
 	strings_add(words, "all", arena);
 }
 

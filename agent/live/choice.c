@@ -5,8 +5,6 @@
 #include "agent/live/proc_directory.h"
 #include "common/base/log.h"
 
-#pragma weak bpf_engine
-
 static const char *const engine_names[] = { "auto", "bpf", "tracefs" };
 
 static int parse_engine(void *field, const char *text, struct arena *arena, struct error *err)
@@ -77,7 +75,7 @@ const struct option_group monitor_engine_options = {
 static int open_logged(const struct engine_ops *ops, struct engine **out, const struct engine_config *config,
 		       const char *why, struct error *err)
 {
-	int ret = ops ? ops->open(out, config, err) : error_set(err, -ENOTSUP, "not built");
+	int ret = ops->open(out, config, err);
 
 	if (ret == 0)
 		log_info("measuring with the %s engine, %s", ops->name, why);

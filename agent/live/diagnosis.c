@@ -16,8 +16,6 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 
-#pragma weak bpf_engine
-
 #define TRIAL_NS (500 * NS_PER_MS)
 /* vCPUs that use this much CPU time in the trial cannot have done without an exit. */
 #define BUSY_NS (50 * NS_PER_MS)
@@ -119,15 +117,11 @@ static struct engine *examine_engines(struct diagnosis *diagnosis, const struct 
 	struct engine *chosen = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
-		const char *subject;
+		const char *subject = arena_printf(&diagnosis->arena, "engine %s", all[i]->name);
 		struct engine *engine;
 		struct error err;
-		int ret;
+		int ret = all[i]->open(&engine, config, &err);
 
-		if (!all[i])
-			continue;
-		subject = arena_printf(&diagnosis->arena, "engine %s", all[i]->name);
-		ret = all[i]->open(&engine, config, &err);
 		if (ret < 0) {
 			diagnosis_add(diagnosis, subject, VERDICT_WARNING, "%s",
 				      ret == -EAGAIN ? "cannot be tried until the kvm module is loaded"

@@ -145,8 +145,8 @@ int host_check_proc(struct error *err)
 
 bool host_has_kvm(void)
 {
-	/* It is there for a built-in KVM too. */
-	return access("/sys/module/kvm", F_OK) == 0;
+	/* The vendor's module registers it, and no VM can run before that. */
+	return access("/sys/class/misc/kvm", F_OK) == 0;
 }
 
 bool host_is_locked_down(void)
