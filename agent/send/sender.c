@@ -1,0 +1,265 @@
+/* sender.c: runs the courier on a thread of its own, and hands summaries over to it. */
+#include "agent/send/sender.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "agent/send/courier.h"
+#include "common/base/log.h"
+
+/* What may pile up while the courier is stuck on the disk. */
+#define MAX_INBOX_BYTES (16 * 1024 * 1024)
+/* How far a replay runs ahead of the acknowledgements. */
+#define REPLAY_AHEAD_BYTES (4 * 1024 * 1024)
+#define FAREWELL_NS (2 * NS_PER_S)
+
+struct inbox {
+	VECTOR(struct parcel) parcels;
+	size_t size_bytes;
+	uint64_t dropped;
+};
+
+struct sender {
+	struct arena arena;
+	struct send_settings settings;
+	bool live;
+	struct courier *courier;
+	pthread_t thread;
+	bool has_thread;
+	int wake_fd;
+	atomic_bool stopping;
+	_Atomic int64_t offset_ns;
+
+	/* The caller's. */
+	uint64_t run, sequence;
+	uint64_t dropped_logged_ns;
+	char boot_id[BOOT_ID_BYTES];
+
+	pthread_mutex_t lock;
+	pthread_cond_t progressed;
+	struct inbox inbox;
+	uint64_t held_bytes; /* by the courier */
+	int failure;
+	struct error why;
+};
+
+static void empty_inbox(struct sender *sender)
+{
+	struct inbox inbox;
+
+	pthread_mutex_lock(&sender->lock);
+	inbox = sender->inbox;
+	sender->inbox = (struct inbox){ 0 };
+	sender->held_bytes += inbox.size_bytes;
+	pthread_mutex_unlock(&sender->lock);
+
+	courier_count_dropped(sender->courier, inbox.dropped);
+	for (size_t i = 0; i < inbox.parcels.count; i++)
+		courier_take(sender->courier, &inbox.parcels.items[i]);
+	free(inbox.parcels.items);
+}
+
+static void publish_progress(struct sender *sender, int failure, const struct error *why)
+{
+	sender->offset_ns = courier_clock(sender->courier)->offset_ns;
+	pthread_mutex_lock(&sender->lock);
+	sender->held_bytes = courier_held_bytes(sender->courier);
+	sender->failure = failure;
+	if (failure)
+		sender->why = *why;
+	pthread_cond_broadcast(&sender->progressed);
+	pthread_mutex_unlock(&sender->lock);
+}
+
+static void *deliver(void *context)
+{
+	struct sender *sender = context;
+	uint64_t leave_ns = UINT64_MAX;
+
+	for (;;) {
+		struct error err;
+		bool stopping;
+		int ret;
+
+		/* In this order, so that no wake-up and no last summary is missed. */
+		eventfd_read(sender->wake_fd, &(eventfd_t){ 0 });
+		stopping = sender->stopping;
+		empty_inbox(sender);
+		ret = courier_work(sender->courier, &err);
+		publish_progress(sender, ret, &err);
+		if (ret < 0)
+			return NULL;
+		if (stopping) {
+			uint64_t now_ns = clock_ns(CLOCK_BOOTTIME);
+
+			leave_ns = MIN(leave_ns, now_ns + FAREWELL_NS);
+			if (!sender->live || now_ns >= leave_ns || !courier_wind_down(sender->courier))
+				return NULL;
+		}
+		courier_wait(sender->courier, sender->wake_fd, leave_ns);
+	}
+}
+
+/* The thread takes no signals: they are the caller's, whenever it gets round to blocking them. */
+static int start_thread(struct sender *sender, struct error *err)
+{
+	sigset_t all, before;
+
+	sender->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (sender->wake_fd >= 0) {
+		sigfillset(&all);
+		pthread_sigmask(SIG_SETMASK, &all, &before);
+		errno = pthread_create(&sender->thread, NULL, deliver, sender);
+		sender->has_thread = !errno;
+		pthread_sigmask(SIG_SETMASK, &before, NULL);
+	}
+	return sender->has_thread ? 0 : error_set(err, -errno, "cannot start the sender's thread: %m");
+}
+
+int sender_new(struct sender **out, const struct sender_config *config, enum sender_mode mode,
+	       struct error *err)
+{
+	struct sender *sender = xcalloc(1, sizeof(*sender));
+	int ret;
+
+	sender->live = mode == SENDER_LIVE;
+	sender->wake_fd = -1;
+	pthread_mutex_init(&sender->lock, NULL);
+	pthread_cond_init(&sender->progressed, NULL);
+	arc4random_buf(&sender->run, sizeof(sender->run));
+	sender->run = sender->run >> 1 | 1;
+	ret = send_settings_load(&sender->settings, config, &sender->arena, err);
+	if (ret >= 0)
+		ret = courier_new(&sender->courier, &sender->settings, mode, err);
+	if (ret >= 0) {
+		sender->offset_ns = courier_clock(sender->courier)->offset_ns;
+		memcpy(sender->boot_id, courier_clock(sender->courier)->boot_id, BOOT_ID_BYTES);
+		ret = start_thread(sender, err);
+	}
+	if (ret < 0) {
+		sender_free(sender);
+		return ret;
+	}
+	*out = sender;
+	return 0;
+}
+
+void sender_free(struct sender *sender)
+{
+	if (!sender)
+		return;
+	if (sender->has_thread) {
+		sender->stopping = true;
+		eventfd_write(sender->wake_fd, 1);
+		pthread_join(sender->thread, NULL);
+		empty_inbox(sender);
+	}
+	courier_free(sender->courier);
+	if (sender->wake_fd >= 0)
+		close(sender->wake_fd);
+	pthread_cond_destroy(&sender->progressed);
+	pthread_mutex_destroy(&sender->lock);
+	arena_release(&sender->arena);
+	free(sender);
+}
+
+int64_t sender_clock_offset_ns(struct sender *sender)
+{
+	return sender->offset_ns;
+}
+
+static int make_parcel(struct sender *sender, const struct summary *summary, struct parcel *parcel,
+		       struct error *err)
+{
+	const struct send_settings *settings = &sender->settings;
+	struct spool_record record = { *summary, sender->boot_id, host_clock_offset_ns() };
+	struct arena arena = { 0 };
+	struct bytes packed;
+	int ret;
+
+	record.summary.host = settings->host;
+	record.summary.host_group = settings->host_group;
+	for (size_t i = 0; i < settings->labels.count; i++)
+		labels_set(&record.summary.labels, settings->labels.items[i].key,
+			   settings->labels.items[i].value, &arena);
+	if (sender->live) {
+		record.summary.run = sender->run;
+		record.summary.sequence = ++sender->sequence;
+		record.summary.start_ns = 0; /* For the check: on the boot clock, it may lie before 0. */
+	}
+	ret = summary_check(&record.summary, err);
+	record.summary.start_ns = summary->start_ns;
+	if (ret >= 0)
+		ret = spool_record_pack(&record, &packed, &arena, err);
+	if (ret >= 0)
+		*parcel = (struct parcel){ .data = memcpy(xreallocarray(NULL, packed.size, 1), packed.data,
+							  packed.size),
+					   .size_bytes = packed.size,
+					   .start_ns = summary->start_ns,
+					   .length_ns = summary->length_ns };
+	arena_release(&arena);
+	return ret;
+}
+
+/* With the lock held. */
+static int wait_for_room(struct sender *sender, uint64_t at_most_bytes, struct error *err)
+{
+	while (!sender->failure && sender->inbox.size_bytes + sender->held_bytes > at_most_bytes)
+		pthread_cond_wait(&sender->progressed, &sender->lock);
+	if (sender->failure)
+		*err = sender->why;
+	return sender->failure;
+}
+
+static int submit(struct sender *sender, const struct summary *summary, bool is_last, struct error *err)
+{
+	struct parcel parcel = { 0 };
+	int ret = make_parcel(sender, summary, &parcel, err);
+
+	parcel.is_last = is_last;
+	pthread_mutex_lock(&sender->lock);
+	if (ret >= 0 && !sender->live)
+		ret = wait_for_room(sender, REPLAY_AHEAD_BYTES, err);
+	else if (ret >= 0 && sender->inbox.size_bytes > MAX_INBOX_BYTES)
+		ret = error_set(err, -ENOBUFS, "the disk of --state-dir does not answer");
+	if (ret >= 0) {
+		*VECTOR_PUSH(&sender->inbox.parcels) = parcel;
+		sender->inbox.size_bytes += parcel.size_bytes;
+	} else {
+		sender->inbox.dropped++;
+		free(parcel.data);
+	}
+	pthread_mutex_unlock(&sender->lock);
+	eventfd_write(sender->wake_fd, 1);
+	if (ret >= 0 || !sender->live)
+		return ret;
+	/* One quantum that cannot be sent is no reason to stop measuring. */
+	if (log_is_due(&sender->dropped_logged_ns, NS_PER_MINUTE))
+		log_error("a summary is dropped, and reports will show a gap: %s", err->message);
+	return 0;
+}
+
+int sender_submit(struct sender *sender, const struct summary *summary, struct error *err)
+{
+	return submit(sender, summary, false, err);
+}
+
+int sender_submit_last(struct sender *sender, const struct summary *summary, struct error *err)
+{
+	return submit(sender, summary, true, err);
+}
+
+int sender_drain(struct sender *sender, struct error *err)
+{
+	int ret;
+
+	pthread_mutex_lock(&sender->lock);
+	ret = wait_for_room(sender, 0, err);
+	pthread_mutex_unlock(&sender->lock);
+	return ret;
+}

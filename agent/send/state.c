@@ -1,0 +1,158 @@
+/* state.c: a live agent's own folder, and the file "state" in it. */
+#include "agent/send/state.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "common/base/log.h"
+#include "common/cli/config.h"
+
+#define STATE_FILE "state"
+#define STATE_DRAFT "state.new"
+#define PLAIN_NAME_BYTES 200
+
+int write_file_at(int dir_fd, const char *name, const void *data, size_t size_bytes)
+{
+	int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+	int ret = 0;
+
+	if (fd < 0)
+		return -errno;
+	for (size_t done = 0; done < size_bytes && !ret;) {
+		ssize_t written = write(fd, (const char *)data + done, size_bytes - done);
+
+		if (written < 0)
+			ret = -errno;
+		else
+			done += written;
+	}
+	close(fd);
+	if (ret < 0)
+		unlinkat(dir_fd, name, 0);
+	return ret;
+}
+
+void sync_file_at(int dir_fd, const char *name)
+{
+	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0) {
+		fdatasync(fd);
+		close(fd);
+	}
+}
+
+/* A host's name may be any text. One that is unfit for a folder is mended, and kept apart by a hash. */
+static char *folder_of(const char *state_dir, const char *host)
+{
+	char name[PLAIN_NAME_BYTES + 1];
+
+	snprintf(name, sizeof(name), "%s", host);
+	for (char *at = name; *at; at++)
+		if (!isalnum((uint8_t)*at) && (at == name || !strchr(".-", *at)))
+			*at = '_';
+	if (!strcmp(name, host))
+		return xasprintf("%s/%s", state_dir, name);
+	return xasprintf("%s/%s+%016" PRIx64, state_dir, name, (uint64_t)XXH3_64bits(host, strlen(host)));
+}
+
+/* Only the last is private, so that agents of several users can share the others. */
+static int make_folders(char *path)
+{
+	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		int ret;
+
+		*slash = '\0';
+		ret = mkdir(path, 0755) < 0 && errno != EEXIST ? -errno : 0;
+		*slash = '/';
+		if (ret < 0)
+			return ret;
+	}
+	return mkdir(path, 0700) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+/* Keys that a later release may add are passed over. */
+static int read_entry(void *context, const struct config_entry *entry, struct error *err)
+{
+	struct agent_state *state = context;
+	const char *key = entry->key ?: "";
+
+	if (!strcmp(key, "store"))
+		snprintf(state->store_id, sizeof(state->store_id), "%s", entry->value);
+	else if (!strcmp(key, "key"))
+		snprintf(state->key_id, sizeof(state->key_id), "%s", entry->value);
+	else if (!strcmp(key, "dropped-quanta"))
+		state->dropped_quanta = strtoul(entry->value, NULL, 10) & UINT32_MAX;
+	return 0;
+}
+
+static void load(struct agent_state *state)
+{
+	char *path = xasprintf("%s/" STATE_FILE, state->path);
+	struct error err;
+	int ret = config_read(path, read_entry, state, &err);
+
+	if (ret < 0 && ret != -ENOENT)
+		log_warning("%s; going on without it", err.message);
+	free(path);
+}
+
+int agent_state_open(struct agent_state *state, const char *state_dir, const char *host, struct error *err)
+{
+	int ret;
+
+	state->path = folder_of(state_dir, host);
+	ret = make_folders(state->path);
+	if (ret == -ENOSPC || ret == -EDQUOT) {
+		log_error("cannot make %s: %s; until a restart, the spool is only in memory", state->path,
+			  strerror(-ret));
+		return 0;
+	}
+	if (ret >= 0 && ((state->dir_fd = open(state->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+			 faccessat(AT_FDCWD, state->path, W_OK, AT_EACCESS) < 0))
+		ret = -errno;
+	if (ret < 0)
+		return error_set(err, ret,
+				 "cannot spool in %s: %s; give a --state-dir that this user may write",
+				 state->path, strerror(-ret));
+	if (flock(state->dir_fd, LOCK_EX | LOCK_NB) < 0)
+		return error_set(
+			err, -EBUSY,
+			"another agent is running as host %s (it holds %s); stop it, or give this one "
+			"another --host",
+			host, state->path);
+	load(state);
+	return 0;
+}
+
+bool agent_state_save(const struct agent_state *state)
+{
+	char text[4 * STORE_ID_BYTES];
+	int length = snprintf(text, sizeof(text),
+			      "version = 1\nstore = %s\nkey = %s\ndropped-quanta = %" PRIu64 "\n",
+			      state->store_id, state->key_id, state->dropped_quanta);
+
+	if (state->dir_fd < 0)
+		return true;
+	if (write_file_at(state->dir_fd, STATE_DRAFT, text, length) < 0)
+		return false;
+	sync_file_at(state->dir_fd, STATE_DRAFT);
+	return renameat(state->dir_fd, STATE_DRAFT, state->dir_fd, STATE_FILE) == 0;
+}
+
+void agent_state_close(struct agent_state *state)
+{
+	if (state->dir_fd >= 0)
+		close(state->dir_fd);
+	free(state->path);
+	*state = AGENT_STATE_NONE;
+}
