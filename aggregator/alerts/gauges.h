@@ -1,0 +1,16 @@
+/* gauges.h: the latest ratios that this process worked out, for /metrics. Any thread may call these. */
+#pragma once
+
+#include "common/base/arena.h"
+
+/* The time that exits took in the last step, over what they would have taken at their baselines. */
+struct gauge {
+	const char *rule, *host_group;
+	const char *host; /* NULL for the whole group */
+	double ratio;
+};
+
+/* No two have the same rule, group and host. The visitor runs under a lock. */
+void gauges_visit(void (*visit)(void *context, const struct gauge *gauge), void *context);
+/* Replaces all of them with copies of these. */
+void gauges_publish(const struct gauge *gauges, size_t count);
