@@ -137,6 +137,10 @@ static void set_options(struct net_client *client, const struct net_request *req
 		SET(CURLOPT_CAINFO, request->ca_file);
 		SET(CURLOPT_CAPATH, NULL);
 	}
+	if (request->direct)
+		SET(CURLOPT_PROXY, "");
+	if (request->compressed)
+		SET(CURLOPT_ACCEPT_ENCODING, "");
 	if (request->cancel) {
 		SET(CURLOPT_XFERINFOFUNCTION, is_cancelled);
 		SET(CURLOPT_XFERINFODATA, request->cancel);
@@ -201,12 +205,12 @@ int net_send(struct net_client *client, const struct net_request *request, struc
 	return code == CURLE_OK && response->status / 100 == 2 ? 0 : explain(client, code, response, err);
 }
 
-const char *net_header(struct net_client *client, const char *name)
+const char *net_header(struct net_client *client, const char *name, size_t index)
 {
 	struct curl_header *header;
 
-	return libcurl.curl_easy_header(client->curl, name, 0, CURLH_HEADER, -1, &header) ? NULL
-											  : header->value;
+	return libcurl.curl_easy_header(client->curl, name, index, CURLH_HEADER, -1, &header) ? NULL
+											      : header->value;
 }
 
 int net_url_check(const char *url, struct error *err)
@@ -227,27 +231,37 @@ int net_url_check(const char *url, struct error *err)
 	return 0;
 }
 
-const char *net_url_shown(const char *url, struct arena *arena)
+/* NULL if the URL is not valid. */
+static const char *url_part(const char *url, CURLUPart part, struct arena *arena)
 {
-	static const CURLUPart hidden[] = { CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_OPTIONS,
-					    CURLUPART_PATH, CURLUPART_QUERY,	CURLUPART_FRAGMENT };
-	const char *shown = "the server";
+	char *text = NULL, *copy;
 	struct error err;
 	CURLU *parts;
-	char *text;
 
 	if (net_url_check(url, &err) < 0)
-		return shown;
+		return NULL;
 	parts = libcurl.curl_url();
 	libcurl.curl_url_set(parts, CURLUPART_URL, url, 0);
-	for (size_t i = 0; i < ARRAY_SIZE(hidden); i++)
-		libcurl.curl_url_set(parts, hidden[i], NULL, 0);
-	if (libcurl.curl_url_get(parts, CURLUPART_URL, &text, 0) == CURLUE_OK) {
-		shown = arena_strndup(arena, text, strlen(text) - strlen("/"));
-		libcurl.curl_free(text);
-	}
+	libcurl.curl_url_get(parts, part, &text, CURLU_DEFAULT_PORT);
+	copy = arena_strdup(arena, text);
+	libcurl.curl_free(text);
 	libcurl.curl_url_cleanup(parts);
-	return shown;
+	return copy;
+}
+
+const char *net_url_host(const char *url, struct arena *arena)
+{
+	return url_part(url, CURLUPART_HOST, arena);
+}
+
+const char *net_url_shown(const char *url, struct arena *arena)
+{
+	const char *host = net_url_host(url, arena);
+
+	if (!host)
+		return "the server";
+	return arena_printf(arena, "%s://%s:%s", url_part(url, CURLUPART_SCHEME, arena), host,
+			    url_part(url, CURLUPART_PORT, arena));
 }
 
 const char *net_escape(const char *text, struct arena *arena)

@@ -20,6 +20,8 @@ struct net_request {
 	uint64_t timeout_ns;	     /* for all of it; 0 limits only the wait for a connection */
 	size_t max_bytes;	     /* of a collected response; 0 is NET_DEFAULT_MAX_BYTES */
 	const atomic_bool *cancel;   /* once true, the request ends within a second with -ECANCELED */
+	bool direct;		     /* through no proxy, whatever the environment says */
+	bool compressed;	     /* lets the server compress the response */
 
 	/* Takes the body of a 2xx response piece by piece, so that it is not collected. May fail. */
 	int (*on_data)(void *context, const char *data, size_t size_bytes, struct error *err);
@@ -47,12 +49,14 @@ void net_client_free(struct net_client *client);
 int net_send(struct net_client *client, const struct net_request *request, struct net_response *response,
 	     struct error *err);
 
-/* A header of the last response, until the next call on the client; or NULL. */
-const char *net_header(struct net_client *client, const char *name);
+/* The header of that name and `index` in the last response, until the next call on the client; or NULL. */
+const char *net_header(struct net_client *client, const char *name, size_t index);
 
 /* Fails with -EUSAGE unless it is an http:// or https:// URL. The message does not repeat it. */
 int net_url_check(const char *url, struct error *err);
 /* "https://host:port", for people: the user, the path and the query may all hold secrets. */
 const char *net_url_shown(const char *url, struct arena *arena);
+/* NULL if the URL is not valid. */
+const char *net_url_host(const char *url, struct arena *arena);
 /* Percent-encodes a name or a value of a query. Needs no libcurl. */
 const char *net_escape(const char *text, struct arena *arena);
