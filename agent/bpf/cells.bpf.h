@@ -19,22 +19,25 @@ static __always_inline struct pool_cell *cell_at(__u32 number)
 	return bpf_map_lookup_elem(&cells, &number);
 }
 
-/*
- * A VM may take another cell while it has fewer than are left. Alone, it gets half of the share; several
- * greedy VMs still leave as much as one of them has.
- */
+/* A VM may take a contested cell while it has fewer than are left, so it never gets more than half. */
 static __always_inline __u32 cell_take(struct slot *slot, __u32 bank, enum share share)
 {
-	struct usage *usage = &control.usage[bank];
+	struct usage *usage = &control.usage[bank][share];
 	__u32 *of_thread = &slot->banks[bank].cells[share];
-	__u32 *of_vm = &usage->vms[slot->pid % VM_COUNTERS][share];
-	int assured = share == SHARE_REASONS && *of_thread < ASSURED_CELLS;
-	__u32 limit = share == SHARE_REASONS ? REASON_CELLS : ACCESS_CELLS, number = 0;
+	__u32 *of_vm = &usage->contested_by_vm[slot->pid % VM_COUNTERS];
+	int assured =
+		*of_thread < ASSURED_CELLS(share) && usage->assured < ASSURED_THREADS * ASSURED_CELLS(share);
+	__u32 number = 0;
 
-	if (usage->host[share] + (assured ? 0 : *of_vm) >= limit || bpf_map_pop_elem(&free_cells, &number))
+	if ((!assured && usage->contested + *of_vm >= CONTESTED_CELLS(share)) ||
+	    bpf_map_pop_elem(&free_cells, &number))
 		return 0;
-	ATOMIC_ADD32(&usage->host[share], 1);
-	ATOMIC_ADD32(of_vm, 1);
+	if (assured) {
+		ATOMIC_ADD32(&usage->assured, 1);
+	} else {
+		ATOMIC_ADD32(&usage->contested, 1);
+		ATOMIC_ADD32(of_vm, 1);
+	}
 	++*of_thread;
 	return number;
 }

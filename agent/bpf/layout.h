@@ -48,11 +48,13 @@ struct pool_cell {
  */
 enum share { SHARE_REASONS, SHARE_ACCESSES, SHARE_COUNT };
 
-/* In each bank. The rest of the pool is slack, as CPUs check these limits without a lock. */
-#define REASON_CELLS 24000
-#define ACCESS_CELLS 8192
-/* A thread gets this many cells of the reasons' share however many its VM has. */
-#define ASSURED_CELLS 12
+/*
+ * In each bank, a share has a reserve for the first cells of every thread, which no greed can touch, and
+ * cells that VMs compete for. The rest of the pool is slack, as CPUs check these limits without a lock.
+ */
+#define ASSURED_THREADS 1024
+#define ASSURED_CELLS(share) ((share) == SHARE_REASONS ? 12 : 4)
+#define CONTESTED_CELLS(share) ((share) == SHARE_REASONS ? 8192 : 7680)
 
 #define REASON_CHAINS 128
 #define ACCESS_CHAINS 256
@@ -82,10 +84,10 @@ struct slot {
 /* VMs are told apart by their process id modulo this. Two that collide share one VM's allowance. */
 #define VM_COUNTERS 4096
 
-/* Of one bank. */
+/* The cells taken from one share in one bank. */
 struct usage {
-	unsigned host[SHARE_COUNT] CACHE_ALIGNED;
-	unsigned vms[VM_COUNTERS][SHARE_COUNT];
+	unsigned assured CACHE_ALIGNED;
+	unsigned contested, contested_by_vm[VM_COUNTERS];
 };
 
 struct control {
@@ -94,7 +96,7 @@ struct control {
 	unsigned isa;
 	unsigned slots_taken CACHE_ALIGNED;
 	unsigned long long lost; /* exits with no slot or no reason; it only grows */
-	struct usage usage[2];
+	struct usage usage[2][SHARE_COUNT];
 };
 
 #define BANK_SWITCH(time_ns, bank) (((unsigned long long)(time_ns) & ~1ull) | (bank))
@@ -106,4 +108,12 @@ struct settings {
 	/* In bytes from the start of struct kvm_vcpu, or from the VMCB; 0 if unknown. */
 	unsigned vcpu_id_offset, vmx_reason_offset, vmcb_offset, svm_code_offset;
 	unsigned entry_ends_userspace; /* where there is no kvm_fpu to come first */
+	/* The BTF ids of bpf_rdonly_cast (Linux 6.2) and of a struct that is one 64-bit word; or 0. */
+	unsigned cast_function_id, word_type_id;
 };
+
+/*
+ * Programs call the cast as a helper of this number, and the loader puts the kernel function in its place.
+ * libbpf could link it, but where it is missing would look through all modules, which needs CAP_SYS_ADMIN.
+ */
+#define CAST_PLACEHOLDER 0x6b766d

@@ -41,6 +41,24 @@ static int explain_refusal(int code, const char *action, struct error *err)
 			 action, strerror(-code));
 }
 
+static int link_cast(struct bpf_program *program, unsigned function_id)
+{
+	size_t count = bpf_program__insn_cnt(program);
+	struct bpf_insn *code = xcalloc(count, sizeof(*code));
+
+	memcpy(code, bpf_program__insns(program), count * sizeof(*code));
+	for (struct bpf_insn *at = code; at < code + count; at++) {
+		if (at->code == (BPF_JMP | BPF_CALL) && at->imm == CAST_PLACEHOLDER) {
+			at->src_reg = BPF_PSEUDO_KFUNC_CALL;
+			at->imm = function_id;
+		}
+	}
+	int ret = bpf_program__set_insns(program, code, count);
+
+	free(code);
+	return ret;
+}
+
 static int load(struct loader *loader, const struct settings *settings, unsigned programs)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "kvmstat");
@@ -56,6 +74,8 @@ static int load(struct loader *loader, const struct settings *settings, unsigned
 	int ret = bpf_map__set_initial_value(bpf_object__find_map_by_name(loader->object, ".rodata"),
 					     settings, sizeof(*settings));
 
+	if (ret == 0 && settings->cast_function_id)
+		ret = link_cast(loader->programs[PROGRAM_EXIT_X86_READ], settings->cast_function_id);
 	return ret < 0 ? ret : bpf_object__load(loader->object);
 }
 
@@ -67,6 +87,14 @@ int loader_new(struct loader **out, const struct settings *settings, unsigned pr
 		libbpf_set_print(NULL);
 	int ret = load(loader, settings, programs);
 
+	/* A kernel may have the cast and yet refuse it, as it does without its JIT compiler. */
+	if (ret < 0 && settings->cast_function_id) {
+		struct settings plain = *settings;
+
+		plain.cast_function_id = 0;
+		bpf_object__close(loader->object);
+		ret = load(loader, &plain, programs);
+	}
 	if (ret < 0) {
 		loader_free(loader);
 		return explain_refusal(ret, "load", err);

@@ -1,7 +1,6 @@
 /* offsets.c: reads the offsets of KVM's fields from the running kernel's BTF. */
 #include "agent/bpf/offsets.h"
 
-#include <bpf/btf.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -83,6 +82,17 @@ static bool find_in_module(struct settings *settings, const struct vendor *vendo
 	return found;
 }
 
+void offsets_find_cast(struct settings *settings, const struct btf *kernel)
+{
+	int function = btf__find_by_name_kind(kernel, "bpf_rdonly_cast", BTF_KIND_FUNC);
+	int word = btf__find_by_name_kind(kernel, "atomic64_t", BTF_KIND_TYPEDEF);
+
+	if (function > 0 && word > 0) {
+		settings->cast_function_id = function;
+		settings->word_type_id = btf__resolve_type(kernel, word);
+	}
+}
+
 int offsets_find(struct settings *settings, const char *sysfs_dir, struct error *err)
 {
 	struct btf *kernel = NULL;
@@ -104,6 +114,8 @@ int offsets_find(struct settings *settings, const char *sysfs_dir, struct error 
 				"built with CONFIG_DEBUG_INFO_BTF_MODULES",
 				vendor->module, path);
 	}
+	if (kernel)
+		offsets_find_cast(settings, kernel);
 	btf__free(kernel);
 	return ret;
 }

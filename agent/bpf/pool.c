@@ -273,7 +273,7 @@ int pool_drain(struct pool *pool, struct window *win, struct error *err)
 		if (drain_slot(pool, pool->taken.items[i], closed, win))
 			pool->taken.items[kept++] = pool->taken.items[i];
 	pool->taken.count = kept;
-	memset(&pool->control->usage[closed], 0, sizeof(struct usage));
+	memset(pool->control->usage[closed], 0, sizeof(pool->control->usage[closed]));
 
 	uint64_t lost =
 		__atomic_load_n(&pool->control->lost, __ATOMIC_RELAXED) + loader_missed_events(pool->loader);

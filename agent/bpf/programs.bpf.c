@@ -22,17 +22,29 @@ static __always_inline int count_lost(void)
 	return 0;
 }
 
-static __always_inline void learn_vcpu(struct slot *slot, enum isa isa, const char *vcpu)
+/* With the cast this is one guarded load. The helper takes longer than all the rest of a sample. */
+static __always_inline __u64 read_kernel_word(__u64 address)
+{
+	__u64 *(*const cast)(__u64 address, __u32 type_id) = (void *)CAST_PLACEHOLDER;
+	__u64 word;
+
+	if (settings.cast_function_id)
+		return *cast(address, settings.word_type_id);
+	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+static __always_inline void learn_vcpu(struct slot *slot, enum isa isa, __u64 vcpu)
 {
 	__u32 id = VCPU_UNKNOWN;
 
 	if (isa != ISA_ARM64 && settings.vcpu_id_offset)
-		bpf_probe_read_kernel(&id, sizeof(id), vcpu + settings.vcpu_id_offset);
+		bpf_probe_read_kernel(&id, sizeof(id), (const char *)vcpu + settings.vcpu_id_offset);
 	slot->vcpu_plus_one = id + 1;
 	control.isa = isa;
 }
 
-static __always_inline int on_exit(__u64 now_ns, enum isa isa, __u32 code, const char *vcpu)
+static __always_inline int on_exit(__u64 now_ns, enum isa isa, __u32 code, __u64 vcpu)
 {
 	struct thread thread;
 
@@ -53,7 +65,7 @@ int kvmstat_exit3(struct bpf_raw_tracepoint_args *context)
 	__u64 now_ns = bpf_ktime_get_ns();
 	__u32 reason = context->args[0], isa = context->args[2];
 
-	return on_exit(now_ns, isa, pairing_x86_code(isa, reason), (const char *)context->args[1]);
+	return on_exit(now_ns, isa, pairing_x86_code(isa, reason), context->args[1]);
 }
 
 /* Later x86: (vcpu, isa). The reason is in the vendor's struct, which starts with the vcpu. */
@@ -61,15 +73,15 @@ SEC("raw_tp/kvm_exit")
 int kvmstat_exit2(struct bpf_raw_tracepoint_args *context)
 {
 	__u64 now_ns = bpf_ktime_get_ns();
-	const char *vcpu = (const char *)context->args[0], *vmcb;
+	__u64 vcpu = context->args[0];
 	__u32 isa = context->args[1], code;
 
 	if (settings.vmx_reason_offset && isa == ISA_VMX) {
-		bpf_probe_read_kernel(&code, sizeof(code), vcpu + settings.vmx_reason_offset);
+		code = read_kernel_word(vcpu + settings.vmx_reason_offset);
 	} else if (settings.vmcb_offset && isa == ISA_SVM) {
 		/* The pointer changes as a nested guest is entered and left, so it cannot be kept. */
-		bpf_probe_read_kernel(&vmcb, sizeof(vmcb), vcpu + settings.vmcb_offset);
-		bpf_probe_read_kernel(&code, sizeof(code), vmcb + settings.svm_code_offset);
+		code = read_kernel_word(read_kernel_word(vcpu + settings.vmcb_offset) +
+					settings.svm_code_offset);
 	} else {
 		return count_lost();
 	}
@@ -84,7 +96,7 @@ int kvmstat_exitarm(struct bpf_raw_tracepoint_args *context)
 	__u32 exception = context->args[0] & ~ARM_SERROR_PENDING;
 	__u8 trap_class = exception == CODE_ARM64_TRAP ? context->args[1] : 0;
 
-	return on_exit(now_ns, ISA_ARM64, CODE_ARM64(exception, trap_class), NULL);
+	return on_exit(now_ns, ISA_ARM64, CODE_ARM64(exception, trap_class), 0);
 }
 
 static __always_inline void on_userspace_return(const struct thread *thread, __u64 now_ns)
