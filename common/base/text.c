@@ -101,6 +101,16 @@ void text_put_json(FILE *out, const char *text)
 	putc_unlocked('"', out);
 }
 
+void text_put_json_list(FILE *out, const struct strings *list)
+{
+	putc('[', out);
+	for (size_t i = 0; i < list->count; i++) {
+		fputs(i ? ", " : "", out);
+		text_put_json(out, list->items[i]);
+	}
+	putc(']', out);
+}
+
 void text_put_csv(FILE *out, const char *text)
 {
 	struct arena arena = { 0 };

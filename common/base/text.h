@@ -22,6 +22,7 @@ const char *text_printable(struct arena *arena, const char *text);
 
 /* A JSON string, with its quotes. What text_printable spells out is escaped here too. */
 void text_put_json(FILE *out, const char *text);
+void text_put_json_list(FILE *out, const struct strings *list);
 /* A CSV field. One that a spreadsheet would run as a formula gets a leading apostrophe. */
 void text_put_csv(FILE *out, const char *text);
 /* One word for a POSIX shell, quoted if it needs it. */

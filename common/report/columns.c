@@ -4,12 +4,7 @@
 
 #include "common/report/internal.h"
 
-#define VALUE_OF(name, expression)                                                 \
-	static struct value name(const void *any_row, const struct column *column) \
-	{                                                                          \
-		const struct row *row = any_row;                                   \
-		return expression;                                                 \
-	}
+#define VALUE_OF(name, expression) COLUMN_VALUE(name, struct row, expression)
 
 static const struct column_traits *traits(const struct column *column)
 {

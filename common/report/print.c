@@ -223,12 +223,9 @@ static void print_json(FILE *out, const struct report *report, struct arena *are
 		json_time(report, coverage->since_ns, arena), json_time(report, coverage->until_ns, arena),
 		coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta,
 		coverage->lost_events, coverage->unpaired);
-	fputs(" \"notes\": [", out);
-	for (size_t i = 0; i < report->notes.count; i++) {
-		fputs(i ? ", " : "", out);
-		text_put_json(out, report->notes.items[i]);
-	}
-	fputs("]}\n", out);
+	fputs(" \"notes\": ", out);
+	text_put_json_list(out, &report->notes);
+	fputs("}\n", out);
 }
 
 static void print_csv(FILE *out, FILE *aside, const struct report *report, struct arena *arena)

@@ -151,3 +151,54 @@ const char *selection_literal(const char *name, struct arena *arena)
 	*end = '\0';
 	return glob;
 }
+
+static struct strings override_labels(const struct strings *first, const struct strings *second,
+				      struct arena *arena)
+{
+	struct strings labels = { 0 };
+
+	for (size_t i = 0; i < first->count; i++) {
+		bool replaced = false;
+
+		for (size_t j = 0; j < second->count; j++)
+			replaced |= !strncmp(first->items[i], second->items[j],
+					     strcspn(first->items[i], "=") + 1);
+		if (!replaced)
+			strings_add(&labels, first->items[i], arena);
+	}
+	for (size_t i = 0; i < second->count; i++)
+		strings_add(&labels, second->items[i], arena);
+	return labels;
+}
+
+struct selection selection_override(const struct selection *first, const struct selection *second,
+				    struct arena *arena)
+{
+	return (struct selection){
+		.event = second->event ?: first->event,
+		.host_groups = second->host_groups.count ? second->host_groups : first->host_groups,
+		.hosts = second->hosts.count ? second->hosts : first->hosts,
+		.labels = override_labels(&first->labels, &second->labels, arena),
+		.vms = second->vms.count ? second->vms : first->vms,
+		.vcpus = second->vcpus.count ? second->vcpus : first->vcpus,
+		.ev_names = second->ev_names.count ? second->ev_names : first->ev_names,
+		.no_idle = first->no_idle || second->no_idle,
+		.since = second->since.kind ? second->since : first->since,
+		.until = second->until.kind ? second->until : first->until,
+	};
+}
+
+static bool same_words(const struct strings *a, const struct strings *b)
+{
+	for (size_t i = 0; i < a->count; i++)
+		if (!strings_contain(b, a->items[i]))
+			return false;
+	return a->count == b->count;
+}
+
+bool selection_same_machines(const struct selection *a, const struct selection *b)
+{
+	return same_words(&a->host_groups, &b->host_groups) && same_words(&a->hosts, &b->hosts) &&
+	       same_words(&a->labels, &b->labels) && same_words(&a->vms, &b->vms) &&
+	       same_words(&a->vcpus, &b->vcpus);
+}

@@ -34,6 +34,12 @@ bool selection_has_vcpu(const struct selection *selection, int32_t vcpu);
 /* By kind of event, --ev-name and --no-idle. */
 bool selection_has_reason(const struct selection *selection, const struct reason *reason);
 
+/* `first`, with what `second` was given in its place; labels key by key. */
+struct selection selection_override(const struct selection *first, const struct selection *second,
+				    struct arena *arena);
+/* Whether both name the same hosts, VMs and vCPUs, in the same words. */
+bool selection_same_machines(const struct selection *a, const struct selection *b);
+
 /* The `choices` of an option that takes kinds of event. */
 void selection_list_events(struct strings *words, struct arena *arena);
 

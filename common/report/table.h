@@ -50,6 +50,14 @@ struct column {
 	const void *extra; /* for `value` */
 };
 
+/* Defines a column's `value` as an expression of `row`, which points to a `type`, and `column`. */
+#define COLUMN_VALUE(name, type, expression)                                       \
+	static struct value name(const void *any_row, const struct column *column) \
+	{                                                                          \
+		const __typeof__(type) *row = any_row;                             \
+		return expression;                                                 \
+	}
+
 enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
 
 /* --format and --ns */

@@ -1,0 +1,221 @@
+/* collect.c: sums the cells of each side of a diff into series. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/diff/internal.h"
+
+#define LEFT_OUT UINT32_MAX
+
+struct diff *diff_new(const struct diff_input inputs[DIFF_SIDES], bool simultaneous)
+{
+	struct diff *diff = xcalloc(1, sizeof(*diff));
+
+	for (int i = 0; i < DIFF_SIDES; i++)
+		diff->sides[i] = (struct side){ .diff = diff, .input = inputs[i], .description = "" };
+	diff->simultaneous = simultaneous;
+	return diff;
+}
+
+void diff_free(struct diff *diff)
+{
+	if (!diff)
+		return;
+	for (int i = 0; i < DIFF_SIDES; i++) {
+		keymap_release(&diff->sides[i].series_numbers);
+		keymap_release(&diff->sides[i].kernels);
+		free(diff->sides[i].series.items);
+	}
+	keymap_release(&diff->names);
+	keymap_release(&diff->reason_numbers);
+	free(diff->rows.items);
+	arena_release(&diff->arena);
+	free(diff);
+}
+
+void *diff_side(struct diff *diff, int side)
+{
+	return &diff->sides[side];
+}
+
+void diff_describe(struct diff *diff, int side, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	diff->sides[side].description = arena_vprintf(&diff->arena, format, arguments);
+	va_end(arguments);
+}
+
+void diff_note(struct diff *diff, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	strings_add(&diff->notes, arena_vprintf(&diff->arena, format, arguments), &diff->arena);
+	va_end(arguments);
+}
+
+static void double_slices(struct side *side)
+{
+	side->input.slice_ns *= 2;
+	for (size_t i = 0; i < side->series.count; i++) {
+		struct sum *slices = side->series.items[i].slices;
+
+		for (size_t to = 0; to < SLICE_COUNT / 2; to++)
+			slices[to] = (struct sum){ slices[2 * to].count + slices[2 * to + 1].count,
+						   slices[2 * to].time_ns + slices[2 * to + 1].time_ns };
+		memset(slices + SLICE_COUNT / 2, 0, SLICE_COUNT / 2 * sizeof(*slices));
+	}
+}
+
+static size_t find_slice(struct side *side, uint64_t start_ns)
+{
+	struct diff_input *input = &side->input;
+	uint64_t after_ns;
+
+	if (!input->slice_ns)
+		return 0;
+	if (!input->origin_ns && !side->series.count)
+		input->origin_ns = start_ns;
+	after_ns = start_ns - MIN(start_ns, input->origin_ns);
+	while (after_ns / input->slice_ns >= SLICE_COUNT)
+		double_slices(side);
+	return after_ns / input->slice_ns;
+}
+
+static uint32_t find_reason(struct side *side, const struct summary *summary, const struct reason *reason,
+			    struct arena *scratch)
+{
+	const struct selection *selection = side->input.selection;
+	const char *kernel = labels_get(&summary->labels, "kernel");
+	struct diff *diff = side->diff;
+	uint64_t key = reason_key(reason);
+	struct reason *known;
+	uint32_t number;
+
+	if (!selection_has_reason(selection, reason) ||
+	    (reason_class(reason) == CLASS_IDLE && !selection->ev_names.count))
+		return LEFT_OUT;
+	if (kernel && reason->isa) {
+		char *text = arena_alloc(scratch, strlen(kernel) + 2);
+
+		text[0] = reason->isa;
+		stpcpy(text + 1, kernel);
+		keymap_add_text(&side->kernels, text);
+	}
+	number = keymap_add(&diff->reason_numbers, &key, sizeof(key));
+	if (number == diff->rows.count) {
+		*VECTOR_PUSH(&diff->rows) = (struct diff_row){ .reason = *reason };
+		diff->rows.items[number].reason.name = arena_strdup(&diff->arena, reason->name);
+	}
+	known = &diff->rows.items[number].reason;
+	if (reason_better_name(known->name, reason->name) != known->name)
+		known->name = arena_strdup(&diff->arena, reason->name);
+	return number;
+}
+
+static void add_cell(struct side *side, const struct series_key *key, size_t slice, const struct cell *cell)
+{
+	struct diff *diff = side->diff;
+	uint32_t number = keymap_add(&side->series_numbers, key, sizeof(*key));
+	double time_ns = (double)cell->moments.total_ns;
+	struct series *series;
+
+	if (number == side->series.count)
+		*VECTOR_PUSH(&side->series) =
+			(struct series){ .key = *key,
+					 .slices = side->input.slice_ns
+							   ? ARENA_NEW(&diff->arena, struct sum, SLICE_COUNT)
+							   : NULL };
+	series = &side->series.items[number];
+	series->sum.count += cell->moments.count;
+	series->sum.time_ns += time_ns;
+	if (series->slices) {
+		series->slices[slice].count += cell->moments.count;
+		series->slices[slice].time_ns += time_ns;
+	}
+	side->has[key->shared] = true;
+	stats_merge(&diff->rows.items[key->reason].stats[side - diff->sides][key->shared], &cell->moments,
+		    &cell->histogram, &diff->arena);
+}
+
+struct vm_choice {
+	uint32_t number; /* or LEFT_OUT */
+	bool shared;
+};
+
+int diff_add(void *any_side, const struct summary *summary, struct error *err)
+{
+	struct side *side = any_side;
+	struct diff *diff = side->diff;
+	const struct selection *own = side->input.selection,
+			       *other = diff->sides[side == diff->sides].input.selection;
+	bool host_shared = diff->simultaneous &&
+			   selection_has_host(other, summary->host_group, summary->host, &summary->labels);
+	bool has_any = !own->vms.count, has_own = !host_shared && has_any;
+	struct arena scratch = { 0 };
+	struct series_key key;
+	struct vm_choice *vms;
+	uint32_t *reasons;
+	size_t slice;
+
+	if (!selection_has_host(own, summary->host_group, summary->host, &summary->labels))
+		return 0;
+	slice = find_slice(side, summary->start_ns);
+	key.host = keymap_add_text(&diff->names, summary->host);
+	key.cpu = keymap_add_text(&diff->names, labels_get(&summary->labels, "cpu") ?: "");
+	reasons = ARENA_NEW(&scratch, uint32_t, summary->reason_count);
+	for (size_t i = 0; i < summary->reason_count; i++)
+		reasons[i] = find_reason(side, summary, &summary->reasons[i], &scratch);
+	vms = ARENA_NEW(&scratch, struct vm_choice, summary->vm_count);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		const struct vm *vm = &summary->vms[i];
+
+		/* Not by pid: a VM that was restarted in between is still the best match. */
+		vms[i].number = selection_has_vm(own, vm)
+					? keymap_add_text(&diff->names, *vm->id ? vm->id : vm->name)
+					: LEFT_OUT;
+		vms[i].shared = host_shared && selection_has_vm(other, vm);
+	}
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+		key.reason = reasons[cell->reason];
+		key.vm = vms[cell->vm].number;
+		if (key.reason == LEFT_OUT || key.vm == LEFT_OUT || !selection_has_vcpu(own, cell->vcpu))
+			continue;
+		key.vm_has_id = *summary->vms[cell->vm].id != '\0';
+		key.shared = vms[cell->vm].shared && selection_has_vcpu(other, cell->vcpu);
+		has_any = true;
+		has_own |= !key.shared;
+		add_cell(side, &key, slice, cell);
+	}
+	if (has_any)
+		side->measured_ns[!has_own] += summary->measured_ns;
+	arena_release(&scratch);
+	return 0;
+}
+
+void diff_settle(struct diff *diff)
+{
+	struct side *wider = &diff->sides[diff->sides[DIFF_A].has[false] ? DIFF_A : DIFF_B];
+
+	wider->drops_shared = true;
+	if (wider->has[true])
+		diff_note(diff, "What both sides select counts only for %s.",
+			  wider == diff->sides ? "B" : "A");
+	for (int i = 0; i < DIFF_SIDES; i++) {
+		const struct side *side = &diff->sides[i];
+		double seconds =
+			(double)(side->measured_ns[false] + (side == wider ? 0 : side->measured_ns[true])) /
+			NS_PER_S;
+
+		for (size_t number = 0; number < diff->rows.count; number++) {
+			struct diff_row *row = &diff->rows.items[number];
+			struct histogram shared = stats_histogram(&row->stats[i][true], &diff->arena);
+
+			if (side != wider)
+				stats_merge(&row->stats[i][false], &row->stats[i][true].moments, &shared,
+					    &diff->arena);
+			row->rate[i] = seconds > 0 ? row->stats[i][false].moments.count / seconds : 0;
+		}
+	}
+}

@@ -1,0 +1,76 @@
+/* internal.h: the inside of a diff, for the files of this folder. */
+#pragma once
+
+#include "common/base/keymap.h"
+#include "common/diff/diff.h"
+
+/* Neighbouring minutes are alike, so a longer window gets longer slices, not more of them. */
+#define SLICE_COUNT 16
+
+struct sum {
+	double count, time_ns;
+};
+
+/* The members are numbers in the diff's keymaps, so they mean the same on both sides. */
+struct series_key {
+	uint32_t host, cpu, vm, reason;
+	uint32_t vm_has_id, shared;
+};
+
+struct series {
+	struct series_key key;
+	struct sum sum;
+	struct sum *slices; /* SLICE_COUNT, or NULL */
+};
+
+struct side {
+	struct diff *diff;
+	struct diff_input input;
+	const char *description;
+	struct keymap series_numbers;
+	VECTOR(struct series) series;
+	struct keymap kernels; /* ISA as a byte, then the release */
+	/* By whether the other side selects it too. */
+	u128 measured_ns[2];
+	bool has[2];
+	bool drops_shared;
+};
+
+/* A change as a ratio, B over A, with its 95% interval. NAN where it cannot be told. */
+struct estimate {
+	double ratio, low, high;
+};
+
+struct diff_row {
+	struct reason reason;
+	struct stats stats[DIFF_SIDES][2]; /* by side and `shared`; merged into [side][0] in the end */
+	double rate[DIFF_SIDES];	   /* exits a second, for each host */
+	struct estimate change;
+};
+
+struct diff {
+	struct side sides[DIFF_SIDES];
+	bool simultaneous;
+	struct keymap names, reason_numbers;
+	VECTOR(struct diff_row) rows; /* by the number of the reason */
+	struct strings notes;
+	struct arena arena;
+
+	/* Set by diff_estimate. */
+	struct estimate overall;
+	bool unit_is_host;
+	size_t unit_count, paired_hosts, unpaired_hosts;
+	double compared_samples, all_samples; /* of B */
+};
+
+static inline bool side_keeps(const struct side *side, const struct series *series)
+{
+	return !(series->key.shared && side->drops_shared);
+}
+
+/* collect.c: decides where shared cells count, and completes the rows. */
+void diff_settle(struct diff *diff);
+/* estimate.c */
+void diff_estimate(struct diff *diff);
+/* placement.c: adds a note if the sides' kernels do not time the same stretch of an exit. */
+void diff_check_kernels(struct diff *diff);
