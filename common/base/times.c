@@ -37,8 +37,17 @@ static bool read_time_of_day(const char *text, struct written_time *time)
 		for (uint64_t digit_ns = NS_PER_S / 10; isdigit((uint8_t) * ++rest); digit_ns /= 10)
 			time->fraction_ns += (*rest - '0') * digit_ns;
 	rest += strspn(rest, " ");
-	if (!*rest)
+	/* Our own zone's name, as tables print it. */
+	tzset();
+	time->tm.tm_isdst = -1;
+	for (int summer = 1; summer >= 0; summer--)
+		if (!strcmp(rest, tzname[summer]))
+			time->tm.tm_isdst = summer;
+	if (!*rest || time->tm.tm_isdst >= 0) {
+		time->has_zone = !strcmp(rest, "UTC");
+		time->tm.tm_gmtoff = 0;
 		return true;
+	}
 	time->has_zone = true;
 	time->tm.tm_gmtoff = 0;
 	if (!strcasecmp(rest, "UTC") || !strcasecmp(rest, "Z"))
@@ -52,6 +61,7 @@ static bool read_date_and_time(const char *text, struct written_time *time)
 	const char *rest = strptime(text, "%Y-%m-%d", &time->tm);
 	struct tm date = time->tm;
 
+	time->tm.tm_isdst = -1;
 	/* strptime lets February 30 through. */
 	if (!rest || timegm(&date) < 0 || date.tm_mday != time->tm.tm_mday)
 		return false;
@@ -65,6 +75,7 @@ static bool read_day_and_time(const char *text, uint64_t now_ns, struct written_
 
 	localtime_r(&now_s, &time->tm);
 	time->tm.tm_hour = time->tm.tm_min = time->tm.tm_sec = 0;
+	time->tm.tm_isdst = -1;
 	for (int i = 0; i < (int)ARRAY_SIZE(days); i++) {
 		if (!strncasecmp(text, days[i], strlen(days[i]))) {
 			time->tm.tm_mday += i - 1;
@@ -80,7 +91,6 @@ static bool to_wall_ns(struct written_time *time, uint64_t *time_ns)
 	long offset_s = time->tm.tm_gmtoff;
 	time_t seconds;
 
-	time->tm.tm_isdst = -1;
 	seconds = time->has_zone ? timegm(&time->tm) - offset_s : mktime(&time->tm);
 	*time_ns = seconds * NS_PER_S + time->fraction_ns;
 	return seconds >= 0 && seconds <= LATEST_S;
@@ -129,11 +139,12 @@ int instant_parse(const char *text, uint64_t now_ns, struct instant *instant, st
 		return 0;
 	if (read_day_and_time(text, now_ns, &undated) && to_wall_ns(&undated, &instant->ns))
 		return 0;
-	if (isdigit((uint8_t)*number) && !strpbrk(number, ":-/"))
+	/* Not a bare number: whoever gives one here means seconds since 1970, not nanoseconds ago. */
+	if (isdigit((uint8_t)*number) && !strpbrk(number, ":-/") && number[strspn(number, "0123456789")])
 		return parse_ago(text, instant, err);
 	return error_set(err, -EUSAGE,
 			 "'%s' is not a time from 1970 to 2261; write 15m (that long ago), now, 14:05, "
-			 "'yesterday 14:05', '2026-01-01 14:05' or 2026-01-01T14:05:00Z",
+			 "'yesterday 14:05', '2026-01-01 14:05', 2026-01-01T14:05:00Z or @SECONDS",
 			 text);
 }
 

@@ -168,7 +168,7 @@ static const struct column *new_label_column(const char *name, struct arena *are
 	return arena_copy(arena, &column, sizeof(column));
 }
 
-const struct column *column_find(const char *name, struct arena *arena)
+const struct column *report_find_column(const char *name, struct arena *arena)
 {
 	char *plain = arena_strdup(arena, name);
 
@@ -181,4 +181,29 @@ const struct column *column_find(const char *name, struct arena *arena)
 		if (!strcasecmp(plain, report_columns[i].name))
 			return &report_columns[i];
 	return NULL;
+}
+
+bool report_column_is_measure(const struct column *column)
+{
+	return !traits(column)->shown_by && !traits(column)->label_key;
+}
+
+static bool cut_suffix(char *text, const char *suffix)
+{
+	char *colon = strrchr(text, ':');
+
+	if (!colon || strcasecmp(colon, suffix))
+		return false;
+	*colon = '\0';
+	return true;
+}
+
+const struct column *report_find_sort_column(const char *text, bool *descending, struct arena *arena)
+{
+	char *name = arena_strdup(arena, text);
+	bool up = cut_suffix(name, ":asc"), down = !up && cut_suffix(name, ":desc");
+	const struct column *column = report_find_column(name, arena);
+
+	*descending = down || (!up && column && report_column_is_measure(column));
+	return column;
 }

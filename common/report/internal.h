@@ -64,9 +64,6 @@ struct report {
 int layout_init(struct layout *layout, const struct query *query, struct arena *arena, struct error *err);
 void layout_release(struct layout *layout);
 
-/* columns.c. NULL if there is none; label:KEY is made in `arena`. */
-const struct column *column_find(const char *name, struct arena *arena);
-
 /* grouper.c: adds cells to `report->rows`. */
 struct grouper *grouper_new(struct report *report);
 void grouper_free(struct grouper *grouper);

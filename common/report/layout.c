@@ -74,7 +74,7 @@ static int refuse_name(struct builder *builder, const char *noun, const char *na
 
 static const struct column *find(struct builder *builder, const char *name)
 {
-	const struct column *column = column_find(name, builder->arena);
+	const struct column *column = report_find_column(name, builder->arena);
 	struct column *on_clock;
 
 	if (!column || column->unit != UNIT_TIME || !builder->query->recording_clock)
@@ -204,29 +204,15 @@ static int choose_columns(struct builder *builder)
 	return 0;
 }
 
-static bool cut_suffix(char *text, const char *suffix)
-{
-	char *colon = strrchr(text, ':');
-
-	if (!colon || strcasecmp(colon, suffix))
-		return false;
-	*colon = '\0';
-	return true;
-}
-
 static int add_sort_key(struct builder *builder, const char *text)
 {
-	char *name = arena_strdup(builder->arena, text);
-	bool ascending = cut_suffix(name, ":asc"), descending = !ascending && cut_suffix(name, ":desc");
-	const struct column *column;
-	int ret = find_shown(builder, name, &column);
+	struct sort_key key;
+	const struct column *column = report_find_sort_column(text, &key.descending, builder->arena);
+	int ret = find_shown(builder, column ? column->name : text, &key.column);
 
-	if (ret < 0)
-		return ret;
-	if (!ascending && !traits(column)->shown_by && !traits(column)->label_key)
-		descending = true;
-	*VECTOR_PUSH(&builder->layout->sort) = (struct sort_key){ column, descending };
-	return 0;
+	if (ret == 0)
+		*VECTOR_PUSH(&builder->layout->sort) = key;
+	return ret;
 }
 
 static int choose_order(struct builder *builder)

@@ -144,7 +144,7 @@ static struct table table_for_people(const struct report *report, struct arena *
 		if (!report->layout.default_columns || strcmp(table.columns[i]->name, "vm"))
 			continue;
 		for (size_t more = 0; more < ARRAY_SIZE(further); more++) {
-			const struct column *column = column_find(further[more], arena);
+			const struct column *column = report_find_column(further[more], arena);
 
 			if (!strings_contain(&report->query.shape.fields,
 					     arena_printf(arena, "+%s", column->name)) &&

@@ -105,6 +105,12 @@ const char *report_coverage_text(const struct report *report, struct arena *aren
 /* Every column but label:KEY. Their `value` takes a struct row. */
 extern const struct column report_columns[];
 extern const size_t report_column_count;
+/* NULL if there is none. The column of label:KEY is made in `arena`. */
+const struct column *report_find_column(const char *name, struct arena *arena);
+/* The same for an item of --sort, with the direction that it asks for or implies. */
+const struct column *report_find_sort_column(const char *text, bool *descending, struct arena *arena);
+/* Whether it is a number that every row has, rather than part of a row's name. */
+bool report_column_is_measure(const struct column *column);
 
 /* Rows, totals, coverage and notes. With CSV, what the rows lack is said aside. */
 void report_print(FILE *out, const struct report *report, const struct output *output);

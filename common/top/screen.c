@@ -1,0 +1,291 @@
+/* screen.c: the header, the table, the histogram and the menus, in ncurses. */
+#include "common/top/screen.h"
+
+#include <curses.h>
+#include <math.h>
+#include <string.h>
+#include <unistr.h>
+#include <uniwidth.h>
+
+#include "common/base/text.h"
+#include "common/report/distribution.h"
+#include "common/top/terminal.h"
+
+#define GAP 2
+#define MAX_ALERT_LINES 2
+#define LEAST_NAME_WIDTH 12
+
+static int text_width(const char *text)
+{
+	return u8_strwidth((const uint8_t *)text, "UTF-8");
+}
+
+/* Printable text in a field of `width` columns, cut with an ellipsis. */
+static void put(int y, int x, int width, bool left, const char *text)
+{
+	int used = text_width(text), length;
+	const uint8_t *end = (const uint8_t *)text + strlen(text);
+	bool cut;
+
+	width = MIN(width, COLS - x);
+	if (width <= 0)
+		return;
+	cut = used > width;
+	for (ucs4_t character; cut && used >= width;) {
+		end = u8_prev(&character, end, (const uint8_t *)text);
+		used -= MAX(uc_width(character, "UTF-8"), 0);
+	}
+	length = (const char *)end - text;
+	mvaddnstr(y, left || cut ? x : x + width - used, text, length);
+	if (cut)
+		addstr("\u2026");
+}
+
+static void put_line(int y, attr_t attributes, const char *text)
+{
+	attrset(attributes);
+	mvhline(y, 0, ' ' | attributes, COLS);
+	put(y, 0, COLS, true, text);
+	attrset(A_NORMAL);
+}
+
+static const char *path_text(struct view *view, struct arena *arena)
+{
+	struct strings steps = { 0 };
+
+	strings_add(&steps, text_printable(arena, view->source->title), arena);
+	for (size_t i = 1; i <= view->depth; i++)
+		strings_add(&steps, view->frames[i].title, arena);
+	return text_join(arena, &steps, " > ");
+}
+
+static const char *totals_text(struct view *view, struct arena *arena)
+{
+	const struct coverage *coverage = report_coverage(view->report);
+	const struct moments *busy = report_busy_total(view->report);
+	double span_s = (double)(coverage->until_ns - coverage->since_ns) / NS_PER_S;
+	const char *event = event_names[view_frame(view)->selection.event];
+
+	if (!busy->count)
+		return arena_printf(arena, "%s: no samples%s", event,
+				    report_total(view->report)->count ? " but idle ones" : "");
+	return arena_printf(arena, "%s over %s: %s a second, mean %s%s", event,
+			    duration_scaled(span_s * NS_PER_S).text,
+			    value_for_people(value_real(busy->count / span_s), UNIT_AMOUNT, false, arena),
+			    duration_scaled(moments_mean_ns(busy)).text,
+			    view_frame(view)->selection.ev_names.count ? "" : ", idle exits left out");
+}
+
+/* Returns the first free line. */
+static int draw_header(struct view *view, struct arena *arena)
+{
+	const char *clock =
+		arena_printf(arena, "%s%s", view->paused ? "PAUSED " : "",
+			     time_local(time_floor(view->now_ns, NS_PER_S)).text + strlen("2026-01-01 "));
+	const struct coverage *coverage;
+	bool lacking;
+	int y = 0;
+
+	attrset(A_BOLD);
+	put(y, 0, COLS - text_width(clock) - 1, true, path_text(view, arena));
+	put(y++, 0, COLS, false, clock);
+	attrset(A_NORMAL);
+	if (!view->report)
+		return y;
+	coverage = report_coverage(view->report);
+	lacking = coverage->hosts_reporting < coverage->hosts_known || coverage->missing_quanta ||
+		  coverage->lost_events;
+	put_line(y++, A_NORMAL, totals_text(view, arena));
+	put_line(y++, lacking ? COLOR_PAIR(COLOR_PAIR_WARNING) : A_NORMAL,
+		 arena_printf(arena, "%s%s", report_coverage_text(view->report, arena),
+			      view->source->alerts && !view->alerts.count ? "; no alerts" : ""));
+	for (size_t i = 0; i < MIN(view->alerts.count, MAX_ALERT_LINES); i++)
+		put_line(y++, COLOR_PAIR(COLOR_PAIR_ALERT) | A_BOLD,
+			 arena_printf(arena, "ALERT %zu/%zu %s", i + 1, view->alerts.count,
+				      text_printable(arena, view->alerts.items[i])));
+	return y;
+}
+
+static int draw_paragraph(int y, const char *text)
+{
+	mvaddstr(y, 0, text);
+	return getcury(stdscr) + 1;
+}
+
+/* From zero to the row's own peak, so that noise looks flat and a doubling looks like one. */
+static const char *sparkline(const struct trend *trend, struct arena *arena)
+{
+	static const char *const blocks[] = { "\u2581", "\u2582", "\u2583", "\u2584",
+					      "\u2585", "\u2586", "\u2587" };
+	char *text = arena_zero(arena, 3 * TREND_POINTS + 1), *end = text;
+	double peak_ns = 1;
+
+	for (size_t i = 0; trend && i < TREND_POINTS; i++)
+		peak_ns = fmax(peak_ns, trend->means_ns[i]);
+	for (size_t i = 0; trend && i < TREND_POINTS; i++)
+		end = stpcpy(end, isnan(trend->means_ns[i])
+					  ? " "
+					  : blocks[lround(trend->means_ns[i] / peak_ns * 6)]);
+	return text;
+}
+
+static const char *heading(const struct view *view, const struct column *column, struct arena *arena)
+{
+	const char *mark = strcmp(column->name, view->sort_name) ? ""
+			   : view->sort_descending		 ? "\u25be"
+								 : "\u25b4";
+
+	return arena_printf(arena, "%s%s", column_header(column, false, arena), mark);
+}
+
+static const char *cell_text(const struct column *column, const struct row *row, struct arena *arena)
+{
+	return value_for_people(column->value(row, column), column->unit, false, arena);
+}
+
+struct grid {
+	int widths[2 * VIEW_MAX_COLUMNS];
+	size_t count;
+};
+
+static int grid_width(const struct grid *grid)
+{
+	int width = TREND_POINTS;
+
+	for (size_t i = 0; i < grid->count; i++)
+		width += grid->widths[i] + GAP;
+	return width;
+}
+
+/* Fits the columns beside the trend: long names are cut first, and then the last columns go. */
+static struct grid lay_out(struct view *view, size_t first, size_t end, struct arena *arena)
+{
+	struct grid grid = { .count = MIN(view->keys.column_count + view->measure_count,
+					  ARRAY_SIZE(grid.widths)) };
+
+	for (size_t i = 0; i < grid.count; i++) {
+		const struct column *column = view_column(view, i);
+
+		grid.widths[i] =
+			MAX(text_width(heading(view, column, arena)), column_is_left_aligned(column) ? 0 : 6);
+		for (size_t row = first; row < end; row++)
+			grid.widths[i] = MAX(grid.widths[i],
+					     text_width(cell_text(column, view->rows.items[row], arena)));
+	}
+	for (size_t i = 0; i < MIN(view->keys.column_count, grid.count); i++) {
+		int fair = MAX(COLS * 2 / 5 / (int)view->keys.column_count, LEAST_NAME_WIDTH);
+
+		grid.widths[i] = MIN(grid.widths[i], MAX(fair, grid.widths[i] - (grid_width(&grid) - COLS)));
+	}
+	while (grid.count > view->keys.column_count + 1 && grid_width(&grid) > COLS)
+		grid.count--;
+	return grid;
+}
+
+/* The headings, if there is no row. */
+static void draw_row(int y, struct view *view, const struct grid *grid, const struct row *row,
+		     attr_t attributes, struct arena *arena)
+{
+	int x = 0;
+
+	put_line(y, attributes, "");
+	attrset(attributes);
+	for (size_t i = 0; i < grid->count; x += grid->widths[i++] + GAP) {
+		const struct column *column = view_column(view, i);
+
+		put(y, x, grid->widths[i], column_is_left_aligned(column),
+		    row ? cell_text(column, row, arena) : heading(view, column, arena));
+	}
+	attrset(attributes ?: COLOR_PAIR(COLOR_PAIR_TREND));
+	put(y, x, TREND_POINTS, true, row ? sparkline(view_trend(view, row), arena) : "Mean trend");
+	attrset(A_NORMAL);
+}
+
+static void draw_table(int y, struct screen *screen, struct view *view, struct arena *arena)
+{
+	size_t cursor = view_frame(view)->cursor, page = MAX(LINES - y - 2, 1), end;
+	const struct strings *notes = report_notes(view->report);
+	struct grid grid;
+
+	screen->page_rows = page;
+	screen->first_row = MIN(screen->first_row, view->rows.count - MIN(view->rows.count, page));
+	screen->first_row = MAX(MIN(screen->first_row, cursor) + page, cursor + 1) - page;
+	end = MIN(screen->first_row + page, view->rows.count);
+	grid = lay_out(view, screen->first_row, end, arena);
+	draw_row(y++, view, &grid, NULL, A_BOLD | A_UNDERLINE, arena);
+	for (size_t i = screen->first_row; i < end; i++)
+		draw_row(y++, view, &grid, view->rows.items[i], i == cursor ? A_REVERSE : A_NORMAL, arena);
+	y++;
+	for (size_t i = 0; i < notes->count && y < LINES - 1; i++)
+		y = draw_paragraph(y, text_printable(arena, notes->items[i]));
+}
+
+static void draw_histogram(int y, struct view *view, struct arena *arena)
+{
+	static const char *const names[] = { "min_t", "p50_t", "p90_t", "p99_t", "p999_t", "max_t" };
+	const struct row *row = view->rows.items[0];
+	struct strings figures = { 0 }, lines;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const struct column *column = report_find_column(names[i], arena);
+
+		strings_add(&figures,
+			    arena_printf(arena, "%.*s %s", (int)strcspn(column->header, " "), column->header,
+					 cell_text(column, row, arena)),
+			    arena);
+	}
+	put_line(y++, A_BOLD | A_UNDERLINE, text_join(arena, &figures, "  "));
+	lines = distribution_lines(&row->stats, MAX(LINES - y - 1, 1), COLS, false, arena);
+	for (size_t i = 0; i < lines.count; i++)
+		put_line(y++, A_NORMAL, lines.items[i]);
+}
+
+static void draw_menu(const struct screen *screen, struct arena *arena)
+{
+	size_t page = MAX(LINES - 3, 1), first = screen->menu_cursor / page * page;
+
+	put_line(1, A_BOLD | A_UNDERLINE, screen->menu_title);
+	for (size_t i = first; i < MIN(first + page, screen->menu.count); i++)
+		put_line(2 + i - first,
+			 i == screen->menu_cursor && screen->mode != MODE_HELP ? A_REVERSE : A_NORMAL,
+			 text_printable(arena, screen->menu.items[i]));
+}
+
+static const char *footer_text(const struct screen *screen, struct view *view, struct arena *arena)
+{
+	const char *filter = text_printable(arena, view_frame(view)->filter);
+
+	if (screen->mode == MODE_FILTER)
+		return arena_printf(arena, "Filter: %s_", filter);
+	if (screen->mode == MODE_COLUMNS)
+		return "Space show or hide  < > move  Enter done";
+	if (screen->mode != MODE_TABLE)
+		return screen->mode == MODE_HELP ? "Any key goes back" : "Enter choose  Esc cancel";
+	if (*filter)
+		return arena_printf(arena, "Filter: %s (%zu rows)  Esc clears it  ? help", filter,
+				    view->rows.count);
+	return "Enter drill down  Esc back  s sort  c columns  / filter  p pause  ? help  q quit";
+}
+
+void screen_draw(struct screen *screen, struct view *view)
+{
+	struct arena arena = { 0 };
+	int y;
+
+	erase();
+	y = draw_header(view, &arena);
+	if (screen->mode > MODE_FILTER) {
+		move(1, 0);
+		clrtobot();
+		draw_menu(screen, &arena);
+	} else if (!view->report) {
+		draw_paragraph(y + 1, text_printable(&arena, view->failure.message));
+	} else if (view_frame(view)->is_histogram && view->rows.count) {
+		draw_histogram(y + 1, view, &arena);
+	} else {
+		draw_table(y + 1, screen, view, &arena);
+	}
+	put_line(LINES - 1, A_DIM, footer_text(screen, view, &arena));
+	refresh();
+	arena_release(&arena);
+}

@@ -1,0 +1,124 @@
+/* terminal.c: a process has one terminal, and a signal handler must reach it, so the state is static. */
+#include "common/top/terminal.h"
+
+#include <curses.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define ESCAPE_DELAY_MS 25
+
+static const int fatal_signals[] = { SIGQUIT, SIGABRT, SIGSEGV, SIGBUS, SIGFPE,
+				     SIGILL,  SIGUSR1, SIGUSR2, SIGALRM };
+
+static SCREEN *screen;
+static int wait_fd, resize_fd, real_stderr_fd;
+
+static void give_back(void)
+{
+	char logged[4096];
+	ssize_t length;
+
+	endwin();
+	lseek(STDERR_FILENO, 0, SEEK_SET);
+	while ((length = read(STDERR_FILENO, logged, sizeof(logged))) > 0 &&
+	       write(real_stderr_fd, logged, length) > 0)
+		;
+	dup2(real_stderr_fd, STDERR_FILENO);
+}
+
+/* endwin is not safe in a handler, but the process is ending either way. */
+static void die_tidily(int number)
+{
+	give_back();
+	raise(number);
+}
+
+static void note_resize(int number)
+{
+	eventfd_write(resize_fd, 1);
+}
+
+static void handle_signals(bool on)
+{
+	struct sigaction fatal = { .sa_handler = on ? die_tidily : SIG_DFL, .sa_flags = SA_RESETHAND };
+	struct sigaction resize = { .sa_handler = on ? note_resize : SIG_DFL, .sa_flags = SA_RESTART };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
+		sigaction(fatal_signals[i], &fatal, NULL);
+	sigaction(SIGWINCH, &resize, NULL);
+}
+
+static void set_up_colors(void)
+{
+	const char *no_color = getenv("NO_COLOR");
+
+	if ((no_color && *no_color) || start_color() == ERR)
+		return;
+	use_default_colors();
+	init_pair(COLOR_PAIR_ALERT, COLOR_RED, -1);
+	init_pair(COLOR_PAIR_WARNING, COLOR_YELLOW, -1);
+	init_pair(COLOR_PAIR_TREND, COLOR_CYAN, -1);
+}
+
+static void watch(int fd)
+{
+	epoll_ctl(wait_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
+}
+
+int terminal_open(int signal_fd, struct error *err)
+{
+	int log_fd;
+
+	screen = newterm(NULL, stdout, stdin);
+	if (!screen)
+		return error_set(err, -ENOTTY, "the terminal type '%s' is unknown here; try TERM=xterm",
+				 getenv("TERM") ?: "");
+	cbreak();
+	noecho();
+	nodelay(stdscr, TRUE);
+	keypad(stdscr, TRUE);
+	set_escdelay(ESCAPE_DELAY_MS);
+	curs_set(0);
+	set_up_colors();
+
+	real_stderr_fd = dup(STDERR_FILENO);
+	log_fd = memfd_create("log", MFD_CLOEXEC);
+	dup2(log_fd, STDERR_FILENO);
+	close(log_fd);
+	resize_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	handle_signals(true);
+	wait_fd = epoll_create1(EPOLL_CLOEXEC);
+	watch(STDIN_FILENO);
+	watch(resize_fd);
+	watch(signal_fd);
+	return wait_fd;
+}
+
+void terminal_close(void)
+{
+	handle_signals(false);
+	give_back();
+	delscreen(screen);
+	close(real_stderr_fd);
+	close(resize_fd);
+	close(wait_fd);
+}
+
+bool terminal_update(void)
+{
+	struct pollfd input = { .fd = STDIN_FILENO };
+	struct winsize size;
+	eventfd_t resizes;
+
+	if (eventfd_read(resize_fd, &resizes) == 0 && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) {
+		resizeterm(size.ws_row, size.ws_col);
+		clearok(curscr, TRUE);
+	}
+	return poll(&input, 1, 0) <= 0;
+}

@@ -1,0 +1,79 @@
+/* view.h: what `top` shows and where the user is in it. It knows nothing of terminals. */
+#pragma once
+
+#include "common/base/keymap.h"
+#include "common/top/top.h"
+
+#define VIEW_MAX_DEPTH 12
+#define VIEW_MAX_COLUMNS 48
+#define TREND_POINTS 12
+
+/* The steps of the drill-down, in order. */
+enum level { LEVEL_GROUP, LEVEL_HOST, LEVEL_VM, LEVEL_VCPU, LEVEL_REASON, LEVEL_HISTOGRAM };
+extern const char *const level_keys[LEVEL_HISTOGRAM];
+
+/* One screen of the drill-down. */
+struct frame {
+	struct selection selection;
+	struct strings group_by;
+	bool is_histogram;
+	const char *title; /* of the row that led here */
+	char filter[64];
+	size_t cursor;
+	const char
+		*cursor_key; /* the row that the user moved to, which the cursor follows through a refresh */
+};
+
+/* The mean of a row over time; NAN where it has no samples. */
+struct trend {
+	double means_ns[TREND_POINTS];
+};
+
+struct view {
+	struct top_source *source;
+	struct query base;
+	struct frame frames[VIEW_MAX_DEPTH];
+	size_t depth; /* the index of the frame on screen */
+	/* The columns after the keys, in order. */
+	const struct column *measures[VIEW_MAX_COLUMNS];
+	size_t measure_count;
+	const char *sort_name;
+	bool sort_descending;
+	bool paused;
+	uint64_t now_ns;
+	struct arena arena;
+
+	/* Of the last refresh. */
+	struct report *report; /* NULL if it failed */
+	struct error failure;
+	struct table keys;		 /* the columns that name a row */
+	VECTOR(const struct row *) rows; /* those that pass the filter */
+	struct keymap trend_numbers;
+	VECTOR(struct trend) trends;
+	struct strings alerts;
+	struct arena scratch;
+};
+
+void view_init(struct view *view, struct top_source *source, const struct query *query, bool grouping_given);
+void view_release(struct view *view);
+
+static inline struct frame *view_frame(struct view *view)
+{
+	return &view->frames[view->depth];
+}
+
+/* Asks the source again. A failure is shown, not fatal: the store may be back in a moment. */
+void view_refresh(struct view *view);
+/* After a change to the frame's filter. */
+void view_filter(struct view *view);
+/* NULL if it has none. */
+const struct trend *view_trend(struct view *view, const struct row *row);
+
+void view_move(struct view *view, long rows);
+void view_drill_down(struct view *view);
+void view_go_back(struct view *view);
+void view_group_by(struct view *view, const char *key);
+/* By the column's natural direction, or the other way if it sorts by that column already. */
+void view_sort_by(struct view *view, const struct column *column);
+/* The keys and then the measures; NULL past the end. */
+const struct column *view_column(const struct view *view, size_t index);
