@@ -48,8 +48,10 @@ __noinline int cell_find(__u32 slot_number, __u64 bank, __u64 chain, __u64 key)
 	struct slot *slot = slot_at(slot_number);
 	struct pool_cell *cell;
 
-	if (!slot || bank > 1 || chain >= CHAIN_COUNT)
+	if (!slot)
 		return 0;
+	bank = bounded(bank, 2);
+	chain = bounded(chain, CHAIN_COUNT);
 	__u16 *first = &slot->banks[bank].chains[chain];
 	__u32 number = *first;
 

@@ -16,6 +16,16 @@
 #define ATOMIC_ADD64(counter, amount) \
 	asm volatile("lock *(u64 *)(%0 + 0) += %1" : : "r"(counter), "r"((__u64)(amount)) : "memory")
 
+/*
+ * For an index that is known to be below `limit`, but not to the verifier. In C the compiler may check one
+ * copy of it and use another, which old verifiers cannot follow.
+ */
+static __always_inline __u64 bounded(__u64 index, const int limit)
+{
+	asm volatile("if %0 < %1 goto +1\n%0 = 0" : "+r"(index) : "i"(limit));
+	return index;
+}
+
 const volatile struct settings settings = { 0 };
 struct control control;
 

@@ -15,8 +15,11 @@ struct thread {
 static __always_inline __u32 bank_at(__u64 now_ns)
 {
 	__u64 bank_switch = *(volatile __u64 *)&control.bank_switch;
+	__u64 bank = bank_switch ^ (bank_switch - now_ns) >> 63;
 
-	return (bank_switch ^ (bank_switch - now_ns) >> 63) & 1;
+	/* The mask must stay last: the verifier of Linux 5.10 loses track of bounds in an exclusive or. */
+	barrier_var(bank);
+	return bank & 1;
 }
 
 static __always_inline __u16 *slot_number_of(__u32 tid)
