@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/diff/internal.h"
+#include "common/model/placement.h"
 
 #define LEFT_OUT UINT32_MAX
 
@@ -194,10 +195,31 @@ int diff_add(void *any_side, const struct summary *summary, struct error *err)
 	return 0;
 }
 
+static void compare_kernels(struct diff *diff)
+{
+	const struct keymap *a = &diff->sides[DIFF_A].kernels, *b = &diff->sides[DIFF_B].kernels;
+	const char *note = NULL;
+
+	for (uint32_t i = 0; i < keymap_count(a) && !note; i++) {
+		for (uint32_t j = 0; j < keymap_count(b) && !note; j++) {
+			const char *in_a = keymap_key(a, i), *in_b = keymap_key(b, j);
+			/* A mix of kernels that both sides share explains nothing. */
+			bool shared = keymap_find(a, in_b, strlen(in_b)) != KEYMAP_NONE &&
+				      keymap_find(b, in_a, strlen(in_a)) != KEYMAP_NONE;
+
+			if (*in_a == *in_b && !shared)
+				note = placement_difference(in_a + 1, in_b + 1, *in_a, &diff->arena);
+		}
+	}
+	if (note)
+		diff_note(diff, "%s", note);
+}
+
 void diff_settle(struct diff *diff)
 {
 	struct side *wider = &diff->sides[diff->sides[DIFF_A].has[false] ? DIFF_A : DIFF_B];
 
+	compare_kernels(diff);
 	wider->drops_shared = true;
 	if (wider->has[true])
 		diff_note(diff, "What both sides select counts only for %s.",

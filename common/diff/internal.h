@@ -72,5 +72,3 @@ static inline bool side_keeps(const struct side *side, const struct series *seri
 void diff_settle(struct diff *diff);
 /* estimate.c */
 void diff_estimate(struct diff *diff);
-/* placement.c: adds a note if the sides' kernels do not time the same stretch of an exit. */
-void diff_check_kernels(struct diff *diff);

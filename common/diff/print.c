@@ -197,7 +197,6 @@ int diff_print(FILE *out, struct diff *diff, const struct diff_gate *gate, const
 
 	diff_settle(diff);
 	diff_estimate(diff);
-	diff_check_kernels(diff);
 	table = arrange(diff);
 	if (output->format == FORMAT_JSON) {
 		print_json(out, diff, &table, gate);
