@@ -8,10 +8,6 @@
 #include "common/cli/command.h"
 #include "common/report/table.h"
 
-#pragma weak sender_options
-#pragma weak sender_probe
-#pragma weak sender_is_configured
-
 static const char *const verdict_names[] = { "ok", "warning", "failed" };
 
 static struct value value_subject(const void *row, const struct column *column)

@@ -10,14 +10,6 @@
 #include "common/cli/command.h"
 #include "common/report/selection.h"
 
-#pragma weak sender_options
-#pragma weak sender_new
-#pragma weak sender_free
-#pragma weak sender_submit
-#pragma weak sender_submit_last
-#pragma weak sender_clock_offset_ns
-#pragma weak sender_option_quantum
-
 struct run_config {
 	unsigned events;
 	bool per_vcpu;

@@ -20,6 +20,7 @@
 /* vCPUs that use this much CPU time in the trial cannot have done without an exit. */
 #define BUSY_NS (50 * NS_PER_MS)
 #define LISTED_VMS 10
+#define CLOCK_SOURCE_PATH "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum verdict verdict, const char *format,
 		   ...)
@@ -208,13 +209,18 @@ static void examine_measuring(struct diagnosis *diagnosis)
 	proc_directory_free(directory);
 }
 
-static void examine_clock(struct diagnosis *diagnosis)
+/* Returns whether an engine can go by it. */
+static bool examine_clock(struct diagnosis *diagnosis)
 {
 	static const char *const slow[] = { "hpet", "acpi_pm", "pit", "jiffies", "refined-jiffies" };
+	struct error err;
 	char source[64];
 
-	if (file_read_line(source, sizeof(source),
-			   "/sys/devices/system/clocksource/clocksource0/current_clocksource") <= 0)
+	if (host_check_clock(&err) < 0) {
+		diagnosis_add(diagnosis, "clock", VERDICT_FAILED, "%s", err.message);
+		return false;
+	}
+	if (file_read_line(source, sizeof(source), CLOCK_SOURCE_PATH) <= 0)
 		diagnosis_add(diagnosis, "clock", VERDICT_WARNING, "its source is unknown; mount /sys");
 	else if (strings_contain(&(struct strings){ (const char **)slow, ARRAY_SIZE(slow) }, source))
 		diagnosis_add(diagnosis, "clock", VERDICT_WARNING,
@@ -223,6 +229,7 @@ static void examine_clock(struct diagnosis *diagnosis)
 			      source);
 	else
 		diagnosis_add(diagnosis, "clock", VERDICT_OK, "the source is %s", source);
+	return true;
 }
 
 void diagnosis_examine_host(struct diagnosis *diagnosis)
@@ -231,6 +238,6 @@ void diagnosis_examine_host(struct diagnosis *diagnosis)
 	examine_kernel(diagnosis);
 	examine_permissions(diagnosis);
 	examine_tracepoints(diagnosis);
-	examine_measuring(diagnosis);
-	examine_clock(diagnosis);
+	if (examine_clock(diagnosis))
+		examine_measuring(diagnosis);
 }

@@ -143,6 +143,20 @@ int host_check_proc(struct error *err)
 	return 0;
 }
 
+int host_check_clock(struct error *err)
+{
+	long long seconds = 0, nanoseconds = 0;
+	char offsets[128];
+
+	file_read(offsets, sizeof(offsets), "/proc/self/timens_offsets");
+	sscanf(offsets, "%*s %lld %lld", &seconds, &nanoseconds);
+	if (seconds || nanoseconds)
+		return error_set(err, -ETIME,
+				 "the agent's time namespace shifts the monotonic clock away from that of "
+				 "the kernel's events; start it in the host's time namespace");
+	return 0;
+}
+
 bool host_has_kvm(void)
 {
 	/* The vendor's module registers it, and no VM can run before that. */

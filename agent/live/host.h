@@ -22,6 +22,9 @@ int host_check_proc(struct error *err);
 /* Whether the ids in /proc are those of a container, and so would name the wrong processes. */
 bool host_proc_is_foreign(void);
 
+/* Fails, with the remedy, if our CLOCK_MONOTONIC is not the one that the kernel stamps events with. */
+int host_check_clock(struct error *err);
+
 bool host_has_kvm(void);
 /* Whether the kernel forbids tracing, even to root. */
 bool host_is_locked_down(void);

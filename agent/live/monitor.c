@@ -110,7 +110,9 @@ int monitor_open(struct monitor **out, const struct monitor_config *config, stru
 		monitor->engine_config.slow = &monitor->slow;
 	}
 	instance_clear_abandoned();
-	ret = open_engine(monitor, err);
+	ret = host_check_clock(err);
+	if (ret == 0)
+		ret = open_engine(monitor, err);
 	if (ret < 0) {
 		monitor_close(monitor);
 		return ret;

@@ -19,8 +19,8 @@
 #define ROUND_NS (100 * NS_PER_MS)
 /* A round reads every CPU, so a large host takes them less often. */
 #define ROUND_NS_PER_CPU (2 * NS_PER_MS)
-/* And the shortest, for kernels whose poll() wakes at every event. */
-#define REST_NS (2 * NS_PER_MS)
+/* How many may take the place of one: old kernels end poll() at every event. */
+#define MAX_HURRY 50
 #define CHECK_NS (500 * NS_PER_MS)
 #define BATCH_EVENTS 512
 
@@ -164,6 +164,8 @@ static int read_round(struct tracefs *self, struct window *win, uint64_t waterma
 /* Returns whether `stop_fd` is readable. */
 static bool wait_for_round(struct tracefs *self, uint64_t until_ns, int stop_fd)
 {
+	uint64_t earliest_ns = self->watermark_ns + self->round_ns / MAX_HURRY;
+
 	/* On a quiet host the first event ends the wait, so that even a VM of a few milliseconds gets its
 	 * name. */
 	instance_wake_at_once(self->instance, self->watermark_ns - self->busy_ns > self->round_ns / 2);
@@ -173,8 +175,8 @@ static bool wait_for_round(struct tracefs *self, uint64_t until_ns, int stop_fd)
 			(struct pollfd){ self->cpus[i].has_buffer ? self->cpus[i].fd : -1, POLLIN };
 	/* Not epoll: which of a buffer's wait queues a reader joins depends on buffer_percent at the time. */
 	poll_until(self->waits, self->cpu_count + 1, MIN(until_ns, self->watermark_ns + self->round_ns));
-	if (clock_ns(CLOCK_MONOTONIC) < self->watermark_ns + REST_NS)
-		poll_until(self->waits, 1, MIN(until_ns, self->watermark_ns + REST_NS));
+	if (clock_ns(CLOCK_MONOTONIC) < earliest_ns)
+		poll_until(self->waits, 1, MIN(until_ns, earliest_ns));
 	return self->waits[0].revents;
 }
 

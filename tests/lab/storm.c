@@ -66,16 +66,17 @@ static uint64_t now_ns(void)
 
 static void enter_long_mode(int fd)
 {
-	struct {
+	union {
 		struct kvm_cpuid2 head;
-		struct kvm_cpuid_entry2 entries[256];
-	} cpuid = { .head.nent = 256 };
+		char room[sizeof(struct kvm_cpuid2) + 256 * sizeof(struct kvm_cpuid_entry2)];
+	} cpuid = { .room = { 0 } };
 	struct kvm_segment segment = {
 		.limit = ~0u, .selector = 8, .type = 11, .present = 1, .s = 1, .l = 1, .g = 1
 	};
 	struct kvm_regs regs = { .rip = CODE, .rflags = 2, .rsi = exits, .rdi = RAM_BYTES };
 	struct kvm_sregs sregs;
 
+	cpuid.head.nent = 256;
 	KVM(kvm, KVM_GET_SUPPORTED_CPUID, &cpuid);
 	KVM(fd, KVM_SET_CPUID2, &cpuid);
 	KVM(fd, KVM_GET_SREGS, &sregs);
