@@ -23,6 +23,7 @@ struct pairer {
 	uint64_t threshold_ns;
 	/* What a thread did before this time may be incomplete, so none of it may reach a sample. */
 	uint64_t blind_until_ns;
+	uint64_t longest_ns; /* that a sample may be */
 
 	struct window *win;
 	unsigned kinds;
@@ -40,6 +41,7 @@ struct pairer *pairer_new(struct slow_watch *slow)
 
 	pairer->slow = slow;
 	pairer->threshold_ns = slow ? slow->threshold_ns : UINT64_MAX;
+	pairer->longest_ns = UINT64_MAX;
 	pairer->prune_at = FIRST_PRUNE_AT;
 	return pairer;
 }
@@ -170,7 +172,13 @@ static void add_sample(struct pairer *pairer, struct thread *thread, unsigned ki
 {
 	unsigned wanted = kinds & pairer->kinds;
 
-	if (wanted && duration_ns > pairer->threshold_ns)
+	if (!wanted)
+		return;
+	if (duration_ns > pairer->longest_ns) {
+		window_count_losses(pairer->win, 0, kinds & 1u << EVENT_VMEXIT);
+		return;
+	}
+	if (duration_ns > pairer->threshold_ns)
 		tell_slow(pairer, thread, kinds, duration_ns);
 	for (; wanted; wanted &= wanted - 1) {
 		enum event_kind kind = __builtin_ctz(wanted);
@@ -239,16 +247,18 @@ void pairer_feed(struct pairer *pairer, struct window *win, const struct event *
 {
 	use_window(pairer, win);
 	for (const struct event *event = events; event < events + count; event++) {
-		if (event->type == TRACE_LOST) {
+		if (event->type < TRACE_THREAD_END) {
+			follow(pairer, event);
+		} else if (event->type == TRACE_LOST) {
 			pairer->blind_until_ns = MAX(pairer->blind_until_ns, event->lost_until_ns);
 			window_count_losses(win, event->lost_count, 0);
-		} else if (event->type == TRACE_THREAD_END) {
+		} else if (event->type == TRACE_CUT) {
+			pairer->longest_ns = LONGEST_AFTER_CUT_NS;
+		} else {
 			uint32_t index = keymap_find(&pairer->tids, &event->tid, sizeof(event->tid));
 
 			if (index != KEYMAP_NONE)
 				end_thread(pairer, &pairer->threads.items[index]);
-		} else {
-			follow(pairer, event);
 		}
 	}
 }

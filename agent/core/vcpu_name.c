@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_DIGITS 5
+#include "common/wire/check.h"
 
 int32_t vcpu_from_thread_name(const char *name)
 {
@@ -17,12 +17,14 @@ int32_t vcpu_from_thread_name(const char *name)
 
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
 		size_t start = strlen(forms[i].prefix), digits;
+		long vcpu;
 
 		if (strncmp(name, forms[i].prefix, start))
 			continue;
 		digits = strspn(name + start, "0123456789");
-		if (digits && digits <= MAX_DIGITS && !strcmp(name + start + digits, forms[i].suffix))
-			return (int32_t)strtol(name + start, NULL, 10);
+		vcpu = strtol(name + start, NULL, 10);
+		if (digits && vcpu <= SUMMARY_MAX_VCPU && !strcmp(name + start + digits, forms[i].suffix))
+			return (int32_t)vcpu;
 	}
 	return VCPU_NONE;
 }

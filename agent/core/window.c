@@ -143,12 +143,13 @@ static uint64_t admit_key(struct window *win, uint32_t vm_index, enum event_kind
 {
 	struct scoped_reason wanted = { key, event, vm_index };
 	uint32_t *granted = &win->vms.items[vm_index].access_key_count;
-	bool pool_is_empty = keymap_count(&win->pool) >= WINDOW_KEYS_PER_HOST;
+	uint32_t shared = win->config.shared_pool;
+	bool pool_is_empty = keymap_count(&win->pool) >= (shared ?: WINDOW_KEYS_PER_HOST);
 
 	if (!win->config.capped || !event_is_access(event) || key == CODE_OTHER ||
 	    keymap_find(&win->pool, &wanted, sizeof(wanted)) != KEYMAP_NONE)
 		return key;
-	if (*granted >= (pool_is_empty ? WINDOW_KEYS_ASSURED : WINDOW_KEYS_PER_VM))
+	if (*granted >= (pool_is_empty ? WINDOW_KEYS_ASSURED : shared ?: WINDOW_KEYS_PER_VM))
 		return CODE_OTHER;
 	keymap_add(&win->pool, &wanted, sizeof(wanted));
 	++*granted;

@@ -37,6 +37,7 @@ struct window_config {
 	bool capped; /* guests choose the keys of accesses: fold those past the pool into CODE_OTHER */
 	struct vm_directory *directory;
 	const struct reason_names *names;
+	uint32_t shared_pool; /* if not 0: a pool of this many keys instead, of which one VM may take all */
 };
 
 /*

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "agent/core/event.h"
+#include "agent/core/pairing.h"
 #include "agent/trace/bytes.h"
+#include "common/wire/check.h"
 
 enum record_type {
 	RECORD_UNKNOWN,
@@ -44,18 +46,9 @@ enum decoded {
 	DECODED_DAMAGE, /* shorter than its format says, or with a value that no kernel writes */
 };
 
-#define VMX_REASON_MASK 0xffff /* the upper bits are flags */
-#define MMIO_TYPE_WRITE 2
-
-static inline uint64_t decode_address(uint64_t address, bool is_write)
+static inline int32_t decode_vcpu(uint32_t vcpu)
 {
-	return address < CODE_OTHER / 2 ? CODE_ACCESS(address, is_write) : CODE_OTHER;
-}
-
-/* When KVM_RUN fails, the reason is left over from an earlier exit. */
-static inline uint64_t decode_userspace_reason(uint32_t reason, int32_t error)
-{
-	return error >= 0 ? reason : error == -EINTR ? CODE_USERSPACE_INTR : 0;
+	return vcpu <= SUMMARY_MAX_VCPU ? (int32_t)vcpu : VCPU_NONE;
 }
 
 /* Fills in all but `time_ns` and `pid`. */
@@ -81,8 +74,8 @@ trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t si
 			return DECODED_DAMAGE;
 		event->type = TRACE_EXIT;
 		event->isa = FIELD(1);
-		event->code = event->isa == ISA_VMX ? FIELD(0) & VMX_REASON_MASK : FIELD(0);
-		event->vcpu = at[2] ? (int32_t)(FIELD(2) & INT32_MAX) : VCPU_NONE;
+		event->code = pairing_x86_code(event->isa, FIELD(0));
+		event->vcpu = at[2] ? decode_vcpu(FIELD(2)) : VCPU_NONE;
 		return DECODED_EVENT;
 	case RECORD_EXIT_ARM64:
 		event->type = TRACE_EXIT;
@@ -93,7 +86,7 @@ trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t si
 		return DECODED_EVENT;
 	case RECORD_ENTRY:
 		event->type = TRACE_ENTRY;
-		event->vcpu = at[0] ? (int32_t)(FIELD(0) & INT32_MAX) : VCPU_NONE;
+		event->vcpu = at[0] ? decode_vcpu(FIELD(0)) : VCPU_NONE;
 		return DECODED_EVENT;
 	case RECORD_PIO:
 	case RECORD_MSR:
@@ -103,12 +96,13 @@ trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t si
 	case RECORD_MMIO:
 	case RECORD_FAST_MMIO:
 		event->type = TRACE_MMIO;
-		event->code = decode_address(load64(record + at[0], swap),
-					     type == RECORD_FAST_MMIO || FIELD(1) == MMIO_TYPE_WRITE);
+		event->code =
+			pairing_mmio_code(load64(record + at[0], swap),
+					  type == RECORD_FAST_MMIO || FIELD(1) == PAIRING_MMIO_TYPE_WRITE);
 		return DECODED_EVENT;
 	case RECORD_USERSPACE_EXIT:
 		event->type = TRACE_USERSPACE_EXIT;
-		event->code = decode_userspace_reason(FIELD(0), (int32_t)FIELD(1));
+		event->code = pairing_userspace_code(FIELD(0), (int32_t)FIELD(1));
 		return DECODED_EVENT;
 	case RECORD_FPU:
 		event->type = TRACE_FPU_LOAD;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "agent/trace/decode.h"
+#include "agent/trace/heap.h"
 
 /* A page starts with a time and a commit word: the length of its records, and two flags. */
 #define COMMIT_OFFSET 8
@@ -28,12 +29,13 @@ struct cpu {
 	uint64_t ticks;
 	uint64_t last_ns; /* of the last record */
 	bool in_gap;	  /* what follows the last record is not known */
+	bool has_failed;
 	struct page_supply *supply;
 };
 
 struct page_merge {
 	const struct trace_layout *layout;
-	VECTOR(struct cpu *) heap;    /* of the CPUs that have a next event, the earliest first */
+	struct time_heap heap;	      /* of the CPUs that have a next event */
 	VECTOR(struct cpu *) waiting; /* the others */
 	size_t asked_count; /* how many of those, from the start, had no page under this watermark */
 	uint64_t watermark_ns, released_ns;
@@ -54,7 +56,7 @@ void page_merge_free(struct page_merge *merge)
 	if (!merge)
 		return;
 	for (size_t i = 0; i < merge->heap.count; i++)
-		free(merge->heap.items[i]);
+		free(merge->heap.items[i].owner);
 	for (size_t i = 0; i < merge->waiting.count; i++)
 		free(merge->waiting.items[i]);
 	free(merge->heap.items);
@@ -82,14 +84,13 @@ static uint64_t load_long(const struct trace_layout *layout, const uint8_t *at)
 
 enum step { STEP_ON, STEP_EVENT, STEP_EMPTY };
 
-static enum step announce_gap(struct page_merge *merge, struct cpu *cpu, uint64_t until_ns, uint64_t count)
+static void announce_gap(struct page_merge *merge, struct cpu *cpu, uint64_t until_ns, uint64_t count)
 {
 	cpu->next = (struct event){ .type = TRACE_LOST,
 				    .time_ns = MAX(cpu->last_ns, merge->released_ns),
 				    .lost_until_ns = until_ns,
 				    .lost_count = count };
 	cpu->in_gap = false;
-	return STEP_EVENT;
 }
 
 /* Gives up the rest of the page, and keeps the first failure for the caller. */
@@ -100,7 +101,7 @@ static enum step fail(struct page_merge *merge, struct cpu *cpu, int code, const
 		merge->failure_text = *err;
 	}
 	cpu->at = cpu->end;
-	cpu->in_gap = true;
+	cpu->in_gap = cpu->has_failed = true;
 	return STEP_ON;
 }
 
@@ -123,8 +124,11 @@ static __attribute__((noinline)) enum step turn_page(struct page_merge *merge, s
 	if (size_bytes < 0)
 		fail(merge, cpu, size_bytes, &err);
 	/* Only a file is known to have ended: a live CPU may have more under the next watermark. */
-	if (size_bytes == 0 && cpu->in_gap && merge->watermark_ns == UINT64_MAX)
-		return announce_gap(merge, cpu, UINT64_MAX, 0);
+	if (size_bytes == 0 && cpu->in_gap && merge->watermark_ns == UINT64_MAX) {
+		announce_gap(merge, cpu, UINT64_MAX, 0);
+		cpu->next.type = cpu->has_failed ? TRACE_CUT : TRACE_LOST;
+		return STEP_EVENT;
+	}
 	if (size_bytes <= 0)
 		return size_bytes < 0 && merge->watermark_ns == UINT64_MAX ? STEP_ON : STEP_EMPTY;
 	if ((unsigned)size_bytes < layout->data_offset)
@@ -219,40 +223,13 @@ static inline bool advance(struct page_merge *merge, struct cpu *cpu)
 	return step == STEP_EVENT;
 }
 
-/* Puts `cpu` in place of the heap's first. */
-static inline void sift_down(struct page_merge *merge, struct cpu *cpu)
-{
-	struct cpu **heap = merge->heap.items;
-	size_t hole = 0;
-
-	for (size_t child = 1; child < merge->heap.count; hole = child, child = 2 * hole + 1) {
-		child += child + 1 < merge->heap.count &&
-			 heap[child + 1]->next.time_ns < heap[child]->next.time_ns;
-		if (cpu->next.time_ns <= heap[child]->next.time_ns)
-			break;
-		heap[hole] = heap[child];
-	}
-	heap[hole] = cpu;
-}
-
-static void sift_up(struct page_merge *merge, struct cpu *cpu)
-{
-	size_t hole = merge->heap.count;
-
-	*VECTOR_PUSH(&merge->heap) = cpu;
-	for (; hole && cpu->next.time_ns < merge->heap.items[(hole - 1) / 2]->next.time_ns;
-	     hole = (hole - 1) / 2)
-		merge->heap.items[hole] = merge->heap.items[(hole - 1) / 2];
-	merge->heap.items[hole] = cpu;
-}
-
 static void ask_waiting_cpus(struct page_merge *merge)
 {
 	while (merge->asked_count < merge->waiting.count) {
 		struct cpu **place = &merge->waiting.items[merge->asked_count];
 
 		if (advance(merge, *place)) {
-			sift_up(merge, *place);
+			time_heap_push(&merge->heap, (*place)->next.time_ns, *place);
 			*place = merge->waiting.items[--merge->waiting.count];
 		} else {
 			merge->asked_count++;
@@ -272,18 +249,19 @@ int page_merge_read(struct page_merge *merge, uint64_t watermark_ns, struct even
 	}
 	ask_waiting_cpus(merge);
 	while (count < capacity && merge->heap.count && !merge->failure) {
-		struct cpu *cpu = merge->heap.items[0];
+		struct cpu *cpu = merge->heap.items[0].owner;
 
 		if (cpu->next.time_ns >= watermark_ns)
 			break;
 		events[count++] = cpu->next;
 		merge->released_ns = cpu->next.time_ns;
-		if (!advance(merge, cpu)) {
+		if (advance(merge, cpu)) {
+			time_heap_replace(&merge->heap, cpu->next.time_ns, cpu);
+		} else {
 			*VECTOR_PUSH(&merge->waiting) = cpu;
 			merge->asked_count++;
-			cpu = merge->heap.items[--merge->heap.count];
+			time_heap_pop(&merge->heap);
 		}
-		sift_down(merge, cpu);
 	}
 	if (count || !merge->failure)
 		return (int)count;

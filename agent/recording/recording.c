@@ -1,0 +1,246 @@
+/* recording.c: opens a recording, tells its kind from its first bytes, and starts passes over it. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/recording/reader.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/wire/check.h"
+
+#define READ_BYTES (128 << 10)
+#define SIGNATURE_BYTES 16
+#define MAX_LABEL_BYTES 128
+
+void recording_note(struct recording *rec, const char *format, ...)
+{
+	const char *text;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = arena_vprintf(&rec->arena, format, arguments);
+	text = text_to_utf8(&rec->arena, text, strlen(text), SUMMARY_MAX_TEXT_BYTES);
+	va_end(arguments);
+	if (!strings_contain(&rec->notes, text))
+		strings_add(&rec->notes, text, &rec->arena);
+}
+
+const struct strings *recording_notes(const struct recording *rec)
+{
+	return &rec->notes;
+}
+
+void recording_damaged(struct recording *rec, const struct error *err)
+{
+	if (!rec->damage.message[0])
+		rec->damage = *err;
+}
+
+void recording_label(struct recording *rec, const char *key, const char *text, size_t max_length)
+{
+	const char *value = text_to_utf8(&rec->arena, text, strnlen(text, max_length), MAX_LABEL_BYTES);
+
+	if (!key)
+		rec->host = value;
+	else if (*value)
+		labels_set(&rec->labels, key, value, &rec->arena);
+}
+
+/* Moves all of a pipe to a temporary file, in which one can seek. Nothing may have been taken from it yet. */
+static int keep_in_file(struct recording *rec, struct error *err)
+{
+	struct input *in = &rec->input;
+	int fd = scratch_open(err), ret = MIN(fd, 0);
+
+	for (in->failure = 0; ret == 0 && input_peek(in, 1); in->at = in->end) {
+		ret = scratch_write(fd, in->at, in->end - in->at, input_offset(in), err);
+		progress_update(&rec->progress, in->end_offset);
+	}
+	if (ret == 0 && in->failure != -ENODATA)
+		ret = input_explain(in, "the pipe", err);
+	if (fd >= 0) {
+		close(rec->fd);
+		input_release(in);
+		rec->fd = fd;
+		*in = input_from_fd(fd, READ_BYTES);
+	}
+	return ret;
+}
+
+static int explain_other_file(const struct recording *rec, struct error *err)
+{
+	static const struct {
+		const char *magic, *program;
+	} packers[] = { { "\x28\xb5\x2f\xfd", "zstd" },
+			{ "\x1f\x8b", "gzip" },
+			{ "\xfd"
+			  "7zXZ",
+			  "xz" },
+			{ "BZh", "bzip2" } };
+	const struct input *in = &rec->input;
+	size_t size_bytes = in->end_offset;
+
+	if (in->failure && in->failure != -ENODATA)
+		return input_explain(in, "the header", err);
+	if (!size_bytes)
+		return error_set(err, -EBADMSG,
+				 "is empty; give a trace.dat from trace-cmd or a perf.data from perf");
+	for (size_t i = 0; i < ARRAY_SIZE(packers); i++) {
+		if (size_bytes >= strlen(packers[i].magic) &&
+		    !memcmp(in->at, packers[i].magic, strlen(packers[i].magic)))
+			return error_set(
+				err, -EBADMSG,
+				"is packed with %1$s; unpack it with `%1$s -d`, or pipe `%1$s -dc` into `-`",
+				packers[i].program);
+	}
+	return error_set(err, -EBADMSG,
+			 "is not a recording; give the trace.dat of `trace-cmd record` or the perf.data of "
+			 "`perf record` itself, not their text");
+}
+
+static int tell_kind(struct recording *rec, struct error *err)
+{
+	struct input *in = &rec->input;
+	const uint8_t *start;
+	bool swap;
+
+	input_peek(in, 1);
+	start = input_peek(in, SIGNATURE_BYTES);
+	if (!start)
+		return explain_other_file(rec, err);
+	swap = load64(start, true) == PERF_MAGIC;
+	rec->is_perf = load64(start, swap) == PERF_MAGIC;
+	if (!rec->is_perf && memcmp(start, TRACING_MAGIC, TRACING_MAGIC_BYTES))
+		return explain_other_file(rec, err);
+	labels_set(&rec->labels, "engine", rec->is_perf ? "perf" : "trace-cmd", &rec->arena);
+	if (input_can_seek(in) || (rec->is_perf && load64(start + 8, swap) == PERF_PIPE_HEADER_BYTES))
+		return 0;
+	return keep_in_file(rec, err);
+}
+
+static int open_input(struct recording *rec, const char *path, struct error *err)
+{
+	bool is_stdin = !strcmp(path, "-");
+	struct stat status;
+
+	rec->path = is_stdin ? "standard input" : arena_strdup(&rec->arena, path);
+	if (!is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+		rec->folder = rec->path;
+		path = arena_printf(&rec->arena, "%s/data", path);
+	}
+	rec->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+	if (rec->fd < 0 && errno == ENOENT && rec->folder)
+		return error_set(
+			err, -EISDIR,
+			"is a folder, but not one of `perf record --threads`; name a recording in it");
+	if (rec->fd < 0)
+		return error_set(err, -errno, "%m%s",
+				 errno == EACCES ? "; recordings are often root's alone, so use sudo or chown"
+						 : "");
+	if (isatty(rec->fd))
+		return error_set(err, -EUSAGE, "is a terminal; pipe a recording into it, or name a file");
+	rec->input = input_from_fd(rec->fd, READ_BYTES);
+	return 0;
+}
+
+int recording_open(struct recording **out, const char *path, struct error *err)
+{
+	struct recording *rec = xcalloc(1, sizeof(*rec));
+	int ret = open_input(rec, path, err);
+
+	rec->host = "";
+	progress_start(&rec->progress, rec->path, 0);
+	if (ret == 0)
+		ret = tell_kind(rec, err);
+	progress_end(&rec->progress);
+	if (ret < 0) {
+		ret = error_wrap(err, ret, "%s: ", rec->path);
+		recording_close(rec);
+		return ret;
+	}
+	*out = rec;
+	return 0;
+}
+
+void recording_close(struct recording *rec)
+{
+	if (!rec)
+		return;
+	if (rec->fd >= 0)
+		close(rec->fd);
+	input_release(&rec->input);
+	trace_formats_free(rec->formats);
+	recorded_threads_release(&rec->threads);
+	keymap_release(&rec->other_events);
+	arena_release(&rec->arena);
+	free(rec->late_gaps.items);
+	free(rec);
+}
+
+int recording_start_pass(struct source **out, struct recording *rec, struct error *err)
+{
+	bool can_seek = input_can_seek(&rec->input);
+	int ret;
+
+	if (can_seek)
+		input_seek(&rec->input, 0);
+	progress_start(&rec->progress, rec->path, can_seek ? rec->input.size_bytes : 0);
+	ret = (rec->is_perf ? perf_data_open : trace_dat_open)(out, rec, err);
+	return ret < 0 ? error_wrap(err, ret, "%s: ", rec->path) : 0;
+}
+
+static void survey_events(struct recording_survey *survey, const struct event *events, int count)
+{
+	for (const struct event *event = events; event < events + count; event++) {
+		if (event->type >= TRACE_THREAD_END)
+			continue;
+		survey->first_ns = survey->first_ns ?: event->time_ns;
+		survey->last_ns = MAX(survey->last_ns, event->time_ns);
+		/* A sum, so that the order of events of the same time does not matter. */
+		survey->fingerprint +=
+			(uint64_t)((u128)(event->time_ns ^ (uint64_t)event->tid << 40) * 0x9e3779b97f4a7c15 >>
+				   32);
+	}
+}
+
+static int make_survey(struct recording *rec, struct error *err)
+{
+	struct event events[SOURCE_BATCH];
+	struct source *source = NULL;
+	int ret = input_can_seek(&rec->input) ? 0 : keep_in_file(rec, err);
+
+	if (ret == 0)
+		ret = recording_start_pass(&source, rec, err);
+	if (ret < 0)
+		return ret;
+	while ((ret = source_read(source, events, SOURCE_BATCH, err)) > 0)
+		survey_events(&rec->survey, events, ret);
+	progress_end(&rec->progress);
+	source_free(source);
+	return ret < 0 ? error_wrap(err, ret, "%s: ", rec->path) : 0;
+}
+
+int recording_survey(struct recording *rec, struct recording_survey *survey, struct error *err)
+{
+	int ret = rec->surveyed ? 0 : make_survey(rec, err);
+
+	rec->surveyed = true;
+	*survey = rec->survey;
+	return ret;
+}
+
+int recording_read(const char *path, const struct recording_plan *plan, summary_visitor *visit, void *context,
+		   struct error *err)
+{
+	struct recording *rec;
+	int ret = recording_open(&rec, path, err);
+
+	if (ret < 0)
+		return ret;
+	ret = recording_feed(rec, plan, visit, context, err);
+	for (size_t i = 0; i < rec->notes.count; i++)
+		log_info("%s: %s", rec->path, rec->notes.items[i]);
+	recording_close(rec);
+	return ret;
+}

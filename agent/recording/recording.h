@@ -1,0 +1,60 @@
+/* recording.h: a trace.dat or a perf.data, as summaries. */
+#pragma once
+
+#include "agent/core/pairer.h"
+#include "common/base/times.h"
+#include "common/cli/options.h"
+
+/* --vm-name. Its values are a struct strings. */
+extern const struct option_group vm_name_options;
+
+/* A recording's distinct ports, addresses and MSRs beyond this many, in one quantum, go to `other`. */
+#define RECORDING_MAX_ACCESS_KEYS 32768
+
+/* What to take from a recording. Only `events` must be set. */
+struct recording_plan {
+	unsigned events; /* a bit for each kind */
+	bool per_vcpu;
+	uint64_t quantum_ns; /* 0 for one summary of it all */
+	struct strings vm_names;
+	/*
+	 * Only samples that end in this span. "Ago" counts from the last event. A point in time is one on
+	 * the recording's clock or, from the year 2001 on, on the wall clock that the file must then have.
+	 */
+	struct instant since, until;
+	uint64_t shift_ns; /* is added, modulo 2^64, to the times of summaries; quanta start at multiples
+			      after that */
+	struct slow_watch *slow;
+};
+
+struct recording;
+
+/* `path` is a file, a folder of `perf record --threads`, or "-" for standard input. */
+int recording_open(struct recording **out, const char *path, struct error *err);
+void recording_close(struct recording *rec);
+
+/*
+ * Gives `visit` the summaries in order of time. They have the recorded host's name (or "") and labels.
+ * A stretch of quanta without any event comes as one long summary. Call it once.
+ *
+ * It also fails if the file is damaged, after giving all that could be read, and if it has no samples.
+ */
+int recording_feed(struct recording *rec, const struct recording_plan *plan, summary_visitor *visit,
+		   void *context, struct error *err);
+/* Afterwards: sentences that the reader of the results should see. */
+const struct strings *recording_notes(const struct recording *rec);
+
+/* All of that in one call. Notes are logged. */
+int recording_read(const char *path, const struct recording_plan *plan, summary_visitor *visit, void *context,
+		   struct error *err);
+
+/* What a look at the whole of a recording tells. */
+struct recording_survey {
+	uint64_t first_ns, last_ns; /* of its KVM events, on its own clock; 0 if there are none */
+	uint64_t fingerprint;	    /* of those events */
+	bool has_wall_clock;
+	uint64_t wall_shift_ns; /* from its clock to wall time, modulo 2^64 */
+};
+
+/* Optional, before recording_feed. It reads the file once more, and leaves damage for that to report. */
+int recording_survey(struct recording *rec, struct recording_survey *survey, struct error *err);

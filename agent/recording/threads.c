@@ -1,0 +1,137 @@
+/* threads.c: which VM and vCPU each thread of a recording is, from what the file and the user say. */
+#include "agent/recording/threads.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/core/vcpu_name.h"
+#include "agent/recording/recording.h"
+#include "common/base/text.h"
+
+#define MAX_VM_NAME_BYTES 255
+#define THREAD_NAME_BYTES 16
+
+struct recorded_thread {
+	int32_t vcpu;
+	const char *guest; /* or NULL */
+};
+
+static int option_vm_name(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	size_t digits = strspn(text, "0123456789");
+	const char *name = text + digits + 1;
+
+	if (!digits || digits > 9 || text[digits] != '=' || !*name)
+		return error_set(err, -EUSAGE, "'%s' is not PID=NAME, such as 4321=web-1", text);
+	if (strlen(name) > MAX_VM_NAME_BYTES || !text_is_utf8(name, strlen(name)))
+		return error_set(err, -EUSAGE, "a VM's name is at most %d bytes of UTF-8", MAX_VM_NAME_BYTES);
+	return option_each(field, text, arena, err);
+}
+
+const struct option_group vm_name_options = {
+	"Recordings",
+	(const struct option_def[]){
+		{ "vm-name", "PID=NAME", option_vm_name, 0,
+		  "name the VM that a report calls pid-PID or tid-PID; threads given one name become one VM; "
+		  "repeatable" },
+		{ 0 },
+	},
+	sizeof(struct strings),
+};
+
+void recorded_threads_release(struct recorded_threads *threads)
+{
+	keymap_release(&threads->ids);
+	keymap_release(&threads->seen);
+	arena_release(&threads->arena);
+	free(threads->threads.items);
+}
+
+static struct recorded_thread *add_thread(struct recorded_threads *threads, uint32_t pid, uint32_t tid)
+{
+	uint32_t id[] = { pid, tid };
+	uint32_t index = keymap_add(&threads->ids, id, sizeof(id));
+
+	if (index == threads->threads.count)
+		*VECTOR_PUSH(&threads->threads) = (struct recorded_thread){ VCPU_NONE };
+	return &threads->threads.items[index];
+}
+
+void recorded_threads_name(struct recorded_threads *threads, uint32_t pid, uint32_t tid, const char *name,
+			   size_t max_length)
+{
+	char copy[THREAD_NAME_BYTES] = { 0 };
+	int32_t vcpu;
+
+	memcpy(copy, name, MIN(max_length, sizeof(copy) - 1));
+	vcpu = vcpu_from_thread_name(copy);
+	if (vcpu != VCPU_NONE)
+		add_thread(threads, pid, tid)->vcpu = vcpu;
+}
+
+void recorded_threads_assign(struct recorded_threads *threads, uint32_t tid, const char *guest, int32_t vcpu)
+{
+	struct recorded_thread *thread = add_thread(threads, 0, tid);
+
+	if (!thread->guest)
+		*thread = (struct recorded_thread){ vcpu, text_to_utf8(&threads->arena, guest, strlen(guest),
+								       MAX_VM_NAME_BYTES) };
+}
+
+static uint32_t named_id(const char *pid_and_name)
+{
+	return strtoul(pid_and_name, NULL, 10);
+}
+
+/* The last one given wins. */
+static const char *users_name(const struct recorded_threads *threads, uint32_t id)
+{
+	for (size_t i = threads->vm_names->count; id && i--;) {
+		if (named_id(threads->vm_names->items[i]) == id)
+			return strchr(threads->vm_names->items[i], '=') + 1;
+	}
+	return NULL;
+}
+
+static void identify(struct vm_directory *directory, const struct thread_id *thread, struct vm *vm,
+		     int32_t *vcpu)
+{
+	struct recorded_threads *threads = CONTAINER_OF(directory, struct recorded_threads, directory);
+	uint32_t id[] = { thread->pid, thread->tid };
+	uint32_t index = keymap_find(&threads->ids, id, sizeof(id));
+	struct recorded_thread known = { VCPU_NONE };
+
+	if (index != KEYMAP_NONE)
+		known = threads->threads.items[index];
+	if (*vcpu == VCPU_NONE)
+		*vcpu = known.vcpu;
+	keymap_add(&threads->seen, &thread->pid, sizeof(thread->pid));
+	keymap_add(&threads->seen, &thread->tid, sizeof(thread->tid));
+	vm->id = "";
+	vm->pid = thread->pid;
+	vm->name = users_name(threads, thread->pid) ?: users_name(threads, thread->tid) ?: known.guest;
+	if (!vm->name || !*vm->name) {
+		snprintf(threads->fallback_name, sizeof(threads->fallback_name), "%s-%u",
+			 thread->pid ? "pid" : "tid", thread->pid ?: thread->tid);
+		vm->name = threads->fallback_name;
+	}
+}
+
+struct vm_directory *recorded_threads_directory(struct recorded_threads *threads,
+						const struct strings *vm_names)
+{
+	threads->vm_names = vm_names;
+	threads->directory.identify = identify;
+	return &threads->directory;
+}
+
+const char *recorded_threads_unused_name(const struct recorded_threads *threads)
+{
+	for (size_t i = 0; i < threads->vm_names->count; i++) {
+		uint32_t id = named_id(threads->vm_names->items[i]);
+
+		if (keymap_find(&threads->seen, &id, sizeof(id)) == KEYMAP_NONE)
+			return threads->vm_names->items[i];
+	}
+	return NULL;
+}
