@@ -237,6 +237,19 @@ int instance_open_pipe(const struct instance *instance, unsigned cpu, struct err
 	return fd < 0 ? explain(-errno, "open", path, err) : fd;
 }
 
+uint64_t instance_overruns(const struct instance *instance)
+{
+	uint64_t overruns = 0;
+
+	for (unsigned cpu = instance_cpu_limit(); cpu--;) {
+		char stats[512];
+
+		file_read(stats, sizeof(stats), "%s/per_cpu/cpu%u/stats", instance->dir, cpu);
+		overruns += strtoull(proc_field(stats, "overrun"), NULL, 10);
+	}
+	return overruns;
+}
+
 void instance_wake_at_once(struct instance *instance, bool at_once)
 {
 	/* Old kernels lack the file, and always wake at once. */

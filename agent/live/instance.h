@@ -25,5 +25,7 @@ int instance_check(const struct instance *instance, struct error *err);
 int instance_open_pipe(const struct instance *instance, unsigned cpu, struct error *err);
 /* Whether a pipe polls readable at its first event, or only when its buffer begins to fill. */
 void instance_wake_at_once(struct instance *instance, bool at_once);
+/* How many events were overwritten before they were read, on all CPUs, since the start. */
+uint64_t instance_overruns(const struct instance *instance);
 /* One more than the highest number that a CPU can have. */
 unsigned instance_cpu_limit(void);

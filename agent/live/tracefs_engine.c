@@ -44,6 +44,8 @@ struct tracefs {
 	uint64_t round_ns, checked_ns;
 	uint64_t watermark_ns; /* all before it has been read */
 	uint64_t busy_ns;      /* when a round last found a VM at work */
+	uint64_t overruns;     /* the lost events that were counted */
+	bool saw_gap;	       /* since then */
 };
 
 static int next_page(struct page_supply *supply, const void **page, struct error *err)
@@ -139,12 +141,27 @@ static int tracefs_open(struct engine **out, const struct engine_config *config,
 	return 0;
 }
 
-static bool shows_a_vm(const struct event *events, int count)
+/* A full page has no room to say how many events were lost before it, so count_overruns does the counting. */
+static void inspect(struct tracefs *self, struct event *events, int count)
 {
-	for (int i = 0; i < count; i++)
-		if (events[i].type != TRACE_THREAD_END)
-			return true;
-	return false;
+	for (struct event *event = events; event < events + count; event++) {
+		if (event->type != TRACE_THREAD_END)
+			self->busy_ns = self->watermark_ns;
+		if (event->type == TRACE_LOST) {
+			event->lost_count = 0;
+			self->saw_gap = true;
+		}
+	}
+}
+
+static void count_overruns(struct tracefs *self, struct window *win)
+{
+	uint64_t overruns = instance_overruns(self->instance);
+
+	/* They may have been counted with an earlier gap, but this quantum is incomplete too. */
+	window_count_losses(win, overruns > self->overruns ? overruns - self->overruns : 1, 0);
+	self->overruns = MAX(self->overruns, overruns);
+	self->saw_gap = false;
 }
 
 static int read_round(struct tracefs *self, struct window *win, uint64_t watermark_ns, struct error *err)
@@ -154,8 +171,7 @@ static int read_round(struct tracefs *self, struct window *win, uint64_t waterma
 
 	self->watermark_ns = MAX(self->watermark_ns, watermark_ns);
 	while ((count = page_merge_read(self->merge, self->watermark_ns, events, BATCH_EVENTS, err)) > 0) {
-		if (shows_a_vm(events, count))
-			self->busy_ns = watermark_ns;
+		inspect(self, events, count);
 		pairer_feed(self->pairer, win, events, count);
 	}
 	return count;
@@ -198,6 +214,8 @@ static int tracefs_measure(struct engine *engine, struct window *win, uint64_t u
 			ret = instance_check(self->instance, err);
 		}
 	} while (ret == 0 && !stopped && self->watermark_ns < until_ns);
+	if (self->saw_gap)
+		count_overruns(self, win);
 	*reached_ns = self->watermark_ns;
 	return ret;
 }

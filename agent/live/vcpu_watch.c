@@ -39,16 +39,17 @@ static bool read_schedstat(int fd, uint64_t *run_ns, uint64_t *runq_ns)
 
 static bool read_counters(struct vcpu_watch *watch, int64_t *runq_ns, int64_t *host_cpu_ns)
 {
-	uint64_t run_ns, waited_ns;
+	uint64_t run_ns, waited_ns, tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
 	char stat[1024];
 
 	if (!read_schedstat(watch->fd, &run_ns, &waited_ns))
 		return false;
-	/* This file costs several times as much, and cannot have changed unless the thread ran. */
-	if (run_ns != watch->run_ns) {
+	/* This file costs several times as much, and tells nothing new until the thread has run for a tick.
+	 */
+	if (run_ns - watch->run_ns >= tick_ns) {
 		if (file_read(stat, sizeof(stat), "/proc/%u/task/%u/stat", watch->pid, watch->tid) <= 0)
 			return false;
-		watch->guest_ns = proc_stat_field(stat, STAT_GUEST_TIME) * (NS_PER_S / sysconf(_SC_CLK_TCK));
+		watch->guest_ns = proc_stat_field(stat, STAT_GUEST_TIME) * tick_ns;
 		watch->run_ns = run_ns;
 	}
 	*runq_ns = waited_ns;
