@@ -87,8 +87,7 @@ static int send_recording(struct replay *replay, struct recording *rec, const st
 {
 	const struct replay_config *config = options_values(call->options, &replay_options);
 	const struct strings *vm_names = options_values(call->options, &vm_name_options);
-	struct recording_plan plan = { (1u << EVENT_KIND_COUNT) - 1, config->per_vcpu, config->quantum_ns,
-				       *vm_names };
+	struct recording_plan plan = { RECORDING_ALL_KINDS, config->per_vcpu, config->quantum_ns, *vm_names };
 	struct recording_survey survey;
 	uint64_t start_ns;
 	int ret = recording_survey(rec, &survey, err), drained;

@@ -121,7 +121,7 @@ static struct thread *find_thread(struct pairer *pairer, const struct event *eve
 	return thread;
 }
 
-static void learn_vcpu(struct pairer *pairer, struct thread *thread, const struct event *event)
+static inline void learn_vcpu(struct pairer *pairer, struct thread *thread, const struct event *event)
 {
 	if (event->vcpu == thread->id.vcpu || event->vcpu == VCPU_NONE)
 		return;
@@ -168,7 +168,7 @@ static __attribute__((noinline)) void tell_slow(struct pairer *pairer, struct th
 }
 
 /* `kinds` has a bit for each kind of event that gains this sample. */
-static void add_sample(struct pairer *pairer, struct thread *thread, unsigned kinds, uint64_t duration_ns)
+static inline void add_sample(struct pairer *pairer, struct thread *thread, unsigned kinds, uint64_t duration_ns)
 {
 	unsigned wanted = kinds & pairer->kinds;
 

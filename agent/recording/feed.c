@@ -213,6 +213,8 @@ static int prepare(struct feed *feed, struct error *err)
 	struct recording_survey survey;
 	int ret = 0;
 
+	/* A slow exit is named with its access. */
+	rec->kinds = plan->slow ? RECORDING_ALL_KINDS : plan->events;
 	if (needs_survey(plan->since) || needs_survey(plan->until) ||
 	    (rec->is_perf && hands_out_early && input_can_seek(&rec->input)))
 		ret = recording_survey(rec, &survey, err);

@@ -22,6 +22,7 @@ struct recording {
 	int fd;
 	struct input input;
 	bool is_perf;
+	unsigned kinds; /* of event: a pass skips the records that serve none of them */
 	struct arena arena;
 	struct progress progress;
 
@@ -31,7 +32,7 @@ struct recording {
 	const char *host;
 	struct labels labels;
 	struct recording_survey survey;
-	struct keymap other_events; /* the names of those that are not ours */
+	struct keymap other_events; /* the names of those that were skipped */
 	struct strings notes;
 	struct error damage; /* the first place where the file is broken, if the rest could be read */
 	/* Gaps of which a perf.data tells only after their time has passed. The next pass is told in time. */

@@ -150,6 +150,7 @@ int recording_open(struct recording **out, const char *path, struct error *err)
 	int ret = open_input(rec, path, err);
 
 	rec->host = "";
+	rec->kinds = RECORDING_ALL_KINDS;
 	progress_start(&rec->progress, rec->path, 0);
 	if (ret == 0)
 		ret = tell_kind(rec, err);

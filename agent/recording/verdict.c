@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 
 #define MAX_LISTED_EVENTS 12
+#define USERSPACE_EXIT "kvm:kvm_userspace_exit"
 #define TYPE(name) (1u << TRACE_##name)
 
 static const char *list_events(struct recording *rec, unsigned types)
@@ -11,7 +12,7 @@ static const char *list_events(struct recording *rec, unsigned types)
 	static const char *const names[] = {
 		[TRACE_EXIT] = "kvm:kvm_exit",	  [TRACE_ENTRY] = "kvm:kvm_entry",
 		[TRACE_IOPORT] = "kvm:kvm_pio",	  [TRACE_MMIO] = "kvm:kvm_mmio",
-		[TRACE_MSR] = "kvm:kvm_msr",	  [TRACE_USERSPACE_EXIT] = "kvm:kvm_userspace_exit",
+		[TRACE_MSR] = "kvm:kvm_msr",	  [TRACE_USERSPACE_EXIT] = USERSPACE_EXIT,
 		[TRACE_FPU_LOAD] = "kvm:kvm_fpu",
 	};
 	size_t others = keymap_count(&rec->other_events);
@@ -50,15 +51,17 @@ static int explain_no_samples(struct recording *rec, unsigned kinds, const struc
 {
 	enum event_kind kind = __builtin_ctz(kinds);
 	bool is_arm64 = rec->formats && trace_formats_isa(rec->formats) == ISA_ARM64;
-	bool has_exits = found->event_types & TYPE(EXIT) && found->event_types & TYPE(ENTRY);
-	bool has_userspace = found->event_types & TYPE(USERSPACE_EXIT) &&
-			     found->event_types & (TYPE(ENTRY) | TYPE(FPU_LOAD));
+	unsigned described = rec->formats ? trace_formats_kinds(rec->formats) : 0;
+	bool has_exits = described & 1u << EVENT_VMEXIT && found->event_types & TYPE(ENTRY);
+	bool has_userspace =
+		described & 1u << EVENT_USERSPACE &&
+		keymap_find(&rec->other_events, USERSPACE_EXIT, strlen(USERSPACE_EXIT)) != KEYMAP_NONE;
 
 	if (has_exits && is_arm64 && (kind == EVENT_IOPORT || kind == EVENT_MSR)) {
 		recording_note(rec, "The recording is of arm64, which has no %s exits.", event_names[kind]);
 		return 0;
 	}
-	if (has_exits && kind != EVENT_VMEXIT && trace_formats_kinds(rec->formats) & kinds) {
+	if (has_exits && kind != EVENT_VMEXIT && described & kinds) {
 		recording_note(rec,
 			       "The recording has exits, but no %s sample. If its events were not recorded, "
 			       "use: %s sleep 10",
@@ -68,7 +71,7 @@ static int explain_no_samples(struct recording *rec, unsigned kinds, const struc
 	return error_set(err, -ENODATA,
 			 "%s: has no %s samples. It holds %s%s. While a VM runs, record with: %s sleep 10",
 			 rec->path, event_names[kind], list_events(rec, found->event_types),
-			 has_userspace && kind != EVENT_USERSPACE ? ", which serve --event userspace" : "",
+			 has_userspace ? "; try --event userspace" : "",
 			 record_command(rec, kinds, is_arm64));
 }
 

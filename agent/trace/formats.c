@@ -61,6 +61,7 @@ struct trace_formats {
 	struct name_table reasons, events;
 	struct arena arena;
 	size_t page_bytes;
+	unsigned skipped_kinds;
 	struct trace_layout layout;
 };
 
@@ -116,6 +117,11 @@ void trace_formats_free(struct trace_formats *formats)
 	name_table_release(&formats->events);
 	arena_release(&formats->arena);
 	free(formats);
+}
+
+void trace_formats_limit(struct trace_formats *formats, unsigned kinds)
+{
+	formats->skipped_kinds = ~kinds;
 }
 
 struct symbol_context {
@@ -209,8 +215,8 @@ static enum record_type choose_recipe(const char *text, const char *name, struct
 	return type;
 }
 
-static int add_tracepoint(struct trace_formats *formats, const char *name, unsigned id, char *text,
-			  struct arena *scratch, struct error *err)
+static int add_tracepoint(struct trace_formats *formats, const struct tracepoint *point, unsigned id,
+			  char *text, struct arena *scratch, struct error *err)
 {
 	char *print_format = strstr(text, PRINT_FORMAT);
 	struct symbol_context context = { formats };
@@ -218,14 +224,15 @@ static int add_tracepoint(struct trace_formats *formats, const char *name, unsig
 
 	if (print_format)
 		*print_format++ = '\0';
-	context.type = choose_recipe(text, name, &layout, scratch);
+	context.type = choose_recipe(text, point->name, &layout, scratch);
 	if (!context.type)
 		return error_set(err, -ENOTSUP,
 				 "the format of %s lacks the fields that it has on x86 and arm64, the two "
 				 "architectures that kvmstat knows",
-				 name);
+				 point->name);
 	formats->layout.records[context.type] = layout;
-	formats->layout.type_by_id[id] = context.type;
+	if (point->kinds & ~formats->skipped_kinds)
+		formats->layout.type_by_id[id] = context.type;
 	if (print_format)
 		symbols_parse(print_format, add_symbol, &context);
 	return 0;
@@ -246,7 +253,7 @@ int trace_formats_add(struct trace_formats *formats, const char *system, const c
 		name_table_add(&formats->events, id, arena_printf(&formats->arena, "%.64s:%s", system, name));
 		for (size_t i = 0; i < tracepoint_count; i++) {
 			if (!strcmp(system, tracepoints[i].system) && !strcmp(name, tracepoints[i].name))
-				ret = add_tracepoint(formats, name, id, text, &scratch, err);
+				ret = add_tracepoint(formats, &tracepoints[i], id, text, &scratch, err);
 		}
 	}
 	arena_release(&scratch);

@@ -19,6 +19,8 @@ struct trace_formats;
 /* For records in that byte order. */
 struct trace_formats *trace_formats_new(bool big_endian);
 void trace_formats_free(struct trace_formats *formats);
+/* Before any is added: records that serve none of these kinds of event are not to be decoded. */
+void trace_formats_limit(struct trace_formats *formats, unsigned kinds);
 
 /* The text of one events/SYSTEM/NAME/format. Other events than `tracepoints` are only noted by name. */
 int trace_formats_add(struct trace_formats *formats, const char *system, const char *text, size_t length,

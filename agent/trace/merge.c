@@ -154,8 +154,8 @@ static __attribute__((noinline)) enum step turn_page(struct page_merge *merge, s
 	return STEP_EVENT;
 }
 
-static inline enum step take_record(struct page_merge *merge, struct cpu *cpu, const uint8_t *record,
-				    size_t size_bytes)
+static inline __attribute__((always_inline)) enum step take_record(struct page_merge *merge, struct cpu *cpu,
+								   const uint8_t *record, size_t size_bytes)
 {
 	enum decoded decoded;
 
