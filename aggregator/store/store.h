@@ -5,12 +5,16 @@
  */
 #pragma once
 
+#include "aggregator/store/level.h"
+#include "aggregator/store/timeline.h"
 #include "common/report/report.h"
 
 #define AGG_DEFAULT_CONFIG "/etc/kvmstat/agg.conf"
 
 struct store_config {
 	const char *data_dir;
+	/* NULL where not given. */
+	const char *clickhouse_url, *clickhouse_user, *clickhouse_password_file, *clickhouse_cluster;
 };
 
 /* --data-dir and --clickhouse. Its values are a struct store_config. */
@@ -24,7 +28,8 @@ enum store_mode {
 
 struct store;
 
-int store_open(struct store **out, const struct store_config *config, enum store_mode mode, struct error *err);
+int store_open(struct store **out, const struct store_config *config, enum store_mode mode,
+	       struct error *err);
 void store_close(struct store *store);
 /* Random, fixed when the store is made, and kept by a backup: how an agent tells two stores apart. */
 const char *store_id(const struct store *store);
@@ -46,11 +51,22 @@ enum arrival_kind {
 	ARRIVAL_HISTORY, /* replayed or imported; its retention counts from now */
 };
 
+/* What an export says about a summary, beyond what an agent would. */
+struct provenance {
+	enum origin origin;
+	/* LEVEL_RAW, or the level of a rollup: of DETAIL_VMS, or of DETAIL_GROUPS. */
+	struct level level;
+	/* Of a rollup: the quanta that the host reported. With DETAIL_GROUPS, a host brings only these. */
+	const struct span *covers;
+	size_t cover_count;
+};
+
 struct arrival {
 	const struct summary *summary; /* valid, by summary_check */
 	enum arrival_kind kind;
-	const struct agent_status *status; /* NULL for an import */
-	bool is_new;			   /* set by store_put: false if it was stored before */
+	const struct agent_status *status;   /* NULL for an import */
+	bool is_new;			     /* set by store_put: false if it was stored before */
+	const struct provenance *provenance; /* only for an import, and optional */
 };
 
 /* Returns 0 once all of the batch is on disk. After a failure, all of it may be put again. */
@@ -63,21 +79,39 @@ int store_report(struct store *store, const struct query *query, uint64_t now_ns
 /*
  * Visits, in no order, summaries that together hold each selected cell of the window once. They are as
  * coarse as `needs` allows, and may hold more than `selection` asks for; its own window is not read.
+ * Where fine levels have expired, a rollup is visited by the window that holds the start of its period.
  */
 int store_scan(struct store *store, const struct selection *selection, const struct report_needs *needs,
-	       uint64_t since_ns, uint64_t until_ns, summary_visitor *visit, void *context, struct error *err);
+	       uint64_t since_ns, uint64_t until_ns, summary_visitor *visit, void *context,
+	       struct error *err);
 /* From the first start to the last end of all data; both 0 if there is none. */
 int store_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err);
 /* Makes reports and scans fail with -ETIMEDOUT after this CLOCK_MONOTONIC time; 0 lifts it. */
 void store_set_deadline(struct store *store, uint64_t deadline_ns);
 
+typedef int export_visitor(void *context, const struct summary *summary, const struct provenance *provenance,
+			   struct error *err);
+
+/* Visits each period of the selected hosts at the finest level that is left, oldest first. */
+int store_export(struct store *store, const struct selection *selection, uint64_t since_ns, uint64_t until_ns,
+		 export_visitor *visit, void *context, struct error *err);
+
+/*
+ * Rolls up the periods that have closed, until none is left. Reports are exact without it, only slower.
+ */
+int store_compact(struct store *store, uint64_t now_ns, struct error *err);
+/* Makes a folder fit for a store, and its parents, unless it exists. */
+int store_make_folder(const char *path, struct error *err);
+/* Copies the store as of one instant into a folder that exists. */
+int store_backup(struct store *store, const char *folder, struct error *err);
+
 struct host {
 	const char *name, *group;
 	struct labels labels;
 	struct agent_status status;
-	bool live;		 /* a running agent has reported, not only replays and imports */
-	uint64_t last_seen_ns;	 /* when its last summary arrived */
-	uint64_t data_until_ns;	 /* the end of its newest summary */
+	bool live;		/* a running agent has reported, not only replays and imports */
+	uint64_t last_seen_ns;	/* when its last summary arrived */
+	uint64_t data_until_ns; /* the end of its newest summary */
 	uint64_t quantum_ns;
 	uint64_t lost_events, missing_quanta;
 };

@@ -1,0 +1,116 @@
+/*
+ * backend.h: what a database must do to be a store. Planning, coverage, the retention policy and export
+ * are written once, above it; arrival.h and rollup.h hold the logic that backends share.
+ */
+#pragma once
+
+#include "aggregator/store/store.h"
+
+/* A backend embeds this in its own handle. */
+struct store {
+	const struct backend *backend;
+	char id[33];
+	uint64_t deadline_ns; /* see store_set_deadline */
+	/* Half of the space that was free when the store was made; 0 if the disk is not ours to watch. */
+	uint64_t default_cap_bytes;
+};
+
+struct scan {
+	struct level level;
+	uint64_t since_ns, until_ns; /* multiples of the level's period */
+	/* A backend may leave out what is not selected, and merge what `needs` does not tell apart. */
+	const struct selection *selection;
+	const struct report_needs *needs;
+	/*
+	 * For an export: every kind of event, nothing left out of a summary, raw ones with their identity,
+	 * and only the selection's groups, hosts and labels count. The window is one period (a minute for
+	 * quanta), and the summaries of one host come together.
+	 */
+	bool whole;
+	summary_visitor *visit;
+	void *context;
+};
+
+/* A time over which a level has lost data, in multiples of period_batch_ns. Finer levels count as lost too.
+ */
+struct hole {
+	struct level level;
+	uint64_t since_ns, until_ns;
+	/* The latest arrival_fresh_ns of what was dropped: a span that is all fresher has lost nothing. */
+	uint64_t fresh_ns;
+};
+
+/* The data of one level over one period_batch_ns, or more: what expires together. */
+struct batch {
+	uint64_t since_ns, until_ns;
+	uint64_t fresh_ns; /* the latest arrival_fresh_ns in it */
+};
+
+enum urgency {
+	COMPACT_SETTLED, /* periods that have closed and have had no arrival for a while */
+	COMPACT_CLOSED,	 /* all that have closed */
+};
+
+struct backend {
+	/* The data folder exists by now if `mode` is STORE_CREATE. */
+	int (*open)(struct store **out, const struct store_config *config, enum store_mode mode,
+		    struct error *err);
+	void (*close)(struct store *store);
+
+	/* As in store.h. Each new summary reaches every level, at once or through `compact`. */
+	int (*put)(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns,
+		   struct error *err);
+	int (*hosts)(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
+		     struct error *err);
+	/* Also turns the origin of the host's last span into ORIGIN_ENDED. */
+	int (*forget_host)(struct store *store, const char *name, struct error *err);
+	int (*put_records)(struct store *store, const char *kind, const struct record *records, size_t count,
+			   struct error *err);
+	int (*get_records)(struct store *store, const char *kind, const char *prefix, struct arena *arena,
+			   struct record **records, size_t *count, struct error *err);
+	int (*span)(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err);
+	int (*backup)(struct store *store, const char *folder, struct error *err);
+
+	/* Optional: the reads between the two see one state of the store. */
+	int (*begin_read)(struct store *store, struct error *err);
+	void (*end_read)(struct store *store);
+	/*
+	 * Visits once all that started in the window, at the level's detail or finer, and never merged
+	 * beyond its period unless `needs` allows. That includes what is not rolled up to the level yet.
+	 */
+	int (*scan)(struct store *store, const struct scan *scan, struct error *err);
+	/*
+	 * The normalized timeline of every host, forgotten or not, in `arena`. Of the spans that lie outside
+	 * the window, only the nearest on each side is needed.
+	 */
+	int (*timelines)(struct store *store, uint64_t since_ns, uint64_t until_ns, struct arena *arena,
+			 struct timeline **timelines, size_t *count, struct error *err);
+	/* Those of `detail` that overlap the window, in any order, in `arena`. */
+	int (*holes)(struct store *store, enum detail detail, uint64_t since_ns, uint64_t until_ns,
+		     struct arena *arena, struct hole **holes, size_t *count, struct error *err);
+
+	/* Does one short step of rolling up. Returns 1 if it did anything, and 0 if nothing is due. */
+	int (*compact)(struct store *store, enum urgency urgency, uint64_t now_ns, struct error *err);
+	/* The level's least fresh batch among those that are wholly rolled up. Returns 1, or 0 for none. */
+	int (*oldest)(struct store *store, struct level level, struct batch *batch, struct error *err);
+	/* Records the hole, and drops the batch or, to keep the step short, a part of it. */
+	int (*drop)(struct store *store, struct level level, const struct batch *batch, struct error *err);
+	/* Optional, both: the bytes that hold data; and a short step, as `compact`, of returning the others.
+	 */
+	int (*used_bytes)(struct store *store, uint64_t *used_bytes, struct error *err);
+	int (*tidy)(struct store *store, uint64_t cap_bytes, struct error *err);
+};
+
+extern const struct backend sqlite_backend, clickhouse_backend;
+
+/* -ETIMEDOUT once the deadline has passed. */
+int store_check_deadline(const struct store *store, struct error *err);
+int store_begin_read(struct store *store, struct error *err);
+void store_end_read(struct store *store);
+/* Between two steps of a long job: lets a writer that waits have its turn. */
+void store_yield(void);
+
+/* Moves a VECTOR's items into the arena and yields them. Its count stays. */
+#define VECTOR_TO_ARENA(vector, arena) \
+	move_to_arena((vector)->items, (vector)->count * sizeof(*(vector)->items), arena)
+void *move_to_arena(void *memory, size_t size_bytes, struct arena *arena);

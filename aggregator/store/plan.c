@@ -1,0 +1,214 @@
+/* plan.c: turns the holes that expiry left into stretches, and a window into scans of whole periods. */
+#include "aggregator/store/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct range range_in_days(struct range window)
+{
+	return (struct range){ time_floor(window.since_ns, NS_PER_DAY),
+			       time_ceil(window.until_ns, NS_PER_DAY) };
+}
+
+struct range range_intersect(struct range a, struct range b)
+{
+	return (struct range){ MAX(a.since_ns, b.since_ns), MIN(a.until_ns, b.until_ns) };
+}
+
+static bool groups_keep_all(const struct strings *labels)
+{
+	for (size_t i = 0; i < labels->count; i++)
+		if (!level_keeps_group_label(labels->items[i], strcspn(labels->items[i], "=")))
+			return false;
+	return true;
+}
+
+enum detail plan_detail(const struct selection *selection, const struct report_needs *needs)
+{
+	if (needs->vms || needs->vcpus || selection->vms.count || selection->vcpus.count)
+		return DETAIL_VMS;
+	if (needs->hosts || selection->hosts.count || !groups_keep_all(&needs->label_keys) ||
+	    !groups_keep_all(&selection->labels))
+		return DETAIL_HOSTS;
+	return DETAIL_GROUPS;
+}
+
+/* Where a hole begins or ends. */
+struct edge {
+	uint64_t time_ns;
+	enum period period;
+	int change;
+};
+
+static int by_time(const void *a, const void *b)
+{
+	return COMPARE(((const struct edge *)a)->time_ns, ((const struct edge *)b)->time_ns);
+}
+
+/* A replay into a time whose detail has expired for others has lost nothing itself. */
+static bool hole_touches(const struct hole *hole, struct range lost, const struct selection *selection,
+			 const struct timeline *timelines, size_t count)
+{
+	for (const struct timeline *timeline = timelines; timeline < timelines + count; timeline++)
+		for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count;
+		     span++)
+			if (span->since_ns < lost.until_ns && span->until_ns > lost.since_ns &&
+			    span->fresh_ns <= hole->fresh_ns &&
+			    selection_has_host(selection, span->profile->host_group, timeline->host,
+					       &span->profile->labels))
+				return true;
+	return false;
+}
+
+static void add_stretch(struct plan *plan, struct range range, const int open_holes[PERIOD_COUNT])
+{
+	enum period finest = PERIOD_COUNT;
+
+	while (finest && !open_holes[finest - 1])
+		finest--;
+	if (range.since_ns == range.until_ns)
+		return;
+	if (plan->count && plan->stretches[plan->count - 1].finest == finest)
+		plan->stretches[plan->count - 1].range.until_ns = range.until_ns;
+	else
+		plan->stretches[plan->count++] = (struct stretch){ range, finest };
+}
+
+static void sweep(struct plan *plan, struct range days, struct edge *edges, size_t count, struct arena *arena)
+{
+	int open_holes[PERIOD_COUNT] = { 0 };
+	uint64_t done_ns = days.since_ns;
+
+	qsort(edges, count, sizeof(*edges), by_time);
+	plan->stretches = ARENA_NEW(arena, struct stretch, count + 1);
+	for (size_t i = 0; i < count; i++) {
+		add_stretch(plan, (struct range){ done_ns, edges[i].time_ns }, open_holes);
+		open_holes[edges[i].period] += edges[i].change;
+		done_ns = edges[i].time_ns;
+	}
+	add_stretch(plan, (struct range){ done_ns, days.until_ns }, open_holes);
+}
+
+int plan_new(struct plan *plan, struct store *store, enum detail detail, struct fleet *fleet,
+	     struct range window, struct error *err)
+{
+	struct range days = range_in_days(window);
+	size_t hole_count = 0, edge_count = 0;
+	struct hole *holes = NULL;
+	struct edge *edges;
+	int ret = store->backend->holes(store, detail, days.since_ns, days.until_ns, fleet->arena, &holes,
+					&hole_count, err);
+
+	if (ret >= 0 && hole_count)
+		ret = fleet_load(fleet, store, window, err);
+	if (ret < 0)
+		return ret;
+	edges = ARENA_NEW(fleet->arena, struct edge, 2 * hole_count);
+	for (const struct hole *hole = holes; hole < holes + hole_count; hole++) {
+		struct range lost = range_intersect((struct range){ hole->since_ns, hole->until_ns }, days);
+
+		if (!hole_touches(hole, lost, fleet->selection, fleet->timelines, fleet->count))
+			continue;
+		edges[edge_count++] = (struct edge){ lost.since_ns, hole->level.period, 1 };
+		edges[edge_count++] = (struct edge){ lost.until_ns, hole->level.period, -1 };
+	}
+	*plan = (struct plan){ .detail = detail };
+	sweep(plan, days, edges, edge_count, fleet->arena);
+	return 0;
+}
+
+int fleet_load(struct fleet *fleet, struct store *store, struct range window, struct error *err)
+{
+	struct range days = range_in_days(window);
+
+	if (fleet->loaded)
+		return 0;
+	fleet->loaded = true;
+	return store->backend->timelines(store, days.since_ns, days.until_ns, fleet->arena, &fleet->timelines,
+					 &fleet->count, err);
+}
+
+/* An edge of a window at this time must be a multiple of the result. */
+static uint64_t grain_ns(const struct plan *plan, uint64_t time_ns)
+{
+	for (const struct stretch *stretch = plan->stretches; stretch < plan->stretches + plan->count;
+	     stretch++)
+		if (time_ns < stretch->range.until_ns)
+			return stretch->finest == PERIOD_COUNT ? 1 : period_ns(stretch->finest);
+	return 1;
+}
+
+uint64_t plan_next_edge(const struct plan *plan, uint64_t time_ns)
+{
+	return time_ceil(time_ns, grain_ns(plan, time_ns));
+}
+
+struct range plan_widen(const struct plan *plan, struct range window)
+{
+	return (struct range){ time_floor(window.since_ns, grain_ns(plan, window.since_ns)),
+			       plan_next_edge(plan, window.until_ns) };
+}
+
+enum period plan_coarsest(const struct plan *plan, struct range window)
+{
+	enum period coarsest = PERIOD_QUANTUM;
+
+	for (const struct stretch *stretch = plan->stretches; stretch < plan->stretches + plan->count;
+	     stretch++) {
+		struct range part = range_intersect(stretch->range, window);
+
+		if (part.since_ns < part.until_ns && stretch->finest != PERIOD_COUNT)
+			coarsest = MAX(coarsest, stretch->finest);
+	}
+	return coarsest;
+}
+
+/* Takes the whole periods in the middle from this level, and what is left on both sides from finer ones. */
+static int scan_range(struct store *store, struct scan scan, enum period period, struct range range,
+		      struct error *err)
+{
+	struct range middle = { time_ceil(range.since_ns, period_ns(period)),
+				time_floor(range.until_ns, period_ns(period)) };
+	int ret;
+
+	if (range.since_ns >= range.until_ns)
+		return 0;
+	if (middle.since_ns >= middle.until_ns)
+		return scan_range(store, scan, period - 1, range, err);
+	scan.level.period = period;
+	scan.since_ns = middle.since_ns;
+	scan.until_ns = middle.until_ns;
+	if (period == PERIOD_QUANTUM)
+		return store->backend->scan(store, &scan, err);
+	ret = scan_range(store, scan, period - 1, (struct range){ range.since_ns, middle.since_ns }, err);
+	if (ret >= 0)
+		ret = store->backend->scan(store, &scan, err);
+	if (ret >= 0)
+		ret = scan_range(store, scan, period - 1, (struct range){ middle.until_ns, range.until_ns },
+				 err);
+	return ret;
+}
+
+int plan_scan(const struct plan *plan, struct store *store, struct scan scan, struct range window,
+	      struct error *err)
+{
+	enum period allowed = PERIOD_DAY;
+	int ret = 0;
+
+	while (scan.needs->quantum_ns % period_ns(allowed))
+		allowed--;
+	scan.level.detail = plan->detail;
+	for (size_t i = 0; i < plan->count && ret >= 0; i++) {
+		struct stretch stretch = plan->stretches[i];
+
+		if (stretch.finest == PERIOD_COUNT)
+			continue;
+		/* Holes in levels finer than the one in use are no reason to cut a period in two. */
+		while (stretch.finest <= allowed && i + 1 < plan->count &&
+		       plan->stretches[i + 1].finest <= allowed)
+			stretch.range.until_ns = plan->stretches[++i].range.until_ns;
+		ret = scan_range(store, scan, MAX(allowed, stretch.finest),
+				 range_intersect(stretch.range, window), err);
+	}
+	return ret;
+}

@@ -1,0 +1,160 @@
+/* query.c: reports and scans over a store: widens what is too fine, runs the plan, and says what is lacking.
+ */
+#include "aggregator/store/coverage.h"
+
+static const char *const data_names[DETAIL_COUNT] = { "Data by VM", "Data by host", "Data" };
+
+static struct range clamp(uint64_t since_ns, uint64_t until_ns)
+{
+	return (struct range){ MIN(since_ns, END_OF_TIME_NS), MIN(until_ns, END_OF_TIME_NS) };
+}
+
+int store_scan(struct store *store, const struct selection *selection, const struct report_needs *needs,
+	       uint64_t since_ns, uint64_t until_ns, summary_visitor *visit, void *context, struct error *err)
+{
+	struct arena arena = { 0 };
+	struct fleet fleet = { .selection = selection, .arena = &arena };
+	struct scan scan = { .selection = selection, .needs = needs, .visit = visit, .context = context };
+	struct range window = clamp(since_ns, until_ns);
+	struct plan plan;
+	int ret;
+
+	if (window.since_ns >= window.until_ns)
+		return 0;
+	ret = store_begin_read(store, err);
+	if (ret < 0)
+		return ret;
+	ret = plan_new(&plan, store, plan_detail(selection, needs), &fleet, window, err);
+	if (ret >= 0) {
+		window.since_ns = plan_next_edge(&plan, window.since_ns);
+		window.until_ns = plan_next_edge(&plan, window.until_ns);
+		ret = plan_scan(&plan, store, scan, window, err);
+	}
+	store_end_read(store);
+	arena_release(&arena);
+	return MIN(ret, 0);
+}
+
+static struct range widen_window(struct report *report, const struct plan *plan, const struct fleet *fleet,
+				 struct range asked)
+{
+	struct range window = plan_widen(plan, asked);
+	const char *why = "finer data has expired";
+
+	if (window.since_ns == asked.since_ns && window.until_ns == asked.until_ns) {
+		struct extent extent = coverage_extent(fleet, asked);
+
+		if (extent.has_start || asked.until_ns - asked.since_ns >= extent.longest_quantum_ns)
+			return asked;
+		window = (struct range){ MAX(extent.range.since_ns, range_in_days(asked).since_ns),
+					 asked.until_ns };
+		window = plan_widen(plan, window);
+		why = "it was shorter than the hosts' time quantum";
+	}
+	report_note(report, "The window was widened to %s until %s: %s.", time_local(window.since_ns).text,
+		    time_local(window.until_ns).text, why);
+	return window;
+}
+
+static void widen_quantum(struct report *report, const struct plan *plan, const struct fleet *fleet,
+			  struct range window)
+{
+	uint64_t asked_ns = report_needs(report)->quantum_ns, sent_ns, quantum_ns;
+
+	if (!asked_ns)
+		return;
+	sent_ns = MAX(asked_ns, coverage_extent(fleet, window).longest_quantum_ns);
+	quantum_ns = time_ceil(sent_ns, period_ns(plan_coarsest(plan, window)));
+	if (quantum_ns == asked_ns)
+		return;
+	report_widen_quantum(report, quantum_ns);
+	if (report_query(report)->shape.quantum_ns)
+		report_note(report, "The time quantum was widened from %s to %s: %s.",
+			    duration_exact(asked_ns).text, duration_exact(quantum_ns).text,
+			    quantum_ns == sent_ns ? "hosts report no more often" : "finer data has expired");
+}
+
+/* Returns whether there was anything to note. */
+static bool note_expired(struct report *report, const struct plan *plan, struct range window)
+{
+	struct range gone = { UINT64_MAX, 0 };
+
+	for (size_t i = 0; i < plan->count; i++) {
+		struct range part = range_intersect(plan->stretches[i].range, window);
+
+		if (plan->stretches[i].finest == PERIOD_COUNT && part.since_ns < part.until_ns)
+			gone = (struct range){ MIN(gone.since_ns, part.since_ns), part.until_ns };
+	}
+	if (gone.until_ns)
+		report_note(report, "%s between %s and %s has expired and is left out%s.",
+			    data_names[plan->detail], time_local(gone.since_ns).text,
+			    time_local(gone.until_ns).text,
+			    plan->detail == DETAIL_GROUPS ? "" : "; whole groups are kept longer");
+	return gone.until_ns;
+}
+
+static int explain_empty(struct store *store, struct report *report, const struct fleet *fleet,
+			 struct error *err)
+{
+	struct fleet ever = { .selection = fleet->selection, .arena = fleet->arena };
+	int ret = fleet_load(&ever, store, (struct range){ 0, END_OF_TIME_NS }, err);
+
+	if (ret >= 0)
+		coverage_explain_empty(report, &ever);
+	return ret;
+}
+
+static int fill_report(struct store *store, struct report *report, struct range window, uint64_t now_ns,
+		       struct arena *arena, struct error *err)
+{
+	const struct selection *selection = &report_query(report)->selection;
+	struct fleet fleet = { .selection = selection, .arena = arena };
+	struct scan scan = {
+		.selection = selection, .needs = report_needs(report), .visit = report_add, .context = report
+	};
+	struct plan plan;
+	int ret = fleet_load(&fleet, store, window, err);
+
+	if (ret >= 0)
+		ret = plan_new(&plan, store, plan_detail(selection, scan.needs), &fleet, window, err);
+	if (ret < 0)
+		return ret;
+	window = widen_window(report, &plan, &fleet, window);
+	widen_quantum(report, &plan, &fleet, window);
+	ret = plan_scan(&plan, store, scan, window, err);
+	if (ret < 0)
+		return ret;
+	coverage_fill(report, &fleet, window, now_ns);
+	if (!note_expired(report, &plan, window) && !report_coverage(report)->hosts_reporting)
+		ret = explain_empty(store, report, &fleet, err);
+	report_finish(report);
+	return ret;
+}
+
+int store_report(struct store *store, const struct query *query, uint64_t now_ns, size_t max_rows,
+		 struct report **out, struct error *err)
+{
+	struct arena arena = { 0 };
+	struct report *report = NULL;
+	uint64_t since_ns, until_ns;
+	int ret = selection_window(&query->selection, now_ns, &since_ns, &until_ns, err);
+
+	if (ret >= 0)
+		ret = report_new(&report, query, err);
+	if (ret < 0)
+		return ret;
+	if (max_rows)
+		report_limit_rows(report, max_rows);
+	ret = store_begin_read(store, err);
+	if (ret >= 0) {
+		ret = fill_report(store, report, clamp(since_ns, until_ns), now_ns, &arena, err);
+		store_end_read(store);
+	}
+	arena_release(&arena);
+	if (ret < 0) {
+		report_free(report);
+		return ret;
+	}
+	*out = report;
+	return 0;
+}

@@ -1,0 +1,117 @@
+/* bits.h: streams of bits, least significant first. Buffers need BITS_SLACK_BYTES beyond what they hold. */
+#pragma once
+
+#include <endian.h>
+#include <string.h>
+
+#include "common/base/util.h"
+
+#define BITS_SLACK_BYTES 64
+#define BITS_AT_ONCE 56
+
+struct bit_writer {
+	uint8_t *at;
+	uint64_t pending;
+	unsigned pending_bits; /* below 8 */
+};
+
+struct bit_reader {
+	const uint8_t *data;
+	size_t position, size_bits;
+};
+
+static inline unsigned bits_width(uint64_t number)
+{
+	return number ? 64 - __builtin_clzll(number) : 0;
+}
+
+static inline uint64_t bits_mask(unsigned width)
+{
+	return (UINT64_C(1) << width) - 1;
+}
+
+/* `bits` must fit `width`, which is at most BITS_AT_ONCE. */
+static inline void bits_put(struct bit_writer *writer, uint64_t bits, unsigned width)
+{
+	uint64_t word = writer->pending | bits << writer->pending_bits, stored = htole64(word);
+	unsigned total = writer->pending_bits + width;
+
+	memcpy(writer->at, &stored, sizeof(stored));
+	writer->at += total / 8;
+	writer->pending = word >> (total & ~7u);
+	writer->pending_bits = total % 8;
+}
+
+static inline void bits_put_64(struct bit_writer *writer, uint64_t bits)
+{
+	bits_put(writer, (uint32_t)bits, 32);
+	bits_put(writer, bits >> 32, 32);
+}
+
+/* Pads to a whole byte, and returns the end. */
+static inline uint8_t *bits_finish(struct bit_writer *writer)
+{
+	bits_put(writer, 0, -writer->pending_bits % 8);
+	return writer->at;
+}
+
+/* At least BITS_AT_ONCE good bits. Past the end they are arbitrary, and bits_overran tells. */
+static inline uint64_t bits_peek(const struct bit_reader *reader)
+{
+	uint64_t word;
+
+	memcpy(&word, reader->data + MIN(reader->position, reader->size_bits) / 8, sizeof(word));
+	return le64toh(word) >> reader->position % 8;
+}
+
+static inline uint64_t bits_get(struct bit_reader *reader, unsigned width)
+{
+	uint64_t bits = bits_peek(reader) & bits_mask(width);
+
+	reader->position += width;
+	return bits;
+}
+
+static inline uint64_t bits_get_64(struct bit_reader *reader)
+{
+	uint64_t low = bits_get(reader, 32);
+
+	return low | bits_get(reader, 32) << 32;
+}
+
+static inline bool bits_overran(const struct bit_reader *reader)
+{
+	return reader->position > reader->size_bits;
+}
+
+/* A number is its width in six bits, then all its bits but the top one. Two widths mean 64 and 128 whole
+ * bits. */
+enum { NUMBER_SHORT_BITS = BITS_AT_ONCE - 5, NUMBER_64 = 62, NUMBER_128 = 63 };
+
+static inline void bits_put_number(struct bit_writer *writer, u128 number)
+{
+	if (__builtin_expect(!(number >> NUMBER_SHORT_BITS), 1)) {
+		unsigned width = bits_width(number), kept = width - !!width;
+
+		bits_put(writer, ((uint64_t)number & bits_mask(kept)) << 6 | width, 6 + kept);
+		return;
+	}
+	bits_put(writer, number >> 64 ? NUMBER_128 : NUMBER_64, 6);
+	bits_put_64(writer, number);
+	if (number >> 64)
+		bits_put_64(writer, number >> 64);
+}
+
+static inline u128 bits_get_number(struct bit_reader *reader)
+{
+	uint64_t word = bits_peek(reader), low;
+	unsigned width = word & 63, kept = width - !!width;
+
+	if (__builtin_expect(width <= NUMBER_SHORT_BITS, 1)) {
+		reader->position += 6 + kept;
+		return (word >> 6 & bits_mask(kept)) | (uint64_t) !!width << kept;
+	}
+	reader->position += 6;
+	low = bits_get_64(reader);
+	return width == NUMBER_128 ? (u128)bits_get_64(reader) << 64 | low : low;
+}

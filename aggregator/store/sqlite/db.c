@@ -1,0 +1,172 @@
+/* db.c: prepared statements, transactions, and SQLite's errors in words that an operator can act on. */
+#include "aggregator/store/sqlite/db.h"
+
+static int explain(struct db *db, int result)
+{
+	struct error *err = &db->why;
+	int system = sqlite3_system_errno(db->sqlite);
+
+	switch (result & 0xff) {
+	case SQLITE_IOERR:
+		if (system != ENOSPC && system != EDQUOT && system != EFBIG && result != SQLITE_IOERR_SHMSIZE)
+			return error_set(err, -EIO, "cannot use %s: %s; check the disk", db->path,
+					 system ? strerror(system) : sqlite3_errstr(result));
+		/* fall through */
+	case SQLITE_FULL:
+		return error_set(err, -ENOSPC,
+				 "cannot write %s: the disk is full; free some space, or lower --max-disk",
+				 db->path);
+	case SQLITE_BUSY:
+		return error_set(err, -EBUSY,
+				 "%s stays locked by another process; try again when that has ended",
+				 db->path);
+	case SQLITE_CANTOPEN:
+	case SQLITE_READONLY:
+	case SQLITE_PERM:
+		if (system == ENOSPC || system == EMFILE)
+			return error_set(err, -system, "cannot open %s: %s", db->path, strerror(system));
+		return error_set(err, -EACCES,
+				 "cannot %s %s: permission denied; run this as the user who owns its folder, "
+				 "or with sudo",
+				 sqlite3_db_readonly(db->sqlite, "main") == 1 &&
+						 (result & 0xff) == SQLITE_READONLY
+					 ? "write"
+					 : "open",
+				 db->path);
+	case SQLITE_NOTADB:
+	case SQLITE_CORRUPT:
+		return error_set(err, -EBADMSG,
+				 "%s is damaged, or is no kvmstat store (%s); restore a backup, or choose "
+				 "another --data-dir",
+				 db->path, sqlite3_errstr(result));
+	default:
+		return error_set(err, -EIO, "cannot use %s: %s", db->path, sqlite3_errmsg(db->sqlite));
+	}
+}
+
+bool db_check(struct db *db, int result)
+{
+	if (result != SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE && !db->failure)
+		db->failure = explain(db, result);
+	return !db->failure;
+}
+
+void db_damaged(struct db *db, const char *what)
+{
+	if (!db->failure)
+		db->failure = error_set(&db->why, -EBADMSG,
+					"%s is damaged: %s cannot be read; restore a backup", db->path, what);
+}
+
+int db_take_failure(struct db *db, struct error *err)
+{
+	int failure = db->failure;
+
+	if (failure)
+		*err = db->why;
+	db->failure = 0;
+	return failure;
+}
+
+static int bind(sqlite3_stmt *statement, int index, const struct parameter *parameter)
+{
+	switch (parameter->type) {
+	case PARAMETER_REAL:
+		return sqlite3_bind_double(statement, index, parameter->real);
+	case PARAMETER_TEXT:
+		return sqlite3_bind_text(statement, index, parameter->data ?: "", -1, SQLITE_STATIC);
+	case PARAMETER_BLOB:
+		return sqlite3_bind_blob64(statement, index, parameter->data ?: "", parameter->integer,
+					   SQLITE_STATIC);
+	default:
+		return sqlite3_bind_int64(statement, index, parameter->integer);
+	}
+}
+
+sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct parameter *parameters)
+{
+	uint32_t number = keymap_add(&db->statement_numbers, &sql, sizeof(sql));
+	sqlite3_stmt **statement;
+
+	if (number == db->statements.count)
+		*VECTOR_PUSH(&db->statements) = NULL;
+	statement = &db->statements.items[number];
+	if (db->failure)
+		return NULL;
+	if (!*statement && !db_check(db, sqlite3_prepare_v3(db->sqlite, sql, -1, SQLITE_PREPARE_PERSISTENT,
+							    statement, NULL)))
+		return NULL;
+	sqlite3_reset(*statement);
+	for (int i = 0; parameters[i].type != PARAMETER_END; i++)
+		db_check(db, bind(*statement, i + 1, &parameters[i]));
+	return *statement;
+}
+
+bool db_row(struct db *db, sqlite3_stmt *rows)
+{
+	int result;
+
+	if (db->failure)
+		return false;
+	result = sqlite3_step(rows);
+	return db_check(db, result) && result == SQLITE_ROW;
+}
+
+int64_t db_first_number(struct db *db, sqlite3_stmt *rows, int64_t otherwise)
+{
+	int64_t number = otherwise;
+
+	if (db_row(db, rows) && sqlite3_column_type(rows, 0) != SQLITE_NULL)
+		number = sqlite3_column_int64(rows, 0);
+	sqlite3_reset(rows);
+	return number;
+}
+
+void db_script(struct db *db, const char *sql)
+{
+	if (!db->failure)
+		db_check(db, sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL));
+}
+
+char *db_copy(sqlite3_stmt *rows, int column, size_t *size_bytes, struct arena *arena)
+{
+	const char *data = sqlite3_column_blob(rows, column);
+	size_t size = sqlite3_column_bytes(rows, column);
+
+	if (size_bytes)
+		*size_bytes = size;
+	return arena_strndup(arena, data ?: "", size);
+}
+
+void db_begin(struct db *db, enum db_access access)
+{
+	if (db->depth++)
+		return;
+	if (access == DB_READ) {
+		db_run(db, "BEGIN");
+		return;
+	}
+	if (db->durable != (access == DB_WRITE)) {
+		db_script(db,
+			  access == DB_WRITE ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+		db->durable ^= !db->failure;
+	}
+	db_run(db, "BEGIN IMMEDIATE");
+}
+
+int db_end(struct db *db, struct error *err)
+{
+	if (--db->depth)
+		return db_take_failure(db, err);
+	part_close_readers(db);
+	db_forget_rosters(db);
+	for (size_t i = 0; i < db->statements.count; i++)
+		sqlite3_reset(db->statements.items[i]);
+	db_run(db, "COMMIT");
+	if (!db->failure)
+		return 0;
+	/* This fails, harmlessly, where SQLite has rolled back by itself. */
+	sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
+	db_forget_names(db);
+	return db_take_failure(db, err);
+}

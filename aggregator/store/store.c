@@ -1,0 +1,160 @@
+/* store.c: chooses the backend, and passes on the calls that need nothing more. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "aggregator/store/backend.h"
+
+#pragma weak clickhouse_backend
+
+#define FIELD(name) offsetof(struct store_config, name)
+
+const struct option_group store_options = {
+	"Store",
+	(const struct option_def[]){
+		{ "data-dir", "DIR", option_text, FIELD(data_dir),
+		  "the folder of the store, the server's key and its socket", "/var/lib/kvmstat" },
+		{ "clickhouse", "URL", option_text, FIELD(clickhouse_url),
+		  "keep the data in ClickHouse, at this HTTP or HTTPS address, instead of in the folder" },
+		{ "clickhouse-user", "NAME", option_text, FIELD(clickhouse_user), "the ClickHouse user" },
+		{ "clickhouse-password-file", "FILE", option_text, FIELD(clickhouse_password_file),
+		  "a file that holds that user's password" },
+		{ "clickhouse-cluster", "NAME", option_text, FIELD(clickhouse_cluster),
+		  "spread the tables over the shards of this ClickHouse cluster" },
+		{ 0 },
+	},
+	sizeof(struct store_config),
+};
+
+int store_make_folder(const char *path, struct error *err)
+{
+	char *partial = xstrdup(path);
+	struct stat status;
+	int ret = 0;
+
+	for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		if (!slash[strspn(slash, "/")])
+			break;
+		*slash = '\0';
+		mkdir(partial, 0755);
+		*slash = '/';
+	}
+	free(partial);
+	if (mkdir(path, 0750) < 0 && errno != EEXIST)
+		ret = error_set(err, -errno,
+				"cannot make the folder %s: %m; choose one that you may write to", path);
+	else if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		ret = error_set(err, -ENOTDIR, "%s is not a folder; choose another name", path);
+	return ret;
+}
+
+int store_open(struct store **out, const struct store_config *config, enum store_mode mode, struct error *err)
+{
+	const struct backend *backend = config->clickhouse_url ? &clickhouse_backend : &sqlite_backend;
+	int ret;
+
+	if (!backend)
+		return error_set(err, -ENOTSUP, "this build has no ClickHouse store; leave out --clickhouse");
+	if (mode == STORE_CREATE && (ret = store_make_folder(config->data_dir, err)) < 0)
+		return error_wrap(err, ret, "--data-dir: ");
+	ret = backend->open(out, config, mode, err);
+	if (ret >= 0)
+		(*out)->backend = backend;
+	return ret;
+}
+
+void store_close(struct store *store)
+{
+	if (store)
+		store->backend->close(store);
+}
+
+const char *store_id(const struct store *store)
+{
+	return store->id;
+}
+
+int store_put(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns, struct error *err)
+{
+	return count ? store->backend->put(store, batch, count, now_ns, err) : 0;
+}
+
+int store_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err)
+{
+	return store->backend->span(store, since_ns, until_ns, err);
+}
+
+void store_set_deadline(struct store *store, uint64_t deadline_ns)
+{
+	store->deadline_ns = deadline_ns;
+}
+
+int store_check_deadline(const struct store *store, struct error *err)
+{
+	if (store->deadline_ns && clock_ns(CLOCK_MONOTONIC) > store->deadline_ns)
+		return error_set(err, -ETIMEDOUT,
+				 "the query takes too long; select fewer hosts or a shorter time");
+	return 0;
+}
+
+int store_begin_read(struct store *store, struct error *err)
+{
+	return store->backend->begin_read ? store->backend->begin_read(store, err) : 0;
+}
+
+void store_end_read(struct store *store)
+{
+	if (store->backend->end_read)
+		store->backend->end_read(store);
+}
+
+void store_yield(void)
+{
+	usleep(2000);
+}
+
+int store_compact(struct store *store, uint64_t now_ns, struct error *err)
+{
+	int ret;
+
+	while ((ret = store->backend->compact(store, COMPACT_CLOSED, now_ns, err)) > 0)
+		store_yield();
+	return ret;
+}
+
+int store_backup(struct store *store, const char *folder, struct error *err)
+{
+	return store->backend->backup(store, folder, err);
+}
+
+int store_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
+		struct error *err)
+{
+	return store->backend->hosts(store, arena, hosts, count, err);
+}
+
+int store_forget_host(struct store *store, const char *name, struct error *err)
+{
+	return store->backend->forget_host(store, name, err);
+}
+
+int store_put_records(struct store *store, const char *kind, const struct record *records, size_t count,
+		      struct error *err)
+{
+	return store->backend->put_records(store, kind, records, count, err);
+}
+
+int store_get_records(struct store *store, const char *kind, const char *prefix, struct arena *arena,
+		      struct record **records, size_t *count, struct error *err)
+{
+	return store->backend->get_records(store, kind, prefix, arena, records, count, err);
+}
+
+void *move_to_arena(void *memory, size_t size_bytes, struct arena *arena)
+{
+	void *moved = arena_copy(arena, memory ?: "", size_bytes);
+
+	free(memory);
+	return moved;
+}

@@ -1,0 +1,88 @@
+/* timeline.c: joins a host's spans, and finds the gaps between them. */
+#include "aggregator/store/timeline.h"
+
+#include <stdlib.h>
+
+const char *const origin_names[ORIGIN_COUNT] = { "import", "agent", "ended" };
+
+static int compare_kinds(const struct span *a, const struct span *b)
+{
+	if (a->profile != b->profile)
+		return COMPARE(a->profile->id, b->profile->id);
+	if (a->quantum_ns != b->quantum_ns)
+		return COMPARE(a->quantum_ns, b->quantum_ns);
+	return a->origin != b->origin ? COMPARE(a->origin, b->origin) : COMPARE(a->rolled_up, b->rolled_up);
+}
+
+bool span_is_like(const struct span *a, const struct span *b)
+{
+	return !compare_kinds(a, b);
+}
+
+static int by_kind_then_time(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+	int order = compare_kinds(a, b);
+
+	return order ? order : COMPARE(a->since_ns, b->since_ns);
+}
+
+static int by_time_then_kind(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+
+	return a->since_ns != b->since_ns ? COMPARE(a->since_ns, b->since_ns) : compare_kinds(a, b);
+}
+
+void timeline_normalize(struct timeline *timeline)
+{
+	struct span *spans = timeline->spans;
+	size_t kept = 1;
+
+	if (timeline->count < 2)
+		return;
+	qsort(spans, timeline->count, sizeof(*spans), by_kind_then_time);
+	for (size_t i = 1; i < timeline->count; i++) {
+		struct span *last = &spans[kept - 1];
+
+		if (span_is_like(last, &spans[i]) && spans[i].since_ns <= last->until_ns) {
+			last->until_ns = MAX(last->until_ns, spans[i].until_ns);
+			last->fresh_ns = MIN(last->fresh_ns, spans[i].fresh_ns);
+		} else {
+			spans[kept++] = spans[i];
+		}
+	}
+	timeline->count = kept;
+	qsort(spans, kept, sizeof(*spans), by_time_then_kind);
+}
+
+void timeline_each_gap(const struct timeline *timeline, gap_visitor *visit, void *context)
+{
+	const struct span *last = timeline->spans;
+
+	if (!timeline->count)
+		return;
+	for (size_t i = 1; i < timeline->count; i++) {
+		const struct span *span = &timeline->spans[i];
+
+		if (span->since_ns > last->until_ns)
+			visit(context, last, span->since_ns);
+		if (span->until_ns >= last->until_ns)
+			last = span;
+	}
+	visit(context, last, UINT64_MAX);
+}
+
+static void count_missing(void *context, const struct span *last, uint64_t until_ns)
+{
+	if (until_ns != UINT64_MAX && last->origin != ORIGIN_ENDED)
+		*(uint64_t *)context += (until_ns - last->until_ns) / last->quantum_ns;
+}
+
+uint64_t timeline_missing_quanta(const struct timeline *timeline)
+{
+	uint64_t missing = 0;
+
+	timeline_each_gap(timeline, count_missing, &missing);
+	return missing;
+}

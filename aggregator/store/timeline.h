@@ -1,0 +1,52 @@
+/*
+ * timeline.h: when each host reported, as runs of quanta. Coverage is worked out from these alone, so it
+ * costs the same over a month as over a minute, and outlives the detail.
+ */
+#pragma once
+
+#include "common/model/summary.h"
+
+/* What a host was at some time. A backend hands out one pointer for all equal profiles. */
+struct profile {
+	const char *host_group;
+	struct labels labels;
+	unsigned events;
+	uint32_t id; /* the backend's own number for it; distinct among those that it hands out */
+};
+
+/* Where a span's data came from, which decides whether more was due after it. Stores keep these numbers. */
+enum origin {
+	ORIGIN_IMPORT, /* due for as long as the group's other imported hosts go on */
+	ORIGIN_AGENT,  /* due until now */
+	ORIGIN_ENDED,  /* a replay, or a host that was forgotten: nothing more was due */
+	ORIGIN_COUNT
+};
+
+extern const char *const origin_names[ORIGIN_COUNT];
+
+/* Quanta of one length with no gap between them. An empty span marks where lost quanta began. */
+struct span {
+	uint64_t since_ns, until_ns, quantum_ns;
+	/* The earliest time from which the retention of any of its quanta counts. */
+	uint64_t fresh_ns;
+	const struct profile *profile;
+	enum origin origin;
+	bool rolled_up; /* it came as a rollup, so the identities of its summaries are unknown */
+};
+
+struct timeline {
+	const char *host;
+	struct span *spans; /* by since_ns. They may overlap. */
+	size_t count;
+};
+
+/* Whether the two would be one span if they touched. */
+bool span_is_like(const struct span *a, const struct span *b);
+/* Joins the spans that can be joined, and sorts them. */
+void timeline_normalize(struct timeline *timeline);
+
+/* `last` is the span that reaches furthest before a gap. The final gap has an `until_ns` of UINT64_MAX. */
+typedef void gap_visitor(void *context, const struct span *last, uint64_t until_ns);
+void timeline_each_gap(const struct timeline *timeline, gap_visitor *visit, void *context);
+/* The whole quanta that fit between its spans. */
+uint64_t timeline_missing_quanta(const struct timeline *timeline);
