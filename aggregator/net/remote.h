@@ -20,3 +20,5 @@ int remote_report(struct remote *remote, const struct query *query, struct repor
 
 /* Prints the answer to "alerts?format=json", say. Returns the exit status that the command would have. */
 int remote_get(struct remote *remote, const char *request, FILE *out, struct error *err);
+/* `request` with one more parameter, in `arena`. */
+const char *remote_with(const char *request, const char *name, const char *value, struct arena *arena);
