@@ -1,0 +1,1 @@
+kvmstat_link_packages(kvmstat_aggregator zlib)
