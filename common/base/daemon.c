@@ -2,9 +2,17 @@
 #include "common/base/daemon.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
+
+#include "common/base/lazy.h"
+#include "common/base/log.h"
+
+#define SYSTEMD_FUNCTIONS(X) X(sd_notify)
+LAZY_DECLARE(libsystemd, SYSTEMD_FUNCTIONS);
+LAZY_DEFINE(libsystemd, SYSTEMD_FUNCTIONS, "libsystemd.so.0")
 
 int daemon_catch_signals(struct error *err)
 {
@@ -28,17 +36,29 @@ int daemon_next_signal(int signal_fd)
 	return read(signal_fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
 }
 
+static void notify(const char *state)
+{
+	struct error err;
+
+	if (!getenv("NOTIFY_SOCKET"))
+		return;
+	if (libsystemd_load(&err) < 0)
+		log_error("cannot talk to systemd: %s", err.message);
+	else
+		libsystemd.sd_notify(0, state);
+}
+
 void daemon_notify_ready(void)
 {
-	sd_notify(0, "READY=1");
+	notify("READY=1");
 }
 
 void daemon_notify_stopping(void)
 {
-	sd_notify(0, "STOPPING=1");
+	notify("STOPPING=1");
 }
 
 void daemon_notify_alive(void)
 {
-	sd_notify(0, "WATCHDOG=1");
+	notify("WATCHDOG=1");
 }

@@ -1,7 +1,7 @@
 /*
  * lazy.h: loads a shared library when it is first needed.
  *
- * libcurl and libmicrohttpd pull in TLS and Kerberos, and linking them would cost every
+ * libcurl, libmicrohttpd and libzmq pull in TLS and Kerberos, and linking them would cost every
  * `report` more than its query does. A module lists the functions that it calls:
  *
  *	#define CURL_FUNCTIONS(X) X(curl_easy_init) X(curl_easy_perform)

@@ -24,6 +24,29 @@ struct written_time {
 	bool has_zone;
 };
 
+/* An optional ".25"; returns what follows. */
+static const char *read_fraction(const char *text, uint64_t *fraction_ns)
+{
+	if (text[0] != '.' || !isdigit((uint8_t)text[1]))
+		return text;
+	text++;
+	for (uint64_t digit_ns = NS_PER_S / 10; isdigit((uint8_t)*text); digit_ns /= 10)
+		*fraction_ns += (*text++ - '0') * digit_ns;
+	return text;
+}
+
+/* "57.25" */
+static bool read_seconds(const char *text, uint64_t *time_ns)
+{
+	size_t length = strcspn(text, ".");
+	u128 seconds;
+
+	if (!text_to_u128(text, length, &seconds) || seconds > LATEST_S)
+		return false;
+	*time_ns = seconds * NS_PER_S;
+	return !*read_fraction(text + length, time_ns);
+}
+
 /* "14:05[:07[.25]][ ][Z|UTC|+01:00]", to the end of the text. */
 static bool read_time_of_day(const char *text, struct written_time *time)
 {
@@ -33,9 +56,7 @@ static bool read_time_of_day(const char *text, struct written_time *time)
 		rest = strptime(rest, ":%S", &time->tm);
 	if (!rest)
 		return false;
-	if (*rest == '.' && isdigit((uint8_t)rest[1]))
-		for (uint64_t digit_ns = NS_PER_S / 10; isdigit((uint8_t) * ++rest); digit_ns /= 10)
-			time->fraction_ns += (*rest - '0') * digit_ns;
+	rest = read_fraction(rest, &time->fraction_ns);
 	rest += strspn(rest, " ");
 	/* Our own zone's name, as tables print it. */
 	tzset();
@@ -124,17 +145,14 @@ int instant_parse(const char *text, uint64_t now_ns, struct instant *instant, st
 {
 	struct written_time dated = { 0 }, undated = { 0 };
 	const char *number = text + (*text == '-');
-	u128 seconds;
 
 	*instant = (struct instant){ .kind = INSTANT_AT };
 	if (!strcasecmp(text, "now")) {
 		instant->kind = INSTANT_AGO;
 		return 0;
 	}
-	if (*text == '@' && text_to_u128(text + 1, strlen(text + 1), &seconds) && seconds <= LATEST_S) {
-		instant->ns = seconds * NS_PER_S;
+	if (*text == '@' && read_seconds(text + 1, &instant->ns))
 		return 0;
-	}
 	if (read_date_and_time(text, &dated) && to_wall_ns(&dated, &instant->ns))
 		return 0;
 	if (read_day_and_time(text, now_ns, &undated) && to_wall_ns(&undated, &instant->ns))

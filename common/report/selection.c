@@ -55,9 +55,9 @@ static const struct option_def defs[] = {
 	  "only this reason, even if it is an idle one; repeatable" },
 	{ "no-idle", NULL, option_flag, FIELD(no_idle), "leave out halts and other idle exits" },
 	{ "since", "TIME", option_instant, FIELD(since),
-	  "from 15m (that long ago), 14:05, 'yesterday 14:05' or an RFC 3339 time; the aggregator's default "
-	  "is 15 "
-	  "minutes before --until" },
+	  "from 15m (that long ago, or before a recording's end), 14:05, 'yesterday 14:05', an RFC 3339 "
+	  "time, or @SECONDS (on a recording's clock too); the aggregator's default is 15 minutes before "
+	  "--until" },
 	{ "until", "TIME", option_instant, FIELD(until), "up to this time; the aggregator's default is now" },
 	{ 0 },
 };

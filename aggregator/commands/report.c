@@ -1,0 +1,39 @@
+/* report.c: `kvmstat-agg report`. */
+#include "aggregator/net/reporter.h"
+#include "common/cli/command.h"
+
+static int run(const struct invocation *call, struct error *err)
+{
+	struct query query = query_from_options(call->options);
+	struct reporter reporter = { 0 };
+	struct report *report = NULL;
+	/* A mistyped column is reported even where there is no store. */
+	int ret = report_new(&report, &query, err);
+
+	report_free(report);
+	report = NULL;
+	if (ret == 0)
+		ret = reporter_open(&reporter, call->options, err);
+	if (ret == 0)
+		ret = reporter_report(&reporter, &query, &report, err);
+	if (ret == 0)
+		report_print(stdout, report, options_values(call->options, &output_options));
+	report_free(report);
+	reporter_close(&reporter);
+	return ret;
+}
+
+const struct command agg_report_command = {
+	.name = "report",
+	.summary = "print a report on the fleet",
+	.description =
+		"By default it has a row for each reason, over the last 15 minutes. Idle exits (halts and "
+		"their kin) count only in a report by reason or class, or when --ev-name asks for them.\n\n"
+		"  kvmstat-agg report --host-group prod\n"
+		"  kvmstat-agg report --group-by vm --sort mean_t --limit 20\n"
+		"  kvmstat-agg report --host hv05 --since 2h --time-quantum 10m --no-idle",
+	.groups = { &selection_options, &report_shape_options, &output_options, &store_options,
+		    &remote_options },
+	.default_config = AGG_DEFAULT_CONFIG,
+	.run = run,
+};

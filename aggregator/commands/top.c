@@ -1,0 +1,83 @@
+/* top.c: `kvmstat-agg top` feeds the live view from the store or a server. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "aggregator/alerts/ledger.h"
+#include "aggregator/net/reporter.h"
+#include "common/base/daemon.h"
+#include "common/cli/command.h"
+#include "common/top/top.h"
+
+#pragma weak ledger_firing
+/* Shorter than that of a report, so that a change shows soon. */
+#define WINDOW_NS (5 * NS_PER_MINUTE)
+
+struct fleet {
+	struct top_source source;
+	struct reporter reporter;
+};
+
+static int make_report(struct top_source *source, const struct query *query, struct report **out,
+		       struct error *err)
+{
+	return reporter_report(&CONTAINER_OF(source, struct fleet, source)->reporter, query, out, err);
+}
+
+static int ask_server(struct remote *remote, struct arena *arena, struct alerts *list, struct error *err)
+{
+	char *json = NULL;
+	size_t size_bytes = 0;
+	FILE *out = open_memstream(&json, &size_bytes);
+	int ret = remote_get(remote, "alerts?firing=yes&format=json", out, err);
+
+	fclose(out);
+	if (ret == 0)
+		ret = alerts_parse(json, size_bytes, arena, list, err);
+	free(json);
+	return ret;
+}
+
+static int list_alerts(struct top_source *source, struct strings *lines, struct arena *arena,
+		       struct error *err)
+{
+	const struct reporter *reporter = &CONTAINER_OF(source, struct fleet, source)->reporter;
+	struct alerts list = { 0 };
+	int ret = reporter->remote ? ask_server(reporter->remote, arena, &list, err)
+				   : ledger_firing(reporter->store, arena, &list, err);
+
+	for (size_t i = 0; i < list.count; i++)
+		if (!list.items[i].end_ns)
+			strings_add(lines, list.items[i].summary, arena);
+	return ret;
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+	struct fleet fleet = { { "kvmstat-agg top", WINDOW_NS, true, make_report, list_alerts } };
+	struct query query = query_from_options(call->options);
+	int signal_fd, ret = top_check(&query, err);
+
+	if (ret < 0)
+		return ret;
+	signal_fd = daemon_catch_signals(err);
+	if (signal_fd < 0)
+		return signal_fd;
+	ret = reporter_open(&fleet.reporter, call->options, err);
+	if (ret == 0)
+		ret = top_run(&fleet.source, &query, call->options, signal_fd, err);
+	reporter_close(&fleet.reporter);
+	close(signal_fd);
+	return ret;
+}
+
+const struct command agg_top_command = {
+	.name = "top",
+	.summary = "watch the fleet live in the terminal",
+	.description =
+		"It shows the last 5 minutes, slowest first. Enter drills down from group to host, VM, vCPU, "
+		"reason and histogram; Esc goes back, and ? lists the keys.",
+	.groups = { &top_options, &selection_options, &report_shape_options, &store_options,
+		    &remote_options },
+	.default_config = AGG_DEFAULT_CONFIG,
+	.run = run,
+};
