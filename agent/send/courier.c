@@ -38,6 +38,8 @@ struct courier {
 	uint64_t first_number, last_number, next_live;
 	uint64_t worked_ns;
 	uint64_t flush_ns; /* or UINT64_MAX */
+	uint64_t live_ns, spread_ns;
+	double spread_share;
 	uint64_t backlog_ns, pause_ns;
 	size_t burst;
 	uint64_t give_up_ns; /* for a replay */
@@ -56,6 +58,7 @@ int courier_new(struct courier **out, const struct send_settings *settings, enum
 				     .live = mode == SENDER_LIVE,
 				     .state = AGENT_STATE_NONE,
 				     .give_up_ns = clock_ns(CLOCK_BOOTTIME) + settings->reply_timeout_ns };
+	courier->spread_share = arc4random() / (double)UINT32_MAX;
 	true_clock_init(&courier->clock);
 	usage_read(&courier->meter, &(struct self_report){ 0 });
 	if (courier->live)
@@ -96,16 +99,21 @@ void courier_free(struct courier *courier)
 
 void courier_take(struct courier *courier, const struct parcel *parcel)
 {
-	uint64_t start_ns = parcel->start_ns;
+	uint64_t start_ns = parcel->start_ns, now_ns = clock_ns(CLOCK_BOOTTIME);
 
 	if (courier->live) {
 		start_ns = courier->clock.learned
 				   ? true_clock_start_ns(&courier->clock, start_ns, parcel->length_ns)
 				   : SPOOL_UNDATED;
-		courier->flush_ns = MIN(courier->flush_ns, clock_ns(CLOCK_BOOTTIME) + FLUSH_DELAY_NS);
+		courier->live_ns =
+			now_ns + (uint64_t)(courier->spread_share *
+					    (double)MIN(courier->spread_ns, parcel->length_ns / 2));
+		courier->flush_ns = MIN(courier->flush_ns, courier->live_ns + FLUSH_DELAY_NS);
 	}
-	if (parcel->is_last)
+	if (parcel->is_last) {
 		courier->last_number = spool_next_number(courier->spool);
+		courier->live_ns = 0;
+	}
 	spool_add(courier->spool, parcel->data, parcel->size_bytes, start_ns);
 }
 
@@ -173,7 +181,7 @@ static void send_entry(struct courier *courier, struct spool_entry *entry, enum 
 	arena_release(&courier->arena);
 }
 
-/* What was made while the link was up goes at once and in order; and so does all of a replay. */
+/* What was made while the link was up goes in order; and so does all of a replay. */
 static void send_in_order(struct courier *courier)
 {
 	while (link_unanswered(courier->link) < MAX_UNANSWERED) {
@@ -247,6 +255,7 @@ static int take_reply(struct courier *courier, const struct reply *reply, uint64
 	/* It may have been dropped for lack of room while it was on its way. */
 	struct spool_entry *entry = spool_find(courier->spool, reply->token);
 
+	courier->spread_ns = reply->spread_ns;
 	if (reply->pause_ns) {
 		courier->pause_ns = MIN(reply->pause_ns, MAX_PAUSE_NS);
 		courier->backlog_ns = now_ns + courier->pause_ns;
@@ -315,7 +324,8 @@ int courier_work(struct courier *courier, struct error *err)
 		return ret;
 	true_clock_follow_host(&courier->clock, host_clock_offset_ns());
 	if (link_status(courier->link) == LINK_UP) {
-		send_in_order(courier);
+		if (now_ns >= courier->live_ns)
+			send_in_order(courier);
 		if (courier->live && !courier->winding_down)
 			send_backlog(courier, now_ns);
 	}
@@ -332,6 +342,8 @@ void courier_wait(struct courier *courier, int wake_fd, uint64_t until_ns)
 {
 	if (courier->backlog_ns > courier->worked_ns && spool_bytes(courier->spool))
 		until_ns = MIN(until_ns, courier->backlog_ns);
+	if (courier->live_ns > courier->worked_ns)
+		until_ns = MIN(until_ns, courier->live_ns);
 	link_wait(courier->link, wake_fd, MIN(until_ns, courier->flush_ns));
 }
 
@@ -341,6 +353,9 @@ bool courier_wind_down(struct courier *courier)
 
 	courier->winding_down = true;
 	spool_entries(courier->spool, &count);
+	if (link_status(courier->link) == LINK_UP &&
+	    spool_position(courier->spool, courier->next_live) < count)
+		return true;
 	if (link_status(courier->link) == LINK_CONNECTING)
 		return spool_position(courier->spool, courier->first_number) < count;
 	return link_unanswered(courier->link);

@@ -160,13 +160,21 @@ static void print_secret(FILE *out, const struct key_pair *pair)
 		key_to_text(&pair->secret).text);
 }
 
+static void print_name(FILE *out, const char *key, const char *name)
+{
+	bool plain = !name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_")];
+
+	fprintf(out, plain ? "%s = %s\n" : "%s = \"%s\"\n", key, name);
+}
+
 void agent_key_print(FILE *out, const struct agent_key *key)
 {
 	fputs("# A key for `kvmstat-agent --key-file`. Keep it secret: chmod 600.\n", out);
 	print_secret(out, &key->pair);
-	fprintf(out, "server-key = %s\nhost-group = %s\n", key_to_text(&key->server).text, key->host_group);
+	fprintf(out, "server-key = %s\n", key_to_text(&key->server).text);
+	print_name(out, "host-group", key->host_group);
 	if (*key->host)
-		fprintf(out, "host = %s\n", key->host);
+		print_name(out, "host", key->host);
 }
 
 void agent_key_apply(const struct agent_key *key, void *socket)

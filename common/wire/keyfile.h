@@ -38,6 +38,7 @@ struct agent_key {
 
 /* Refuses a file that others can read. */
 int agent_key_read(const char *path, struct agent_key *key, struct error *err);
+/* Its names must hold no double quote and no control character. */
 void agent_key_print(FILE *out, const struct agent_key *key);
 /* Makes a ZeroMQ socket, before it connects, a CURVE client with this key. */
 void agent_key_apply(const struct agent_key *key, void *socket);

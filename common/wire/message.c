@@ -105,6 +105,7 @@ struct bytes reply_pack(const struct reply *reply, struct arena *arena)
 	out.sent_ns = reply->sent_ns;
 	out.now_ns = reply->now_ns;
 	out.pause_ns = reply->pause_ns;
+	out.spread_ns = reply->spread_ns;
 	out.store_id = (char *)(reply->store_id ?: "");
 	/* An error's message may have been cut in mid-character, and other protobuf libraries mind. */
 	if (reply->why)
@@ -125,6 +126,7 @@ int reply_unpack(struct bytes packed, struct reply *reply, struct arena *arena, 
 		.sent_ns = in->sent_ns,
 		.now_ns = in->now_ns,
 		.pause_ns = in->pause_ns,
+		.spread_ns = in->spread_ns,
 		.store_id = in->store_id,
 		.why = in->why,
 	};

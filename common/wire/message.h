@@ -32,7 +32,7 @@ enum verdict { VERDICT_LATER, VERDICT_WELCOME, VERDICT_STORED, VERDICT_REFUSED, 
 
 struct reply {
 	enum verdict verdict;
-	uint64_t token, sent_ns, now_ns, pause_ns;
+	uint64_t token, sent_ns, now_ns, pause_ns, spread_ns;
 	const char *store_id, *why; /* NULL is sent as "" */
 };
 

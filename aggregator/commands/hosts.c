@@ -1,0 +1,53 @@
+/* hosts.c: `kvmstat-agg hosts` lists the hosts, or retires some. */
+#include "aggregator/receive/hosts.h"
+
+#include "aggregator/net/question.h"
+#include "common/base/log.h"
+
+static const struct option_def forget_defs[] = {
+	{ "forget", "HOST", option_each, 0,
+	  "stop expecting reports from this host; its history stays, and it is back if it reports again; "
+	  "repeatable" },
+	{ 0 },
+};
+
+static const struct option_group forget_options = { "Retiring", forget_defs, sizeof(struct strings) };
+
+static int forget(const struct options *options, const struct strings *names, struct error *err)
+{
+	struct store *store = NULL;
+	int ret = remote_refuse(options, "--forget", err);
+
+	if (ret >= 0)
+		ret = store_open(&store, options_values(options, &store_options), STORE_WRITE, err);
+	for (size_t i = 0; i < names->count && ret >= 0; i++) {
+		ret = store_forget_host(store, names->items[i], err);
+		if (ret == -ENOENT)
+			error_format(err, "no host is called %s; `kvmstat-agg hosts` lists them",
+				     names->items[i]);
+		else if (ret >= 0)
+			log_info("forgot host %s; its history stays", names->items[i]);
+	}
+	store_close(store);
+	return ret;
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+	const struct strings *names = options_values(call->options, &forget_options);
+
+	return names->count ? forget(call->options, names, err) : question_run(&hosts_question, call, err);
+}
+
+const struct command agg_hosts_command = {
+	.name = "hosts",
+	.summary = "list the hosts, and how their agents are doing",
+	.description =
+		"A host is ok, silent (its agent is overdue), stopped (it shut down cleanly), cloned (two "
+		"agents use its name) or history (only replayed or imported). Skew is how far its clock is "
+		"ahead; CPU and Memory are the agent's own. Lost counts events, and Missing counts quanta "
+		"that have not arrived.",
+	.groups = { &hosts_options, &output_options, &forget_options, &store_options, &remote_options },
+	.default_config = AGG_DEFAULT_CONFIG,
+	.run = run,
+};

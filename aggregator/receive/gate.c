@@ -1,0 +1,137 @@
+/* gate.c: decides which keys may connect, and what each may send. */
+#include "aggregator/receive/gate.h"
+
+#include <string.h>
+#include <zmq.h>
+
+/* A storm of handshakes takes turns with the summaries. */
+#define HANDSHAKES_AT_ONCE 256
+
+/* The frames of a request, as ZeroMQ's RFC 27 has them. libzmq makes them; only the key is the peer's. */
+enum { ZAP_VERSION, ZAP_ID, ZAP_DOMAIN, ZAP_ADDRESS, ZAP_ROUTING_ID, ZAP_MECHANISM, ZAP_KEY, ZAP_FRAMES };
+
+struct frame {
+	char data[256];
+	size_t size;
+};
+
+static void refresh_keys(struct gate *gate, uint64_t max_age_ns)
+{
+	struct error err;
+
+	if (keyring_refresh(gate->ring, max_age_ns, &err) < 0)
+		complain(gate->complaints, "", "cannot read the keys, so those read before stay in force: %s",
+			 err.message);
+}
+
+static int check_in_force(const struct enrolled_key *key, const char *id, struct error *err)
+{
+	if (!key)
+		return error_set(err, -EKEYREJECTED, "key %s is unknown; make one with `kvmstat-agg enroll`",
+				 id);
+	if (key->revoked_ns)
+		return error_set(err, -EKEYREJECTED,
+				 "key %s was revoked at %s; make a new one with `kvmstat-agg enroll`", id,
+				 time_rfc3339(time_floor(key->revoked_ns, NS_PER_S)).text);
+	return 0;
+}
+
+static int check_scope(const struct enrolled_key *key, const struct summary *summary, struct error *err)
+{
+	if (strcmp(key->host_group, summary->host_group))
+		return error_set(err, -EKEYREJECTED,
+				 "key %s is for group \"%s\", not \"%s\"; leave out --host-group, or enroll "
+				 "that group",
+				 key->id, key->host_group, summary->host_group);
+	if (*key->host && strcmp(key->host, summary->host))
+		return error_set(
+			err, -EKEYREJECTED,
+			"key %s is for host \"%s\", not \"%s\"; leave out --host, or enroll that host",
+			key->id, key->host, summary->host);
+	return 0;
+}
+
+int gate_admit(struct gate *gate, const char *key_id, const char *address, const struct summary *summary,
+	       struct error *err)
+{
+	const struct enrolled_key *key;
+
+	refresh_keys(gate, KEYRING_MAX_AGE_NS);
+	key = keyring_find(gate->ring, key_id);
+	if (check_in_force(key, key_id, err) >= 0 && check_scope(key, summary, err) >= 0)
+		return 0;
+	gate->health->refused++;
+	complain(gate->complaints, err->message, "refused host %s at %s: %s", summary->host, address,
+		 err->message);
+	return -EKEYREJECTED;
+}
+
+static const struct enrolled_key *find_public(const struct gate *gate, const struct key *public)
+{
+	const struct enrolled_key *key = keyring_find(gate->ring, key_id(public).text);
+
+	return key && !memcmp(&key->public, public, sizeof(*public)) ? key : NULL;
+}
+
+static bool may_connect(struct gate *gate, const struct key *public, const char *address, bool *refreshed)
+{
+	struct error err;
+
+	/* A key works the moment that it is enrolled. Strangers cost one look at the store among them all. */
+	if (!*refreshed && !find_public(gate, public)) {
+		refresh_keys(gate, 0);
+		*refreshed = true;
+	}
+	if (check_in_force(find_public(gate, public), key_id(public).text, &err) >= 0)
+		return true;
+	gate->health->refused++;
+	complain(gate->complaints, err.message, "refused a connection from %s: %s", address, err.message);
+	return false;
+}
+
+/* False if no request waits. Each frame ends with a NUL. */
+static bool read_request(void *zap, struct frame frames[ZAP_FRAMES])
+{
+	int more = 1;
+
+	memset(frames, 0, ZAP_FRAMES * sizeof(*frames));
+	for (size_t i = 0; more; i++) {
+		struct frame spare, *frame = i < ZAP_FRAMES ? &frames[i] : &spare;
+		int size = zmq_recv(zap, frame->data, sizeof(frame->data) - 1, ZMQ_DONTWAIT);
+
+		if (size < 0)
+			return false;
+		frame->size = MIN((size_t)size, sizeof(frame->data) - 1);
+		zmq_getsockopt(zap, ZMQ_RCVMORE, &more, &(size_t){ sizeof(more) });
+	}
+	return true;
+}
+
+/* libzmq puts `user_id` on each message of the connection, where the peer cannot forge it. */
+static void send_answer(void *zap, const struct frame *request_id, bool admitted, const char *user_id)
+{
+	zmq_send(zap, "1.0", 3, ZMQ_SNDMORE);
+	zmq_send(zap, request_id->data, request_id->size, ZMQ_SNDMORE);
+	zmq_send(zap, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
+	zmq_send(zap, "", 0, ZMQ_SNDMORE);
+	zmq_send(zap, user_id, admitted ? strlen(user_id) : 0, ZMQ_SNDMORE);
+	zmq_send(zap, "", 0, 0);
+}
+
+void gate_answer_handshakes(struct gate *gate, void *zap)
+{
+	struct frame frames[ZAP_FRAMES];
+	bool refreshed = false;
+
+	for (int i = 0; i < HANDSHAKES_AT_ONCE && read_request(zap, frames); i++) {
+		bool is_curve =
+			!strcmp(frames[ZAP_MECHANISM].data, "CURVE") && frames[ZAP_KEY].size == KEY_BYTES;
+		struct key public;
+
+		refresh_keys(gate, KEYRING_MAX_AGE_NS);
+		memcpy(public.bytes, frames[ZAP_KEY].data, KEY_BYTES);
+		send_answer(zap, &frames[ZAP_ID],
+			    is_curve && may_connect(gate, &public, frames[ZAP_ADDRESS].data, &refreshed),
+			    key_id(&public).text);
+	}
+}

@@ -1,0 +1,185 @@
+/* hosts.c: how each host is doing, and the table that says so. */
+#include "aggregator/receive/hosts.h"
+
+#include <string.h>
+
+#include "aggregator/net/question.h"
+
+/* Silence is three quanta and this much, which covers a restart of the aggregator and the agents' back-off.
+ */
+#define GRACE_NS (30 * NS_PER_S)
+
+const char *const host_state_names[HOST_STATE_COUNT] = { "ok", "cloned", "silent", "stopped", "history" };
+
+enum host_state host_state(const struct host *host, uint64_t now_ns)
+{
+	uint64_t patience_ns = 3 * host->quantum_ns + GRACE_NS;
+
+	if (!host->live)
+		return HOST_HISTORY;
+	if (host->status.stopped)
+		return HOST_STOPPED;
+	if (now_ns > host->last_seen_ns + patience_ns)
+		return HOST_SILENT;
+	if (host->status.cloned_ns && now_ns <= host->status.cloned_ns + patience_ns + host->quantum_ns)
+		return HOST_CLONED;
+	return HOST_OK;
+}
+
+struct host_row {
+	const struct host *host;
+	uint64_t now_ns;
+};
+
+#define DEFINE_VALUE(name, expression)                                                    \
+	static struct value value_of_##name(const void *row, const struct column *column) \
+	{                                                                                 \
+		const struct host *host = ((const struct host_row *)row)->host;           \
+		return expression;                                                        \
+	}
+#define NOW_NS (((const struct host_row *)row)->now_ns)
+/* What only a running agent can say. */
+#define IF_LIVE(value) (host->live ? (value) : value_absent())
+
+DEFINE_VALUE(host, value_text(host->name))
+DEFINE_VALUE(host_group, value_text(host->group))
+DEFINE_VALUE(state, value_text(host_state_names[host_state(host, NOW_NS)]))
+DEFINE_VALUE(last_seen, value_integer(host->last_seen_ns))
+DEFINE_VALUE(age, value_integer(NOW_NS - MIN(NOW_NS, host->last_seen_ns)))
+DEFINE_VALUE(data_until, value_integer(host->data_until_ns))
+DEFINE_VALUE(quantum, value_integer(host->quantum_ns))
+DEFINE_VALUE(version, value_text(host->status.version))
+DEFINE_VALUE(key, value_text(host->status.key_id))
+/* It is not known any better than to the millisecond. */
+DEFINE_VALUE(skew, IF_LIVE(value_real((double)(host->status.skew_ns - host->status.skew_ns % 1000000))))
+DEFINE_VALUE(cpu, IF_LIVE(value_real(host->status.cpu_percent)))
+DEFINE_VALUE(memory, IF_LIVE(value_integer(host->status.resident_bytes)))
+DEFINE_VALUE(spooled, IF_LIVE(value_integer(host->status.spooled_bytes)))
+DEFINE_VALUE(lost, value_integer(host->lost_events))
+DEFINE_VALUE(missing, value_integer(host->missing_quanta))
+DEFINE_VALUE(dropped, IF_LIVE(value_integer(host->status.dropped_quanta)))
+DEFINE_VALUE(labels, value_labels(&host->labels))
+
+static const struct column columns[] = {
+	{ "host", "Host", UNIT_TEXT, value_of_host },
+	{ "host_group", "Group", UNIT_TEXT, value_of_host_group },
+	{ "state", "State", UNIT_TEXT, value_of_state },
+	{ "last_seen", "Last seen at", UNIT_TIME, value_of_last_seen },
+	{ "age_ns", "Last seen", UNIT_DURATION, value_of_age },
+	{ "data_until", "Data until", UNIT_TIME, value_of_data_until },
+	{ "quantum_ns", "Quantum", UNIT_DURATION, value_of_quantum },
+	{ "version", "Version", UNIT_TEXT, value_of_version },
+	{ "key", "Key", UNIT_TEXT, value_of_key },
+	{ "skew_ns", "Skew", UNIT_DURATION, value_of_skew },
+	{ "cpu_percent", "CPU", UNIT_PERCENT, value_of_cpu },
+	{ "resident_bytes", "Memory", UNIT_BYTES, value_of_memory },
+	{ "spooled_bytes", "Spooled", UNIT_BYTES, value_of_spooled },
+	{ "lost_events", "Lost", UNIT_COUNT, value_of_lost },
+	{ "missing_quanta", "Missing", UNIT_COUNT, value_of_missing },
+	{ "dropped_quanta", "Dropped", UNIT_COUNT, value_of_dropped },
+	{ "labels", "Labels", UNIT_TEXT, value_of_labels },
+};
+
+/* JSON and CSV have them all. */
+static const char *const for_people[] = { "host",	    "host_group",  "state",	     "age_ns",
+					  "version",	    "key",	   "skew_ns",	     "cpu_percent",
+					  "resident_bytes", "lost_events", "missing_quanta", "labels" };
+
+static void list_columns(struct strings *words, struct arena *arena)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+		strings_add(words, columns[i].name, arena);
+}
+
+struct hosts_config {
+	struct selection selection;
+	struct strings fields;
+};
+
+#define FIELD(name) offsetof(struct hosts_config, name)
+
+static const struct option_def defs[] = {
+	{ "host-group", "GLOB", option_each, FIELD(selection.host_groups), "only this group; repeatable" },
+	{ "host", "GLOB", option_each, FIELD(selection.hosts), "only this host; repeatable" },
+	{ "label", "KEY=GLOB", option_each, FIELD(selection.labels),
+	  "only hosts with this label; repeatable" },
+	{ "fields", "LIST", option_list, FIELD(fields),
+	  "which columns, in which order; +NAME adds to the default", .letter = 'F',
+	  .choices = list_columns },
+	{ 0 },
+};
+
+const struct option_group hosts_options = { "Hosts", defs, sizeof(struct hosts_config) };
+
+static int choose_columns(struct table *table, const struct strings *fields, enum format format,
+			  struct arena *arena, struct error *err)
+{
+	struct strings all = { 0 }, wanted = { 0 };
+	const struct column **chosen;
+
+	list_columns(&all, arena);
+	if (!fields->count || *fields->items[0] == '+')
+		for (size_t i = 0; i < (format == FORMAT_TABLE ? ARRAY_SIZE(for_people) : all.count); i++)
+			strings_add(&wanted, format == FORMAT_TABLE ? for_people[i] : all.items[i], arena);
+	for (size_t i = 0; i < fields->count; i++) {
+		const char *name = fields->items[i] + (*fields->items[i] == '+');
+
+		if (!strings_contain(&wanted, name))
+			strings_add(&wanted, name, arena);
+	}
+	table->columns = chosen = ARENA_NEW(arena, const struct column *, wanted.count);
+	table->column_count = wanted.count;
+	for (size_t i = 0; i < wanted.count; i++) {
+		int index = option_choose("column", wanted.items[i], &all, err);
+
+		if (index < 0)
+			return index;
+		chosen[i] = &columns[index];
+	}
+	return 0;
+}
+
+static int select_rows(struct table *table, const struct asking *asking, const struct selection *selection,
+		       struct arena *arena, struct error *err)
+{
+	struct host_row *rows;
+	struct host *hosts;
+	size_t count;
+	int ret;
+
+	for (size_t i = 0; i < selection->labels.count; i++)
+		if (!strchr(selection->labels.items[i], '='))
+			return error_set(err, -EUSAGE, "--label: '%s' is not KEY=VALUE, such as kernel=6.1.*",
+					 selection->labels.items[i]);
+	ret = store_hosts(asking->store, arena, &hosts, &count, err);
+	if (ret < 0)
+		return ret;
+	table->rows = rows = ARENA_NEW(arena, struct host_row, count);
+	for (size_t i = 0; i < count; i++)
+		if (selection_has_host(selection, hosts[i].group, hosts[i].name, &hosts[i].labels))
+			rows[table->row_count++] = (struct host_row){ &hosts[i], asking->now_ns };
+	if (!table->row_count && count)
+		fprintf(asking->aside, "None of the %zu known hosts is selected.\n", count);
+	else if (!count)
+		fputs("No host has reported yet. `kvmstat-agg enroll` makes a key for an agent.\n",
+		      asking->aside);
+	return 0;
+}
+
+static int answer(const struct asking *asking, struct error *err)
+{
+	const struct hosts_config *config = options_values(asking->options, &hosts_options);
+	const struct output *output = options_values(asking->options, &output_options);
+	struct table table = { .row_bytes = sizeof(struct host_row) };
+	struct arena arena = { 0 };
+	int ret = choose_columns(&table, &config->fields, output->format, &arena, err);
+
+	if (ret >= 0)
+		ret = select_rows(&table, asking, &config->selection, &arena, err);
+	if (ret >= 0)
+		table_print(asking->out, &table, "hosts", output);
+	arena_release(&arena);
+	return ret;
+}
+
+const struct question hosts_question = { "hosts", { &hosts_options, &output_options }, NULL, answer };

@@ -1,0 +1,294 @@
+/* intake.c: judges each message, gathers summaries into batches, and acknowledges them. */
+#include "aggregator/receive/intake.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <zmq.h>
+
+#include "aggregator/receive/clones.h"
+#include "aggregator/receive/gate.h"
+#include "aggregator/receive/pace.h"
+#include "common/base/log.h"
+#include "common/wire/message.h"
+
+/* A batch is full once it passes either. The second is the budget for decoded messages. */
+#define BATCH_SUMMARIES 1000
+#define BATCH_BYTES (48 * 1024 * 1024)
+/* The time between commits: each has a fixed cost, so the slower they are, the more each should hold. */
+#define LEAST_INTERVAL_NS (100 * NS_PER_MS)
+#define LONGEST_INTERVAL_NS (300 * NS_PER_MS)
+/* Agents spread their sends over this much for each host: twice what a usual summary takes. */
+#define SPREAD_PER_HOST_NS (500 * NS_PER_US)
+/* What a summary costs beside its cells, in cells. */
+#define SUMMARY_WEIGHT 20
+
+/* Where a message came from. */
+struct origin {
+	void *socket;
+	struct bytes routing_id;
+	const char *address;
+	const char *key_id; /* "" on the local socket */
+};
+
+struct delivery {
+	struct origin origin;
+	struct request request;
+	struct agent_status status;
+};
+
+struct intake {
+	struct server *server;
+	struct store *store;
+	struct gate gate;
+	struct complaints complaints;
+	struct clones clones;
+	struct pace pace;
+
+	struct arena arena; /* holds the batch */
+	struct delivery deliveries[BATCH_SUMMARIES];
+	struct arrival arrivals[BATCH_SUMMARIES];
+	size_t count;
+	bool has_history;
+	uint64_t decoding_ns;
+
+	uint64_t committed_ns, commit_took_ns;
+	uint64_t failure_logged_ns; /* 0 while the store works */
+};
+
+int intake_new(struct intake **out, struct server *server, struct error *err)
+{
+	struct intake *intake = xcalloc(1, sizeof(*intake));
+	int ret = store_open(&intake->store, server->store, STORE_WRITE, err);
+
+	intake->server = server;
+	intake->gate = (struct gate){ .complaints = &intake->complaints, .health = &server->health };
+	if (ret >= 0)
+		ret = keyring_new(&intake->gate.ring, intake->store, err);
+	if (ret < 0)
+		intake_free(intake);
+	else
+		*out = intake;
+	return ret;
+}
+
+void intake_free(struct intake *intake)
+{
+	if (!intake)
+		return;
+	keyring_free(intake->gate.ring);
+	store_close(intake->store);
+	clones_release(&intake->clones);
+	arena_release(&intake->arena);
+	free(intake);
+}
+
+void intake_answer_handshakes(struct intake *intake, void *zap)
+{
+	gate_answer_handshakes(&intake->gate, zap);
+}
+
+/* A ROUTER never waits: it drops the reply to a peer that is gone or does not read. */
+static void answer(struct intake *intake, const struct delivery *delivery, struct reply reply)
+{
+	const struct origin *origin = &delivery->origin;
+	struct bytes packed;
+
+	reply.token = delivery->request.token;
+	reply.sent_ns = delivery->request.sent_ns;
+	reply.now_ns = clock_ns(CLOCK_REALTIME);
+	reply.spread_ns = clones_host_count(&intake->clones) * SPREAD_PER_HOST_NS;
+	packed = reply_pack(&reply, &intake->arena);
+	zmq_send(origin->socket, origin->routing_id.data, origin->routing_id.size,
+		 ZMQ_SNDMORE | ZMQ_DONTWAIT);
+	zmq_send(origin->socket, packed.data, packed.size, ZMQ_DONTWAIT);
+}
+
+static void turn_away(struct intake *intake, const struct delivery *delivery, int code, const char *why)
+{
+	const struct origin *origin = &delivery->origin;
+	char peer[128];
+
+	intake->server->health.malformed++;
+	snprintf(peer, sizeof(peer), *origin->key_id ? "%s with key %s" : "%s", origin->address,
+		 origin->key_id);
+	complain(&intake->complaints, peer, "dropped a malformed message from %s: %s", peer, why);
+	/* The sender of a later version is to keep its summary until this end is upgraded. */
+	answer(intake, delivery,
+	       (struct reply){ .verdict = code == -EPROTONOSUPPORT ? VERDICT_LATER : VERDICT_INVALID,
+			       .why = why });
+}
+
+static enum arrival_kind kind_of(const struct request *request, uint64_t now_ns)
+{
+	if (request->kind == REQUEST_HISTORY)
+		return ARRIVAL_HISTORY;
+	/* One from the future is kept, but is not the news by which alerts and metrics go. */
+	if (request->kind == REQUEST_BACKLOG ||
+	    request->summary.start_ns > now_ns + request->summary.length_ns + NS_PER_MINUTE)
+		return ARRIVAL_BACKLOG;
+	return ARRIVAL_LIVE;
+}
+
+static void add_to_batch(struct intake *intake, struct delivery *delivery)
+{
+	const struct summary *summary = &delivery->request.summary;
+	const struct self_report *said = &delivery->request.status;
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	enum arrival_kind kind = kind_of(&delivery->request, now_ns);
+
+	delivery->status = (struct agent_status){
+		.version = said->release,
+		.key_id = delivery->origin.key_id,
+		.skew_ns = said->skew_ns,
+		.cpu_percent = said->cpu_percent,
+		.resident_bytes = said->resident_bytes,
+		.spooled_bytes = said->spooled_bytes,
+		.dropped_quanta = said->dropped_quanta,
+		.cloned_ns = kind == ARRIVAL_LIVE ? clones_note(&intake->clones, summary, now_ns) : 0,
+		.stopped = said->stopped,
+	};
+	if (delivery->status.cloned_ns == now_ns)
+		complain(&intake->complaints, summary->host,
+			 "two agents report as host %s, one of them from %s; if its image was cloned, give "
+			 "each "
+			 "its own --host",
+			 summary->host, delivery->origin.address);
+	intake->has_history |= kind == ARRIVAL_HISTORY;
+	intake->arrivals[intake->count++] =
+		(struct arrival){ .summary = summary, .kind = kind, .status = &delivery->status };
+}
+
+/* Leaves the last frame in `frame`, and returns how many followed the routing id: -1 if none waits. */
+static int read_frames(struct intake *intake, struct origin *origin, bool keyed, zmq_msg_t *frame)
+{
+	int count = 0;
+
+	if (zmq_msg_recv(frame, origin->socket, ZMQ_DONTWAIT) < 0)
+		return -1;
+	origin->routing_id.size = zmq_msg_size(frame);
+	origin->routing_id.data = arena_copy(&intake->arena, zmq_msg_data(frame), zmq_msg_size(frame));
+	while (zmq_msg_more(frame) && zmq_msg_recv(frame, origin->socket, ZMQ_DONTWAIT) >= 0)
+		count++;
+	origin->key_id = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "User-Id") ?: "?") : "";
+	origin->address = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "Peer-Address") ?: "?")
+				: "this machine";
+	return count;
+}
+
+bool intake_receive(struct intake *intake, void *socket, bool keyed)
+{
+	struct delivery *delivery = &intake->deliveries[intake->count];
+	struct origin *origin = &delivery->origin;
+	struct request *request = &delivery->request;
+	uint64_t began_ns;
+	struct error err;
+	zmq_msg_t frame;
+	int frames, ret;
+
+	if (!intake->count)
+		arena_reset(&intake->arena);
+	zmq_msg_init(&frame);
+	origin->socket = socket;
+	frames = read_frames(intake, origin, keyed, &frame);
+	if (frames < 0)
+		return false;
+	began_ns = clock_ns(CLOCK_MONOTONIC);
+	ret = request_unpack((struct bytes){ zmq_msg_data(&frame), zmq_msg_size(&frame) }, request,
+			     &intake->arena, &err);
+	zmq_msg_close(&frame);
+
+	if (frames != 1)
+		turn_away(intake, delivery, -EBADMSG, "a message must be one frame");
+	else if (ret < 0)
+		turn_away(intake, delivery, ret, err.message);
+	else if (keyed &&
+		 gate_admit(&intake->gate, origin->key_id, origin->address, &request->summary, &err) < 0)
+		answer(intake, delivery, (struct reply){ .verdict = VERDICT_REFUSED, .why = err.message });
+	else if (request->kind == REQUEST_HELLO)
+		answer(intake, delivery,
+		       (struct reply){ .verdict = VERDICT_WELCOME, .store_id = store_id(intake->store) });
+	else
+		add_to_batch(intake, delivery);
+	if (intake->count)
+		intake->decoding_ns += clock_ns(CLOCK_MONOTONIC) - began_ns;
+	return true;
+}
+
+uint64_t intake_due_ns(const struct intake *intake)
+{
+	/* A replay sends no more until it is answered, so waiting would gather nothing. */
+	uint64_t least_ns = intake->has_history ? 0 : LEAST_INTERVAL_NS;
+
+	if (!intake->count)
+		return UINT64_MAX;
+	if (intake->count == BATCH_SUMMARIES || intake->arena.allocated_bytes >= BATCH_BYTES)
+		return 0;
+	return intake->committed_ns + MIN(MAX(2 * intake->commit_took_ns, least_ns), LONGEST_INTERVAL_NS);
+}
+
+static void announce(struct intake *intake, const struct arrival *arrival)
+{
+	struct server *server = intake->server;
+
+	if (!arrival->is_new) {
+		server->health.duplicates++;
+		return;
+	}
+	server->health.summaries++;
+	server->health.cells += arrival->summary->cell_count;
+	if (server->on_stored)
+		server->on_stored(server->on_stored_context, arrival->summary, arrival->kind);
+}
+
+static void acknowledge_batch(struct intake *intake)
+{
+	uint64_t took_ns = intake->decoding_ns + intake->commit_took_ns, now_ns = intake->committed_ns;
+	uint64_t weight = 0;
+
+	if (intake->failure_logged_ns)
+		log_info("the store takes summaries again");
+	intake->failure_logged_ns = 0;
+	for (size_t i = 0; i < intake->count; i++)
+		weight += SUMMARY_WEIGHT + intake->arrivals[i].summary->cell_count;
+	for (size_t i = 0; i < intake->count; i++) {
+		const struct arrival *arrival = &intake->arrivals[i];
+		uint64_t share_ns = (u128)took_ns * (SUMMARY_WEIGHT + arrival->summary->cell_count) / weight;
+		struct reply reply = { .verdict = VERDICT_STORED };
+
+		if (arrival->kind == ARRIVAL_BACKLOG)
+			reply.pause_ns = pace_next_pause_ns(&intake->pace, share_ns, now_ns);
+		else if (arrival->kind == ARRIVAL_LIVE)
+			pace_note_live(&intake->pace, share_ns, now_ns);
+		announce(intake, arrival);
+		answer(intake, &intake->deliveries[i], reply);
+	}
+}
+
+static void postpone_batch(struct intake *intake, const char *why)
+{
+	intake->server->health.store_failures++;
+	if (log_is_due(&intake->failure_logged_ns, NS_PER_MINUTE))
+		log_error("cannot store summaries, so agents keep them and try again: %s", why);
+	for (size_t i = 0; i < intake->count; i++)
+		answer(intake, &intake->deliveries[i],
+		       (struct reply){ .verdict = VERDICT_LATER, .why = why });
+}
+
+void intake_commit(struct intake *intake)
+{
+	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+	struct error err;
+	int ret;
+
+	if (!intake->count)
+		return;
+	ret = store_put(intake->store, intake->arrivals, intake->count, clock_ns(CLOCK_REALTIME), &err);
+	intake->committed_ns = clock_ns(CLOCK_MONOTONIC);
+	intake->commit_took_ns = intake->committed_ns - began_ns;
+	if (ret < 0)
+		postpone_batch(intake, err.message);
+	else
+		acknowledge_batch(intake);
+	intake->count = intake->decoding_ns = 0;
+	intake->has_history = false;
+}
