@@ -16,7 +16,7 @@ static int option_name(void *field, const char *text, struct arena *arena, struc
 {
 	if (summary_check_name("the name", text, err) < 0)
 		return -EUSAGE;
-	if (strchr(text, '"') || text_printable(arena, text) != text)
+	if (strchr(text, '"') || strcmp(text_printable(arena, text), text))
 		return error_set(err, -EUSAGE, "the name must hold no double quote and no control character");
 	return option_text(field, text, arena, err);
 }

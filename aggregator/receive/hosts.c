@@ -60,7 +60,7 @@ DEFINE_VALUE(missing, value_integer(host->missing_quanta))
 DEFINE_VALUE(dropped, IF_LIVE(value_integer(host->status.dropped_quanta)))
 DEFINE_VALUE(labels, value_labels(&host->labels))
 
-static const struct column columns[] = {
+const struct column host_columns[] = {
 	{ "host", "Host", UNIT_TEXT, value_of_host },
 	{ "host_group", "Group", UNIT_TEXT, value_of_host_group },
 	{ "state", "State", UNIT_TEXT, value_of_state },
@@ -80,6 +80,8 @@ static const struct column columns[] = {
 	{ "labels", "Labels", UNIT_TEXT, value_of_labels },
 };
 
+const size_t host_column_count = ARRAY_SIZE(host_columns);
+
 /* JSON and CSV have them all. */
 static const char *const for_people[] = { "host",	    "host_group",  "state",	     "age_ns",
 					  "version",	    "key",	   "skew_ns",	     "cpu_percent",
@@ -87,8 +89,8 @@ static const char *const for_people[] = { "host",	    "host_group",  "state",	  
 
 static void list_columns(struct strings *words, struct arena *arena)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		strings_add(words, columns[i].name, arena);
+	for (size_t i = 0; i < host_column_count; i++)
+		strings_add(words, host_columns[i].name, arena);
 }
 
 struct hosts_config {
@@ -134,7 +136,7 @@ static int choose_columns(struct table *table, const struct strings *fields, enu
 
 		if (index < 0)
 			return index;
-		chosen[i] = &columns[index];
+		chosen[i] = &host_columns[index];
 	}
 	return 0;
 }

@@ -16,5 +16,8 @@ extern const char *const host_state_names[HOST_STATE_COUNT];
 
 enum host_state host_state(const struct host *host, uint64_t now_ns);
 
+extern const struct column host_columns[];
+extern const size_t host_column_count;
+
 /* Those of hosts_question, which prints the table: which hosts, and which columns. */
 extern const struct option_group hosts_options;

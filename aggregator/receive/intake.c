@@ -23,7 +23,7 @@
 #define SUMMARY_WEIGHT 20
 
 /* Where a message came from. */
-struct origin {
+struct caller {
 	void *socket;
 	struct bytes routing_id;
 	const char *address;
@@ -31,7 +31,7 @@ struct origin {
 };
 
 struct delivery {
-	struct origin origin;
+	struct caller caller;
 	struct request request;
 	struct agent_status status;
 };
@@ -90,7 +90,7 @@ void intake_answer_handshakes(struct intake *intake, void *zap)
 /* A ROUTER never waits: it drops the reply to a peer that is gone or does not read. */
 static void answer(struct intake *intake, const struct delivery *delivery, struct reply reply)
 {
-	const struct origin *origin = &delivery->origin;
+	const struct caller *caller = &delivery->caller;
 	struct bytes packed;
 
 	reply.token = delivery->request.token;
@@ -98,19 +98,19 @@ static void answer(struct intake *intake, const struct delivery *delivery, struc
 	reply.now_ns = clock_ns(CLOCK_REALTIME);
 	reply.spread_ns = clones_host_count(&intake->clones) * SPREAD_PER_HOST_NS;
 	packed = reply_pack(&reply, &intake->arena);
-	zmq_send(origin->socket, origin->routing_id.data, origin->routing_id.size,
+	zmq_send(caller->socket, caller->routing_id.data, caller->routing_id.size,
 		 ZMQ_SNDMORE | ZMQ_DONTWAIT);
-	zmq_send(origin->socket, packed.data, packed.size, ZMQ_DONTWAIT);
+	zmq_send(caller->socket, packed.data, packed.size, ZMQ_DONTWAIT);
 }
 
 static void turn_away(struct intake *intake, const struct delivery *delivery, int code, const char *why)
 {
-	const struct origin *origin = &delivery->origin;
+	const struct caller *caller = &delivery->caller;
 	char peer[128];
 
 	intake->server->health.malformed++;
-	snprintf(peer, sizeof(peer), *origin->key_id ? "%s with key %s" : "%s", origin->address,
-		 origin->key_id);
+	snprintf(peer, sizeof(peer), *caller->key_id ? "%s with key %s" : "%s", caller->address,
+		 caller->key_id);
 	complain(&intake->complaints, peer, "dropped a malformed message from %s: %s", peer, why);
 	/* The sender of a later version is to keep its summary until this end is upgraded. */
 	answer(intake, delivery,
@@ -138,7 +138,7 @@ static void add_to_batch(struct intake *intake, struct delivery *delivery)
 
 	delivery->status = (struct agent_status){
 		.version = said->release,
-		.key_id = delivery->origin.key_id,
+		.key_id = delivery->caller.key_id,
 		.skew_ns = said->skew_ns,
 		.cpu_percent = said->cpu_percent,
 		.resident_bytes = said->resident_bytes,
@@ -152,25 +152,25 @@ static void add_to_batch(struct intake *intake, struct delivery *delivery)
 			 "two agents report as host %s, one of them from %s; if its image was cloned, give "
 			 "each "
 			 "its own --host",
-			 summary->host, delivery->origin.address);
+			 summary->host, delivery->caller.address);
 	intake->has_history |= kind == ARRIVAL_HISTORY;
 	intake->arrivals[intake->count++] =
 		(struct arrival){ .summary = summary, .kind = kind, .status = &delivery->status };
 }
 
 /* Leaves the last frame in `frame`, and returns how many followed the routing id: -1 if none waits. */
-static int read_frames(struct intake *intake, struct origin *origin, bool keyed, zmq_msg_t *frame)
+static int read_frames(struct intake *intake, struct caller *caller, bool keyed, zmq_msg_t *frame)
 {
 	int count = 0;
 
-	if (zmq_msg_recv(frame, origin->socket, ZMQ_DONTWAIT) < 0)
+	if (zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) < 0)
 		return -1;
-	origin->routing_id.size = zmq_msg_size(frame);
-	origin->routing_id.data = arena_copy(&intake->arena, zmq_msg_data(frame), zmq_msg_size(frame));
-	while (zmq_msg_more(frame) && zmq_msg_recv(frame, origin->socket, ZMQ_DONTWAIT) >= 0)
+	caller->routing_id.size = zmq_msg_size(frame);
+	caller->routing_id.data = arena_copy(&intake->arena, zmq_msg_data(frame), zmq_msg_size(frame));
+	while (zmq_msg_more(frame) && zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) >= 0)
 		count++;
-	origin->key_id = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "User-Id") ?: "?") : "";
-	origin->address = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "Peer-Address") ?: "?")
+	caller->key_id = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "User-Id") ?: "?") : "";
+	caller->address = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "Peer-Address") ?: "?")
 				: "this machine";
 	return count;
 }
@@ -178,7 +178,7 @@ static int read_frames(struct intake *intake, struct origin *origin, bool keyed,
 bool intake_receive(struct intake *intake, void *socket, bool keyed)
 {
 	struct delivery *delivery = &intake->deliveries[intake->count];
-	struct origin *origin = &delivery->origin;
+	struct caller *caller = &delivery->caller;
 	struct request *request = &delivery->request;
 	uint64_t began_ns;
 	struct error err;
@@ -188,8 +188,8 @@ bool intake_receive(struct intake *intake, void *socket, bool keyed)
 	if (!intake->count)
 		arena_reset(&intake->arena);
 	zmq_msg_init(&frame);
-	origin->socket = socket;
-	frames = read_frames(intake, origin, keyed, &frame);
+	caller->socket = socket;
+	frames = read_frames(intake, caller, keyed, &frame);
 	if (frames < 0)
 		return false;
 	began_ns = clock_ns(CLOCK_MONOTONIC);
@@ -202,7 +202,7 @@ bool intake_receive(struct intake *intake, void *socket, bool keyed)
 	else if (ret < 0)
 		turn_away(intake, delivery, ret, err.message);
 	else if (keyed &&
-		 gate_admit(&intake->gate, origin->key_id, origin->address, &request->summary, &err) < 0)
+		 gate_admit(&intake->gate, caller->key_id, caller->address, &request->summary, &err) < 0)
 		answer(intake, delivery, (struct reply){ .verdict = VERDICT_REFUSED, .why = err.message });
 	else if (request->kind == REQUEST_HELLO)
 		answer(intake, delivery,
