@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+struct range range_clamp(uint64_t since_ns, uint64_t until_ns)
+{
+	return (struct range){ MIN(since_ns, END_OF_TIME_NS), MIN(until_ns, END_OF_TIME_NS) };
+}
+
 struct range range_in_days(struct range window)
 {
 	return (struct range){ time_floor(window.since_ns, NS_PER_DAY),

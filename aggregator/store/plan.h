@@ -31,6 +31,8 @@ struct fleet {
 
 int fleet_load(struct fleet *fleet, struct store *store, struct range window, struct error *err);
 
+/* Cut off at END_OF_TIME_NS. */
+struct range range_clamp(uint64_t since_ns, uint64_t until_ns);
 /* The whole days that hold the window: as far as it can be widened. */
 struct range range_in_days(struct range window);
 struct range range_intersect(struct range a, struct range b);

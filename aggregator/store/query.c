@@ -4,18 +4,13 @@
 
 static const char *const data_names[DETAIL_COUNT] = { "Data by VM", "Data by host", "Data" };
 
-static struct range clamp(uint64_t since_ns, uint64_t until_ns)
-{
-	return (struct range){ MIN(since_ns, END_OF_TIME_NS), MIN(until_ns, END_OF_TIME_NS) };
-}
-
 int store_scan(struct store *store, const struct selection *selection, const struct report_needs *needs,
 	       uint64_t since_ns, uint64_t until_ns, summary_visitor *visit, void *context, struct error *err)
 {
 	struct arena arena = { 0 };
 	struct fleet fleet = { .selection = selection, .arena = &arena };
 	struct scan scan = { .selection = selection, .needs = needs, .visit = visit, .context = context };
-	struct range window = clamp(since_ns, until_ns);
+	struct range window = range_clamp(since_ns, until_ns);
 	struct plan plan;
 	int ret;
 
@@ -104,6 +99,31 @@ static int explain_empty(struct store *store, struct report *report, const struc
 	return ret;
 }
 
+/* A backend may skip the hosts that lack the selected VMs, but coverage is of the hosts, whatever ran on
+ * them. */
+static int cover_whole_hosts(struct store *store, struct report *report, struct fleet *fleet,
+			     struct range window, struct error *err)
+{
+	struct query query = { *fleet->selection, .shape.fields = { (const char *[]){ "sample" }, 1 } };
+	struct scan scan = { .selection = &query.selection, .visit = report_add };
+	struct report *whole;
+	struct plan plan;
+	int ret;
+
+	query.selection.vms = query.selection.vcpus = (struct strings){ 0 };
+	ret = report_new(&whole, &query, err);
+	if (ret < 0)
+		return ret;
+	scan.needs = report_needs(whole);
+	scan.context = whole;
+	ret = plan_new(&plan, store, plan_detail(scan.selection, scan.needs), fleet, window, err);
+	if (ret >= 0)
+		ret = plan_scan(&plan, store, scan, plan_widen(&plan, window), err);
+	*report_coverage(report) = *report_coverage(whole);
+	report_free(whole);
+	return ret;
+}
+
 static int fill_report(struct store *store, struct report *report, struct range window, uint64_t now_ns,
 		       struct arena *arena, struct error *err)
 {
@@ -122,6 +142,8 @@ static int fill_report(struct store *store, struct report *report, struct range 
 	window = widen_window(report, &plan, &fleet, window);
 	widen_quantum(report, &plan, &fleet, window);
 	ret = plan_scan(&plan, store, scan, window, err);
+	if (ret >= 0 && selection->vms.count)
+		ret = cover_whole_hosts(store, report, &fleet, window, err);
 	if (ret < 0)
 		return ret;
 	coverage_fill(report, &fleet, window, now_ns);
@@ -147,7 +169,7 @@ int store_report(struct store *store, const struct query *query, uint64_t now_ns
 		report_limit_rows(report, max_rows);
 	ret = store_begin_read(store, err);
 	if (ret >= 0) {
-		ret = fill_report(store, report, clamp(since_ns, until_ns), now_ns, &arena, err);
+		ret = fill_report(store, report, range_clamp(since_ns, until_ns), now_ns, &arena, err);
 		store_end_read(store);
 	}
 	arena_release(&arena);

@@ -246,6 +246,18 @@ static int db_open(struct store **out, const struct store_config *config, enum s
 	return 0;
 }
 
+static void remove_files(const char *path)
+{
+	const char *const suffixes[] = { "", "-journal", "-wal", "-shm" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		char *name = xasprintf("%s%s", path, suffixes[i]);
+
+		unlink(name);
+		free(name);
+	}
+}
+
 static int db_backup(struct store *store, const char *folder, struct error *err)
 {
 	struct db copy = { .path = path_in(folder) };
@@ -263,6 +275,8 @@ static int db_backup(struct store *store, const char *folder, struct error *err)
 		db_script(&copy, "SELECT * FROM store");
 	}
 	sqlite3_close(copy.sqlite);
+	if (copy.failure)
+		remove_files(copy.path);
 	free(copy.path);
 	return ret < 0 ? ret : db_take_failure(&copy, err);
 }

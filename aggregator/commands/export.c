@@ -1,0 +1,98 @@
+/* export.c: `kvmstat-agg export` writes the store as JSON Lines. */
+#include <unistd.h>
+
+#include "aggregator/exchange/line.h"
+#include "common/base/log.h"
+#include "common/base/progress.h"
+#include "common/cli/command.h"
+
+#define FIELD(name) offsetof(struct selection, name)
+
+static const struct option_group export_options = {
+	"Selection",
+	(const struct option_def[]){
+		{ "host-group", "GLOB", option_each, FIELD(host_groups),
+		  "only this group of hosts; repeatable" },
+		{ "host", "GLOB", option_each, FIELD(hosts), "only this host; repeatable" },
+		{ "since", "TIME", option_instant, FIELD(since),
+		  "from this time; the default is the oldest data" },
+		{ "until", "TIME", option_instant, FIELD(until),
+		  "up to this time; the default is the newest data" },
+		{ 0 },
+	},
+	sizeof(struct selection),
+};
+
+struct export
+{
+	struct progress progress;
+	uint64_t since_ns, reached_ns, lines;
+};
+
+static int cannot_write(struct error *err)
+{
+	return error_set(err, -errno, "cannot write the export, which is incomplete: %m");
+}
+
+static int write_line(void *context, const struct summary *summary, const struct provenance *provenance,
+		      struct error *err)
+{
+	struct export *export = context;
+
+	line_write(stdout, summary, provenance);
+	export->lines++;
+	export->reached_ns = MAX(export->reached_ns, summary->start_ns);
+	progress_update(&export->progress, export->reached_ns - export->since_ns);
+	return ferror(stdout) ? cannot_write(err) : 0;
+}
+
+static int export_store(struct store *store, const struct selection *selection, struct error *err)
+{
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME), first_ns, last_ns;
+	uint64_t since_ns = instant_resolve(selection->since, now_ns, 0);
+	uint64_t until_ns = instant_resolve(selection->until, now_ns, END_OF_TIME_NS);
+	struct export export = { 0 };
+	int ret;
+
+	if (since_ns >= until_ns)
+		return error_set(err, -EUSAGE, "--since must be before --until");
+	ret = store_span(store, &first_ns, &last_ns, err);
+	if (ret < 0)
+		return ret;
+	export.since_ns = export.reached_ns = MAX(since_ns, first_ns);
+	progress_start(&export.progress, "exporting",
+		       MAX(MIN(until_ns, last_ns), export.since_ns + 1) - export.since_ns);
+	export.progress.enabled &= !isatty(STDOUT_FILENO);
+	ret = store_export(store, selection, since_ns, until_ns, write_line, &export, err);
+	progress_end(&export.progress);
+	if (ret >= 0 && fflush(stdout))
+		return cannot_write(err);
+	if (ret >= 0 && !export.lines && last_ns)
+		log_warning("nothing is selected; the store has data from %s until %s",
+			    time_rfc3339(first_ns).text, time_rfc3339(last_ns).text);
+	return ret;
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+	struct store *store;
+	int ret = store_open(&store, options_values(call->options, &store_options), STORE_READ, err);
+
+	if (ret < 0)
+		return ret;
+	ret = export_store(store, options_values(call->options, &export_options), err);
+	store_close(store);
+	return ret;
+}
+
+const struct command agg_export_command = {
+	.name = "export",
+	.summary = "write the stored summaries to standard output as JSON Lines",
+	.description = "Each period is written at the finest level that is left of it, and importing the "
+		       "result gives the same "
+		       "reports. Keys and alerts are not part of it: `backup` copies those.\n\n"
+		       "    kvmstat-agg export --host-group prod --since 2h | zstd > incident.jsonl.zst",
+	.groups = { &store_options, &export_options },
+	.default_config = AGG_DEFAULT_CONFIG,
+	.run = run,
+};

@@ -1,0 +1,316 @@
+/* export.c: walks a store period by period, at the finest level that is left of each, with its coverage. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "aggregator/store/plan.h"
+#include "aggregator/store/rollup.h"
+#include "common/base/keymap.h"
+
+/* What is gathered for one line of a rollup. */
+struct line {
+	struct summary like;
+	struct rollup *rollup;
+};
+
+struct export
+{
+	struct store *store;
+	struct fleet fleet;
+	struct keymap host_numbers; /* in the order of the fleet's timelines */
+	export_visitor *visit;
+	void *context;
+
+	struct level level;
+	struct range period;
+	struct arena arena;	   /* of `lines` */
+	VECTOR(struct line) lines; /* of one host; the rollups of those past `count` are kept for reuse */
+	size_t rollup_count;
+	VECTOR(struct span) covers;
+};
+
+static bool has_profile(const struct summary *summary, const struct profile *profile)
+{
+	const struct labels *a = &summary->labels, *b = &profile->labels;
+
+	if (summary->events != profile->events || a->count != b->count ||
+	    strcmp(summary->host_group, profile->host_group))
+		return false;
+	for (size_t i = 0; i < a->count; i++)
+		if (strcmp(a->items[i].key, b->items[i].key) || strcmp(a->items[i].value, b->items[i].value))
+			return false;
+	return true;
+}
+
+static const struct timeline *timeline_of(const struct export *export, const char *host)
+{
+	static const struct timeline none = { "" };
+	uint32_t number = keymap_find(&export->host_numbers, host, strlen(host));
+
+	return number == KEYMAP_NONE ? &none : &export->fleet.timelines[number];
+}
+
+/* The span's quanta that start in the range. Yields an empty span if there are none. */
+static struct span clip(struct span span, struct range range)
+{
+	uint64_t first_ns = span.since_ns;
+
+	if (range.since_ns > first_ns)
+		span.since_ns += time_ceil(range.since_ns - first_ns, span.quantum_ns);
+	span.until_ns = MIN(span.until_ns,
+			    first_ns + time_ceil(MAX(range.until_ns, first_ns) - first_ns, span.quantum_ns));
+	span.since_ns = MIN(span.since_ns, span.until_ns);
+	return span;
+}
+
+/* The mark of a run's lost beginning goes with the line that holds the host's first quantum. */
+static void add_head_mark(struct export *export, const struct timeline *timeline, uint64_t since_ns)
+{
+	const struct span *spans = timeline->spans;
+
+	if (timeline->count > 1 && spans[0].since_ns == spans[0].until_ns && spans[1].since_ns == since_ns)
+		*VECTOR_PUSH(&export->covers) = spans[0];
+}
+
+static int emit(struct export *export, const struct summary *summary, enum origin origin, struct error *err)
+{
+	struct provenance provenance = { origin, export->level, export->covers.items, export->covers.count };
+
+	export->covers.count = 0;
+	return export->visit(export->context, summary, &provenance, err);
+}
+
+static int emit_raw(void *context, const struct summary *summary, struct error *err)
+{
+	struct export *export = context;
+	const struct timeline *timeline = timeline_of(export, summary->host);
+	enum origin origin = ORIGIN_IMPORT;
+
+	for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count; span++)
+		if (span->since_ns <= summary->start_ns && summary->start_ns < span->until_ns &&
+		    span->quantum_ns == summary->length_ns && has_profile(summary, span->profile))
+			origin = span->origin;
+	add_head_mark(export, timeline, summary->start_ns);
+	return emit(export, summary, origin, err);
+}
+
+static void find_covers(struct export *export, const struct summary *summary, struct range range)
+{
+	const struct timeline *timeline = timeline_of(export, summary->host);
+
+	for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count; span++) {
+		struct span part = clip(*span, range);
+
+		if (part.since_ns < part.until_ns && has_profile(summary, span->profile)) {
+			add_head_mark(export, timeline, part.since_ns);
+			*VECTOR_PUSH(&export->covers) = part;
+		}
+	}
+}
+
+static int emit_lines(struct export *export, struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < export->lines.count && ret >= 0; i++) {
+		const struct summary *summary = rollup_finish(export->lines.items[i].rollup);
+
+		find_covers(export, summary, export->period);
+		ret = emit(export, summary, ORIGIN_IMPORT, err);
+	}
+	export->lines.count = 0;
+	arena_reset(&export->arena);
+	return ret;
+}
+
+static struct line *add_line(struct export *export, const struct summary *summary)
+{
+	struct line *line = VECTOR_PUSH(&export->lines);
+
+	if (export->lines.count > export->rollup_count) {
+		line->rollup = rollup_new();
+		export->rollup_count++;
+	}
+	line->like =
+		(struct summary){ arena_strdup(&export->arena, summary->host),
+				  arena_strdup(&export->arena, summary->host_group),
+				  labels_copy(&summary->labels, &export->arena), .events = summary->events };
+	rollup_start(line->rollup, &line->like, export->level.detail == DETAIL_VMS);
+	return line;
+}
+
+/* A period may be stored in several parts, but is one line for each host and profile: that is its identity.
+ */
+static int gather(void *context, const struct summary *summary, struct error *err)
+{
+	const struct profile profile = { summary->host_group, summary->labels, summary->events };
+	struct export *export = context;
+	size_t number = 0;
+	int ret = 0;
+
+	if (export->lines.count && strcmp(export->lines.items[0].like.host, summary->host))
+		ret = emit_lines(export, err);
+	while (number < export->lines.count && !has_profile(&export->lines.items[number].like, &profile))
+		number++;
+	rollup_add((number < export->lines.count ? &export->lines.items[number] : add_line(export, summary))
+			   ->rollup,
+		   summary);
+	return ret;
+}
+
+static bool is_selected(const struct export *export, const struct timeline *timeline, const struct span *span)
+{
+	return selection_has_host(export->fleet.selection, span->profile->host_group, timeline->host,
+				  &span->profile->labels);
+}
+
+static int by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct span *)a)->since_ns, ((const struct span *)b)->since_ns);
+}
+
+static int export_period(struct export *export, struct error *err)
+{
+	static const struct report_needs everything = { true, true, true, true };
+	bool raw = level_number(export->level) == level_number(LEVEL_RAW);
+	struct scan scan = { export->level,
+			     export->period.since_ns,
+			     export->period.until_ns,
+			     export->fleet.selection,
+			     &everything,
+			     true,
+			     raw ? emit_raw : gather,
+			     export };
+	int ret = export->store->backend->scan(export->store, &scan, err);
+
+	return ret < 0 ? ret : emit_lines(export, err);
+}
+
+/* Only the periods in which some host reported are looked at: the range may be centuries long. */
+static int export_level(struct export *export, struct level level, struct range range, struct error *err)
+{
+	const struct fleet *fleet = &export->fleet;
+	uint64_t step_ns = period_ns(MAX(level.period, PERIOD_MINUTE)), done_ns = range.since_ns;
+	VECTOR(struct span) busy = { 0 };
+	int ret = 0;
+
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++)
+		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
+			if (span->since_ns < range.until_ns && span->until_ns > range.since_ns &&
+			    is_selected(export, line, span))
+				*VECTOR_PUSH(&busy) = *span;
+	if (busy.count)
+		qsort(busy.items, busy.count, sizeof(*busy.items), by_start);
+	export->level = level;
+	for (size_t i = 0; i < busy.count; i++) {
+		done_ns = MAX(done_ns, time_floor(busy.items[i].since_ns, step_ns));
+		for (; done_ns < MIN(busy.items[i].until_ns, range.until_ns) && ret >= 0;
+		     done_ns = export->period.until_ns) {
+			export->period = (struct range){ done_ns, MIN(time_floor(done_ns, step_ns) + step_ns,
+								      range.until_ns) };
+			ret = export_period(export, err);
+		}
+	}
+	free(busy.items);
+	return ret;
+}
+
+/* Where only groups' rollups are left, each span is a line of its own, with no cells. */
+static int export_coverage(struct export *export, struct range range, struct error *err)
+{
+	const struct fleet *fleet = &export->fleet;
+	int ret = 0;
+
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
+		for (const struct span *span = line->spans; span < line->spans + line->count && ret >= 0;
+		     span++) {
+			struct span part = clip(*span, range);
+			struct summary summary = { line->host,
+						   span->profile->host_group,
+						   span->profile->labels,
+						   .start_ns = part.until_ns - part.quantum_ns,
+						   .length_ns = part.quantum_ns,
+						   .events = span->profile->events };
+
+			if (part.since_ns == part.until_ns || !is_selected(export, line, span))
+				continue;
+			add_head_mark(export, line, part.since_ns);
+			*VECTOR_PUSH(&export->covers) = part;
+			ret = emit(export, &summary, ORIGIN_IMPORT, err);
+		}
+	}
+	return ret;
+}
+
+static int export_groups(struct export *export, const struct plan *groups, struct range gone,
+			 struct error *err)
+{
+	static const struct report_needs nothing = { 0 };
+	int ret = 0;
+
+	/* A group's rollup holds all its hosts, so it is no answer to a choice among them. */
+	if (plan_detail(export->fleet.selection, &nothing) != DETAIL_GROUPS)
+		return 0;
+	for (size_t i = 0; i < groups->count && ret >= 0; i++) {
+		struct range range = range_intersect(groups->stretches[i].range, gone);
+		struct level level = { DETAIL_GROUPS, MAX(groups->stretches[i].finest, PERIOD_MINUTE) };
+
+		if (range.since_ns >= range.until_ns || level.period == PERIOD_COUNT)
+			continue;
+		range = (struct range){ time_floor(range.since_ns, period_ns(level.period)),
+					time_ceil(range.until_ns, period_ns(level.period)) };
+		ret = export_level(export, level, range, err);
+		if (ret >= 0)
+			ret = export_coverage(export, range, err);
+	}
+	return ret;
+}
+
+static int export_window(struct export *export, struct range window, struct error *err)
+{
+	struct plan vms, groups;
+	int ret = fleet_load(&export->fleet, export->store, window, err);
+
+	if (ret >= 0)
+		ret = plan_new(&vms, export->store, DETAIL_VMS, &export->fleet, window, err);
+	if (ret >= 0)
+		ret = plan_new(&groups, export->store, DETAIL_GROUPS, &export->fleet, window, err);
+	if (ret < 0)
+		return ret;
+	for (size_t i = 0; i < export->fleet.count; i++)
+		keymap_add(&export->host_numbers, export->fleet.timelines[i].host,
+			   strlen(export->fleet.timelines[i].host));
+	window = plan_widen(&vms, window);
+	for (size_t i = 0; i < vms.count && ret >= 0; i++) {
+		struct range range = range_intersect(vms.stretches[i].range, window);
+
+		if (range.since_ns >= range.until_ns)
+			continue;
+		if (vms.stretches[i].finest == PERIOD_COUNT)
+			ret = export_groups(export, &groups, range, err);
+		else
+			ret = export_level(export, (struct level){ DETAIL_VMS, vms.stretches[i].finest },
+					   range, err);
+	}
+	return ret;
+}
+
+int store_export(struct store *store, const struct selection *selection, uint64_t since_ns, uint64_t until_ns,
+		 export_visitor *visit, void *context, struct error *err)
+{
+	struct arena arena = { 0 };
+	struct export export = { store, { selection, &arena }, .visit = visit, .context = context };
+	int ret = store_begin_read(store, err);
+
+	if (ret < 0)
+		return ret;
+	ret = export_window(&export, range_clamp(since_ns, until_ns), err);
+	store_end_read(store);
+	for (size_t i = 0; i < export.rollup_count; i++)
+		rollup_free(export.lines.items[i].rollup);
+	keymap_release(&export.host_numbers);
+	arena_release(&export.arena);
+	arena_release(&arena);
+	free(export.lines.items);
+	free(export.covers.items);
+	return ret;
+}
