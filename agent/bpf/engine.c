@@ -4,11 +4,12 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <tracefs.h>
-#include <unistd.h>
 
 #include "agent/bpf/names.h"
 #include "agent/bpf/offsets.h"
 #include "agent/bpf/pool.h"
+#include "agent/live/files.h"
+#include "agent/live/host.h"
 #include "agent/trace/formats.h"
 #include "common/base/times.h"
 
@@ -116,8 +117,7 @@ static int bpf_open(struct engine **out, const struct engine_config *config, str
 {
 	if (!HOST_IS_X86 && !HOST_IS_ARM64)
 		return error_set(err, -EOPNOTSUPP, "the BPF engine knows the exits of x86-64 and arm64 only");
-	/* The device appears with the vendor's module, and only then can its structs be looked up. */
-	if (access("/sys/class/misc/kvm", F_OK) < 0)
+	if (!host_has_kvm())
 		return error_set(err, -EAGAIN, "the kvm module is not loaded; load kvm_intel or kvm_amd");
 	struct bpf_state *state = xcalloc(1, sizeof(*state));
 
@@ -134,31 +134,41 @@ static int bpf_open(struct engine **out, const struct engine_config *config, str
 	return 0;
 }
 
+/* Returns 1 if it is to stop. `*end_ns` comes before `until_ns` then, and when the pool needs draining. */
+static int fill_bank(struct pool *pool, uint64_t until_ns, int stop_fd, uint64_t *end_ns, struct error *err)
+{
+	struct pollfd fds[] = { { pool_fd(pool), POLLIN }, { stop_fd, POLLIN } };
+
+	*end_ns = pool_end_bank_at(pool, until_ns);
+	for (uint64_t now_ns; (now_ns = clock_ns(CLOCK_MONOTONIC)) < *end_ns;) {
+		if (fds[1].revents || pool_is_crowded(pool)) {
+			now_ns = pool_end_bank_at(pool, now_ns);
+			*end_ns = MIN(*end_ns, now_ns);
+			break;
+		}
+		if (poll_until(fds, ARRAY_SIZE(fds), *end_ns) < 0 && errno != EINTR)
+			return error_set(err, -errno, "cannot wait for the end of the quantum: %m");
+		pool_meet_threads(pool);
+	}
+	return fds[1].revents != 0;
+}
+
 static int bpf_measure(struct engine *engine, struct window *win, uint64_t until_ns, int stop_fd,
 		       uint64_t *reached_ns, struct error *err)
 {
 	struct pool *pool = CONTAINER_OF(engine, struct bpf_state, engine)->pool;
-	struct pollfd fds[] = { { pool_fd(pool), POLLIN }, { stop_fd, POLLIN } };
-	uint64_t end_ns = pool_end_bank_at(pool, until_ns);
+	int stop;
 
-	for (uint64_t now_ns; (now_ns = clock_ns(CLOCK_MONOTONIC)) < end_ns;) {
-		struct timespec left = { (end_ns - now_ns) / NS_PER_S, (end_ns - now_ns) % NS_PER_S };
+	do {
+		stop = fill_bank(pool, until_ns, stop_fd, reached_ns, err);
+		int ret = stop < 0 ? stop : pool_drain(pool, win, err);
 
-		if (fds[1].revents) {
-			now_ns = pool_end_bank_at(pool, now_ns);
-			end_ns = MIN(end_ns, now_ns);
-			break;
-		}
-		if (ppoll(fds, ARRAY_SIZE(fds), &left, NULL) < 0 && errno != EINTR)
-			return error_set(err, -errno, "cannot wait for the end of the quantum: %m");
-		pool_meet_threads(pool);
-	}
-	*reached_ns = end_ns;
-	int ret = pool_drain(pool, win, err);
-
+		if (ret < 0)
+			return ret;
+	} while (!stop && *reached_ns < until_ns);
 	if (engine->isa == ISA_NONE)
 		engine->isa = pool_isa(pool);
-	return ret;
+	return 0;
 }
 
 const struct engine_ops bpf_engine = { "bpf", bpf_open, bpf_close, bpf_measure };

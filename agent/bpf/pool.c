@@ -24,7 +24,8 @@ struct pool {
 	int barrier_fd, barrier_inner_fd;
 	struct ring_buffer *new_slots;
 	VECTOR(struct taken_slot) taken;
-	unsigned bank; /* the open one */
+	size_t kept_count; /* of those, by the last drain */
+	unsigned bank;	   /* the open one */
 	uint64_t reported_lost;
 	int fault; /* a negative errno from where it could not be returned */
 };
@@ -153,6 +154,11 @@ void pool_meet_threads(struct pool *pool)
 	ring_buffer__consume(pool->new_slots);
 }
 
+bool pool_is_crowded(const struct pool *pool)
+{
+	return pool->taken.count >= pool->kept_count + ASSURED_THREADS;
+}
+
 enum isa pool_isa(const struct pool *pool)
 {
 	unsigned isa = __atomic_load_n(&pool->control->isa, __ATOMIC_RELAXED);
@@ -272,7 +278,7 @@ int pool_drain(struct pool *pool, struct window *win, struct error *err)
 	for (size_t i = 0; i < pool->taken.count; i++)
 		if (drain_slot(pool, pool->taken.items[i], closed, win))
 			pool->taken.items[kept++] = pool->taken.items[i];
-	pool->taken.count = kept;
+	pool->taken.count = pool->kept_count = kept;
 	memset(pool->control->usage[closed], 0, sizeof(pool->control->usage[closed]));
 
 	uint64_t lost =

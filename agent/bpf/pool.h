@@ -15,6 +15,8 @@ void pool_free(struct pool *pool);
 int pool_fd(const struct pool *pool);
 /* Tells the directory of them, while their processes are still there to be looked up. */
 void pool_meet_threads(struct pool *pool);
+/* Whether so many threads have come since the last drain that those which ended should be freed now. */
+bool pool_is_crowded(const struct pool *pool);
 
 /*
  * Ends the open bank at `time_ns`, however late the agent is by then. Returns when it really ends, which is

@@ -33,10 +33,10 @@ PAIRING_INLINE unsigned long long pairing_mmio_code(unsigned long long address, 
 	return address < CODE_OTHER / 2 ? CODE_ACCESS(address, is_write) : CODE_OTHER;
 }
 
-/* When KVM_RUN fails, the reason is left over from an earlier exit. */
+/* When KVM_RUN fails, the reason is left over from an earlier exit; it is 0 if the vCPU has never run. */
 PAIRING_INLINE unsigned pairing_userspace_code(unsigned reason, int result)
 {
-	return result >= 0 ? reason : result == -PAIRING_EINTR ? CODE_USERSPACE_INTR : 0;
+	return result >= 0 ? reason : result == -PAIRING_EINTR && reason ? CODE_USERSPACE_INTR : 0;
 }
 
 /* Returns whether it replaced an exit that saw no entry, which counts as unpaired. */
