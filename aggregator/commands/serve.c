@@ -8,17 +8,8 @@
 #include "common/base/log.h"
 #include "common/cli/command.h"
 
-#pragma weak http_service
 #pragma weak alert_service
-#pragma weak upkeep_service
-#pragma weak receiver_service
-#pragma weak http_options
 #pragma weak alert_options
-#pragma weak upkeep_options
-#pragma weak receiver_options
-#pragma weak store_options
-#pragma weak store_open
-#pragma weak store_close
 
 static const struct service *const services[] = { &http_service, &alert_service, &upkeep_service,
 						  &receiver_service };

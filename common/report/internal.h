@@ -39,7 +39,7 @@ struct layout {
 	struct report_needs needs;
 	VECTOR(const struct column *) keys, columns;
 	VECTOR(struct sort_key) sort; /* ends with the keys, which break ties */
-	bool default_columns;
+	bool default_columns, sorts_by_percentile;
 };
 
 struct report {

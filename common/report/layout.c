@@ -251,7 +251,8 @@ static void work_out_needs(struct layout *layout, const struct query *query)
 	for (size_t i = 0; i < layout->columns.count; i++)
 		needs->histograms |= traits(layout->columns.items[i])->per_mille != 0;
 	for (size_t i = 0; i < layout->sort.count; i++)
-		needs->histograms |= traits(layout->sort.items[i].column)->per_mille != 0;
+		layout->sorts_by_percentile |= traits(layout->sort.items[i].column)->per_mille != 0;
+	needs->histograms |= layout->sorts_by_percentile;
 }
 
 int layout_init(struct layout *layout, const struct query *query, struct arena *arena, struct error *err)

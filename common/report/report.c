@@ -1,4 +1,5 @@
 /* report.c: the life of a report: its totals, its order and its limit. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -215,6 +216,55 @@ void report_finish(struct report *report)
 	add_up(report);
 	explain(report);
 	report_arrange(report);
+}
+
+const char *report_row_key(const struct row *row, struct arena *arena)
+{
+	const struct row_scope *scope = row->scope;
+
+	return arena_printf(arena, "%s\n%s\n%s\n%s\n%u %d\n%s\n%s %llu", scope->host_group ?: "",
+			    scope->host ?: "", scope->vm ?: "", scope->vm_id ?: "", scope->pid, scope->vcpu,
+			    value_for_people(value_labels(&scope->labels), UNIT_TEXT, false, arena),
+			    row->class_name ?: "",
+			    row->reason ? (unsigned long long)reason_key(row->reason) : 0);
+}
+
+static const char *key_with_quantum(const struct row *row, struct arena *arena)
+{
+	return arena_printf(arena, "%" PRIu64 " %s", row->scope->quantum_ns, report_row_key(row, arena));
+}
+
+void report_take_histograms(struct report *report, const struct report *from)
+{
+	struct keymap numbers = { 0 };
+	struct arena arena = { 0 };
+	size_t *indexes = xcalloc(report->rows.count, sizeof(*indexes));
+
+	for (size_t i = 0; i < report->rows.count; i++)
+		indexes[keymap_add_text(&numbers, key_with_quantum(&report->rows.items[i], &arena))] = i;
+	for (size_t i = 0; i < from->rows.count; i++) {
+		const struct stats *theirs = &from->rows.items[i].stats;
+		const char *key = key_with_quantum(&from->rows.items[i], &arena);
+		uint32_t number = keymap_find(&numbers, key, strlen(key));
+
+		if (number != KEYMAP_NONE) {
+			struct stats *ours = &report->rows.items[indexes[number]].stats;
+
+			ours->counts = arena_copy(&report->arena, theirs->counts,
+						  theirs->bucket_count * sizeof(uint64_t));
+			ours->first_bucket = theirs->first_bucket;
+			ours->bucket_count = theirs->bucket_count;
+		}
+		arena_reset(&arena);
+	}
+	free(indexes);
+	arena_release(&arena);
+	keymap_release(&numbers);
+}
+
+bool report_order_needs_histograms(const struct report *report)
+{
+	return report->layout.sorts_by_percentile;
 }
 
 const struct row *report_rows(const struct report *report, size_t *count)

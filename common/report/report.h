@@ -90,6 +90,15 @@ struct coverage *report_coverage(struct report *report);
 void report_note(struct report *report, const char *format, ...) PRINTF(2);
 void report_finish(struct report *report);
 
+/*
+ * Where few rows of many survive the limit, a store can leave histograms out of its scan, unless the order
+ * needs them, and then take those of the survivors from a second, narrower report. Both are finished.
+ */
+bool report_order_needs_histograms(const struct report *report);
+void report_take_histograms(struct report *report, const struct report *from);
+/* Names a row, whatever its quantum, from one report to the next. */
+const char *report_row_key(const struct row *row, struct arena *arena);
+
 /* In order, and no more than the limit. */
 const struct row *report_rows(const struct report *report, size_t *count);
 /* The chosen columns over those rows. */

@@ -77,18 +77,6 @@ const struct column *view_column(const struct view *view, size_t index)
 	return index < view->measure_count ? view->measures[index] : NULL;
 }
 
-/* Names a row, whatever its quantum, from one report to the next. */
-static const char *row_key(const struct row *row, struct arena *arena)
-{
-	const struct row_scope *scope = row->scope;
-
-	return arena_printf(arena, "%s\n%s\n%s\n%s\n%u %d\n%s\n%s %llu", scope->host_group ?: "",
-			    scope->host ?: "", scope->vm ?: "", scope->vm_id ?: "", scope->pid, scope->vcpu,
-			    value_for_people(value_labels(&scope->labels), UNIT_TEXT, false, arena),
-			    row->class_name ?: "",
-			    row->reason ? (unsigned long long)reason_key(row->reason) : 0);
-}
-
 static struct query make_query(struct view *view)
 {
 	const struct frame *frame = view_frame(view);
@@ -116,7 +104,7 @@ static uint64_t trend_step_ns(uint64_t span_ns)
 
 static void add_trend_point(struct view *view, const struct row *row, uint64_t age)
 {
-	uint32_t number = keymap_add_text(&view->trend_numbers, row_key(row, &view->scratch));
+	uint32_t number = keymap_add_text(&view->trend_numbers, report_row_key(row, &view->scratch));
 
 	if (number == view->trends.count) {
 		struct trend *trend = VECTOR_PUSH(&view->trends);
@@ -155,7 +143,7 @@ static void fetch_trends(struct view *view)
 const struct trend *view_trend(struct view *view, const struct row *row)
 {
 	struct arena arena = { 0 };
-	const char *key = row_key(row, &arena);
+	const char *key = report_row_key(row, &arena);
 	uint32_t number = keymap_find(&view->trend_numbers, key, strlen(key));
 
 	arena_release(&arena);
@@ -249,7 +237,7 @@ void view_filter(struct view *view)
 	view->rows.count = 0;
 	for (size_t i = 0; i < count; i++) {
 		if (passes_filter(view, &rows[i], frame->filter, &arena)) {
-			if (frame->cursor_key && !strcmp(frame->cursor_key, row_key(&rows[i], &arena)))
+			if (frame->cursor_key && !strcmp(frame->cursor_key, report_row_key(&rows[i], &arena)))
 				frame->cursor = view->rows.count;
 			*VECTOR_PUSH(&view->rows) = &rows[i];
 		}
@@ -267,7 +255,7 @@ void view_move(struct view *view, long rows)
 	if (last < 0)
 		return;
 	frame->cursor = MAX(0, MIN((long)frame->cursor + rows, last));
-	frame->cursor_key = row_key(view->rows.items[frame->cursor], &view->arena);
+	frame->cursor_key = report_row_key(view->rows.items[frame->cursor], &view->arena);
 }
 
 static struct strings exactly(const char *name, struct arena *arena)
