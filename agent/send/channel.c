@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <zmq.h>
 
 #include "agent/send/lookup.h"
+#include "common/wire/zeromq.h"
 
 #define CONNECT_TIMEOUT_MS 3000
 #define MAX_REPLY_BYTES 65536
@@ -44,11 +44,11 @@ static void close_sockets(struct channel *channel)
 {
 	if (channel->socket) {
 		/* First, or libzmq's thread would wait for ever to report to a monitor that is gone. */
-		zmq_socket_monitor(channel->socket, NULL, 0);
-		zmq_close(channel->socket);
+		libzmq.zmq_socket_monitor(channel->socket, NULL, 0);
+		libzmq.zmq_close(channel->socket);
 	}
 	if (channel->monitor)
-		zmq_close(channel->monitor);
+		libzmq.zmq_close(channel->monitor);
 	channel->socket = channel->monitor = NULL;
 }
 
@@ -63,24 +63,19 @@ void channel_free(struct channel *channel)
 	free(channel);
 }
 
-static void set_option(void *socket, int option, int value)
-{
-	zmq_setsockopt(socket, option, &value, sizeof(value));
-}
-
 static void configure(struct channel *channel, bool ipv6)
 {
 	void *socket = channel->socket;
 
-	set_option(socket, ZMQ_LINGER, 0);
-	set_option(socket, ZMQ_IPV6, ipv6);
+	zeromq_set_option(socket, ZMQ_LINGER, 0);
+	zeromq_set_option(socket, ZMQ_IPV6, ipv6);
 	/* The sender bounds what is in flight, and times the answers. */
-	set_option(socket, ZMQ_SNDHWM, 0);
-	set_option(socket, ZMQ_HANDSHAKE_IVL, 0);
-	set_option(socket, ZMQ_CONNECT_TIMEOUT, CONNECT_TIMEOUT_MS);
+	zeromq_set_option(socket, ZMQ_SNDHWM, 0);
+	zeromq_set_option(socket, ZMQ_HANDSHAKE_IVL, 0);
+	zeromq_set_option(socket, ZMQ_CONNECT_TIMEOUT, CONNECT_TIMEOUT_MS);
 	/* Long enough that libzmq never reconnects by itself, to a peer that we have not greeted. */
-	set_option(socket, ZMQ_RECONNECT_IVL, 1000 * 1000 * 1000);
-	zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){ MAX_REPLY_BYTES }, sizeof(int64_t));
+	zeromq_set_option(socket, ZMQ_RECONNECT_IVL, 1000 * 1000 * 1000);
+	libzmq.zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){ MAX_REPLY_BYTES }, sizeof(int64_t));
 	if (!channel->address->path)
 		agent_key_apply(channel->settings->key, socket);
 }
@@ -90,14 +85,15 @@ static int connect_to(struct channel *channel, const char *endpoint, bool ipv6, 
 	char monitor[64];
 
 	snprintf(monitor, sizeof(monitor), "inproc://monitor-%08x%08x", arc4random(), arc4random());
-	channel->socket = zmq_socket(channel->context, ZMQ_DEALER);
-	channel->monitor = zmq_socket(channel->context, ZMQ_PAIR);
+	channel->socket = libzmq.zmq_socket(channel->context, ZMQ_DEALER);
+	channel->monitor = libzmq.zmq_socket(channel->context, ZMQ_PAIR);
 	if (channel->socket)
 		configure(channel, ipv6);
 	if (!channel->socket || !channel->monitor ||
-	    zmq_socket_monitor(channel->socket, monitor, WATCHED_EVENTS) < 0 ||
-	    zmq_connect(channel->monitor, monitor) < 0 || zmq_connect(channel->socket, endpoint) < 0)
-		return error_set(err, -EIO, "cannot connect: %s", zmq_strerror(errno));
+	    libzmq.zmq_socket_monitor(channel->socket, monitor, WATCHED_EVENTS) < 0 ||
+	    libzmq.zmq_connect(channel->monitor, monitor) < 0 ||
+	    libzmq.zmq_connect(channel->socket, endpoint) < 0)
+		return error_set(err, -EIO, "cannot connect: %s", libzmq.zmq_strerror(errno));
 	return CHANNEL_QUIET;
 }
 
@@ -154,7 +150,7 @@ void channel_wait(struct channel *channel, int wake_fd, uint64_t timeout_ns)
 	} else if (channel && channel->lookup) {
 		items[count++] = (zmq_pollitem_t){ .fd = lookup_fd(channel->lookup), .events = ZMQ_POLLIN };
 	}
-	zmq_poll(items, count, (long)(MIN(timeout_ns, NS_PER_HOUR) / NS_PER_MS + 1));
+	libzmq.zmq_poll(items, count, (long)(MIN(timeout_ns, NS_PER_HOUR) / NS_PER_MS + 1));
 }
 
 /* One of ZMQ_EVENT_*, or 0. */
@@ -163,8 +159,8 @@ static int next_event(struct channel *channel)
 	uint16_t event = 0;
 
 	/* Two frames: the event with a value, and the address. */
-	if (zmq_recv(channel->monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0)
-		zmq_recv(channel->monitor, NULL, 0, ZMQ_DONTWAIT);
+	if (libzmq.zmq_recv(channel->monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0)
+		libzmq.zmq_recv(channel->monitor, NULL, 0, ZMQ_DONTWAIT);
 	return event;
 }
 
@@ -200,11 +196,11 @@ int channel_next(struct channel *channel, struct bytes *message, struct arena *a
 	if (!channel->socket)
 		return start_connecting(channel, err);
 	/* Answers first: those that came before the connection broke still count. */
-	zmq_msg_init(&frame);
-	if (channel->opened && zmq_msg_recv(&frame, channel->socket, ZMQ_DONTWAIT) >= 0) {
-		message->size = zmq_msg_size(&frame);
-		message->data = arena_copy(arena, zmq_msg_data(&frame), message->size);
-		zmq_msg_close(&frame);
+	libzmq.zmq_msg_init(&frame);
+	if (channel->opened && libzmq.zmq_msg_recv(&frame, channel->socket, ZMQ_DONTWAIT) >= 0) {
+		message->size = libzmq.zmq_msg_size(&frame);
+		message->data = arena_copy(arena, libzmq.zmq_msg_data(&frame), message->size);
+		libzmq.zmq_msg_close(&frame);
 		return CHANNEL_MESSAGE;
 	}
 	event = next_event(channel);
@@ -221,5 +217,5 @@ int channel_next(struct channel *channel, struct bytes *message, struct arena *a
 
 void channel_send(struct channel *channel, struct bytes message)
 {
-	zmq_send(channel->socket, message.data, message.size, ZMQ_DONTWAIT);
+	libzmq.zmq_send(channel->socket, message.data, message.size, ZMQ_DONTWAIT);
 }

@@ -8,6 +8,7 @@
 
 #include "agent/send/settings.h"
 #include "common/wire/codec.h"
+#include "common/wire/zeromq.h"
 
 struct channel;
 

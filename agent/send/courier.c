@@ -42,7 +42,7 @@ struct courier {
 	double spread_share;
 	uint64_t backlog_ns, pause_ns;
 	size_t burst;
-	uint64_t give_up_ns; /* for a replay */
+	uint64_t give_up_ns; /* for a replay; 0 while all is well */
 	bool has_failed;
 	int64_t told_skew_ns;
 	uint64_t set_aside_logged_ns, dropped_logged_ns;
@@ -261,7 +261,7 @@ static int take_reply(struct courier *courier, const struct reply *reply, uint64
 		courier->backlog_ns = now_ns + courier->pause_ns;
 	}
 	if (reply->verdict == VERDICT_STORED) {
-		courier->give_up_ns = now_ns + REPLAY_PATIENCE * courier->settings->reply_timeout_ns;
+		courier->give_up_ns = 0;
 		if (entry)
 			spool_remove(courier->spool, entry);
 	} else if (reply->verdict == VERDICT_REFUSED) {
@@ -283,6 +283,8 @@ static int take_failure(struct courier *courier, const struct link_news *news, u
 			struct error *err)
 {
 	courier->has_failed = true;
+	if (!courier->give_up_ns)
+		courier->give_up_ns = now_ns + REPLAY_PATIENCE * courier->settings->reply_timeout_ns;
 	if (!courier->live && news->ended_round &&
 	    (news->code == -EKEYREJECTED || now_ns >= courier->give_up_ns)) {
 		*err = news->err;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-#include <zmq.h>
 
 #include "agent/send/channel.h"
 #include "common/base/log.h"
+#include "common/wire/zeromq.h"
 
 #define FIRST_REST_NS (200 * NS_PER_MS)
 /* So that a fleet is back well within half a minute of a restart. */
@@ -48,9 +48,13 @@ int link_new(struct link **out, const struct send_settings *settings, struct age
 	     struct true_clock *clock, struct error *err)
 {
 	struct key_text id = settings->key ? key_id(&settings->key->pair.public) : (struct key_text){ "" };
-	void *context = zmq_ctx_new();
+	int ret = libzmq_load(err);
 	struct link *link;
+	void *context;
 
+	if (ret < 0)
+		return ret;
+	context = libzmq.zmq_ctx_new();
 	if (!context)
 		return error_set(err, -errno, "cannot start ZeroMQ: %m");
 	link = xcalloc(1, sizeof(*link));
@@ -69,8 +73,7 @@ void link_free(struct link *link)
 	if (!link)
 		return;
 	channel_free(link->channel);
-	while (zmq_ctx_term(link->context) < 0 && errno == EINTR)
-		;
+	zeromq_end(link->context);
 	arena_release(&link->received);
 	arena_release(&link->sent);
 	free(link->unanswered.items);

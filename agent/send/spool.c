@@ -34,9 +34,9 @@ static struct file_name name_of(const struct spool_entry *entry)
 	struct file_name name;
 
 	if (entry->start_ns == SPOOL_UNDATED)
-		snprintf(name.text, sizeof(name.text), "%010" PRIu64 ".summary", entry->number);
+		snprintf(name.text, sizeof(name.text), "%010" PRIu64 SPOOL_SUFFIX, entry->number);
 	else
-		snprintf(name.text, sizeof(name.text), "%010" PRIu64 "-%" PRIu64 ".summary", entry->number,
+		snprintf(name.text, sizeof(name.text), "%010" PRIu64 "-%" PRIu64 SPOOL_SUFFIX, entry->number,
 			 entry->start_ns);
 	return name;
 }

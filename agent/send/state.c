@@ -2,9 +2,10 @@
 #include "agent/send/state.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,8 @@
 #define STATE_FILE "state"
 #define STATE_DRAFT "state.new"
 #define PLAIN_NAME_BYTES 200
+#define LOCK_TRIES 10
+#define LOCK_RETRY_US 20000
 
 int write_file_at(int dir_fd, const char *name, const void *data, size_t size_bytes)
 {
@@ -106,6 +109,47 @@ static void load(struct agent_state *state)
 	free(path);
 }
 
+/* Another agent may be holding the lock only for a look. */
+static bool lock_folder(int dir_fd)
+{
+	for (int tries = 0; tries < LOCK_TRIES; tries++) {
+		if (flock(dir_fd, LOCK_EX | LOCK_NB) == 0)
+			return true;
+		usleep(LOCK_RETRY_US);
+	}
+	return false;
+}
+
+static bool holds_summaries(DIR *dir)
+{
+	for (struct dirent *file; (file = readdir(dir));)
+		if (!fnmatch("*" SPOOL_SUFFIX, file->d_name, 0))
+			return true;
+	return false;
+}
+
+/* A host that was renamed may have left summaries under its old name. */
+static void warn_of_abandoned_spools(const char *state_dir)
+{
+	DIR *all = opendir(state_dir);
+
+	for (struct dirent *entry; all && (entry = readdir(all));) {
+		char *path = xasprintf("%s/%s", state_dir, entry->d_name);
+		DIR *dir = *entry->d_name == '.' ? NULL : opendir(path);
+
+		if (dir && holds_summaries(dir) && flock(dirfd(dir), LOCK_SH | LOCK_NB) == 0)
+			log_warning("%s holds summaries of another host name, and no agent is sending them; "
+				    "run one "
+				    "with that --host, or remove the folder",
+				    path);
+		if (dir)
+			closedir(dir);
+		free(path);
+	}
+	if (all)
+		closedir(all);
+}
+
 int agent_state_open(struct agent_state *state, const char *state_dir, const char *host, struct error *err)
 {
 	int ret;
@@ -124,13 +168,14 @@ int agent_state_open(struct agent_state *state, const char *state_dir, const cha
 		return error_set(err, ret,
 				 "cannot spool in %s: %s; give a --state-dir that this user may write",
 				 state->path, strerror(-ret));
-	if (flock(state->dir_fd, LOCK_EX | LOCK_NB) < 0)
+	if (!lock_folder(state->dir_fd))
 		return error_set(
 			err, -EBUSY,
 			"another agent is running as host %s (it holds %s); stop it, or give this one "
 			"another --host",
 			host, state->path);
 	load(state);
+	warn_of_abandoned_spools(state_dir);
 	return 0;
 }
 

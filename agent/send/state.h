@@ -4,6 +4,7 @@
 #include "common/base/error.h"
 
 #define STORE_ID_BYTES 128
+#define SPOOL_SUFFIX ".summary"
 
 struct agent_state {
 	char *path;		       /* of the folder */

@@ -46,21 +46,17 @@ static int make_output_private(struct error *err)
 	return 0;
 }
 
-static int enroll(struct store *store, const char *data_dir, const struct enroll_config *config,
+static int enroll(struct store *store, const struct key *server, const struct enroll_config *config,
 		  struct error *err)
 {
-	struct agent_key file = { .pair = key_pair_new() };
+	struct agent_key file = { .pair = key_pair_new(), .server = *server };
 	struct key_text id = key_id(&file.pair.public);
 	struct enrolled_key key = { id.text, file.pair.public, config->host_group, config->host ?: "",
 				    clock_ns(CLOCK_REALTIME) };
-	struct key_pair server;
-	int ret = server_key_load(data_dir, &server, err);
+	int ret = keys_put(store, &key, err);
 
-	if (ret >= 0)
-		ret = keys_put(store, &key, err);
 	if (ret < 0)
 		return ret;
-	file.server = server.public;
 	snprintf(file.host_group, sizeof(file.host_group), "%s", key.host_group);
 	snprintf(file.host, sizeof(file.host), "%s", key.host);
 	agent_key_print(stdout, &file);
@@ -77,6 +73,7 @@ static int run(const struct invocation *call, struct error *err)
 	const struct enroll_config *config = options_values(call->options, &enroll_options);
 	const struct store_config *where = options_values(call->options, &store_options);
 	struct store *store = NULL;
+	struct key_pair server;
 	int ret;
 
 	if (!config->host_group)
@@ -85,7 +82,9 @@ static int run(const struct invocation *call, struct error *err)
 	if (ret >= 0)
 		ret = store_open(&store, where, STORE_CREATE, err);
 	if (ret >= 0)
-		ret = enroll(store, where->data_dir, config, err);
+		ret = server_key_load(where->data_dir, &server, err);
+	if (ret >= 0)
+		ret = enroll(store, &server.public, config, err);
 	store_close(store);
 	return ret;
 }

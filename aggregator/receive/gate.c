@@ -2,7 +2,8 @@
 #include "aggregator/receive/gate.h"
 
 #include <string.h>
-#include <zmq.h>
+
+#include "common/wire/zeromq.h"
 
 /* A storm of handshakes takes turns with the summaries. */
 #define HANDSHAKES_AT_ONCE 256
@@ -97,12 +98,12 @@ static bool read_request(void *zap, struct frame frames[ZAP_FRAMES])
 	memset(frames, 0, ZAP_FRAMES * sizeof(*frames));
 	for (size_t i = 0; more; i++) {
 		struct frame spare, *frame = i < ZAP_FRAMES ? &frames[i] : &spare;
-		int size = zmq_recv(zap, frame->data, sizeof(frame->data) - 1, ZMQ_DONTWAIT);
+		int size = libzmq.zmq_recv(zap, frame->data, sizeof(frame->data) - 1, ZMQ_DONTWAIT);
 
 		if (size < 0)
 			return false;
 		frame->size = MIN((size_t)size, sizeof(frame->data) - 1);
-		zmq_getsockopt(zap, ZMQ_RCVMORE, &more, &(size_t){ sizeof(more) });
+		libzmq.zmq_getsockopt(zap, ZMQ_RCVMORE, &more, &(size_t){ sizeof(more) });
 	}
 	return true;
 }
@@ -110,12 +111,12 @@ static bool read_request(void *zap, struct frame frames[ZAP_FRAMES])
 /* libzmq puts `user_id` on each message of the connection, where the peer cannot forge it. */
 static void send_answer(void *zap, const struct frame *request_id, bool admitted, const char *user_id)
 {
-	zmq_send(zap, "1.0", 3, ZMQ_SNDMORE);
-	zmq_send(zap, request_id->data, request_id->size, ZMQ_SNDMORE);
-	zmq_send(zap, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
-	zmq_send(zap, "", 0, ZMQ_SNDMORE);
-	zmq_send(zap, user_id, admitted ? strlen(user_id) : 0, ZMQ_SNDMORE);
-	zmq_send(zap, "", 0, 0);
+	libzmq.zmq_send(zap, "1.0", 3, ZMQ_SNDMORE);
+	libzmq.zmq_send(zap, request_id->data, request_id->size, ZMQ_SNDMORE);
+	libzmq.zmq_send(zap, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
+	libzmq.zmq_send(zap, "", 0, ZMQ_SNDMORE);
+	libzmq.zmq_send(zap, user_id, admitted ? strlen(user_id) : 0, ZMQ_SNDMORE);
+	libzmq.zmq_send(zap, "", 0, 0);
 }
 
 void gate_answer_handshakes(struct gate *gate, void *zap)

@@ -3,13 +3,13 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <zmq.h>
 
 #include "aggregator/receive/clones.h"
 #include "aggregator/receive/gate.h"
 #include "aggregator/receive/pace.h"
 #include "common/base/log.h"
 #include "common/wire/message.h"
+#include "common/wire/zeromq.h"
 
 /* A batch is full once it passes either. The second is the budget for decoded messages. */
 #define BATCH_SUMMARIES 1000
@@ -98,9 +98,9 @@ static void answer(struct intake *intake, const struct delivery *delivery, struc
 	reply.now_ns = clock_ns(CLOCK_REALTIME);
 	reply.spread_ns = clones_host_count(&intake->clones) * SPREAD_PER_HOST_NS;
 	packed = reply_pack(&reply, &intake->arena);
-	zmq_send(caller->socket, caller->routing_id.data, caller->routing_id.size,
-		 ZMQ_SNDMORE | ZMQ_DONTWAIT);
-	zmq_send(caller->socket, packed.data, packed.size, ZMQ_DONTWAIT);
+	libzmq.zmq_send(caller->socket, caller->routing_id.data, caller->routing_id.size,
+			ZMQ_SNDMORE | ZMQ_DONTWAIT);
+	libzmq.zmq_send(caller->socket, packed.data, packed.size, ZMQ_DONTWAIT);
 }
 
 static void turn_away(struct intake *intake, const struct delivery *delivery, int code, const char *why)
@@ -163,16 +163,27 @@ static int read_frames(struct intake *intake, struct caller *caller, bool keyed,
 {
 	int count = 0;
 
-	if (zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) < 0)
+	if (libzmq.zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) < 0)
 		return -1;
-	caller->routing_id.size = zmq_msg_size(frame);
-	caller->routing_id.data = arena_copy(&intake->arena, zmq_msg_data(frame), zmq_msg_size(frame));
-	while (zmq_msg_more(frame) && zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) >= 0)
+	caller->routing_id.size = libzmq.zmq_msg_size(frame);
+	caller->routing_id.data =
+		arena_copy(&intake->arena, libzmq.zmq_msg_data(frame), libzmq.zmq_msg_size(frame));
+	while (libzmq.zmq_msg_more(frame) && libzmq.zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) >= 0)
 		count++;
-	caller->key_id = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "User-Id") ?: "?") : "";
-	caller->address = keyed ? arena_strdup(&intake->arena, zmq_msg_gets(frame, "Peer-Address") ?: "?")
-				: "this machine";
+	caller->key_id =
+		keyed ? arena_strdup(&intake->arena, libzmq.zmq_msg_gets(frame, "User-Id") ?: "?") : "";
+	caller->address =
+		keyed ? arena_strdup(&intake->arena, libzmq.zmq_msg_gets(frame, "Peer-Address") ?: "?")
+		      : "this machine";
 	return count;
+}
+
+static void forget_messages(struct intake *intake)
+{
+	/* A reset would hold on to the largest block, which after a huge message is huge. */
+	if (intake->arena.allocated_bytes > BATCH_BYTES + BATCH_BYTES / 8)
+		arena_release(&intake->arena);
+	arena_reset(&intake->arena);
 }
 
 bool intake_receive(struct intake *intake, void *socket, bool keyed)
@@ -186,16 +197,16 @@ bool intake_receive(struct intake *intake, void *socket, bool keyed)
 	int frames, ret;
 
 	if (!intake->count)
-		arena_reset(&intake->arena);
-	zmq_msg_init(&frame);
+		forget_messages(intake);
+	libzmq.zmq_msg_init(&frame);
 	caller->socket = socket;
 	frames = read_frames(intake, caller, keyed, &frame);
 	if (frames < 0)
 		return false;
 	began_ns = clock_ns(CLOCK_MONOTONIC);
-	ret = request_unpack((struct bytes){ zmq_msg_data(&frame), zmq_msg_size(&frame) }, request,
-			     &intake->arena, &err);
-	zmq_msg_close(&frame);
+	ret = request_unpack((struct bytes){ libzmq.zmq_msg_data(&frame), libzmq.zmq_msg_size(&frame) },
+			     request, &intake->arena, &err);
+	libzmq.zmq_msg_close(&frame);
 
 	if (frames != 1)
 		turn_away(intake, delivery, -EBADMSG, "a message must be one frame");

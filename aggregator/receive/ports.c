@@ -6,12 +6,12 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zmq.h>
 
 #include "common/base/log.h"
 #include "common/wire/address.h"
 #include "common/wire/codec.h"
 #include "common/wire/keyfile.h"
+#include "common/wire/zeromq.h"
 
 /* For each peer. A peer that sends faster is held back by TCP; one that does not read loses replies. */
 #define QUEUED_REQUESTS 4
@@ -24,48 +24,46 @@
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
 #define ZAP_DOMAIN "kvmstat"
 
-static int set_option(void *socket, int option, int value)
-{
-	return zmq_setsockopt(socket, option, &value, sizeof(value));
-}
-
 /* No ZMTP heartbeats: with a full queue they can abort libzmq 4.3.4. TCP's own find dead peers. */
 static void *new_router(void *context)
 {
-	void *socket = zmq_socket(context, ZMQ_ROUTER);
+	void *socket = libzmq.zmq_socket(context, ZMQ_ROUTER);
 
 	if (!socket)
 		return NULL;
-	set_option(socket, ZMQ_RCVHWM, QUEUED_REQUESTS);
-	set_option(socket, ZMQ_SNDHWM, QUEUED_REPLIES);
-	set_option(socket, ZMQ_BACKLOG, LISTEN_BACKLOG);
-	set_option(socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS);
-	set_option(socket, ZMQ_LINGER, LINGER_MS);
-	set_option(socket, ZMQ_TCP_KEEPALIVE, 1);
-	set_option(socket, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_S);
-	set_option(socket, ZMQ_TCP_KEEPALIVE_INTVL, KEEPALIVE_INTERVAL_S);
+	zeromq_set_option(socket, ZMQ_RCVHWM, QUEUED_REQUESTS);
+	zeromq_set_option(socket, ZMQ_SNDHWM, QUEUED_REPLIES);
+	zeromq_set_option(socket, ZMQ_BACKLOG, LISTEN_BACKLOG);
+	zeromq_set_option(socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS);
+	zeromq_set_option(socket, ZMQ_LINGER, LINGER_MS);
+	zeromq_set_option(socket, ZMQ_TCP_KEEPALIVE, 1);
+	zeromq_set_option(socket, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_S);
+	zeromq_set_option(socket, ZMQ_TCP_KEEPALIVE_INTVL, KEEPALIVE_INTERVAL_S);
 	/* A CURVE box is a little larger than the message in it. */
-	zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){ WIRE_MAX_BYTES + 64 }, sizeof(int64_t));
+	libzmq.zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){ WIRE_MAX_BYTES + 64 }, sizeof(int64_t));
 	return socket;
 }
 
 /* With no handler bound, libzmq would admit anyone who knows the server's public key. */
 static int open_sockets(struct ports *ports, const struct key_pair *pair, struct error *err)
 {
-	if (!(ports->context = zmq_ctx_new()) || !(ports->zap = zmq_socket(ports->context, ZMQ_REP)) ||
-	    set_option(ports->zap, ZMQ_LINGER, 0) < 0 || zmq_bind(ports->zap, ZAP_ENDPOINT) < 0 ||
-	    !(ports->local = new_router(ports->context)) || !(ports->remote = new_router(ports->context)) ||
-	    set_option(ports->remote, ZMQ_CURVE_SERVER, 1) < 0 ||
-	    zmq_setsockopt(ports->remote, ZMQ_CURVE_SECRETKEY, pair->secret.bytes, KEY_BYTES) < 0 ||
-	    zmq_setsockopt(ports->remote, ZMQ_ZAP_DOMAIN, ZAP_DOMAIN, strlen(ZAP_DOMAIN)) < 0)
-		return error_set(err, -EIO, "cannot set up ZeroMQ with CURVE: %s", zmq_strerror(errno));
+	if (!(ports->context = libzmq.zmq_ctx_new()) ||
+	    !(ports->zap = libzmq.zmq_socket(ports->context, ZMQ_REP)) ||
+	    zeromq_set_option(ports->zap, ZMQ_LINGER, 0) < 0 ||
+	    libzmq.zmq_bind(ports->zap, ZAP_ENDPOINT) < 0 || !(ports->local = new_router(ports->context)) ||
+	    !(ports->remote = new_router(ports->context)) ||
+	    zeromq_set_option(ports->remote, ZMQ_CURVE_SERVER, 1) < 0 ||
+	    libzmq.zmq_setsockopt(ports->remote, ZMQ_CURVE_SECRETKEY, pair->secret.bytes, KEY_BYTES) < 0 ||
+	    libzmq.zmq_setsockopt(ports->remote, ZMQ_ZAP_DOMAIN, ZAP_DOMAIN, strlen(ZAP_DOMAIN)) < 0)
+		return error_set(err, -EIO, "cannot set up ZeroMQ with CURVE: %s",
+				 libzmq.zmq_strerror(errno));
 	return 0;
 }
 
 static int bind_endpoint(struct ports *ports, const char *endpoint, bool ipv6)
 {
-	set_option(ports->remote, ZMQ_IPV6, ipv6);
-	return zmq_bind(ports->remote, endpoint) < 0 ? -errno : 0;
+	zeromq_set_option(ports->remote, ZMQ_IPV6, ipv6);
+	return libzmq.zmq_bind(ports->remote, endpoint) < 0 ? -errno : 0;
 }
 
 /* A name may have several addresses, and this machine need not have them all. */
@@ -104,7 +102,8 @@ static int listen_tcp(struct ports *ports, const struct address *address, struct
 		freeaddrinfo(found);
 	}
 	if (ret < 0)
-		return error_set(err, ret, "cannot listen on %s: %s; %s", address->text, zmq_strerror(-ret),
+		return error_set(err, ret, "cannot listen on %s: %s; %s", address->text,
+				 libzmq.zmq_strerror(-ret),
 				 ret == -EADDRINUSE
 					 ? "stop the program that has the port, or give another with --listen"
 					 : "give --listen a port above 1023 and an address of this machine");
@@ -169,9 +168,10 @@ static int listen_local(struct ports *ports, const char *path, struct error *err
 				 "cannot listen on ipc://%s: %s; check the path, and who owns its folder",
 				 path, strerror(-fd));
 	strings_add(&ports->socket_paths, path, &ports->arena);
-	if (set_option(ports->local, ZMQ_USE_FD, fd) < 0 ||
-	    zmq_bind(ports->local, arena_printf(&ports->arena, "ipc://descriptor-%d", fd)) < 0)
-		return error_set(err, -EIO, "cannot listen on ipc://%s: %s", path, zmq_strerror(errno));
+	if (zeromq_set_option(ports->local, ZMQ_USE_FD, fd) < 0 ||
+	    libzmq.zmq_bind(ports->local, arena_printf(&ports->arena, "ipc://descriptor-%d", fd)) < 0)
+		return error_set(err, -EIO, "cannot listen on ipc://%s: %s", path,
+				 libzmq.zmq_strerror(errno));
 	log_info("listening for agents on ipc://%s", path);
 	return 0;
 }
@@ -222,8 +222,7 @@ void ports_close(struct ports *ports)
 		unlink(ports->socket_paths.items[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)
 		if (sockets[i])
-			zmq_close(sockets[i]);
-	while (ports->context && zmq_ctx_term(ports->context) < 0 && errno == EINTR)
-		;
+			libzmq.zmq_close(sockets[i]);
+	zeromq_end(ports->context);
 	arena_release(&ports->arena);
 }

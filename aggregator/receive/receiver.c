@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
-#include <zmq.h>
 
 #include "aggregator/receive/intake.h"
 #include "aggregator/receive/ports.h"
 #include "common/wire/address.h"
+#include "common/wire/zeromq.h"
 
 /* Before the handshakes get their turn. */
 #define MESSAGES_AT_ONCE 64
@@ -74,8 +74,8 @@ static void *receive(void *context)
 		uint64_t sleep_ns =
 			MIN(MAX(intake_due_ns(receiver->intake), now_ns) - now_ns, LONGEST_SLEEP_NS);
 
-		if (zmq_poll(items, ARRAY_SIZE(items), (long)(time_ceil(sleep_ns, NS_PER_MS) / NS_PER_MS)) >
-		    0) {
+		if (libzmq.zmq_poll(items, ARRAY_SIZE(items),
+				    (long)(time_ceil(sleep_ns, NS_PER_MS) / NS_PER_MS)) > 0) {
 			if (items[ZAP].revents)
 				intake_answer_handshakes(receiver->intake, receiver->ports.zap);
 			receive_some(receiver, items[LOCAL].revents, items[REMOTE].revents);

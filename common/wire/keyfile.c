@@ -6,12 +6,13 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zmq.h>
 
 #include "common/cli/config.h"
 #include "common/cli/options.h"
+#include "common/wire/zeromq.h"
 
 #define ID_DIGITS 12
+#define LONGEST_WORD_SHOWN 20
 #define Z85_BYTES 41
 
 enum field { FIELD_VERSION, FIELD_SECRET, FIELD_SERVER, FIELD_GROUP, FIELD_HOST, FIELD_ID, FIELD_COUNT };
@@ -30,11 +31,11 @@ static void derive_public(struct key_pair *pair)
 {
 	char secret[Z85_BYTES], public[Z85_BYTES];
 
-	zmq_z85_encode(secret, pair->secret.bytes, KEY_BYTES);
+	libzmq.zmq_z85_encode(secret, pair->secret.bytes, KEY_BYTES);
 	/* It fails only in a libzmq built without CURVE, where nothing of ours could be kept secret. */
-	if (zmq_curve_public(public, secret) < 0)
+	if (libzmq.zmq_curve_public(public, secret) < 0)
 		abort();
-	zmq_z85_decode(pair->public.bytes, public);
+	libzmq.zmq_z85_decode(pair->public.bytes, public);
 }
 
 struct key_pair key_pair_new(void)
@@ -93,6 +94,9 @@ static int read_entry(void *context, const struct config_entry *entry, struct er
 	struct key_file *file = context;
 	int field = entry->key ? OPTION_CHOOSE("key", entry->key, field_names, err) : FIELD_COUNT;
 
+	/* A long word that is out of place may be the secret, which must not reach a log. */
+	if (field < 0 && strlen(entry->key) > LONGEST_WORD_SHOWN)
+		error_format(err, "each line must be NAME = VALUE");
 	if (field < 0)
 		return error_wrap(err, -EINVAL, "not a key file from `kvmstat-agg enroll`: ");
 	if (field == FIELD_COUNT)
@@ -103,10 +107,11 @@ static int read_entry(void *context, const struct config_entry *entry, struct er
 	switch (field) {
 	case FIELD_VERSION:
 		if (strcmp(entry->value, "1"))
-			return error_set(err, -EINVAL,
-					 "the key file is of version %s, and this release reads version %d; "
-					 "upgrade it",
-					 entry->value, KEY_FILE_VERSION);
+			return error_set(
+				err, -EINVAL,
+				"the key file is of version %.8s, and this release reads version %d; "
+				"upgrade it",
+				entry->value, KEY_FILE_VERSION);
 		return 0;
 	case FIELD_SECRET:
 		return read_key(entry, &file->key.pair.secret, err);
@@ -125,8 +130,10 @@ static int read_entry(void *context, const struct config_entry *entry, struct er
 /* The fields up to `last_needed` must be there. */
 static int read_file(const char *path, enum field last_needed, struct key_file *file, struct error *err)
 {
-	int ret = config_check_secret(path, err);
+	int ret = libzmq_load(err);
 
+	if (ret >= 0)
+		ret = config_check_secret(path, err);
 	if (ret >= 0)
 		ret = config_read(path, read_entry, file, err);
 	if (ret < 0)
@@ -180,9 +187,9 @@ void agent_key_print(FILE *out, const struct agent_key *key)
 void agent_key_apply(const struct agent_key *key, void *socket)
 {
 	/* Going on without them would mean sending in the clear. */
-	if (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, key->server.bytes, KEY_BYTES) < 0 ||
-	    zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->pair.public.bytes, KEY_BYTES) < 0 ||
-	    zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->pair.secret.bytes, KEY_BYTES) < 0)
+	if (libzmq.zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, key->server.bytes, KEY_BYTES) < 0 ||
+	    libzmq.zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->pair.public.bytes, KEY_BYTES) < 0 ||
+	    libzmq.zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->pair.secret.bytes, KEY_BYTES) < 0)
 		abort();
 }
 
@@ -230,11 +237,12 @@ int server_key_load(const char *data_dir, struct key_pair *pair, struct error *e
 	char *path = xasprintf("%s/" SERVER_KEY_FILE, data_dir);
 	struct key_file file = { 0 };
 	struct stat status;
-	int ret = 0;
+	int ret = libzmq_load(err);
 
-	if (stat(path, &status) < 0)
+	if (ret >= 0 && stat(path, &status) < 0)
 		ret = make_server_key(data_dir, path, err);
-	else if (status.st_mode & (S_IRWXG | S_IRWXO)) /* The folder's group may run reports, and no more. */
+	else if (ret >= 0 &&
+		 status.st_mode & (S_IRWXG | S_IRWXO)) /* The folder's group may run reports, and no more. */
 		ret = error_set(err, -EPERM, "%s is secret, but others can read it; run: chmod 600 %s", path,
 				path);
 	if (ret >= 0)

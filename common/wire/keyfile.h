@@ -22,6 +22,7 @@ struct key_pair {
 	struct key public, secret;
 };
 
+/* Only after a key file was read, which loads libzmq. */
 struct key_pair key_pair_new(void);
 struct key_text key_to_text(const struct key *key);
 bool key_from_text(const char *text, struct key *key);

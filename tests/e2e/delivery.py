@@ -10,6 +10,7 @@ import time
 
 import zmq
 from google.protobuf import descriptor_pb2, message_factory
+from zmq.utils import z85
 
 from harness import BUILD, ROOT, need_root, run, wait_until
 
@@ -55,8 +56,8 @@ class Client:
         if key:
             fields = read_key(key)
             self.socket.curve_serverkey = bytes.fromhex(fields["server-key"])
-            self.socket.curve_secretkey = bytes.fromhex(fields["secret-key"])
-            self.socket.curve_publickey = zmq.curve_public(self.socket.curve_secretkey)
+            self.socket.curve_secretkey = secret = z85.encode(bytes.fromhex(fields["secret-key"]))
+            self.socket.curve_publickey = zmq.curve_public(secret)
         self.socket.connect(endpoint)
 
     def __enter__(self):

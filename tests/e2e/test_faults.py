@@ -15,7 +15,7 @@ from harness import Aggregator, need_programs, need_root, run, wait_until
 
 CLONE_NEWNET = 0x40000000
 AGGREGATOR_IP, FAR_IP = "192.0.2.1", "192.0.2.2"
-QUANTUM = "50ms"
+QUANTUM_NS = 50_000_000
 
 
 class Network:
@@ -59,7 +59,7 @@ class Rig:
         for host, address, prefix in ("proxied", self.proxy.endpoint, []), ("far", AGGREGATOR_IP, far.prefix):
             disk = stack.enter_context(Disk(folder / host, "32m"))
             agent = Agent(spawn, disk.path, host, "--aggregator", address, "--key-file", key, "--cells", 50,
-                          "--time-quantum", QUANTUM, "--reply-timeout", "700ms", prefix=prefix)
+                          "--time-quantum", QUANTUM_NS, "--reply-timeout", "700ms", prefix=prefix)
             agent.disk = disk
             self.agents.append(agent.start())
         self.promised = set()  # was seen intact in a spool, or its agent stopped cleanly
@@ -132,10 +132,10 @@ class Rig:
 
     def tear_spool(self):
         agent = self.random.choice(self.agents)
-        self.agg.server.child.send_signal(signal.SIGSTOP)
+        self.agg.server.stop(signal.SIGKILL)
         agent.wait_for_more(3)
         self.kill(agent)
-        self.agg.server.child.send_signal(signal.SIGCONT)
+        self.serve()
         if agent.files() and agent.files()[-1].stat().st_size > 16:
             self.torn.add(agent.spooled()[-1])
             os.truncate(agent.files()[-1], self.random.randrange(agent.files()[-1].stat().st_size))
@@ -154,8 +154,17 @@ class Rig:
             fault(self)
         return collections.Counter(fault.__name__ for fault in faults[:count])
 
+    @staticmethod
+    def check_gap(agent, arrived, missing):
+        """Exactly those quanta are missing that no summary covers, whether it was lost or no agent ran."""
+        starts = agent.made()
+        first = min(starts.values())
+        covered = {round((starts[name] - first) / QUANTUM_NS) for name in arrived}
+        inner = max(covered) - min(covered) + 1 - len(covered)
+        assert inner <= missing <= inner + min(covered)
+
     def check(self, agent):
-        arrived, holes = stored(self.agg, "--host", agent.host), 0
+        arrived = stored(self.agg, "--host", agent.host)
         assert arrived <= agent.made().keys()
         assert self.promised.intersection(agent.made()) - self.torn <= arrived
         for process in agent.runs:
@@ -163,16 +172,14 @@ class Rig:
             # A kill may cost the very last ones, which the agent had yet to write. No earlier one may lack.
             while made and made[-1] not in arrived:
                 made.pop()
-            lacking = set(made) - arrived
-            assert lacking <= self.torn | self.excused
-            holes += len(lacking)
-        lost = len(agent.made()) - len(arrived)
+            assert set(made) - arrived <= self.torn | self.excused
         report = self.agg.json("report", "--host", agent.host, "--since", "1h", "--until", f"@{int(time.time()) + 9}")
         assert report["total"]["sample"] == 50 * sum(int(name.rpartition("-")[2]) for name in arrived)
-        assert report["coverage"]["missing_quanta"] >= holes
-        assert hosts(self.agg)[agent.host]["missing_quanta"] >= holes
+        self.check_gap(agent, arrived, report["coverage"]["missing_quanta"])
+        self.check_gap(agent, arrived, hosts(self.agg)[agent.host]["missing_quanta"])
         assert hosts(self.agg)[agent.host]["state"] == "stopped" and "two agents" not in self.agg.server.log()
-        print(f"{agent.host}: {len(arrived)} summaries of {len(agent.runs)} runs arrived; {lost} were lost;",
+        print(f"{agent.host}: {len(arrived)} summaries of {len(agent.runs)} runs arrived;",
+              len(agent.made()) - len(arrived), "were lost;",
               report["coverage"]["missing_quanta"], "quanta show as missing")
 
 

@@ -19,8 +19,8 @@ def agent(agg, spawn, tmp_path):
 
 
 @pytest.fixture
-def mock_aggregator(tmp_path):
-    """A ROUTER that the test answers for."""
+def mock_aggregator(tmp_path, spawn):
+    """A ROUTER that the test answers for. It goes before the agents, which so have nobody to wait for."""
     with zmq.Context.instance().socket(zmq.ROUTER) as router:
         router.linger, router.rcvtimeo = 0, 60000
         router.bind(f"ipc://{tmp_path}/mock.sock")
@@ -83,6 +83,11 @@ def test_agents_share_a_state_folder_unless_they_share_a_name(agg, agent, spawn,
     assert "another agent is running as host hv1" in run(MOCK, "run", *agent.options, status=1).stderr
     run(MOCK, "run", *agent.options, "--host", "../hv 2", "--count", 1)
     assert "../hv 2" in hosts(agg) and len(list((tmp_path / "state").iterdir())) == 2
+
+
+def test_an_agent_points_out_the_spool_of_its_former_name(agent):
+    run(MOCK, "run", *agent.options, "--count", 1)
+    assert f"{agent.spool} holds summaries" in run(MOCK, "run", *agent.options, "--host", "hv2", "--count", 1).stderr
 
 
 def test_after_an_outage_the_newest_goes_first_and_the_backlog_keeps_to_its_pauses(mock_aggregator, spawn, tmp_path):

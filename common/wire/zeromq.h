@@ -1,0 +1,32 @@
+/*
+ * zeromq.h: libzmq, loaded by the commands that send, receive or make keys. Linked, it and its C++ and
+ * Kerberos libraries would add a fifth to the time of a report.
+ */
+#pragma once
+
+#include <zmq.h>
+
+#include "common/base/lazy.h"
+
+/* clang-format off */
+#define ZEROMQ_FUNCTIONS(X) \
+	X(zmq_bind) X(zmq_close) X(zmq_connect) X(zmq_ctx_new) X(zmq_ctx_term) X(zmq_curve_public) \
+	X(zmq_getsockopt) X(zmq_msg_close) X(zmq_msg_data) X(zmq_msg_gets) X(zmq_msg_init) \
+	X(zmq_msg_more) X(zmq_msg_recv) X(zmq_msg_size) X(zmq_poll) X(zmq_recv) X(zmq_send) \
+	X(zmq_setsockopt) X(zmq_socket) X(zmq_socket_monitor) X(zmq_strerror) X(zmq_z85_decode) \
+	X(zmq_z85_encode)
+/* clang-format on */
+
+LAZY_DECLARE(libzmq, ZEROMQ_FUNCTIONS);
+
+static inline int zeromq_set_option(void *socket, int option, int value)
+{
+	return libzmq.zmq_setsockopt(socket, option, &value, sizeof(value));
+}
+
+/* Once all its sockets are closed. NULL is fine. */
+static inline void zeromq_end(void *context)
+{
+	while (context && libzmq.zmq_ctx_term(context) < 0 && errno == EINTR)
+		;
+}
