@@ -70,10 +70,11 @@ static void *receive(void *context)
 	};
 
 	while (!items[STOP].revents) {
-		uint64_t now_ns = receiver->awake_ns = clock_ns(CLOCK_MONOTONIC);
+		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 		uint64_t sleep_ns =
 			MIN(MAX(intake_due_ns(receiver->intake), now_ns) - now_ns, LONGEST_SLEEP_NS);
 
+		receiver->awake_ns = now_ns;
 		if (libzmq.zmq_poll(items, ARRAY_SIZE(items),
 				    (long)(time_ceil(sleep_ns, NS_PER_MS) / NS_PER_MS)) > 0) {
 			if (items[ZAP].revents)
