@@ -44,9 +44,10 @@ static int send_quanta(void *context, const struct summary *summary, struct erro
 	int ret = 0;
 
 	part.run = replay->run;
+	part.start_ns = time_floor(summary->start_ns, replay->quantum_ns);
 	part.length_ns = replay->quantum_ns;
 	part.measured_ns = MIN(summary->measured_ns, replay->quantum_ns);
-	for (; ret == 0 && part.start_ns - summary->start_ns < summary->length_ns;
+	for (; ret == 0 && part.start_ns < summary->start_ns + summary->length_ns;
 	     part.start_ns += part.length_ns) {
 		part.sequence = ++replay->sequence;
 		ret = sender_submit(replay->sender, &part, err);

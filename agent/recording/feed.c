@@ -63,10 +63,9 @@ static void start_window(struct feed *feed, uint64_t from_ns)
 
 static struct summary *close_window(struct feed *feed, uint64_t to_ns)
 {
-	uint64_t lead_ns = into_quantum_ns(feed, feed->from_ns), measured_ns = MAX(to_ns - feed->from_ns, 1);
+	uint64_t length_ns = MAX(to_ns - feed->from_ns, 1);
 	struct summary *summary =
-		window_close(feed->win, feed->from_ns + feed->plan->shift_ns - lead_ns,
-			     time_ceil(lead_ns + measured_ns, feed->plan->quantum_ns ?: 1), measured_ns);
+		window_close(feed->win, feed->from_ns + feed->plan->shift_ns, length_ns, length_ns);
 
 	for (size_t i = 0; i < summary->reason_count; i++) {
 		const struct reason *reason = &summary->reasons[i];
@@ -222,8 +221,7 @@ static int prepare(struct feed *feed, struct error *err)
 		ret = resolve(rec, plan->since, &feed->since_ns, err);
 	if (ret == 0)
 		ret = resolve(rec, plan->until, &feed->until_ns, err);
-	if (ret == 0 && feed->since_ns >= feed->until_ns && plan->since.kind &&
-	    rec->survey.last_ns >= feed->since_ns)
+	if (ret == 0 && feed->since_ns > feed->until_ns)
 		ret = error_set(err, -EUSAGE, "--since must be before --until");
 	return ret;
 }

@@ -222,21 +222,19 @@ static int add_folder(struct perf_source *self, struct error *err)
 {
 	struct recording *rec = self->perf.rec;
 
-	if (!rec->folder)
-		return error_set(err, -ENOTSUP,
-				 "is only the header of a `perf record --threads` folder; name the folder");
 	for (size_t i = 0; i < RECORDING_MAX_RINGS; i++) {
-		const char *path = arena_printf(&self->perf.arena, "%s/data.%zu", rec->folder, i);
+		const char *path = arena_printf(&self->perf.arena, "%s.%zu", rec->file_path, i);
 		int fd = open(path, O_RDONLY | O_CLOEXEC);
 		struct input in;
 
 		if (fd < 0 && errno == ENOENT && i)
 			break;
 		if (fd < 0)
-			return error_set(err, -errno, "cannot open %s: %m", path);
+			return error_set(err, -errno,
+					 "is part of a `perf record --threads` folder, but %s: %m", path);
 		in = input_from_fd(fd, FOLDER_READ_BYTES);
 		in.swap = self->perf.swap;
-		add_file(self, strrchr(path, '/') + 1, in.size_bytes)->own_input = in;
+		add_file(self, basename(path), in.size_bytes)->own_input = in;
 		rec->progress.total_bytes += in.size_bytes;
 	}
 	return 0;

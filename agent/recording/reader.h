@@ -17,8 +17,8 @@
 #define RECORDING_MAX_RINGS 16384
 
 struct recording {
-	const char *path;   /* for messages */
-	const char *folder; /* of `perf record --threads`; or NULL */
+	const char *path;      /* for messages */
+	const char *file_path; /* the same, or the `data` in a folder of `perf record --threads` */
 	int fd;
 	struct input input;
 	bool is_perf;

@@ -123,14 +123,13 @@ static int open_input(struct recording *rec, const char *path, struct error *err
 {
 	bool is_stdin = !strcmp(path, "-");
 	struct stat status;
+	bool is_folder = !is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 
 	rec->path = is_stdin ? "standard input" : arena_strdup(&rec->arena, path);
-	if (!is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
-		rec->folder = rec->path;
-		path = arena_printf(&rec->arena, "%s/data", path);
-	}
-	rec->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-	if (rec->fd < 0 && errno == ENOENT && rec->folder)
+	rec->file_path = is_folder ? arena_printf(&rec->arena, "%s/data", path) : rec->path;
+	rec->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+			   : open(rec->file_path, O_RDONLY | O_CLOEXEC);
+	if (rec->fd < 0 && errno == ENOENT && is_folder)
 		return error_set(
 			err, -EISDIR,
 			"is a folder, but not one of `perf record --threads`; name a recording in it");

@@ -36,7 +36,8 @@ void recording_close(struct recording *rec);
 
 /*
  * Gives `visit` the summaries in order of time. They have the recorded host's name (or "") and labels.
- * A stretch of quanta without any event comes as one long summary. Call it once.
+ * Each covers just the part of its quantum that was recorded, and a stretch of quanta without any event
+ * comes as one long summary. Call it once.
  *
  * It also fails if the file is damaged, after giving all that could be read, and if it has no samples.
  */

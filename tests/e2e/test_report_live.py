@@ -1,0 +1,57 @@
+"""`kvmstat-agent report` on this host, whose KVM need only trace its exits to the VMM."""
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import AGENT, STORM, need, need_root, run, run_json
+
+USERSPACE = AGENT, "report", "--event", "userspace", "--ev-name", "KVM_EXIT_IO"
+
+
+@pytest.fixture
+def name():
+    """Of a VM that no other test has."""
+    need_root()
+    need(os.access("/dev/kvm", os.R_OK | os.W_OK), "/dev/kvm")
+    return f"report-{os.getpid()}"
+
+
+def storm(name, exits, delay_us):
+    return [STORM, "-name", f"guest={name}", "-n", exits, "-d", delay_us]
+
+
+def report_on(*argv, command, **more):
+    return json.loads(run(*argv, "--format", "json", "--", *command, **more).stdout)
+
+
+def test_it_measures_while_a_command_runs_and_keeps_that_out_of_the_report(name):
+    result = report_on(*USERSPACE, "--vm", name, "--time-quantum", "100ms", command=storm(name, 500, 2000))
+    assert result["total"]["sample"] == 500 and len(result["rows"]) >= 10
+
+
+def test_slow_exits_are_listed_live(name):
+    result = report_on(*USERSPACE, "--vm", name, "--slower-than", "20ms", command=storm(name, 40, 21000))
+    assert len(result["rows"]) + result["coverage"]["lost_events"] >= 40 >= len(result["rows"])
+    assert all(row["time"] > 21e6 and row["vm"] == name and row["start"].endswith("Z") for row in result["rows"])
+
+
+def test_for_and_pid_select_a_time_and_a_vm(name, spawn):
+    ours, _ = (spawn(*storm(vm, 10**9, 1000)) for vm in (name, "other"))
+    result = run_json(*USERSPACE, "--for", "1s", "--pid", ours.pid, "--group-by", "vm")
+    assert [row["vm"] for row in result["rows"]] == [name]
+
+
+def test_ctrl_c_ends_it_with_a_report(name):
+    agent = subprocess.Popen([*USERSPACE, "--format", "json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    assert any("Ctrl-C" in line for line in agent.stderr)
+    run(*storm(name, 100, 0))
+    agent.send_signal(signal.SIGINT)
+    assert json.loads(agent.communicate()[0])["total"]["sample"] >= 100 and agent.returncode == 0
+
+
+def test_a_command_that_fails_fails_the_report(name):
+    assert "false ended with status 1" in run(*USERSPACE, "--", "false", status=1).stderr
+    assert "cannot run /no/such" in run(*USERSPACE, "--", "/no/such", status=1).stderr
