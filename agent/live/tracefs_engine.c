@@ -15,7 +15,7 @@
 #include "agent/trace/merge.h"
 #include "common/base/times.h"
 
-/* The longest time between rounds: a VM must live that long to be named on a host where others run. */
+/* The time between rounds while VMs run. A new VM must live that long to be named. */
 #define ROUND_NS (100 * NS_PER_MS)
 /* A round reads every CPU, so a large host takes them less often. */
 #define ROUND_NS_PER_CPU (2 * NS_PER_MS)
@@ -180,17 +180,18 @@ static int read_round(struct tracefs *self, struct window *win, uint64_t waterma
 /* Returns whether `stop_fd` is readable. */
 static bool wait_for_round(struct tracefs *self, uint64_t until_ns, int stop_fd)
 {
+	bool is_quiet = self->watermark_ns - self->busy_ns > self->round_ns / 2;
 	uint64_t earliest_ns = self->watermark_ns + self->round_ns / MAX_HURRY;
+	uint64_t latest_ns = self->watermark_ns + (is_quiet ? MAX(CHECK_NS, self->round_ns) : self->round_ns);
 
-	/* On a quiet host the first event ends the wait, so that even a VM of a few milliseconds gets its
-	 * name. */
-	instance_wake_at_once(self->instance, self->watermark_ns - self->busy_ns > self->round_ns / 2);
+	/* On a quiet host the first event ends the wait, so even a VM of a few milliseconds gets its name. */
+	instance_wake_at_once(self->instance, is_quiet);
 	self->waits[0] = (struct pollfd){ .fd = stop_fd, .events = POLLIN };
 	for (unsigned i = 0; i < self->cpu_count; i++)
 		self->waits[i + 1] =
 			(struct pollfd){ self->cpus[i].has_buffer ? self->cpus[i].fd : -1, POLLIN };
 	/* Not epoll: which of a buffer's wait queues a reader joins depends on buffer_percent at the time. */
-	poll_until(self->waits, self->cpu_count + 1, MIN(until_ns, self->watermark_ns + self->round_ns));
+	poll_until(self->waits, self->cpu_count + 1, MIN(until_ns, latest_ns));
 	if (clock_ns(CLOCK_MONOTONIC) < earliest_ns)
 		poll_until(self->waits, 1, MIN(until_ns, earliest_ns));
 	return self->waits[0].revents;
