@@ -83,7 +83,7 @@ static int start(struct bpf_state *state, const struct engine_config *config, st
 	int ret = loader_new(&state->loader, &settings, programs, err);
 
 	if (ret == 0)
-		ret = pool_new(&state->pool, state->loader, config->directory, err);
+		ret = pool_new(&state->pool, state->loader, err);
 	for (enum program program = 0; ret == 0 && program < PROGRAM_COUNT; program++) {
 		if (!(programs & BIT(program)) || program == PROGRAM_EXIT_X86_READ)
 			continue;
@@ -135,11 +135,13 @@ static int bpf_open(struct engine **out, const struct engine_config *config, str
 }
 
 /* Returns 1 if it is to stop. `*end_ns` comes before `until_ns` then, and when the pool needs draining. */
-static int fill_bank(struct pool *pool, uint64_t until_ns, int stop_fd, uint64_t *end_ns, struct error *err)
+static int fill_bank(struct pool *pool, struct window *win, uint64_t until_ns, int stop_fd, uint64_t *end_ns,
+		     struct error *err)
 {
 	struct pollfd fds[] = { { pool_fd(pool), POLLIN }, { stop_fd, POLLIN } };
 
 	*end_ns = pool_end_bank_at(pool, until_ns);
+	pool_meet_threads(pool, win);
 	for (uint64_t now_ns; (now_ns = clock_ns(CLOCK_MONOTONIC)) < *end_ns;) {
 		if (fds[1].revents || pool_is_crowded(pool)) {
 			now_ns = pool_end_bank_at(pool, now_ns);
@@ -148,7 +150,7 @@ static int fill_bank(struct pool *pool, uint64_t until_ns, int stop_fd, uint64_t
 		}
 		if (poll_until(fds, ARRAY_SIZE(fds), *end_ns) < 0 && errno != EINTR)
 			return error_set(err, -errno, "cannot wait for the end of the quantum: %m");
-		pool_meet_threads(pool);
+		pool_meet_threads(pool, win);
 	}
 	return fds[1].revents != 0;
 }
@@ -160,7 +162,7 @@ static int bpf_measure(struct engine *engine, struct window *win, uint64_t until
 	int stop;
 
 	do {
-		stop = fill_bank(pool, until_ns, stop_fd, reached_ns, err);
+		stop = fill_bank(pool, win, until_ns, stop_fd, reached_ns, err);
 		int ret = stop < 0 ? stop : pool_drain(pool, win, err);
 
 		if (ret < 0)

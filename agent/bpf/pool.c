@@ -13,11 +13,13 @@
 struct taken_slot {
 	uint32_t number;
 	bool ended;
+	struct window_thread *thread; /* NULL until it is in this quantum's window */
 };
 
 struct pool {
 	const struct loader *loader;
-	struct vm_directory *directory;
+	struct window *win; /* that the threads are in, as of `generation` */
+	uint64_t generation;
 	struct view control_view, slots, cells;
 	struct control *control;
 	int free_slots_fd, free_cells_fd;
@@ -36,27 +38,30 @@ static void give_back(struct pool *pool, int stack_fd, uint32_t number)
 		pool->fault = -errno;
 }
 
-static struct thread_id thread_of(const struct slot *slot)
+static int32_t vcpu_of(const struct slot *slot)
 {
 	uint32_t vcpu = slot->vcpu_plus_one - 1;
 
-	return (struct thread_id){ slot->tid, slot->pid, vcpu < VCPU_UNKNOWN ? (int32_t)vcpu : VCPU_NONE };
+	return vcpu < VCPU_UNKNOWN ? (int32_t)vcpu : VCPU_NONE;
+}
+
+static void add_thread(struct pool *pool, struct taken_slot *taken)
+{
+	const struct slot *slot = view_at(&pool->slots, taken->number);
+
+	taken->thread =
+		window_add_thread(pool->win, &(struct thread_id){ slot->tid, slot->pid, vcpu_of(slot) });
 }
 
 static int on_new_slot(void *context, void *record, size_t size_bytes)
 {
 	struct pool *pool = context;
-	uint32_t number = *(const uint32_t *)record;
-	const struct slot *slot = view_at(&pool->slots, number);
+	struct taken_slot taken = { .number = *(const uint32_t *)record };
 
-	if (!slot)
+	if (!view_at(&pool->slots, taken.number))
 		return pool->fault = -errno;
-	*VECTOR_PUSH(&pool->taken) = (struct taken_slot){ number };
-	struct thread_id thread = thread_of(slot);
-	struct vm vm = { 0 };
-	int32_t vcpu = thread.vcpu;
-
-	pool->directory->identify(pool->directory, &thread, &vm, &vcpu);
+	add_thread(pool, &taken);
+	*VECTOR_PUSH(&pool->taken) = taken;
 	return 0;
 }
 
@@ -110,14 +115,11 @@ static int set_up(struct pool *pool)
 	return pool->fault;
 }
 
-int pool_new(struct pool **out, const struct loader *loader, struct vm_directory *directory,
-	     struct error *err)
+int pool_new(struct pool **out, const struct loader *loader, struct error *err)
 {
 	struct pool *pool = xcalloc(1, sizeof(*pool));
 
-	*pool = (struct pool){
-		.loader = loader, .directory = directory, .barrier_fd = -1, .barrier_inner_fd = -1
-	};
+	*pool = (struct pool){ .loader = loader, .barrier_fd = -1, .barrier_inner_fd = -1 };
 	int ret = set_up(pool);
 
 	if (ret < 0) {
@@ -149,8 +151,36 @@ int pool_fd(const struct pool *pool)
 	return ring_buffer__epoll_fd(pool->new_slots);
 }
 
-void pool_meet_threads(struct pool *pool)
+static bool has_cells(const struct bank *bank)
 {
+	return bank->cells[SHARE_REASONS] || bank->cells[SHARE_ACCESSES];
+}
+
+static bool bank_is_empty(const struct bank *bank)
+{
+	return !has_cells(bank) && !bank->lost && !bank->unpaired;
+}
+
+/* Old threads are looked up at once and not at their first cell, as by then their ids may have new owners. */
+static void follow_window(struct pool *pool, struct window *win)
+{
+	if (pool->win == win && pool->generation == window_generation(win))
+		return;
+	pool->win = win;
+	pool->generation = window_generation(win);
+	for (size_t i = 0; i < pool->taken.count; i++) {
+		struct taken_slot *taken = &pool->taken.items[i];
+		const struct slot *slot = view_at(&pool->slots, taken->number);
+
+		taken->thread = NULL;
+		if (!slot->ended || has_cells(&slot->banks[0]) || has_cells(&slot->banks[1]))
+			add_thread(pool, taken);
+	}
+}
+
+void pool_meet_threads(struct pool *pool, struct window *win)
+{
+	follow_window(pool, win);
 	ring_buffer__consume(pool->new_slots);
 }
 
@@ -184,10 +214,9 @@ static struct reason reason_of(uint64_t key, enum isa isa)
 }
 
 /* Leaves the cell zeroed, touching only the buckets that can hold anything. */
-static void drain_cell(struct pool_cell *cell, const struct thread_id *thread, enum isa isa,
-		       struct window *win)
+static void drain_cell(struct pool *pool, struct pool_cell *cell, const struct window_thread *thread)
 {
-	struct reason reason = reason_of(cell->key, isa);
+	struct reason reason = reason_of(cell->key, pool_isa(pool));
 	struct moments moments = tally_moments(&cell->tally);
 	uint16_t buckets[RANGE_BUCKETS];
 	uint64_t counts[RANGE_BUCKETS], counted = 0;
@@ -206,19 +235,13 @@ static void drain_cell(struct pool_cell *cell, const struct thread_id *thread, e
 	/* A bucket wraps after 2^32 samples, which takes an agent that is frozen for the best part of an
 	 * hour. */
 	if (counted == moments.count)
-		window_merge(win, thread, &reason, &moments, &histogram);
+		window_merge(pool->win, thread, &reason, &moments, &histogram);
 	else
-		window_count_losses(win, moments.count, 0);
+		window_count_losses(pool->win, moments.count, 0);
 	memset(cell, 0, offsetof(struct pool_cell, buckets));
 }
 
-static bool bank_is_empty(const struct bank *bank)
-{
-	return !(bank->cells[SHARE_REASONS] | bank->cells[SHARE_ACCESSES] | bank->lost | bank->unpaired);
-}
-
-static void drain_bank(struct pool *pool, struct bank *bank, const struct thread_id *thread,
-		       struct window *win)
+static void drain_bank(struct pool *pool, struct bank *bank, const struct window_thread *thread)
 {
 	for (unsigned chain = 0; chain < CHAIN_COUNT; chain++) {
 		for (uint32_t number = bank->chains[chain], next; number; number = next) {
@@ -229,26 +252,30 @@ static void drain_bank(struct pool *pool, struct bank *bank, const struct thread
 				return;
 			}
 			next = cell->next;
-			drain_cell(cell, thread, pool_isa(pool), win);
+			drain_cell(pool, cell, thread);
 			give_back(pool, pool->free_cells_fd, number);
 		}
 	}
-	window_count_losses(win, bank->lost, bank->unpaired);
+	window_count_losses(pool->win, bank->lost, bank->unpaired);
 	memset(bank, 0, sizeof(*bank));
 }
 
 /* Returns whether the slot is still taken. */
-static bool drain_slot(struct pool *pool, struct taken_slot taken, unsigned closed, struct window *win)
+static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned closed)
 {
-	struct slot *slot = view_at(&pool->slots, taken.number);
-	struct thread_id thread = thread_of(slot);
+	struct slot *slot = view_at(&pool->slots, taken->number);
 
+	if (!taken->thread && has_cells(&slot->banks[closed]))
+		add_thread(pool, taken);
+	/* A thread can be met before the first exit, which tells its number, is through. */
+	if (taken->thread && vcpu_of(slot) != VCPU_NONE)
+		taken->thread->vcpu = vcpu_of(slot);
 	if (!bank_is_empty(&slot->banks[closed]))
-		drain_bank(pool, &slot->banks[closed], &thread, win);
-	if (!taken.ended || !bank_is_empty(&slot->banks[!closed]))
+		drain_bank(pool, &slot->banks[closed], taken->thread);
+	if (!taken->ended || !bank_is_empty(&slot->banks[!closed]))
 		return true;
 	memset(slot, 0, sizeof(*slot));
-	give_back(pool, pool->free_slots_fd, taken.number);
+	give_back(pool, pool->free_slots_fd, taken->number);
 	__atomic_fetch_sub(&pool->control->slots_taken, 1, __ATOMIC_RELAXED);
 	return false;
 }
@@ -256,7 +283,6 @@ static bool drain_slot(struct pool *pool, struct taken_slot taken, unsigned clos
 /* Comes before the wait, after which all that such a thread ever wrote can be seen, on any CPU. */
 static void note_ended_threads(struct pool *pool)
 {
-	pool_meet_threads(pool);
 	for (size_t i = 0; i < pool->taken.count; i++) {
 		const struct slot *slot = view_at(&pool->slots, pool->taken.items[i].number);
 
@@ -271,12 +297,13 @@ int pool_drain(struct pool *pool, struct window *win, struct error *err)
 
 	pool->bank = !closed;
 	set_switch(pool, BANK_SWITCH_NEVER);
+	pool_meet_threads(pool, win);
 	note_ended_threads(pool);
 	if (wait_for_programs(pool) < 0)
 		return error_set(err, -errno, "cannot wait for the BPF programs: %m");
-	pool_meet_threads(pool);
+	pool_meet_threads(pool, win);
 	for (size_t i = 0; i < pool->taken.count; i++)
-		if (drain_slot(pool, pool->taken.items[i], closed, win))
+		if (drain_slot(pool, &pool->taken.items[i], closed))
 			pool->taken.items[kept++] = pool->taken.items[i];
 	pool->taken.count = pool->kept_count = kept;
 	memset(pool->control->usage[closed], 0, sizeof(pool->control->usage[closed]));

@@ -6,15 +6,14 @@
 
 struct pool;
 
-/* Stocks the loader's maps, which must happen before any program runs. Borrows both arguments. */
-int pool_new(struct pool **out, const struct loader *loader, struct vm_directory *directory,
-	     struct error *err);
+/* Stocks the loader's maps, which must happen before any program runs. Borrows `loader`. */
+int pool_new(struct pool **out, const struct loader *loader, struct error *err);
 void pool_free(struct pool *pool);
 
 /* Readable when there are new threads. */
 int pool_fd(const struct pool *pool);
-/* Tells the directory of them, while their processes are still there to be looked up. */
-void pool_meet_threads(struct pool *pool);
+/* Adds all threads to `win` that it lacks, while their processes are still there to be looked up. */
+void pool_meet_threads(struct pool *pool, struct window *win);
 /* Whether so many threads have come since the last drain that those which ended should be freed now. */
 bool pool_is_crowded(const struct pool *pool);
 

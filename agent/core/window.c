@@ -52,8 +52,6 @@ struct window {
 	struct keymap vm_keys;
 	VECTOR(struct vm_state) vms;
 	uint32_t thread_count;
-	struct keymap merged_ids; /* of the threads that window_merge was given */
-	VECTOR(struct window_thread *) merged_threads;
 	struct keymap thread_cell_keys;
 	VECTOR(struct thread_cell *) thread_cells;
 	struct keymap pool; /* the access keys that VMs were granted */
@@ -72,7 +70,6 @@ struct window *window_new(const struct window_config *config)
 static void each_keymap(struct window *win, void (*apply)(struct keymap *map))
 {
 	apply(&win->vm_keys);
-	apply(&win->merged_ids);
 	apply(&win->thread_cell_keys);
 	apply(&win->pool);
 	apply(&win->reasons);
@@ -87,7 +84,6 @@ void window_free(struct window *win)
 	arena_release(&win->arena);
 	arena_release(&win->closed_arena);
 	free(win->vms.items);
-	free(win->merged_threads.items);
 	free(win->thread_cells.items);
 	free(win->cells.items);
 	free(win);
@@ -214,21 +210,11 @@ static void merge_cell(struct window *win, const struct window_thread *thread, e
 	stats_merge(&win->cells.items[index], moments, histogram, &win->arena);
 }
 
-void window_merge(struct window *win, const struct thread_id *id, const struct reason *reason,
+void window_merge(struct window *win, const struct window_thread *thread, const struct reason *reason,
 		  const struct moments *moments, const struct histogram *histogram)
 {
-	struct thread_id any_vcpu = { id->tid, id->pid };
-	struct window_thread *thread;
-	uint32_t index;
-
 	if (!moments->count || !(win->config.events & 1u << reason->event))
 		return;
-	index = keymap_add(&win->merged_ids, &any_vcpu, sizeof(any_vcpu));
-	if (index == win->merged_threads.count)
-		*VECTOR_PUSH(&win->merged_threads) = window_add_thread(win, id);
-	thread = win->merged_threads.items[index];
-	if (id->vcpu != VCPU_NONE)
-		thread->vcpu = id->vcpu;
 	merge_cell(win, thread, reason->event,
 		   admit_key(win, thread->vm_index, reason->event, reason_key(reason)), moments, histogram);
 }
@@ -330,7 +316,7 @@ static void start_next_quantum(struct window *win)
 	win->arena = spare;
 	arena_reset(&win->arena);
 	each_keymap(win, keymap_reset);
-	win->vms.count = win->merged_threads.count = win->thread_cells.count = win->cells.count = 0;
+	win->vms.count = win->thread_cells.count = win->cells.count = 0;
 	win->thread_count = 0;
 	win->lost_events = win->unpaired = 0;
 	win->generation++;

@@ -53,10 +53,6 @@ struct window;
 struct window *window_new(const struct window_config *config);
 void window_free(struct window *win);
 
-/* Adds samples that were accumulated elsewhere, as in the kernel. `reason->name` is not read. */
-void window_merge(struct window *win, const struct thread_id *thread, const struct reason *reason,
-		  const struct moments *moments, const struct histogram *histogram);
-
 /* A thread's place in the window. It, and the text of `vm`, last until the window is closed. */
 struct window_thread {
 	struct vm vm;
@@ -69,6 +65,9 @@ struct window_thread *window_add_thread(struct window *win, const struct thread_
 /* Adds one sample, of a kind that the window keeps. `key` is as reason_key() makes it. */
 void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
 		uint64_t duration_ns);
+/* Adds samples that were accumulated elsewhere, as in the kernel. `reason->name` is not read. */
+void window_merge(struct window *win, const struct window_thread *thread, const struct reason *reason,
+		  const struct moments *moments, const struct histogram *histogram);
 /* With its name, which lasts until the window is closed. */
 struct reason window_reason(struct window *win, enum event_kind event, uint64_t key);
 /* A bit for each kind that it keeps. */

@@ -21,11 +21,12 @@ static struct loader *loader;
 static struct pool *pool;
 static struct window *win;
 static unsigned introductions;
+static const char *vm_name = "vm";
 
 static void identify(struct vm_directory *directory, const struct thread_id *thread, struct vm *vm,
 		     int32_t *vcpu)
 {
-	*vm = (struct vm){ .name = "vm", .id = "", .pid = thread->pid };
+	*vm = (struct vm){ .name = vm_name, .id = "", .pid = thread->pid };
 	introductions++;
 }
 
@@ -36,7 +37,7 @@ static int load(void **state)
 	struct error error;
 
 	if (loader_new(&loader, &settings, (1u << PROGRAM_COUNT) - 1, &error) < 0 ||
-	    pool_new(&pool, loader, &directory, &error) < 0)
+	    pool_new(&pool, loader, &error) < 0)
 		fail_msg("%s", error.message);
 	win = window_new(&(struct window_config){ .events = ALL_KINDS, .directory = &directory });
 	return 0;
@@ -293,8 +294,25 @@ static void a_thread_is_introduced_before_its_first_sample(void **state)
 {
 	introductions = 0;
 	RUN(EXIT_X86_GIVEN, 1, 0, ISA_VMX);
-	pool_meet_threads(pool);
+	pool_meet_threads(pool, win);
 	assert_int_equal(introductions, 1);
+}
+
+static void two_vms_with_one_process_id_keep_their_own_samples(void **state)
+{
+	take_exit(1, ISA_VMX);
+	close_quantum();
+	pool_meet_threads(pool, win);
+	take_exit(1, ISA_VMX);
+	RUN(THREAD_EXIT, 0);
+	vm_name = "successor";
+	take_exit(2, ISA_VMX);
+	const struct summary *summary = close_quantum();
+
+	assert_int_equal(summary->cell_count, 2);
+	for (const struct cell *cell = summary->cells; cell < summary->cells + 2; cell++)
+		assert_string_equal(summary->vms[cell->vm].name,
+				    summary->reasons[cell->reason].code == 1 ? "vm" : "successor");
 }
 
 static void repeat_few_exits(unsigned count)
@@ -387,6 +405,7 @@ int main(void)
 		TEST(short_and_long_samples_of_one_reason_are_merged),
 		TEST(a_quantum_ends_on_time_however_late_the_agent_is),
 		TEST(a_thread_is_introduced_before_its_first_sample),
+		TEST(two_vms_with_one_process_id_keep_their_own_samples),
 		TEST(no_sample_is_lost_or_torn_at_a_switch),
 		TEST(a_greedy_vm_leaves_addresses_for_others),
 		TEST(greedy_vms_together_cannot_crowd_out_a_modest_one),
