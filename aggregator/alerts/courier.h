@@ -1,0 +1,33 @@
+/* courier.h: delivers to one receiver, on a thread of its own, and keeps what it could not deliver yet. */
+#pragma once
+
+#include "aggregator/alerts/alert.h"
+
+enum receiver_kind { RECEIVER_ALERTMANAGER, RECEIVER_WEBHOOK, RECEIVER_HEARTBEAT };
+
+struct destination {
+	enum receiver_kind kind;
+	const char *url;
+	const char *token_file, *ca_file, *page_url; /* each may be NULL */
+};
+
+struct courier;
+
+/* Borrows the text of `destination`. */
+int courier_new(struct courier **out, const struct destination *destination, struct error *err);
+void courier_free(struct courier *courier);
+int courier_start(struct courier *courier, struct error *err);
+/* For one that was not started: delivers what it holds, once, on this thread. */
+int courier_deliver(struct courier *courier, struct error *err);
+
+/* "Alertmanager http://am1:9093", with no secret in it. */
+const char *courier_name(const struct courier *courier);
+const struct destination *courier_destination(const struct courier *courier);
+
+/*
+ * Hands over an alert. It is news if it has just fired or ended; otherwise only its figures are newer.
+ * Unless it is handed over again, one that fires lapses at `lapses_ns`, if that is not 0.
+ */
+void courier_post(struct courier *courier, const struct alert *alert, bool is_news, uint64_t lapses_ns);
+/* When the oldest news that it has not delivered happened; UINT64_MAX if there is none. */
+uint64_t courier_behind_since_ns(struct courier *courier);

@@ -1,0 +1,141 @@
+/* ledger.c: the alerts in a store, which all its aggregators and every reading command share. */
+#include "aggregator/alerts/ledger.h"
+
+#include <stdlib.h>
+
+#define KEEP_NS (90 * NS_PER_DAY)
+#define KEEP_COUNT 10000
+
+static int read_alerts(struct store *store, const char *prefix, struct arena *arena, struct alerts *list,
+		       struct error *err)
+{
+	struct record *records;
+	size_t count;
+	int ret = store_get_records(store, LEDGER_KIND, prefix, arena, &records, &count, err);
+
+	for (size_t i = 0; ret >= 0 && i < count; i++) {
+		ret = alerts_parse(records[i].data, records[i].size_bytes, arena, list, err);
+		if (ret < 0)
+			error_prepend(err, "the store's record %s is damaged: ", records[i].name);
+	}
+	return ret;
+}
+
+int ledger_ended(struct store *store, const char *id, struct arena *arena, struct alerts *list,
+		 struct error *err)
+{
+	size_t before = list->count;
+	int ret = read_alerts(store, arena_printf(arena, LEDGER_ENDED "%s", id), arena, list, err);
+
+	return ret < 0 ? ret : (int)(list->count - before);
+}
+
+int ledger_firing(struct store *store, struct arena *arena, struct alerts *list, struct error *err)
+{
+	struct alerts claimed = { 0 }, ended = { 0 };
+	int ret = read_alerts(store, LEDGER_FIRING, arena, &claimed, err);
+
+	/* One that was accepted is still in its check's record until the next step. */
+	for (size_t i = 0; ret >= 0 && i < claimed.count; i++) {
+		ret = ledger_ended(store, claimed.items[i].id, arena, &ended, err);
+		if (ret == 0)
+			alerts_add(list, &claimed.items[i], arena);
+	}
+	alerts_sort(list);
+	return MIN(ret, 0);
+}
+
+static bool concerns(const struct alert *alert, const struct selection *selection)
+{
+	static const struct labels no_labels;
+	struct selection names = { .vms = selection->vms };
+
+	if (alert->host_group)
+		names.host_groups = selection->host_groups;
+	if (alert->host)
+		names.hosts = selection->hosts;
+	if (alert->ev_name)
+		names.ev_names = selection->ev_names;
+	return selection_has_host(&names, alert->host_group ?: "", alert->host ?: "", &no_labels) &&
+	       (!alert->vm || selection_has_vm(&names, &(struct vm){ alert->vm, alert->vm_id ?: "" })) &&
+	       selection_has_reason(&names, &(struct reason){ .name = alert->ev_name ?: "" });
+}
+
+void alerts_select(struct alerts *list, const struct selection *selection, uint64_t now_ns)
+{
+	uint64_t since_ns = instant_resolve(selection->since, now_ns, 0);
+	uint64_t until_ns = instant_resolve(selection->until, now_ns, UINT64_MAX);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < list->count; i++) {
+		const struct alert *alert = &list->items[i];
+
+		if (alert->start_ns <= until_ns && (!alert->end_ns || alert->end_ns >= since_ns) &&
+		    concerns(alert, selection))
+			list->items[kept++] = *alert;
+	}
+	list->count = kept;
+}
+
+int ledger_list(struct store *store, const struct selection *selection, uint64_t now_ns, struct arena *arena,
+		struct alerts *list, struct error *err)
+{
+	struct alerts firing = { 0 };
+	/* In this order, one that ends meanwhile is seen twice rather than not at all. */
+	int ret = ledger_firing(store, arena, &firing, err);
+
+	if (ret >= 0)
+		ret = read_alerts(store, LEDGER_ENDED, arena, list, err);
+	for (size_t i = 0; i < firing.count; i++)
+		if (!alerts_find(list, firing.items[i].id))
+			alerts_add(list, &firing.items[i], arena);
+	alerts_select(list, selection, now_ns);
+	alerts_sort(list);
+	return MIN(ret, 0);
+}
+
+struct record ledger_record(const char *prefix, const char *name, const struct alerts *list,
+			    struct arena *arena)
+{
+	struct record record = { .name = arena_printf(arena, "%s%s", prefix, name) };
+	char *text;
+	FILE *out;
+
+	if (!list->count)
+		return record;
+	out = open_memstream(&text, &record.size_bytes);
+	alerts_print(out, list, &(struct output){ .format = FORMAT_JSON });
+	fclose(out);
+	record.data = arena_copy(arena, text, record.size_bytes);
+	free(text);
+	return record;
+}
+
+int ledger_end(struct store *store, const struct alert *alert, struct error *err)
+{
+	struct arena arena = { 0 };
+	struct alert copy = *alert;
+	struct record record = ledger_record(LEDGER_ENDED, alert->id, &(struct alerts){ &copy, 1 }, &arena);
+	int ret = store_put_records(store, LEDGER_KIND, &record, 1, err);
+
+	arena_release(&arena);
+	return ret;
+}
+
+int ledger_prune(struct store *store, uint64_t now_ns, struct error *err)
+{
+	struct arena arena = { 0 };
+	struct alerts ended = { 0 };
+	int ret = read_alerts(store, LEDGER_ENDED, &arena, &ended, err);
+	struct record *deletions = ARENA_NEW(&arena, struct record, ended.count + 1);
+	size_t count = 0;
+
+	alerts_sort(&ended);
+	for (size_t i = 0; i < ended.count; i++)
+		if (i >= KEEP_COUNT || ended.items[i].end_ns + KEEP_NS < now_ns)
+			deletions[count++].name = arena_printf(&arena, LEDGER_ENDED "%s", ended.items[i].id);
+	if (ret >= 0 && count)
+		ret = store_put_records(store, LEDGER_KIND, deletions, count, err);
+	arena_release(&arena);
+	return ret;
+}

@@ -1,0 +1,80 @@
+/* tally.c: the arithmetic of the latency rule. */
+#include "aggregator/alerts/latency.h"
+
+/* An excess that this few exits account for may be a pause, which catches one exit on each vCPU. */
+#define FEW_EXITS 64
+
+void tally_add(struct tally *sum, const struct tally *part)
+{
+	sum->exits += part->exits;
+	sum->actual_ns += part->actual_ns;
+	sum->expected_ns += part->expected_ns;
+	sum->usual_ns += part->usual_ns;
+	sum->middle_ns += part->middle_ns;
+	sum->least_ns += part->least_ns;
+}
+
+struct tally series_tally(const struct rule *rule, const struct watched_vm *vm, const struct series *series)
+{
+	double expected_ns = series->exits * small_value(series->mean_ns),
+	       now = series->time_ns - expected_ns;
+	double last = rule->for_ns > rule->step_ns ? series->past_excess_ns[0] : now;
+	double before = rule->for_ns > 2 * rule->step_ns ? series->past_excess_ns[1] : last;
+
+	if (!expected_ns)
+		return (struct tally){ 0 };
+	/*
+	 * A snapshot or a migration stops a VM once. Backups stop one VM after another, which looks like a
+	 * host that stays slow. So a few long exits count only as far as this series had them last step too.
+	 */
+	if (now > 0 && now * now < FEW_EXITS * (double)series->long_squares)
+		now = MIN(now, MAX(last, 0));
+	return (struct tally){
+		.exits = series->exits,
+		.actual_ns = expected_ns + now,
+		.expected_ns = expected_ns,
+		.usual_ns = small_value(series->load_ns) * vm->seconds,
+		.middle_ns = expected_ns + MAX(MIN(now, last), MIN(MAX(now, last), before)),
+		.least_ns = expected_ns + MIN(now, MIN(last, before)),
+	};
+}
+
+struct tally part_tally(const struct rule *rule, const struct watched_host *host, struct part part, bool all)
+{
+	const struct watched_vm *first = part.vm ?: host->vms.items;
+	size_t vm_count = part.vm ? 1 : host->vms.count;
+	struct tally sum = { 0 };
+
+	for (size_t i = 0; i < vm_count; i++) {
+		for (size_t j = 0; j < first[i].series.count; j++) {
+			const struct series *series = &first[i].series.items[j];
+			struct tally tally;
+
+			if ((series->covered && !all) ||
+			    (part.reason != ALL_REASONS && part.reason != series->reason))
+				continue;
+			tally = series_tally(rule, &first[i], series);
+			tally_add(&sum, &tally);
+		}
+	}
+	return sum;
+}
+
+/* The last condition is for guests that go quiet: their few exits are slower, and nobody is worse off. */
+bool tally_is_bad(const struct rule *rule, const struct tally *tally, double threshold, double host_seconds)
+{
+	return tally->actual_ns > threshold * tally->expected_ns &&
+	       tally->actual_ns - tally->expected_ns >= rule->excess_ns * host_seconds &&
+	       tally->actual_ns >= tally->usual_ns;
+}
+
+double tally_weight(const struct tally *tally, double threshold)
+{
+	return tally->middle_ns - calm_ratio(threshold) * tally->expected_ns;
+}
+
+bool tally_explains(const struct tally *part, const struct tally *whole, double threshold)
+{
+	/* The slack is for rounding, where the part is all there is. */
+	return tally_weight(whole, threshold) - tally_weight(part, threshold) <= 1e-9 * whole->expected_ns;
+}

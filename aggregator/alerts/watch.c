@@ -1,0 +1,299 @@
+/* watch.c: runs the checks live, with their state in the store. */
+#include "aggregator/alerts/watch.h"
+
+#include <stdlib.h>
+
+#include "aggregator/alerts/baselines.h"
+#include "aggregator/alerts/ledger.h"
+#include "common/base/log.h"
+
+#define FINDINGS "findings/"
+#define BASELINES "baselines/"
+/* A step older than this many is history: it is learned from, and pages nobody. */
+#define FRESH_STEPS 3
+/* The list of hosts is read again after this long. */
+#define HOSTS_NS NS_PER_S
+
+struct watch {
+	struct store *store;
+	struct rules *rules;
+	struct checks checks;
+	const atomic_bool *stop;
+	bool tidied;
+
+	struct step shared; /* the parts of a step that all checks have in common */
+	struct arena hosts_arena, scratch;
+};
+
+struct watch *watch_new(struct store *store, struct rules *rules, uint64_t listening_since_ns,
+			const atomic_bool *stop)
+{
+	struct watch *watch = xcalloc(1, sizeof(*watch));
+
+	*watch = (struct watch){ store, rules, checks_new(rules), stop };
+	watch->shared = (struct step){ .live = true, .listening_since_ns = listening_since_ns };
+	return watch;
+}
+
+void watch_free(struct watch *watch)
+{
+	if (!watch)
+		return;
+	gauges_publish(NULL, 0);
+	checks_release(&watch->checks);
+	rules_free(watch->rules);
+	arena_release(&watch->hosts_arena);
+	arena_release(&watch->scratch);
+	free(watch);
+}
+
+/* Sets `*out` to NULL if there is none. */
+static int get_record(struct watch *watch, const char *prefix, const char *name, struct record **out,
+		      struct error *err)
+{
+	size_t count = 0;
+	int ret = store_get_records(watch->store, LEDGER_KIND,
+				    arena_printf(&watch->scratch, "%s%s", prefix, name), &watch->scratch, out,
+				    &count, err);
+
+	if (!count)
+		*out = NULL;
+	return ret;
+}
+
+static struct record record_of(struct watch *watch, const char *prefix, const char *name, const void *data,
+			       size_t size_bytes)
+{
+	return (struct record){ arena_printf(&watch->scratch, "%s%s", prefix, name), data, size_bytes };
+}
+
+/* A damaged record is as good as none: alerting must go on. */
+static int load_firing(struct watch *watch, const char *name, struct alerts *firing, struct error *err)
+{
+	struct record *record;
+	int ret = get_record(watch, LEDGER_FIRING, name, &record, err);
+
+	if (record && alerts_parse(record->data, record->size_bytes, &watch->scratch, firing, err) < 0)
+		log_warning("the stored alerts of %s are damaged: %s", name, err->message);
+	return ret;
+}
+
+static int retire_check(struct watch *watch, const char *name, uint64_t now_ns, struct error *err)
+{
+	struct record deletions[] = { record_of(watch, LEDGER_FIRING, name, NULL, 0),
+				      record_of(watch, BASELINES, name, NULL, 0),
+				      record_of(watch, FINDINGS, name, NULL, 0) };
+	struct alerts firing = { 0 }, ended = { 0 };
+	int ret = load_firing(watch, name, &firing, err);
+
+	for (size_t i = 0; i < firing.count && ret >= 0; i++) {
+		firing.items[i].end_ns = MAX(time_floor(now_ns, NS_PER_S), firing.items[i].start_ns);
+		firing.items[i].outcome = "withdrawn";
+		ret = ledger_ended(watch->store, firing.items[i].id, &watch->scratch, &ended, err);
+		if (ret == 0)
+			ret = ledger_end(watch->store, &firing.items[i], err);
+	}
+	return ret < 0 ? ret
+		       : store_put_records(watch->store, LEDGER_KIND, deletions, ARRAY_SIZE(deletions), err);
+}
+
+/* Ends the alerts of checks that the rules no longer have. */
+static int tidy(struct watch *watch, uint64_t now_ns, struct error *err)
+{
+	struct strings names = { 0 };
+	struct record *records;
+	size_t count;
+	int ret = store_get_records(watch->store, LEDGER_KIND, FINDINGS, &watch->scratch, &records, &count,
+				    err);
+
+	for (size_t i = 0; i < watch->checks.list.count; i++)
+		strings_add(&names, watch->checks.list.items[i]->tracker.name, &watch->scratch);
+	for (size_t i = 0; ret >= 0 && i < count; i++)
+		if (!strings_contain(&names, records[i].name + strlen(FINDINGS)))
+			ret = retire_check(watch, records[i].name + strlen(FINDINGS), now_ns, err);
+	watch->tidied = ret >= 0;
+	return ret;
+}
+
+static int load_tracker(struct watch *watch, struct tracker *tracker, struct error *err)
+{
+	struct alerts firing = { 0 }, ended = { 0 };
+	struct record *record = NULL;
+	/* In this order, a write in between shows as a step that another aggregator has judged. */
+	int ret = load_firing(watch, tracker->name, &firing, err);
+
+	if (ret >= 0)
+		ret = get_record(watch, FINDINGS, tracker->name, &record, err);
+	if (record && tracker_load(tracker, record->data, &firing, err) < 0)
+		log_warning("%s; starting afresh", err->message);
+	for (size_t i = 0; ret >= 0 && i < firing.count; i++)
+		ret = ledger_ended(watch->store, firing.items[i].id, &watch->scratch, &ended, err);
+	for (size_t i = 0; i < ended.count; i++)
+		tracker_end(tracker, ended.items[i].id, same_text(ended.items[i].outcome, "accepted"));
+	return MIN(ret, 0);
+}
+
+static int save_tracker(struct watch *watch, const struct tracker *tracker, struct error *err)
+{
+	struct record *records = ARENA_NEW(&watch->scratch, struct record, tracker->ended.count + 2);
+	char *json = tracker_save(tracker);
+	size_t count = 0;
+	int ret;
+
+	for (struct alert *alert = tracker->ended.items; count < tracker->ended.count; alert++)
+		records[count++] =
+			ledger_record(LEDGER_ENDED, alert->id, &(struct alerts){ alert, 1 }, &watch->scratch);
+	records[count++] = ledger_record(LEDGER_FIRING, tracker->name, &tracker->firing, &watch->scratch);
+	records[count++] = record_of(watch, FINDINGS, tracker->name, json, strlen(json));
+	ret = store_put_records(watch->store, LEDGER_KIND, records, count, err);
+	free(json);
+	return ret;
+}
+
+static int save_baselines(struct watch *watch, struct check *check, struct error *err)
+{
+	struct record record = record_of(watch, BASELINES, check->tracker.name, NULL, 0);
+	uint8_t *data;
+	int ret;
+
+	baselines_save(check->baselines, &data, &record.size_bytes);
+	record.data = data;
+	ret = store_put_records(watch->store, LEDGER_KIND, &record, 1, err);
+	check->baselines->unsaved = ret < 0;
+	free(data);
+	return ret;
+}
+
+/* The end of the newest step that may be judged. */
+static uint64_t latest_end_ns(const struct rule *rule, uint64_t now_ns)
+{
+	return time_floor(now_ns - rule->delay_ns, rule->step_ns);
+}
+
+/* Picks up from the stored baselines, or failing that from as much history as a baseline holds. */
+static int resume(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
+{
+	uint64_t step_ns = check->rule->step_ns, last_ns = latest_end_ns(check->rule, now_ns) - step_ns;
+	struct record *record = NULL;
+	int ret = check->baselines ? get_record(watch, BASELINES, check->tracker.name, &record, err) : 0;
+
+	if (ret < 0)
+		return ret;
+	check->fed_until_ns = last_ns - MIN(last_ns - step_ns, check->history_ns);
+	if (!record)
+		return 0;
+	if (baselines_load(check->baselines, record->data, record->size_bytes, err) < 0)
+		log_warning("%s of %s; learning them again", err->message, check->tracker.name);
+	/* Those of a store that was empty say nothing of history that has been imported since. */
+	if (check->baselines->hosts.count)
+		check->fed_until_ns =
+			MAX(check->fed_until_ns, time_ceil(check->baselines->learned_until_ns, step_ns));
+	return 0;
+}
+
+static int read_hosts(struct watch *watch, uint64_t now_ns, struct error *err)
+{
+	struct step *shared = &watch->shared;
+	struct host *hosts;
+	int ret;
+
+	if (now_ns - shared->now_ns < HOSTS_NS)
+		return 0;
+	arena_reset(&watch->hosts_arena);
+	ret = store_hosts(watch->store, &watch->hosts_arena, &hosts, &shared->host_count, err);
+	shared->hosts = ret < 0 ? NULL : hosts;
+	shared->now_ns = ret < 0 ? 0 : now_ns;
+	/* Agents could not deliver to a store that was down either. */
+	if (ret < 0)
+		shared->listening_since_ns = now_ns;
+	return ret;
+}
+
+static int run_step(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
+{
+	uint64_t step_ns = check->rule->step_ns, judged_ns = check->tracker.judged_until_ns;
+	struct step step = watch->shared;
+	bool is_fresh;
+	int ret;
+
+	step.start_ns = check->fed_until_ns;
+	step.end_ns = step.start_ns + step_ns;
+	is_fresh = step.end_ns + FRESH_STEPS * step_ns > latest_end_ns(check->rule, now_ns);
+	/* A verdict from the far future came from a clock that was wrong. */
+	step.only_learn =
+		!is_fresh || (judged_ns >= step.end_ns && judged_ns <= now_ns + FRESH_STEPS * step_ns);
+	if (step.only_learn && !check->baselines) {
+		check->fed_until_ns = step.end_ns;
+		return 0;
+	}
+	ret = feed_step(watch->store, check, &step, watch->stop, err);
+	step.only_learn |= ret < 0;
+	check_finish_step(check, &step);
+	if (ret >= 0 && !step.only_learn)
+		ret = save_tracker(watch, &check->tracker, err);
+	if (ret >= 0 && is_fresh && check->baselines && check->baselines->unsaved)
+		ret = save_baselines(watch, check, err);
+	return MIN(ret, 0);
+}
+
+static uint64_t due_ns(const struct check *check)
+{
+	return check->fed_until_ns + check->rule->step_ns + check->rule->delay_ns;
+}
+
+static int advance(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
+{
+	uint64_t latest_ns = latest_end_ns(check->rule, now_ns);
+	uint64_t reach_ns = check->history_ns + FRESH_STEPS * check->rule->step_ns;
+	int ret = check->fed_until_ns ? 0 : resume(watch, check, now_ns, err);
+
+	if (ret < 0)
+		return ret;
+	/* The clock may have been set, either way. */
+	check->fed_until_ns = MAX(MIN(check->fed_until_ns, latest_ns), latest_ns - MIN(latest_ns, reach_ns));
+	if (due_ns(check) > now_ns)
+		return 0;
+	ret = read_hosts(watch, now_ns, err);
+	if (ret >= 0)
+		ret = load_tracker(watch, &check->tracker, err);
+	return ret < 0 ? ret : run_step(watch, check, now_ns, err);
+}
+
+static void publish_gauges(const struct watch *watch)
+{
+	VECTOR(struct gauge) all = { 0 };
+
+	for (size_t i = 0; i < watch->checks.list.count; i++)
+		for (size_t j = 0; j < watch->checks.list.items[i]->gauges.count; j++)
+			*VECTOR_PUSH(&all) = watch->checks.list.items[i]->gauges.items[j];
+	gauges_publish(all.items, all.count);
+	free(all.items);
+}
+
+uint64_t watch_next_due_ns(const struct watch *watch)
+{
+	uint64_t next_ns = watch->tidied ? UINT64_MAX : 0;
+
+	for (size_t i = 0; i < watch->checks.list.count; i++)
+		next_ns = MIN(next_ns, due_ns(watch->checks.list.items[i]));
+	return next_ns;
+}
+
+int watch_advance(struct watch *watch, uint64_t now_ns, struct error *err)
+{
+	bool was_due = watch_next_due_ns(watch) <= now_ns;
+	int ret = watch->tidied ? 0 : tidy(watch, now_ns, err);
+
+	for (size_t i = 0; i < watch->checks.list.count; i++) {
+		struct check *check = watch->checks.list.items[i];
+		struct error own;
+		int failure = advance(watch, check, now_ns, &own);
+
+		if (failure < 0)
+			ret = error_set(err, failure, "rule %s: %s", check->rule->name, own.message);
+		arena_release(&watch->scratch);
+	}
+	if (was_due)
+		publish_gauges(watch);
+	return MIN(ret, 0);
+}

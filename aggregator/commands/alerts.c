@@ -1,0 +1,178 @@
+/* alerts.c: `kvmstat-agg alerts` lists alerts, accepts one, tries the receivers, or backtests the rules. */
+#include <string.h>
+
+#include "aggregator/alerts/feed.h"
+#include "aggregator/alerts/ledger.h"
+#include "aggregator/alerts/notifier.h"
+#include "aggregator/alerts/question.h"
+#include "aggregator/net/question.h"
+#include "aggregator/serve/service.h"
+#include "common/base/log.h"
+#include "common/cli/config.h"
+
+#define DEFAULT_BACKTEST_NS NS_PER_DAY
+
+struct action {
+	bool backtest, test;
+	struct strings accepted;
+};
+
+static const struct option_def action_defs[] = {
+	{ "backtest", NULL, option_flag, offsetof(struct action, backtest),
+	  "list what the rules would have raised between --since and --until, by default over the last day "
+	  "of data; nothing is stored or sent" },
+	{ "accept", "ID", option_each, offsetof(struct action, accepted),
+	  "end this alert, and take what it is about as the new normal; repeatable" },
+	{ "test", NULL, option_flag, offsetof(struct action, test), "send each receiver a trial alert" },
+	{ 0 },
+};
+static const struct option_group action_options = { "Instead of listing", action_defs,
+						    sizeof(struct action) };
+
+/* Leaves both at 0, having said why, if there is nothing to judge. */
+static int choose_window(struct store *store, const struct selection *selection, uint64_t now_ns,
+			 uint64_t *since_ns, uint64_t *until_ns, struct error *err)
+{
+	uint64_t first_ns, last_ns;
+	int ret = selection->since.kind && selection->until.kind
+			  ? selection_window(selection, now_ns, since_ns, until_ns, err)
+			  : 0;
+
+	if (ret >= 0)
+		ret = store_span(store, &first_ns, &last_ns, err);
+	if (ret < 0)
+		return ret;
+	/* One host with its clock ahead must not move the default window into the future. */
+	*until_ns =
+		MIN(instant_resolve(selection->until, now_ns, first_ns < now_ns ? now_ns : last_ns), last_ns);
+	*since_ns =
+		instant_resolve(selection->since, now_ns, *until_ns - MIN(*until_ns, DEFAULT_BACKTEST_NS));
+	*since_ns = MAX(*since_ns, first_ns);
+	if (*since_ns < *until_ns) {
+		log_info("judging %s to %s", time_local(*since_ns).text, time_local(*until_ns).text);
+		return 0;
+	}
+	if (last_ns)
+		log_warning("there is no data in that window; the store has some from %s to %s",
+			    time_local(first_ns).text, time_local(last_ns).text);
+	else
+		log_warning("the store has no data yet");
+	*since_ns = *until_ns = 0;
+	return 0;
+}
+
+static int run_backtest(const struct invocation *call, struct store *store, uint64_t now_ns,
+			struct arena *arena, struct error *err)
+{
+	const struct alerts_filter *filter = options_values(call->options, &alerts_filter_options);
+	struct rules *rules = NULL;
+	struct alerts list = { 0 };
+	uint64_t since_ns, until_ns;
+	int ret = rules_read(&rules, call->config_path, err);
+
+	if (ret >= 0)
+		ret = choose_window(store, &filter->selection, now_ns, &since_ns, &until_ns, err);
+	if (ret >= 0)
+		ret = backtest(store, rules, since_ns, until_ns, arena, &list, err);
+	if (ret >= 0)
+		alerts_print_filtered(stdout, &list, call->options, now_ns);
+	rules_free(rules);
+	return ret;
+}
+
+static int accept_alerts(const struct strings *ids, struct store *store, uint64_t now_ns, struct arena *arena,
+			 struct error *err)
+{
+	struct alerts all = { 0 };
+	int ret = ledger_list(store, &(struct selection){ 0 }, now_ns, arena, &all, err);
+
+	for (size_t i = 0; i < ids->count && ret >= 0; i++) {
+		struct alert *alert = alerts_find(&all, ids->items[i]);
+
+		if (!alert)
+			return error_set(err, -ENOENT,
+					 "no alert has the id '%s'; `kvmstat-agg alerts` lists them",
+					 ids->items[i]);
+		if (alert->end_ns) {
+			log_info("alert %s has ended already", alert->id);
+			continue;
+		}
+		alert->end_ns = MAX(time_floor(now_ns, NS_PER_S), alert->start_ns);
+		alert->outcome = "accepted";
+		ret = ledger_end(store, alert, err);
+		if (ret >= 0)
+			log_info("accepted alert %s: %s", alert->id, alert->summary);
+	}
+	return ret;
+}
+
+static int take_serve_setting(void *options, const struct config_entry *entry, struct error *err)
+{
+	for (const struct option_def *def = alert_options.defs; entry->key && def->name; def++)
+		if (!strcmp(entry->section, "serve") && !strcmp(entry->key, def->name))
+			return options_set(options, entry->key, entry->value, err);
+	return 0;
+}
+
+static int try_receivers(const struct invocation *call, uint64_t now_ns, struct error *err)
+{
+	const struct delivery_config *config = options_values(call->options, &alert_options);
+	struct notifier *notifier = NULL;
+	int ret = 0;
+
+	/* It is the receivers of `serve` that are to be tried, even if they stand in its own section. */
+	if (call->config_path && !config->alertmanagers.count && !config->webhooks.count)
+		ret = config_read(call->config_path, take_serve_setting, call->options, err);
+	if (ret >= 0)
+		ret = notifier_new(&notifier, config, NULL, err);
+	if (ret >= 0)
+		ret = notifier_test(notifier, now_ns, stdout, err);
+	notifier_free(notifier);
+	return ret;
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+	const struct action *action = options_values(call->options, &action_options);
+	int actions = action->backtest + action->test + !!action->accepted.count, ret;
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	struct arena arena = { 0 };
+	struct store *store = NULL;
+
+	if (!actions)
+		return question_run(&alerts_question, call, err);
+	if (actions > 1)
+		return error_set(err, -EUSAGE, "give only one of --backtest, --accept and --test");
+	ret = remote_refuse(call->options,
+			    action->test       ? "--test"
+			    : action->backtest ? "--backtest"
+					       : "--accept",
+			    err);
+	if (ret >= 0 && action->test)
+		return try_receivers(call, now_ns, err);
+	if (ret >= 0)
+		ret = store_open(&store, options_values(call->options, &store_options),
+				 action->backtest ? STORE_READ : STORE_WRITE, err);
+	if (ret >= 0)
+		ret = action->backtest ? run_backtest(call, store, now_ns, &arena, err)
+				       : accept_alerts(&action->accepted, store, now_ns, &arena, err);
+	store_close(store);
+	arena_release(&arena);
+	return ret;
+}
+
+const struct command agg_alerts_command = {
+	.name = "alerts",
+	.summary = "list current and past alerts, accept one, or try the rules on stored data",
+	.description =
+		"`serve` raises an alert when exits take longer than the same exits usually do, when a host "
+		"falls silent or loses events, and when a limit in an [alert NAME] section of the "
+		"configuration file is passed. The table tells those that fire in full; JSON and CSV have "
+		"every field of each.\n\n"
+		"    kvmstat-agg alerts --firing\n"
+		"    kvmstat-agg alerts --backtest --since 7d --config new-rules.conf",
+	.groups = { &alerts_filter_options, &output_options, &action_options, &alert_options, &store_options,
+		    &remote_options },
+	.default_config = AGG_DEFAULT_CONFIG,
+	.run = run,
+};
