@@ -90,6 +90,8 @@ static int parse_address(const char *text, struct address *address, struct arena
 		return -EUSAGE;
 	if (!address->path && !strcmp(address->host, "*"))
 		return error_set(err, -EUSAGE, "\"%s\" names no host; write HOST:%s", text, address->port);
+	if (!address->path && !address->port[strspn(address->port, "0")])
+		return error_set(err, -EUSAGE, "\"%s\" has port 0; give the one that `serve` logs", text);
 	if (address->path && stat(address->path, &status) == 0 && S_ISDIR(status.st_mode))
 		return address_parse(arena_printf(arena, "%s/" ADDRESS_SOCKET_FILE, address->text), address,
 				     arena, err);

@@ -62,8 +62,15 @@ static int open_sockets(struct ports *ports, const struct key_pair *pair, struct
 
 static int bind_endpoint(struct ports *ports, const char *endpoint, bool ipv6)
 {
+	struct endpoint bound = { "" };
+
 	zeromq_set_option(ports->remote, ZMQ_IPV6, ipv6);
-	return libzmq.zmq_bind(ports->remote, endpoint) < 0 ? -errno : 0;
+	if (libzmq.zmq_bind(ports->remote, endpoint) < 0)
+		return -errno;
+	/* It has the real port in the place of 0. */
+	libzmq.zmq_getsockopt(ports->remote, ZMQ_LAST_ENDPOINT, bound.text, &(size_t){ sizeof(bound.text) });
+	log_info("listening for agents on %s", bound.text);
+	return 0;
 }
 
 /* A name may have several addresses, and this machine need not have them all. */
@@ -107,7 +114,6 @@ static int listen_tcp(struct ports *ports, const struct address *address, struct
 				 ret == -EADDRINUSE
 					 ? "stop the program that has the port, or give another with --listen"
 					 : "give --listen a port above 1023 and an address of this machine");
-	log_info("listening for agents on %s", address->text);
 	return 0;
 }
 

@@ -22,7 +22,7 @@ struct receiver_config {
 static const struct option_def defs[] = {
 	{ "listen", "ENDPOINT", option_list, offsetof(struct receiver_config, listen),
 	  "where agents connect, besides " ADDRESS_SOCKET_FILE " in the data folder: ADDRESS:PORT, :PORT, "
-	  "ipc://PATH or none; repeatable. TCP always takes a key",
+	  "ipc://PATH or none; repeatable. Port 0 is any free one. TCP always takes a key",
 	  "tcp://*:" ADDRESS_DEFAULT_PORT },
 	{ 0 },
 };

@@ -29,7 +29,7 @@ static bool is_port(const char *text)
 {
 	u128 number;
 
-	return text_to_u128(text, strlen(text), &number) && number >= 1 && number <= UINT16_MAX;
+	return text_to_u128(text, strlen(text), &number) && number <= UINT16_MAX;
 }
 
 /* Cuts `text` in two. False if its brackets are wrong. */
@@ -75,7 +75,7 @@ static int parse_tcp(const char *text, struct address *address, struct arena *ar
 	if (!ipv6 && strcmp(address->host, "*") && address->host[strspn(address->host, NAME_CHARACTERS)])
 		return error_set(err, -EUSAGE, "\"%s\" is not an address; " FORMS, text);
 	if (!is_port(address->port))
-		return error_set(err, -EUSAGE, "the port of \"%s\" must be a number from 1 to 65535", text);
+		return error_set(err, -EUSAGE, "the port of \"%s\" must be a number up to 65535", text);
 	address->text =
 		arena_printf(arena, ipv6 ? "tcp://[%s]:%s" : "tcp://%s:%s", address->host, address->port);
 	return 0;

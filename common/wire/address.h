@@ -12,7 +12,7 @@
 
 struct address {
 	const char *path;	 /* of a socket on this machine; NULL for TCP */
-	const char *host, *port; /* the host is "*" for every interface */
+	const char *host, *port; /* for a listener, "*" is every interface and "0" any free port */
 	const char *text;	 /* in full, for messages: "tcp://[::1]:9462" */
 };
 
