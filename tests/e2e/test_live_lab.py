@@ -80,9 +80,13 @@ rmmod kvm_amd kvm
 kvmstat-agent check --format json >check-no-module.json || true
 agent steady tracefs
 steady=$!
+agent early auto
 modprobe -d "$MODULES" kvm_amd
 await said steady 'measuring with' 1
+await said early 'measuring with' 1
 vm after-load
+kill $!
+wait $!
 
 rmmod kvm_amd kvm
 await said steady unloaded 1
@@ -133,7 +137,9 @@ kill $steady
 wait $steady
 ls $tracing/instances >instances-at-end.txt
 others_tracing >others-after.txt
-kvmstat-agg report --data-dir data --host steady --since 1h --group-by vm,ev_name --format json >steady.json
+for host in steady early; do
+    kvmstat-agg report --data-dir data --host $host --since 1h --group-by vm,ev_name --format json >$host.json
+done
 """
 
 
@@ -230,8 +236,10 @@ def test_the_agent_counts_on_through_changes_to_the_host(bad_days, vm):
     assert samples(bad_days.json("steady.json"), vm=vm)["io"] == 500
 
 
-def test_it_says_that_it_waits_for_the_module(bad_days):
-    assert "waiting for the kvm module" in bad_days.text("steady.log")
+def test_auto_waits_for_the_module_and_then_takes_bpf(bad_days):
+    log = bad_days.text("early.log")
+    assert log.index("waiting for the kvm module") < log.index("measuring with the bpf engine")
+    assert samples(bad_days.json("early.json"), vm="after-load")["io"] == 500
 
 
 def test_only_the_time_in_which_its_instance_was_switched_off_shows_as_a_loss(bad_days):
