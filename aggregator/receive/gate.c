@@ -41,14 +41,14 @@ static int check_scope(const struct enrolled_key *key, const struct summary *sum
 {
 	if (strcmp(key->host_group, summary->host_group))
 		return error_set(err, -EKEYREJECTED,
-				 "key %s is for group \"%s\", not \"%s\"; leave out --host-group, or enroll "
-				 "that group",
+				 "key %s is for group \"%s\", not \"%s\"; set --host-group to the first, or "
+				 "enroll the second",
 				 key->id, key->host_group, summary->host_group);
 	if (*key->host && strcmp(key->host, summary->host))
-		return error_set(
-			err, -EKEYREJECTED,
-			"key %s is for host \"%s\", not \"%s\"; leave out --host, or enroll that host",
-			key->id, key->host, summary->host);
+		return error_set(err, -EKEYREJECTED,
+				 "key %s is for host \"%s\", not \"%s\"; set --host to the first, or enroll "
+				 "the second",
+				 key->id, key->host, summary->host);
 	return 0;
 }
 

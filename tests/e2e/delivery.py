@@ -10,6 +10,7 @@ import time
 
 import zmq
 from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.message import DecodeError
 from zmq.utils import z85
 
 from harness import BUILD, ROOT, need_root, run, wait_until
@@ -105,9 +106,12 @@ class Agent:
         return sorted(self.spool.glob("*.summary"))
 
     def spooled(self):
-        """The names of the summaries in the spool of an agent that is not running. Empty files have none."""
-        records = (schema("Spooled").FromString(path.read_bytes()[SPOOL_HEADER_BYTES:]) for path in self.files())
-        return [name.decode() for record in records for name in record.summary.vm_name]
+        """The names of the summaries in the spool of an agent that is not running. Torn files have none."""
+        names = []
+        for path in self.files():
+            with contextlib.suppress(DecodeError):
+                names += schema("Spooled").FromString(path.read_bytes()[SPOOL_HEADER_BYTES:]).summary.vm_name
+        return [name.decode() for name in names]
 
     def drain(self):
         """Stops it once it has sent its backlog, and checks that nothing stays."""

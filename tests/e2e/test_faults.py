@@ -136,9 +136,10 @@ class Rig:
         agent.wait_for_more(3)
         self.kill(agent)
         self.serve()
-        if agent.files() and agent.files()[-1].stat().st_size > 16:
-            self.torn.add(agent.spooled()[-1])
-            os.truncate(agent.files()[-1], self.random.randrange(agent.files()[-1].stat().st_size))
+        intact = set(agent.spooled())
+        for path in agent.files()[-1:]:
+            os.truncate(path, int(self.random.random() * path.stat().st_size))
+        self.torn |= intact - set(agent.spooled())
         agent.start()
 
     FAULTS = [kill_agent, stop_agent, kill_aggregator, cut_connection, lose_acknowledgements, partition,

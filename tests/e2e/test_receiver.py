@@ -1,5 +1,6 @@
 """The aggregator's end of the wire: what it accepts, what it drops, and what `hosts` then shows."""
 import math
+import re
 import socket
 import threading
 import time
@@ -190,12 +191,19 @@ def test_a_host_that_moves_keeps_its_history_and_can_be_forgotten(agg):
     assert "no host is called hv1" in agg.run("hosts", "--forget", "hv1", status=1).stderr
 
 
+def test_port_0_is_a_free_one_that_the_log_names(agg):
+    key = agg.enroll("prod")
+    agg.endpoint = "127.0.0.1:0"
+    with Client(re.search(r"tcp://127.0.0.1:\d+", agg.serve().log())[0], key) as client:
+        assert client.ask(request()).verdict == STORED
+
+
 def test_a_busy_port_gets_one_line_with_the_remedy(agg):
     with socket.create_server(("127.0.0.1", free_port())) as busy:
         said = agg.run("serve", "--listen", f"127.0.0.1:{busy.getsockname()[1]}", status=1).stderr
     assert "Address already in use; stop the program" in said.splitlines()[-1]
 
 
-@pytest.mark.parametrize("address", ["udp://127.0.0.1:1", "127.0.0.1:0", "127.0.0.1:http", "[::1"])
+@pytest.mark.parametrize("address", ["udp://127.0.0.1:1", "127.0.0.1:65536", "127.0.0.1:http", "[::1"])
 def test_a_wrong_address_is_wrong_usage(agg, address):
     assert address in agg.run("serve", "--listen", address, status=2).stderr
