@@ -8,9 +8,6 @@
 #include "common/base/log.h"
 #include "common/cli/command.h"
 
-#pragma weak alert_service
-#pragma weak alert_options
-
 static const struct service *const services[] = { &http_service, &alert_service, &upkeep_service,
 						  &receiver_service };
 #define SERVICE_COUNT ARRAY_SIZE(services)
@@ -66,8 +63,8 @@ static int run(const struct invocation *call, struct error *err)
 		return signal_fd;
 	ret = store_open(&store, server.store, STORE_CREATE, err);
 	for (size_t i = 0; i < SERVICE_COUNT && ret >= 0; i++)
-		if (services[i])
-			ret = services[i]->start(&running[i], &server, err);
+
+		ret = services[i]->start(&running[i], &server, err);
 	if (ret >= 0) {
 		log_info("ready");
 		daemon_notify_ready();
@@ -85,8 +82,9 @@ static int run(const struct invocation *call, struct error *err)
 const struct command agg_serve_command = {
 	.name = "serve",
 	.summary = "receive summaries from agents, store them, and raise alerts",
-	.description = "Agents connect over TCP with a key from `enroll`, or on this machine through the socket "
-		       "agents.sock in the data folder. SIGHUP reloads the alert rules.",
+	.description =
+		"Agents connect over TCP with a key from `enroll`, or on this machine through the socket "
+		"agents.sock in the data folder. SIGHUP reloads the alert rules.",
 	.groups = { &store_options, &receiver_options, &upkeep_options, &alert_options, &http_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.run = run,

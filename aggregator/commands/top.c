@@ -8,7 +8,6 @@
 #include "common/cli/command.h"
 #include "common/top/top.h"
 
-#pragma weak ledger_firing
 /* Shorter than that of a report, so that a change shows soon. */
 #define WINDOW_NS (5 * NS_PER_MINUTE)
 

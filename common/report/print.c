@@ -27,7 +27,9 @@ const char *report_coverage_text(const struct report *report, struct arena *aren
 					 coverage->hosts_reporting, coverage->hosts_known),
 			    arena);
 		strings_add(&parts,
-			    counted(coverage->missing_quanta, "missing quantum", "missing quanta", arena),
+			    coverage->missing_quanta ? counted(coverage->missing_quanta, "missing quantum",
+							       "missing quanta", arena)
+						     : "no gaps",
 			    arena);
 	}
 	strings_add(&parts, counted(coverage->lost_events, "lost event", "lost events", arena), arena);

@@ -7,6 +7,8 @@
 
 #include "common/base/text.h"
 
+#define NEARBY_ROWS 64
+
 const char *const level_keys[LEVEL_HISTOGRAM] = { "host_group", "host", "vm", "vcpu", "ev_name" };
 
 static struct strings only(const char *text, struct arena *arena)
@@ -117,6 +119,25 @@ static void add_trend_point(struct view *view, const struct row *row, uint64_t a
 			moments_mean_ns(&row->stats.moments);
 }
 
+/* In a long table, trends are fetched only for the hosts near the cursor. */
+static void narrow_to_nearby_hosts(struct view *view, struct selection *selection)
+{
+	size_t cursor = view_frame(view)->cursor;
+	struct strings hosts = { 0 };
+
+	if (view->rows.count <= 2 * NEARBY_ROWS)
+		return;
+	for (size_t i = cursor - MIN(cursor, NEARBY_ROWS); i < MIN(cursor + NEARBY_ROWS, view->rows.count);
+	     i++) {
+		const char *host = view->rows.items[i]->scope->host;
+
+		if (!host || !*host)
+			return;
+		strings_add(&hosts, selection_literal(host, &view->scratch), &view->scratch);
+	}
+	selection->hosts = hosts;
+}
+
 /* Trends are an ornament: without them the table is still right. */
 static void fetch_trends(struct view *view)
 {
@@ -128,6 +149,7 @@ static void fetch_trends(struct view *view)
 	uint64_t step_ns;
 	size_t count;
 
+	narrow_to_nearby_hosts(view, &query.selection);
 	query.shape.quantum_ns = trend_step_ns(coverage->until_ns - coverage->since_ns);
 	query.shape.fields = query.shape.sort = only("quantum", &view->scratch);
 	if (view->source->report(view->source, &query, &report, &ignored) < 0)
@@ -204,14 +226,14 @@ void view_refresh(struct view *view)
 	arena_reset(&view->scratch);
 	if (fetch_table(view) == 0) {
 		choose_key_columns(view);
-		if (report_total(view->report)->count && !view_frame(view)->is_histogram)
-			fetch_trends(view);
 		if (view->source->alerts &&
 		    view->source->alerts(view->source, &view->alerts, &view->scratch, &err) < 0)
 			strings_add(&view->alerts, arena_printf(&view->scratch, "unknown: %s", err.message),
 				    &view->scratch);
 	}
 	view_filter(view);
+	if (view->rows.count && !view_frame(view)->is_histogram)
+		fetch_trends(view);
 }
 
 static bool passes_filter(const struct view *view, const struct row *row, const char *filter,

@@ -1,0 +1,149 @@
+"""Drives `top` in tmux."""
+import os
+import shlex
+import signal
+import time
+
+import pytest
+
+from harness import AGENT, AGG, STORM, need, need_programs, need_root, run, wait_until
+from samples import cell, summary
+
+MARKUP, ESCAPES = "<img src=x onerror=alert(1)>", "\x1b[31m\"red\"\x07"
+
+
+class Terminal:
+    """A shell in a tmux server of its own, at 80x24."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.tmux("new-session", "-d", "-x", "80", "-y", "24", "bash --norc")
+
+    def tmux(self, *argv):
+        return run("tmux", "-u", "-f", "/dev/null", "-S", self.folder / "tmux", *argv).stdout
+
+    def start(self, *argv):
+        command = shlex.join(["sh", "-c", f'echo $$ >{self.folder}/pid; exec "$@"', "-", *map(str, argv)])
+        self.press(f"before=$(stty -g); {command}; echo status $? $(stty -g | grep -cxF $before).", "Enter")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def shows(self, *texts, without=None):
+        """Waits for a screen with all of `texts`, and returns its lines."""
+        def look():
+            self.screen = self.tmux("capture-pane", "-p")
+            return all(text in self.screen for text in texts) and not (without and without in self.screen)
+        try:
+            wait_until(look, texts, 30)
+        except AssertionError as error:
+            raise AssertionError(f"{error}; the screen is:\n{self.screen}") from None
+        return self.screen.splitlines()
+
+    def names(self):
+        """The first word of each row."""
+        lines = self.shows("Mean trend")
+        first = next(i for i, line in enumerate(lines) if "Mean trend" in line) + 1
+        return [line.split()[0] for line in lines[first:lines.index("", first)]]
+
+    def lists(self, *names):
+        wait_until(lambda: self.names() == list(names), f"the rows {names}", 30)
+
+
+@pytest.fixture
+def terminal(tmp_path):
+    need_programs("tmux")
+    terminal = Terminal(tmp_path)
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+@pytest.fixture
+def fleet(agg):
+    """Two minutes up to now, in the second of which one VM of hv2 is slow."""
+    epoch_s = int(time.time()) // 10 * 10 - 120
+    agg.load(summary(host, [cell("MSR_WRITE", "web", {1000: 900 if host == "hv1" else 300}),
+                            cell("EPT_MISCONFIG", "db", {9000 if host == "hv2" and at_s >= 60 else 1500: 100}),
+                            cell("HLT", "db", {10 ** 6: 9}), cell("CPUID", MARKUP, {700: 1}),
+                            cell("CPUID", ESCAPES, {600: 1})], at_s, epoch_s=epoch_s)
+             for at_s in range(0, 120, 10) for host in ("hv1", "hv2"))
+    return agg
+
+
+def test_enter_drills_down_to_the_histogram_and_esc_goes_back(terminal, fleet):
+    terminal.start(AGG, "top", *fleet.store_options)
+    terminal.shows("prod", "2 of 2 hosts reporting", "no alerts")
+    terminal.press("Enter")
+    terminal.lists("hv2", "hv1")
+    terminal.press("Enter")
+    terminal.shows("prod > hv2", "▂▂▂▂▂▂▇▇▇▇▇▇", MARKUP, '\\x1b[31m"red"\\x07')
+    terminal.press("Enter")
+    terminal.lists("HLT", "EPT_MISCONFIG")
+    terminal.press("Down", "Enter")
+    terminal.shows("prod > hv2 > db > EPT_MISCONFIG", "Max 9.00us", " 600   50.00%  ███")
+    for expected in ("> db ", "> hv2 ", "> prod "):
+        terminal.press("Escape")
+        terminal.shows(expected + " ")
+    terminal.press("q")
+    terminal.shows("status 0 1.", without="Mean trend")
+
+
+def test_sorting_columns_filter_pause_help_and_resize(terminal, fleet):
+    terminal.start(AGG, "top", *fleet.store_options, "--host-group", "prod", "--refresh", "100ms")
+    terminal.lists("hv2", "hv1")
+    terminal.press("r")
+    terminal.lists("hv1", "hv2")
+    terminal.press("s", "Enter", "r")
+    terminal.shows("Host▾")
+    terminal.press("c", "Space", ">", "End", "Space", "<", "<", "<", "<", "Enter")
+    assert terminal.shows("Host CPU%", without="Rate/s")[4].split()[1:6] == ["Mean", "Time", "Time%", "Host", "CPU%"]
+    terminal.press("/", "V1", "Enter")
+    terminal.lists("hv1")
+    terminal.press("Escape")
+    terminal.lists("hv2", "hv1")
+    terminal.press("p")
+    terminal.shows("PAUSED")
+    fleet.load([summary("hv3", [cell("CPUID", "v", {5: 1})], epoch_s=int(time.time()) // 10 * 10 - 20)])
+    terminal.press("?")
+    terminal.shows("drill down: group, host, VM")
+    terminal.press("x")
+    terminal.lists("hv2", "hv1")
+    terminal.press("p")
+    terminal.lists("hv3", "hv2", "hv1")
+    terminal.tmux("resize-window", "-x", "40", "-y", "10")
+    terminal.shows("Mean trend", without="P99")
+    terminal.tmux("resize-window", "-x", "140", "-y", "30")
+    assert "q quit" in terminal.shows("Samples")[29]
+
+
+@pytest.mark.parametrize("setting, coloured", [("NO_COLOR=", True), ("NO_COLOR=1", False)])
+def test_no_color_is_honoured(terminal, fleet, setting, coloured):
+    terminal.start("env", setting, AGG, "top", *fleet.store_options, "--group-by", "host")
+    terminal.lists("hv2", "hv1")
+    assert ("\x1b[36m" in terminal.tmux("capture-pane", "-p", "-e")) == coloured
+
+
+@pytest.mark.parametrize("how, status", [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGABRT, 134)])
+def test_the_terminal_is_restored_however_it_ends(terminal, fleet, how, status):
+    terminal.start(AGG, "top", *fleet.store_options)
+    terminal.lists("prod")
+    os.kill(int((terminal.folder / "pid").read_text()), how)
+    terminal.shows(f"status {status} 1.", without="Mean trend")
+
+
+def test_top_needs_a_terminal(fleet):
+    assert "use report" in fleet.run("top", status=1).stderr
+
+
+def test_the_agent_shows_a_running_vm_down_to_its_vcpus(terminal, spawn):
+    need_root()
+    need(os.path.exists("/dev/kvm"), "/dev/kvm")
+    storm = spawn("nice", STORM, "-name", f"guest={ESCAPES}", "-c", "2", "-n", "1000000", "-d", "200")
+    terminal.start(AGENT, "top", "--event", "userspace", "--pid", storm.pid, "--refresh", "300ms")
+    terminal.shows('\\x1b[31m"red"\\x07', "Mean trend")
+    terminal.press("Enter")
+    wait_until(lambda: sorted(terminal.names()) == ["0", "1"], "both vCPUs")
+    terminal.press("Enter")
+    terminal.shows("> vCPU", "KVM_EXIT_IO")
+    terminal.press("q")
+    terminal.shows("status 0 1.")
