@@ -186,10 +186,10 @@ static void examine_measuring(struct diagnosis *diagnosis)
 {
 	static const struct strings all_processes;
 	struct proc_directory *directory = proc_directory_new(&all_processes);
-	const struct engine_config config = { 1u << EVENT_VMEXIT, false,
-					      proc_directory_interface(directory) };
+	const struct engine_config config = { 1u << EVENT_VMEXIT };
 	struct engine *engine = examine_engines(diagnosis, &config);
-	struct window *win = window_new(&(struct window_config){ config.events, false, true, config.directory,
+	struct window *win = window_new(&(struct window_config){ config.events, false, true,
+								 proc_directory_interface(directory),
 								 engine ? engine->names : NULL });
 	uint64_t guest_ticks = host_guest_ticks(), now_ns = clock_ns(CLOCK_MONOTONIC);
 	const struct summary *summary;

@@ -6,8 +6,7 @@
 struct engine_config {
 	unsigned events; /* a bit for each kind to measure */
 	bool per_vcpu;
-	struct vm_directory *directory; /* told of a new thread early, while its process is still there */
-	struct slow_watch *slow;	/* or NULL; only for tracefs */
+	struct slow_watch *slow; /* or NULL; only for tracefs */
 };
 
 struct engine {

@@ -77,7 +77,7 @@ static int open_engine(struct monitor *monitor, struct error *err)
 
 static void start_clocks(struct monitor *monitor)
 {
-	struct vm_directory *directory = monitor->engine_config.directory;
+	struct vm_directory *directory = proc_directory_interface(monitor->directory);
 	size_t count;
 
 	monitor->first_guest_ticks = host_guest_ticks();
@@ -100,7 +100,7 @@ int monitor_open(struct monitor **out, const struct monitor_config *config, stru
 	monitor->names.lookup = lookup_name;
 	monitor->directory = proc_directory_new(&config->choice->pids);
 	directory = proc_directory_interface(monitor->directory);
-	monitor->engine_config = (struct engine_config){ config->events, config->per_vcpu, directory };
+	monitor->engine_config = (struct engine_config){ config->events, config->per_vcpu };
 	monitor->window = window_new(&(struct window_config){ config->events, config->per_vcpu, true,
 							      directory, &monitor->names });
 	if (config->slow) {

@@ -21,6 +21,7 @@
 #define ROUND_NS_PER_CPU (2 * NS_PER_MS)
 /* How many may take the place of one: old kernels end poll() at every event. */
 #define MAX_HURRY 50
+#define EAGER_ROUNDS 4
 #define CHECK_NS (500 * NS_PER_MS)
 #define BATCH_EVENTS 512
 
@@ -44,8 +45,9 @@ struct tracefs {
 	uint64_t round_ns, checked_ns;
 	uint64_t watermark_ns; /* all before it has been read */
 	uint64_t busy_ns;      /* when a round last found a VM at work */
-	uint64_t overruns;     /* the lost events that were counted */
-	bool saw_gap;	       /* since then */
+	unsigned eager_rounds;
+	uint64_t overruns; /* the lost events that were counted */
+	bool saw_gap;	   /* since then */
 };
 
 static int next_page(struct page_supply *supply, const void **page, struct error *err)
@@ -177,15 +179,27 @@ static int read_round(struct tracefs *self, struct window *win, uint64_t waterma
 	return count;
 }
 
+/*
+ * On a quiet host the next event ends the wait, so even a VM of a few milliseconds gets its name. That
+ * takes its first sample, which its first event is not.
+ */
+static bool should_wake_at_once(struct tracefs *self)
+{
+	if (self->watermark_ns - self->busy_ns > self->round_ns / 2)
+		self->eager_rounds = EAGER_ROUNDS;
+	else if (self->eager_rounds)
+		self->eager_rounds--;
+	return self->eager_rounds;
+}
+
 /* Returns whether `stop_fd` is readable. */
 static bool wait_for_round(struct tracefs *self, uint64_t until_ns, int stop_fd)
 {
-	bool is_quiet = self->watermark_ns - self->busy_ns > self->round_ns / 2;
+	bool at_once = should_wake_at_once(self);
 	uint64_t earliest_ns = self->watermark_ns + self->round_ns / MAX_HURRY;
-	uint64_t latest_ns = self->watermark_ns + (is_quiet ? MAX(CHECK_NS, self->round_ns) : self->round_ns);
+	uint64_t latest_ns = self->watermark_ns + (at_once ? MAX(CHECK_NS, self->round_ns) : self->round_ns);
 
-	/* On a quiet host the first event ends the wait, so even a VM of a few milliseconds gets its name. */
-	instance_wake_at_once(self->instance, is_quiet);
+	instance_wake_at_once(self->instance, at_once);
 	self->waits[0] = (struct pollfd){ .fd = stop_fd, .events = POLLIN };
 	for (unsigned i = 0; i < self->cpu_count; i++)
 		self->waits[i + 1] =
