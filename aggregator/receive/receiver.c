@@ -9,8 +9,8 @@
 #include "common/wire/address.h"
 #include "common/wire/zeromq.h"
 
-/* Before the handshakes get their turn. */
-#define MESSAGES_AT_ONCE 64
+/* For messages, before handshakes and the commit get theirs. A count would not do: one may be huge. */
+#define TURN_NS (5 * NS_PER_MS)
 #define LONGEST_SLEEP_NS (10 * NS_PER_S)
 /* Longer than a store may take to give up on a commit. */
 #define STUCK_NS (5 * NS_PER_MINUTE)
@@ -46,9 +46,10 @@ static bool commit_is_due(const struct receiver *receiver)
 /* A ROUTER takes its peers in turn, and this takes the two ROUTERs in turn, so a flood starves nobody. */
 static void receive_some(struct receiver *receiver, bool local, bool remote)
 {
+	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
 	struct intake *intake = receiver->intake;
 
-	for (int i = 0; i < MESSAGES_AT_ONCE && (local || remote); i++) {
+	while ((local || remote) && clock_ns(CLOCK_MONOTONIC) < until_ns) {
 		local = local && intake_receive(intake, receiver->ports.local, false);
 		if (!intake_due_ns(intake))
 			intake_commit(intake);

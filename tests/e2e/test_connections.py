@@ -41,14 +41,20 @@ def churn(agg, key, count):
 def test_memory_and_descriptors_are_level_after_many_connects(agg, count):
     key = agg.enroll("prod")
     server = agg.serve()
-    churn(agg, key, 500)
-    wait_until(lambda: descriptors(server) < 60, "the connections to close")
-    before = descriptors(server), resident_kb(server)
+    idle = descriptors(server)
+
+    def levels_kb():
+        """What the allocator holds varies with how many connections happened to overlap."""
+        return [churn(agg, key, 100) or resident_kb(server) for _ in range(5)]
+
+    before = levels_kb()
     churn(agg, key, count)
-    wait_until(lambda: descriptors(server) <= before[0], "the connections to close")
-    print(f"before: {before}; after: {descriptors(server), resident_kb(server)}")
-    # A connection takes over 30 kB, so keeping even a twentieth of each would show.
-    assert resident_kb(server) - before[1] < 1500
+    after = levels_kb()
+    print(f"kB before: {before}; after: {after}")
+    # Other services open a few files of the store meanwhile.
+    wait_until(lambda: descriptors(server) <= idle + 10, "the connections to close")
+    # A connection takes over 30 kB, so keeping even a small part of each would show.
+    assert min(after) - max(before) < 1500
 
 
 @pytest.mark.parametrize("processes, copies, quantum", [(1, 100, "1s"),
