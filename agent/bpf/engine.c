@@ -78,8 +78,7 @@ static int start(struct bpf_state *state, const struct engine_config *config, st
 	unsigned programs = choose_programs(config);
 	struct error no_offsets = { 0 };
 
-	if (programs & BIT(PROGRAM_EXIT_X86_READ))
-		offsets_find(&settings, "/sys", &no_offsets);
+	offsets_find(&settings, "/sys", &no_offsets);
 	int ret = loader_new(&state->loader, &settings, programs, err);
 
 	if (ret == 0)

@@ -102,14 +102,20 @@ struct control {
 #define BANK_SWITCH(time_ns, bank) (((unsigned long long)(time_ns) & ~1ull) | (bank))
 #define BANK_SWITCH_NEVER ((1ull << 63) - 1)
 
+/* What lets programs read kernel memory with no call, from Linux 6.2 on. Otherwise it is all 0. */
+struct direct_reads {
+	unsigned cast_function_id,
+		word_type_id;		 /* in BTF: bpf_rdonly_cast, and a struct of one 64-bit word */
+	unsigned tid_offset, pid_offset; /* in struct task_struct */
+};
+
 /* Fixed before loading, so that the verifier removes the code that this host does not need. */
 struct settings {
-	unsigned events; /* a bit for each kind */
+	unsigned events;	       /* a bit for each kind */
+	unsigned entry_ends_userspace; /* where there is no kvm_fpu to come first */
 	/* In bytes from the start of struct kvm_vcpu, or from the VMCB; 0 if unknown. */
 	unsigned vcpu_id_offset, vmx_reason_offset, vmcb_offset, svm_code_offset;
-	unsigned entry_ends_userspace; /* where there is no kvm_fpu to come first */
-	/* The BTF ids of bpf_rdonly_cast (Linux 6.2) and of a struct that is one 64-bit word; or 0. */
-	unsigned cast_function_id, word_type_id;
+	struct direct_reads direct;
 };
 
 /*

@@ -74,8 +74,8 @@ static int load(struct loader *loader, const struct settings *settings, unsigned
 	int ret = bpf_map__set_initial_value(bpf_object__find_map_by_name(loader->object, ".rodata"),
 					     settings, sizeof(*settings));
 
-	if (ret == 0 && settings->cast_function_id)
-		ret = link_cast(loader->programs[PROGRAM_EXIT_X86_READ], settings->cast_function_id);
+	if (ret == 0 && settings->direct.cast_function_id)
+		ret = link_cast(loader->programs[PROGRAM_EXIT_X86_READ], settings->direct.cast_function_id);
 	return ret < 0 ? ret : bpf_object__load(loader->object);
 }
 
@@ -87,11 +87,11 @@ int loader_new(struct loader **out, const struct settings *settings, unsigned pr
 		libbpf_set_print(NULL);
 	int ret = load(loader, settings, programs);
 
-	/* A kernel may have the cast and yet refuse it, as it does without its JIT compiler. */
-	if (ret < 0 && settings->cast_function_id) {
+	/* A kernel may have direct reads and yet refuse them, as it does without its JIT compiler. */
+	if (ret < 0 && settings->direct.cast_function_id) {
 		struct settings plain = *settings;
 
-		plain.cast_function_id = 0;
+		plain.direct = (struct direct_reads){ 0 };
 		bpf_object__close(loader->object);
 		ret = load(loader, &plain, programs);
 	}

@@ -1,6 +1,7 @@
-/* offsets.c: reads the offsets of KVM's fields from the running kernel's BTF. */
+/* offsets.c: reads the offsets of fields from the running kernel's BTF. */
 #include "agent/bpf/offsets.h"
 
+#include <bpf/btf.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -82,30 +83,31 @@ static bool find_in_module(struct settings *settings, const struct vendor *vendo
 	return found;
 }
 
-void offsets_find_cast(struct settings *settings, const struct btf *kernel)
+static struct direct_reads find_direct_reads(const struct btf *kernel)
 {
-	int function = btf__find_by_name_kind(kernel, "bpf_rdonly_cast", BTF_KIND_FUNC);
+	int cast = btf__find_by_name_kind(kernel, "bpf_rdonly_cast", BTF_KIND_FUNC);
 	int word = btf__find_by_name_kind(kernel, "atomic64_t", BTF_KIND_TYPEDEF);
+	int tid = field(kernel, "task_struct", "pid"), pid = field(kernel, "task_struct", "tgid");
 
-	if (function > 0 && word > 0) {
-		settings->cast_function_id = function;
-		settings->word_type_id = btf__resolve_type(kernel, word);
-	}
+	if (cast <= 0 || word <= 0 || tid <= 0 || pid <= 0)
+		return (struct direct_reads){ 0 };
+	return (struct direct_reads){ cast, btf__resolve_type(kernel, word), tid, pid };
 }
 
 int offsets_find(struct settings *settings, const char *sysfs_dir, struct error *err)
 {
-	struct btf *kernel = NULL;
 	char path[PATH_MAX];
 	int ret = 0;
 
+	snprintf(path, sizeof(path), "%s/kernel/btf/vmlinux", sysfs_dir);
+	struct btf *kernel = btf__parse_raw(path);
+
+	if (kernel)
+		settings->direct = find_direct_reads(kernel);
 	for (const struct vendor *vendor = vendors; vendor < vendors + ARRAY_SIZE(vendors); vendor++) {
 		snprintf(path, sizeof(path), "%s/module/%s", sysfs_dir, vendor->module);
 		if (access(path, F_OK) < 0)
 			continue;
-		snprintf(path, sizeof(path), "%s/kernel/btf/vmlinux", sysfs_dir);
-		if (!kernel)
-			kernel = btf__parse_raw(path);
 		snprintf(path, sizeof(path), "%s/kernel/btf/%s", sysfs_dir, vendor->module);
 		if (!kernel || !find_in_module(settings, vendor, kernel, path))
 			ret = error_set(
@@ -114,8 +116,6 @@ int offsets_find(struct settings *settings, const char *sysfs_dir, struct error 
 				"built with CONFIG_DEBUG_INFO_BTF_MODULES",
 				vendor->module, path);
 	}
-	if (kernel)
-		offsets_find_cast(settings, kernel);
 	btf__free(kernel);
 	return ret;
 }

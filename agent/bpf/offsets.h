@@ -1,7 +1,5 @@
-/* offsets.h: where the running x86 kernel keeps the number of a vCPU and the reason for its exit. */
+/* offsets.h: where the running kernel keeps the reason for an exit, and the ids of vCPUs and threads. */
 #pragma once
-
-#include <bpf/btf.h>
 
 #include "agent/bpf/layout.h"
 #include "common/base/error.h"
@@ -13,5 +11,3 @@
  * CO-RE would do the same, but libbpf needs CAP_SYS_ADMIN to apply it to the types of a module.
  */
 int offsets_find(struct settings *settings, const char *sysfs_dir, struct error *err);
-/* The part of that which finds the cast for fast reads, if the kernel has it. */
-void offsets_find_cast(struct settings *settings, const struct btf *kernel);

@@ -28,8 +28,8 @@ static __always_inline __u64 read_kernel_word(__u64 address)
 	__u64 *(*const cast)(__u64 address, __u32 type_id) = (void *)CAST_PLACEHOLDER;
 	__u64 word;
 
-	if (settings.cast_function_id)
-		return *cast(address, settings.word_type_id);
+	if (settings.direct.cast_function_id)
+		return *cast(address, settings.direct.word_type_id);
 	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
 	return word;
 }

@@ -78,21 +78,39 @@ __noinline int slot_take(__u32 pid, __u32 tid)
 	return number;
 }
 
+/* Recent kernels compile the first way to three loads, while the helper is always a call. */
+static __always_inline void current_ids(__u32 *pid, __u32 *tid)
+{
+	if (settings.direct.tid_offset) {
+		const char *task = (const char *)bpf_get_current_task_btf();
+
+		*pid = *(const __u32 *)(task + settings.direct.pid_offset);
+		*tid = *(const __u32 *)(task + settings.direct.tid_offset);
+	} else {
+		__u64 both = bpf_get_current_pid_tgid();
+
+		*pid = both >> 32;
+		*tid = both;
+	}
+}
+
 /* Returns whether the running thread has a slot. With `take`, it gets one if any is left. */
 static __always_inline int thread_find(struct thread *thread, int take)
 {
-	__u64 pid_tid = bpf_get_current_pid_tgid();
-	__u16 *number = slot_number_of(pid_tid);
+	__u32 pid, tid;
+
+	current_ids(&pid, &tid);
+	__u16 *number = slot_number_of(tid);
 
 	if (UNLIKELY(!number))
 		return 0;
 	thread->number = *number;
 	thread->slot = slot_at(thread->number);
-	if (LIKELY(thread->slot && thread->slot->pid == pid_tid >> 32))
+	if (LIKELY(thread->slot && thread->slot->pid == pid))
 		return 1;
 	if (!take)
 		return 0;
-	thread->number = slot_take(pid_tid >> 32, pid_tid);
+	thread->number = slot_take(pid, tid);
 	thread->slot = slot_at(thread->number);
 	return thread->number && thread->slot;
 }

@@ -2,6 +2,7 @@
  * bpf_paths: the size of the programs that make one sample of each path, and the time that they take beyond
  * reading the clock twice. They are run by system call, so this works where kvm_exit never fires.
  */
+#include <bpf/btf.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,7 +19,7 @@ struct path {
 	enum event_kind kind;
 	enum program begin, end;
 	uint64_t arguments[3]; /* of `begin` */
-	bool without_cast;
+	bool by_helpers;
 
 	struct loader *loader;
 	struct pool *pool;
@@ -53,17 +54,18 @@ static unsigned stack_offset(const struct btf *btf)
 
 static void load_path(struct path *path, const struct btf *btf)
 {
-	struct settings settings = { .events = 1u << path->kind };
+	struct settings found = { 0 }, settings = { .events = 1u << path->kind };
 	struct error error;
 
 	if (path->arguments[1] == ISA_VMX)
 		settings.vmx_reason_offset = sizeof(uint64_t);
 	else
 		settings.vmcb_offset = stack_offset(btf);
-	if (!path->without_cast)
-		offsets_find_cast(&settings, btf);
+	offsets_find(&found, "/sys", &error);
+	if (!path->by_helpers)
+		settings.direct = found.direct;
 	if (loader_new(&path->loader, &settings, 1u << path->begin | 1u << path->end, &error) < 0 ||
-	    pool_new(&path->pool, path->loader, NULL, &error) < 0)
+	    pool_new(&path->pool, path->loader, &error) < 0)
 		errx(1, "%s", error.message);
 	path->begin_fd = loader_program_fd(path->loader, path->begin);
 	path->end_fd = loader_program_fd(path->loader, path->end);
@@ -106,32 +108,16 @@ int main(void)
 {
 	uint64_t task = own_task_address();
 	struct path floor = { .begin_fd = load_clock_reader(false), .end_fd = load_clock_reader(true) };
+	const enum program given = PROGRAM_EXIT_X86_GIVEN, read = PROGRAM_EXIT_X86_READ,
+			   entry = PROGRAM_ENTRY;
 	struct path paths[] = {
 		{ "userspace", EVENT_USERSPACE, PROGRAM_USERSPACE_EXIT, PROGRAM_FPU, { 2 } },
-		{ "vmexit, reason given",
-		  EVENT_VMEXIT,
-		  PROGRAM_EXIT_X86_GIVEN,
-		  PROGRAM_ENTRY,
-		  { 30, task, ISA_VMX } },
-		{ "vmexit, Intel", EVENT_VMEXIT, PROGRAM_EXIT_X86_READ, PROGRAM_ENTRY, { task, ISA_VMX } },
-		{ "vmexit, AMD", EVENT_VMEXIT, PROGRAM_EXIT_X86_READ, PROGRAM_ENTRY, { task, ISA_SVM } },
-		{ "vmexit, Intel, no cast",
-		  EVENT_VMEXIT,
-		  PROGRAM_EXIT_X86_READ,
-		  PROGRAM_ENTRY,
-		  { task, ISA_VMX },
-		  true },
-		{ "vmexit, AMD, no cast",
-		  EVENT_VMEXIT,
-		  PROGRAM_EXIT_X86_READ,
-		  PROGRAM_ENTRY,
-		  { task, ISA_SVM },
-		  true },
-		{ "vmexit, arm64's programs",
-		  EVENT_VMEXIT,
-		  PROGRAM_EXIT_ARM64,
-		  PROGRAM_ENTRY,
-		  { CODE_ARM64_TRAP, 0x24 } },
+		{ "vmexit, Intel", EVENT_VMEXIT, read, entry, { task, ISA_VMX } },
+		{ "vmexit, AMD", EVENT_VMEXIT, read, entry, { task, ISA_SVM } },
+		{ "vmexit, arm64", EVENT_VMEXIT, PROGRAM_EXIT_ARM64, entry, { CODE_ARM64_TRAP, 0x24 } },
+		{ "  as on 6.1, Intel", EVENT_VMEXIT, read, entry, { task, ISA_VMX }, true },
+		{ "  as on 6.1, AMD", EVENT_VMEXIT, read, entry, { task, ISA_SVM }, true },
+		{ "  as on 5.10, x86", EVENT_VMEXIT, given, entry, { 30, task, ISA_VMX }, true },
 	};
 	struct btf *btf = btf__load_vmlinux_btf();
 

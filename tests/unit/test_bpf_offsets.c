@@ -1,4 +1,5 @@
 /* Finds exit reasons in made-up kernels, which have the layouts of those that the lab cannot boot. */
+#include <bpf/btf.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,7 +85,7 @@ static void intel_with_tdx_has_its_reason_in_a_common_part(void **state)
 	assert_int_equal(find_with("module/kvm_intel"), 0);
 	assert_int_equal(settings.vmx_reason_offset, 6080);
 	assert_int_equal(settings.vcpu_id_offset, 36);
-	assert_int_equal(settings.cast_function_id, 0);
+	assert_int_equal(settings.direct.cast_function_id, 0);
 }
 
 static void a_built_in_module_may_keep_fields_in_an_unnamed_struct(void **state)

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/bpf/offsets.h"
 #include "agent/bpf/pool.h"
 #include "common/base/times.h"
 #include "tests/tools/bpf_rig.h"
@@ -36,6 +37,8 @@ static int load(void **state)
 	struct settings settings = { .events = ALL_KINDS, .entry_ends_userspace = true };
 	struct error error;
 
+	offsets_find(&settings, "/sys", &error);
+	settings.vcpu_id_offset = settings.vmx_reason_offset = 0;
 	if (loader_new(&loader, &settings, (1u << PROGRAM_COUNT) - 1, &error) < 0 ||
 	    pool_new(&pool, loader, &error) < 0)
 		fail_msg("%s", error.message);
