@@ -332,9 +332,8 @@ int courier_work(struct courier *courier, struct error *err)
 			send_backlog(courier, now_ns);
 	}
 	if (now_ns >= courier->flush_ns) {
-		spool_flush(courier->spool);
+		courier->flush_ns = spool_flush(courier->spool) ? UINT64_MAX : now_ns + FLUSH_DELAY_NS;
 		save_state(courier);
-		courier->flush_ns = UINT64_MAX;
 	}
 	courier->worked_ns = now_ns;
 	return 0;

@@ -162,11 +162,8 @@ uint64_t spool_bytes(const struct spool *spool)
 
 static bool write_entry(struct spool *spool, struct spool_entry *entry)
 {
-	int ret;
+	int ret = write_file_at(spool->state->dir_fd, name_of(entry).text, entry->data, entry->size_bytes);
 
-	if (spool->state->dir_fd < 0)
-		return false;
-	ret = write_file_at(spool->state->dir_fd, name_of(entry).text, entry->data, entry->size_bytes);
 	if (ret < 0) {
 		if (log_is_due(&spool->unwritable_logged_ns, LOG_INTERVAL_NS))
 			log_error("cannot spool in %s: %s; up to %d MiB of summaries wait in memory until "
@@ -182,19 +179,26 @@ static bool write_entry(struct spool *spool, struct spool_entry *entry)
 
 static bool write_entries(struct spool *spool)
 {
+	if (spool->state->dir_fd < 0)
+		return true; /* There is nothing to try again. */
 	for (size_t i = 0; spool->memory_bytes && i < spool->entries.count; i++)
 		if (spool->entries.items[i].data && !write_entry(spool, &spool->entries.items[i]))
 			return false;
 	return true;
 }
 
+static bool is_over_limit(struct spool *spool)
+{
+	/* Dropping a file may have made room on a full disk. */
+	if (spool->memory_bytes > SPOOL_MEMORY_BYTES)
+		write_entries(spool);
+	return spool->used_bytes > spool->limit_bytes || spool->memory_bytes > SPOOL_MEMORY_BYTES;
+}
+
 /* The newest always stays, however small the limit. */
 static void make_room(struct spool *spool)
 {
-	while (spool->entries.count > 1 &&
-	       (spool->used_bytes > spool->limit_bytes ||
-		(spool->memory_bytes > SPOOL_MEMORY_BYTES && !write_entries(spool) &&
-		 spool->memory_bytes > SPOOL_MEMORY_BYTES))) {
+	while (spool->entries.count > 1 && is_over_limit(spool)) {
 		if (log_is_due(&spool->full_logged_ns, LOG_INTERVAL_NS))
 			log_warning(
 				"the spool is full, so the oldest summaries go, and reports will show a gap; "
@@ -212,7 +216,8 @@ void spool_add(struct spool *spool, uint8_t *data, size_t size_bytes, uint64_t s
 	};
 	spool->used_bytes += footprint(entry);
 	spool->memory_bytes += footprint(entry);
-	write_entry(spool, entry);
+	/* With any that a full disk had refused, oldest first. */
+	write_entries(spool);
 	if (spool->limit_bytes)
 		make_room(spool);
 }

@@ -48,5 +48,5 @@ void spool_remove(struct spool *spool, struct spool_entry *entry);
 /* The same for one that is given up: it is counted in the state. */
 void spool_drop(struct spool *spool, struct spool_entry *entry);
 
-/* Makes all entries safe from a power cut. False if some are still only in memory. */
+/* Makes all entries safe from a power cut. False if the disk refused some. */
 bool spool_flush(struct spool *spool);

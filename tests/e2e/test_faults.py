@@ -129,6 +129,7 @@ class Rig:
         agent.disk.free()
         if agent.process.child.poll() is not None:
             agent.start()
+        agent.wait_for_more(3)
 
     def tear_spool(self):
         agent = self.random.choice(self.agents)
