@@ -37,34 +37,25 @@ uint64_t arrival_fresh_ns(const struct arrival *arrival, uint64_t now_ns)
 	return arrival->kind == ARRIVAL_HISTORY ? now_ns : MIN(end_ns, now_ns);
 }
 
-static bool overlaps_cover(const struct provenance *provenance, const struct span *span)
-{
-	for (size_t i = 0; i < provenance->cover_count; i++)
-		if (span->since_ns < provenance->covers[i].until_ns &&
-		    provenance->covers[i].since_ns < span->until_ns)
-			return true;
-	return false;
-}
-
 bool arrival_overlaps(const struct arrival *arrival, const struct profile *profile,
 		      const struct timeline *timeline)
 {
-	uint64_t start_ns = arrival->summary->start_ns;
+	const struct summary *summary = arrival->summary;
+	const struct span own = { summary->start_ns, summary->start_ns + summary->length_ns,
+				  summary->length_ns };
 	bool rollup = is_rollup(arrival);
+	const struct span *covers = rollup ? arrival->provenance->covers : &own;
+	size_t cover_count = rollup ? arrival->provenance->cover_count : 1;
 
-	for (size_t i = 0; i < timeline->count; i++) {
-		const struct span *span = &timeline->spans[i];
-
-		if (span->profile != profile || span->since_ns == span->until_ns)
-			continue;
-		if (rollup ? overlaps_cover(arrival->provenance, span)
-			   : span->rolled_up && span->since_ns <= start_ns && start_ns < span->until_ns)
-			return true;
-	}
+	for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count; span++)
+		for (size_t i = 0; i < cover_count && span->profile == profile && (rollup || span->rolled_up);
+		     i++)
+			if (span_shares_quanta(span, &covers[i]))
+				return true;
 	return false;
 }
 
-static enum origin origin_of(const struct arrival *arrival)
+enum origin arrival_origin(const struct arrival *arrival)
 {
 	if (arrival->provenance)
 		return arrival->provenance->origin;
@@ -94,7 +85,7 @@ struct timeline arrival_spans(const struct arrival *arrival, const struct profil
 			    summary->length_ns,
 			    arrival_fresh_ns(arrival, now_ns),
 			    profile,
-			    origin_of(arrival) };
+			    arrival_origin(arrival) };
 	uint64_t head_ns = lost_head_ns(arrival);
 
 	for (size_t i = 0; i < cover_count; i++) {

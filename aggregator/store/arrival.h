@@ -14,6 +14,7 @@ struct identity {
 };
 
 struct identity arrival_identity(const struct arrival *arrival);
+enum origin arrival_origin(const struct arrival *arrival);
 /* The time from which its retention counts: its end, or for history, now. */
 uint64_t arrival_fresh_ns(const struct arrival *arrival, uint64_t now_ns);
 

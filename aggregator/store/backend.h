@@ -13,6 +13,7 @@ struct store {
 	uint64_t deadline_ns; /* see store_set_deadline */
 	/* Half of the space that was free when the store was made; 0 if the disk is not ours to watch. */
 	uint64_t default_cap_bytes;
+	uint64_t put_interval_ns; /* see store_put_interval_ns */
 };
 
 struct scan {
@@ -80,8 +81,8 @@ struct backend {
 	 */
 	int (*scan)(struct store *store, const struct scan *scan, struct error *err);
 	/*
-	 * The normalized timeline of every host, forgotten or not, in `arena`. Of the spans that lie outside
-	 * the window, only the nearest on each side is needed.
+	 * The normalized timeline of every host, forgotten or not, by name, in `arena`. Of the spans that lie
+	 * outside the window, only the nearest on each side is needed.
 	 */
 	int (*timelines)(struct store *store, uint64_t since_ns, uint64_t until_ns, struct arena *arena,
 			 struct timeline **timelines, size_t *count, struct error *err);
@@ -107,6 +108,9 @@ extern const struct backend sqlite_backend, clickhouse_backend;
 int store_check_deadline(const struct store *store, struct error *err);
 int store_begin_read(struct store *store, struct error *err);
 void store_end_read(struct store *store);
+/* Whether a period has closed, and it is `quiet_ns` since that and since its last arrival. */
+bool compaction_is_due(uint64_t start_ns, uint64_t length_ns, uint64_t touched_ns, uint64_t quiet_ns,
+		       uint64_t now_ns);
 /* Between two steps of a long job: lets a writer that waits have its turn. */
 void store_yield(void);
 

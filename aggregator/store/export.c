@@ -30,15 +30,8 @@ struct export
 
 static bool has_profile(const struct summary *summary, const struct profile *profile)
 {
-	const struct labels *a = &summary->labels, *b = &profile->labels;
-
-	if (summary->events != profile->events || a->count != b->count ||
-	    strcmp(summary->host_group, profile->host_group))
-		return false;
-	for (size_t i = 0; i < a->count; i++)
-		if (strcmp(a->items[i].key, b->items[i].key) || strcmp(a->items[i].value, b->items[i].value))
-			return false;
-	return true;
+	return !profile_compare(&(struct profile){ summary->host_group, summary->labels, summary->events },
+				profile);
 }
 
 static const struct timeline *timeline_of(const struct export *export, const char *host)

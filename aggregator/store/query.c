@@ -2,6 +2,8 @@
  */
 #include "aggregator/store/coverage.h"
 
+#define MAX_DEFERRED_ROWS 200
+
 static const char *const data_names[DETAIL_COUNT] = { "Data by VM", "Data by host", "Data" };
 
 int store_scan(struct store *store, const struct selection *selection, const struct report_needs *needs,
@@ -124,13 +126,56 @@ static int cover_whole_hosts(struct store *store, struct report *report, struct 
 	return ret;
 }
 
+/* Histograms are two thirds of the reading, and under a limit only those of a few hosts are shown. */
+static bool can_defer_histograms(const struct report *report, const struct fleet *fleet)
+{
+	const struct report_shape *shape = &report_query(report)->shape;
+	bool rows_have_hosts =
+		strings_contain(&shape->group_by, "host") || strings_contain(&shape->group_by, "vm");
+
+	return report_needs(report)->histograms && !report_order_needs_histograms(report) &&
+	       rows_have_hosts && shape->limit && shape->limit <= MIN(fleet->count / 4, MAX_DEFERRED_ROWS) &&
+	       !fleet->selection->hosts.count;
+}
+
+static int fetch_histograms(struct store *store, struct report *report, const struct plan *plan,
+			    struct range window, struct arena *arena, struct error *err)
+{
+	struct query query = *report_query(report);
+	struct scan scan = { .selection = &query.selection, .visit = report_add };
+	struct report *few;
+	size_t count;
+	const struct row *rows = report_rows(report, &count);
+	int ret;
+
+	if (!count)
+		return 0;
+	query.shape.limit = 0;
+	for (size_t i = 0; i < count; i++)
+		strings_add(&query.selection.hosts, selection_literal(rows[i].scope->host, arena), arena);
+	ret = report_new(&few, &query, err);
+	if (ret < 0)
+		return ret;
+	report_widen_quantum(few, report_needs(report)->quantum_ns);
+	scan.needs = report_needs(few);
+	scan.context = few;
+	ret = plan_scan(plan, store, scan, window, err);
+	if (ret >= 0) {
+		report_finish(few);
+		report_take_histograms(report, few);
+	}
+	report_free(few);
+	return ret;
+}
+
 static int fill_report(struct store *store, struct report *report, struct range window, uint64_t now_ns,
 		       struct arena *arena, struct error *err)
 {
 	const struct selection *selection = &report_query(report)->selection;
 	struct fleet fleet = { .selection = selection, .arena = arena };
+	struct report_needs needs = *report_needs(report);
 	struct scan scan = {
-		.selection = selection, .needs = report_needs(report), .visit = report_add, .context = report
+		.selection = selection, .needs = &needs, .visit = report_add, .context = report
 	};
 	struct plan plan;
 	int ret = fleet_load(&fleet, store, window, err);
@@ -141,6 +186,8 @@ static int fill_report(struct store *store, struct report *report, struct range 
 		return ret;
 	window = widen_window(report, &plan, &fleet, window);
 	widen_quantum(report, &plan, &fleet, window);
+	needs.quantum_ns = report_needs(report)->quantum_ns;
+	needs.histograms &= !can_defer_histograms(report, &fleet);
 	ret = plan_scan(&plan, store, scan, window, err);
 	if (ret >= 0 && selection->vms.count)
 		ret = cover_whole_hosts(store, report, &fleet, window, err);
@@ -150,6 +197,8 @@ static int fill_report(struct store *store, struct report *report, struct range 
 	if (!note_expired(report, &plan, window) && !report_coverage(report)->hosts_reporting)
 		ret = explain_empty(store, report, &fleet, err);
 	report_finish(report);
+	if (ret >= 0 && needs.histograms != report_needs(report)->histograms)
+		ret = fetch_histograms(store, report, &plan, window, arena, err);
 	return ret;
 }
 

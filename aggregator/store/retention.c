@@ -20,7 +20,9 @@ static enum tier tier_of(struct level level)
 {
 	if (level.period == PERIOD_QUANTUM)
 		return TIER_DETAIL;
-	return (level.period == PERIOD_MINUTE ? TIER_MINUTES : TIER_HOURS) + (level.detail == DETAIL_GROUPS);
+	if (level.period == PERIOD_MINUTE)
+		return TIER_MINUTES;
+	return level.detail == DETAIL_GROUPS ? TIER_GROUPS : TIER_HOURS;
 }
 
 static uint64_t keep_ns(const struct retention *retention, enum tier tier)

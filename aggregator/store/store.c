@@ -16,7 +16,8 @@ const struct option_group store_options = {
 		{ "data-dir", "DIR", option_text, FIELD(data_dir),
 		  "the folder of the store, the server's key and its socket", "/var/lib/kvmstat" },
 		{ "clickhouse", "URL", option_text, FIELD(clickhouse_url),
-		  "keep the data in ClickHouse, at this HTTP or HTTPS address, instead of in the folder" },
+		  "keep the data in ClickHouse instead of in the folder: http[s]://HOST:PORT[/DATABASE], or "
+		  "one such URL for each shard, separated by commas" },
 		{ "clickhouse-user", "NAME", option_text, FIELD(clickhouse_user), "the ClickHouse user" },
 		{ "clickhouse-password-file", "FILE", option_text, FIELD(clickhouse_password_file),
 		  "a file that holds that user's password" },
@@ -107,6 +108,21 @@ void store_end_read(struct store *store)
 {
 	if (store->backend->end_read)
 		store->backend->end_read(store);
+}
+
+uint64_t store_put_interval_ns(const struct store *store)
+{
+	return store->put_interval_ns;
+}
+
+bool compaction_is_due(uint64_t start_ns, uint64_t length_ns, uint64_t touched_ns, uint64_t quiet_ns,
+		       uint64_t now_ns)
+{
+	/* What is dated far ahead would not close, and so never expire. */
+	bool closed = start_ns + length_ns + quiet_ns <= now_ns || start_ns > now_ns + NS_PER_MINUTE;
+
+	/* A clock that was set back is no reason to wait. */
+	return closed && (now_ns >= touched_ns + quiet_ns || touched_ns > now_ns + quiet_ns);
 }
 
 void store_yield(void)

@@ -2,16 +2,43 @@
 #include "aggregator/store/timeline.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 const char *const origin_names[ORIGIN_COUNT] = { "import", "agent", "ended" };
+
+static int compare_grids(const struct span *a, const struct span *b)
+{
+	if (a->quantum_ns != b->quantum_ns)
+		return COMPARE(a->quantum_ns, b->quantum_ns);
+	return COMPARE(a->since_ns % a->quantum_ns, b->since_ns % b->quantum_ns);
+}
 
 static int compare_kinds(const struct span *a, const struct span *b)
 {
 	if (a->profile != b->profile)
 		return COMPARE(a->profile->id, b->profile->id);
-	if (a->quantum_ns != b->quantum_ns)
-		return COMPARE(a->quantum_ns, b->quantum_ns);
-	return a->origin != b->origin ? COMPARE(a->origin, b->origin) : COMPARE(a->rolled_up, b->rolled_up);
+	return compare_grids(a, b) ?: COMPARE(a->origin, b->origin) ?: COMPARE(a->rolled_up, b->rolled_up);
+}
+
+bool span_shares_quanta(const struct span *a, const struct span *b)
+{
+	return MAX(a->since_ns, b->since_ns) < MIN(a->until_ns, b->until_ns) && !compare_grids(a, b);
+}
+
+int profile_compare(const struct profile *a, const struct profile *b)
+{
+	int order = strcmp(a->host_group, b->host_group) ?: COMPARE(a->events, b->events) ?: COMPARE(a->labels.count, b->labels.count);
+
+	for (size_t i = 0; !order && i < a->labels.count; i++)
+		order = strcmp(a->labels.items[i].key, b->labels.items[i].key)
+				?: strcmp(a->labels.items[i].value, b->labels.items[i].value);
+	return order;
+}
+
+/* Ties go by content alone, so that every store with the same data blames the same span for a gap. */
+static bool reaches_further(const struct span *a, const struct span *b)
+{
+	return (COMPARE(a->until_ns, b->until_ns) ?: compare_grids(b, a) ?: COMPARE(a->origin, b->origin) ?: profile_compare(a->profile, b->profile)) > 0;
 }
 
 bool span_is_like(const struct span *a, const struct span *b)
@@ -67,7 +94,7 @@ void timeline_each_gap(const struct timeline *timeline, gap_visitor *visit, void
 
 		if (span->since_ns > last->until_ns)
 			visit(context, last, span->since_ns);
-		if (span->until_ns >= last->until_ns)
+		if (reaches_further(span, last))
 			last = span;
 	}
 	visit(context, last, UINT64_MAX);

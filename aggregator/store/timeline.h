@@ -40,6 +40,10 @@ struct timeline {
 	size_t count;
 };
 
+/* By content; 0 if they are equal. */
+int profile_compare(const struct profile *a, const struct profile *b);
+/* Whether some quantum, by its start and length, is in both. */
+bool span_shares_quanta(const struct span *a, const struct span *b);
 /* Whether the two would be one span if they touched. */
 bool span_is_like(const struct span *a, const struct span *b);
 /* Joins the spans that can be joined, and sorts them. */

@@ -16,10 +16,10 @@ const struct option_group upkeep_options = {
 	(const struct option_def[]){
 		{ "keep-detail", "DURATION", option_duration, FIELD(detail_ns),
 		  "how long to keep every time quantum", "6h" },
-		{ "keep-minutes", "DURATION", option_duration, FIELD(minutes_ns),
-		  "how long to keep each VM's minutes", "7d" },
+		{ "keep-minutes", "DURATION", option_duration, FIELD(minutes_ns), "how long to keep minutes",
+		  "7d" },
 		{ "keep-hours", "DURATION", option_duration, FIELD(hours_ns),
-		  "how long to keep each VM's hours, and each group's minutes", "90d" },
+		  "how long to keep the hours of each VM and host", "90d" },
 		{ "keep-groups", "DURATION", option_duration, FIELD(groups_ns),
 		  "how long to keep each group's hours", "731d" },
 		{ "max-disk", "SIZE", option_bytes, FIELD(cap_bytes),

@@ -3,29 +3,16 @@
  *
  *   head        checksum (4 bytes); size of the names (4); the reasons' names, each with its NUL; then
  *               bits: the summary's numbers, its reasons, its VMs' times, and each cell's keys and moments
- *   histograms  checksum (4 bytes); then bits: for each cell, its length and its buckets, four at a time
- *
- * Four buckets share a byte that gives the widths of their distances and of their counts. Neighbours
- * have much the same size, so that comes within a bit a bucket of an adaptive code, in a third of the time.
+ *   tail        checksum (4 bytes); then the histograms, as histograms.c packs them
  */
 #include "aggregator/store/sqlite/block.h"
 
 #include <xxhash.h>
 
+#include "aggregator/store/sqlite/histograms.h"
+
 #define WORD_BYTES 4
 #define MAX_NUMBER_BYTES 17
-#define LANES 4
-/* The widths that a group's byte can name; the last code of each stands for the widest there is. */
-#define GAP_CODES 8
-#define WIDEST_GAP 9
-#define COUNT_CODES 32
-
-/* The shifts by variable amounts that fill these loops take a third of the time with BMI2. */
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__clang__)
-#define HOT __attribute__((target_clones("arch=x86-64-v3", "default"), flatten))
-#else
-#define HOT
-#endif
 
 static void put_word(uint8_t *at, uint32_t word)
 {
@@ -146,130 +133,7 @@ static inline void get_moments(struct bit_reader *bits, struct moments *moments)
 	moments->m2 = get_m2(bits);
 }
 
-static inline void put_lanes(struct bit_writer *bits, const uint64_t lanes[LANES], unsigned used,
-			     unsigned width)
-{
-	if (width * LANES <= BITS_AT_ONCE) {
-		bits_put(bits, lanes[0] | lanes[1] << width | lanes[2] << 2 * width | lanes[3] << 3 * width,
-			 used * width);
-		return;
-	}
-	for (unsigned i = 0; i < used; i++) {
-		if (width == 64)
-			bits_put_64(bits, lanes[i]);
-		else
-			bits_put(bits, lanes[i], width);
-	}
-}
-
-/* `next` is the bucket after the one before this group. Counts are stored less one. */
-static inline void put_group(struct bit_writer *bits, const uint16_t *buckets, const uint64_t *counts,
-			     unsigned used, unsigned next)
-{
-	uint64_t gaps[LANES] = { 0 }, rests[LANES] = { 0 };
-	unsigned gap_code, count_code, gap_width;
-
-#pragma GCC unroll 4
-	for (unsigned i = 0; i < used; i++) {
-		gaps[i] = buckets[i] - next;
-		rests[i] = counts[i] - 1;
-		next = buckets[i] + 1;
-	}
-	gap_code = MIN(bits_width(gaps[0] | gaps[1] | gaps[2] | gaps[3]), GAP_CODES - 1);
-	count_code = MIN(bits_width(rests[0] | rests[1] | rests[2] | rests[3]), COUNT_CODES - 1);
-	gap_width = gap_code == GAP_CODES - 1 ? WIDEST_GAP : gap_code;
-	bits_put(bits,
-		 (gaps[0] | gaps[1] << gap_width | gaps[2] << 2 * gap_width | gaps[3] << 3 * gap_width) << 8 |
-			 count_code * GAP_CODES | gap_code,
-		 8 + used * gap_width);
-	put_lanes(bits, rests, used, count_code == COUNT_CODES - 1 ? 64 : count_code);
-}
-
-/* Fills all lanes, of which those past `used` are arbitrary. */
-static inline void get_group(struct bit_reader *bits, uint16_t *buckets, uint64_t *counts, unsigned used,
-			     unsigned next)
-{
-	uint64_t word = bits_peek(bits);
-	unsigned gap_code = word % GAP_CODES, width = word / GAP_CODES % COUNT_CODES;
-	unsigned gap_width = gap_code == GAP_CODES - 1 ? WIDEST_GAP : gap_code;
-
-	bits->position += 8 + used * gap_width;
-	word >>= 8;
-#pragma GCC unroll 4
-	for (unsigned i = 0; i < LANES; i++, word >>= gap_width) {
-		next += word & bits_mask(gap_width);
-		buckets[i] = next++;
-	}
-	if (width * LANES > BITS_AT_ONCE) {
-		for (unsigned i = 0; i < used; i++)
-			counts[i] =
-				1 + (width == COUNT_CODES - 1 ? bits_get_64(bits) : bits_get(bits, width));
-		return;
-	}
-	word = bits_peek(bits);
-	bits->position += used * width;
-#pragma GCC unroll 4
-	for (unsigned i = 0; i < LANES; i++, word >>= width)
-		counts[i] = 1 + (word & bits_mask(width));
-}
-
-/* A histogram has no more buckets than samples, nor than lie between the least and the greatest. */
-static inline unsigned length_width(const struct moments *moments)
-{
-	return bits_width(MIN(moments->count, bucket_of(moments->max_ns) - bucket_of(moments->min_ns) + 1));
-}
-
-HOT static uint8_t *put_histograms(uint8_t *at, const struct summary *summary)
-{
-	struct bit_writer bits = { at };
-
-	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
-		const struct histogram histogram = cell->histogram;
-		unsigned next = bucket_of(cell->moments.min_ns), done = 0;
-
-		bits_put(&bits, histogram.length, length_width(&cell->moments));
-		for (; done + LANES <= histogram.length; done += LANES) {
-			put_group(&bits, histogram.buckets + done, histogram.counts + done, LANES, next);
-			next = histogram.buckets[done + LANES - 1] + 1;
-		}
-		if (done < histogram.length)
-			put_group(&bits, histogram.buckets + done, histogram.counts + done,
-				  histogram.length - done, next);
-	}
-	return bits_finish(&bits);
-}
-
-HOT static bool get_histograms(struct bit_reader bits, struct cell *cells, size_t cell_count, size_t total,
-			       struct arena *arena)
-{
-	uint16_t *buckets = arena_alloc(arena, (total + LANES) * sizeof(*buckets));
-	uint64_t *counts = arena_alloc(arena, (total + LANES) * sizeof(*counts));
-
-	for (struct cell *cell = cells; cell < cells + cell_count; cell++) {
-		unsigned length = bits_get(&bits, length_width(&cell->moments));
-		unsigned next = bucket_of(cell->moments.min_ns);
-
-		if (length > total || length > BUCKET_COUNT)
-			return false;
-		for (unsigned done = 0; done < length; done += LANES) {
-			get_group(&bits, buckets + done, counts + done, MIN(length - done, LANES), next);
-			next = buckets[done + LANES - 1] + 1;
-		}
-		/* Buckets ascend, so the last tells, unless they wrapped; that takes more than 64 steps. */
-		for (unsigned last = LANES * 16; last < length; last += LANES * 16)
-			if (buckets[last] >= BUCKET_COUNT)
-				return false;
-		if (length && buckets[length - 1] >= BUCKET_COUNT)
-			return false;
-		cell->histogram = (struct histogram){ buckets, counts, length };
-		buckets += length;
-		counts += length;
-		total -= length;
-	}
-	return !bits_overran(&bits);
-}
-
-HOT static uint8_t *put_cells(struct bit_writer bits, const struct summary *summary)
+BITS_HOT static uint8_t *put_cells(struct bit_writer bits, const struct summary *summary)
 {
 	struct cell likely = { .vcpu = VCPU_NONE };
 
@@ -281,7 +145,7 @@ HOT static uint8_t *put_cells(struct bit_writer bits, const struct summary *summ
 	return bits_finish(&bits);
 }
 
-HOT static bool get_cells(struct bit_reader bits, struct cell *cells, const struct summary *summary)
+BITS_HOT static bool get_cells(struct bit_reader bits, struct cell *cells, const struct summary *summary)
 {
 	struct cell likely = { .vcpu = VCPU_NONE };
 
@@ -383,9 +247,9 @@ struct block block_encode(const struct summary *summary, struct arena *arena)
 		room_bytes += strlen(summary->reasons[i].name) + 1;
 	for (size_t i = 0; i < summary->cell_count; i++)
 		bucket_total += summary->cells[i].histogram.length;
-	data = arena_alloc(arena, room_bytes + bucket_total * (sizeof(uint64_t) + 3));
+	data = arena_alloc(arena, room_bytes + bucket_total * HISTOGRAM_MAX_BUCKET_BYTES);
 	histograms = put_head(data, summary, bucket_total);
-	end = put_histograms(histograms + WORD_BYTES, summary);
+	end = histograms_put(histograms + WORD_BYTES, summary);
 	put_word(data, checksum(data, histograms));
 	put_word(histograms, checksum(histograms, end));
 	return (struct block){ data, histograms - data, end - data };
@@ -468,7 +332,7 @@ bool block_decode(struct block block, const struct roster *roster, struct summar
 		return false;
 	bits = (struct bit_reader){ histograms + WORD_BYTES, 0,
 				    (block.size_bytes - block.head_bytes - WORD_BYTES) * 8 };
-	return get_histograms(bits, cells, summary->cell_count, bucket_total, arena);
+	return histograms_get(bits, cells, summary->cell_count, bucket_total, arena);
 }
 
 /* For each VM: its pid (4 bytes), its name and its id, each with its NUL. */

@@ -18,7 +18,6 @@ static bool find_job(struct db *db, struct level level, enum urgency urgency, ui
 		     struct job *job)
 {
 	uint64_t quiet_ns = urgency == COMPACT_SETTLED ? settle_ns[level.period] : 0;
-	uint64_t closed_ns = time_floor(now_ns - MIN(now_ns, quiet_ns), period_batch_ns(level.period));
 	int number = level_number(level);
 
 	for (int64_t batch_ns = 0;; batch_ns++) {
@@ -36,10 +35,7 @@ static bool find_job(struct db *db, struct level level, enum urgency urgency, ui
 		*job = (struct job){ level, batch_ns, db_integer(row, 0) };
 		touched_ns = db_integer(row, 1);
 		sqlite3_reset(row);
-		/* What is dated far ahead would not close, and so never expire; nor is a clock set back a
-		 * reason to wait. */
-		if ((job->batch_ns < closed_ns || job->batch_ns > now_ns + NS_PER_MINUTE) &&
-		    (now_ns >= touched_ns + quiet_ns || touched_ns > now_ns + quiet_ns))
+		if (compaction_is_due(batch_ns, period_batch_ns(level.period), touched_ns, quiet_ns, now_ns))
 			return true;
 	}
 }
@@ -67,21 +63,21 @@ static bool roll_up_one(struct db *db, const struct job *job)
 	while (db_row(db, rows)) {
 		struct part part = part_of_row(rows);
 
-		if (first.block && (part.host != first.host || part.profile != first.profile))
+		if (first.pack && (part.host != first.host || part.profile != first.profile))
 			break;
 		if (!part_read(db, &part, true, &summary))
 			break;
-		if (!first.block) {
+		if (!first.pack) {
 			first = part;
 			rollup_start(db->rollup, &summary, job->level.detail == DETAIL_VMS);
 		}
 		rollup_add(db->rollup, &summary);
 	}
 	sqlite3_reset(rows);
-	if (!first.block || db->failure)
+	if (!first.pack || db->failure)
 		return false;
-	part_merge(db, (struct level){ job->level.detail, job->level.period + 1 }, first.host, first.profile,
-		   rollup_finish(db->rollup));
+	part_add(db, (struct level){ job->level.detail, job->level.period + 1 }, first.host, first.profile,
+		 rollup_finish(db->rollup));
 	db_run(db, "DELETE FROM pending WHERE level = ? AND batch_ns = ? AND host = ? AND profile = ?",
 	       INTEGER(level_number(job->level)), INTEGER(job->batch_ns), INTEGER(first.host),
 	       INTEGER(first.profile));
@@ -108,6 +104,7 @@ int db_compact(struct store *store, enum urgency urgency, uint64_t now_ns, struc
 				 job.fresh_ns, now_ns);
 		while (due && roll_up_one(db, &job))
 			due = clock_ns(CLOCK_MONOTONIC) < end_ns;
+		part_flush(db);
 	}
 	return db_end(db, err) ?: 1;
 }

@@ -158,6 +158,7 @@ int db_end(struct db *db, struct error *err)
 {
 	if (--db->depth)
 		return db_take_failure(db, err);
+	part_flush(db);
 	part_close_readers(db);
 	db_forget_rosters(db);
 	for (size_t i = 0; i < db->statements.count; i++)

@@ -15,6 +15,26 @@
 
 #define DB_FILE "store.db"
 #define DB_PATIENCE_MS 60000
+#define DB_READERS 8
+
+/* A stored summary: a block in a pack. There may be several of one level, start, host and profile. */
+struct part {
+	struct level level;
+	uint64_t start_ns; /* of its period */
+	uint32_t host, profile;
+	int64_t pack;
+	uint32_t head_at, head_bytes, tail_at, tail_bytes;
+	int64_t roster;
+};
+
+/*
+ * Blocks of one level and batch that will be one row: all heads, then all tails. A row for each block
+ * would leave a fifth of SQLite's pages empty, and a scan of heads would have to read the tails too.
+ */
+struct pack {
+	VECTOR(struct part) parts;
+	VECTOR(uint8_t) heads, tails;
+};
 
 struct db {
 	struct store store;
@@ -28,7 +48,12 @@ struct db {
 
 	struct keymap statement_numbers; /* by the address of the SQL */
 	VECTOR(sqlite3_stmt *) statements;
-	sqlite3_blob *readers[LEVEL_COUNT];
+	struct pack packs[LEVEL_COUNT]; /* that are being filled */
+	struct pack_reader {
+		sqlite3_blob *blob;
+		int64_t pack;
+	} readers[DB_READERS];
+	unsigned next_reader;
 
 	/* Hosts and profiles are never deleted or renumbered, so these last until a rollback. */
 	struct arena names;
@@ -135,32 +160,26 @@ void db_forget_names(struct db *db);
 
 /* parts.c: blocks, and the index of them */
 
-/* A stored summary. There may be several of one level, start, host and profile. */
-struct part {
-	struct level level;
-	uint64_t start_ns; /* of its period */
-	uint32_t host, profile;
-	int64_t block, roster;
-	size_t head_bytes;
-};
-
 /* A query that starts with these columns gives parts. */
-#define PART_COLUMNS "level, start_ns, host, profile, block, roster, head_bytes"
+#define PART_COLUMNS "level, start_ns, host, profile, pack, head_at, head_bytes, tail_at, tail_bytes, roster"
 struct part part_of_row(sqlite3_stmt *rows);
 
 /* Valid until the next call. Returns false after a failure. */
 bool part_read(struct db *db, const struct part *part, bool histograms, struct summary *summary);
-/* Stores the summary, and leaves it pending for the next level. */
+/*
+ * Stores the summary, and leaves it pending for the next level. A group's is merged with one of the same
+ * keys that is still pending. Any other is not in the tables until part_flush, which db_end calls.
+ */
 void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile,
 	      const struct summary *summary);
-/* The same, but merges it with a part of the same keys if that is still pending. */
-void part_merge(struct db *db, struct level level, uint32_t host, uint32_t profile,
-		const struct summary *summary);
-void part_delete(struct db *db, const struct part *part);
+void part_flush(struct db *db);
+/* Takes it out of `parts`. Its bytes go with their pack. */
+void part_unlist(struct db *db, const struct part *part);
 /* Due for each level and batch that parts were added to. */
 void part_touch_batch(struct db *db, struct level level, uint64_t start_ns, uint64_t fresh_ns,
 		      uint64_t now_ns);
 void part_close_readers(struct db *db);
+void part_release_packs(struct db *db);
 
 /* expire.c */
 

@@ -95,8 +95,13 @@ static bool delete_some(struct db *db, struct level level, const struct batch *b
 		parts[count++] = part_of_row(rows);
 	sqlite3_reset(rows);
 	for (size_t i = 0; i < count; i++)
-		part_delete(db, &parts[i]);
-	return count == PARTS_AT_ONCE;
+		part_unlist(db, &parts[i]);
+	if (count)
+		return true;
+	/* Packs go last, so that no step leaves a part without its bytes. */
+	db_run(db, "DELETE FROM packs WHERE id = (SELECT id FROM packs WHERE level = ? AND batch_ns = ?)",
+	       INTEGER(level_number(level)), INTEGER(batch->since_ns));
+	return !db->failure && sqlite3_changes(db->sqlite);
 }
 
 int db_drop(struct store *store, struct level level, const struct batch *batch, struct error *err)
@@ -177,7 +182,7 @@ int db_tidy(struct store *store, uint64_t cap_bytes, struct error *err)
 	if (space.free_bytes >
 	    (space.file_bytes > cap_bytes ? 0 : MAX(space.file_bytes / MAX_FREE_SHARE, MIN_FREE_BYTES))) {
 		db_begin(db, DB_UPKEEP);
-		db_script(db, "PRAGMA incremental_vacuum(256)");
+		db_script(db, "PRAGMA incremental_vacuum(128)");
 		return db_end(db, err) ?: 1;
 	}
 	shorten_log(db, MIN(LONG_LOG_BYTES, cap_bytes / 16));

@@ -220,6 +220,11 @@ int db_forget_host(struct store *store, const char *name, struct error *err)
 	return ret;
 }
 
+static int by_host(const void *a, const void *b)
+{
+	return strcmp(((const struct timeline *)a)->host, ((const struct timeline *)b)->host);
+}
+
 int db_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, struct arena *arena,
 		 struct timeline **timelines, size_t *count, struct error *err)
 {
@@ -233,6 +238,8 @@ int db_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, stru
 		*timeline = load_timeline(db, rows, 1, since_ns, until_ns, arena);
 		timeline->host = db_copy(rows, 0, NULL, arena);
 	}
+	if (found.count)
+		qsort(found.items, found.count, sizeof(*found.items), by_host);
 	*timelines = VECTOR_TO_ARENA(&found, arena);
 	*count = found.count;
 	return db_take_failure(db, err);

@@ -1,16 +1,16 @@
 /* open.c: finds, makes, checks and copies the SQLite file, and names the backend's operations. */
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "aggregator/store/sqlite/db.h"
+#include "common/base/owner.h"
 
 #define FORMAT_VERSION 1
 #define APPLICATION_ID 0x6b766d73 /* "kvms" */
 
-/* Times are nanoseconds since 1970. `level` is a level_number, and blocks_N holds the blocks of level N. */
+/* Times are nanoseconds since 1970. `level` is a level_number. */
 static const char schema[] =
 	"CREATE TABLE store (id TEXT NOT NULL, default_cap_bytes INTEGER NOT NULL);"
 	"CREATE TABLE records (kind TEXT NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (kind, "
@@ -27,14 +27,17 @@ static const char schema[] =
 	"CREATE TABLE rosters (id INTEGER PRIMARY KEY, period INTEGER, scope_ns INTEGER, hash INTEGER, data "
 	"BLOB);"
 	"CREATE INDEX rosters_by_hash ON rosters (period, scope_ns, hash);"
-	"CREATE TABLE parts (level INTEGER, start_ns INTEGER, host INTEGER, profile INTEGER, block INTEGER,"
-	" roster INTEGER, head_bytes INTEGER, PRIMARY KEY (level, start_ns, host, profile, block)) WITHOUT "
-	"ROWID;"
+	"CREATE TABLE packs (id INTEGER PRIMARY KEY, level INTEGER, batch_ns INTEGER, data BLOB);"
+	"CREATE INDEX packs_by_batch ON packs (level, batch_ns);"
+	"CREATE TABLE parts (level INTEGER, start_ns INTEGER, host INTEGER, profile INTEGER, pack INTEGER,"
+	" head_at INTEGER, head_bytes INTEGER, tail_at INTEGER, tail_bytes INTEGER, roster INTEGER,"
+	" PRIMARY KEY (level, start_ns, host, profile, pack, head_at)) WITHOUT ROWID;"
 	/* The parts that the next level does not hold yet. */
 	"CREATE TABLE pending (level INTEGER, batch_ns INTEGER, host INTEGER, profile INTEGER, start_ns "
 	"INTEGER,"
-	" block INTEGER, roster INTEGER, head_bytes INTEGER,"
-	" PRIMARY KEY (level, batch_ns, host, profile, start_ns, block)) WITHOUT ROWID;"
+	" pack INTEGER, head_at INTEGER, head_bytes INTEGER, tail_at INTEGER, tail_bytes INTEGER, roster "
+	"INTEGER,"
+	" PRIMARY KEY (level, batch_ns, host, profile, start_ns, pack, head_at)) WITHOUT ROWID;"
 	"CREATE TABLE batches (level INTEGER, batch_ns INTEGER, fresh_ns INTEGER, touched_ns INTEGER,"
 	" PRIMARY KEY (level, batch_ns)) WITHOUT ROWID;"
 	"CREATE INDEX batches_by_age ON batches (level, fresh_ns);"
@@ -62,10 +65,6 @@ static void make_schema(struct db *db, const char *folder)
 	struct arena arena = { 0 };
 
 	db_script(db, schema);
-	for (int level = 0; level < LEVEL_COUNT; level++)
-		db_script(db,
-			  arena_printf(&arena, "CREATE TABLE blocks_%d (id INTEGER PRIMARY KEY, data BLOB)",
-				       level));
 	db_run(db, "INSERT INTO store VALUES (lower(hex(randomblob(16))), ?)",
 	       INTEGER(free_bytes(folder) / 2));
 	db_script(db, arena_printf(&arena, "PRAGMA application_id = %d; PRAGMA user_version = %d",
@@ -91,7 +90,7 @@ static void turn_on_log(struct db *db)
 
 static int create(struct db *db, const char *folder, struct error *err)
 {
-	db_script(db, "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL");
+	db_script(db, "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL");
 	turn_on_log(db);
 	db_begin(db, DB_WRITE);
 	if (is_blank(db))
@@ -140,15 +139,17 @@ static int check_format(struct db *db, struct error *err)
  */
 static int make_file(const char *path, const char *folder, struct error *err)
 {
-	struct stat owner;
+	/* Only a new file may be opened: closing an old one would undo the locks of this process's handles.
+	 */
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
 
-	/* No descriptor is opened: closing it would undo the locks of this process's other handles. */
-	if (mknod(path, S_IFREG | 0644, 0) < 0 && errno != EEXIST)
-		return error_set(err, -errno, "cannot make %s: %m; choose a --data-dir that you may write to",
+	if (fd < 0 && errno != EEXIST)
+		return error_set(err, -errno, "cannot make %s: %m; choose a folder that you may write to",
 				 path);
-	if (!geteuid() && !stat(folder, &owner) && lchown(path, owner.st_uid, owner.st_gid) < 0 &&
-	    errno != EPERM)
-		return error_set(err, -errno, "cannot give %s to the owner of its folder: %m", path);
+	if (fd >= 0) {
+		owner_inherit(fd, folder);
+		close(fd);
+	}
 	return 0;
 }
 
@@ -188,7 +189,7 @@ static int connect_to(struct db *db, const char *folder, enum store_mode mode, s
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
 	/* Debian's SQLite overwrites what is deleted, which would double the writing. */
 	db_script(db, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
-		      "PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;"
+		      "PRAGMA wal_autocheckpoint = 2048; PRAGMA journal_size_limit = 67108864;"
 		      "PRAGMA temp_store = MEMORY");
 	db->durable = true;
 	return db_take_failure(db, err);
@@ -215,6 +216,7 @@ static void db_close(struct store *store)
 	free(db->profiles.items);
 	free(db->profile_ids.items);
 	free(db->rosters.items);
+	part_release_packs(db);
 	free(db->path);
 	free(db);
 }

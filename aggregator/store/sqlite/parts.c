@@ -1,17 +1,9 @@
-/* parts.c: reads, adds and deletes blocks, and keeps the tables that list them in step. */
+/* parts.c: reads and adds blocks, in packs, and keeps the tables that list them in step. */
+#include <stdlib.h>
+
 #include "aggregator/store/sqlite/db.h"
 
-/* Each level has a table of its own, which is only appended to, so that a scan reads adjacent pages. */
-#define EACH_LEVEL(before, after)                                                                         \
-	{                                                                                                 \
-		before "0" after, before "1" after, before "2" after, before "3" after, before "4" after, \
-			before "5" after, before "6" after, before "7" after, before "8" after,           \
-			before "9" after, before "10" after, before "11" after                            \
-	}
-
-static const char *const tables[LEVEL_COUNT] = EACH_LEVEL("blocks_", "");
-static const char *const inserts[LEVEL_COUNT] = EACH_LEVEL("INSERT INTO blocks_", " VALUES (NULL, ?)");
-static const char *const deletes[LEVEL_COUNT] = EACH_LEVEL("DELETE FROM blocks_", " WHERE id = ?");
+#define PACK_BYTES (512 * 1024)
 
 struct part part_of_row(sqlite3_stmt *rows)
 {
@@ -20,39 +12,54 @@ struct part part_of_row(sqlite3_stmt *rows)
 			      db_integer(rows, 2),
 			      db_integer(rows, 3),
 			      sqlite3_column_int64(rows, 4),
-			      sqlite3_column_int64(rows, 5),
-			      db_integer(rows, 6) };
+			      db_integer(rows, 5),
+			      db_integer(rows, 6),
+			      db_integer(rows, 7),
+			      db_integer(rows, 8),
+			      sqlite3_column_int64(rows, 9) };
 }
 
 void part_close_readers(struct db *db)
 {
-	for (int level = 0; level < LEVEL_COUNT; level++) {
-		sqlite3_blob_close(db->readers[level]);
-		db->readers[level] = NULL;
+	for (struct pack_reader *reader = db->readers; reader < db->readers + DB_READERS; reader++) {
+		sqlite3_blob_close(reader->blob);
+		*reader = (struct pack_reader){ 0 };
 	}
+}
+
+/* Several stay open, since rolling up reads a block from each of a few packs in turn. */
+static sqlite3_blob *open_pack(struct db *db, int64_t pack)
+{
+	struct pack_reader *reader;
+
+	for (reader = db->readers; reader < db->readers + DB_READERS; reader++)
+		if (reader->blob && reader->pack == pack)
+			return reader->blob;
+	reader = &db->readers[db->next_reader++ % DB_READERS];
+	reader->pack = pack;
+	db_check(db, reader->blob ? sqlite3_blob_reopen(reader->blob, pack)
+				  : sqlite3_blob_open(db->sqlite, "main", "packs", "data", pack, 0,
+						      &reader->blob));
+	return db->failure ? NULL : reader->blob;
 }
 
 static bool read_block(struct db *db, const struct part *part, bool histograms, struct block *block)
 {
-	int level = level_number(part->level);
-	sqlite3_blob **reader = &db->readers[level];
+	sqlite3_blob *pack = open_pack(db, part->pack);
+	size_t size_bytes = (size_t)part->head_bytes + (histograms ? part->tail_bytes : 0);
 	uint8_t *data;
 
-	/* A write to the table ends a reader's life. */
-	if (*reader && sqlite3_blob_reopen(*reader, part->block) != SQLITE_OK) {
-		sqlite3_blob_close(*reader);
-		*reader = NULL;
-	}
-	if (!*reader && !db_check(db, sqlite3_blob_open(db->sqlite, "main", tables[level], "data",
-							part->block, 0, reader)))
+	if (pack && size_bytes > (size_t)sqlite3_blob_bytes(pack))
+		db_damaged(db, "the list of its data");
+	if (db->failure)
 		return false;
-	block->head_bytes = part->head_bytes;
-	block->size_bytes = sqlite3_blob_bytes(*reader);
-	if (!histograms)
-		block->size_bytes = MIN(block->size_bytes, part->head_bytes);
-	block->data = data = arena_alloc(&db->decoded, block->size_bytes + BITS_SLACK_BYTES);
-	memset(data + block->size_bytes, 0, BITS_SLACK_BYTES);
-	return db_check(db, sqlite3_blob_read(*reader, data, block->size_bytes, 0));
+	data = arena_alloc(&db->decoded, size_bytes + BITS_SLACK_BYTES);
+	memset(data + size_bytes, 0, BITS_SLACK_BYTES);
+	*block = (struct block){ data, part->head_bytes, size_bytes };
+	if (histograms)
+		db_check(db,
+			 sqlite3_blob_read(pack, data + part->head_bytes, part->tail_bytes, part->tail_at));
+	return db_check(db, sqlite3_blob_read(pack, data, part->head_bytes, part->head_at));
 }
 
 bool part_read(struct db *db, const struct part *part, bool histograms, struct summary *summary)
@@ -79,82 +86,140 @@ static uint64_t batch_of(struct level level, uint64_t start_ns)
 	return time_floor(start_ns, period_batch_ns(level.period));
 }
 
-void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile,
-	      const struct summary *summary)
-{
-	uint64_t start_ns = time_floor(summary->start_ns, period_ns(level.period));
-	int number = level_number(level);
-	int64_t roster, id;
-	struct block block;
+#define PART_VALUES(part)                                                                       \
+	INTEGER(level_number((part)->level)), INTEGER((part)->start_ns), INTEGER((part)->host), \
+		INTEGER((part)->profile), INTEGER((part)->pack), INTEGER((part)->head_at)
 
-	arena_reset(&db->encoded);
-	roster = level.detail == DETAIL_VMS ? db_add_roster(db, level.period, summary) : 0;
-	block = block_encode(summary, &db->encoded);
-	db_run(db, inserts[number], BLOB(block.data, block.size_bytes));
-	id = sqlite3_last_insert_rowid(db->sqlite);
-	db_run(db, "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?)", INTEGER(number), INTEGER(start_ns),
-	       INTEGER(host), INTEGER(profile), INTEGER(id), INTEGER(roster), INTEGER(block.head_bytes));
+static void list_part(struct db *db, const struct part *part)
+{
+	db_run(db, "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", PART_VALUES(part),
+	       INTEGER(part->head_bytes), INTEGER(part->tail_at), INTEGER(part->tail_bytes),
+	       INTEGER(part->roster));
 	/* Days have no next level. */
-	if (level.period != PERIOD_DAY)
-		db_run(db, "INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?)", INTEGER(number),
-		       INTEGER(batch_of(level, start_ns)), INTEGER(host), INTEGER(profile), INTEGER(start_ns),
-		       INTEGER(id), INTEGER(roster), INTEGER(block.head_bytes));
+	if (part->level.period != PERIOD_DAY)
+		db_run(db,
+		       "INSERT INTO pending (" PART_COLUMNS
+		       ", batch_ns) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		       PART_VALUES(part), INTEGER(part->head_bytes), INTEGER(part->tail_at),
+		       INTEGER(part->tail_bytes), INTEGER(part->roster),
+		       INTEGER(batch_of(part->level, part->start_ns)));
 }
 
-void part_delete(struct db *db, const struct part *part)
+void part_unlist(struct db *db, const struct part *part)
 {
-	int number = level_number(part->level);
-
-	db_run(db, deletes[number], INTEGER(part->block));
 	db_run(db,
-	       "DELETE FROM parts WHERE level = ? AND start_ns = ? AND host = ? AND profile = ? AND block = "
-	       "?",
-	       INTEGER(number), INTEGER(part->start_ns), INTEGER(part->host), INTEGER(part->profile),
-	       INTEGER(part->block));
+	       "DELETE FROM parts WHERE (level, start_ns, host, profile, pack, head_at) = (?, ?, ?, ?, ?, ?)",
+	       PART_VALUES(part));
 }
 
-/* Takes a part of the same keys that no other level has been made of out of `pending`. */
-static bool take_sibling(struct db *db, struct part *part)
+#define APPEND(bytes, data, size_bytes)                                    \
+	do {                                                               \
+		VECTOR_RESERVE(bytes, (bytes)->count + (size_bytes));      \
+		memcpy((bytes)->items + (bytes)->count, data, size_bytes); \
+		(bytes)->count += (size_bytes);                            \
+	} while (0)
+
+static void write_pack(struct db *db, struct pack *pack)
 {
-	int number = level_number(part->level);
-	uint64_t batch_ns = batch_of(part->level, part->start_ns);
+	struct part *first = pack->parts.items;
+	size_t tails_at = pack->heads.count;
+	int64_t id;
+
+	if (!pack->parts.count)
+		return;
+	APPEND(&pack->heads, pack->tails.items, pack->tails.count);
+	db_run(db, "INSERT INTO packs VALUES (NULL, ?, ?, ?)", INTEGER(level_number(first->level)),
+	       INTEGER(batch_of(first->level, first->start_ns)), BLOB(pack->heads.items, pack->heads.count));
+	id = sqlite3_last_insert_rowid(db->sqlite);
+	for (struct part *part = first; part < first + pack->parts.count; part++) {
+		part->pack = id;
+		part->tail_at += tails_at;
+		list_part(db, part);
+	}
+	pack->parts.count = pack->heads.count = pack->tails.count = 0;
+}
+
+void part_flush(struct db *db)
+{
+	for (int level = 0; level < LEVEL_COUNT; level++)
+		write_pack(db, &db->packs[level]);
+}
+
+void part_release_packs(struct db *db)
+{
+	for (struct pack *pack = db->packs; pack < db->packs + LEVEL_COUNT; pack++) {
+		free(pack->parts.items);
+		free(pack->heads.items);
+		free(pack->tails.items);
+	}
+}
+
+/* Finds a part of the same keys that no other level has been made of. */
+static bool find_sibling(struct db *db, const struct part *part, struct part *sibling)
+{
 	sqlite3_stmt *row = db_query(
 		db,
 		part->level.period == PERIOD_DAY
 			? "SELECT " PART_COLUMNS
-			  " FROM parts WHERE level = ?1 AND host = ?3 AND profile = ?4 AND start_ns = ?5"
-			: "SELECT " PART_COLUMNS " FROM pending WHERE level = ? AND batch_ns = ? AND host = "
-						 "? AND profile = ? AND start_ns = ?",
-		INTEGER(number), INTEGER(batch_ns), INTEGER(part->host), INTEGER(part->profile),
-		INTEGER(part->start_ns));
+			  " FROM parts WHERE (level, start_ns, host, profile) = (?, ?5, ?3, ?4)"
+			: "SELECT " PART_COLUMNS
+			  " FROM pending WHERE (level, batch_ns, host, profile, start_ns) = (?, ?, ?, ?, ?)",
+		INTEGER(level_number(part->level)), INTEGER(batch_of(part->level, part->start_ns)),
+		INTEGER(part->host), INTEGER(part->profile), INTEGER(part->start_ns));
+	bool found = db_row(db, row);
 
-	if (!db_row(db, row))
-		return false;
-	*part = part_of_row(row);
+	if (found)
+		*sibling = part_of_row(row);
 	sqlite3_reset(row);
-	db_run(db,
-	       "DELETE FROM pending WHERE level = ? AND batch_ns = ? AND host = ? AND profile = ? AND "
-	       "start_ns = ? AND block = ?",
-	       INTEGER(number), INTEGER(batch_ns), INTEGER(part->host), INTEGER(part->profile),
-	       INTEGER(part->start_ns), INTEGER(part->block));
-	return true;
+	return found;
 }
 
-void part_merge(struct db *db, struct level level, uint32_t host, uint32_t profile,
-		const struct summary *summary)
+/* Every commit adds to a group's quantum, so its parts are merged as they come, and have a pack each. */
+static const struct summary *absorb_sibling(struct db *db, const struct part *part,
+					    const struct summary *summary)
 {
-	struct part sibling = { level, time_floor(summary->start_ns, period_ns(level.period)), host,
-				profile };
 	struct summary stored;
+	struct part sibling;
 
-	if (take_sibling(db, &sibling) && part_read(db, &sibling, true, &stored)) {
-		rollup_start(db->sibling_rollup, summary, level.detail == DETAIL_VMS);
-		rollup_add(db->sibling_rollup, &stored);
-		rollup_add(db->sibling_rollup, summary);
-		summary = rollup_finish(db->sibling_rollup);
-		part_delete(db, &sibling);
-	}
-	part_add(db, level, host, profile, summary);
+	if (!find_sibling(db, part, &sibling) || !part_read(db, &sibling, true, &stored))
+		return summary;
+	rollup_start(db->sibling_rollup, summary, false);
+	rollup_add(db->sibling_rollup, &stored);
+	rollup_add(db->sibling_rollup, summary);
+	part_close_readers(db);
+	part_unlist(db, &sibling);
+	db_run(db,
+	       "DELETE FROM pending WHERE (level, start_ns, host, profile, pack, head_at, batch_ns) = (?, ?, "
+	       "?, ?, ?, ?, ?)",
+	       PART_VALUES(&sibling), INTEGER(batch_of(sibling.level, sibling.start_ns)));
+	db_run(db, "DELETE FROM packs WHERE id = ?", INTEGER(sibling.pack));
+	return rollup_finish(db->sibling_rollup);
+}
+
+void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile,
+	      const struct summary *summary)
+{
+	struct part part = { level, time_floor(summary->start_ns, period_ns(level.period)), host, profile };
+	struct pack *pack = &db->packs[level_number(level)];
+	struct block block;
+
+	if (pack->parts.count &&
+	    batch_of(level, pack->parts.items[0].start_ns) != batch_of(level, part.start_ns))
+		write_pack(db, pack);
+	if (level.detail == DETAIL_GROUPS)
+		summary = absorb_sibling(db, &part, summary);
+	arena_reset(&db->encoded);
+	part.roster = level.detail == DETAIL_VMS ? db_add_roster(db, level.period, summary) : 0;
+	block = block_encode(summary, &db->encoded);
+	part.head_at = pack->heads.count;
+	part.head_bytes = block.head_bytes;
+	part.tail_at = pack->tails.count;
+	part.tail_bytes = block.size_bytes - block.head_bytes;
+	APPEND(&pack->heads, block.data, part.head_bytes);
+	APPEND(&pack->tails, block.data + part.head_bytes, part.tail_bytes);
+	*VECTOR_PUSH(&pack->parts) = part;
+	if (level.detail == DETAIL_GROUPS || pack->heads.count + pack->tails.count >= PACK_BYTES)
+		write_pack(db, pack);
 }
 
 void part_touch_batch(struct db *db, struct level level, uint64_t start_ns, uint64_t fresh_ns,

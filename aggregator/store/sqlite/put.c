@@ -183,8 +183,8 @@ static void write_shares(struct put *put)
 		rollup_start(rollup, first->summary, false);
 		for (; share < end && !by_key(first, share); share++)
 			rollup_add(rollup, share->summary);
-		part_merge(put->db, (struct level){ DETAIL_GROUPS, first->key.period }, NO_HOST,
-			   first->key.profile, rollup_finish(rollup));
+		part_add(put->db, (struct level){ DETAIL_GROUPS, first->key.period }, NO_HOST,
+			 first->key.profile, rollup_finish(rollup));
 	}
 }
 

@@ -63,8 +63,7 @@ static int by_place(const void *left, const void *right)
 {
 	const struct part *a = left, *b = right;
 
-	return a->level.period != b->level.period ? COMPARE(a->level.period, b->level.period)
-						  : COMPARE(a->block, b->block);
+	return a->pack != b->pack ? COMPARE(a->pack, b->pack) : COMPARE(a->head_at, b->head_at);
 }
 
 static int by_host(const void *left, const void *right)

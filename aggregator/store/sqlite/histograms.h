@@ -1,0 +1,13 @@
+/* histograms.h: the histograms of a block's cells, as bits. Both sides know the cells' moments. */
+#pragma once
+
+#include "aggregator/store/sqlite/bits.h"
+#include "common/model/summary.h"
+
+#define HISTOGRAM_MAX_BUCKET_BYTES 12
+
+/* Returns the end of what it wrote. */
+uint8_t *histograms_put(uint8_t *at, const struct summary *summary);
+/* `total` is the number of buckets in all. Returns false if the bits are damaged. */
+bool histograms_get(struct bit_reader bits, struct cell *cells, size_t cell_count, size_t total,
+		    struct arena *arena);
