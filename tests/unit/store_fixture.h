@@ -1,0 +1,113 @@
+/* store_fixture.h: stores in temporary folders, and random summaries to put into them. */
+#pragma once
+
+#include <ftw.h>
+#include <stdlib.h>
+
+#include "aggregator/store/backend.h"
+#include "common/wire/check.h"
+#include "tests/unit/unit.h"
+
+#define EPOCH_NS (1767225600 * NS_PER_S)
+
+static struct error err;
+
+#define assert_ok(call)                              \
+	do {                                         \
+		if ((call) < 0)                      \
+			fail_msg("%s", err.message); \
+	} while (0)
+
+struct scratch {
+	char folder[64];
+	struct store *store;
+};
+
+static inline struct scratch scratch_open(void)
+{
+	struct scratch scratch = { "/tmp/kvmstat-store-XXXXXX" };
+
+	assert_non_null(mkdtemp(scratch.folder));
+	assert_ok(store_open(&scratch.store, &(struct store_config){ scratch.folder }, STORE_CREATE, &err));
+	return scratch;
+}
+
+static inline int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+	return remove(path);
+}
+
+static inline void scratch_close(struct scratch *scratch)
+{
+	store_close(scratch->store);
+	nftw(scratch->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+/* A number of any size up to `max_bits`, so that every width is met. */
+static inline uint64_t random_sized(uint64_t *seed, unsigned max_bits)
+{
+	return random_next(seed) >> (63 - random_below(seed, max_bits));
+}
+
+static inline struct cell random_cell(uint64_t *seed, unsigned value_bits, unsigned count_bits,
+				      struct arena *arena)
+{
+	struct stats stats = { 0 };
+	uint64_t value_ns = random_sized(seed, value_bits), count = random_sized(seed, count_bits) + 1;
+
+	for (uint64_t left = random_below(seed, 14) + 1; left; left--) {
+		uint16_t bucket = bucket_of(value_ns);
+		struct moments equal = { (u128)value_ns * count, count, value_ns, value_ns };
+
+		stats_merge(&stats, &equal, &(struct histogram){ &bucket, &count, 1 }, arena);
+		/* Mostly the next bucket with a like count, as in real data; else anything. */
+		value_ns = random_below(seed, 4) ? value_ns + value_ns / 9 : random_sized(seed, value_bits);
+		count = random_below(seed, 4) ? count - count / 7 : random_sized(seed, count_bits) + 1;
+	}
+	return (struct cell){ stats.moments, stats_histogram(&stats, arena), .vcpu = VCPU_NONE };
+}
+
+/* Gives the summary random VMs and cells. */
+static inline void random_contents(struct summary *summary, uint64_t *seed, unsigned value_bits,
+				   unsigned count_bits, struct arena *arena)
+{
+	static const struct reason reasons[] = {
+		{ 12, "HLT", EVENT_VMEXIT, ISA_VMX },
+		{ 32, "MSR_WRITE", EVENT_VMEXIT, ISA_VMX },
+		{ 32, "32", EVENT_VMEXIT, ISA_VMX },
+		{ 123, "io", EVENT_VMEXIT, ISA_SVM },
+		{ CODE_ACCESS(0xcf8, 1), "0xcf8:POUT", EVENT_IOPORT },
+	};
+	static const struct vm known[] = {
+		{ "web", "id-1" }, { "web", "", 41 }, { "web", "", 42 }, { "d\"b", "id-2" }
+	};
+	size_t first = random_below(seed, 2);
+	struct vm *vms = arena_copy(arena, known + first, (ARRAY_SIZE(known) - first) * sizeof(*vms));
+	struct cell *cells;
+
+	summary->events = 1u << EVENT_VMEXIT | 1u << EVENT_IOPORT;
+	summary->measured_ns =
+		summary->length_ns - random_below(seed, 2) * random_below(seed, summary->length_ns);
+	summary->lost_events = random_below(seed, 3);
+	summary->unpaired = random_below(seed, 3);
+	summary->reasons = reasons;
+	summary->reason_count = ARRAY_SIZE(reasons);
+	summary->vms = vms;
+	summary->vm_count = 1 + random_below(seed, 3);
+	for (struct vm *vm = vms; vm < vms + summary->vm_count; vm++) {
+		vm->present_ns = summary->measured_ns >> random_below(seed, 2);
+		vm->vcpu_ns = vm->present_ns * random_below(seed, 3) + random_below(seed, 2);
+		vm->watched_ns = vm->vcpu_ns >> random_below(seed, 2);
+		vm->runq_ns = random_below(seed, vm->watched_ns + 1);
+		vm->host_cpu_ns = random_below(seed, vm->watched_ns + 1);
+	}
+	summary->cell_count = random_below(seed, 8);
+	summary->cells = cells = ARENA_NEW(arena, struct cell, summary->cell_count);
+	for (struct cell *cell = cells; cell < cells + summary->cell_count; cell++) {
+		*cell = random_cell(seed, value_bits, count_bits, arena);
+		cell->reason = random_below(seed, summary->reason_count);
+		cell->vm = random_below(seed, summary->vm_count);
+		cell->vcpu = (int32_t)random_below(seed, 3) - 1;
+	}
+	assert_ok(summary_check(summary, &err));
+}
