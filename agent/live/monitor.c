@@ -39,6 +39,7 @@ struct monitor {
 
 	uint64_t begun_ns, reached_ns, wall_offset_ns;
 	uint64_t read_ns, read_gap_ns;
+	uint64_t stop_ns; /* when the caller's descriptor was found readable, until that is reached; or 0 */
 
 	uint64_t first_guest_ticks;
 	bool had_sample, saw_exits, guests_ran, blind;
@@ -179,25 +180,39 @@ static void read_proc(struct monitor *monitor)
 	monitor->read_ns = monitor->reached_ns;
 }
 
+static int measure_step(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err)
+{
+	uint64_t step_ns;
+
+	if (monitor->reached_ns >= monitor->read_ns + monitor->read_gap_ns) {
+		read_proc(monitor);
+		monitor->read_gap_ns = MIN(monitor->read_gap_ns * 3 / 2, LONGEST_READ_NS);
+	}
+	step_ns = monitor->read_ns + monitor->read_gap_ns;
+	/* The summary will read it soon enough. */
+	if (step_ns + monitor->read_gap_ns / 4 >= until_ns)
+		step_ns = until_ns;
+	return (monitor->measuring ? run_engine : wait_for_module)(monitor, step_ns, stop_fd, err);
+}
+
 int monitor_measure(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err)
 {
 	do {
-		uint64_t step_ns;
 		int ret;
 
-		if (monitor->reached_ns >= monitor->read_ns + monitor->read_gap_ns) {
-			read_proc(monitor);
-			monitor->read_gap_ns = MIN(monitor->read_gap_ns * 3 / 2, LONGEST_READ_NS);
-		}
-		step_ns = monitor->read_ns + monitor->read_gap_ns;
-		/* The summary will read it soon enough. */
-		if (step_ns + monitor->read_gap_ns / 4 >= until_ns)
-			step_ns = until_ns;
-		ret = (monitor->measuring ? run_engine : wait_for_module)(monitor, step_ns, stop_fd, err);
+		/* The engine may be behind, so a stop only sets the time that it still has to reach. */
+		if (!monitor->stop_ns && is_readable_by(stop_fd, 0))
+			monitor->stop_ns = clock_ns(CLOCK_MONOTONIC);
+		if (monitor->stop_ns)
+			ret = measure_step(monitor, MIN(until_ns, monitor->stop_ns), -1, err);
+		else
+			ret = measure_step(monitor, until_ns, stop_fd, err);
 		if (ret < 0)
 			return ret;
-		if (is_readable_by(stop_fd, 0))
+		if (monitor->stop_ns && monitor->reached_ns >= monitor->stop_ns) {
+			monitor->stop_ns = 0;
 			return 1;
+		}
 	} while (monitor->reached_ns < until_ns);
 	return 0;
 }

@@ -38,8 +38,9 @@ void monitor_close(struct monitor *monitor);
 
 /*
  * Measures until `until_ns` on CLOCK_MONOTONIC, or until `stop_fd` is readable (-1 for none; an epoll
- * descriptor serves for several). Returns 1 if the descriptor stopped it, and else 0. Samples pile up over
- * calls until monitor_summary takes them, and none is missed while the caller briefly does something else.
+ * descriptor serves for several). Returns 1 once it has all that ended before the descriptor was readable,
+ * and 0 if `until_ns` comes first. Samples pile up over calls until monitor_summary takes them, and none
+ * is missed while the caller briefly does something else.
  */
 int monitor_measure(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err);
 

@@ -2,6 +2,7 @@
 
 Other tests may run VMs and agents at the same time, so each looks only at its own.
 """
+import collections
 import json
 import os
 import pathlib
@@ -71,6 +72,18 @@ def test_a_report_on_a_command_counts_each_vcpu_of_a_vm_that_ends_within_it(name
                        "--group-by", "vcpu,ev_name")
     assert {row["vcpu"]: row["sample"] for row in io_exits(report)} == {0: 1000, 1: 1000, 2: 1000}
     assert all(row["min_t"] >= 500_000 for row in io_exits(report))
+
+
+@pytest.mark.parametrize("engine", ["tracefs", "bpf"])
+@pytest.mark.parametrize("quanta", [[], ["--time-quantum", "50ms"]])
+def test_an_agent_that_is_behind_when_told_to_stop_catches_up(name, engine, quanta):
+    script = 'kill -STOP $PPID; sleep 0.3; "$@" >/dev/null; (sleep 0.1; kill -CONT $PPID) &'
+    done = run(AGENT, "report", "--format", "json", "--engine", engine, "--event", "userspace", *quanta,
+               "--group-by", "vm,ev_name", "--", "sh", "-c", script, "sh", *storm(name, "-n", 1319))
+    counts = collections.Counter()
+    for row in io_exits(json.loads(done.stdout)):
+        counts[row["vm"]] += row["sample"]
+    assert 1319 in counts.values()
 
 
 def test_a_hostile_name_stays_text(spawn, name):
