@@ -3,7 +3,6 @@
 
 #include <poll.h>
 #include <stdlib.h>
-#include <tracefs.h>
 
 #include "agent/bpf/names.h"
 #include "agent/bpf/offsets.h"
@@ -94,10 +93,9 @@ static int start(struct bpf_state *state, const struct engine_config *config, st
 
 static const struct reason_names *find_names(struct bpf_state *state)
 {
-	const char *tracefs_dir = tracefs_tracing_dir();
 	struct error unreadable;
 
-	if (!tracefs_dir || trace_formats_load(&state->formats, tracefs_dir, &unreadable) < 0)
+	if (trace_formats_load(&state->formats, "/sys/kernel/tracing", &unreadable) < 0)
 		return &built_in_names;
 	return trace_formats_names(state->formats);
 }

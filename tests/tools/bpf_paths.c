@@ -16,14 +16,14 @@
 
 struct path {
 	const char *name;
+	uint64_t arguments[3]; /* of `begin` */
 	enum event_kind kind;
 	enum program begin, end;
-	uint64_t arguments[3]; /* of `begin` */
-	bool by_helpers;
+	bool by_helpers; /* as where the kernel has no direct reads */
 
+	int begin_fd, end_fd;
 	struct loader *loader;
 	struct pool *pool;
-	int begin_fd, end_fd;
 	uint64_t best_ns;
 };
 
@@ -111,13 +111,13 @@ int main(void)
 	const enum program given = PROGRAM_EXIT_X86_GIVEN, read = PROGRAM_EXIT_X86_READ,
 			   entry = PROGRAM_ENTRY;
 	struct path paths[] = {
-		{ "userspace", EVENT_USERSPACE, PROGRAM_USERSPACE_EXIT, PROGRAM_FPU, { 2 } },
-		{ "vmexit, Intel", EVENT_VMEXIT, read, entry, { task, ISA_VMX } },
-		{ "vmexit, AMD", EVENT_VMEXIT, read, entry, { task, ISA_SVM } },
-		{ "vmexit, arm64", EVENT_VMEXIT, PROGRAM_EXIT_ARM64, entry, { CODE_ARM64_TRAP, 0x24 } },
-		{ "  as on 6.1, Intel", EVENT_VMEXIT, read, entry, { task, ISA_VMX }, true },
-		{ "  as on 6.1, AMD", EVENT_VMEXIT, read, entry, { task, ISA_SVM }, true },
-		{ "  as on 5.10, x86", EVENT_VMEXIT, given, entry, { 30, task, ISA_VMX }, true },
+		{ "userspace", { 2 }, EVENT_USERSPACE, PROGRAM_USERSPACE_EXIT, PROGRAM_FPU },
+		{ "vmexit, Intel", { task, ISA_VMX }, EVENT_VMEXIT, read, entry },
+		{ "vmexit, AMD", { task, ISA_SVM }, EVENT_VMEXIT, read, entry },
+		{ "vmexit, arm64", { CODE_ARM64_TRAP, 0x24 }, EVENT_VMEXIT, PROGRAM_EXIT_ARM64, entry },
+		{ "  as on 6.1, Intel", { task, ISA_VMX }, EVENT_VMEXIT, read, entry, true },
+		{ "  as on 6.1, AMD", { task, ISA_SVM }, EVENT_VMEXIT, read, entry, true },
+		{ "  as on 5.10, x86", { 30, task, ISA_VMX }, EVENT_VMEXIT, given, entry, true },
 	};
 	struct btf *btf = btf__load_vmlinux_btf();
 
