@@ -346,7 +346,7 @@ static void end_step_of_vm(struct watched_vm *vm)
 		series->exits = series->time_ns = series->long_squares = 0;
 	}
 	vm->slot_seconds += vm->seconds;
-	vm->seconds = vm->runq_ns = vm->watched_ns = 0;
+	vm->seconds = vm->vcpu_seconds = vm->runq_ns = vm->watched_ns = 0;
 }
 
 void baselines_end_step(struct baselines *baselines, uint64_t end_ns)

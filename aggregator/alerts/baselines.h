@@ -58,7 +58,7 @@ struct watched_vm {
 	uint8_t tries;	   /* steps left in which to look for newer baselines elsewhere */
 	bool moved;	   /* it was seen on another host since */
 	uint16_t streak;
-	float seconds, slot_seconds, runq_ns, watched_ns;
+	float seconds, slot_seconds, vcpu_seconds, runq_ns, watched_ns;
 	VECTOR(struct series) series;
 };
 

@@ -38,7 +38,8 @@ static Kvmstat__BaselineVm *vm_to_message(const struct watched_vm *vm, struct ar
 			continue;
 		words[AT_REASON] = series->reason;
 		words[AT_SLOTS] = series->slot_count;
-		/* One that is still warming up has no baseline, and its first slot may hold a boot. */
+		/* One that is still warming up has no baseline. Its newest slot is the least likely to hold a
+		 * boot. */
 		words[AT_MEAN] = series->mean_ns ?: series->slot_means[0];
 		words[AT_LOAD] = series->mean_ns ? series->load_ns : series->slot_loads[0];
 		message.n_series += SERIES_WORDS;

@@ -8,8 +8,8 @@
 #define SILENT_QUANTA 3
 #define SILENT_RELATED_STEPS 15
 
-/* How much of the silence that the host is allowed has passed: over 1 is too much. */
-static double silence_used(const struct rule *rule, const struct host *host, const struct step *step)
+/* With `nearly`, also if it will be by the next step. */
+static bool is_overdue(const struct rule *rule, const struct host *host, const struct step *step, bool nearly)
 {
 	uint64_t allowed_ns = MAX(rule->silent_ns, SILENT_QUANTA * host->quantum_ns);
 	/* No host is to blame for the time that the aggregator was down. */
@@ -17,7 +17,9 @@ static double silence_used(const struct rule *rule, const struct host *host, con
 
 	if (host->status.stopped)
 		allowed_ns = MAX(allowed_ns, rule->grace_ns);
-	return ((double)step->now_ns - (double)since_ns) / allowed_ns;
+	if (nearly)
+		allowed_ns -= MIN(rule->step_ns, allowed_ns / 3);
+	return step->now_ns > since_ns + allowed_ns;
 }
 
 static bool is_expected(const struct check *check, const struct host *host)
@@ -33,22 +35,22 @@ static void judge_silence(struct check *check, const struct step *step)
 	for (size_t i = 0; i < step->host_count && !any_is_new; i++) {
 		const struct host *host = &step->hosts[i];
 
-		any_is_new = is_expected(check, host) && silence_used(check->rule, host, step) > 1 &&
+		any_is_new = is_expected(check, host) && is_overdue(check->rule, host, step, false) &&
 			     !tracker_find(tracker, &(struct scope){ host->group, host->name });
 	}
 	for (const struct host *host = step->hosts; host < step->hosts + step->host_count; host++) {
 		struct scope scope = { host->group, host->name };
 		/* Hosts that went down together last reported up to a quantum apart. */
-		bool is_overdue = silence_used(check->rule, host, step) > (any_is_new ? 2.0 / 3 : 1);
+		bool is_silent = is_overdue(check->rule, host, step, any_is_new);
 		struct finding *finding;
 
 		if (!is_expected(check, host))
 			continue;
-		finding = is_overdue ? tracker_raise(tracker, &scope, host->last_seen_ns)
-				     : tracker_find(tracker, &scope);
+		finding = is_silent ? tracker_raise(tracker, &scope, host->last_seen_ns)
+				    : tracker_find(tracker, &scope);
 		if (!finding)
 			continue;
-		if (is_overdue)
+		if (is_silent)
 			finding->onset_ns = host->last_seen_ns;
 		finding->verdict = host->last_seen_ns > finding->onset_ns ? VERDICT_CALM : VERDICT_BAD;
 		if (finding->verdict == VERDICT_BAD)

@@ -59,6 +59,8 @@ static inline double calm_ratio(double threshold)
 	return (1 + threshold) / 2;
 }
 
+/* So for guests that go quiet: their few exits find cold caches, and nobody is worse off. */
+bool tally_has_fallen(const struct tally *tally);
 /* Whether the rule's three conditions hold. `host_seconds` is the time measured, summed over hosts. */
 bool tally_is_bad(const struct rule *rule, const struct tally *tally, double threshold, double host_seconds);
 /* How much of it is beyond a calm ratio, going by the middle step. What matters most has the most. */

@@ -7,8 +7,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "aggregator/alerts/courier.h"
 #include "aggregator/alerts/ledger.h"
+#include "aggregator/alerts/outbox.h"
 #include "aggregator/net/curl.h"
 #include "aggregator/serve/service.h"
 #include "common/base/log.h"
@@ -20,7 +20,7 @@
 #define TRIAL_LAPSES_NS (2 * NS_PER_MINUTE)
 
 struct receiver {
-	struct courier *courier;
+	struct outbox *outbox;
 	/* Its record holds a time: it has been told all that happened before that. */
 	const char *record_name;
 	uint64_t told_until_ns;
@@ -72,19 +72,19 @@ static int add_receivers(struct notifier *notifier, const struct strings *urls,
 {
 	for (size_t i = 0; i < urls->count; i++) {
 		const char *url = destination.url = urls->items[i];
-		struct courier *courier;
+		struct outbox *outbox;
 		int ret;
 
 		if (!strcasecmp(url, THROUGH_ALERTMANAGER)) {
 			notifier->beats_through_alertmanager = true;
 			continue;
 		}
-		ret = courier_new(&courier, &destination, err);
+		ret = outbox_new(&outbox, &destination, err);
 		if (ret < 0)
 			return ret;
 		*VECTOR_PUSH(&notifier->receivers) =
-			(struct receiver){ courier, arena_printf(&notifier->arena, "told/%016" PRIx64,
-								 (uint64_t)XXH3_64bits(url, strlen(url))) };
+			(struct receiver){ outbox, arena_printf(&notifier->arena, "told/%016" PRIx64,
+								(uint64_t)XXH3_64bits(url, strlen(url))) };
 	}
 	return 0;
 }
@@ -120,7 +120,7 @@ void notifier_free(struct notifier *notifier)
 	if (!notifier)
 		return;
 	for (size_t i = 0; i < notifier->receivers.count; i++)
-		courier_free(notifier->receivers.items[i].courier);
+		outbox_free(notifier->receivers.items[i].outbox);
 	free(notifier->receivers.items);
 	arena_release(&notifier->arena);
 	arena_release(&notifier->firing_arena);
@@ -132,13 +132,13 @@ int notifier_start(struct notifier *notifier, struct error *err)
 	int ret = 0;
 
 	for (size_t i = 0; i < notifier->receivers.count && ret >= 0; i++)
-		ret = courier_start(notifier->receivers.items[i].courier, err);
+		ret = outbox_start(notifier->receivers.items[i].outbox, err);
 	return ret;
 }
 
 static bool is_of_kind(const struct receiver *receiver, enum receiver_kind kind)
 {
-	return courier_destination(receiver->courier)->kind == kind;
+	return outbox_destination(receiver->outbox)->kind == kind;
 }
 
 static uint64_t happened_ns(const struct alert *alert)
@@ -156,7 +156,7 @@ static void tell(struct notifier *notifier, const struct alert *alert, bool is_n
 	notifier->latest_news_ns = MAX(notifier->latest_news_ns, happened_ns(alert));
 	for (size_t i = 0; i < notifier->receivers.count; i++)
 		if (!is_of_kind(&notifier->receivers.items[i], RECEIVER_HEARTBEAT))
-			courier_post(notifier->receivers.items[i].courier, alert, is_news, 0);
+			outbox_post(notifier->receivers.items[i].outbox, alert, is_news, 0);
 }
 
 /* An end comes before a start at the same time, since the second may have the labels of the first. */
@@ -192,7 +192,7 @@ static int catch_up_receiver(struct receiver *receiver, struct store *store, con
 	if (news.count)
 		qsort(news.items, news.count, sizeof(*news.items), in_order_of_news);
 	for (size_t i = 0; i < news.count; i++)
-		courier_post(receiver->courier, &news.items[i], true, 0);
+		outbox_post(receiver->outbox, &news.items[i], true, 0);
 	return 0;
 }
 
@@ -247,7 +247,7 @@ static int save_progress(struct notifier *notifier, struct store *store, struct 
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
 		struct receiver *receiver = &notifier->receivers.items[i];
 		uint64_t until_ns =
-			MIN(courier_behind_since_ns(receiver->courier), notifier->latest_news_ns + 1);
+			MIN(outbox_behind_since_ns(receiver->outbox), notifier->latest_news_ns + 1);
 		char text[24];
 		struct record record = { receiver->record_name, text, sprintf(text, "%" PRIu64, until_ns) };
 		int ret;
@@ -300,7 +300,7 @@ void notifier_beat(struct notifier *notifier, uint64_t now_ns)
 
 		if (is_of_kind(receiver, RECEIVER_HEARTBEAT) ||
 		    (is_of_kind(receiver, RECEIVER_ALERTMANAGER) && notifier->beats_through_alertmanager))
-			courier_post(receiver->courier, &beat, true, beat.start_ns + BEAT_LAPSES_NS);
+			outbox_post(receiver->outbox, &beat, true, beat.start_ns + BEAT_LAPSES_NS);
 	}
 }
 
@@ -313,13 +313,13 @@ static int try_receiver(const struct receiver *receiver, uint64_t now_ns, struct
 			       .summary = "A trial alert from kvmstat",
 			       .description = "Someone ran `kvmstat-agg alerts --test`. Nothing is wrong." };
 
-	courier_post(receiver->courier, &trial, true, trial.start_ns + TRIAL_LAPSES_NS);
+	outbox_post(receiver->outbox, &trial, true, trial.start_ns + TRIAL_LAPSES_NS);
 	if (is_of_kind(receiver, RECEIVER_WEBHOOK)) {
 		trial.end_ns = trial.start_ns;
 		trial.outcome = "recovered";
-		courier_post(receiver->courier, &trial, true, 0);
+		outbox_post(receiver->outbox, &trial, true, 0);
 	}
-	return courier_deliver(receiver->courier, err);
+	return outbox_deliver(receiver->outbox, err);
 }
 
 int notifier_test(struct notifier *notifier, uint64_t now_ns, FILE *out, struct error *err)
@@ -337,7 +337,7 @@ int notifier_test(struct notifier *notifier, uint64_t now_ns, FILE *out, struct 
 			log_error("%s", err->message);
 			failed++;
 		} else {
-			fprintf(out, "%s took the trial alert\n", courier_name(receiver->courier));
+			fprintf(out, "%s took the trial alert\n", outbox_name(receiver->outbox));
 		}
 	}
 	if (!tried)

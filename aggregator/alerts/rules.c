@@ -138,6 +138,7 @@ static int option_limit(void *field, const char *text, struct arena *arena, stru
 #define FIELD(name) offsetof(struct rule, name)
 static const struct option_def defs[] = {
 	{ "severity", "WORD", option_text, FIELD(severity) },
+	{ "overrides", NULL, option_flag, FIELD(overrides), .preset = "yes" },
 	{ "step", "TIME", option_step, FIELD(step_ns), .preset = "1m" },
 	{ "delay", "TIME", option_window, FIELD(delay_ns) },
 	{ "for", "TIME", option_window, FIELD(for_ns) },
@@ -325,7 +326,7 @@ void rules_free(struct rules *rules)
 
 bool rule_overrides(const struct rule *earlier, const struct rule *rule, enum check_kind kind)
 {
-	return kind != CHECK_LIMIT && earlier->claims[kind] &&
+	return kind != CHECK_LIMIT && earlier->overrides && rule->overrides && earlier->claims[kind] &&
 	       (kind != CHECK_LATENCY || earlier->selection.event == rule->selection.event);
 }
 

@@ -18,6 +18,7 @@ struct limit {
 struct rule {
 	const char *name, *severity;
 	struct selection selection;
+	bool overrides; /* later rules, for what it selects */
 	uint64_t step_ns, delay_ns, for_ns, clear_ns;
 
 	bool latency;

@@ -127,8 +127,7 @@ static void add_to_group(struct latency_check *self, const struct watched_host *
 	group->capped_ns += MIN(tally->actual_ns, (2 * threshold - 1) * tally->expected_ns);
 	group->host_seconds += host->seconds;
 	group->hosts++;
-	group->slow_hosts +=
-		tally->actual_ns > threshold * tally->expected_ns && tally->actual_ns >= tally->usual_ns;
+	group->slow_hosts += tally->actual_ns > threshold * tally->expected_ns && !tally_has_fallen(tally);
 }
 
 static bool group_is_bad(const struct rule *rule, const struct group_tally *group)

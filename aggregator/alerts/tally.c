@@ -3,6 +3,10 @@
 
 /* An excess that this few exits account for may be a pause, which catches one exit on each vCPU. */
 #define FEW_EXITS 64
+/* The share of its vCPUs' time at which a series is what holds its guest back. */
+#define SATURATED 0.5
+/* A total has fallen if it is under this share of the usual. */
+#define FALLEN 0.9
 
 void tally_add(struct tally *sum, const struct tally *part)
 {
@@ -12,6 +16,20 @@ void tally_add(struct tally *sum, const struct tally *part)
 	sum->usual_ns += part->usual_ns;
 	sum->middle_ns += part->middle_ns;
 	sum->least_ns += part->least_ns;
+}
+
+/* A guest that does little but exit takes fewer exits because they are slow: it has not gone quiet. */
+static double usual_ns(const struct watched_vm *vm, const struct series *series)
+{
+	double usual = small_value(series->load_ns) * vm->seconds;
+	bool is_saturated = series->time_ns > SATURATED * NS_PER_S * MAX(vm->vcpu_seconds, vm->seconds);
+
+	return is_saturated ? MIN(usual, series->time_ns) : usual;
+}
+
+bool tally_has_fallen(const struct tally *tally)
+{
+	return tally->actual_ns < FALLEN * tally->usual_ns;
 }
 
 struct tally series_tally(const struct rule *rule, const struct watched_vm *vm, const struct series *series)
@@ -33,7 +51,7 @@ struct tally series_tally(const struct rule *rule, const struct watched_vm *vm, 
 		.exits = series->exits,
 		.actual_ns = expected_ns + now,
 		.expected_ns = expected_ns,
-		.usual_ns = small_value(series->load_ns) * vm->seconds,
+		.usual_ns = usual_ns(vm, series),
 		.middle_ns = expected_ns + MAX(MIN(now, last), MIN(MAX(now, last), before)),
 		.least_ns = expected_ns + MIN(now, MIN(last, before)),
 	};
@@ -60,12 +78,11 @@ struct tally part_tally(const struct rule *rule, const struct watched_host *host
 	return sum;
 }
 
-/* The last condition is for guests that go quiet: their few exits are slower, and nobody is worse off. */
 bool tally_is_bad(const struct rule *rule, const struct tally *tally, double threshold, double host_seconds)
 {
 	return tally->actual_ns > threshold * tally->expected_ns &&
 	       tally->actual_ns - tally->expected_ns >= rule->excess_ns * host_seconds &&
-	       tally->actual_ns >= tally->usual_ns;
+	       !tally_has_fallen(tally);
 }
 
 double tally_weight(const struct tally *tally, double threshold)

@@ -175,15 +175,18 @@ static int resume(struct watch *watch, struct check *check, uint64_t now_ns, str
 {
 	uint64_t step_ns = check->rule->step_ns, last_ns = latest_end_ns(check->rule, now_ns) - step_ns;
 	struct record *record = NULL;
-	int ret = check->baselines ? get_record(watch, BASELINES, check->tracker.name, &record, err) : 0;
+	/* What fires is not to be learned while it catches up. */
+	int ret = load_tracker(watch, &check->tracker, err);
 
+	if (ret >= 0 && check->baselines)
+		ret = get_record(watch, BASELINES, check->tracker.name, &record, err);
 	if (ret < 0)
 		return ret;
 	check->fed_until_ns = last_ns - MIN(last_ns - step_ns, check->history_ns);
 	if (!record)
 		return 0;
 	if (baselines_load(check->baselines, record->data, record->size_bytes, err) < 0)
-		log_warning("%s of %s; learning them again", err->message, check->tracker.name);
+		log_warning("rule %s: %s; learning them again", check->rule->name, err->message);
 	/* Those of a store that was empty say nothing of history that has been imported since. */
 	if (check->baselines->hosts.count)
 		check->fed_until_ns =
@@ -209,16 +212,16 @@ static int read_hosts(struct watch *watch, uint64_t now_ns, struct error *err)
 	return ret;
 }
 
-static int run_step(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
+static int run_step(struct watch *watch, struct check *check, bool is_fresh, uint64_t now_ns,
+		    struct error *err)
 {
 	uint64_t step_ns = check->rule->step_ns, judged_ns = check->tracker.judged_until_ns;
 	struct step step = watch->shared;
-	bool is_fresh;
 	int ret;
 
 	step.start_ns = check->fed_until_ns;
 	step.end_ns = step.start_ns + step_ns;
-	is_fresh = step.end_ns + FRESH_STEPS * step_ns > latest_end_ns(check->rule, now_ns);
+
 	/* A verdict from the far future came from a clock that was wrong. */
 	step.only_learn =
 		!is_fresh || (judged_ns >= step.end_ns && judged_ns <= now_ns + FRESH_STEPS * step_ns);
@@ -246,6 +249,7 @@ static int advance(struct watch *watch, struct check *check, uint64_t now_ns, st
 	uint64_t latest_ns = latest_end_ns(check->rule, now_ns);
 	uint64_t reach_ns = check->history_ns + FRESH_STEPS * check->rule->step_ns;
 	int ret = check->fed_until_ns ? 0 : resume(watch, check, now_ns, err);
+	bool is_fresh;
 
 	if (ret < 0)
 		return ret;
@@ -253,10 +257,11 @@ static int advance(struct watch *watch, struct check *check, uint64_t now_ns, st
 	check->fed_until_ns = MAX(MIN(check->fed_until_ns, latest_ns), latest_ns - MIN(latest_ns, reach_ns));
 	if (due_ns(check) > now_ns)
 		return 0;
+	is_fresh = check->fed_until_ns + FRESH_STEPS * check->rule->step_ns >= latest_ns;
 	ret = read_hosts(watch, now_ns, err);
-	if (ret >= 0)
+	if (ret >= 0 && is_fresh)
 		ret = load_tracker(watch, &check->tracker, err);
-	return ret < 0 ? ret : run_step(watch, check, now_ns, err);
+	return ret < 0 ? ret : run_step(watch, check, is_fresh, now_ns, err);
 }
 
 static void publish_gauges(const struct watch *watch)

@@ -61,21 +61,25 @@ static int choose_window(struct store *store, const struct selection *selection,
 	return 0;
 }
 
-static int run_backtest(const struct invocation *call, struct store *store, uint64_t now_ns,
-			struct arena *arena, struct error *err)
+static int run_backtest(const struct invocation *call, uint64_t now_ns, struct arena *arena,
+			struct error *err)
 {
 	const struct alerts_filter *filter = options_values(call->options, &alerts_filter_options);
 	struct rules *rules = NULL;
+	struct store *store = NULL;
 	struct alerts list = { 0 };
 	uint64_t since_ns, until_ns;
 	int ret = rules_read(&rules, call->config_path, err);
 
+	if (ret >= 0)
+		ret = store_open(&store, options_values(call->options, &store_options), STORE_READ, err);
 	if (ret >= 0)
 		ret = choose_window(store, &filter->selection, now_ns, &since_ns, &until_ns, err);
 	if (ret >= 0)
 		ret = backtest(store, rules, since_ns, until_ns, arena, &list, err);
 	if (ret >= 0)
 		alerts_print_filtered(stdout, &list, call->options, now_ns);
+	store_close(store);
 	rules_free(rules);
 	return ret;
 }
@@ -148,14 +152,15 @@ static int run(const struct invocation *call, struct error *err)
 			    : action->backtest ? "--backtest"
 					       : "--accept",
 			    err);
-	if (ret >= 0 && action->test)
-		return try_receivers(call, now_ns, err);
-	if (ret >= 0)
-		ret = store_open(&store, options_values(call->options, &store_options),
-				 action->backtest ? STORE_READ : STORE_WRITE, err);
-	if (ret >= 0)
-		ret = action->backtest ? run_backtest(call, store, now_ns, &arena, err)
-				       : accept_alerts(&action->accepted, store, now_ns, &arena, err);
+	if (ret < 0)
+		return ret;
+	if (action->test)
+		ret = try_receivers(call, now_ns, err);
+	else if (action->backtest)
+		ret = run_backtest(call, now_ns, &arena, err);
+	else if ((ret = store_open(&store, options_values(call->options, &store_options), STORE_WRITE,
+				   err)) >= 0)
+		ret = accept_alerts(&action->accepted, store, now_ns, &arena, err);
 	store_close(store);
 	arena_release(&arena);
 	return ret;

@@ -1,4 +1,4 @@
-/* courier.h: delivers to one receiver, on a thread of its own, and keeps what it could not deliver yet. */
+/* outbox.h: delivers to one receiver, on a thread of its own, and keeps what it could not deliver yet. */
 #pragma once
 
 #include "aggregator/alerts/alert.h"
@@ -11,23 +11,23 @@ struct destination {
 	const char *token_file, *ca_file, *page_url; /* each may be NULL */
 };
 
-struct courier;
+struct outbox;
 
 /* Borrows the text of `destination`. */
-int courier_new(struct courier **out, const struct destination *destination, struct error *err);
-void courier_free(struct courier *courier);
-int courier_start(struct courier *courier, struct error *err);
+int outbox_new(struct outbox **out, const struct destination *destination, struct error *err);
+void outbox_free(struct outbox *outbox);
+int outbox_start(struct outbox *outbox, struct error *err);
 /* For one that was not started: delivers what it holds, once, on this thread. */
-int courier_deliver(struct courier *courier, struct error *err);
+int outbox_deliver(struct outbox *outbox, struct error *err);
 
 /* "Alertmanager http://am1:9093", with no secret in it. */
-const char *courier_name(const struct courier *courier);
-const struct destination *courier_destination(const struct courier *courier);
+const char *outbox_name(const struct outbox *outbox);
+const struct destination *outbox_destination(const struct outbox *outbox);
 
 /*
  * Hands over an alert. It is news if it has just fired or ended; otherwise only its figures are newer.
  * Unless it is handed over again, one that fires lapses at `lapses_ns`, if that is not 0.
  */
-void courier_post(struct courier *courier, const struct alert *alert, bool is_news, uint64_t lapses_ns);
+void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news, uint64_t lapses_ns);
 /* When the oldest news that it has not delivered happened; UINT64_MAX if there is none. */
-uint64_t courier_behind_since_ns(struct courier *courier);
+uint64_t outbox_behind_since_ns(struct outbox *outbox);

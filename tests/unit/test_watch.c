@@ -1,0 +1,411 @@
+/* test_watch.c: live alerting on a real store, with a simulated clock. */
+#include <ftw.h>
+#include <stdlib.h>
+
+#include "aggregator/alerts/baselines.h"
+#include "aggregator/alerts/ledger.h"
+#include "aggregator/alerts/watch.h"
+#include "tests/unit/unit.h"
+
+#define EPOCH_NS (1767225600 * NS_PER_S)
+#define AT(minute) (EPOCH_NS + (minute)*NS_PER_MINUTE)
+#define HOSTS 6
+#define EXITS_A_MINUTE 1000000
+
+struct sim_host {
+	char name[8];
+	const char *group;
+	uint64_t mean_ns, quantum_minutes;
+	bool down, stopping;
+};
+
+struct sim {
+	char folder[32];
+	struct store *store;
+	struct watch *watches[2];
+	struct sim_host hosts[HOSTS];
+	uint64_t minute;
+	struct arena arena;
+	struct error err;
+};
+
+#define MUST(call)                                        \
+	do {                                              \
+		if ((call) < 0)                           \
+			fail_msg("%s", sim->err.message); \
+	} while (0)
+
+static void start(struct sim *sim, size_t which)
+{
+	struct rules *rules = NULL;
+
+	MUST(rules_read(&rules, NULL, &sim->err));
+	sim->watches[which] = watch_new(sim->store, rules, AT(sim->minute), NULL);
+}
+
+static void stop(struct sim *sim, size_t which)
+{
+	watch_free(sim->watches[which]);
+	sim->watches[which] = NULL;
+}
+
+static int set_up(void **state)
+{
+	struct sim *sim = *state = xcalloc(1, sizeof(*sim));
+
+	assert_non_null(mkdtemp(strcpy(sim->folder, "/tmp/kvmstat-watch-XXXXXX")));
+	MUST(store_open(&sim->store, &(struct store_config){ sim->folder }, STORE_CREATE, &sim->err));
+	for (int i = 0; i < HOSTS; i++) {
+		sim->hosts[i] = (struct sim_host){ .group = "prod", .mean_ns = 1000, .quantum_minutes = 1 };
+		sprintf(sim->hosts[i].name, "hv%d", i);
+	}
+	start(sim, 0);
+	return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+static int tear_down(void **state)
+{
+	struct sim *sim = *state;
+
+	stop(sim, 0);
+	stop(sim, 1);
+	store_close(sim->store);
+	nftw(sim->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	arena_release(&sim->arena);
+	free(sim);
+	return 0;
+}
+
+static struct arrival arrival_of(struct sim *sim, const struct sim_host *host, uint64_t end_minute,
+				 enum arrival_kind kind)
+{
+	static const struct reason reason = { 32, "MSR_WRITE", EVENT_VMEXIT, ISA_VMX };
+	struct arena *arena = &sim->arena;
+	uint64_t length_ns = host->quantum_minutes * NS_PER_MINUTE,
+		 exits = host->quantum_minutes * EXITS_A_MINUTE;
+	uint16_t bucket = bucket_of(host->mean_ns);
+	struct vm vm = { "db", host->name, .present_ns = length_ns };
+	struct cell cell = { { (u128)exits * host->mean_ns, exits, host->mean_ns, host->mean_ns },
+			     { &bucket, &exits, 1 },
+			     .vcpu = VCPU_NONE };
+	struct summary summary = { host->name,
+				   host->group,
+				   .run = 1,
+				   .sequence = end_minute,
+				   .start_ns = AT(end_minute) - length_ns,
+				   .length_ns = length_ns,
+				   .measured_ns = length_ns,
+				   .events = 1,
+				   .reasons = &reason,
+				   .vms = &vm,
+				   .cells = &cell,
+				   .reason_count = 1,
+				   .vm_count = 1,
+				   .cell_count = 1 };
+	struct agent_status status = { "test", "", .stopped = host->stopping };
+
+	return (struct arrival){ summary_copy(&summary, arena), kind,
+				 arena_copy(arena, &status, sizeof(status)) };
+}
+
+static void run_until(struct sim *sim, uint64_t last_minute)
+{
+	while (sim->minute < last_minute) {
+		uint64_t now_ns = AT(++sim->minute) + 20 * NS_PER_S;
+		struct arrival batch[HOSTS];
+		size_t count = 0;
+
+		for (struct sim_host *host = sim->hosts; host < sim->hosts + HOSTS; host++) {
+			if (!host->down && sim->minute % host->quantum_minutes == 0)
+				batch[count++] = arrival_of(sim, host, sim->minute, ARRIVAL_LIVE);
+			host->down |= host->stopping;
+		}
+		if (count)
+			MUST(store_put(sim->store, batch, count, AT(sim->minute), &sim->err));
+		/* The two take turns to be first. */
+		for (size_t i = 0; i < 2; i++) {
+			struct watch *watch = sim->watches[(sim->minute + i) % 2];
+
+			while (watch && watch_next_due_ns(watch) <= now_ns)
+				MUST(watch_advance(watch, now_ns, &sim->err));
+		}
+	}
+}
+
+/* All alerts, oldest first: "latency hv0 33-45 recovered; ". */
+static const char *story(struct sim *sim)
+{
+	struct alerts list = { 0 };
+	const char *text = "";
+
+	MUST(ledger_list(sim->store, &(struct selection){ 0 }, AT(sim->minute), &sim->arena, &list,
+			 &sim->err));
+	for (const struct alert *alert = list.items; alert < list.items + list.count; alert++) {
+		const char *end = alert->end_ns
+					  ? arena_printf(&sim->arena, "%d %s",
+							 (int)((alert->end_ns - EPOCH_NS) / NS_PER_MINUTE),
+							 alert->outcome)
+					  : "";
+
+		text = arena_printf(&sim->arena, "%s %s %d-%s; %s", alert->kind, alert->host ?: alert->host_group ?: "all",
+				    (int)((alert->start_ns - EPOCH_NS) / NS_PER_MINUTE), end, text);
+	}
+	return text;
+}
+
+static void accept_firing(struct sim *sim)
+{
+	struct alerts list = { 0 };
+
+	MUST(ledger_firing(sim->store, &sim->arena, &list, &sim->err));
+	assert_int_equal(list.count, 1);
+	list.items->end_ns = AT(sim->minute);
+	list.items->outcome = "accepted";
+	MUST(ledger_end(sim->store, list.items, &sim->err));
+}
+
+static void slow_first_host_at_30(struct sim *sim)
+{
+	run_until(sim, 30);
+	sim->hosts[0].mean_ns = 3000;
+	run_until(sim, 33);
+	assert_string_equal(story(sim), "latency hv0 33-; ");
+}
+
+static void an_alert_and_its_baseline_outlast_restarts(void **state)
+{
+	struct sim *sim = *state;
+
+	slow_first_host_at_30(sim);
+	for (int minute = 47; minute < 150; minute += 47) {
+		run_until(sim, minute);
+		stop(sim, 0);
+		start(sim, 0);
+	}
+	run_until(sim, 150);
+	sim->hosts[0].mean_ns = 1000;
+	run_until(sim, 160);
+	assert_string_equal(story(sim), "latency hv0 33-155 recovered; ");
+}
+
+static void baselines_outlast_an_outage_longer_than_they_look_back(void **state)
+{
+	struct sim *sim = *state;
+
+	run_until(sim, 30);
+	stop(sim, 0);
+	sim->minute = 300;
+	start(sim, 0);
+	sim->hosts[0].mean_ns = 3000;
+	run_until(sim, 305);
+	assert_string_equal(story(sim), "latency hv0 303-; ");
+}
+
+static void an_accepted_regression_is_the_new_normal_for_both_aggregators(void **state)
+{
+	struct sim *sim = *state;
+
+	start(sim, 1);
+	slow_first_host_at_30(sim);
+	accept_firing(sim);
+	run_until(sim, 41);
+	stop(sim, 0);
+	start(sim, 0);
+	run_until(sim, 50);
+	sim->hosts[0].mean_ns = 6000;
+	run_until(sim, 55);
+	assert_string_equal(story(sim), "latency hv0 33-33 accepted; latency hv0 53-; ");
+}
+
+static void one_aggregator_ends_what_another_began(void **state)
+{
+	struct sim *sim = *state;
+
+	slow_first_host_at_30(sim);
+	run_until(sim, 110);
+	start(sim, 1);
+	run_until(sim, 113);
+	stop(sim, 0);
+	run_until(sim, 120);
+	sim->hosts[0].mean_ns = 1000;
+	run_until(sim, 130);
+	assert_string_equal(story(sim), "latency hv0 33-125 recovered; ");
+}
+
+static void a_backlog_pages_nobody(void **state)
+{
+	struct sim *sim = *state;
+
+	run_until(sim, 30);
+	sim->hosts[0].stopping = true;
+	run_until(sim, 45);
+	sim->hosts[0] = (struct sim_host){ "hv0", "prod", 9000, 1 };
+	for (int minute = 32; minute <= 45; minute++) {
+		struct arrival late = arrival_of(sim, &sim->hosts[0], minute, ARRIVAL_BACKLOG);
+
+		MUST(store_put(sim->store, &late, 1, AT(45), &sim->err));
+	}
+	sim->hosts[0].mean_ns = 1000;
+	run_until(sim, 50);
+	/* Nor does trouble that came and went while no aggregator was judging. */
+	stop(sim, 0);
+	sim->hosts[1].mean_ns = 9000;
+	run_until(sim, 60);
+	sim->hosts[1].mean_ns = 1000;
+	run_until(sim, 65);
+	start(sim, 0);
+	run_until(sim, 70);
+	assert_string_equal(story(sim), "");
+}
+
+static void a_quantum_longer_than_a_step_counts_when_it_ends(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->hosts[0].quantum_minutes = 5;
+	run_until(sim, 30);
+	sim->hosts[0].mean_ns = 3000;
+	run_until(sim, 50);
+	assert_string_equal(story(sim), "latency hv0 45-; ");
+}
+
+static void silence_does_not_end_a_latency_alert(void **state)
+{
+	struct sim *sim = *state;
+
+	slow_first_host_at_30(sim);
+	sim->hosts[0].down = true;
+	run_until(sim, 60);
+	assert_string_equal(story(sim), "latency hv0 33-; silent hv0 36-; ");
+}
+
+static void hosts_that_fall_silent_together_are_one_alert(void **state)
+{
+	struct sim *sim = *state;
+
+	run_until(sim, 5);
+	sim->hosts[0].down = sim->hosts[1].down = true;
+	run_until(sim, 6);
+	sim->hosts[2].down = true;
+	run_until(sim, 40);
+	/* This one is another matter, and must not hide behind the first. */
+	sim->hosts[3].down = true;
+	run_until(sim, 45);
+	sim->hosts[0].down = sim->hosts[1].down = sim->hosts[2].down = false;
+	run_until(sim, 50);
+	assert_string_equal(story(sim), "silent prod 8-46 recovered; silent hv3 43-; ");
+}
+
+static void groups_that_fall_silent_together_are_one_alert(void **state)
+{
+	struct sim *sim = *state;
+
+	for (int i = 0; i < HOSTS; i++)
+		sim->hosts[i].group = sim->hosts[i].name;
+	run_until(sim, 5);
+	for (int i = 0; i < HOSTS; i++)
+		sim->hosts[i].down = true;
+	run_until(sim, 10);
+	assert_string_equal(story(sim), "silent all 8-; ");
+}
+
+static void a_clean_shutdown_gets_half_an_hour(void **state)
+{
+	struct sim *sim = *state;
+
+	run_until(sim, 4);
+	sim->hosts[0].stopping = true;
+	run_until(sim, 40);
+	assert_string_equal(story(sim), "silent hv0 35-; ");
+	accept_firing(sim);
+	run_until(sim, 60);
+	assert_string_equal(story(sim), "silent hv0 35-40 accepted; ");
+}
+
+static void no_host_is_silent_for_the_time_that_the_aggregator_was_down(void **state)
+{
+	struct sim *sim = *state;
+
+	run_until(sim, 5);
+	stop(sim, 0);
+	sim->minute = 60;
+	sim->hosts[0].down = true;
+	start(sim, 0);
+	run_until(sim, 62);
+	sim->hosts[0].down = false;
+	run_until(sim, 70);
+	assert_string_equal(story(sim), "");
+}
+
+static void damaged_state_does_not_stop_alerting(void **state)
+{
+	const struct record junk[] = { { "baselines/default/latency/vmexit/", "\xff\xff", 2 },
+				       { "findings/default/latency/vmexit/", "{", 1 },
+				       { "firing/default/latency/vmexit/", "[", 1 } };
+	struct sim *sim = *state;
+
+	MUST(store_put_records(sim->store, LEDGER_KIND, junk, ARRAY_SIZE(junk), &sim->err));
+	slow_first_host_at_30(sim);
+}
+
+/* What this release stores must open in every later one. */
+static void the_first_format_still_loads(void **state)
+{
+	static const char *const kinds[] = { "baselines", "findings", "firing" };
+	static char data[16384];
+	struct sim *sim = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		FILE *file =
+			fopen(arena_printf(&sim->arena, TEST_DATA "/formats/alerts-1/%s", kinds[i]), "re");
+		struct record record = { arena_printf(&sim->arena, "%s/default/latency/vmexit/", kinds[i]),
+					 data };
+
+		assert_non_null(file);
+		record.size_bytes = fread(data, 1, sizeof(data), file);
+		fclose(file);
+		MUST(store_put_records(sim->store, LEDGER_KIND, &record, 1, &sim->err));
+	}
+	/* They are from slow_first_host_at_30. */
+	sim->minute = 33;
+	sim->hosts[1].mean_ns = 3000;
+	run_until(sim, 40);
+	assert_string_equal(story(sim), "latency hv0 33-38 recovered; latency hv1 36-; ");
+}
+
+static void small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent(void **state)
+{
+	for (uint64_t ns = 1; ns < NS_PER_DAY; ns += ns / 100 + 1) {
+		assert_float_equal(small_value(small_from(ns)) / ns, 1, 0.002);
+		assert_true(small_from(ns) <= small_from(ns + ns / 100 + 1));
+	}
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(an_alert_and_its_baseline_outlast_restarts),
+		TEST(baselines_outlast_an_outage_longer_than_they_look_back),
+		TEST(an_accepted_regression_is_the_new_normal_for_both_aggregators),
+		TEST(one_aggregator_ends_what_another_began),
+		TEST(a_backlog_pages_nobody),
+		TEST(a_quantum_longer_than_a_step_counts_when_it_ends),
+		TEST(silence_does_not_end_a_latency_alert),
+		TEST(hosts_that_fall_silent_together_are_one_alert),
+		TEST(groups_that_fall_silent_together_are_one_alert),
+		TEST(a_clean_shutdown_gets_half_an_hour),
+		TEST(no_host_is_silent_for_the_time_that_the_aggregator_was_down),
+		TEST(damaged_state_does_not_stop_alerting),
+		TEST(the_first_format_still_loads),
+		cmocka_unit_test(small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
