@@ -1,0 +1,11 @@
+/* adopt.h: enters in the ledger the summaries whose writer died after storing their data. */
+#pragma once
+
+#include "aggregator/clickhouse/expiry.h"
+
+/*
+ * While their lot is open, a resend replaces their rows. After that it would go to the next lot and count
+ * twice, so this comes before a write to a later lot, and before a drop. No `hosts` means all.
+ */
+void adopt_orphans(struct shard *shard, struct range range, const struct strings *hosts,
+		   const struct expiries *expiries, uint64_t now_ns);

@@ -1,0 +1,182 @@
+/* marks.c: writes marks, and weighs rollups against their sources. */
+#include "aggregator/clickhouse/marks.h"
+
+#include <inttypes.h>
+
+#include "aggregator/clickhouse/operations.h"
+#include "aggregator/clickhouse/rows.h"
+
+/* The columns in which a mark keeps what no other row has. */
+#define FRESH "sequence"
+#define TOUCHED "code"
+/* The index is asked for at most this many stretches of time. */
+#define MAX_RANGES 32
+
+void mark_put(struct buffer *out, const struct mark *mark, uint64_t insert)
+{
+	const struct place place = { mark->unit.tier,	    DETAIL_MARK,   mark->unit.start_ns,
+				     .lot = mark->unit.lot, .run = insert, .sequence = mark->fresh_ns };
+
+	rows_put_head(out, &place, mark->touched_ns,
+		      &(struct moments){ 0, mark->weight, mark->extent.since_ns, mark->extent.until_ns });
+}
+
+void mark_merge(struct mark *into, const struct mark *from)
+{
+	into->weight += from->weight;
+	into->extent.since_ns = MIN(into->extent.since_ns, from->extent.since_ns);
+	into->extent.until_ns = MAX(into->extent.until_ns, from->extent.until_ns);
+	into->fresh_ns = MAX(into->fresh_ns, from->fresh_ns);
+	into->touched_ns = MAX(into->touched_ns, from->touched_ns);
+}
+
+static struct marks read_marks(struct shard *shard, struct arena *arena)
+{
+	VECTOR(struct mark) found = { 0 };
+
+	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
+		struct mark *mark = VECTOR_PUSH(&found);
+
+		mark->unit.tier = get_u8(&rows) % TIER_COUNT;
+		mark->unit.start_ns = get_u64(&rows);
+		mark->unit.lot = get_u32(&rows);
+		mark->weight = get_u64(&rows);
+		mark->extent.since_ns = get_u64(&rows);
+		mark->extent.until_ns = get_u64(&rows);
+		mark->fresh_ns = get_u64(&rows);
+		mark->touched_ns = get_u64(&rows);
+	}
+	return (struct marks){ VECTOR_TO_ARENA(&found, arena), found.count };
+}
+
+/* Naming every tier lets the index go on to `detail`. */
+static void sql_from_marks(struct shard *shard)
+{
+	sql(shard, " FROM data WHERE detail = 'mark' AND tier IN (");
+	for (int tier = 0; tier < TIER_COUNT; tier++)
+		sql(shard, "'%s'%s", tier_name(tier), tier + 1 < TIER_COUNT ? ", " : ")");
+}
+
+/* The start of the stretch that holds start_ns, where the lengths depend on the tier in `column`. */
+static void sql_floor(struct shard *shard, uint64_t (*length_ns)(int tier), const char *column)
+{
+	sql(shard, "toUInt64(start_ns - start_ns %% [");
+	for (int tier = 0; tier < TIER_COUNT; tier++)
+		sql(shard, "%s%" PRIu64, tier ? ", " : "", length_ns(tier));
+	sql(shard, "][%s + 1])", column);
+}
+
+/* For each tier: itself, and those that are made straight from it. */
+static void sql_targets(struct shard *shard)
+{
+	for (int tier = 0; tier < TIER_COUNT; tier++) {
+		sql(shard, "%s[%d", tier ? ", " : "[", tier);
+		for (int target = tier + 1; target < TIER_COUNT; target++)
+			if (tier_source(target) == tier)
+				sql(shard, ", %d", target);
+		sql(shard, "]");
+	}
+	sql(shard, "]");
+}
+
+struct marks marks_behind(struct shard *shard, struct range days, struct arena *arena)
+{
+	sql(shard, "SELECT target, ");
+	sql_floor(shard, tier_unit_ns, "target");
+	sql(shard,
+	    " AS unit, lot, sumIf(inserted + computed, target != own) AS weight, "
+	    "minIf(first_ns, target != own), maxIf(end_ns, target != own), maxIf(fresh, target != own), "
+	    "maxIf(touched, target != own) FROM (SELECT toUInt8(tier) AS own, start_ns, lot, "
+	    "sumIf(samples, run != 0) AS inserted, maxIf(samples, run = 0) AS computed, "
+	    "min(min_ns) AS first_ns, max(max_ns) AS end_ns, max(" FRESH ") AS fresh, "
+	    "max(" TOUCHED ") AS touched");
+	sql_from_marks(shard);
+	sql(shard,
+	    " AND start_ns >= %" PRIu64 " AND start_ns < %" PRIu64
+	    " GROUP BY tier, start_ns, lot) ARRAY JOIN ",
+	    days.since_ns, days.until_ns);
+	sql_targets(shard);
+	sql(shard,
+	    "[own + 1] AS target GROUP BY target, unit, lot HAVING weight > sumIf(computed, target = own) "
+	    "ORDER BY target, unit, lot");
+	return read_marks(shard, arena);
+}
+
+void marks_leave_dropped(struct marks *behind, const struct expiries *expiries)
+{
+	size_t kept = 0;
+
+	for (const struct mark *mark = behind->items; mark < behind->items + behind->count; mark++)
+		if (!expiries_find(expiries, EXPIRY_DROPPED, tier_source(mark->unit.tier),
+				   mark->unit.start_ns, mark->unit.lot))
+			behind->items[kept++] = *mark;
+	behind->count = kept;
+}
+
+struct marks marks_of_partitions(struct shard *shard, struct arena *arena)
+{
+	sql(shard, "SELECT toUInt8(tier) AS own, ");
+	sql_floor(shard, tier_partition_ns, "own");
+	sql(shard, " AS since, lot, sum(samples), min(start_ns), max(start_ns) + 1, max(" FRESH
+		   "), max(" TOUCHED ")");
+	sql_from_marks(shard);
+	sql(shard, " GROUP BY own, since, lot ORDER BY own, since, lot");
+	return read_marks(shard, arena);
+}
+
+static void widen_span(struct shard *shard, void *context)
+{
+	struct range *span = context;
+	struct reader row;
+	uint64_t since_ns, until_ns;
+
+	sql(shard, "SELECT min(min_ns), max(max_ns)");
+	sql_from_marks(shard);
+	row = shard_select(shard);
+	since_ns = get_u64(&row);
+	until_ns = get_u64(&row);
+	if (!until_ns)
+		return;
+	pthread_mutex_lock(&shard->cluster->lock);
+	*span = (struct range){ MIN(span->since_ns, since_ns), MAX(span->until_ns, until_ns) };
+	pthread_mutex_unlock(&shard->cluster->lock);
+}
+
+int clickhouse_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err)
+{
+	struct range span = { UINT64_MAX, 0 };
+	int ret = cluster_run(cluster_of(store), widen_span, &span, PATIENT_NS, err);
+
+	*since_ns = MIN(span.since_ns, span.until_ns);
+	*until_ns = span.until_ns;
+	return ret;
+}
+
+const char *sql_unit_key(struct shard *shard, int tier)
+{
+	return arena_printf(&shard->arena, "(intDiv(start_ns, %" PRIu64 ") * 4294967296 + lot)",
+			    tier_unit_ns(tier));
+}
+
+uint64_t unit_key(struct time_unit unit)
+{
+	return unit.start_ns / tier_unit_ns(unit.tier) << 32 | unit.lot;
+}
+
+/* The ranges are for the index, and may span small gaps; the list is exact. */
+void sql_in_units(struct shard *shard, const struct time_unit *units, size_t count)
+{
+	uint64_t unit_ns = tier_unit_ns(units->tier);
+	uint64_t gap_ns = MAX(unit_ns, (units[count - 1].start_ns - units->start_ns) / MAX_RANGES);
+
+	for (size_t i = 0; i < count; i++) {
+		sql(shard, "%sstart_ns >= %" PRIu64, i ? " OR " : "((", units[i].start_ns);
+		while (i + 1 < count && units[i + 1].start_ns - units[i].start_ns <= gap_ns)
+			i++;
+		sql(shard, " AND start_ns < %" PRIu64, units[i].start_ns + unit_ns);
+	}
+	sql(shard, ") AND %s IN ", sql_unit_key(shard, units->tier));
+	for (size_t i = 0; i < count; i++)
+		sql(shard, "%c%" PRIu64, i ? ',' : '(', unit_key(units[i]));
+	sql(shard, "))");
+}

@@ -1,0 +1,50 @@
+/*
+ * marks.h: which rollups are behind, told without a lock or a clock.
+ *
+ * Every insert brings a mark for each unit of time that it touches, with a weight. A mark is a row of
+ * `data` in the same partition, so both are stored or neither is. A recomputed rollup is followed by a mark
+ * with the weight that its sources had beforehand. So a rollup is behind exactly while its sources weigh
+ * more than it does; readers then take the sources instead.
+ */
+#pragma once
+
+#include "aggregator/clickhouse/expiry.h"
+#include "aggregator/clickhouse/tier.h"
+
+/* One unit of a tier, in one lot. */
+struct time_unit {
+	uint64_t start_ns;
+	uint32_t lot;
+	int tier;
+};
+
+struct mark {
+	struct time_unit unit;
+	uint64_t weight;     /* the rows that were inserted for it, in any finer tier */
+	struct range extent; /* from the first start to the last end */
+	uint64_t fresh_ns, touched_ns;
+};
+
+/* Sorted by tier, start and lot. */
+struct marks {
+	struct mark *items;
+	size_t count;
+};
+
+/* `insert` tells the marks of inserts apart, which add up. It is 0 for a rollup's, of which the heaviest
+ * counts. */
+void mark_put(struct buffer *out, const struct mark *mark, uint64_t insert);
+void mark_merge(struct mark *into, const struct mark *from);
+
+/* The rollups that are behind within whole days, each as the mark that it should have. */
+struct marks marks_behind(struct shard *shard, struct range days, struct arena *arena);
+/* Takes out those whose sources are declared dropped. */
+void marks_leave_dropped(struct marks *behind, const struct expiries *expiries);
+/* One for each partition; its unit starts where the partition does. */
+struct marks marks_of_partitions(struct shard *shard, struct arena *arena);
+
+/* A number for the unit that a row belongs to, in SQL and in C. */
+const char *sql_unit_key(struct shard *shard, int tier);
+uint64_t unit_key(struct time_unit unit);
+/* A condition on the rows of any tier that lie in these units: at least one, of one tier, sorted by start. */
+void sql_in_units(struct shard *shard, const struct time_unit *units, size_t count);

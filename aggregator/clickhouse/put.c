@@ -1,0 +1,311 @@
+/*
+ * put.c: stores a batch with one insert of data on each shard.
+ *
+ * Every step can be repeated, by this aggregator or by another at the same time: rows replace by the
+ * identity of their summary, and the ledger, which makes a later resend a no-op, comes last.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "aggregator/clickhouse/adopt.h"
+#include "aggregator/clickhouse/ledger.h"
+#include "aggregator/clickhouse/marks.h"
+#include "aggregator/clickhouse/operations.h"
+#include "aggregator/clickhouse/profiles.h"
+#include "aggregator/clickhouse/rows.h"
+#include "aggregator/store/arrival.h"
+#include "aggregator/store/rollup.h"
+
+#define MAX_TRIES 3
+/* The `run` of an imported rollup. */
+#define IMPORTED 1
+
+struct batch_put {
+	struct arrival *arrivals;
+	size_t count;
+	uint64_t now_ns;
+	/* Where a group whose rollup is being imported has data already, on any shard. */
+	struct keymap taken;
+};
+
+struct taken_key {
+	uint64_t profile, period, start_ns;
+};
+
+struct item {
+	struct arrival *arrival;
+	const struct profile *profile, *group_profile;
+	uint32_t lot;
+};
+
+struct put {
+	struct shard *shard;
+	const struct batch_put *batch;
+	VECTOR(struct item) items;
+	struct range starts;
+	struct rollup *rollup;
+	struct keymap units;
+	VECTOR(struct mark) marks;
+};
+
+/* Rollups with no host hash by their group. */
+static const char *shard_key(const struct summary *summary)
+{
+	return *summary->host ? summary->host : summary->host_group;
+}
+
+static void choose_items(struct put *put)
+{
+	struct shard *shard = put->shard;
+	struct buffer new_rows = { 0 };
+
+	for (size_t i = 0; i < put->batch->count; i++) {
+		struct arrival *arrival = &put->batch->arrivals[i];
+		const struct summary *summary = arrival->summary;
+		struct item *item;
+		struct labels kept;
+
+		if (cluster_shard_of(shard->cluster, shard_key(summary)) != shard)
+			continue;
+		kept = level_group_labels(&summary->labels, &shard->arena);
+		item = VECTOR_PUSH(&put->items);
+		item->arrival = arrival;
+		item->group_profile =
+			profile_add(shard, summary->host_group, &kept, summary->events, &new_rows);
+		item->profile = !*summary->host ? item->group_profile
+						: profile_add(shard, summary->host_group, &summary->labels,
+							      summary->events, &new_rows);
+		put->starts.since_ns = MIN(put->starts.since_ns, summary->start_ns);
+		put->starts.until_ns = MAX(put->starts.until_ns, summary->start_ns + 1);
+	}
+	profiles_save(shard, &new_rows);
+}
+
+static void choose_lots(struct put *put)
+{
+	struct shard *shard = put->shard;
+	struct expiries expiries = expiries_load(shard, put->starts, &shard->arena);
+	struct range late = { UINT64_MAX, 0 };
+	struct strings hosts = { 0 };
+
+	for (struct item *item = put->items.items; item < put->items.items + put->items.count; item++) {
+		const struct summary *summary = item->arrival->summary;
+
+		item->lot = expiries_open_lot(&expiries, summary->start_ns);
+		if (!item->lot)
+			continue;
+		late = (struct range){ MIN(late.since_ns, summary->start_ns),
+				       MAX(late.until_ns, summary->start_ns + 1) };
+		strings_add(&hosts, summary->host, &shard->arena);
+	}
+	if (hosts.count)
+		adopt_orphans(shard, late, &hosts, &expiries, put->batch->now_ns);
+}
+
+/* Whether no lot has been sealed under the insert. */
+static bool lots_are_open(struct put *put)
+{
+	struct expiries expiries = expiries_load(put->shard, put->starts, &put->shard->arena);
+
+	for (const struct item *item = put->items.items; item < put->items.items + put->items.count; item++)
+		if (item->arrival->is_new &&
+		    item->lot != expiries_open_lot(&expiries, item->arrival->summary->start_ns))
+			return false;
+	return true;
+}
+
+static void add_rows(struct put *put, const struct item *item, const struct summary *summary,
+		     struct level level)
+{
+	const struct arrival *arrival = item->arrival;
+	int tier = tier_of(level);
+	struct place place = { tier,
+			       level.detail,
+			       time_floor(summary->start_ns, period_ns(level.period)),
+			       summary->host,
+			       profile_hash(level.detail == DETAIL_GROUPS ? item->group_profile
+									  : item->profile),
+			       profile_hash(item->group_profile),
+			       item->lot,
+			       IMPORTED,
+			       summary->start_ns };
+	struct mark mark = { { time_floor(summary->start_ns, tier_unit_ns(tier)), item->lot, tier },
+			     .extent = { summary->start_ns, summary->start_ns + summary->length_ns },
+			     arrival_fresh_ns(arrival, put->batch->now_ns),
+			     put->batch->now_ns };
+	uint32_t number = keymap_add(&put->units, &mark.unit, sizeof(mark.unit));
+
+	if (tier == TIER_RAW) {
+		place.run = arrival->summary->run;
+		place.sequence = place.run ? arrival->summary->sequence : summary->length_ns;
+	}
+	mark.weight = rows_put_summary(&put->shard->request, &place, summary,
+				       tier == TIER_RAW ? arrival_origin(arrival) : 0);
+	if (number == put->marks.count)
+		*VECTOR_PUSH(&put->marks) = mark;
+	else
+		mark_merge(&put->marks.items[number], &mark);
+}
+
+/* Groups are made from raw summaries only, so a host's imported rollup brings its share itself. */
+static void add_item(struct put *put, const struct item *item)
+{
+	const struct summary *summary = item->arrival->summary;
+	struct level level = arrival_level(item->arrival);
+
+	rollup_start(put->rollup, summary, false);
+	rollup_add(put->rollup, summary);
+	if (level.detail == DETAIL_VMS)
+		add_rows(put, item, summary, level);
+	summary = rollup_finish(put->rollup);
+	if (level.detail == DETAIL_VMS)
+		add_rows(put, item, summary, (struct level){ DETAIL_HOSTS, level.period });
+	if (tier_of(level) != TIER_RAW)
+		add_rows(put, item, summary, (struct level){ DETAIL_GROUPS, level.period });
+}
+
+static bool has_data(const struct item *item)
+{
+	return item->arrival->is_new && !arrival_is_only_coverage(item->arrival);
+}
+
+static void insert_holes(struct put *put)
+{
+	struct keymap noted = { 0 };
+
+	for (const struct item *item = put->items.items; item < put->items.items + put->items.count; item++) {
+		struct hole holes[DETAIL_COUNT];
+
+		for (size_t i = has_data(item) ? arrival_holes(item->arrival, put->batch->now_ns, holes) : 0;
+		     i--;) {
+			const uint64_t key[] = { level_number(holes[i].level), holes[i].since_ns };
+			size_t known = keymap_count(&noted);
+
+			if (keymap_add(&noted, key, sizeof(key)) == known)
+				expiry_put(&put->shard->request,
+					   &(struct expiry){ EXPIRY_ABSENT,
+							     level_number(holes[i].level),
+							     { holes[i].since_ns, holes[i].until_ns },
+							     .fresh_ns = holes[i].fresh_ns });
+		}
+	}
+	shard_insert(put->shard, EXPIRY_TARGET);
+	keymap_release(&noted);
+}
+
+static void insert_data(struct put *put)
+{
+	uint64_t insert;
+
+	keymap_reset(&put->units);
+	put->marks.count = 0;
+	for (size_t i = 0; i < put->items.count; i++)
+		if (has_data(&put->items.items[i]))
+			add_item(put, &put->items.items[i]);
+	arc4random_buf(&insert, sizeof(insert));
+	for (size_t i = 0; i < put->marks.count; i++)
+		mark_put(&put->shard->request, &put->marks.items[i], insert | 1);
+	shard_insert(put->shard, "data (" ROW_COLUMNS ")");
+}
+
+static bool is_taken(const struct put *put, const struct item *item)
+{
+	enum period period = arrival_level(item->arrival).period;
+	struct taken_key key = { profile_hash(item->group_profile), period,
+				 time_floor(item->arrival->summary->start_ns, period_ns(period)) };
+
+	return !*item->arrival->summary->host &&
+	       keymap_find(&put->batch->taken, &key, sizeof(key)) != KEYMAP_NONE;
+}
+
+/* Returns false if it must be done again. */
+static bool try_put(struct put *put)
+{
+	struct item *items = put->items.items, *end = items + put->items.count;
+	struct ledger ledger = { put->shard };
+	bool settled;
+
+	choose_lots(put);
+	for (const struct item *item = items; item < end; item++)
+		ledger_account(&ledger, item->arrival->summary->host);
+	ledger_load(&ledger);
+	for (const struct item *item = items; item < end; item++)
+		item->arrival->is_new =
+			!put->shard->failure && !is_taken(put, item) &&
+			ledger_enter(&ledger, item->arrival, item->profile, put->batch->now_ns);
+	insert_holes(put);
+	insert_data(put);
+	settled = !put->marks.count || lots_are_open(put);
+	if (settled)
+		ledger_save(&ledger);
+	ledger_release(&ledger);
+	return settled || put->shard->failure;
+}
+
+static void put_on_shard(struct shard *shard, void *batch)
+{
+	struct put put = { shard, batch, .starts = { UINT64_MAX, 0 }, rollup_new() };
+
+	choose_items(&put);
+	for (int tries = 1; put.items.count && !try_put(&put); tries++)
+		if (tries == MAX_TRIES)
+			shard_fail(shard, -EAGAIN,
+				   "the time that this data is for keeps expiring; try again");
+	rollup_free(put.rollup);
+	keymap_release(&put.units);
+	free(put.marks.items);
+	free(put.items.items);
+}
+
+/* An imported rollup of a group is new only if the group has nothing in that period, at any level. */
+static void find_taken(struct shard *shard, void *context)
+{
+	struct batch_put *batch = context;
+	struct range range = { UINT64_MAX, 0 };
+	struct reader rows;
+
+	for (const struct arrival *arrival = batch->arrivals; arrival < batch->arrivals + batch->count;
+	     arrival++)
+		if (!*arrival->summary->host)
+			range = (struct range){ MIN(range.since_ns, arrival->summary->start_ns),
+						MAX(range.until_ns, arrival->summary->start_ns + 1) };
+	range = range_in_days(range);
+	sql(shard,
+	    "SELECT DISTINCT group_profile, toUInt8(tier), toUInt64(start_ns - start_ns %% %" PRIu64
+	    ") FROM data "
+	    "WHERE (tier = 'quantum' AND detail = 'host' OR detail = 'group') AND kind = 'summary' "
+	    "AND start_ns >= %" PRIu64 " AND start_ns < %" PRIu64,
+	    NS_PER_MINUTE, range.since_ns, range.until_ns);
+	rows = shard_select(shard);
+	pthread_mutex_lock(&shard->cluster->lock);
+	while (shard_next(shard, &rows)) {
+		uint64_t profile = get_u64(&rows);
+		enum period finest = tier_period(get_u8(&rows));
+		uint64_t start_ns = get_u64(&rows);
+
+		for (enum period period = MAX(finest, PERIOD_MINUTE); period < PERIOD_COUNT; period++)
+			keymap_add(&batch->taken,
+				   &(struct taken_key){ profile, period,
+							time_floor(start_ns, period_ns(period)) },
+				   sizeof(struct taken_key));
+	}
+	pthread_mutex_unlock(&shard->cluster->lock);
+}
+
+int clickhouse_put(struct store *store, struct arrival *arrivals, size_t count, uint64_t now_ns,
+		   struct error *err)
+{
+	struct batch_put batch = { arrivals, count, now_ns };
+	bool has_groups = false;
+	int ret = 0;
+
+	for (size_t i = 0; i < count; i++)
+		has_groups |= !*arrivals[i].summary->host;
+	if (has_groups)
+		ret = cluster_run(cluster_of(store), find_taken, &batch, PATIENT_NS, err);
+	if (ret >= 0)
+		ret = cluster_run(cluster_of(store), put_on_shard, &batch,
+				  arrivals->status ? BRIEF_NS : PATIENT_NS, err);
+	keymap_release(&batch.taken);
+	return ret;
+}

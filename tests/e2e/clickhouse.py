@@ -1,0 +1,164 @@
+"""ClickHouse servers on loopback, with little memory and few threads."""
+import itertools
+import os
+import pathlib
+import shutil
+import signal
+import tempfile
+import urllib.error
+import urllib.request
+import uuid
+
+import pytest
+
+from harness import ROOT, Aggregator, Process, free_port, need, wait_until
+
+CLUSTER = "fleet"
+USER, PASSWORD = "kvmstat", "pa:ss w'ord-7f3a"
+
+CONFIG = """<yandex>
+<logger><level>warning</level><console>1</console></logger>
+<listen_host>{host}</listen_host><http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>
+<path>{folder}/</path><tmp_path>{folder}/tmp/</tmp_path><users_config>users.xml</users_config>
+<timezone>UTC</timezone><mark_cache_size>268435456</mark_cache_size><keep_alive_timeout>3</keep_alive_timeout>
+<remote_servers><{cluster}>{shards}</{cluster}></remote_servers>{more}
+</yandex>"""
+USERS = f"""<yandex>
+<profiles><default><max_threads>2</max_threads><background_pool_size>2</background_pool_size>
+<background_schedule_pool_size>2</background_schedule_pool_size><max_memory_usage>2000000000</max_memory_usage>
+</default></profiles>
+<users>
+<default><password/><networks><ip>127.0.0.0/8</ip></networks><profile>default</profile><quota>default</quota></default>
+<{USER}><password>{PASSWORD}</password><networks><ip>127.0.0.0/8</ip></networks>
+<profile>default</profile><quota>default</quota></{USER}>
+</users>
+<quotas><default/></quotas>
+</yandex>"""
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def chdb():
+    """The folder of npm's chdb, if the tests are to run on it in place of clickhouse-server."""
+    return os.environ.get("KVMSTAT_CHDB")
+
+
+class Server:
+    def __init__(self, folder, host, http):
+        self.folder, self.host, self.http, self.tcp = folder, host, http, free_port()
+        self.url = f"http://{host}:{http}"
+        self.process = None
+        folder.mkdir(parents=True)
+
+    def launch(self):
+        if chdb():
+            argv = ["node", ROOT / "tests/tools/chdb_server.cjs", chdb(), self.folder, self.host, self.http]
+        else:
+            program = shutil.which("clickhouse-server", path=f"{os.environ['PATH']}:/usr/sbin")
+            need(program, "the program clickhouse-server")
+            argv = [program, f"--config-file={self.folder}/config.xml"]
+        self.process = Process(argv, self.folder / "log", cwd=self.folder)
+
+    def is_up(self):
+        assert self.process.child.poll() is None, self.process.log()
+        try:
+            return self.sql("SELECT 1")
+        except OSError:
+            return False
+
+    def start(self):
+        self.launch()
+        wait_until(self.is_up, "ClickHouse")
+
+    def kill(self):
+        if self.process:
+            self.process.stop(signal.SIGKILL)
+
+    def sql(self, query, database="default"):
+        try:
+            with DIRECT.open(f"{self.url}/?database={database}", query.encode(), 120) as answer:
+                return answer.read().decode().strip()
+        except urllib.error.HTTPError as error:
+            raise AssertionError(f"{query}\n{error.read().decode()}") from None
+
+
+class Cluster:
+    """Servers that differ only in their address, as in production; or, on one address, in their port."""
+
+    def __init__(self, folder=None, shards=2, same_port=True, more=""):
+        # Each insert makes 70 files, which costs a disk more than all the rest of a test.
+        roomy = shutil.disk_usage("/dev/shm").free > 2 ** 32
+        self.folder = folder = pathlib.Path(tempfile.mkdtemp(dir=folder or ("/dev/shm" if roomy else None)))
+        port, same_port = free_port(), same_port and not chdb()
+        self.servers = [Server(folder / f"shard-{n}", f"127.0.0.{n + 1}", port) if same_port else
+                        Server(folder / f"shard-{n}", "127.0.0.1", free_port()) for n in range(shards)]
+        self.same_port = same_port
+        listed = "".join(f"<shard><replica><host>{server.host}</host><port>{server.tcp}</port></replica></shard>"
+                         for server in self.servers)
+        for server in self.servers:
+            config = CONFIG.format(cluster=CLUSTER, shards=listed, more=more, **vars(server))
+            (server.folder / "config.xml").write_text(config)
+            (server.folder / "users.xml").write_text(USERS)
+
+    def __enter__(self):
+        try:
+            for server in self.servers:
+                server.launch()
+            for server in self.servers:
+                wait_until(server.is_up, "ClickHouse")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for server in self.servers:
+            server.kill()
+        shutil.rmtree(self.folder)
+
+    def options(self, database=None):
+        """The options of a store, by default a new one."""
+        database = database or f"kvmstat_{uuid.uuid4().hex}"
+        urls = [server.url for server in self.servers[:1 if self.same_port else None]]
+        named = [] if chdb() else ["--clickhouse-cluster", CLUSTER]
+        return ["--clickhouse", ",".join(f"{url}/{database}" for url in urls), *named]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster() as running:
+        yield running
+
+
+@pytest.fixture
+def new_store(cluster, tmp_path, spawn):
+    """Makes aggregators, each on an empty store of two shards."""
+    numbers = itertools.count()
+    return lambda: Aggregator(tmp_path / f"clickhouse-{next(numbers)}", spawn, *cluster.options())
+
+
+def twin_of(first):
+    """Another aggregator of the same store, with a copy of the server's key."""
+    twin = Aggregator(first.dir.with_name(first.dir.name + "-twin"), first.spawn, *first.store_options[2:])
+    twin.dir.mkdir()
+    shutil.copy(first.dir / "server.key", twin.dir)
+    return twin
+
+
+def database_of(store):
+    return store.store_options[3].rpartition("/")[2]
+
+
+def assert_close(ours, theirs, where=()):
+    """Equal JSON, but for the last digit of what comes from M2."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys(), (where, ours, theirs)
+        for key in ours:
+            assert_close(ours[key], theirs[key], (*where, key))
+    elif isinstance(ours, list) and isinstance(theirs, list):
+        assert len(ours) == len(theirs), (where, ours, theirs)
+        for number, pair in enumerate(zip(ours, theirs)):
+            assert_close(*pair, (*where, number))
+    elif isinstance(ours, float):
+        assert ours == pytest.approx(theirs, rel=1e-9, abs=0.11 if "stddev_t" in where else 1e-9), where
+    else:
+        assert ours == theirs, where
