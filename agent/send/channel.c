@@ -43,8 +43,7 @@ struct channel *channel_new(void *zmq_context, const struct address *address,
 static void close_sockets(struct channel *channel)
 {
 	if (channel->socket) {
-		/* First, or libzmq's thread would wait for ever to report to a monitor that is gone. */
-		libzmq.zmq_socket_monitor(channel->socket, NULL, 0);
+		zeromq_stop_monitor(channel->socket);
 		libzmq.zmq_close(channel->socket);
 	}
 	if (channel->monitor)
@@ -153,17 +152,6 @@ void channel_wait(struct channel *channel, int wake_fd, uint64_t timeout_ns)
 	libzmq.zmq_poll(items, count, (long)(MIN(timeout_ns, NS_PER_HOUR) / NS_PER_MS + 1));
 }
 
-/* One of ZMQ_EVENT_*, or 0. */
-static int next_event(struct channel *channel)
-{
-	uint16_t event = 0;
-
-	/* Two frames: the event with a value, and the address. */
-	if (libzmq.zmq_recv(channel->monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0)
-		libzmq.zmq_recv(channel->monitor, NULL, 0, ZMQ_DONTWAIT);
-	return event;
-}
-
 static int explain_failure(struct channel *channel, int event, struct error *err)
 {
 	const struct send_settings *settings = channel->settings;
@@ -183,8 +171,8 @@ static int explain_failure(struct channel *channel, int event, struct error *err
 				 "`kvmstat-agg enroll`",
 				 key_id(&settings->key->pair.public).text, settings->key_path);
 	return error_set(err, -EPROTO,
-			 "the handshake failed; %s may be a key for another aggregator, or the port may be "
-			 "another program's",
+			 "refused in the handshake; %s may be a key for another aggregator, or the port may "
+			 "be another program's",
 			 settings->key_path);
 }
 
@@ -203,7 +191,7 @@ int channel_next(struct channel *channel, struct bytes *message, struct arena *a
 		libzmq.zmq_msg_close(&frame);
 		return CHANNEL_MESSAGE;
 	}
-	event = next_event(channel);
+	event = zeromq_next_event(channel->monitor);
 	if (!event)
 		return CHANNEL_QUIET;
 	if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {

@@ -22,7 +22,10 @@ void channel_wait(struct channel *channel, int wake_fd, uint64_t timeout_ns);
 
 enum channel_news { CHANNEL_QUIET, CHANNEL_OPENED, CHANNEL_MESSAGE };
 
-/* The next news, without waiting, or the failure: -EKEYREJECTED if the key was refused. */
+/*
+ * The next news, without waiting, or the failure: -EKEYREJECTED if the key was refused, and
+ * -EPROTO if the peer broke off the handshake.
+ */
 int channel_next(struct channel *channel, struct bytes *message, struct arena *arena, struct error *err);
 /* Once it has opened. What is lost on the way shows as a failure, or as no answer. */
 void channel_send(struct channel *channel, struct bytes message);

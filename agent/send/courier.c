@@ -21,6 +21,8 @@
 #define BACKLOG_SPREAD_MS 250
 /* In reply timeouts: a replay that got through once sits out a restart of the aggregator. */
 #define REPLAY_PATIENCE 4
+/* One may break by chance. This many, from an aggregator that never answered, mean a wrong key. */
+#define REPLAY_HANDSHAKES 4
 #define NOTABLE_SKEW_NS NS_PER_S
 
 struct courier {
@@ -43,7 +45,8 @@ struct courier {
 	uint64_t backlog_ns, pause_ns;
 	size_t burst;
 	uint64_t give_up_ns; /* for a replay; 0 while all is well */
-	bool has_failed;
+	unsigned broken_handshakes;
+	bool must_tell_of_connection;
 	int64_t told_skew_ns;
 	uint64_t set_aside_logged_ns, dropped_logged_ns;
 };
@@ -56,6 +59,7 @@ int courier_new(struct courier **out, const struct send_settings *settings, enum
 
 	*courier = (struct courier){ .settings = settings,
 				     .live = mode == SENDER_LIVE,
+				     .must_tell_of_connection = mode == SENDER_LIVE,
 				     .state = AGENT_STATE_NONE,
 				     .give_up_ns = clock_ns(CLOCK_BOOTTIME) + settings->reply_timeout_ns };
 	courier->spread_share = arc4random() / (double)UINT32_MAX;
@@ -244,9 +248,10 @@ static void start_over(struct courier *courier, uint64_t now_ns)
 	courier->burst = 1;
 	courier->pause_ns = 0;
 	courier->backlog_ns = now_ns + arc4random_uniform(BACKLOG_SPREAD_MS) * NS_PER_MS;
-	if (courier->live || courier->has_failed)
+	if (courier->must_tell_of_connection)
 		log_info("connected to %s as host %s of group %s", link_address(courier->link),
 			 courier->settings->host, courier->settings->host_group);
+	courier->must_tell_of_connection = false;
 	save_state(courier);
 }
 
@@ -279,17 +284,24 @@ static int take_reply(struct courier *courier, const struct reply *reply, uint64
 	return 0;
 }
 
+static bool replay_gives_up(struct courier *courier, const struct link_news *news, uint64_t now_ns)
+{
+	if (!courier->give_up_ns)
+		courier->give_up_ns = now_ns + REPLAY_PATIENCE * courier->settings->reply_timeout_ns;
+	courier->broken_handshakes += news->code == -EPROTO;
+	return news->ended_round &&
+	       (news->code == -EKEYREJECTED || now_ns >= courier->give_up_ns ||
+		(!courier->clock.learned && courier->broken_handshakes >= REPLAY_HANDSHAKES));
+}
+
 static int take_failure(struct courier *courier, const struct link_news *news, uint64_t now_ns,
 			struct error *err)
 {
-	courier->has_failed = true;
-	if (!courier->give_up_ns)
-		courier->give_up_ns = now_ns + REPLAY_PATIENCE * courier->settings->reply_timeout_ns;
-	if (!courier->live && news->ended_round &&
-	    (news->code == -EKEYREJECTED || now_ns >= courier->give_up_ns)) {
+	if (!courier->live && replay_gives_up(courier, news, now_ns)) {
 		*err = news->err;
 		return news->code;
 	}
+	courier->must_tell_of_connection |= !news->is_repeat;
 	if (!news->is_repeat)
 		log_warning("%s (%s)", news->err.message,
 			    courier->live ? "spooling, and trying again" : "trying again");

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "aggregator/receive/keys.h"
+#include "aggregator/receive/server_key.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/cli/command.h"
@@ -73,7 +73,7 @@ static int run(const struct invocation *call, struct error *err)
 	const struct enroll_config *config = options_values(call->options, &enroll_options);
 	const struct store_config *where = options_values(call->options, &store_options);
 	struct store *store = NULL;
-	struct key_pair server;
+	struct key server;
 	int ret;
 
 	if (!config->host_group)
@@ -82,9 +82,9 @@ static int run(const struct invocation *call, struct error *err)
 	if (ret >= 0)
 		ret = store_open(&store, where, STORE_CREATE, err);
 	if (ret >= 0)
-		ret = server_key_load(where->data_dir, &server, err);
+		ret = server_key_public(store, where->data_dir, &server, err);
 	if (ret >= 0)
-		ret = enroll(store, &server.public, config, err);
+		ret = enroll(store, &server, config, err);
 	store_close(store);
 	return ret;
 }

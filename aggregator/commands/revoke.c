@@ -1,5 +1,5 @@
 /* revoke.c: `kvmstat-agg revoke` has every aggregator of the store refuse a key. */
-#include <ctype.h>
+#include <limits.h>
 
 #include "aggregator/receive/keys.h"
 #include "common/base/log.h"
@@ -26,35 +26,41 @@ static int refuse_in_use(const struct enrolled_key *key, struct arena *arena, st
 			 count > HOSTS_NAMED ? ", ..." : "", count == 1 ? "it" : "them");
 }
 
-static int revoke_key(struct store *store, const char *given, bool force, struct arena *arena,
-		      struct error *err)
+static int revoke_key(struct store *store, struct enrolled_key *key, struct error *err)
 {
-	char *id = arena_strdup(arena, given);
-	struct enrolled_key *keys, *key;
+	int ret;
+
+	if (key->revoked_ns) {
+		log_info("key %s was revoked before", key->id);
+		return 0;
+	}
+	key->revoked_ns = clock_ns(CLOCK_REALTIME);
+	ret = keys_put(store, key, err);
+	if (ret >= 0)
+		log_info("revoked key %s of group %s", key->id, key->host_group);
+	return ret;
+}
+
+/* If one of them is wrong, none is revoked. */
+static int revoke_keys(struct store *store, const struct strings *ids, bool force, struct arena *arena,
+		       struct error *err)
+{
+	struct enrolled_key *keys;
 	size_t count;
 	int ret = keys_list_with_users(store, arena, &keys, &count, err);
 
-	if (ret < 0)
-		return ret;
-	for (char *at = id; *at; at++)
-		*at = (char)tolower((uint8_t)*at);
-	key = keys_find(keys, count, id);
-	if (!key)
-		return error_set(err, -ENOENT, "there is no key %s; `kvmstat-agg keys` lists them", given);
-	if (key->revoked_ns) {
-		log_info("key %s was revoked before", id);
-		return 0;
+	for (size_t i = 0; i < ids->count && ret >= 0; i++) {
+		const struct enrolled_key *key = keys_find(keys, count, ids->items[i]);
+
+		if (!key)
+			return error_set(err, -ENOENT, "there is no key %s; `kvmstat-agg keys` lists them",
+					 ids->items[i]);
+		if (key->users.count && !key->revoked_ns && !force)
+			return refuse_in_use(key, arena, err);
 	}
-	if (key->users.count && !force)
-		return refuse_in_use(key, arena, err);
-	key->revoked_ns = clock_ns(CLOCK_REALTIME);
-	ret = keys_put(store, key, err);
-	if (ret < 0)
-		return ret;
-	/* Once the command returns, no aggregator goes by an older copy of the keys. */
-	nanosleep(&(struct timespec){ .tv_nsec = KEYRING_MAX_AGE_NS }, NULL);
-	log_info("revoked key %s of group %s", id, key->host_group);
-	return 0;
+	for (size_t i = 0; i < ids->count && ret >= 0; i++)
+		ret = revoke_key(store, keys_find(keys, count, ids->items[i]), err);
+	return ret;
 }
 
 static int run(const struct invocation *call, struct error *err)
@@ -64,17 +70,20 @@ static int run(const struct invocation *call, struct error *err)
 	int ret = store_open(&store, options_values(call->options, &store_options), STORE_WRITE, err);
 
 	if (ret >= 0)
-		ret = revoke_key(store, call->operands.items[0], *force, options_arena(call->options), err);
+		ret = revoke_keys(store, &call->operands, *force, options_arena(call->options), err);
 	store_close(store);
+	/* Once the command returns, no aggregator goes by an older copy of the keys. */
+	if (ret >= 0)
+		nanosleep(&(struct timespec){ .tv_nsec = KEYRING_MAX_AGE_NS }, NULL);
 	return ret;
 }
 
 const struct command agg_revoke_command = {
 	.name = "revoke",
-	.operands = "KEY",
+	.operands = "KEY...",
 	.min_operands = 1,
-	.max_operands = 1,
-	.summary = "refuse a key from now on",
+	.max_operands = UINT_MAX,
+	.summary = "refuse keys from now on",
 	.description =
 		"KEY is the id that `keys` shows. Agents that are connected with it are refused too, and "
 		"keep their summaries in their spools until they have a new key.",

@@ -136,3 +136,14 @@ void gate_answer_handshakes(struct gate *gate, void *zap)
 			    key_id(&public).text);
 	}
 }
+
+void gate_note_failed_handshakes(struct gate *gate, void *monitor)
+{
+	for (int i = 0; i < HANDSHAKES_AT_ONCE && zeromq_next_event(monitor); i++) {
+		gate->health->refused++;
+		/* libzmq does not say who it was. */
+		complain(gate->complaints, "",
+			 "refused a connection in the handshake: its key is unknown, being one for another "
+			 "aggregator, or it is no agent");
+	}
+}

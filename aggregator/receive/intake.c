@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "aggregator/receive/clones.h"
-#include "aggregator/receive/gate.h"
 #include "aggregator/receive/pace.h"
 #include "common/base/log.h"
 #include "common/wire/message.h"
@@ -82,9 +81,14 @@ void intake_free(struct intake *intake)
 	free(intake);
 }
 
-void intake_answer_handshakes(struct intake *intake, void *zap)
+struct gate *intake_gate(struct intake *intake)
 {
-	gate_answer_handshakes(&intake->gate, zap);
+	return &intake->gate;
+}
+
+struct store *intake_store(struct intake *intake)
+{
+	return intake->store;
 }
 
 /* A ROUTER never waits: it drops the reply to a peer that is gone or does not read. */

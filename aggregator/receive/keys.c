@@ -88,7 +88,7 @@ int keys_list(struct store *store, struct arena *arena, struct enrolled_key **ke
 
 static int compare_id(const void *id, const void *key)
 {
-	return strcmp(id, ((const struct enrolled_key *)key)->id);
+	return strcasecmp(id, ((const struct enrolled_key *)key)->id);
 }
 
 struct enrolled_key *keys_find(struct enrolled_key *keys, size_t count, const char *id)

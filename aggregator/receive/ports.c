@@ -10,7 +10,6 @@
 #include "common/base/log.h"
 #include "common/wire/address.h"
 #include "common/wire/codec.h"
-#include "common/wire/keyfile.h"
 #include "common/wire/zeromq.h"
 
 /* For each peer. A peer that sends faster is held back by TCP; one that does not read loses replies. */
@@ -22,6 +21,7 @@
 #define KEEPALIVE_IDLE_S 60
 #define KEEPALIVE_INTERVAL_S 10
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
+#define MONITOR_ENDPOINT "inproc://handshakes"
 #define ZAP_DOMAIN "kvmstat"
 
 /* No ZMTP heartbeats: with a full queue they can abort libzmq 4.3.4. TCP's own find dead peers. */
@@ -56,6 +56,19 @@ static int open_sockets(struct ports *ports, const struct key_pair *pair, struct
 	    libzmq.zmq_setsockopt(ports->remote, ZMQ_CURVE_SECRETKEY, pair->secret.bytes, KEY_BYTES) < 0 ||
 	    libzmq.zmq_setsockopt(ports->remote, ZMQ_ZAP_DOMAIN, ZAP_DOMAIN, strlen(ZAP_DOMAIN)) < 0)
 		return error_set(err, -EIO, "cannot set up ZeroMQ with CURVE: %s",
+				 libzmq.zmq_strerror(errno));
+	return 0;
+}
+
+/* With no limit on its queue, at which libzmq's thread would stop and wait. */
+static int watch_handshakes(struct ports *ports, struct error *err)
+{
+	if (libzmq.zmq_socket_monitor(ports->remote, MONITOR_ENDPOINT, ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL) <
+		    0 ||
+	    !(ports->monitor = libzmq.zmq_socket(ports->context, ZMQ_PAIR)) ||
+	    zeromq_set_option(ports->monitor, ZMQ_RCVHWM, 0) < 0 ||
+	    libzmq.zmq_connect(ports->monitor, MONITOR_ENDPOINT) < 0)
+		return error_set(err, -EIO, "cannot watch ZeroMQ's handshakes: %s",
 				 libzmq.zmq_strerror(errno));
 	return 0;
 }
@@ -204,14 +217,16 @@ static void allow_many_connections(void)
 	}
 }
 
-int ports_open(struct ports *ports, const char *data_dir, const struct strings *listen, struct error *err)
+int ports_open(struct ports *ports, const char *data_dir, const struct key_pair *pair,
+	       const struct strings *listen, struct error *err)
 {
-	struct key_pair pair;
-	int ret = server_key_load(data_dir, &pair, err);
+	int ret = libzmq_load(err);
 
 	allow_many_connections();
 	if (ret >= 0)
-		ret = open_sockets(ports, &pair, err);
+		ret = open_sockets(ports, pair, err);
+	if (ret >= 0)
+		ret = watch_handshakes(ports, err);
 	for (size_t i = 0; i < listen->count && ret >= 0; i++)
 		ret = listen_on(ports, listen->items[i], err);
 	if (ret >= 0)
@@ -222,8 +237,10 @@ int ports_open(struct ports *ports, const char *data_dir, const struct strings *
 
 void ports_close(struct ports *ports)
 {
-	void *sockets[] = { ports->local, ports->remote, ports->zap };
+	void *sockets[] = { ports->local, ports->remote, ports->zap, ports->monitor };
 
+	if (ports->remote)
+		zeromq_stop_monitor(ports->remote);
 	for (size_t i = 0; i < ports->socket_paths.count; i++)
 		unlink(ports->socket_paths.items[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)

@@ -6,6 +6,7 @@
 
 #include "aggregator/receive/intake.h"
 #include "aggregator/receive/ports.h"
+#include "aggregator/receive/server_key.h"
 #include "common/wire/address.h"
 #include "common/wire/zeromq.h"
 
@@ -62,10 +63,12 @@ static void receive_some(struct receiver *receiver, bool local, bool remote)
 static void *receive(void *context)
 {
 	struct receiver *receiver = context;
-	enum { STOP, ZAP, LOCAL, REMOTE };
+	struct gate *gate = intake_gate(receiver->intake);
+	enum { STOP, ZAP, MONITOR, LOCAL, REMOTE };
 	zmq_pollitem_t items[] = {
 		[STOP] = { .fd = receiver->stop_fd, .events = ZMQ_POLLIN },
 		[ZAP] = { .socket = receiver->ports.zap, .events = ZMQ_POLLIN },
+		[MONITOR] = { .socket = receiver->ports.monitor, .events = ZMQ_POLLIN },
 		[LOCAL] = { .socket = receiver->ports.local, .events = ZMQ_POLLIN },
 		[REMOTE] = { .socket = receiver->ports.remote, .events = ZMQ_POLLIN },
 	};
@@ -79,7 +82,9 @@ static void *receive(void *context)
 		if (libzmq.zmq_poll(items, ARRAY_SIZE(items),
 				    (long)(time_ceil(sleep_ns, NS_PER_MS) / NS_PER_MS)) > 0) {
 			if (items[ZAP].revents)
-				intake_answer_handshakes(receiver->intake, receiver->ports.zap);
+				gate_answer_handshakes(gate, receiver->ports.zap);
+			if (items[MONITOR].revents)
+				gate_note_failed_handshakes(gate, receiver->ports.monitor);
 			receive_some(receiver, items[LOCAL].revents, items[REMOTE].revents);
 		}
 		if (commit_is_due(receiver))
@@ -108,12 +113,15 @@ static int start(void **self, struct server *server, struct error *err)
 {
 	const struct receiver_config *config = options_values(server->options, &receiver_options);
 	struct receiver *receiver = xcalloc(1, sizeof(*receiver));
+	struct key_pair pair;
 	int ret = intake_new(&receiver->intake, server, err);
 
 	receiver->stop_fd = eventfd(0, EFD_CLOEXEC);
 	receiver->awake_ns = clock_ns(CLOCK_MONOTONIC);
 	if (ret >= 0)
-		ret = ports_open(&receiver->ports, server->store->data_dir, &config->listen, err);
+		ret = server_key_pair(intake_store(receiver->intake), server->store->data_dir, &pair, err);
+	if (ret >= 0)
+		ret = ports_open(&receiver->ports, server->store->data_dir, &pair, &config->listen, err);
 	if (ret >= 0 &&
 	    (receiver->stop_fd < 0 || (errno = pthread_create(&receiver->thread, NULL, receive, receiver))))
 		ret = error_set(err, -errno, "cannot start the receiver's thread: %m");

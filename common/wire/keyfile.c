@@ -203,11 +203,29 @@ static int give_to_owner(int fd, int dir_fd)
 	return fstat(dir_fd, &dir) < 0 ? -1 : fchown(fd, dir.st_uid, dir.st_gid);
 }
 
-/* The file appears whole or not at all, and of two processes that make it at once the first wins. */
-static int make_server_key(const char *data_dir, const char *path, struct error *err)
+int server_key_read(const char *data_dir, struct key_pair *pair, struct error *err)
 {
-	struct key_pair pair = key_pair_new();
-	char *draft = xasprintf("%s.XXXXXX", path);
+	char *path = xasprintf("%s/" SERVER_KEY_FILE, data_dir);
+	struct key_file file = { 0 };
+	struct stat status;
+	int ret;
+
+	/* Stricter than for other secrets: the folder's group may run reports, and no more. */
+	if (stat(path, &status) == 0 && status.st_mode & (S_IRWXG | S_IRWXO))
+		ret = error_set(err, -EPERM, "%s is secret, but others can read it; run: chmod 600 %s", path,
+				path);
+	else
+		ret = read_file(path, FIELD_SECRET, &file, err);
+	if (ret >= 0)
+		*pair = file.key.pair;
+	free(path);
+	return ret;
+}
+
+int server_key_make(const char *data_dir, struct key_pair *pair, struct error *err)
+{
+	struct key_pair made = key_pair_new();
+	char *draft = xasprintf("%s/" SERVER_KEY_FILE ".XXXXXX", data_dir);
 	int dir_fd = open(data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	int fd = dir_fd < 0 ? -1 : mkostemp(draft, O_CLOEXEC);
 	FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
@@ -216,12 +234,15 @@ static int make_server_key(const char *data_dir, const char *path, struct error 
 	if (out) {
 		fputs("# The secret key of kvmstat-agg. Without it, every agent needs a new key file.\n",
 		      out);
-		print_secret(out, &pair);
+		print_secret(out, &made);
 	}
+	/* A link makes the file appear whole, and never replaces one. */
 	if (!out || fflush(out) || give_to_owner(fd, dir_fd) < 0 || fsync(fd) < 0 ||
-	    (link(draft, path) < 0 && errno != EEXIST) || fsync(dir_fd) < 0)
-		ret = error_set(err, -errno, "cannot make %s: %m; run this as the owner of the data folder",
-				path);
+	    (linkat(AT_FDCWD, draft, dir_fd, SERVER_KEY_FILE, 0) < 0 && errno != EEXIST) || fsync(dir_fd) < 0)
+		ret = error_set(err, -errno,
+				"cannot make %s/" SERVER_KEY_FILE
+				": %m; run this as the owner of that folder",
+				data_dir);
 	if (out) {
 		fclose(out);
 		unlink(draft);
@@ -229,26 +250,5 @@ static int make_server_key(const char *data_dir, const char *path, struct error 
 	if (dir_fd >= 0)
 		close(dir_fd);
 	free(draft);
-	return ret;
-}
-
-int server_key_load(const char *data_dir, struct key_pair *pair, struct error *err)
-{
-	char *path = xasprintf("%s/" SERVER_KEY_FILE, data_dir);
-	struct key_file file = { 0 };
-	struct stat status;
-	int ret = libzmq_load(err);
-
-	if (ret >= 0 && stat(path, &status) < 0)
-		ret = make_server_key(data_dir, path, err);
-	else if (ret >= 0 &&
-		 status.st_mode & (S_IRWXG | S_IRWXO)) /* The folder's group may run reports, and no more. */
-		ret = error_set(err, -EPERM, "%s is secret, but others can read it; run: chmod 600 %s", path,
-				path);
-	if (ret >= 0)
-		ret = read_file(path, FIELD_SECRET, &file, err);
-	if (ret >= 0)
-		*pair = file.key.pair;
-	free(path);
-	return ret;
+	return ret < 0 ? ret : server_key_read(data_dir, pair, err);
 }

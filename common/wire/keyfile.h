@@ -22,7 +22,7 @@ struct key_pair {
 	struct key public, secret;
 };
 
-/* Only after a key file was read, which loads libzmq. */
+/* Only after a call that reads a key file, which loads libzmq. */
 struct key_pair key_pair_new(void);
 struct key_text key_to_text(const struct key *key);
 bool key_from_text(const char *text, struct key *key);
@@ -44,6 +44,9 @@ void agent_key_print(FILE *out, const struct agent_key *key);
 /* Makes a ZeroMQ socket, before it connects, a CURVE client with this key. */
 void agent_key_apply(const struct agent_key *key, void *socket);
 
-/* The aggregator's own. The file is made, for its owner's eyes alone, if it is missing. */
-int server_key_load(const char *data_dir, struct key_pair *pair, struct error *err);
 #define SERVER_KEY_FILE "server.key"
+
+/* The aggregator's own, which only its owner may have access to. -ENOENT if there is none. */
+int server_key_read(const char *data_dir, struct key_pair *pair, struct error *err);
+/* After that failed with -ENOENT. Of two processes that make it at once, both get the first one's. */
+int server_key_make(const char *data_dir, struct key_pair *pair, struct error *err);

@@ -24,6 +24,23 @@ static inline int zeromq_set_option(void *socket, int option, int value)
 	return libzmq.zmq_setsockopt(socket, option, &value, sizeof(value));
 }
 
+/* Before either is closed, or libzmq's thread would wait for ever to report to a monitor that is gone. */
+static inline void zeromq_stop_monitor(void *socket)
+{
+	libzmq.zmq_socket_monitor(socket, NULL, 0);
+}
+
+/* One of ZMQ_EVENT_*, or 0 if none waits. */
+static inline int zeromq_next_event(void *monitor)
+{
+	uint16_t event = 0;
+
+	/* Two frames: the event with a value, and an address. */
+	if (libzmq.zmq_recv(monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0)
+		libzmq.zmq_recv(monitor, NULL, 0, ZMQ_DONTWAIT);
+	return event;
+}
+
 /* Once all its sockets are closed. NULL is fine. */
 static inline void zeromq_end(void *context)
 {

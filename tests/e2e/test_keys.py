@@ -84,10 +84,29 @@ def test_an_unknown_key_is_refused_and_both_ends_say_so(agg):
 
 
 def test_a_key_of_another_aggregator_is_named_as_the_cause(agg, tmp_path, spawn):
-    agg.serve()
+    server = agg.serve()
     key = Aggregator(tmp_path / "other", spawn).enroll("prod")
-    said = run(MOCK, "run", "--probe", "--aggregator", agg.endpoint, "--key-file", key, status=1).stderr
+    said = replay(agg, "--key-file", key, "--reply-timeout", "1h", status=1).stderr
     assert "may be a key for another aggregator" in said
+    server.wait_for_log("its key is unknown, being one for another aggregator")
+
+
+def test_no_new_server_key_is_made_while_agents_trust_the_old_one(agg, tmp_path, spawn):
+    first, other = agg.enroll("prod"), Aggregator(tmp_path / "other", spawn)
+    (agg.dir / "server.key").unlink()
+    assert "server.key is missing; copy it" in agg.run("serve", "--listen", "none", status=1).stderr
+    second = agg.enroll("prod")
+    assert read_key(second)["server-key"] == read_key(first)["server-key"]
+    other.enroll("prod")
+    (other.dir / "server.key").rename(agg.dir / "server.key")
+    assert "server.key is another; copy it" in agg.run("serve", "--listen", "none", status=1).stderr
+    (agg.dir / "server.key").unlink()
+    agg.run("revoke", read_key(first)["id"], "0123", status=1)
+    assert not any(key["revoked"] for key in agg.json("keys")["keys"])
+    agg.run("revoke", read_key(first)["id"], read_key(second)["id"].upper())
+    third = agg.enroll("prod")
+    agg.serve()
+    replay(agg, "--key-file", third)
 
 
 def test_tcp_has_no_plain_mode(agg):
