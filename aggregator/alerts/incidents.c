@@ -135,7 +135,8 @@ static void choose(struct placing *placing, const struct finding *seed, relation
 		bool is_free = other->alert == NO_ALERT ? is_unplaced(other)
 							: tracker->firing.items[other->alert].host != NULL;
 
-		if (is_free && (any_group || same_text(seed->scope.host_group, other->scope.host_group)) &&
+		if (is_free && !finding_has_cleared(other) &&
+		    (any_group || same_text(seed->scope.host_group, other->scope.host_group)) &&
 		    related(placing, seed, other))
 			placing->chosen[placing->chosen_count++] = other;
 	}

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+/* A second copy of what ledger_end stores, so that one short read tells which alerts no longer fire. */
+#define OVERRULED "overruled/"
 #define KEEP_NS (90 * NS_PER_DAY)
 #define KEEP_COUNT 10000
 
@@ -30,17 +32,21 @@ int ledger_ended(struct store *store, const char *id, struct arena *arena, struc
 	return ret < 0 ? ret : (int)(list->count - before);
 }
 
+int ledger_overruled(struct store *store, struct arena *arena, struct alerts *list, struct error *err)
+{
+	return read_alerts(store, OVERRULED, arena, list, err);
+}
+
 int ledger_firing(struct store *store, struct arena *arena, struct alerts *list, struct error *err)
 {
-	struct alerts claimed = { 0 }, ended = { 0 };
+	struct alerts claimed = { 0 }, overruled = { 0 };
 	int ret = read_alerts(store, LEDGER_FIRING, arena, &claimed, err);
 
-	/* One that was accepted is still in its check's record until the next step. */
-	for (size_t i = 0; ret >= 0 && i < claimed.count; i++) {
-		ret = ledger_ended(store, claimed.items[i].id, arena, &ended, err);
-		if (ret == 0)
+	if (ret >= 0 && claimed.count)
+		ret = ledger_overruled(store, arena, &overruled, err);
+	for (size_t i = 0; i < claimed.count; i++)
+		if (!alerts_find(&overruled, claimed.items[i].id))
 			alerts_add(list, &claimed.items[i], arena);
-	}
 	alerts_sort(list);
 	return MIN(ret, 0);
 }
@@ -80,15 +86,15 @@ void alerts_select(struct alerts *list, const struct selection *selection, uint6
 int ledger_list(struct store *store, const struct selection *selection, uint64_t now_ns, struct arena *arena,
 		struct alerts *list, struct error *err)
 {
-	struct alerts firing = { 0 };
 	/* In this order, one that ends meanwhile is seen twice rather than not at all. */
-	int ret = ledger_firing(store, arena, &firing, err);
+	int ret = ledger_firing(store, arena, list, err);
+	struct alerts firing = *list, ended = { 0 };
 
 	if (ret >= 0)
-		ret = read_alerts(store, LEDGER_ENDED, arena, list, err);
-	for (size_t i = 0; i < firing.count; i++)
-		if (!alerts_find(list, firing.items[i].id))
-			alerts_add(list, &firing.items[i], arena);
+		ret = read_alerts(store, LEDGER_ENDED, arena, &ended, err);
+	for (size_t i = 0; i < ended.count; i++)
+		if (!alerts_find(&firing, ended.items[i].id))
+			alerts_add(list, &ended.items[i], arena);
 	alerts_select(list, selection, now_ns);
 	alerts_sort(list);
 	return MIN(ret, 0);
@@ -115,8 +121,10 @@ int ledger_end(struct store *store, const struct alert *alert, struct error *err
 {
 	struct arena arena = { 0 };
 	struct alert copy = *alert;
-	struct record record = ledger_record(LEDGER_ENDED, alert->id, &(struct alerts){ &copy, 1 }, &arena);
-	int ret = store_put_records(store, LEDGER_KIND, &record, 1, err);
+	const struct alerts one = { &copy, 1 };
+	const struct record records[] = { ledger_record(LEDGER_ENDED, alert->id, &one, &arena),
+					  ledger_record(OVERRULED, alert->id, &one, &arena) };
+	int ret = store_put_records(store, LEDGER_KIND, records, ARRAY_SIZE(records), err);
 
 	arena_release(&arena);
 	return ret;
@@ -124,16 +132,22 @@ int ledger_end(struct store *store, const struct alert *alert, struct error *err
 
 int ledger_prune(struct store *store, uint64_t now_ns, struct error *err)
 {
+	struct alerts ended = { 0 }, overruled = { 0 }, claimed = { 0 };
 	struct arena arena = { 0 };
-	struct alerts ended = { 0 };
-	int ret = read_alerts(store, LEDGER_ENDED, &arena, &ended, err);
-	struct record *deletions = ARENA_NEW(&arena, struct record, ended.count + 1);
+	int ret = read_alerts(store, LEDGER_ENDED, &arena, &ended, err)
+			  ?: ledger_overruled(store, &arena, &overruled, err)
+			  ?: read_alerts(store, LEDGER_FIRING, &arena, &claimed, err);
+	struct record *deletions = ARENA_NEW(&arena, struct record, ended.count + overruled.count);
 	size_t count = 0;
 
 	alerts_sort(&ended);
 	for (size_t i = 0; i < ended.count; i++)
 		if (i >= KEEP_COUNT || ended.items[i].end_ns + KEEP_NS < now_ns)
 			deletions[count++].name = arena_printf(&arena, LEDGER_ENDED "%s", ended.items[i].id);
+	for (size_t i = 0; i < overruled.count; i++)
+		if (overruled.items[i].end_ns + NS_PER_HOUR < now_ns &&
+		    !alerts_find(&claimed, overruled.items[i].id))
+			deletions[count++].name = arena_printf(&arena, OVERRULED "%s", overruled.items[i].id);
 	if (ret >= 0 && count)
 		ret = store_put_records(store, LEDGER_KIND, deletions, count, err);
 	arena_release(&arena);

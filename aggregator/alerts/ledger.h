@@ -22,10 +22,13 @@ int ledger_list(struct store *store, const struct selection *selection, uint64_t
 int ledger_ended(struct store *store, const char *id, struct arena *arena, struct alerts *list,
 		 struct error *err);
 
+/* Appends those that ledger_end has ended lately. Their checks may not know yet. */
+int ledger_overruled(struct store *store, struct arena *arena, struct alerts *list, struct error *err);
+
 /* The record named `prefix` and `name` that holds `list`; it deletes the record if that is empty. */
 struct record ledger_record(const char *prefix, const char *name, const struct alerts *list,
 			    struct arena *arena);
-/* Stores an alert that has ended. That is final, whatever a check still says of it. */
+/* Ends an alert from outside its check. That is final, whatever the check still says of it. */
 int ledger_end(struct store *store, const struct alert *alert, struct error *err);
 /* Deletes those that ended over 90 days ago, and all but the newest 10,000. */
 int ledger_prune(struct store *store, uint64_t now_ns, struct error *err);

@@ -128,7 +128,7 @@ void tracker_end(struct tracker *tracker, const char *id, bool accepted)
 	tracker_compact(tracker);
 }
 
-static bool has_cleared(const struct finding *finding)
+bool finding_has_cleared(const struct finding *finding)
 {
 	return finding->fired_ns && finding->calm_steps >= finding->clear_steps;
 }
@@ -142,7 +142,7 @@ static void count_verdict(struct finding *finding, uint64_t now_ns)
 	finding->judged_ns = now_ns;
 	finding->left_steps = verdict == VERDICT_LEFT ? finding->left_steps + 1 : 0;
 	finding->bad_steps = verdict == VERDICT_BAD ? finding->bad_steps + 1 : 0;
-	if (verdict == VERDICT_CALM || (verdict != VERDICT_BAD && has_cleared(finding)))
+	if (verdict == VERDICT_CALM || (verdict != VERDICT_BAD && finding_has_cleared(finding)))
 		finding->calm_steps++;
 	else if (verdict != VERDICT_LEFT)
 		finding->calm_steps = 0;
@@ -189,10 +189,11 @@ static const char *outcome_of(const struct finding *finding)
 		return "withdrawn";
 	if (finding->left_steps >= LEFT_STEPS)
 		return "left";
-	return has_cleared(finding) ? "recovered" : NULL;
+	return finding_has_cleared(finding) ? "recovered" : NULL;
 }
 
-static void end_finished_alerts(struct tracker *tracker, uint64_t now_ns)
+/* Ends those with no finding left that goes on: with `outcome`, or if that is NULL with their findings'. */
+static void end_finished_alerts(struct tracker *tracker, uint64_t now_ns, const char *outcome)
 {
 	bool *goes_on = ARENA_NEW(&tracker->arena, bool, tracker->firing.count);
 	const char **outcomes = ARENA_NEW(&tracker->arena, const char *, tracker->firing.count);
@@ -208,7 +209,7 @@ static void end_finished_alerts(struct tracker *tracker, uint64_t now_ns)
 	for (size_t i = 0; i < tracker->firing.count; i++) {
 		if (!goes_on[i] && !tracker->firing.items[i].end_ns) {
 			tracker->firing.items[i].end_ns = now_ns;
-			tracker->firing.items[i].outcome = outcomes[i] ?: "widened";
+			tracker->firing.items[i].outcome = outcome ?: outcomes[i] ?: "withdrawn";
 		}
 	}
 }
@@ -237,7 +238,7 @@ static void drop_finished_findings(struct tracker *tracker, uint64_t now_ns)
 
 		if (is_worth_keeping(tracker, finding, now_ns))
 			tracker->findings.items[kept++] = *finding;
-		else if (has_cleared(finding) && !finding->accepted)
+		else if (finding_has_cleared(finding) && !finding->accepted)
 			*VECTOR_PUSH(&tracker->cleared) = *finding;
 	}
 	tracker->findings.count = kept;
@@ -254,7 +255,7 @@ static void describe_alerts(struct tracker *tracker, alert_describer *describe, 
 		for (size_t i = 0; i < tracker->findings.count; i++) {
 			struct finding *finding = &tracker->findings.items[i];
 
-			if (finding->alert == (int)alert && !has_cleared(finding)) {
+			if (finding->alert == (int)alert && !finding_has_cleared(finding)) {
 				members[count++] = finding;
 				has_news |= finding->verdict == VERDICT_BAD;
 			}
@@ -270,11 +271,12 @@ void tracker_settle(struct tracker *tracker, uint64_t now_ns, alert_describer *d
 	tracker->judged_until_ns = now_ns;
 	for (size_t i = 0; i < tracker->findings.count; i++)
 		count_verdict(&tracker->findings.items[i], now_ns);
-	end_finished_alerts(tracker, now_ns);
+	end_finished_alerts(tracker, now_ns, NULL);
 	drop_finished_findings(tracker, now_ns);
 	fire_ripe_findings(tracker, now_ns);
 	tracker_place(tracker, now_ns);
-	end_finished_alerts(tracker, now_ns);
+	end_finished_alerts(tracker, now_ns, "widened");
+	drop_finished_findings(tracker, now_ns);
 	describe_alerts(tracker, describe, context);
 	for (size_t i = 0; i < tracker->findings.count; i++)
 		tracker->findings.items[i].verdict = VERDICT_UNKNOWN;

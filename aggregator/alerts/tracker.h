@@ -96,5 +96,6 @@ int tracker_load(struct tracker *tracker, const char *json, const struct alerts 
 void tracker_place(struct tracker *tracker, uint64_t now_ns);
 /* Copies what is still in use to new memory, and indexes it. */
 void tracker_compact(struct tracker *tracker);
+bool finding_has_cleared(const struct finding *finding);
 /* Either may be NULL. */
 bool same_text(const char *a, const char *b);

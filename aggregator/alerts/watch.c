@@ -126,8 +126,8 @@ static int load_tracker(struct watch *watch, struct tracker *tracker, struct err
 		ret = get_record(watch, FINDINGS, tracker->name, &record, err);
 	if (record && tracker_load(tracker, record->data, &firing, err) < 0)
 		log_warning("%s; starting afresh", err->message);
-	for (size_t i = 0; ret >= 0 && i < firing.count; i++)
-		ret = ledger_ended(watch->store, firing.items[i].id, &watch->scratch, &ended, err);
+	if (ret >= 0 && firing.count)
+		ret = ledger_overruled(watch->store, &watch->scratch, &ended, err);
 	for (size_t i = 0; i < ended.count; i++)
 		tracker_end(tracker, ended.items[i].id, same_text(ended.items[i].outcome, "accepted"));
 	return MIN(ret, 0);

@@ -342,6 +342,20 @@ static void no_host_is_silent_for_the_time_that_the_aggregator_was_down(void **s
 	assert_string_equal(story(sim), "");
 }
 
+static void ended_alerts_are_kept_for_ninety_days(void **state)
+{
+	struct sim *sim = *state;
+
+	slow_first_host_at_30(sim);
+	accept_firing(sim);
+	/* Its check has not run since, and still claims it. */
+	MUST(ledger_prune(sim->store, AT(0) + 89 * NS_PER_DAY, &sim->err));
+	assert_string_equal(story(sim), "latency hv0 33-33 accepted; ");
+	run_until(sim, 34);
+	MUST(ledger_prune(sim->store, AT(0) + 91 * NS_PER_DAY, &sim->err));
+	assert_string_equal(story(sim), "");
+}
+
 static void damaged_state_does_not_stop_alerting(void **state)
 {
 	const struct record junk[] = { { "baselines/default/latency/vmexit/", "\xff\xff", 2 },
@@ -402,6 +416,7 @@ int main(void)
 		TEST(groups_that_fall_silent_together_are_one_alert),
 		TEST(a_clean_shutdown_gets_half_an_hour),
 		TEST(no_host_is_silent_for_the_time_that_the_aggregator_was_down),
+		TEST(ended_alerts_are_kept_for_ninety_days),
 		TEST(damaged_state_does_not_stop_alerting),
 		TEST(the_first_format_still_loads),
 		cmocka_unit_test(small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent),

@@ -1,0 +1,170 @@
+/*
+ * alert_load.c: for tests/bench/alerts.
+ *
+ *   alert_load fill DIR HOSTS   stores one minute of a fleet, as six quanta
+ *   alert_load compact DIR      rolls it up
+ *   alert_load judge DIR        prints what the default rules cost on that minute, as JSON
+ */
+#include <err.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "aggregator/alerts/baselines.h"
+#include "aggregator/alerts/feed.h"
+#include "aggregator/alerts/ledger.h"
+#include "tests/tools/fleet_model.h"
+
+#define START_NS (1767225600 * NS_PER_S)
+#define END_NS (START_NS + NS_PER_MINUTE)
+#define VMS 20
+#define QUANTA 6
+#define BATCH_HOSTS 200
+#define SLOT_STEPS 5
+
+static struct error failure;
+
+static void must(int ret)
+{
+	if (ret < 0)
+		errx(1, "%s", failure.message);
+}
+
+static void fill(struct store *store, unsigned hosts)
+{
+	const struct model model = { hosts, VMS, START_NS, NS_PER_MINUTE / QUANTA };
+	const struct agent_status status = { "bench", "" };
+	struct arena arena = { 0 };
+
+	for (unsigned first = 0; first < hosts; first += BATCH_HOSTS) {
+		unsigned count = MIN(BATCH_HOSTS, hosts - first);
+		struct summary summaries[BATCH_HOSTS];
+		struct arrival batch[BATCH_HOSTS];
+
+		for (unsigned i = 0; i < count; i++)
+			summaries[i] = model_summary(&model, first + i, 0, &arena);
+		/* Making cells costs more than storing them, so each host repeats its first. */
+		for (unsigned quantum = 0; quantum < QUANTA; quantum++) {
+			for (unsigned i = 0; i < count; i++) {
+				summaries[i].start_ns = START_NS + quantum * model.quantum_ns;
+				summaries[i].sequence = quantum + 1;
+				batch[i] = (struct arrival){ &summaries[i], ARRIVAL_LIVE, &status };
+			}
+			must(store_put(store, batch, count, END_NS, &failure));
+		}
+		arena_reset(&arena);
+	}
+	arena_release(&arena);
+}
+
+struct cost {
+	double reading_s, judging_s;
+};
+
+static double cpu_s(void)
+{
+	return (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_S;
+}
+
+/* Reads the stored minute, and has the checks take it for the one that ends at `end_ns`. */
+static struct cost run_step(struct store *store, const struct checks *checks, uint64_t end_ns)
+{
+	struct step step = { START_NS, END_NS, .live = true, .now_ns = END_NS };
+	struct arena arena = { 0 };
+	double began_s = cpu_s(), read_s;
+	struct host *hosts;
+
+	must(store_hosts(store, &arena, &hosts, &step.host_count, &failure));
+	step.hosts = hosts;
+	for (size_t i = 0; i < checks->list.count; i++)
+		must(feed_step(store, checks->list.items[i], &step, NULL, &failure));
+	read_s = cpu_s();
+	step.start_ns = end_ns - NS_PER_MINUTE;
+	step.end_ns = end_ns;
+	for (size_t i = 0; i < checks->list.count; i++)
+		check_finish_step(checks->list.items[i], &step);
+	arena_release(&arena);
+	return (struct cost){ read_s - began_s, cpu_s() - read_s };
+}
+
+/* Gives each series the history that an hour of such minutes would, without reading sixty. */
+static size_t age(struct baselines *baselines, double slowdown)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < baselines->hosts.count; i++) {
+		const struct watched_host *host = &baselines->hosts.items[i];
+
+		for (struct watched_vm *vm = host->vms.items; vm < host->vms.items + host->vms.count; vm++) {
+			for (size_t j = 0; j < vm->series.count; j++, count++) {
+				struct series *series = &vm->series.items[j];
+
+				series_fill(baselines, series,
+					    small_from(small_value(series->slot_means[0]) / slowdown),
+					    small_from(small_value(series->slot_loads[0]) / slowdown), SLOTS);
+			}
+			vm->tries = 0;
+		}
+	}
+	return count;
+}
+
+static void judge(struct store *store)
+{
+	struct record record = { "baselines/bench/" };
+	uint64_t end_ns = START_NS + SLOT_STEPS * NS_PER_MINUTE;
+	struct cost cost, closing, incident;
+	struct rules *rules = NULL;
+	struct checks checks;
+	struct check *latency;
+	struct rusage usage;
+	double saving_s;
+	size_t series;
+	uint8_t *data;
+
+	must(rules_read(&rules, NULL, &failure));
+	checks = checks_new(rules);
+	latency = checks.list.items[0];
+	run_step(store, &checks, end_ns);
+	series = age(latency->baselines, 1);
+	cost = run_step(store, &checks, end_ns += NS_PER_MINUTE);
+	closing = run_step(store, &checks, end_ns += (SLOT_STEPS - 1) * NS_PER_MINUTE);
+
+	saving_s = cpu_s();
+	baselines_save(latency->baselines, &data, &record.size_bytes);
+	record.data = data;
+	must(store_put_records(store, LEDGER_KIND, &record, 1, &failure));
+	free(data);
+	saving_s = cpu_s() - saving_s;
+
+	/* The worst that can happen: every host slows at once. */
+	age(latency->baselines, 3);
+	for (unsigned i = 0; i < latency->tracker.for_steps; i++)
+		incident = run_step(store, &checks, end_ns += NS_PER_MINUTE);
+	getrusage(RUSAGE_SELF, &usage);
+	printf("{\"series\": %zu, \"reading_s\": %.3f, \"judging_s\": %.3f, \"learning_s\": %.3f, "
+	       "\"saved_bytes\": %zu, "
+	       "\"incident_s\": %.3f, \"alerts\": %zu, \"hosts\": %zu, \"peak_bytes\": %ld}\n",
+	       series, cost.reading_s, cost.judging_s,
+	       (closing.judging_s - cost.judging_s + saving_s) / SLOT_STEPS, record.size_bytes,
+	       incident.judging_s, latency->tracker.firing.count, latency->tracker.findings.count,
+	       usage.ru_maxrss * 1024);
+	checks_release(&checks);
+	rules_free(rules);
+}
+
+int main(int argc, char **argv)
+{
+	struct store *store = NULL;
+
+	if (argc < 3)
+		errx(2, "usage: alert_load fill DIR HOSTS | compact DIR | judge DIR");
+	must(store_open(&store, &(struct store_config){ argv[2] }, STORE_CREATE, &failure));
+	if (argc > 3)
+		fill(store, strtoul(argv[3], NULL, 10));
+	else if (!strcmp(argv[1], "compact"))
+		must(store_compact(store, END_NS + NS_PER_MINUTE, &failure));
+	else
+		judge(store);
+	store_close(store);
+	return 0;
+}
