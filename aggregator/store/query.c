@@ -126,16 +126,46 @@ static int cover_whole_hosts(struct store *store, struct report *report, struct 
 	return ret;
 }
 
-/* Histograms are two thirds of the reading, and under a limit only those of a few hosts are shown. */
+static bool is_grouped_by(const struct query *query, const char *key)
+{
+	return strings_contain(&query->shape.group_by, key);
+}
+
+/* Else they follow VMs from host to host. */
+static bool rows_have_hosts(const struct query *query)
+{
+	return is_grouped_by(query, "host") || is_grouped_by(query, "vm") ||
+	       (is_grouped_by(query, "vcpu") && !is_grouped_by(query, "vm_id"));
+}
+
+/* Histograms are two thirds of the reading, and under a limit only those of a few hosts or VMs are shown. */
 static bool can_defer_histograms(const struct report *report, const struct fleet *fleet)
 {
-	const struct report_shape *shape = &report_query(report)->shape;
-	bool rows_have_hosts =
-		strings_contain(&shape->group_by, "host") || strings_contain(&shape->group_by, "vm");
+	const struct query *query = report_query(report);
 
-	return report_needs(report)->histograms && !report_order_needs_histograms(report) &&
-	       rows_have_hosts && shape->limit && shape->limit <= MIN(fleet->count / 4, MAX_DEFERRED_ROWS) &&
-	       !fleet->selection->hosts.count;
+	if (report_order_needs_histograms(report) || !query->shape.limit ||
+	    query->shape.limit > MIN(fleet->count / 4, MAX_DEFERRED_ROWS))
+		return false;
+	return rows_have_hosts(query) || (is_grouped_by(query, "vm_id") && !query->selection.vms.count);
+}
+
+/* Narrows the query to what the rows are made of. */
+static void narrow(struct query *query, const struct row *rows, size_t count, struct arena *arena)
+{
+	struct strings names = { 0 };
+
+	for (const struct row *row = rows; row < rows + count; row++) {
+		const struct row_scope *scope = row->scope;
+
+		strings_add(&names,
+			    selection_literal(rows_have_hosts(query) ? scope->host
+					      : *scope->vm_id	     ? scope->vm_id
+								     : scope->vm,
+					      arena),
+			    arena);
+	}
+	*(rows_have_hosts(query) ? &query->selection.hosts : &query->selection.vms) = names;
+	query->shape.limit = 0;
 }
 
 static int fetch_histograms(struct store *store, struct report *report, const struct plan *plan,
@@ -150,9 +180,7 @@ static int fetch_histograms(struct store *store, struct report *report, const st
 
 	if (!count)
 		return 0;
-	query.shape.limit = 0;
-	for (size_t i = 0; i < count; i++)
-		strings_add(&query.selection.hosts, selection_literal(rows[i].scope->host, arena), arena);
+	narrow(&query, rows, count, arena);
 	ret = report_new(&few, &query, err);
 	if (ret < 0)
 		return ret;

@@ -42,7 +42,7 @@ static void any_summary_comes_back_unchanged(void **state)
 
 		assert_true(
 			roster_decode(arena_strndup(&arena, names, size_bytes), size_bytes, &roster, &arena));
-		assert_true(block_decode(block_encode(&summary, &arena), &roster, &decoded, &arena));
+		assert_true(block_decode(block_encode(&summary, &arena), &roster, NULL, &decoded, &arena));
 		assert_string_equal(before = as_line(&summary), after = as_line(&decoded));
 		free(before);
 		free(after);
@@ -59,7 +59,7 @@ static void a_head_alone_gives_the_moments(void **state)
 		struct block block = block_encode(&summary, &arena);
 
 		block.size_bytes = block.head_bytes;
-		assert_true(block_decode(block, NULL, &decoded, &arena));
+		assert_true(block_decode(block, NULL, NULL, &decoded, &arena));
 		assert_int_equal(decoded.cell_count, summary.cell_count);
 		for (size_t i = 0; i < summary.cell_count; i++) {
 			assert_memory_equal(&decoded.cells[i].moments, &summary.cells[i].moments,
@@ -81,7 +81,7 @@ static void any_flipped_bit_is_noticed(void **state)
 
 		for (size_t bit = 0; bit < 8 * block.size_bytes; bit++) {
 			data[bit / 8] ^= 1 << bit % 8;
-			assert_false(block_decode(block, NULL, &decoded, &arena));
+			assert_false(block_decode(block, NULL, NULL, &decoded, &arena));
 			data[bit / 8] ^= 1 << bit % 8;
 		}
 	}

@@ -306,11 +306,25 @@ static bool get_header(struct bit_reader *bits, struct summary *summary, size_t 
 	       *bucket_total <= summary->cell_count * BUCKET_COUNT;
 }
 
-bool block_decode(struct block block, const struct roster *roster, struct summary *summary,
-		  struct arena *arena)
+static struct wanted find_wanted(const struct selection *selection, const struct summary *summary,
+				 struct arena *arena)
+{
+	struct wanted wanted = { ARENA_NEW(arena, bool, summary->reason_count),
+				 ARENA_NEW(arena, bool, summary->vm_count) };
+
+	for (size_t i = 0; i < summary->reason_count; i++)
+		wanted.reasons[i] = !selection || selection_has_reason(selection, &summary->reasons[i]);
+	for (size_t i = 0; i < summary->vm_count; i++)
+		wanted.vms[i] = !selection || selection_has_vm(selection, &summary->vms[i]);
+	return wanted;
+}
+
+bool block_decode(struct block block, const struct roster *roster, const struct selection *selection,
+		  struct summary *summary, struct arena *arena)
 {
 	const uint8_t *names = block.data + 2 * WORD_BYTES, *histograms = block.data + block.head_bytes;
 	struct bit_reader bits;
+	struct wanted wanted;
 	struct cell *cells;
 	size_t bucket_total;
 
@@ -332,7 +346,8 @@ bool block_decode(struct block block, const struct roster *roster, struct summar
 		return false;
 	bits = (struct bit_reader){ histograms + WORD_BYTES, 0,
 				    (block.size_bytes - block.head_bytes - WORD_BYTES) * 8 };
-	return histograms_get(bits, cells, summary->cell_count, bucket_total, arena);
+	wanted = find_wanted(selection, summary, arena);
+	return histograms_get(bits, cells, summary->cell_count, bucket_total, &wanted, arena);
 }
 
 /* For each VM: its pid (4 bytes), its name and its id, each with its NUL. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "aggregator/store/sqlite/bits.h"
-#include "common/model/summary.h"
+#include "common/report/selection.h"
 
 struct block {
 	const uint8_t *data; /* to be decoded, BITS_SLACK_BYTES more must be readable */
@@ -20,9 +20,12 @@ struct roster {
 };
 
 struct block block_encode(const struct summary *summary, struct arena *arena);
-/* With a NULL roster, the VMs have no names. Borrows from both. Returns false if the bytes are damaged. */
-bool block_decode(struct block block, const struct roster *roster, struct summary *summary,
-		  struct arena *arena);
+/*
+ * With a NULL roster, the VMs have no names. With a selection, other cells have no histograms. Borrows from
+ * the block and the roster. Returns false if the bytes are damaged.
+ */
+bool block_decode(struct block block, const struct roster *roster, const struct selection *selection,
+		  struct summary *summary, struct arena *arena);
 
 const void *roster_encode(const struct summary *summary, size_t *size_bytes, struct arena *arena);
 /* Borrows `data`, which must be followed by a NUL. */

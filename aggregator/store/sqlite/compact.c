@@ -65,7 +65,7 @@ static bool roll_up_one(struct db *db, const struct job *job)
 
 		if (first.pack && (part.host != first.host || part.profile != first.profile))
 			break;
-		if (!part_read(db, &part, true, &summary))
+		if (!part_read(db, &part, NULL, &summary))
 			break;
 		if (!first.pack) {
 			first = part;

@@ -164,8 +164,8 @@ void db_forget_names(struct db *db);
 #define PART_COLUMNS "level, start_ns, host, profile, pack, head_at, head_bytes, tail_at, tail_bytes, roster"
 struct part part_of_row(sqlite3_stmt *rows);
 
-/* Valid until the next call. Returns false after a failure. */
-bool part_read(struct db *db, const struct part *part, bool histograms, struct summary *summary);
+/* All of it, or what `scan` needs if that is not NULL. Valid until the next call. False after a failure. */
+bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary);
 /*
  * Stores the summary, and leaves it pending for the next level. A group's is merged with one of the same
  * keys that is still pending. Any other is not in the tables until part_flush, which db_end calls.

@@ -82,6 +82,21 @@ static inline void put_group(struct bit_writer *bits, const uint16_t *buckets, c
 		put_wide_counts(bits, values, used, width);
 }
 
+struct header {
+	uint64_t choice, gaps;
+	unsigned width, gap_width;
+};
+
+static inline struct header get_header(struct bit_reader *bits, unsigned used)
+{
+	uint64_t word = bits_peek(bits);
+	unsigned has_gaps = word >> 5 & 1, gap_code = ((word >> 6 & 7) + 1) & -has_gaps;
+	struct header header = { -(word & 1), word >> 9, word >> 1 & LONG_WIDTH, gap_code + gap_code / 8 };
+
+	bits->position += 6 + 3 * has_gaps + used * header.gap_width;
+	return header;
+}
+
 static inline void get_values(struct bit_reader *bits, uint64_t values[LANES], unsigned used, unsigned width)
 {
 	uint64_t word;
@@ -105,21 +120,28 @@ static inline void get_values(struct bit_reader *bits, uint64_t values[LANES], u
 static inline void get_group(struct bit_reader *bits, uint16_t *buckets, uint64_t *counts, unsigned used,
 			     struct trail *trail)
 {
-	uint64_t word = bits_peek(bits), choice = -(word & 1), values[LANES];
-	unsigned has_gaps = word >> 5 & 1, gap_code = ((word >> 6 & 7) + 1) & -has_gaps;
-	unsigned gap_width = gap_code + gap_code / 8;
+	struct header header = get_header(bits, used);
+	uint64_t values[LANES], choice = header.choice;
 
-	bits->position += 6 + 3 * has_gaps + used * gap_width;
-	get_values(bits, values, used, word >> 1 & LONG_WIDTH);
+	get_values(bits, values, used, header.width);
 #pragma GCC unroll 4
 	for (unsigned i = 0; i < LANES; i++) {
 		uint64_t predicted = predict(trail) + (values[i] >> 1 ^ -(values[i] & 1));
 
-		trail->next_bucket += word >> (9 + i * gap_width) & bits_mask(gap_width);
+		trail->next_bucket += header.gaps >> i * header.gap_width & bits_mask(header.gap_width);
 		buckets[i] = trail->next_bucket++;
 		counts[i] = (predicted & choice) | ((values[i] + 1) & ~choice);
 		follow(trail, counts[i]);
 	}
+}
+
+static inline void skip_group(struct bit_reader *bits, unsigned used)
+{
+	struct header header = get_header(bits, used);
+
+	if (header.width == LONG_WIDTH)
+		header.width = bits_get(bits, 7);
+	bits->position += used * (header.width > BITS_AT_ONCE ? 64 : header.width);
 }
 
 /* A histogram has no more buckets than samples, nor than lie between the least and the greatest. */
@@ -146,12 +168,17 @@ BITS_HOT static uint8_t *put_all(struct bit_writer bits, const struct cell *cell
 }
 
 BITS_HOT static bool get_all(struct bit_reader bits, struct cell *cells, size_t cell_count, uint16_t *buckets,
-			     uint64_t *counts, size_t total)
+			     uint64_t *counts, size_t total, const struct wanted *wanted)
 {
 	for (struct cell *cell = cells; cell < cells + cell_count; cell++) {
 		struct trail trail = { .next_bucket = bucket_of(cell->moments.min_ns) };
 		unsigned length = bits_get(&bits, length_width(&cell->moments));
 
+		if (!(wanted->reasons[cell->reason] & wanted->vms[cell->vm])) {
+			for (unsigned done = 0; done < length; done += LANES)
+				skip_group(&bits, MIN(length - done, LANES));
+			continue;
+		}
 		if (length > total)
 			return false;
 		for (unsigned done = 0; done < length; done += LANES) {
@@ -175,8 +202,8 @@ uint8_t *histograms_put(uint8_t *at, const struct summary *summary)
 }
 
 bool histograms_get(struct bit_reader bits, struct cell *cells, size_t cell_count, size_t total,
-		    struct arena *arena)
+		    const struct wanted *wanted, struct arena *arena)
 {
 	return get_all(bits, cells, cell_count, arena_alloc(arena, (total + LANES) * sizeof(uint16_t)),
-		       arena_alloc(arena, (total + LANES) * sizeof(uint64_t)), total);
+		       arena_alloc(arena, (total + LANES) * sizeof(uint64_t)), total, wanted);
 }

@@ -62,7 +62,7 @@ static bool read_block(struct db *db, const struct part *part, bool histograms, 
 	return db_check(db, sqlite3_blob_read(pack, data, part->head_bytes, part->head_at));
 }
 
-bool part_read(struct db *db, const struct part *part, bool histograms, struct summary *summary)
+bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)
 {
 	const struct profile *profile = db_profile(db, part->profile);
 	const struct roster *roster = part->roster ? db_roster(db, part->roster) : NULL;
@@ -73,8 +73,9 @@ bool part_read(struct db *db, const struct part *part, bool histograms, struct s
 				     .host_group = profile->host_group,
 				     .labels = profile->labels,
 				     .events = profile->events };
-	if (!db->failure && read_block(db, part, histograms, &block) &&
-	    !block_decode(block, roster, summary, &db->decoded))
+	if (!db->failure && read_block(db, part, !scan || scan->needs->histograms, &block) &&
+	    !block_decode(block, roster, scan && !scan->whole ? scan->selection : NULL, summary,
+			  &db->decoded))
 		db_damaged(db, arena_printf(&db->decoded, "the data of %s at %s",
 					    *summary->host ? summary->host : summary->host_group,
 					    time_rfc3339(part->start_ns).text));
@@ -181,7 +182,7 @@ static const struct summary *absorb_sibling(struct db *db, const struct part *pa
 	struct summary stored;
 	struct part sibling;
 
-	if (!find_sibling(db, part, &sibling) || !part_read(db, &sibling, true, &stored))
+	if (!find_sibling(db, part, &sibling) || !part_read(db, &sibling, NULL, &stored))
 		return summary;
 	rollup_start(db->sibling_rollup, summary, false);
 	rollup_add(db->sibling_rollup, &stored);

@@ -86,8 +86,7 @@ static void visit_parts(struct walk *walk)
 	for (size_t i = 0; i < walk->parts.count && goes_on(walk); i++) {
 		if (i % 64 == 0)
 			walk->ret = store_check_deadline(&walk->db->store, walk->err);
-		if (goes_on(walk) &&
-		    part_read(walk->db, &walk->parts.items[i], scan->needs->histograms, &summary))
+		if (goes_on(walk) && part_read(walk->db, &walk->parts.items[i], scan, &summary))
 			walk->ret = scan->visit(scan->context, &summary, walk->err);
 	}
 	walk->parts.count = 0;
@@ -169,7 +168,7 @@ static void span_edge(struct db *db, const char *sql, int level, uint64_t *since
 	while (db_row(db, rows)) {
 		struct part part = part_of_row(rows);
 
-		if (part_read(db, &part, false, &summary)) {
+		if (part_read(db, &part, NULL, &summary)) {
 			*since_ns = MIN(*since_ns, summary.start_ns);
 			*until_ns = MAX(*until_ns, summary.start_ns + summary.length_ns);
 		}
