@@ -16,6 +16,7 @@
 #define THROUGH_ALERTMANAGER "alertmanager"
 #define BEAT_NS NS_PER_MINUTE
 #define BEAT_LAPSES_NS (3 * BEAT_NS)
+#define STUCK_NS (5 * NS_PER_MINUTE)
 /* Long enough to get past the group_wait of a usual route. */
 #define TRIAL_LAPSES_NS (2 * NS_PER_MINUTE)
 
@@ -286,12 +287,29 @@ int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_n
 	return save_progress(notifier, store, err);
 }
 
+/* False if alerts have waited for a while, with no receiver taking them. */
+static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
+{
+	bool any_stuck = false;
+
+	for (size_t i = 0; i < notifier->receivers.count; i++) {
+		const struct receiver *receiver = &notifier->receivers.items[i];
+
+		if (is_of_kind(receiver, RECEIVER_HEARTBEAT))
+			continue;
+		if (outbox_behind_since_ns(receiver->outbox) > now_ns - STUCK_NS)
+			return true;
+		any_stuck = true;
+	}
+	return !any_stuck;
+}
+
 void notifier_beat(struct notifier *notifier, uint64_t now_ns)
 {
 	struct alert beat = { "heartbeat", "heartbeat", .severity = "none",
 			      .summary = "kvmstat's alerting works" };
 
-	if (now_ns - notifier->last_beat_ns < BEAT_NS)
+	if (now_ns - notifier->last_beat_ns < BEAT_NS || !gets_through(notifier, now_ns))
 		return;
 	notifier->last_beat_ns = now_ns;
 	beat.start_ns = time_floor(now_ns, NS_PER_S);

@@ -10,6 +10,7 @@
 
 #include "aggregator/alerts/payload.h"
 #include "aggregator/net/curl.h"
+#include "aggregator/net/loopback.h"
 #include "common/base/log.h"
 #include "common/cli/config.h"
 
@@ -37,7 +38,7 @@ struct outbox {
 	struct net_client *client;
 	struct arena arena;
 	pthread_t thread;
-	bool started;
+	bool is_local, started;
 	atomic_bool stop;
 
 	pthread_mutex_t lock;
@@ -70,6 +71,8 @@ int outbox_new(struct outbox **out, const struct destination *destination, struc
 								 : destination->url;
 	outbox->name =
 		arena_printf(arena, "%s %s", kinds[destination->kind], net_url_shown(outbox->url, arena));
+	/* A proxy has another loopback. */
+	outbox->is_local = host_is_loopback(net_url_host(outbox->url, arena) ?: "");
 	pthread_mutex_init(&outbox->lock, NULL);
 	pthread_cond_init(&outbox->changed, NULL);
 	if (ret >= 0 && destination->token_file)
@@ -226,7 +229,8 @@ static int send_next(struct outbox *outbox, struct error *err)
 				       .ca_file = outbox->destination.ca_file,
 				       .timeout_ns = TIMEOUT_NS,
 				       .max_bytes = 1024 * 1024,
-				       .cancel = &outbox->stop };
+				       .cancel = &outbox->stop,
+				       .direct = outbox->is_local };
 	struct net_response response;
 	int ret;
 

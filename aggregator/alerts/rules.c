@@ -1,6 +1,7 @@
 /* rules.c: reads [alert NAME] sections, gives them their defaults, and says which rule judges a host. */
 #include "aggregator/alerts/rules.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -110,16 +111,30 @@ static int parse_amount(const char *text, enum unit unit, struct arena *arena, d
 	return ret;
 }
 
+/* Without its spaces, or the no-break spaces that come along from a web page. */
+static char *squeeze(const char *text, struct arena *arena)
+{
+	char *squeezed = arena_zero(arena, strlen(text) + 1), *end = squeezed;
+
+	for (; *text; text++)
+		if (!strncmp(text, "\xc2\xa0", 2))
+			text++;
+		else if (!isblank((unsigned char)*text))
+			*end++ = *text;
+	return squeezed;
+}
+
 static int option_limit(void *field, const char *text, struct arena *arena, struct error *err)
 {
 	struct limit *limit = ARENA_NEW(arena, struct limit, 1), **last = field;
-	const char *sign = strpbrk(text, "<>"), *amount;
+	const char *test = squeeze(text, arena), *sign = strpbrk(test, "<>"), *amount;
 	int ret;
 
-	if (!sign || text[strcspn(text, " \t<>") + strspn(text + strcspn(text, " \t<>"), " \t")] != *sign)
-		return error_set(err, -EUSAGE, "'%s' is not COLUMN > VALUE, such as p99_t > 2ms", text);
-	amount = sign + 1 + strspn(sign + 1, " \t");
-	ret = find_measure(arena_strndup(arena, text, strcspn(text, " \t<>")), arena, &limit->column, err);
+	if (!sign || sign[1] == '=')
+		return error_set(err, -EUSAGE,
+				 "'%s' is not COLUMN > VALUE or COLUMN < VALUE, such as p99_t > 2ms", text);
+	amount = sign + 1;
+	ret = find_measure(arena_strndup(arena, test, sign - test), arena, &limit->column, err);
 	if (ret == 0)
 		ret = parse_amount(amount, limit->column->unit, arena, &limit->value, err);
 	if (ret < 0)

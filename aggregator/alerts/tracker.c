@@ -8,6 +8,7 @@
 #define LEFT_STEPS 2
 #define RELAPSE_FACTOR 3
 #define DIP 0.8
+#define UNHEARD_STEPS 15
 
 bool same_text(const char *a, const char *b)
 {
@@ -192,6 +193,33 @@ static const char *outcome_of(const struct finding *finding)
 	return finding_has_cleared(finding) ? "recovered" : NULL;
 }
 
+/* Missing data ends no alert. But a few hosts that died in an incident do not keep it open for the rest. */
+static void give_up_on_unheard_hosts(struct tracker *tracker, uint64_t now_ns)
+{
+	struct {
+		size_t cleared, unheard, others;
+	} *counts = arena_zero(&tracker->arena, tracker->firing.count * sizeof(*counts));
+	struct finding *findings = tracker->findings.items;
+
+	for (size_t i = 0; i < tracker->findings.count; i++) {
+		if (findings[i].alert == NO_ALERT)
+			continue;
+		if (outcome_of(&findings[i]))
+			counts[findings[i].alert].cleared++;
+		else if (findings[i].judged_ns + UNHEARD_STEPS * tracker->rule->step_ns < now_ns)
+			counts[findings[i].alert].unheard++;
+		else
+			counts[findings[i].alert].others++;
+	}
+	for (size_t i = 0; i < tracker->findings.count; i++) {
+		int alert = findings[i].alert;
+
+		if (alert != NO_ALERT && !outcome_of(&findings[i]) && !counts[alert].others &&
+		    counts[alert].cleared > counts[alert].unheard)
+			findings[i].calm_steps = findings[i].clear_steps;
+	}
+}
+
 /* Ends those with no finding left that goes on: with `outcome`, or if that is NULL with their findings'. */
 static void end_finished_alerts(struct tracker *tracker, uint64_t now_ns, const char *outcome)
 {
@@ -271,6 +299,7 @@ void tracker_settle(struct tracker *tracker, uint64_t now_ns, alert_describer *d
 	tracker->judged_until_ns = now_ns;
 	for (size_t i = 0; i < tracker->findings.count; i++)
 		count_verdict(&tracker->findings.items[i], now_ns);
+	give_up_on_unheard_hosts(tracker, now_ns);
 	end_finished_alerts(tracker, now_ns, NULL);
 	drop_finished_findings(tracker, now_ns);
 	fire_ripe_findings(tracker, now_ns);

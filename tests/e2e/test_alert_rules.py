@@ -56,6 +56,19 @@ def test_an_alert_gives_the_figures_and_a_command_that_shows_them(agg, backtest)
     assert agg.run("alerts").stdout == "No alerts.\n"
 
 
+def test_an_alert_tells_of_waiting_vcpus_and_of_a_kernel_that_times_exits_differently(agg, backtest):
+    lines = slows("hv1", 3, vms=[{"vm": "db", "present_ns": 6 * 10 ** 10, "vcpu_ns": 6 * 10 ** 10,
+                                  "watched_ns": 6 * 10 ** 10, "runq_ns": 9 * 10 ** 9}])
+    agg.load(line | {"labels": {"isa": "vmx", "kernel": "5.4.0" if m < 30 else "6.1.0"}}
+             for m, line in enumerate(lines))
+    [alert] = backtest()
+    for part in ("Changed with it: kernel from 5.4.0 to 6.1.0.", "place the kvm_exit tracepoint differently",
+                 "waiting for a host CPU 15.0% of the time"):
+        assert part in alert["description"]
+    assert backtest("[alert x]\nlimit = percent_runq > 10%\nby = vm", fields="kind vm value") == [
+        ("latency", "db", None), ("limit", "db", 15)]
+
+
 def test_a_guest_that_does_little_but_exit_has_not_gone_quiet_when_its_exits_slow(agg, backtest):
     agg.load(minutes("hv1", lambda m: [cell("IO_INSTRUCTION", "vm", {10 ** 5: 590000} if m < 30 else
                                             {5 * 10 ** 5: 100000})]))
@@ -92,7 +105,7 @@ def test_the_first_rule_that_selects_a_series_judges_it(agg, backtest):
 
 @pytest.mark.parametrize("rule, expected", [
     ("limit = mean_t > 2us", [("hv1", None, None)]),
-    ("limit = P99_t>2 us\nby = vm, ev_name", [("hv1", "db", "MSR_WRITE")]),
+    ("limit = P99_t>2\u00a0us\nby = vm, ev_name", [("hv1", "db", "MSR_WRITE")]),
     ("limit = rate > 30000\nby = host_group", [(None, None, None)]),
     ("limit = rate < 2000\nby = vm\nhost = hv2", [("hv2", "calm", None)]),
     ("limit = max_t > 1ms", []),
@@ -133,7 +146,7 @@ def test_a_host_that_keeps_losing_events_is_lossy(agg, backtest):
     ("[alert a]\nstep = 7m", 2, "divide an hour"),
     ("[alert a]\nsince = 1h", 2, "cannot select by since"),
     ("[alert a]\nlimit = p99_t", 2, "COLUMN > VALUE"),
-    ("[alert a]\nlimit = p99_t of vm > 1ms", 2, "COLUMN > VALUE"),
+    ("[alert a]\nlimit = p99_t >= 1ms", 2, "COLUMN > VALUE"),
     ("[alert a]\nlimit = host > 1", 2, "unknown column"),
     ("[alert a]\nlimit = p99_t > 5", 2, "needs a unit"),
     ("[alert a]\nlimit = rate > 1\nlimit = rate > 2", 3, "another section"),

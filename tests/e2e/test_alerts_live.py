@@ -93,7 +93,8 @@ def test_a_receiver_that_was_down_gets_what_it_missed_even_across_a_restart(agg,
 
 
 def test_sighup_changes_the_rules_unless_the_file_is_bad(agg, hook, config):
-    server = agg.serve("--config", config, "--webhook", hook.url)
+    address = f"127.0.0.1:{free_port()}"
+    server = agg.serve("--config", config, "--webhook", hook.url, "--http", address)
     with Hosts(agg, ["hv1"], history_s=3):
         config.write_text(QUICK + "[alert storm]\nstep = 1s\ndelay = 1s\nfor = 1s\nlimit = rate > 5000\n")
         server.child.send_signal(signal.SIGHUP)
@@ -102,7 +103,7 @@ def test_sighup_changes_the_rules_unless_the_file_is_bad(agg, hook, config):
         config.write_text(QUICK + "[alert storm]\nlimit = rat > 5000\n")
         server.child.send_signal(signal.SIGHUP)
         server.wait_for_log(f"{config}:9: limit: unknown column 'rat'")
-        assert agg.json("alerts", "--firing")["alerts"][0]["id"] == alert["id"]
+        assert agg.json("alerts", "--firing", "--server", f"http://{address}")["alerts"] == [alert]
 
         config.write_text(QUICK)
         server.child.send_signal(signal.SIGHUP)

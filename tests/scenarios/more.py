@@ -6,6 +6,7 @@ usage: more.py SCENARIO [SEED] > fleet.jsonl
 A scenario returns the alerts that it must raise, oldest first: the fields that each must have, the minute
 by which it must fire, and the minutes between which it must end, if it must. The labels are model-labelled.
 """
+import dataclasses
 import json
 import sys
 import time
@@ -348,6 +349,30 @@ def gap_while_firing(f):
     for host in f.silent:
         f.silent[host][170:200] = True
     return [alert(65, host=f.victim)]
+
+
+@scenario(minutes=160)
+def rolled_back(f):
+    """A slow kernel is rolled back, on all but a host that died of it."""
+    f.slow(2, until=120)
+    f.silent[f.victim][90:] = True
+    return [alert(T + 5, (121, 127), host=None, outcome="recovered")]
+
+
+@scenario(hosts=12, minutes=160)
+def rolling_drain(f):
+    """Each host in turn is drained onto the one upgraded before it, and comes back with a slow kernel."""
+    for cpu in range(3):
+        for i in range(cpu + 3, 12, 3):
+            drained, upgraded, when = f"hv{i:02}", f"hv{i - 3:02}", 40 + 8 * i
+            for s in [s for s in f.series if s.host == drained]:
+                moved = np.arange(f.quanta) >= when
+                f.series.append(dataclasses.replace(s, host=upgraded, rate=s.rate * moved, latency=s.latency.copy()))
+                s.rate[moved] = 0
+    for i, host in enumerate(f.speed):
+        f.upgrade(host, 45 + 8 * i)
+        f.slow(2, host, since=45 + 8 * i)
+    return [alert(50, (55, 58), host="hv00"), alert(58, host=None, says="kernel from 6.1.0-25 to 6.1.0-26")]
 
 
 @scenario(minutes=300)
