@@ -168,7 +168,8 @@ static __attribute__((noinline)) void tell_slow(struct pairer *pairer, struct th
 }
 
 /* `kinds` has a bit for each kind of event that gains this sample. */
-static inline void add_sample(struct pairer *pairer, struct thread *thread, unsigned kinds, uint64_t duration_ns)
+static inline void add_sample(struct pairer *pairer, struct thread *thread, unsigned kinds,
+			      uint64_t duration_ns)
 {
 	unsigned wanted = kinds & pairer->kinds;
 

@@ -1,8 +1,8 @@
 /*
  * window.c: the samples of one quantum, gathered by thread, and the summary that they become.
  *
- * Single samples go into a tally of their thread, whose integer sums are exact and cheap. Closing folds
- * the tallies into the cells of the summary, which is where samples merged from the kernel go at once.
+ * Single samples go into a tally of their thread or VM, whose integer sums are exact and cheap. Closing
+ * folds the tallies into the cells of the summary, which is where samples merged from the kernel go at once.
  */
 #include "agent/core/window.h"
 
@@ -155,8 +155,9 @@ static uint64_t admit_key(struct window *win, uint32_t vm_index, enum event_kind
 static __attribute__((noinline)) struct thread_cell *
 find_thread_cell(struct window *win, struct thread *thread, enum event_kind event, uint64_t key)
 {
-	struct scoped_reason reason = { admit_key(win, thread->public.vm_index, event, key), event,
-					thread->number };
+	uint32_t vm_index = thread->public.vm_index;
+	struct scoped_reason reason = { admit_key(win, vm_index, event, key), event,
+					win->config.per_vcpu ? thread->number : vm_index };
 	uint32_t index = keymap_add(&win->thread_cell_keys, &reason, sizeof(reason));
 
 	if (index == win->thread_cells.count) {
@@ -233,6 +234,8 @@ struct reason window_reason(struct window *win, enum event_kind event, uint64_t 
 
 static void fold_thread_cells(struct window *win)
 {
+	struct arena scratch = { 0 };
+
 	for (size_t i = 0; i < win->thread_cells.count; i++) {
 		struct thread_cell *cell = win->thread_cells.items[i];
 		struct histogram histogram;
@@ -242,10 +245,12 @@ static void fold_thread_cells(struct window *win)
 
 			moments_merge(&cell->stats.moments, &tallied);
 		}
-		histogram = stats_histogram(&cell->stats, &win->arena);
+		arena_reset(&scratch);
+		histogram = stats_histogram(&cell->stats, &scratch);
 		merge_cell(win, &cell->thread->public, cell->reason.event, cell->reason.key,
 			   &cell->stats.moments, &histogram);
 	}
+	arena_release(&scratch);
 }
 
 static void take_census(struct window *win)

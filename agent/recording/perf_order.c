@@ -2,12 +2,15 @@
 #include "agent/recording/perf_order.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "agent/recording/input.h"
 #include "agent/trace/heap.h"
 
 #define BLOCK_BYTES (ORDER_BLOCK_EVENTS * sizeof(struct event))
+/* One huge page. Faulting in small ones took a seventh of the time of a short recording. */
+#define SLAB_BYTES (2 << 20)
 
 /* All of a queue's blocks are full but the last. Its first and its last are always in memory. */
 struct order_block {
@@ -21,6 +24,7 @@ struct perf_order {
 	VECTOR(struct order_queue *) joining;
 	VECTOR(struct event *)
 	spare; /* the last that was freed is used first, while it is still in a cache */
+	VECTOR(void *) slabs;
 	size_t blocks_in_memory, max_blocks, blocks_in_file;
 	int fd;
 	uint64_t file_bytes;
@@ -37,11 +41,22 @@ struct perf_order *perf_order_new(size_t memory_bytes)
 	return order;
 }
 
+static void add_slab(struct perf_order *order)
+{
+	char *memory = xreallocarray(NULL, 2, SLAB_BYTES), *slab = memory + -(uintptr_t)memory % SLAB_BYTES;
+
+	madvise(slab, SLAB_BYTES, MADV_HUGEPAGE);
+	*VECTOR_PUSH(&order->slabs) = memory;
+	for (size_t offset = SLAB_BYTES; offset; offset -= BLOCK_BYTES)
+		*VECTOR_PUSH(&order->spare) = (struct event *)(slab + offset - BLOCK_BYTES);
+}
+
 static struct event *take_memory(struct perf_order *order)
 {
+	if (!order->spare.count)
+		add_slab(order);
 	order->blocks_in_memory++;
-	return order->spare.count ? order->spare.items[--order->spare.count]
-				  : xreallocarray(NULL, BLOCK_BYTES, 1);
+	return order->spare.items[--order->spare.count];
 }
 
 static void return_memory(struct perf_order *order, struct order_block *block)
@@ -77,13 +92,14 @@ void perf_order_free(struct perf_order *order)
 		empty_queue(order, order->heap.items[i].owner);
 	for (size_t i = 0; i < order->joining.count; i++)
 		empty_queue(order, order->joining.items[i]);
-	for (size_t i = 0; i < order->spare.count; i++)
-		free(order->spare.items[i]);
+	for (size_t i = 0; i < order->slabs.count; i++)
+		free(order->slabs.items[i]);
 	if (order->fd >= 0)
 		close(order->fd);
 	free(order->heap.items);
 	free(order->joining.items);
 	free(order->spare.items);
+	free(order->slabs.items);
 	free(order);
 }
 

@@ -7,6 +7,7 @@
 
 #define FORMAT_LOST (1u << 4) /* PERF_FORMAT_LOST, which older headers lack */
 #define THREAD_RING (UINT64_C(1) << 32)
+#define PREFETCH_BYTES 512
 #define MAX_LATE_GAPS (1 << 18)
 /* A record of the round after next was written after perf had made room for it. */
 #define ROUNDS_UNTIL_DRAINED 2
@@ -338,6 +339,7 @@ int perf_take_records(struct perf *perf, const uint8_t **from, const uint8_t *en
 		uint32_t type = load32(at, perf->swap);
 		uint16_t size_bytes = load16(at + 6, perf->swap);
 
+		__builtin_prefetch(at + PREFETCH_BYTES);
 		if (size_bytes > end - at)
 			break;
 		if (size_bytes < PERF_RECORD_HEADER_BYTES)

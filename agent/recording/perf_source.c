@@ -1,12 +1,14 @@
 /* perf_source.c: the events of a perf.data: reads its file, pipe or folder, and decides what may be released.
  */
 #include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "agent/recording/perf.h"
 #include "agent/trace/heap.h"
+#include "common/report/selection.h"
 
 #define UNPACKED_BYTES (128 << 10) /* room for the largest record, twice */
 #define FOLDER_READ_BYTES (32 << 10)
@@ -218,20 +220,39 @@ static struct record_file *add_file(struct perf_source *self, const char *name, 
 	return file;
 }
 
+/* perf numbers its files from 0 without a hole. */
+static size_t count_folder_files(struct perf *perf)
+{
+	const char *prefix = arena_printf(&perf->arena, "%s.", perf->rec->file_path);
+	size_t count = 1;
+	glob_t found;
+
+	if (glob(arena_printf(&perf->arena, "%s[0-9]*", selection_literal(prefix, &perf->arena)), 0, NULL,
+		 &found))
+		return count;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		unsigned long number = strtoul(found.gl_pathv[i] + strlen(prefix), NULL, 10);
+
+		count = number < RECORDING_MAX_RINGS ? MAX(count, number + 1) : count;
+	}
+	globfree(&found);
+	return count;
+}
+
 static int add_folder(struct perf_source *self, struct error *err)
 {
 	struct recording *rec = self->perf.rec;
+	size_t count = count_folder_files(&self->perf);
 
-	for (size_t i = 0; i < RECORDING_MAX_RINGS; i++) {
+	for (size_t i = 0; i < count; i++) {
 		const char *path = arena_printf(&self->perf.arena, "%s.%zu", rec->file_path, i);
 		int fd = open(path, O_RDONLY | O_CLOEXEC);
 		struct input in;
 
-		if (fd < 0 && errno == ENOENT && i)
-			break;
 		if (fd < 0)
 			return error_set(err, -errno,
-					 "is part of a `perf record --threads` folder, but %s: %m", path);
+					 "needs the whole folder of `perf record --threads`, but %s: %m%s",
+					 path, errno == EMFILE ? "; raise `ulimit -n`" : "");
 		in = input_from_fd(fd, FOLDER_READ_BYTES);
 		in.swap = self->perf.swap;
 		add_file(self, basename(path), in.size_bytes)->own_input = in;

@@ -57,6 +57,12 @@ static int explain_no_samples(struct recording *rec, unsigned kinds, const struc
 		described & 1u << EVENT_USERSPACE &&
 		keymap_find(&rec->other_events, USERSPACE_EXIT, strlen(USERSPACE_EXIT)) != KEYMAP_NONE;
 
+	if (found->event_types & TYPE(LOST) && has_exits && kind == EVENT_VMEXIT)
+		return error_set(err, -ENODATA,
+				 "%s: lost so many events that no %s sample is left; record with a larger "
+				 "buffer: %s %s sleep 10",
+				 rec->path, event_names[kind], record_command(rec, kinds, is_arm64),
+				 rec->is_perf ? "-m 64M" : "-b 65536");
 	if (has_exits && is_arm64 && (kind == EVENT_IOPORT || kind == EVENT_MSR)) {
 		recording_note(rec, "The recording is of arm64, which has no %s exits.", event_names[kind]);
 		return 0;

@@ -11,12 +11,13 @@ import pytest
 
 from corpus import FIELDS, FOLDER, answers, assert_right, recording
 from forge import ROUND, Event, Lost, PerfData, TraceDat, enter, exit_of, leave
-from harness import AGENT, STORM, need, need_programs, need_root, run, run_json
+from harness import AGENT, BUILD, STORM, need, need_programs, need_root, run, run_json
 
 # The second exit moves to another CPU, and the third is too long for a record's own time field.
 EVENTS = [*exit_of(500, 1000), leave(2000), Event(2100, 0, 7, "kvm_pio", (1, 0x3f8)), enter(2700, cpu=1),
           *exit_of(2**33, 3000, cpu=1, reason=12 | 1 << 26)]
 TIMES = {"IO_INSTRUCTION": 1200, "HLT": 2**33}
+PERF_RECORD = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-m", "1024"
 USERSPACE = "-e", "kvm:kvm_userspace_exit", "-e", "kvm:kvm_fpu"
 
 
@@ -141,10 +142,26 @@ def test_no_sample_spans_two_threads_of_one_id(save):
 
 
 def test_keys_beyond_the_limit_go_to_other(save):
-    script = [event for port in range(40000)
-              for event in (leave(10 * port + 1), Event(10 * port + 2, 0, 7, "kvm_pio", (0, port)), enter(10 * port + 4))]
+    script = []
+    for port in range(40000):
+        script += [leave(10 * port + 1), Event(10 * port + 2, 0, 7, "kvm_pio", (0, port)), enter(10 * port + 4)]
     result = report(save(PerfData().file(script)), "--event", "ioport", "--limit", "1")
     assert times(result) == {"other": 3 * (40000 - 32768)} and result["total"]["sample"] == 40000
+
+
+@pytest.mark.plain
+def test_a_file_without_rounds_is_ordered_in_flat_memory(save):
+    perf = PerfData()
+    early, late = (perf.records(exit_of(0, 5 + cpu, cpu)) * 700000 for cpu in (0, 1))
+    path = save(perf.file([late, early]))
+    assert float(run(BUILD / "tests" / "cost_of", AGENT, "report", path).stdout.split()[1]) < 64
+    assert report(path)["total"] == {"sample": 1400000, "time": 0}
+    path.unlink()
+
+
+def test_a_file_that_lost_all_says_so(save):
+    events = [leave(10), Lost(20, 0, 5), enter(20)]
+    assert "larger buffer" in refusal(save(PerfData().file(events)))
 
 
 def test_sampled_events_are_refused(save):
@@ -216,7 +233,7 @@ def test_no_cut_and_no_changed_byte_crashes(save):
 
 @pytest.fixture
 def storm():
-    """A guest of two vCPUs with 2,000 port writes each, and the arguments that select those."""
+    """A guest of two vCPUs with 2,000 port writes each."""
     need_root()
     need(os.access("/dev/kvm", os.R_OK | os.W_OK), "/dev/kvm")
     need_programs("perf")
@@ -234,22 +251,22 @@ def storm_rows(path, **more):
                                      ["--threads=package", "-z"], ["-k", "mono", "-e", "cpu-clock", "-d", "-s"]],
                          ids=" ".join)
 def test_the_real_perf_in_each_of_its_forms(options, storm, tmp_path):
-    run("perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-m", "1024", "-o", tmp_path / "out", *options, *USERSPACE,
-        *storm)
+    run(*PERF_RECORD, "-o", tmp_path / "out", *options, *USERSPACE, *storm)
     assert storm_rows(tmp_path / "out") == [("pid-", 4000)]
     if options == ["--threads"]:
         assert storm_rows(tmp_path / "out" / "data") == [("pid-", 4000)]
+        (tmp_path / "out" / "data.0").unlink()
+        assert "data.0: No such file" in refusal(tmp_path / "out")
 
 
 def test_the_real_perf_through_a_pipe(storm):
-    perf = subprocess.Popen(["perf", "record", "-q", "--no-bpf-event", "-m", "1024", "-g", "-o", "-", *USERSPACE, *storm],
-                            stdout=subprocess.PIPE)
+    perf = subprocess.Popen([*PERF_RECORD, "-g", "-o", "-", *USERSPACE, *storm], stdout=subprocess.PIPE)
     assert storm_rows("-", stdin=perf.stdout) == [("pid-", 4000)]
     assert perf.wait() == 0
 
 
 def test_the_real_perf_without_kvm_events(storm, tmp_path):
-    run("perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-o", tmp_path / "out", "-e", "cpu-clock", *storm)
+    run(*PERF_RECORD, "-o", tmp_path / "out", "-e", "cpu-clock", *storm)
     assert "It holds cpu-clock." in refusal(tmp_path / "out")
 
 

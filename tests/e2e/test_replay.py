@@ -64,8 +64,9 @@ def test_a_wall_clock_is_used_and_quiet_quanta_are_sent(agg, replay, start, tmp_
     (tmp_path / "quiet").write_bytes(perf.file(exit_of(5, 2 * 10**9 + 7) + exit_of(6, 30 * 10**9)))
     assert "sent 29 summaries" in replay(tmp_path / "quiet", "--host", "hv").stderr
     result = agg.json("report", "--time-quantum", "1s", "--since", rfc3339(start + 2), "--until", rfc3339(start + 31))
-    assert [(row["quantum"], row["time"]) for row in result["rows"]] == [(rfc3339(start + 2), 5), (rfc3339(start + 30), 6)]
+    assert {row["quantum"]: row["time"] for row in result["rows"]} == {rfc3339(start + 2): 5, rfc3339(start + 30): 6}
     assert result["coverage"]["missing_quanta"] == 0
+    assert [host["state"] for host in agg.json("hosts")["hosts"]] == ["history"]
 
 
 def test_losses_reach_the_fleet_report(agg, replay, start):
@@ -75,7 +76,8 @@ def test_losses_reach_the_fleet_report(agg, replay, start):
 
 def test_a_broken_file_sends_what_it_has_and_fails(agg, replay, start, tmp_path):
     (tmp_path / "cut").write_bytes((FOLDER / "whole.dat").read_bytes()[:700000])
-    assert "cut short at byte 700000" in replay(tmp_path / "cut", "--host", "hv", "--start", rfc3339(start), status=1).stderr
+    failed = replay(tmp_path / "cut", "--host", "hv", "--start", rfc3339(start), status=1)
+    assert "cut short at byte 700000" in failed.stderr
     assert agg.json("report")["total"]["sample"] > 40000
     (tmp_path / "long").write_bytes(PerfData().file(exit_of(5, 10) + exit_of(5, 10**17)))
     assert "give a longer --time-quantum" in replay(tmp_path / "long", status=1).stderr

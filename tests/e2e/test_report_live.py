@@ -45,7 +45,8 @@ def test_for_and_pid_select_a_time_and_a_vm(name, spawn):
 
 
 def test_ctrl_c_ends_it_with_a_report(name):
-    agent = subprocess.Popen([*USERSPACE, "--format", "json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    agent = subprocess.Popen([*USERSPACE, "--format", "json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                             text=True)
     assert any("Ctrl-C" in line for line in agent.stderr)
     run(*storm(name, 100, 0))
     agent.send_signal(signal.SIGINT)
