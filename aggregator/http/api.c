@@ -8,10 +8,6 @@
 #include "aggregator/net/protocol.h"
 #include "aggregator/net/question.h"
 
-#pragma weak hosts_question
-#pragma weak alerts_question
-#pragma weak diff_question
-
 static int make_report(const struct asking *asking, struct query *query, struct report **report,
 		       struct error *err)
 {
@@ -71,7 +67,7 @@ static const struct question *const questions[] = {
 static const struct question *find_question(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(questions); i++)
-		if (questions[i] && strcmp(questions[i]->name, name) == 0)
+		if (strcmp(questions[i]->name, name) == 0)
 			return questions[i];
 	return NULL;
 }
@@ -135,7 +131,7 @@ int api_answer(const struct api_request *request, struct reply *reply, struct er
 	ret = read_parameters(question, request, options, &divided, err);
 	if (ret < 0)
 		goto out;
-	ret = pool_take(request->pool, request->deadline_ns, &asking.store, err);
+	ret = readers_take(request->readers, request->deadline_ns, &asking.store, err);
 	if (ret < 0)
 		goto out;
 	asking.options = options;
@@ -144,7 +140,7 @@ int api_answer(const struct api_request *request, struct reply *reply, struct er
 	asking.aside = reply->aside;
 	reply->type = content_type(question, &asking);
 	ret = question->answer(&asking, err);
-	pool_return(request->pool, asking.store);
+	readers_return(request->readers, asking.store);
 	reply->exit_status = ret;
 out:
 	options_free(divided);

@@ -1,7 +1,7 @@
 /* api.h: the read-only API, which takes the command line's options as parameters. */
 #pragma once
 
-#include "aggregator/http/pool.h"
+#include "aggregator/http/readers.h"
 #include "aggregator/http/reply.h"
 
 /* `value` is NULL where there was no "=". Both are UTF-8. */
@@ -13,7 +13,7 @@ struct api_request {
 	const char *name; /* the path after API_PREFIX */
 	const struct parameter *parameters;
 	size_t parameter_count;
-	struct pool *pool;
+	struct readers *readers;
 	uint64_t deadline_ns; /* CLOCK_MONOTONIC */
 	size_t max_rows;
 };

@@ -6,9 +6,8 @@
 #include "aggregator/alerts/gauges.h"
 #include "aggregator/alerts/ledger.h"
 #include "aggregator/http/exposition.h"
+#include "aggregator/receive/hosts.h"
 #include "common/base/log.h"
-
-#pragma weak ledger_firing
 
 /* Well within the 10 s that Prometheus waits by default, so that it still gets the rest. */
 #define STORE_TIMEOUT_NS (5 * NS_PER_S)
@@ -19,7 +18,7 @@
 		return expression;                                   \
 	}
 
-AGENT_VALUE(is_up, host->last_seen_ns + 3 * host->quantum_ns + NS_PER_MINUTE > now_ns)
+AGENT_VALUE(is_up, host_state(host, now_ns) != HOST_SILENT)
 AGENT_VALUE(last_seen, (double)host->last_seen_ns / NS_PER_S)
 AGENT_VALUE(skew, (double)host->status.skew_ns / NS_PER_S)
 AGENT_VALUE(cpu, host->status.cpu_percent / 100)
@@ -56,7 +55,8 @@ static void print_agents(FILE *out, const struct host *hosts, size_t count, stru
 
 	exposition_family(out, "kvmstat_agent_info", "gauge", "The agent's version, and its host's facts.");
 	for (const struct host *host = hosts; host < hosts + count; host++) {
-		if (!host->live)
+		/* One that was stopped on purpose is neither up nor down. */
+		if (!host->live || host_state(host, now_ns) == HOST_STOPPED)
 			continue;
 		labels[host - hosts] = LABELS(arena, "host_group", host->group, "host", host->name);
 		exposition_count(out, "kvmstat_agent_info",
@@ -75,20 +75,20 @@ static void print_agents(FILE *out, const struct host *hosts, size_t count, stru
 	}
 }
 
-static int print_stored(FILE *out, struct pool *pool, struct arena *arena, struct error *err)
+static int print_stored(FILE *out, struct readers *readers, struct arena *arena, struct error *err)
 {
 	struct alerts firing = { 0 };
 	struct store *store;
 	struct host *hosts;
 	size_t count;
-	int ret = pool_take(pool, clock_ns(CLOCK_MONOTONIC) + STORE_TIMEOUT_NS, &store, err);
+	int ret = readers_take(readers, clock_ns(CLOCK_MONOTONIC) + STORE_TIMEOUT_NS, &store, err);
 
 	if (ret < 0)
 		return ret;
 	ret = store_hosts(store, arena, &hosts, &count, err);
-	if (ret >= 0 && ledger_firing)
+	if (ret >= 0)
 		ret = ledger_firing(store, arena, &firing, err);
-	pool_return(pool, store);
+	readers_return(readers, store);
 	if (ret < 0)
 		return ret;
 	print_gauge(out, "kvmstat_hosts", "Hosts that the store knows.", count);
@@ -160,11 +160,11 @@ static void print_aggregator(FILE *out, const struct ingest_health *health)
 		    1024.0 * usage.ru_maxrss);
 }
 
-void health_print(FILE *out, const struct server *server, struct pool *pool)
+void health_print(FILE *out, const struct server *server, struct readers *readers)
 {
 	struct arena arena = { 0 };
 	struct error err;
-	int ret = print_stored(out, pool, &arena, &err);
+	int ret = print_stored(out, readers, &arena, &err);
 
 	if (ret < 0)
 		log_warning("/metrics lacks the agents: %s", err.message);

@@ -1,6 +1,7 @@
 /* overview.c: the two calls of the API that no command has. */
 #include "aggregator/http/overview.h"
 
+#include "aggregator/receive/hosts.h"
 #include "common/base/keymap.h"
 #include "common/base/text.h"
 #include "common/diff/diff.h"
@@ -92,6 +93,8 @@ static int print_columns(const struct asking *asking, struct error *err)
 	put_columns(asking->out, "report", report_columns, report_column_count);
 	fputs(",\n ", asking->out);
 	put_columns(asking->out, "diff", diff_columns, diff_column_count);
+	fputs(",\n ", asking->out);
+	put_columns(asking->out, "hosts", host_columns, host_column_count);
 	fputs("}\n", asking->out);
 	return 0;
 }

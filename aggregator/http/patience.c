@@ -9,8 +9,8 @@
 
 #include "common/base/times.h"
 
-struct watch {
-	LIST_ENTRY(watch) link;
+struct lease {
+	LIST_ENTRY(lease) link;
 	atomic_uint_fast64_t deadline_ns;
 	int fd;
 };
@@ -19,7 +19,7 @@ struct patience {
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
-	LIST_HEAD(, watch) watches;
+	LIST_HEAD(, lease) leases;
 	bool stopping;
 };
 
@@ -32,10 +32,10 @@ static void *hang_up_on_the_late(void *context)
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 		struct timespec next = { .tv_sec = now_ns / NS_PER_S + 1 };
 
-		for (struct watch *watch = LIST_FIRST(&patience->watches); watch;
-		     watch = LIST_NEXT(watch, link))
-			if (watch->deadline_ns < now_ns)
-				shutdown(watch->fd, SHUT_RDWR);
+		for (struct lease *lease = LIST_FIRST(&patience->leases); lease;
+		     lease = LIST_NEXT(lease, link))
+			if (lease->deadline_ns < now_ns)
+				shutdown(lease->fd, SHUT_RDWR);
 		pthread_cond_clockwait(&patience->wake, &patience->lock, CLOCK_MONOTONIC, &next);
 	}
 	pthread_mutex_unlock(&patience->lock);
@@ -69,27 +69,27 @@ void patience_free(struct patience *patience)
 	free(patience);
 }
 
-struct watch *watch_start(struct patience *patience, int fd, uint64_t allowed_ns)
+struct lease *lease_start(struct patience *patience, int fd, uint64_t allowed_ns)
 {
-	struct watch *watch = xcalloc(1, sizeof(*watch));
+	struct lease *lease = xcalloc(1, sizeof(*lease));
 
-	watch->fd = fd;
-	watch_renew(watch, allowed_ns);
+	lease->fd = fd;
+	lease_renew(lease, allowed_ns);
 	pthread_mutex_lock(&patience->lock);
-	LIST_INSERT_HEAD(&patience->watches, watch, link);
+	LIST_INSERT_HEAD(&patience->leases, lease, link);
 	pthread_mutex_unlock(&patience->lock);
-	return watch;
+	return lease;
 }
 
-void watch_renew(struct watch *watch, uint64_t allowed_ns)
+void lease_renew(struct lease *lease, uint64_t allowed_ns)
 {
-	watch->deadline_ns = clock_ns(CLOCK_MONOTONIC) + allowed_ns;
+	lease->deadline_ns = clock_ns(CLOCK_MONOTONIC) + allowed_ns;
 }
 
-void watch_end(struct patience *patience, struct watch *watch)
+void lease_end(struct patience *patience, struct lease *lease)
 {
 	pthread_mutex_lock(&patience->lock);
-	LIST_REMOVE(watch, link);
+	LIST_REMOVE(lease, link);
 	pthread_mutex_unlock(&patience->lock);
-	free(watch);
+	free(lease);
 }

@@ -8,13 +8,13 @@
 #include "common/base/error.h"
 
 struct patience;
-struct watch;
+struct lease;
 
 int patience_new(struct patience **out, struct error *err);
 void patience_free(struct patience *patience);
 
-/* Shuts the socket down unless the watch is renewed or ended within `allowed_ns`. */
-struct watch *watch_start(struct patience *patience, int fd, uint64_t allowed_ns);
-void watch_renew(struct watch *watch, uint64_t allowed_ns);
+/* Shuts the socket down unless the lease is renewed or ended within `allowed_ns`. */
+struct lease *lease_start(struct patience *patience, int fd, uint64_t allowed_ns);
+void lease_renew(struct lease *lease, uint64_t allowed_ns);
 /* Before the socket is closed. */
-void watch_end(struct patience *patience, struct watch *watch);
+void lease_end(struct patience *patience, struct lease *lease);

@@ -92,7 +92,7 @@ static int answer_api(struct site *site, struct MHD_Connection *connection, cons
 	struct parameters parameters = { 0 };
 	struct api_request request = {
 		.name = name,
-		.pool = site->query_pool,
+		.readers = site->query_readers,
 		.deadline_ns = clock_ns(CLOCK_MONOTONIC) + site->timeout_ns,
 		.max_rows = site->max_rows,
 	};
@@ -121,7 +121,7 @@ static int answer_metrics(struct site *site, struct reply *reply)
 {
 	reply->type = TYPE_EXPOSITION;
 	counters_print(site->counters, reply->out, clock_ns(CLOCK_MONOTONIC));
-	health_print(reply->out, site->server, site->scrape_pool);
+	health_print(reply->out, site->server, site->scrape_readers);
 	return 0;
 }
 

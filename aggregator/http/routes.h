@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "aggregator/http/counters.h"
-#include "aggregator/http/pool.h"
+#include "aggregator/http/readers.h"
 #include "aggregator/http/reply.h"
 #include "aggregator/serve/service.h"
 
@@ -13,7 +13,7 @@ struct site {
 	const struct server *server;
 	struct counters *counters;
 	/* Scrapes have handles of their own, so that slow queries leave no gap in the graphs. */
-	struct pool *query_pool, *scrape_pool;
+	struct readers *query_readers, *scrape_readers;
 	uint64_t timeout_ns;
 	size_t max_rows;
 	pthread_mutex_t token_lock;

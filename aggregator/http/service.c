@@ -87,22 +87,22 @@ static uint64_t transfer_ns(const struct http *http)
 	return MAX(http->config->timeout_ns, 2 * NS_PER_S);
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **watch,
+static void on_connection(void *context, struct MHD_Connection *connection, void **lease,
 			  enum MHD_ConnectionNotificationCode event)
 {
 	struct http *http = context;
 
 	if (event == MHD_CONNECTION_NOTIFY_STARTED)
-		*watch = watch_start(
+		*lease = lease_start(
 			http->patience,
 			libmhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 				->connect_fd,
 			transfer_ns(http));
 	else
-		watch_end(http->patience, *watch);
+		lease_end(http->patience, *lease);
 }
 
-static struct watch *watch_of(struct MHD_Connection *connection)
+static struct lease *lease_of(struct MHD_Connection *connection)
 {
 	return libmhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
@@ -131,10 +131,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	}
 	if (!is_nice)
 		is_nice = nice(REQUEST_NICENESS) != -1;
-	watch_renew(watch_of(connection), http->config->timeout_ns + transfer_ns(http));
+	lease_renew(lease_of(connection), http->config->timeout_ns + transfer_ns(http));
 	reply_start(&reply);
 	site_answer(&http->site, connection, method, path, &reply);
-	watch_renew(watch_of(connection), transfer_ns(http));
+	lease_renew(lease_of(connection), transfer_ns(http));
 	return reply_send(&reply, connection);
 }
 
@@ -183,6 +183,8 @@ static struct MHD_Daemon *start_daemon(struct http *http, int fd, const struct i
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, http },
 		{ identity->cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, identity->cert },
 		{ MHD_OPTION_HTTPS_MEM_KEY, 0, identity->key },
+		/* Only here: without TLS, every client comes from loopback. */
+		{ MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS / 2 },
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
 		{ MHD_OPTION_END },
 	};
@@ -225,8 +227,9 @@ static int replace_daemon(struct http *http, struct error *err)
 
 static int load_token(struct http *http, struct error *err)
 {
-	char *path = xasprintf("%s/" TOKEN_FILE, http->site.server->store->data_dir), *token;
-	int ret = token_create(path, err);
+	const char *folder = http->site.server->store->data_dir;
+	char *path = xasprintf("%s/" TOKEN_FILE, folder), *token;
+	int ret = token_create(folder, path, err);
 
 	if (ret >= 0)
 		ret = token_read(path, &token, err);
@@ -256,8 +259,8 @@ static void stop(void *self)
 		close(http->listen_fd);
 	patience_free(http->patience);
 	release_identity(&http->identity);
-	pool_free(http->site.query_pool);
-	pool_free(http->site.scrape_pool);
+	readers_free(http->site.query_readers);
+	readers_free(http->site.scrape_readers);
 	counters_free(http->site.counters);
 	free(http->site.token);
 	free(http->url);
@@ -279,8 +282,8 @@ static int start(void **self, struct server *server, struct error *err)
 	http->site = (struct site){
 		.server = server,
 		.counters = counters_new(config->per_vm),
-		.query_pool = pool_new(server->store, QUERIES_AT_ONCE),
-		.scrape_pool = pool_new(server->store, SCRAPES_AT_ONCE),
+		.query_readers = readers_new(server->store, QUERIES_AT_ONCE),
+		.scrape_readers = readers_new(server->store, SCRAPES_AT_ONCE),
 		.timeout_ns = config->timeout_ns,
 		.max_rows = config->max_rows,
 		.token_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -8,6 +8,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "common/base/owner.h"
 #include "common/cli/config.h"
 
 #define TOKEN_MIN_BYTES 16
@@ -43,7 +44,7 @@ int token_read(const char *path, char **token, struct error *err)
 	return ret;
 }
 
-int token_create(const char *path, struct error *err)
+int token_create(const char *folder, const char *path, struct error *err)
 {
 	unsigned long long random[3];
 	char *draft;
@@ -56,6 +57,8 @@ int token_create(const char *path, struct error *err)
 	/* Through a draft, so that neither a crash nor a reader finds half a token. */
 	draft = xasprintf("%s.XXXXXX", path);
 	fd = mkostemp(draft, O_CLOEXEC);
+	if (fd >= 0)
+		owner_inherit(fd, folder);
 	if (fd < 0 || dprintf(fd, "%016llx%016llx%016llx\n", random[0], random[1], random[2]) < 0 ||
 	    fsync(fd) < 0 || rename(draft, path) < 0) {
 		ret = error_set(err, -errno, "cannot write %s: %m", path);

@@ -10,7 +10,7 @@
 int token_check(const char *token, const char *source, struct error *err);
 /* The caller frees `*token`. */
 int token_read(const char *path, char **token, struct error *err);
-/* Writes a random one, unless the file exists. */
-int token_create(const char *path, struct error *err);
+/* Writes a random one to `path`, which is in `folder`, unless the file exists. */
+int token_create(const char *folder, const char *path, struct error *err);
 /* Takes as long wherever the two differ. */
 bool token_matches(const char *token, const char *offered);
