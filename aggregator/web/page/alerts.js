@@ -3,7 +3,7 @@ import { ask } from "./api.js";
 import { card, el } from "./dom.js";
 import { counted, dateTime, duration, period } from "./format.js";
 import { DAY, HOUR, MINUTE, fixed } from "./span.js";
-import { NEW_TABLE, changed, href, narrowedTo, selection, withoutFilters } from "./state.js";
+import { NEW_TABLE, changed, href, isPinned, narrowedTo, selection, withoutFilters } from "./state.js";
 import { moreRows, rowLimit } from "./table.js";
 
 /**
@@ -22,7 +22,7 @@ const HISTORY = 90 * DAY;
  * @returns {Promise<Alert[]>}
  */
 export async function askAlerts({ signal }, window) {
-  return (await ask("alerts", changed(selection(), window), signal)).alerts;
+  return (await ask("alerts", changed(selection(["host-group", "host", "vm", "ev-name"]), window), signal)).alerts;
 }
 
 /** @param {Alert} alert */
@@ -81,7 +81,7 @@ export function alertBanner(alerts, span) {
   const others = alerts.length - BANNER_ALERTS;
   return alerts.length > 0 && el(
     "div", { className: "alerts" },
-    alerts.slice(0, BANNER_ALERTS).map((alert) => alertRow(alert, span, false)),
+    alerts.slice(0, BANNER_ALERTS).map((alert) => alertRow(alert, span, isPinned("vm"))),
     others > 0 && el("a", { href: href({ view: "alerts", ...NEW_TABLE }) }, counted(others, "more alert")),
   );
 }

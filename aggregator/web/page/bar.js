@@ -1,7 +1,7 @@
 // bar.js: the controls above every view: the views, the window, the selection and the theme.
 import { el, select, switcher } from "./dom.js";
 import { localIso, zone } from "./format.js";
-import { DEFAULT_SINCE, fixed } from "./span.js";
+import { fixed } from "./span.js";
 import { FILTERS, NEW_TABLE, current, go, href, unescaped, withoutFilters } from "./state.js";
 
 /** @typedef {import("./span.js").Span} Span */
@@ -84,7 +84,8 @@ function breadcrumbs() {
     const globs = current().getAll(parameter);
     if (!globs.length) return [];
     const up = el("a", { href: href({ ...withoutFilters(index + 1), ...NEW_TABLE }) }, globs.map(unescaped).join(", "));
-    const drop = el("a", { href: href({ [parameter]: null, ...NEW_TABLE }), className: "drop", title: `Any ${noun}` }, "×");
+    const without = href({ [parameter]: null, ...NEW_TABLE });
+    const drop = el("a", { href: without, className: "drop", title: `Any ${noun}` }, "×");
     return el("span", { className: "crumb" }, el("span", { className: "faint" }, noun), up, drop);
   });
   const top = el("a", { href: href({ ...withoutFilters(), ...NEW_TABLE }) }, "Fleet");
@@ -119,7 +120,7 @@ export function bar(overview, span) {
   const presets = ["15m", "1h", "6h", "24h", "7d"].map((since) => ({
     text: since,
     href: href({ since, until: null }),
-    chosen: !current().has("until") && since === (current().get("since") ?? DEFAULT_SINCE),
+    chosen: !current().has("until") && since === (current().get("since") ?? "1h"),
   }));
   const home = el("a", { className: "brand", href: "?", title: `kvmstat ${overview?.version ?? ""}` },
     el("img", { src: "icon.svg", alt: "" }), "kvmstat");

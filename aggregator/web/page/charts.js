@@ -41,11 +41,12 @@ function plot(label, config, listen) {
 
 /** @param {(value: number) => string} format */
 function valueAxis(format) {
+  const callback = (/** @type {number} */ value) => value && format(value);
   return {
     beginAtZero: true,
     grace: "8%",
     grid: { color: colour("grid"), drawBorder: false, tickLength: 4 },
-    ticks: { color: colour("faint"), maxTicksLimit: 5, callback: (/** @type {number} */ value) => value && format(value) },
+    ticks: { color: colour("faint"), maxTicksLimit: 5, callback },
   };
 }
 
@@ -199,9 +200,10 @@ export function histogramChart(series, early) {
     ...bars.slice(first, last + 2).map(({ share }, index) => ({ x: edge(first + index), y: Math.sqrt(share) })),
   ];
   const shape = { stepped: "before", pointRadius: 0, borderWidth: 1.2 };
+  const filled = { fill: "origin", borderColor: colour("accent"), backgroundColor: colour("accent-fill") };
   const datasets = [
     before && { ...shape, data: outline(before), borderColor: colour("ink"), borderDash: [3, 2] },
-    { ...shape, data: outline(all), fill: "origin", borderColor: colour("accent"), backgroundColor: colour("accent-fill") },
+    { ...shape, ...filled, data: outline(all) },
   ].filter(Boolean);
   const min = Math.floor(edge(first)), max = Math.ceil(edge(last + 1));
   const decades = (/** @type {number} */ width) =>

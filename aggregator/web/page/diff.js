@@ -2,7 +2,7 @@
 import { askAlerts, onsetOf } from "./alerts.js";
 import { ask } from "./api.js";
 import { form, timeField } from "./bar.js";
-import { card, el, failure, footnotes, select, switcher } from "./dom.js";
+import { card, el, failure, footnotes, select, spacer, switcher } from "./dom.js";
 import { nothingHere } from "./empty.js";
 import { cell, period, rfc3339 } from "./format.js";
 import { fixed, instant, reportQuery } from "./span.js";
@@ -92,10 +92,11 @@ function tone(low, high) {
 function verdict({ ratio, low, high }) {
   if (ratio === null) return null;
   const [change, from, to] = [ratio, low, high].map((value) => (value === null ? null : 100 * (value - 1)));
+  const interval = `${cell(from, "change")} to ${cell(to, "change")}`;
   return el(
     "p", { id: "verdict" },
-    "Exits in B take ", el("b", { className: tone(from, to) }, cell(change, "change")), " against A, like for like",
-    from !== null && el("span", { className: "faint" }, ` (95% interval ${cell(from, "change")} to ${cell(to, "change")})`),
+    "Exit latency from A to B, like for like: ", el("b", { className: tone(from, to) }, cell(change, "change")),
+    from !== null && el("span", { className: "faint" }, ` (95% interval ${interval})`),
   );
 }
 
@@ -125,6 +126,6 @@ export async function diffView(context) {
   if (!report.rows.length) return [nothingHere(context, report)];
   const key = current().get("compare");
   const sides = await (key ? byKey(context, key) : beforeAndAfter(context));
-  const heading = [el("h2", {}, "Compare"), kindSwitcher(context, key), el("span", { className: "grow" }), sides.controls];
+  const heading = [el("h2", {}, "Compare"), kindSwitcher(context, key), spacer(), sides.controls];
   return [card("diff", heading, await comparison(context, sides).catch(failure))];
 }

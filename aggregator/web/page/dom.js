@@ -73,6 +73,9 @@ export function select(label, choices, chosen) {
   return el("select", { ariaLabel: label }, options);
 }
 
+/** Pushes what follows it in a heading to the right. */
+export const spacer = () => el("span", { className: "grow" });
+
 /** @param {unknown} error */
 export function failure(error) {
   return el("p", { className: "failure", role: "alert" }, error instanceof Error ? error.message : String(error));

@@ -2,30 +2,37 @@
 import { alertBanner, alertMarks, askAlerts } from "./alerts.js";
 import { ask } from "./api.js";
 import { histogramChart, timeChart } from "./charts.js";
-import { card, el, failure } from "./dom.js";
+import { card, el, failure, spacer } from "./dom.js";
 import { nothingHere } from "./empty.js";
-import { amount, counted, duration, period } from "./format.js";
+import { amount, cell, counted, duration, period } from "./format.js";
 import { heatCard } from "./heatmap.js";
 import { reportCard } from "./report.js";
-import { fixed, reportQuery } from "./span.js";
+import { around, fixed, reportQuery } from "./span.js";
+import { href } from "./state.js";
 
 /**
  * @typedef {import("./api.js").Context} Context
  * @typedef {import("./api.js").Report} Report
  */
 
-/** @param {Report} report */
-function coverageLine({ coverage, total, idle_left_out: idle }) {
+/**
+ * @param {Report} report
+ * @param {import("./span.js").Span} span
+ */
+function coverageLine({ coverage, total, idle_left_out: idle }, span) {
   const { hosts_known: known, hosts_reporting: reporting, missing_quanta: missing, lost_events: lost } = coverage;
-  const since = Date.parse(coverage.since), until = Date.parse(coverage.until);
-  const fact = (/** @type {string} */ text, isTrouble = false) => el("span", { className: isTrouble ? "warn" : "" }, text);
+  const { since, until } = around(coverage);
+  const fit = el("a", { href: href(fixed({ since, until })) }, "Fit the window to the data");
+  const fact = (/** @type {string} */ text, isTrouble = false) =>
+    el("span", { className: isTrouble ? "warn" : "" }, text);
   return el(
     "p", { id: "coverage" },
     fact(period(since, until)),
-    fact(`${reporting} of ${counted(known, "host")} reporting`, reporting < known),
+    fact(`${cell(reporting, "count")} of ${counted(known, "host")} reporting`, reporting < known),
     missing > 0 && fact(counted(missing, "missing quantum", "missing quanta"), true),
     lost > 0 && fact(counted(lost, "lost event"), true),
     fact(`${amount(total.sample)} exits${idle ? ", idle ones left out" : ""}`),
+    until - since < (span.until - span.since) / 2 && el("span", {}, fit),
   );
 }
 
@@ -41,12 +48,12 @@ function charts({ rows }, span, marks) {
   ];
   const overTime = measures.map((measure) => {
     const latest = el("b", { className: "figure" }, duration(rows[rows.length - 1][measure.field]));
-    const heading = [el("h2", { className: "grow" }, measure.label), el("span", { className: "faint" }, "last"), latest];
+    const heading = [el("h2", {}, measure.label), spacer(), el("span", { className: "faint" }, "last"), latest];
     return card(measure.field, heading, timeChart(measure, rows, span, marks));
   });
   const early = rows.slice(0, Math.floor(rows.length / 4));
   const key = early.length > 0 && el("span", { className: "faint dashed" }, "first quarter of the window");
-  const histogram = card("histogram", [el("h2", { className: "grow" }, "Distribution"), key], histogramChart(rows, early));
+  const histogram = card("histogram", [el("h2", {}, "Distribution"), spacer(), key], histogramChart(rows, early));
   return el("div", { className: "charts" }, overTime, histogram);
 }
 
@@ -65,5 +72,6 @@ export async function exploreView(context) {
   const banner = Array.isArray(alerts) ? alertBanner(alerts, span) : alerts;
   if (!series.rows.length) return [banner, nothingHere(context, series)];
   const marks = Array.isArray(alerts) ? alertMarks(alerts, span) : [];
-  return [coverageLine(series), banner, charts(series, { ...span, step: series.quantum_ns / 1e6 }, marks), heat, report];
+  const step = series.quantum_ns / 1e6;
+  return [coverageLine(series, span), banner, charts(series, { ...span, step }, marks), heat, report];
 }

@@ -9,6 +9,10 @@ const AMOUNTS = [[1, ""], [1e3, "k"], [1e6, "M"], [1e9, "G"], [1e12, "T"]];
 const BYTES = [[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB"]];
 
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const MONTH_AND_DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
+const SIGNED = new Intl.NumberFormat("en", {
+  signDisplay: "exceptZero", minimumFractionDigits: 1, maximumFractionDigits: 1,
+});
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 /**
@@ -48,6 +52,8 @@ export const dateTime = (ms) => localIso(ms).replace("T", " ").replace(/:00$/, "
 /** @param {number} ms */
 export const timeOfDay = (ms) => dateTime(ms).slice(11);
 /** @param {number} ms */
+export const dayOfYear = (ms) => MONTH_AND_DAY.format(ms);
+/** @param {number} ms */
 export const rfc3339 = (ms) => new Date(ms).toISOString().replace(".000Z", "Z");
 
 /**
@@ -72,7 +78,7 @@ const BY_UNIT = {
   amount,
   duration,
   percent: (number) => `${number.toFixed(2)}%`,
-  change: (number) => `${number > 0 ? "+" : ""}${number.toFixed(1)}%`,
+  change: (number) => `${SIGNED.format(number)}%`,
   bytes: (number) => scaled(number, BYTES),
 };
 

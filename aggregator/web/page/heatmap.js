@@ -13,7 +13,7 @@ import { current, drillHref, go, href, isPinned } from "./state.js";
  */
 
 /** The least ratio of each colour, --heat-0 and up. */
-const THRESHOLDS = [0, 0.75, 1.2, 1.4, 1.7, 2.5, 4];
+const THRESHOLDS = [0, 0.75, 1.25, 1.4, 1.6, 2.5, 4];
 const NAMED_LANES = 14;
 const CROWD_PIXELS = 96;
 // Bounds the cells that a large fleet makes the server send.
@@ -149,7 +149,8 @@ function heading({ plural }) {
 export async function heatCard({ overview, span, signal }) {
   const level = heatLevel(overview);
   if (!level) return null;
-  const mostSteps = Math.max(LEAST_STEPS, Math.min(MOST_STEPS, MOST_CELLS / (level.key === "host" ? overview.hosts : 1)));
+  const affordable = level.key === "host" ? MOST_CELLS / overview.hosts : Infinity;
+  const mostSteps = Math.max(LEAST_STEPS, Math.min(MOST_STEPS, affordable));
   const wanted = roundStep(Math.max(span.step, (span.until - span.since) / (mostSteps + 1)));
   const query = reportQuery(span, {
     "group-by": level.keys.join().replace("vm_id,", ""), "time-quantum": `${wanted}ms`, sort: "quantum",

@@ -13,7 +13,7 @@ import { FILTERS, current, go, unescaped } from "./state.js";
 const REFRESH_MS = 15e3;
 const VIEWS = new Map([["alerts", alertsView], ["diff", diffView], ["hosts", hostsView]]);
 
-/** @type {import("./api.js").Columns | undefined} */
+/** @type {import("./api.js").Columns} Asked for once. */
 let columns;
 let drawing = new AbortController();
 let wantsRefresh = false;
@@ -25,7 +25,7 @@ async function build(signal) {
     [overview, columns] = await Promise.all([ask("overview", undefined, signal), columns ?? ask("columns")]);
     span = readSpan(overview);
     const view = VIEWS.get(current().get("view") ?? "") ?? exploreView;
-    const content = await view({ overview, columns: /** @type {import("./api.js").Columns} */ (columns), span, signal });
+    const content = await view({ overview, columns, span, signal });
     return { controls: bar(overview, span), content, live: span.live };
   } catch (error) {
     return { controls: bar(overview, span), content: [failure(error)], live: !overview || Boolean(span?.live) };

@@ -1,6 +1,6 @@
 // report.js: the report's table, with its choice of grouping and columns.
 import { apiUrl, ask } from "./api.js";
-import { card, el, failure, footnotes, switcher } from "./dom.js";
+import { card, el, failure, footnotes, spacer, switcher } from "./dom.js";
 import { reportQuery } from "./span.js";
 import { NEW_TABLE, changed, current, drillHref, go, href, isPinned } from "./state.js";
 import { describe, isMeasure, rowLimit, table } from "./table.js";
@@ -76,12 +76,15 @@ export async function reportCard(context) {
   const groupBy = current().get("group-by") ?? nextKey(overview), keys = groupBy.split(",");
   const sort = current().get("sort") ?? (["ev_name", "class"].includes(groupBy) ? "sample" : "mean_t");
   const query = reportQuery(span, { "group-by": groupBy, sort, fields: fieldsFor(keys) });
-  const heading = [el("h2", {}, "By"), groupingSwitcher(context, groupBy), el("span", { className: "grow" })];
+  const heading = [el("h2", {}, "By"), groupingSwitcher(context, groupBy), spacer()];
   try {
+    const limited = changed(query, { limit: String(rowLimit()) });
     /** @type {import("./api.js").Report} */
-    const { rows, hidden_rows: hidden, notes } = await ask("report", changed(query, { limit: String(rowLimit()) }), signal);
+    const { rows, hidden_rows: hidden, notes } = await ask("report", limited, signal);
     const needsIds = keys.includes("vm_id") || hasNamesakes(rows);
-    const names = Object.keys(rows[0] ?? {}).filter((name) => name !== "vm_id" || needsIds);
+    const isWanted = (/** @type {string} */ name) =>
+      current().has("fields") || keys.includes(name) || rows.some((row) => row[name] !== null);
+    const names = Object.keys(rows[0] ?? {}).filter((name) => (name === "vm_id" ? needsIds : isWanted(name)));
     const shown = names.map((name) => describe(columns.report, name));
     const link = (/** @type {Row} */ row) => drillHref(needsIds && row.vm_id ? { ...row, vm: row.vm_id } : row);
     const csv = apiUrl("report", changed(query, { format: "csv" }));

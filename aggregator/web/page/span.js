@@ -1,5 +1,5 @@
 // span.js: the window of time that the URL asks for, and the steps and ticks that divide it.
-import { dateTime, rfc3339, timeOfDay } from "./format.js";
+import { dayOfYear, rfc3339, timeOfDay } from "./format.js";
 import { changed, current, selection } from "./state.js";
 
 /**
@@ -11,7 +11,6 @@ import { changed, current, selection } from "./state.js";
  * @property {boolean} live More data is to come.
  */
 
-export const DEFAULT_SINCE = "1h";
 export const MINUTE = 60e3, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
 const CHART_POINTS = 150;
 // From this many hosts on, steps are ones that the store has rollups for.
@@ -54,16 +53,26 @@ export function roundStep(least) {
  */
 export function readSpan(overview) {
   const now = Date.parse(overview.now);
-  const sinceText = current().get("since") ?? DEFAULT_SINCE;
+  const sinceText = current().get("since");
   const asked = instant(current().get("until") ?? "now", now);
-  const since = current().has("since") ? instant(sinceText, now) : asked - HOUR;
+  // A store that is younger than the default window would leave most of each chart blank.
+  const first = Date.parse(overview.data?.since ?? "");
+  const since = sinceText ? instant(sinceText, now) : first > asked - HOUR && first < asked ? first : asked - HOUR;
   const until = since < now ? Math.min(asked, now) : asked;
   if (since >= until) throw new Error("The window ends before it starts; choose another.");
 
   const rollup = overview.hosts >= MANY_HOSTS && until - since > 10 * MINUTE ? MINUTE : 0;
   const step = roundStep(Math.max((until - since) / CHART_POINTS, overview.quantum_ns / 1e6, rollup));
-  const isExact = sinceText.includes("-");
+  const isExact = sinceText?.includes("-");
   return { since: Math.max(0, isExact ? since : since - (since % step)), until, now, step, live: asked >= now };
+}
+
+/**
+ * The whole seconds around two times of the API's, which has finer ones than a link.
+ * @param {{since: string, until: string}} times
+ */
+export function around({ since, until }) {
+  return { since: Math.floor(Date.parse(since) / 1e3) * 1e3, until: Math.ceil(Date.parse(until) / 1e3) * 1e3 };
 }
 
 /** @param {{since: number, until: number}} span */
@@ -86,7 +95,7 @@ export function ticks({ since, until }, most) {
   const offset = new Date(since).getTimezoneOffset() * MINUTE;
   const result = [];
   for (let value = Math.ceil((since - offset) / step) * step + offset; value <= until; value += step) {
-    result.push({ value, label: timeOfDay(value) === "00:00" ? dateTime(value).slice(5, 10) : timeOfDay(value) });
+    result.push({ value, label: timeOfDay(value) === "00:00" ? dayOfYear(value) : timeOfDay(value) });
   }
   return result;
 }

@@ -42,9 +42,8 @@ export function go(target) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-/** The selection, without its window. */
-export function selection() {
-  const names = ["event", "no-idle", ...FILTERS.map((filter) => filter.parameter)];
+/** The selection, without its window; or that part of it which a call takes. */
+export function selection(names = ["event", "no-idle", ...FILTERS.map((filter) => filter.parameter)]) {
   return new URLSearchParams([...current()].filter(([name]) => names.includes(name)));
 }
 

@@ -76,8 +76,9 @@ function headerCell(column, order) {
  */
 function bodyCell(row, column, link) {
   const text = cell(row[column.name], column.unit);
-  const element = el("td", { className: isMeasure(column) ? "number" : "" }, link ? el("a", { href: link }, text) : text);
-  if (column.unit === "percent") element.style.setProperty("--share", `${Math.min(row[column.name] ?? 0, 100)}%`);
+  const content = link ? el("a", { href: link }, text) : text;
+  const element = el("td", { className: isMeasure(column) ? "number" : "" }, content);
+  if (column.unit === "percent") element.style.setProperty("--share", String(Math.min(row[column.name] / 100, 1)));
   element.dataset.column = column.name;
   return element;
 }
