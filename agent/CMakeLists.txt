@@ -2,4 +2,4 @@ kvmstat_library(kvmstat_agent libtracefs libtraceevent libbpf libzstd zlib)
 target_link_libraries(kvmstat_agent PUBLIC kvmstat_common)
 
 add_executable(kvmstat-agent main.c)
-target_link_libraries(kvmstat-agent -Wl,--whole-archive kvmstat_agent -Wl,--no-whole-archive)
+target_link_libraries(kvmstat-agent kvmstat_agent)

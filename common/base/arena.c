@@ -2,6 +2,7 @@
 #include "common/base/arena.h"
 
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,11 +78,20 @@ char *arena_strdup(struct arena *arena, const char *text)
 
 char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
 {
-	char *text = xvasprintf(format, arguments);
-	char *copy = arena_strndup(arena, text, strlen(text));
+	char start[128], *text;
+	va_list again;
+	int length;
 
-	free(text);
-	return copy;
+	va_copy(again, arguments);
+	length = vsnprintf(start, sizeof(start), format, arguments);
+	if (length < (int)sizeof(start)) {
+		text = arena_strndup(arena, start, MAX(length, 0));
+	} else {
+		text = arena_alloc(arena, length + 1);
+		vsnprintf(text, length + 1, format, again);
+	}
+	va_end(again);
+	return text;
 }
 
 char *arena_printf(struct arena *arena, const char *format, ...)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unictype.h>
 #include <unistr.h>
+#include <uniwidth.h>
 
 #define STRAY_BYTE UINT32_MAX
 
@@ -75,6 +76,11 @@ char *text_to_utf8(struct arena *arena, const char *bytes, size_t length, size_t
 const char *text_printable(struct arena *arena, const char *text)
 {
 	return is_plain_ascii(text) ? text : spell_out(arena, text, strlen(text), SIZE_MAX, true);
+}
+
+int text_width(const char *text)
+{
+	return is_plain_ascii(text) ? (int)strlen(text) : u8_strwidth((const uint8_t *)text, "UTF-8");
 }
 
 void text_put_json(FILE *out, const char *text)

@@ -20,6 +20,9 @@ char *text_to_utf8(struct arena *arena, const char *bytes, size_t length, size_t
  */
 const char *text_printable(struct arena *arena, const char *text);
 
+/* The columns that printable text takes on a terminal. */
+int text_width(const char *text);
+
 /* A JSON string, with its quotes. What text_printable spells out is escaped here too. */
 void text_put_json(FILE *out, const char *text);
 void text_put_json_list(FILE *out, const struct strings *list);

@@ -29,9 +29,8 @@ static const struct option_group general_options = { "General", general_defs, si
 
 void command_groups(const struct command *command, const struct option_group *groups[COMMAND_MAX_GROUPS + 2])
 {
-	for (size_t i = 0; i < COMMAND_MAX_GROUPS; i++)
-		if (command->groups[i])
-			*groups++ = command->groups[i];
+	for (size_t i = 0; command->groups[i]; i++)
+		*groups++ = command->groups[i];
 	groups[0] = &general_options;
 	groups[1] = NULL;
 }
@@ -47,7 +46,7 @@ struct options *command_new_options(const struct command *command)
 const struct command *program_find_command(const struct program *program, const char *name)
 {
 	for (size_t i = 0; i < program->command_count; i++)
-		if (program->commands[i] && !strcmp(program->commands[i]->name, name))
+		if (!strcmp(program->commands[i]->name, name))
 			return program->commands[i];
 	return NULL;
 }
@@ -57,8 +56,7 @@ static struct strings command_names(const struct program *program, struct arena 
 	struct strings names = { 0 };
 
 	for (size_t i = 0; i < program->command_count; i++)
-		if (program->commands[i])
-			strings_add(&names, program->commands[i]->name, arena);
+		strings_add(&names, program->commands[i]->name, arena);
 	return names;
 }
 
@@ -138,7 +136,7 @@ static int check_key(const struct file_settings *file, const struct config_entry
 		const struct command *command = file->program->commands[i];
 		struct options *options;
 
-		if (!command || (*entry->section && strcmp(entry->section, command->name)))
+		if (*entry->section && strcmp(entry->section, command->name))
 			continue;
 		options = command_new_options(command);
 		known = options_find(options, entry->key);
@@ -269,7 +267,7 @@ int program_run(const struct program *program, int argc, char **argv)
 	struct error err = { "failed" };
 	int ret;
 
-	/* All our text is UTF-8; this lets tables and globs count characters. Numbers stay as in C. */
+	/* All our text is UTF-8; this lets ncurses and globs count characters. Numbers stay as in C. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 	program_invocation_short_name = (char *)program->name;
 	if (argc < 2) {

@@ -56,6 +56,6 @@ void help_print_completions(FILE *out, const struct program *program, char **wor
 	if (command)
 		offer_for_command(out, command, words[count - 2], words[count - 1]);
 	for (size_t i = 0; count == 1 && i < program->command_count; i++)
-		if (program->commands[i] && !strncmp(program->commands[i]->name, words[0], strlen(words[0])))
+		if (!strncmp(program->commands[i]->name, words[0], strlen(words[0])))
 			fprintf(out, "%s\n", program->commands[i]->name);
 }

@@ -67,9 +67,8 @@ void help_print_program(FILE *out, const struct program *program)
 	fprintf(out, "%s: %s\n\nUsage: %s COMMAND [OPTIONS]\n\n", program->name, program->summary,
 		program->name);
 	for (size_t i = 0; i < program->command_count; i++)
-		if (program->commands[i])
-			print_wrapped(out, program->commands[i]->summary,
-				      fprintf(out, "  %-8s ", program->commands[i]->name));
+		print_wrapped(out, program->commands[i]->summary,
+			      fprintf(out, "  %-8s ", program->commands[i]->name));
 	fprintf(out, "\n`%s COMMAND --help` describes one; --version prints the version.\n", program->name);
 }
 
@@ -151,8 +150,7 @@ void help_print_manual(FILE *out, const struct program *program)
 		program->name, program->name, program->summary);
 	fprintf(out, ".SH SYNOPSIS\n.B %s\n.I COMMAND\n.RI [ OPTIONS ]\n.SH COMMANDS\n", program->name);
 	for (size_t i = 0; i < program->command_count; i++)
-		if (program->commands[i])
-			print_roff_command(out, program, program->commands[i], &arena);
+		print_roff_command(out, program, program->commands[i], &arena);
 	print_roff(out, ".SH CONFIGURATION\n",
 		   "A configuration file is INI, with the long options' names as keys; the command line "
 		   "wins. Keys at "

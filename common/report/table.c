@@ -1,13 +1,14 @@
 /* table.c: prints rows as text, JSON or CSV. */
 #include "common/report/table.h"
 
-#include <libsmartcols.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/text.h"
 #include "common/base/times.h"
+
+#define COLUMN_GAP 2
 
 static const char *const format_names[] = { "table", "json", "csv" };
 
@@ -62,40 +63,48 @@ bool column_is_left_aligned(const struct column *column)
 	return column->unit == UNIT_TEXT || column->unit == UNIT_TIME;
 }
 
+static void pad(FILE *out, int width)
+{
+	while (width-- > 0)
+		putc_unlocked(' ', out);
+}
+
+static void print_line(FILE *out, const struct table *table, const char *const *texts, const int *widths)
+{
+	for (size_t i = 0; i < table->column_count; i++) {
+		bool left = column_is_left_aligned(table->columns[i]);
+		int spare = widths[i] - text_width(texts[i]);
+
+		pad(out, (i ? COLUMN_GAP : 0) + (left ? 0 : spare));
+		fputs_unlocked(texts[i], out);
+		pad(out, left && i + 1 < table->column_count ? spare : 0);
+	}
+	putc_unlocked('\n', out);
+}
+
+/* The same on a terminal as in a pipe, and never cut. */
 void table_print_text(FILE *out, const struct table *table, bool ns)
 {
-	struct libscols_table *text = scols_new_table();
+	size_t count = table->column_count;
 	struct arena arena = { 0 };
+	const char **texts = ARENA_NEW(&arena, const char *, (table->row_count + 1) * count);
+	int *widths = ARENA_NEW(&arena, int, count);
 
-	/* The same on a terminal as in a pipe, and never cut. The values are escaped already. */
-	scols_table_set_termforce(text, SCOLS_TERMFORCE_NEVER);
-	scols_table_enable_noencoding(text, true);
-	scols_table_set_column_separator(text, "  ");
-	scols_table_set_stream(text, out);
-	for (size_t i = 0; i < table->column_count; i++) {
-		const struct column *column = table->columns[i];
-		bool left = column_is_left_aligned(column);
-		int width = ns ? column->ns_width : 0;
-
-		scols_table_new_column(
-			text,
-			arena_printf(&arena, "%*s", left ? -width : width, column_header(column, ns, &arena)),
-			0, left ? 0 : SCOLS_FL_RIGHT);
-	}
-	for (size_t row = 0; row < table->row_count; row++) {
-		struct libscols_line *line = scols_table_new_line(text, NULL);
-
-		for (size_t i = 0; i < table->column_count; i++) {
+	for (size_t line = 0; line <= table->row_count; line++) {
+		for (size_t i = 0; i < count; i++) {
 			const struct column *column = table->columns[i];
+			const char *text =
+				line ? value_for_people(column->value(row_at(table, line - 1), column),
+							column->unit, ns, &arena)
+				     : column_header(column, ns, &arena);
+			int width = text_width(text);
 
-			scols_line_set_data(line, i,
-					    value_for_people(column->value(row_at(table, row), column),
-							     column->unit, ns, &arena));
+			texts[line * count + i] = text;
+			widths[i] = MAX(MAX(widths[i], width), ns ? column->ns_width : 0);
 		}
-		arena_reset(&arena);
 	}
-	scols_print_table(text);
-	scols_unref_table(text);
+	for (size_t line = 0; line <= table->row_count; line++)
+		print_line(out, table, &texts[line * count], widths);
 	arena_release(&arena);
 }
 

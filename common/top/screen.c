@@ -15,11 +15,6 @@
 #define MAX_ALERT_LINES 2
 #define LEAST_NAME_WIDTH 12
 
-static int text_width(const char *text)
-{
-	return u8_strwidth((const uint8_t *)text, "UTF-8");
-}
-
 /* Printable text in a field of `width` columns, cut with an ellipsis. */
 static void put(int y, int x, int width, bool left, const char *text)
 {
