@@ -164,7 +164,7 @@ static int make_pass(struct feed *feed, struct error *err)
 	feed->found = (struct findings){ 0 };
 	feed->stage = WAITING;
 	feed->next_ns = feed->since_ns;
-	while (ret == 0 && feed->stage != ENDED) {
+	while (source && ret == 0 && feed->stage != ENDED) {
 		int count = source_read(source, events, SOURCE_BATCH, err);
 
 		if (count == 0)

@@ -156,7 +156,7 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 		return -EBADMSG;
 	if (attr->time_at)
 		note_time(perf, ring, load64(record + attr->time_at, perf->swap));
-	if (!attr->is_ours)
+	if (!attr->is_ours || !layout)
 		return 0;
 
 	raw_at = attr->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN)

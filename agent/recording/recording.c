@@ -212,7 +212,7 @@ static int make_survey(struct recording *rec, struct error *err)
 
 	if (ret == 0)
 		ret = recording_start_pass(&source, rec, err);
-	if (ret < 0)
+	if (!source)
 		return ret;
 	while ((ret = source_read(source, events, SOURCE_BATCH, err)) > 0)
 		survey_events(&rec->survey, events, ret);

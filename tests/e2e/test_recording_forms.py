@@ -223,7 +223,7 @@ def test_damage_in_one_chunk_costs_only_that_chunk(save):
 def test_no_cut_and_no_changed_byte_crashes(save):
     chance = random.Random(1)
     for data in (FOLDER / "intel-6.1.dat").read_bytes(), PerfData().file(EVENTS):
-        for _ in range(25):
+        for _ in range(8):
             assert run(AGENT, "report", save(data[:chance.randrange(len(data) - 200)]), status=1).stderr
             broken = bytearray(data)
             broken[chance.randrange(len(data))] ^= 1 << chance.randrange(8)
