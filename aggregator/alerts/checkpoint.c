@@ -111,7 +111,7 @@ static bool load_vm(const struct baselines *baselines, struct watched_host *host
 	vm->seen_ns = message->seen_ns;
 	for (size_t at = 0; at + SERIES_WORDS <= message->n_series; at += SERIES_WORDS) {
 		const uint32_t *words = message->series + at;
-		uint32_t most = small_from(UINT64_MAX);
+		uint32_t most = small_from(0x1p64f);
 		struct series *series = NULL;
 
 		if (words[AT_REASON] < baselines->reason_names.count && words[AT_MEAN] <= most &&

@@ -144,7 +144,7 @@ static void choose(struct placing *placing, const struct finding *seed, relation
 
 static bool chosen_span(const struct placing *placing, bool groups, size_t wanted)
 {
-	const char *names[SEVERAL];
+	const char *names[SEVERAL] = { 0 };
 	size_t count = 0;
 
 	for (size_t i = 0; i < placing->chosen_count && count < wanted; i++) {
@@ -152,7 +152,7 @@ static bool chosen_span(const struct placing *placing, bool groups, size_t wante
 		size_t at = 0;
 
 		names[count] = groups ? scope->host_group : scope->host;
-		while (!same_text(names[at], names[count]))
+		while (at < count && !same_text(names[at], names[count]))
 			at++;
 		count += at == count;
 	}

@@ -13,7 +13,7 @@ import more  # noqa: E402
 
 ONSET_MINUTE = fleet.ONSET * fleet.QUANTUM_S // 60
 SLOW_TO_MAKE = {"large_group", "rollout_in_waves", "daily_cycle"}
-UNDER_SANITIZERS = {"drain_and_refill", "spreads", "rollout_without_a_label", "short_lived_vms"}
+UNDER_SANITIZERS = {"refill_without_ids", "spreads", "rollout_without_a_label", "short_lived_vms"}
 
 
 def cases(names):

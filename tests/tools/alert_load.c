@@ -112,7 +112,7 @@ static void judge(struct store *store)
 {
 	struct record record = { "baselines/bench/" };
 	uint64_t end_ns = START_NS + SLOT_STEPS * NS_PER_MINUTE;
-	struct cost cost, closing, incident;
+	struct cost cost, closing, incident = { 0 };
 	struct rules *rules = NULL;
 	struct checks checks;
 	struct check *latency;

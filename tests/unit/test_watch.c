@@ -394,9 +394,10 @@ static void the_first_format_still_loads(void **state)
 
 static void small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent(void **state)
 {
-	for (uint64_t ns = 1; ns < NS_PER_DAY; ns += ns / 100 + 1) {
+	for (uint64_t ns = 1, next_ns; ns < NS_PER_DAY; ns = next_ns) {
+		next_ns = ns + ns / 100 + 1;
 		assert_float_equal(small_value(small_from(ns)) / ns, 1, 0.002);
-		assert_true(small_from(ns) <= small_from(ns + ns / 100 + 1));
+		assert_true(small_from(ns) <= small_from(next_ns));
 	}
 }
 
