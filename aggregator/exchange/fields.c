@@ -129,10 +129,16 @@ double field_real(const struct fields *fields, int field)
 {
 	const struct token *token = fields->values[field];
 
+	char *end;
+	double real;
+
 	if (token && token->type == TOKEN_WHOLE)
 		return (double)token->whole;
-	if (token && token->type == TOKEN_NUMBER)
-		return strtod(token->text, NULL);
+	if (token && (token->type == TOKEN_NUMBER || token->type == TOKEN_TEXT)) {
+		real = strtod(token->text, &end);
+		if (token->size && end == token->text + token->size)
+			return real;
+	}
 	fields_refuse(fields, field, "must be a number");
 	return 0;
 }

@@ -1,0 +1,63 @@
+/* fuzz_import.c: any bytes as JSON Lines. What is accepted must survive the stored form and an export. */
+#include <stdlib.h>
+
+#include "aggregator/exchange/line.h"
+#include "aggregator/store/sqlite/block.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static char *as_line(const struct summary *summary, const struct provenance *provenance)
+{
+	char *line;
+	size_t size_bytes;
+	FILE *out = open_memstream(&line, &size_bytes);
+
+	line_write(out, summary, provenance);
+	fclose(out);
+	return line;
+}
+
+static void check_stored_form(const struct arrival *arrival, struct arena *arena)
+{
+	struct summary decoded = *arrival->summary;
+	struct roster roster;
+	size_t size_bytes;
+	const char *names = roster_encode(arrival->summary, &size_bytes, arena);
+	char *before, *after;
+
+	if (!roster_decode(arena_strndup(arena, names, size_bytes), size_bytes, &roster, arena) ||
+	    !block_decode(block_encode(arrival->summary, arena), &roster, NULL, &decoded, arena))
+		abort();
+	before = as_line(arrival->summary, arrival->provenance);
+	after = as_line(&decoded, arrival->provenance);
+	if (strcmp(before, after))
+		abort();
+	free(before);
+	free(after);
+}
+
+static int on_line(void *reader, const struct token *line, struct error *err)
+{
+	struct arena arena = { 0 };
+	struct arrival arrival;
+	int ret = line_read(reader, line, &arrival, &arena, err);
+
+	if (ret >= 0)
+		check_stored_form(&arrival, &arena);
+	arena_release(&arena);
+	return ret;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	/* One for all inputs, so that it soon stops warning of unknown fields. */
+	static struct line_reader *reader;
+	struct tape *tape = tape_new(on_line, reader = reader ?: line_reader_new());
+	struct error err;
+
+	if (tape_feed(tape, (const char *)data, size / 2, &err) >= 0 &&
+	    tape_feed(tape, (const char *)data + size / 2, size - size / 2, &err) >= 0)
+		tape_finish(tape, &err);
+	tape_free(tape);
+	return 0;
+}
