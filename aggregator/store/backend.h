@@ -96,8 +96,11 @@ struct backend {
 	int (*oldest)(struct store *store, struct level level, struct batch *batch, struct error *err);
 	/* Records the hole, and drops the batch or, to keep the step short, a part of it. */
 	int (*drop)(struct store *store, struct level level, const struct batch *batch, struct error *err);
-	/* Optional, both: the bytes that hold data; and a short step, as `compact`, of returning the others.
-	 */
+	/* The rest is for the disk cap: all or none. `oldest`, of the batches that end by `time_ns` or are no
+	 * fresher. */
+	int (*oldest_before)(struct store *store, struct level level, uint64_t time_ns, struct batch *batch,
+			     struct error *err);
+	/* The bytes that hold data; and a short step, as `compact`, of returning the others. */
 	int (*used_bytes)(struct store *store, uint64_t *used_bytes, struct error *err);
 	int (*tidy)(struct store *store, uint64_t cap_bytes, struct error *err);
 };

@@ -4,10 +4,6 @@
 #include "common/base/log.h"
 #include "common/report/table.h"
 
-/* Under the cap, a tier gives way to the next once it is down to this: the present is worth most. */
-static const uint64_t last_resort_ns[] = { 20 * NS_PER_MINUTE, 3 * NS_PER_HOUR, 2 * NS_PER_DAY,
-					   2 * NS_PER_DAY };
-
 /* Levels that are kept equally long. */
 enum tier { TIER_DETAIL, TIER_MINUTES, TIER_HOURS, TIER_GROUPS, TIER_COUNT };
 
@@ -15,6 +11,23 @@ static const char *const tier_options[TIER_COUNT] = { "keep-detail", "keep-minut
 						      "keep-groups" };
 static const char *const tier_names[TIER_COUNT] = { "the full detail", "the minutes", "the hours",
 						    "the groups' rollups" };
+
+/*
+ * What goes under the cap, in order: each tier but for its recent past, which is what people and alerts look
+ * at; then that too; and the groups' rollups last, since they are small and cannot be had again.
+ */
+static const struct sacrifice {
+	enum tier tier;
+	uint64_t spared_ns;
+} sacrifices[] = {
+	{ TIER_DETAIL, 20 * NS_PER_MINUTE },
+	{ TIER_MINUTES, 3 * NS_PER_HOUR },
+	{ TIER_HOURS, 2 * NS_PER_DAY },
+	{ TIER_DETAIL, 0 },
+	{ TIER_MINUTES, 0 },
+	{ TIER_HOURS, 0 },
+	{ TIER_GROUPS, 0 },
+};
 
 static enum tier tier_of(struct level level)
 {
@@ -52,28 +65,27 @@ struct victim {
 };
 
 /* Among equals the finest period and detail, so that what is left can always stand in for what is gone. */
-static int find_oldest(struct store *store, enum tier tier, struct victim *victim, struct error *err)
+static int find_oldest(struct store *store, enum tier tier, uint64_t before_ns, struct victim *victim,
+		       struct error *err)
 {
-	victim->found = false;
-	for (enum period period = 0; period < PERIOD_COUNT; period++) {
-		for (enum detail detail = 0; detail < DETAIL_COUNT; detail++) {
-			struct victim next = { { detail, period }, .found = true };
-			int ret = tier_of(next.level) == tier
-					  ? store->backend->oldest(store, next.level, &next.batch, err)
-					  : 0;
+	const struct backend *backend = store->backend;
 
-			if (ret < 0)
-				return ret;
-			if (ret && (!victim->found || next.batch.fresh_ns < victim->batch.fresh_ns))
-				*victim = next;
-		}
+	victim->found = false;
+	for (int i = 0; i < LEVEL_COUNT; i++) {
+		struct victim next = { { i % DETAIL_COUNT, i / DETAIL_COUNT }, .found = true };
+		int ret;
+
+		if (tier_of(next.level) != tier)
+			continue;
+		ret = before_ns == UINT64_MAX
+			      ? backend->oldest(store, next.level, &next.batch, err)
+			      : backend->oldest_before(store, next.level, before_ns, &next.batch, err);
+		if (ret < 0)
+			return ret;
+		if (ret && (!victim->found || next.batch.fresh_ns < victim->batch.fresh_ns))
+			*victim = next;
 	}
 	return 0;
-}
-
-static bool is_older(const struct victim *victim, uint64_t age_ns, uint64_t now_ns)
-{
-	return victim->found && now_ns >= age_ns && victim->batch.fresh_ns <= now_ns - age_ns;
 }
 
 static int drop(struct store *store, const struct victim *victim, struct error *err)
@@ -102,44 +114,44 @@ static void tell_of_cap(struct retention *retention, const struct victim *victim
 	arena_release(&arena);
 }
 
-static int make_room(struct retention *retention, struct store *store,
-		     const struct victim victims[TIER_COUNT], uint64_t now_ns, struct error *err)
+static int make_room(struct retention *retention, struct store *store, uint64_t now_ns, struct error *err)
 {
-	const struct victim *victim = NULL;
-	int ret;
+	struct victim victim = { 0 };
+	int ret = 0;
 
-	for (enum tier tier = 0; tier < TIER_COUNT && !victim; tier++)
-		if (is_older(&victims[tier], last_resort_ns[tier], now_ns))
-			victim = &victims[tier];
-	/* Detail that still waits to be rolled up should go before any rollup does. */
-	if (!victim && !victims[TIER_DETAIL].found &&
-	    (ret = store->backend->compact(store, COMPACT_CLOSED, now_ns, err)))
+	for (size_t i = 0; i < ARRAY_SIZE(sacrifices) && !victim.found && !ret; i++) {
+		ret = find_oldest(store, sacrifices[i].tier, now_ns - MIN(now_ns, sacrifices[i].spared_ns),
+				  &victim, err);
+		/* Detail that only waits to be rolled up must go before any rollup does. */
+		if (!ret && !victim.found)
+			ret = store->backend->compact(store, COMPACT_CLOSED, now_ns, err);
+	}
+	if (ret)
 		return ret;
-	for (enum tier tier = 0; tier < TIER_COUNT && !victim; tier++)
-		if (victims[tier].found)
-			victim = &victims[tier];
-	tell_of_cap(retention, victim);
-	return victim ? drop(store, victim, err) : 0;
+	tell_of_cap(retention, victim.found ? &victim : NULL);
+	return victim.found ? drop(store, &victim, err) : 0;
 }
 
 int retention_step(struct retention *retention, struct store *store, uint64_t now_ns, struct error *err)
 {
-	struct victim victims[TIER_COUNT];
 	uint64_t used_bytes = 0;
 	int ret = 0;
 
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
-		ret = find_oldest(store, tier, &victims[tier], err);
+		uint64_t age_ns = keep_ns(retention, tier);
+		struct victim victim;
+
+		ret = find_oldest(store, tier, UINT64_MAX, &victim, err);
 		if (ret < 0)
 			return ret;
-		if (is_older(&victims[tier], keep_ns(retention, tier), now_ns))
-			return drop(store, &victims[tier], err);
+		if (victim.found && now_ns >= age_ns && victim.batch.fresh_ns <= now_ns - age_ns)
+			return drop(store, &victim, err);
 	}
 	if (retention->cap_bytes && store->backend->used_bytes)
 		ret = store->backend->used_bytes(store, &used_bytes, err);
 	/* The rest is for the log, and for what arrives before the next step. */
 	if (ret >= 0 && used_bytes > retention->cap_bytes - retention->cap_bytes / 8)
-		ret = make_room(retention, store, victims, now_ns, err);
+		ret = make_room(retention, store, now_ns, err);
 	if (!ret && store->backend->tidy)
 		ret = store->backend->tidy(store, retention->cap_bytes ?: UINT64_MAX, err);
 	return ret;

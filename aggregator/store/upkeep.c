@@ -6,7 +6,9 @@
 #include "aggregator/store/retention.h"
 #include "common/base/log.h"
 
-#define IDLE_S 1
+#define LEAST_PAUSE_NS (2 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (250 * NS_PER_MS)
+#define IDLE_NS NS_PER_S
 #define STUCK_NS (10 * NS_PER_MINUTE)
 
 #define FIELD(name) offsetof(struct retention, name)
@@ -54,33 +56,44 @@ static bool step(struct upkeep *upkeep)
 	if (compacted > 0)
 		store_yield();
 	dropped = retention_step(&upkeep->retention, upkeep->store, now_ns, &err);
-	if (dropped > 0)
-		store_yield();
 	if ((compacted < 0 || dropped < 0) && log_is_due(&upkeep->complained_ns, NS_PER_MINUTE))
 		log_error("rolling up and expiry must wait: %s", err.message);
-	upkeep->stepped_ns = clock_ns(CLOCK_MONOTONIC);
 	return compacted > 0 || dropped > 0;
 }
 
-static bool goes_on(struct upkeep *upkeep, bool at_once)
+/* Returns false once the service is to stop. */
+static bool rest(struct upkeep *upkeep, uint64_t pause_ns)
 {
-	struct timespec until;
+	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
+	struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
 	bool stopping;
 
-	clock_gettime(CLOCK_MONOTONIC, &until);
-	until.tv_sec += IDLE_S;
 	pthread_mutex_lock(&upkeep->lock);
-	if (!at_once && !upkeep->stopping)
+	if (!upkeep->stopping)
 		pthread_cond_clockwait(&upkeep->wake, &upkeep->lock, CLOCK_MONOTONIC, &until);
 	stopping = upkeep->stopping;
 	pthread_mutex_unlock(&upkeep->lock);
 	return !stopping;
 }
 
-static void *run(void *upkeep)
+/*
+ * What a step spent waiting, for the lock or for the CPU, ingest was busy for. Resting as long again moves
+ * the work into the part of each quantum in which agents are quiet.
+ */
+static void *run(void *self)
 {
-	while (goes_on(upkeep, step(upkeep)))
-		continue;
+	struct upkeep *upkeep = self;
+	uint64_t pause_ns;
+
+	do {
+		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		bool more = step(upkeep);
+
+		cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+		upkeep->stepped_ns = clock_ns(CLOCK_MONOTONIC);
+		pause_ns = MAX(upkeep->stepped_ns - began_ns, cpu_ns) - cpu_ns;
+		pause_ns = more ? MIN(LEAST_PAUSE_NS + pause_ns, LONGEST_PAUSE_NS) : IDLE_NS;
+	} while (rest(upkeep, pause_ns));
 	return NULL;
 }
 

@@ -371,6 +371,54 @@ static void groups_outlive_their_hosts(void **state)
 	assert_true(sums.expired > 20 && sums.exact + sums.widened > 20);
 }
 
+static bool is_left(struct world *world, uint64_t since_ns, uint64_t length_ns)
+{
+	struct query query = { { .since = { INSTANT_AT, since_ns },
+				 .until = { INSTANT_AT, since_ns + length_ns } },
+			       { words(world, "vm") } };
+	struct report *report;
+	bool left;
+
+	assert_ok(store_report(world->scratch.store, &query, world->now_ns, 0, &report, &err));
+	left = !note_with(report, "expired");
+	report_free(report);
+	return left;
+}
+
+static void put_one(struct world *world, uint64_t start_ns, enum arrival_kind kind)
+{
+	struct summary summary = { "hv1", "prod", .start_ns = start_ns, .length_ns = NS_PER_S };
+
+	random_contents(&summary, &world->seed, 20, 10, &world->arena);
+	assert_ok(
+		store_put(world->scratch.store, &(struct arrival){ &summary, kind }, 1, world->now_ns, &err));
+}
+
+static void the_cap_takes_an_imports_detail_before_rollups_and_the_present_last(void **state)
+{
+	struct world world = { 1, EPOCH_NS + 10 * NS_PER_DAY, .scratch = scratch_open() };
+	const uint64_t old_ns = EPOCH_NS + NS_PER_DAY, recent_ns = world.now_ns - 5 * NS_PER_MINUTE;
+	const struct {
+		uint64_t since_ns, length_ns;
+	} order[] = { { old_ns, NS_PER_S },   { EPOCH_NS, NS_PER_S },  { old_ns, NS_PER_MINUTE },
+		      { old_ns, NS_PER_DAY }, { recent_ns, NS_PER_S }, { recent_ns, NS_PER_MINUTE } };
+	const struct retention full = { END_OF_TIME_NS, END_OF_TIME_NS, END_OF_TIME_NS, END_OF_TIME_NS,
+					.cap_bytes = 1 };
+
+	put_one(&world, old_ns, ARRIVAL_BACKLOG);
+	put_one(&world, recent_ns, ARRIVAL_LIVE);
+	put_one(&world, EPOCH_NS, ARRIVAL_HISTORY);
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		assert_true(is_left(&world, order[i].since_ns, order[i].length_ns));
+		for (int steps = 0; is_left(&world, order[i].since_ns, order[i].length_ns); steps++) {
+			assert_in_range(steps, 0, 100);
+			expire(&world, full, 1);
+		}
+	}
+	scratch_close(&world.scratch);
+	arena_release(&world.arena);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -378,6 +426,7 @@ int main(void)
 		cmocka_unit_test(without_the_detail_a_report_is_exact_for_the_window_that_it_names),
 		cmocka_unit_test(without_the_minutes_likewise),
 		cmocka_unit_test(groups_outlive_their_hosts),
+		cmocka_unit_test(the_cap_takes_an_imports_detail_before_rollups_and_the_present_last),
 	};
 
 	setenv("TZ", "UTC", 1);

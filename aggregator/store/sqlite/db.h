@@ -202,6 +202,8 @@ int db_holes(struct store *store, enum detail detail, uint64_t since_ns, uint64_
 	     struct arena *arena, struct hole **holes, size_t *count, struct error *err);
 int db_compact(struct store *store, enum urgency urgency, uint64_t now_ns, struct error *err);
 int db_oldest(struct store *store, struct level level, struct batch *batch, struct error *err);
+int db_oldest_before(struct store *store, struct level level, uint64_t time_ns, struct batch *batch,
+		     struct error *err);
 int db_drop(struct store *store, struct level level, const struct batch *batch, struct error *err);
 int db_used_bytes(struct store *store, uint64_t *used_bytes, struct error *err);
 int db_tidy(struct store *store, uint64_t cap_bytes, struct error *err);

@@ -63,7 +63,8 @@ static bool is_pending(struct db *db, struct level level, const struct batch *ba
 	return false;
 }
 
-int db_oldest(struct store *store, struct level level, struct batch *batch, struct error *err)
+int db_oldest_before(struct store *store, struct level level, uint64_t time_ns, struct batch *batch,
+		     struct error *err)
 {
 	struct db *db = db_of(store);
 	sqlite3_stmt *rows;
@@ -77,9 +78,14 @@ int db_oldest(struct store *store, struct level level, struct batch *batch, stru
 		*batch = (struct batch){ db_integer(rows, 0),
 					 db_integer(rows, 0) + period_batch_ns(level.period),
 					 db_integer(rows, 1) };
-		found = !is_pending(db, level, batch);
+		found = MIN(batch->until_ns, batch->fresh_ns) <= time_ns && !is_pending(db, level, batch);
 	}
 	return db_end(db, err) ?: found;
+}
+
+int db_oldest(struct store *store, struct level level, struct batch *batch, struct error *err)
+{
+	return db_oldest_before(store, level, UINT64_MAX, batch, err);
 }
 
 /* Returns false once none are left. */

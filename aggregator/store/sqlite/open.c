@@ -316,6 +316,7 @@ const struct backend sqlite_backend = {
 	.compact = db_compact,
 	.oldest = db_oldest,
 	.drop = db_drop,
+	.oldest_before = db_oldest_before,
 	.used_bytes = db_used_bytes,
 	.tidy = db_tidy,
 };
