@@ -281,7 +281,7 @@ static const char *cpu_of(const struct baselines *baselines, uint32_t labels)
 
 static void forget_baselines(const struct baselines *baselines, struct watched_host *host)
 {
-	for (struct watched_vm *vm = host->vms.items; vm < host->vms.items + host->vms.count; vm++) {
+	for (struct watched_vm *vm = host->vms.items; vm < END_OF(&host->vms); vm++) {
 		vm->seen_ns = 0;
 		for (size_t i = 0; i < vm->series.count; i++)
 			series_fill(baselines, &vm->series.items[i], 0, 0, 0);
@@ -316,7 +316,7 @@ void baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64
 		if (!host->seconds)
 			continue;
 		note_labels(baselines, host, end_ns);
-		for (struct watched_vm *vm = host->vms.items; vm < host->vms.items + host->vms.count; vm++) {
+		for (struct watched_vm *vm = host->vms.items; vm < END_OF(&host->vms); vm++) {
 			if (!vm->seconds)
 				continue;
 			if (vm->seen_ns < start_ns) {
@@ -334,8 +334,7 @@ void baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64
 
 static void end_step_of_vm(struct watched_vm *vm)
 {
-	for (struct series *series = vm->series.items; series < vm->series.items + vm->series.count;
-	     series++) {
+	for (struct series *series = vm->series.items; series < END_OF(&vm->series); series++) {
 		series->past_excess_ns[1] = series->past_excess_ns[0];
 		series->past_excess_ns[0] =
 			series->mean_ns ? series->time_ns - series->exits * small_value(series->mean_ns) : 0;

@@ -36,13 +36,13 @@ const char *latency_label_change(const struct baselines *baselines, const struct
 
 	if (host->changed_ns + baselines->rule->baseline_ns < now_ns)
 		return NULL;
-	for (const struct label *label = now->items; label < now->items + now->count; label++)
+	for (const struct label *label = now->items; label < END_OF(now); label++)
 		if (!same_text(label->value, labels_get(old, label->key)))
 			strings_add(&changes,
 				    arena_printf(arena, "%s from %s to %s", label->key,
 						 labels_get(old, label->key) ?: "none", label->value),
 				    arena);
-	for (const struct label *label = old->items; label < old->items + old->count; label++)
+	for (const struct label *label = old->items; label < END_OF(old); label++)
 		if (!labels_get(now, label->key))
 			strings_add(&changes,
 				    arena_printf(arena, "%s from %s to none", label->key, label->value),
@@ -77,7 +77,7 @@ static void tell_worst_vms(struct telling *telling, const struct watched_host *h
 	for (size_t i = 0; i < baselines->reason_names.count; i++)
 		if (same_text(baselines->reason_names.items[i], telling->alert->ev_name))
 			part.reason = i;
-	for (part.vm = host->vms.items; part.vm < host->vms.items + host->vms.count; part.vm++) {
+	for (part.vm = host->vms.items; part.vm < END_OF(&host->vms); part.vm++) {
 		struct tally tally = part_tally(baselines->rule, host, part, true);
 
 		if (tally.actual_ns > tally.expected_ns)
@@ -162,7 +162,7 @@ static void tell_what_sets_apart(struct telling *telling, const struct watched_h
 		if (host)
 			is_slow[host - baselines->hosts.items] = true;
 	}
-	for (const struct label *label = labels->items; label < labels->items + labels->count; label++)
+	for (const struct label *label = labels->items; label < END_OF(labels); label++)
 		if (sets_apart(baselines, is_slow, worst->group, label))
 			strings_add(&found, arena_printf(telling->arena, "%s=%s", label->key, label->value),
 				    telling->arena);

@@ -38,7 +38,8 @@ static void judge_silence(struct check *check, const struct step *step)
 		any_is_new = is_expected(check, host) && is_overdue(check->rule, host, step, false) &&
 			     !tracker_find(tracker, &(struct scope){ host->group, host->name });
 	}
-	for (const struct host *host = step->hosts; host < step->hosts + step->host_count; host++) {
+	for (size_t i = 0; i < step->host_count; i++) {
+		const struct host *host = &step->hosts[i];
 		struct scope scope = { host->group, host->name };
 		/* Hosts that went down together last reported up to a quantum apart. */
 		bool is_silent = is_overdue(check->rule, host, step, any_is_new);
@@ -111,8 +112,9 @@ static int add_losses(struct check *check, const struct summary *summary, struct
 			(struct loss){ arena_strdup(&self->arena, summary->host_group) };
 	loss = &self->losses.items[number];
 	loss->lost_events += summary->lost_events;
-	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
-		loss->exits[summary->reasons[cell->reason].event] += cell->moments.count;
+	for (size_t i = 0; i < summary->cell_count; i++)
+		loss->exits[summary->reasons[summary->cells[i].reason].event] +=
+			summary->cells[i].moments.count;
 	return 0;
 }
 

@@ -64,7 +64,7 @@ static bool belongs_to(const struct placing *placing, size_t index, const struct
 static void join_old_alerts(struct placing *placing)
 {
 	struct findings *findings = &placing->tracker->findings;
-	struct finding *end = findings->items + findings->count;
+	struct finding *end = END_OF(findings);
 
 	for (struct finding *finding = findings->items; finding < end; finding++) {
 		if (finding->alert != NO_ALERT) {

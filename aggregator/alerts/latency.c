@@ -97,7 +97,8 @@ static int add(struct check *check, const struct summary *summary, struct error 
 	host = baselines_host(check->baselines, summary->host, summary->host_group, &summary->labels,
 			      summary->start_ns + summary->length_ns);
 	host->seconds += seconds;
-	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+	for (size_t i = 0; i < summary->cell_count; i++) {
+		const struct cell *cell = &summary->cells[i];
 		struct watched_vm *vm;
 		struct series *series;
 
@@ -134,8 +135,7 @@ static void cover_vm(struct baselines *baselines, const struct finding *finding,
 	const char *ev_name = finding->scope.ev_name;
 	bool has_baseline = false;
 
-	for (struct series *series = vm->series.items; series < vm->series.items + vm->series.count;
-	     series++) {
+	for (struct series *series = vm->series.items; series < END_OF(&vm->series); series++) {
 		struct tally tally;
 
 		if (ev_name && strcmp(ev_name, baselines->reason_names.items[series->reason]))

@@ -41,7 +41,7 @@ static void list_origins(const struct baselines *baselines, struct origins *orig
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		const struct watched_host *host = &baselines->hosts.items[i];
 
-		for (struct watched_vm *vm = host->vms.items; vm < host->vms.items + host->vms.count; vm++) {
+		for (struct watched_vm *vm = host->vms.items; vm < END_OF(&host->vms); vm++) {
 			struct origin *origin;
 			uint32_t number;
 			uint64_t key;
@@ -96,7 +96,7 @@ void baselines_follow_vms(struct baselines *baselines, uint64_t end_ns)
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		const struct watched_host *host = &baselines->hosts.items[i];
 
-		for (struct watched_vm *vm = host->vms.items; vm < host->vms.items + host->vms.count; vm++) {
+		for (struct watched_vm *vm = host->vms.items; vm < END_OF(&host->vms); vm++) {
 			uint32_t number;
 			uint64_t key;
 

@@ -232,17 +232,20 @@ static int send_next(struct outbox *outbox, struct error *err)
 				       .cancel = &outbox->stop,
 				       .direct = outbox->is_local };
 	struct net_response response;
+	bool is_refused;
 	int ret;
 
 	pthread_mutex_unlock(&outbox->lock);
 	ret = net_send(outbox->client, &request, &response, err);
 	free(body);
+	/* What is refused for its content would hold up all that follows, for good. */
+	is_refused = response.status == 400 || response.status == 413 || response.status == 422;
 	/* Error pages repeat the path or the headers, which may be the secret. */
 	if (ret == -EPROTO)
-		error_format(err, "%s answered with status %ld", outbox->name, response.status);
+		error_format(err, "%s answered with status %ld%s", outbox->name, response.status,
+			     is_refused ? ", so that message is dropped" : "");
 	pthread_mutex_lock(&outbox->lock);
-	/* What is refused for its content would hold up all that follows, for good. */
-	if (ret >= 0 || response.status == 400 || response.status == 413 || response.status == 422)
+	if (ret >= 0 || is_refused)
 		mark_delivered(outbox, serial, now_ns);
 	return ret;
 }
@@ -288,7 +291,7 @@ static void *run(void *context)
 			log_info("%s is taking alerts again", outbox->name);
 			complained_ns = 0;
 		} else if (ret < 0 && ret != -ECANCELED && log_is_due(&complained_ns, COMPLAIN_NS)) {
-			log_warning("cannot deliver alerts: %s; trying again", err.message);
+			log_warning("cannot deliver alerts: %s", err.message);
 		}
 		pause_ns = ret < 0 ? MIN(2 * pause_ns ?: NS_PER_S, MAX_PAUSE_NS) : 0;
 	}

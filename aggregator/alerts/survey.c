@@ -50,8 +50,7 @@ static struct tally survey_vm(struct survey *survey, struct watched_vm *vm)
 	struct latency_check *self = survey->self;
 	struct tally sum = { 0 };
 
-	for (struct series *series = vm->series.items; series < vm->series.items + vm->series.count;
-	     series++) {
+	for (struct series *series = vm->series.items; series < END_OF(&vm->series); series++) {
 		struct tally tally =
 			series->covered ? (struct tally){ 0 } : series_tally(survey->rule, vm, series);
 
@@ -194,8 +193,7 @@ static void survey_groups(struct latency_check *self, const struct step *step)
 			group->streak = 0;
 		}
 	}
-	for (struct group_tally *group = self->groups.items; group < self->groups.items + self->groups.count;
-	     group++)
+	for (struct group_tally *group = self->groups.items; group < END_OF(&self->groups); group++)
 		*group = (struct group_tally){ group->group, group->reason, group->streak };
 }
 
@@ -250,7 +248,7 @@ static void break_streaks(const struct rule *rule, struct watched_host *host, co
 	if (host->seen_ns + host->seconds * NS_PER_S + rule->for_ns >= step->end_ns)
 		return;
 	host->streak = host->streaks.count = 0;
-	for (struct watched_vm *vm = host->vms.items; vm < host->vms.items + host->vms.count; vm++) {
+	for (struct watched_vm *vm = host->vms.items; vm < END_OF(&host->vms); vm++) {
 		vm->streak = 0;
 		for (size_t i = 0; i < vm->series.count; i++)
 			vm->series.items[i].streak = 0;

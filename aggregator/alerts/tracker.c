@@ -99,7 +99,7 @@ void tracker_compact(struct tracker *tracker)
 			moved_to[i] = copy.end_ns ? NO_ALERT : (int)tracker->firing.count;
 		alerts_add(copy.end_ns ? &tracker->ended : &tracker->firing, &copy, arena);
 	}
-	for (struct finding *finding = old.items; finding < old.items + old.count; finding++) {
+	for (struct finding *finding = old.items; finding < END_OF(&old); finding++) {
 		if (finding->alert != NO_ALERT)
 			finding->alert = moved_to[finding->alert];
 		find_or_add(tracker, finding);

@@ -92,6 +92,20 @@ def test_a_receiver_that_was_down_gets_what_it_missed_even_across_a_restart(agg,
     assert "sesame" not in first.log() + second.log()
 
 
+def test_a_message_that_is_refused_holds_up_no_other_and_one_that_failed_is_retried(agg, hook, config):
+    config.write_text("[alert slow]\nstep = 1s\ndelay = 1s\nfor = 1s\nclear = 1s\nlimit = mean_t > 500ns\n")
+    hook.status = 400
+    server = agg.serve("--config", config, "--webhook", hook.url)
+    with Hosts(agg, ["hv1"]) as hosts:
+        server.wait_for_log("status 400, so that message is dropped")
+        hook.status = 503
+        hosts.mean_ns["hv1"] = 100
+        wait_until(lambda: hook.refused >= 2, "the end of the alert")
+        hook.status = 200
+        hook.wait_for("resolved", outcome="recovered")
+    assert len(hook.events) == 1
+
+
 def test_sighup_changes_the_rules_unless_the_file_is_bad(agg, hook, config):
     address = f"127.0.0.1:{free_port()}"
     server = agg.serve("--config", config, "--webhook", hook.url, "--http", address)
