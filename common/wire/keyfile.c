@@ -193,16 +193,6 @@ void agent_key_apply(const struct agent_key *key, void *socket)
 		abort();
 }
 
-/* `sudo kvmstat-agg enroll` may come before the first `serve`, which runs as the folder's owner. */
-static int give_to_owner(int fd, int dir_fd)
-{
-	struct stat dir;
-
-	if (geteuid())
-		return 0;
-	return fstat(dir_fd, &dir) < 0 ? -1 : fchown(fd, dir.st_uid, dir.st_gid);
-}
-
 int server_key_read(const char *data_dir, struct key_pair *pair, struct error *err)
 {
 	char *path = xasprintf("%s/" SERVER_KEY_FILE, data_dir);
@@ -237,7 +227,7 @@ int server_key_make(const char *data_dir, struct key_pair *pair, struct error *e
 		print_secret(out, &made);
 	}
 	/* A link makes the file appear whole, and never replaces one. */
-	if (!out || fflush(out) || give_to_owner(fd, dir_fd) < 0 || fsync(fd) < 0 ||
+	if (!out || fflush(out) || fsync(fd) < 0 ||
 	    (linkat(AT_FDCWD, draft, dir_fd, SERVER_KEY_FILE, 0) < 0 && errno != EEXIST) || fsync(dir_fd) < 0)
 		ret = error_set(err, -errno,
 				"cannot make %s/" SERVER_KEY_FILE
