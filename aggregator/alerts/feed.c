@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "common/base/progress.h"
+
 struct feeding {
 	struct check *check;
 	const struct step *step;
@@ -116,12 +118,16 @@ static int backtest_check(struct store *store, struct check *check, uint64_t sin
 			  struct arena *arena, struct alerts *list, struct error *err)
 {
 	uint64_t step_ns = check->rule->step_ns;
-	uint64_t at_ns = time_floor(since_ns - MIN(since_ns, check->history_ns), step_ns);
+	uint64_t first_ns = time_floor(since_ns - MIN(since_ns, check->history_ns), step_ns),
+		 at_ns = first_ns;
+	struct progress progress;
 	int ret = 0;
 
+	progress_start(&progress, check_kind_names[check->tracker.kind], until_ns - first_ns);
 	while (ret >= 0 && at_ns + step_ns <= until_ns) {
 		struct step step = { at_ns, at_ns + step_ns, .only_learn = at_ns + step_ns <= since_ns };
 
+		progress_update(&progress, at_ns - first_ns);
 		at_ns += step_ns;
 		ret = feed_step(store, check, &step, NULL, err);
 		if (ret == 0) {
@@ -131,6 +137,7 @@ static int backtest_check(struct store *store, struct check *check, uint64_t sin
 			add_copies(list, &check->tracker.ended, arena);
 		}
 	}
+	progress_end(&progress);
 	add_copies(list, &check->tracker.firing, arena);
 	return ret;
 }
