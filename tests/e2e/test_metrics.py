@@ -1,4 +1,5 @@
 """/metrics, read by promtool and by a real Prometheus."""
+import concurrent.futures
 import datetime
 import itertools
 import json
@@ -57,6 +58,17 @@ def test_each_summary_counts_once_and_nothing_goes_down(agg):
     second = scrape(site)
     assert second["kvmstat_hosts"] == 1
     assert all(second[series] >= value for series, value in first.items() if re.search("_total|_bucket", series))
+
+
+def test_summaries_are_stored_while_more_clients_ask_than_the_server_has_readers(agg):
+    site, send = live_fleet(agg)
+    heavy = {"since": "2h", "group-by": "vm,ev_name", "time-quantum": "1m", "histogram": ""}
+    with concurrent.futures.ThreadPoolExecutor(10) as clients:
+        answers = [clients.submit(site.get, *asked) for asked in 40 * [("/api/v1/report", heavy), ("/metrics",)]]
+        for _ in range(20):
+            send()
+    assert {answer.result().status for answer in answers} == {200}
+    wait_until(lambda: scrape(site)[f"kvmstat_exits_total{MSR_WRITE}"] == 120, "all to be counted")
 
 
 def test_promtool_finds_nothing_and_the_manual_names_every_metric(agg):
