@@ -198,8 +198,8 @@ void window_add(struct window *win, struct window_thread *public, enum event_kin
 	}
 }
 
-static void merge_cell(struct window *win, const struct window_thread *thread, enum event_kind event,
-		       uint64_t key, const struct moments *moments, const struct histogram *histogram)
+static struct stats *find_cell(struct window *win, const struct window_thread *thread, enum event_kind event,
+			       uint64_t key)
 {
 	struct scoped_reason reason = { key, event };
 	struct cell_key cell = { keymap_add(&win->reasons, &reason, sizeof(reason)), thread->vm_index,
@@ -208,7 +208,7 @@ static void merge_cell(struct window *win, const struct window_thread *thread, e
 
 	if (index == win->cells.count)
 		*VECTOR_PUSH(&win->cells) = (struct stats){ 0 };
-	stats_merge(&win->cells.items[index], moments, histogram, &win->arena);
+	return &win->cells.items[index];
 }
 
 void window_merge(struct window *win, const struct window_thread *thread, const struct reason *reason,
@@ -216,8 +216,9 @@ void window_merge(struct window *win, const struct window_thread *thread, const 
 {
 	if (!moments->count || !(win->config.events & 1u << reason->event))
 		return;
-	merge_cell(win, thread, reason->event,
-		   admit_key(win, thread->vm_index, reason->event, reason_key(reason)), moments, histogram);
+	stats_merge(find_cell(win, thread, reason->event,
+			      admit_key(win, thread->vm_index, reason->event, reason_key(reason))),
+		    moments, histogram, &win->arena);
 }
 
 struct reason window_reason(struct window *win, enum event_kind event, uint64_t key)
@@ -238,6 +239,8 @@ static void fold_thread_cells(struct window *win)
 
 	for (size_t i = 0; i < win->thread_cells.count; i++) {
 		struct thread_cell *cell = win->thread_cells.items[i];
+		struct stats *into =
+			find_cell(win, &cell->thread->public, cell->reason.event, cell->reason.key);
 		struct histogram histogram;
 
 		if (cell->tally.count) {
@@ -245,10 +248,13 @@ static void fold_thread_cells(struct window *win)
 
 			moments_merge(&cell->stats.moments, &tallied);
 		}
+		if (!into->moments.count) {
+			*into = cell->stats;
+			continue;
+		}
 		arena_reset(&scratch);
 		histogram = stats_histogram(&cell->stats, &scratch);
-		merge_cell(win, &cell->thread->public, cell->reason.event, cell->reason.key,
-			   &cell->stats.moments, &histogram);
+		stats_merge(into, &cell->stats.moments, &histogram, &win->arena);
 	}
 	arena_release(&scratch);
 }
