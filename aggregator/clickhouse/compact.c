@@ -12,6 +12,7 @@
 #include "aggregator/clickhouse/rows.h"
 
 #define IDLE_NS (1500 * NS_PER_MS)
+#define TURN_NS NS_PER_S
 #define MAX_UNITS 1024
 
 static const struct limits {
@@ -38,8 +39,8 @@ struct compaction {
 struct job {
 	struct shard *shard;
 	int tier;
-	struct mark marks[MAX_UNITS];
-	struct time_unit units[MAX_UNITS];
+	struct mark *marks;
+	struct time_unit *units;
 	size_t count;
 };
 
@@ -58,27 +59,42 @@ static bool is_due(const struct compaction *compaction, const struct mark *mark)
 }
 
 /* A unit waits for its sources, or it would only have to be done again. */
-static void choose_units(struct job *job, const struct compaction *compaction, const struct marks *behind)
+static struct marks find_ready(int tier, const struct compaction *compaction, const struct marks *behind,
+			       struct arena *arena)
 {
-	uint64_t unit_ns = tier_unit_ns(job->tier), weight = 0;
+	struct marks ready = { arena_alloc(arena, behind->count * sizeof(struct mark)) };
 	struct keymap waiting = { 0 };
 
 	for (const struct mark *mark = behind->items; mark < behind->items + behind->count; mark++) {
-		uint64_t key = unit_key((struct time_unit){ time_floor(mark->unit.start_ns, unit_ns),
-							    mark->unit.lot, job->tier });
+		uint64_t key = unit_key((struct time_unit){ mark->unit.start_ns, mark->unit.lot, tier });
 
-		if (tier_feeds(mark->unit.tier, job->tier))
+		if (tier_feeds(mark->unit.tier, tier))
 			keymap_add(&waiting, &key, sizeof(key));
-		if (mark->unit.tier != job->tier || !is_due(compaction, mark) ||
-		    keymap_find(&waiting, &key, sizeof(key)) != KEYMAP_NONE)
-			continue;
-		weight += mark->weight;
-		if (job->count == MAX_UNITS || (job->count && weight > limits[job->tier].weight))
-			break;
-		job->marks[job->count] = *mark;
-		job->units[job->count++] = mark->unit;
+		else if (mark->unit.tier == tier && is_due(compaction, mark) &&
+			 keymap_find(&waiting, &key, sizeof(key)) == KEYMAP_NONE)
+			ready.items[ready.count++] = *mark;
 	}
 	keymap_release(&waiting);
+	return ready;
+}
+
+/* The first of the units that are ready, as many as one statement can take. */
+static struct job next_job(struct shard *shard, const struct marks *ready)
+{
+	struct job job = { shard, ready->items->unit.tier, ready->items,
+			   ARENA_NEW(&shard->arena, struct time_unit, MIN(ready->count, MAX_UNITS)) };
+	uint64_t source_ns = tier_partition_ns(tier_source(job.tier)), weight = 0;
+	size_t partitions = 0;
+
+	for (const struct mark *mark = job.marks; job.count < MIN(ready->count, MAX_UNITS); mark++) {
+		weight += mark->weight;
+		partitions +=
+			!job.count || mark->unit.start_ns / source_ns != mark[-1].unit.start_ns / source_ns;
+		if (job.count && (weight > limits[job.tier].weight || partitions > PARTITIONS_AT_ONCE))
+			break;
+		job.units[job.count++] = mark->unit;
+	}
+	return job;
 }
 
 static void sql_shares(const struct job *job, const struct share *shares, size_t count)
@@ -174,17 +190,33 @@ static void recompute_groups(const struct job *job)
 	shard_execute(job->shard);
 }
 
-static void do_job(struct job *job, uint64_t now_ns)
+/* Returns false if some of it is left. */
+static bool do_job(const struct job *job, uint64_t now_ns)
 {
 	if (job->tier >= TIER_GROUPS)
 		recompute_groups(job);
 	else if (!recompute_hosts(job))
-		return;
+		return false;
 	for (size_t i = 0; i < job->count; i++) {
 		job->marks[i].touched_ns = now_ns;
 		mark_put(&job->shard->request, &job->marks[i], 0);
 	}
 	shard_insert(job->shard, "data (" ROW_COLUMNS ")");
+	return true;
+}
+
+/* Only `serve` has other work that must not wait. */
+static void take_turn(struct shard *shard, const struct compaction *compaction, struct marks ready)
+{
+	uint64_t end_ns =
+		compaction->urgency == COMPACT_SETTLED ? clock_ns(CLOCK_MONOTONIC) + TURN_NS : UINT64_MAX;
+
+	do {
+		struct job job = next_job(shard, &ready);
+
+		if (do_job(&job, compaction->now_ns))
+			ready = (struct marks){ ready.items + job.count, ready.count - job.count };
+	} while (ready.count && !shard->failure && clock_ns(CLOCK_MONOTONIC) < end_ns);
 }
 
 static struct marks find_behind(struct shard *shard)
@@ -203,26 +235,23 @@ static struct marks find_behind(struct shard *shard)
 	return behind;
 }
 
-/* A job for each tier that has one, so that a backlog in one keeps no other waiting. */
+/* A turn for each tier that has work, so that a backlog in one keeps no other waiting. */
 static void compact_shard(struct shard *shard, void *context)
 {
 	struct compaction *compaction = context;
 	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
 	struct marks behind;
-	struct job *job;
 
 	if (compaction->urgency == COMPACT_SETTLED && began_ns < shard->idle_until_ns)
 		return;
 	shard->idle_until_ns = began_ns + IDLE_NS;
 	behind = find_behind(shard);
-	job = arena_alloc(&shard->arena, sizeof(*job));
-	job->shard = shard;
-	for (job->tier = TIER_COUNT - 1; job->tier > TIER_RAW && !shard->failure; job->tier--) {
-		job->count = 0;
-		choose_units(job, compaction, &behind);
-		if (!job->count)
+	for (int tier = TIER_COUNT - 1; tier > TIER_RAW && !shard->failure; tier--) {
+		struct marks ready = find_ready(tier, compaction, &behind, &shard->arena);
+
+		if (!ready.count)
 			continue;
-		do_job(job, compaction->now_ns);
+		take_turn(shard, compaction, ready);
 		compaction->worked = true;
 		shard->idle_until_ns = shard->failure ? began_ns + IDLE_NS : 0;
 	}

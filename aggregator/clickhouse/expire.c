@@ -6,7 +6,8 @@
 #include "aggregator/clickhouse/marks.h"
 #include "aggregator/clickhouse/operations.h"
 
-#define SURVEY_LASTS_NS (3 * NS_PER_S)
+#define SURVEY_LASTS_NS (SEAL_GRACE_S * NS_PER_S)
+#define DROPS_AT_ONCE 32
 
 struct partition {
 	struct mark mark; /* whose extent is that of its units' starts */
@@ -178,38 +179,50 @@ static void seal(struct shard *shard, const struct victims *victims)
 	shard_insert(shard, EXPIRY_TARGET);
 }
 
-/* Unless something has reached it since it was surveyed. */
-static void declare_dropped(struct shard *shard, struct mark mark)
+static struct range held_by(const struct mark *mark)
 {
-	uint64_t batch_ns = period_batch_ns(tier_period(mark.unit.tier));
-	struct range held = { time_floor(mark.extent.since_ns, batch_ns),
-			      time_ceil(mark.extent.until_ns, batch_ns) };
-	const struct survey *survey;
+	uint64_t batch_ns = period_batch_ns(tier_period(mark->unit.tier));
 
-	if (mark.unit.tier == TIER_RAW)
-		adopt_orphans(shard, held, &(struct strings){ 0 }, &shard->survey->expiries, mark.fresh_ns);
-	survey = take_survey(shard);
-	for (struct partition *one = survey->partitions; one < survey->partitions + survey->count; one++) {
-		if (one->state != PARTITION_SEALED || memcmp(&one->mark, &mark, sizeof(mark)))
-			continue;
-		expiry_put(&shard->request, &(struct expiry){ EXPIRY_DROPPED, mark.unit.tier, held,
-							      mark.unit.lot, mark.fresh_ns });
-		one->state = PARTITION_BUSY;
-	}
+	return (struct range){ time_floor(mark->extent.since_ns, batch_ns),
+			       time_ceil(mark->extent.until_ns, batch_ns) };
+}
+
+static bool is_unchanged(const struct survey *survey, const struct mark *mark)
+{
+	for (size_t i = 0; i < survey->count; i++)
+		if (!memcmp(&survey->partitions[i].mark, mark, sizeof(*mark)))
+			return survey->partitions[i].state == PARTITION_SEALED;
+	return false;
+}
+
+/* Those that nothing has reached by the time that their orphans are adopted. */
+static void declare_dropped(struct shard *shard, const struct mark *marks, size_t count)
+{
+	for (const struct mark *mark = marks; mark < marks + count && mark->unit.tier == TIER_RAW; mark++)
+		adopt_orphans(shard, held_by(mark), &(struct strings){ 0 }, &shard->survey->expiries,
+			      mark->fresh_ns);
+	take_survey(shard);
+	for (const struct mark *mark = marks; mark < marks + count; mark++)
+		if (is_unchanged(shard->survey, mark))
+			expiry_put(&shard->request,
+				   &(struct expiry){ EXPIRY_DROPPED, mark->unit.tier, held_by(mark),
+						     mark->unit.lot, mark->fresh_ns });
 	shard_insert(shard, EXPIRY_TARGET);
+	survey_forget(shard);
 }
 
 static void drop_on_shard(struct shard *shard, void *victims)
 {
 	const struct survey *survey = shard->survey;
+	struct mark sealed[DROPS_AT_ONCE];
+	size_t count = 0;
 
 	seal(shard, victims);
-	for (size_t i = 0; i < survey->count; i++) {
-		if (is_victim(&survey->partitions[i], victims)) {
-			declare_dropped(shard, survey->partitions[i].mark);
-			return;
-		}
-	}
+	for (size_t i = 0; i < survey->count && count < DROPS_AT_ONCE; i++)
+		if (is_victim(&survey->partitions[i], victims))
+			sealed[count++] = survey->partitions[i].mark;
+	if (count)
+		declare_dropped(shard, sealed, count);
 }
 
 int clickhouse_drop(struct store *store, struct level level, const struct batch *batch, struct error *err)

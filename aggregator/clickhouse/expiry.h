@@ -10,7 +10,7 @@
 #include "aggregator/clickhouse/shard.h"
 #include "aggregator/store/plan.h"
 
-#define SEAL_GRACE_S 3
+#define SEAL_GRACE_S 2
 #define DROP_GRACE_S 10
 
 /* The table keeps these numbers. */

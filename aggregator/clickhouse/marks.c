@@ -124,6 +124,23 @@ struct marks marks_of_partitions(struct shard *shard, struct arena *arena)
 	return read_marks(shard, arena);
 }
 
+struct marks marks_by_step(struct shard *shard, int tier, struct range range, uint64_t step_ns,
+			   struct arena *arena)
+{
+	sql(shard,
+	    "SELECT toUInt8(%d), intDiv(start_ns, %" PRIu64 ") * %" PRIu64
+	    " AS step, toUInt32(0), sum(samples), "
+	    "min(min_ns), max(max_ns), max(" FRESH "), max(" TOUCHED ") FROM data WHERE detail = 'mark' "
+	    "AND start_ns >= %" PRIu64 " AND start_ns < %" PRIu64 " AND tier IN ('%s'",
+	    tier, step_ns, step_ns, time_floor(range.since_ns, tier_unit_ns(tier)), range.until_ns,
+	    tier_name(tier));
+	for (int finer = 0; finer < tier; finer++)
+		if (tier_feeds(finer, tier))
+			sql(shard, ", '%s'", tier_name(finer));
+	sql(shard, ") GROUP BY step ORDER BY step");
+	return read_marks(shard, arena);
+}
+
 static void widen_span(struct shard *shard, void *context)
 {
 	struct range *span = context;

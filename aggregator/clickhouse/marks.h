@@ -43,6 +43,11 @@ void marks_leave_dropped(struct marks *behind, const struct expiries *expiries);
 /* One for each partition; its unit starts where the partition does. */
 struct marks marks_of_partitions(struct shard *shard, struct arena *arena);
 
+/* One for each step of time in which the tier, or one that feeds it, has anything. Weights are upper bounds.
+ */
+struct marks marks_by_step(struct shard *shard, int tier, struct range range, uint64_t step_ns,
+			   struct arena *arena);
+
 /* A number for the unit that a row belongs to, in SQL and in C. */
 const char *sql_unit_key(struct shard *shard, int tier);
 uint64_t unit_key(struct time_unit unit);

@@ -9,6 +9,7 @@
 #include "aggregator/clickhouse/tier.h"
 
 #define FORMAT_VERSION 1
+#define WIDE " Decimal(38, 0)"
 
 enum { UNKNOWN_TABLE = 60, UNKNOWN_DATABASE = 81 };
 
@@ -160,6 +161,12 @@ static void sql_enum(struct shard *shard, const char *column, const char *const 
 
 static void create_data(struct shard *shard, size_t replica)
 {
+	static const char *const numbers[] = {
+		"samples UInt64",     "min_ns UInt64",	   "max_ns UInt64",	    "time_ns" WIDE,
+		"m2_within Float64",  "squares_high" WIDE, "squares_low" WIDE,	    "present_ns" WIDE,
+		"vcpu_ns" WIDE,	      "watched_ns" WIDE,   "runq_ns" WIDE,	    "host_cpu_ns" WIDE,
+		"lost_events UInt64", "unpaired UInt64",   "buckets Array(UInt16)", "counts Array(UInt64)",
+	};
 	const char *tiers[TIER_COUNT];
 
 	for (int tier = 0; tier < TIER_COUNT; tier++)
@@ -173,11 +180,10 @@ static void create_data(struct shard *shard, size_t replica)
 	    "pid UInt32, ");
 	sql_enum(shard, "event", event_names, EVENT_KIND_COUNT);
 	sql_enum(shard, "isa", isa_names, ISA_COUNT);
-	sql(shard, "code UInt64, ev_name String, vcpu Int32, samples UInt64, min_ns UInt64, max_ns UInt64, "
-		   "time_ns Decimal(38, 0), m2_within Float64, squares_high Decimal(38, 0), "
-		   "squares_low Decimal(38, 0), present_ns Decimal(38, 0), vcpu_ns Decimal(38, 0), "
-		   "watched_ns Decimal(38, 0), runq_ns Decimal(38, 0), host_cpu_ns Decimal(38, 0), "
-		   "lost_events UInt64, unpaired UInt64, buckets Array(UInt16), counts Array(UInt64))");
+	sql(shard, "code UInt64, ev_name String, vcpu Int32");
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		sql(shard, ", %s%s", numbers[i], shard_is_modern(shard) ? " CODEC(ZSTD(1))" : "");
+	sql(shard, ")");
 	/* A rollup that is recomputed only ever gains samples. */
 	sql_engine(shard, "data", "samples", replica);
 	sql(shard, " PARTITION BY (toUInt8(tier), intDiv(start_ns, [");

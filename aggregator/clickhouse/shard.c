@@ -16,12 +16,13 @@
 /*
  * An error must come as a status, never in the middle of rows. An insert must be one block, since a block
  * enters a partition whole or not at all; and rows that equal earlier ones may be a change back.
+ * FINAL holds a read buffer for each column of each part.
  */
 #define SETTINGS                                                                                    \
 	"wait_end_of_query=1&buffer_size=67108864&max_query_size=33554432&max_ast_elements=4000000" \
 	"&max_expanded_ast_elements=4000000&max_bytes_before_external_group_by=1000000000"          \
 	"&max_insert_block_size=100000000&min_insert_block_size_rows=100000000"                     \
-	"&min_insert_block_size_bytes=100000000000&insert_deduplicate=0"
+	"&min_insert_block_size_bytes=100000000000&insert_deduplicate=0&max_read_buffer_size=65536"
 #define MODERN_SETTINGS                                                          \
 	"&async_insert=0&max_insert_threads=1&max_partitions_per_insert_block=0" \
 	"&do_not_merge_across_partitions_select_final=1"

@@ -7,9 +7,14 @@
 
 static void forget(struct shard *shard)
 {
-	if (shard->snapshot)
-		arena_release(&shard->snapshot->arena);
-	free(shard->snapshot);
+	struct snapshot *snapshot = shard->snapshot;
+
+	if (!snapshot)
+		return;
+	arena_release(&snapshot->ahead.arena);
+	free(snapshot->ahead.summaries.items);
+	arena_release(&snapshot->arena);
+	free(snapshot);
 	shard->snapshot = NULL;
 }
 
@@ -67,6 +72,17 @@ struct snapshot *snapshot_of(struct shard *shard, struct range range)
 	return snapshot;
 }
 
+struct units snapshot_stale(const struct snapshot *snapshot, int tier, struct range range)
+{
+	struct units units = snapshot->stale[tier];
+
+	for (; units.count && units.items->start_ns + tier_unit_ns(tier) <= range.since_ns; units.count--)
+		units.items++;
+	while (units.count && units.items[units.count - 1].start_ns >= range.until_ns)
+		units.count--;
+	return units;
+}
+
 const struct strings *snapshot_hosts(struct shard *shard)
 {
 	struct snapshot *snapshot = shard->snapshot;
@@ -84,6 +100,7 @@ const struct strings *snapshot_hosts(struct shard *shard)
 static bool was_read(const struct snapshot *snapshot, const struct expiry *note, int tier, struct range range)
 {
 	struct range common = range_intersect(note->range, range);
+	struct units stale;
 
 	if (common.since_ns >= common.until_ns)
 		return false;
@@ -91,13 +108,10 @@ static bool was_read(const struct snapshot *snapshot, const struct expiry *note,
 		return note->level == tier;
 	while (tier_source(tier) != note->level)
 		tier = tier_source(tier);
-	for (size_t i = 0; i < snapshot->stale[tier].count; i++) {
-		const struct time_unit *unit = &snapshot->stale[tier].items[i];
-
-		if (unit->lot == note->lot && unit->start_ns < common.until_ns &&
-		    unit->start_ns + tier_unit_ns(tier) > common.since_ns)
+	stale = snapshot_stale(snapshot, tier, common);
+	for (size_t i = 0; i < stale.count; i++)
+		if (stale.items[i].lot == note->lot)
 			return true;
-	}
 	return false;
 }
 

@@ -52,10 +52,13 @@ static inline uint64_t tier_unit_ns(int tier)
 	return tier_period(tier) == PERIOD_QUANTUM ? 10 * NS_PER_S : period_ns(tier_period(tier));
 }
 
+/* FINAL opens all the parts that it reads at once, so a statement keeps to about this many partitions. */
+#define PARTITIONS_AT_ONCE 24
+
 /* The time that expires as one. Each divides the next. */
 static inline uint64_t tier_partition_ns(int tier)
 {
 	static const uint64_t lengths_ns[] = { NS_PER_HOUR, NS_PER_DAY, 8 * NS_PER_DAY, 32 * NS_PER_DAY };
 
-	return lengths_ns[tier_period(tier)];
+	return tier == TIER_GROUPS ? NS_PER_DAY : lengths_ns[tier_period(tier)];
 }
