@@ -6,8 +6,6 @@
 
 #include "aggregator/store/backend.h"
 
-#pragma weak clickhouse_backend
-
 #define FIELD(name) offsetof(struct store_config, name)
 
 const struct option_group store_options = {
