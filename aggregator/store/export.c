@@ -17,6 +17,7 @@ struct export
 	struct store *store;
 	struct fleet fleet;
 	struct keymap host_numbers; /* in the order of the fleet's timelines */
+	size_t *passed;		    /* for each of them, how many of its spans are over */
 	export_visitor *visit;
 	void *context;
 
@@ -34,12 +35,27 @@ static bool has_profile(const struct summary *summary, const struct profile *pro
 				profile);
 }
 
-static const struct timeline *timeline_of(const struct export *export, const char *host)
+/*
+ * The host's spans around the period at hand. Periods come in order, so the spans that are over are left
+ * behind for good, and a host with a gap in every other quantum costs no more for each line.
+ */
+static struct timeline spans_at_hand(struct export *export, const char *host)
 {
-	static const struct timeline none = { "" };
 	uint32_t number = keymap_find(&export->host_numbers, host, strlen(host));
+	struct timeline near = { host };
+	const struct timeline *all;
+	size_t *passed;
 
-	return number == KEYMAP_NONE ? &none : &export->fleet.timelines[number];
+	if (number == KEYMAP_NONE)
+		return near;
+	all = &export->fleet.timelines[number];
+	passed = &export->passed[number];
+	while (*passed < all->count && all->spans[*passed].until_ns <= export->period.since_ns)
+		++*passed;
+	near.spans = all->spans + *passed;
+	while (*passed + near.count < all->count && near.spans[near.count].since_ns < export->period.until_ns)
+		near.count++;
+	return near;
 }
 
 /* The span's quanta that start in the range. Yields an empty span if there are none. */
@@ -56,11 +72,15 @@ static struct span clip(struct span span, struct range range)
 }
 
 /* The mark of a run's lost beginning goes with the line that holds the host's first quantum. */
-static void add_head_mark(struct export *export, const struct timeline *timeline, uint64_t since_ns)
+static void add_head_mark(struct export *export, const char *host, uint64_t since_ns)
 {
-	const struct span *spans = timeline->spans;
+	uint32_t number = keymap_find(&export->host_numbers, host, strlen(host));
+	const struct span *spans;
 
-	if (timeline->count > 1 && spans[0].since_ns == spans[0].until_ns && spans[1].since_ns == since_ns)
+	if (number == KEYMAP_NONE || export->fleet.timelines[number].count < 2)
+		return;
+	spans = export->fleet.timelines[number].spans;
+	if (spans[0].since_ns == spans[0].until_ns && spans[1].since_ns == since_ns)
 		*VECTOR_PUSH(&export->covers) = spans[0];
 }
 
@@ -75,26 +95,26 @@ static int emit(struct export *export, const struct summary *summary, enum origi
 static int emit_raw(void *context, const struct summary *summary, struct error *err)
 {
 	struct export *export = context;
-	const struct timeline *timeline = timeline_of(export, summary->host);
+	const struct timeline near = spans_at_hand(export, summary->host);
 	enum origin origin = ORIGIN_IMPORT;
 
-	for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count; span++)
+	for (const struct span *span = near.spans; span < near.spans + near.count; span++)
 		if (span->since_ns <= summary->start_ns && summary->start_ns < span->until_ns &&
 		    span->quantum_ns == summary->length_ns && has_profile(summary, span->profile))
 			origin = span->origin;
-	add_head_mark(export, timeline, summary->start_ns);
+	add_head_mark(export, summary->host, summary->start_ns);
 	return emit(export, summary, origin, err);
 }
 
-static void find_covers(struct export *export, const struct summary *summary, struct range range)
+static void find_covers(struct export *export, const struct summary *summary)
 {
-	const struct timeline *timeline = timeline_of(export, summary->host);
+	const struct timeline near = spans_at_hand(export, summary->host);
 
-	for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count; span++) {
-		struct span part = clip(*span, range);
+	for (const struct span *span = near.spans; span < near.spans + near.count; span++) {
+		struct span part = clip(*span, export->period);
 
 		if (part.since_ns < part.until_ns && has_profile(summary, span->profile)) {
-			add_head_mark(export, timeline, part.since_ns);
+			add_head_mark(export, summary->host, part.since_ns);
 			*VECTOR_PUSH(&export->covers) = part;
 		}
 	}
@@ -107,7 +127,7 @@ static int emit_lines(struct export *export, struct error *err)
 	for (size_t i = 0; i < export->lines.count && ret >= 0; i++) {
 		const struct summary *summary = rollup_finish(export->lines.items[i].rollup);
 
-		find_covers(export, summary, export->period);
+		find_covers(export, summary);
 		ret = emit(export, summary, ORIGIN_IMPORT, err);
 	}
 	export->lines.count = 0;
@@ -226,7 +246,7 @@ static int export_coverage(struct export *export, struct range range, struct err
 
 			if (part.since_ns == part.until_ns || !is_selected(export, line, span))
 				continue;
-			add_head_mark(export, line, part.since_ns);
+			add_head_mark(export, line->host, part.since_ns);
 			*VECTOR_PUSH(&export->covers) = part;
 			ret = emit(export, &summary, ORIGIN_IMPORT, err);
 		}
@@ -272,6 +292,7 @@ static int export_window(struct export *export, struct range window, struct erro
 	for (size_t i = 0; i < export->fleet.count; i++)
 		keymap_add(&export->host_numbers, export->fleet.timelines[i].host,
 			   strlen(export->fleet.timelines[i].host));
+	export->passed = ARENA_NEW(export->fleet.arena, size_t, export->fleet.count);
 	window = plan_widen(&vms, window);
 	for (size_t i = 0; i < vms.count && ret >= 0; i++) {
 		struct range range = range_intersect(vms.stretches[i].range, window);

@@ -50,7 +50,17 @@ static int by_time(const void *a, const void *b)
 	return COMPARE(((const struct edge *)a)->time_ns, ((const struct edge *)b)->time_ns);
 }
 
-/* A replay into a time whose detail has expired for others has lost nothing itself. */
+static bool may_have_lost(const struct span *span, const struct hole *hole)
+{
+	/* What was dropped before its time had come was from a wrong clock, not from an agent that runs on
+	 * time. */
+	if (hole->since_ns > hole->fresh_ns + NS_PER_HOUR && span->origin == ORIGIN_AGENT &&
+	    span->fresh_ns >= span->since_ns)
+		return false;
+	/* A replay into a time whose detail has expired for others has lost nothing itself. */
+	return span->fresh_ns <= hole->fresh_ns;
+}
+
 static bool hole_touches(const struct hole *hole, struct range lost, const struct selection *selection,
 			 const struct timeline *timelines, size_t count)
 {
@@ -58,7 +68,7 @@ static bool hole_touches(const struct hole *hole, struct range lost, const struc
 		for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count;
 		     span++)
 			if (span->since_ns < lost.until_ns && span->until_ns > lost.since_ns &&
-			    span->fresh_ns <= hole->fresh_ns &&
+			    may_have_lost(span, hole) &&
 			    selection_has_host(selection, span->profile->host_group, timeline->host,
 					       &span->profile->labels))
 				return true;

@@ -12,7 +12,7 @@ from delivery import Agent, Disk
 from harness import AGG, BUILD, DATA, Aggregator, need_root, run, run_json, wait_until
 from samples import WINDOW
 from store_suite import *  # noqa: F401, F403
-from store_suite import check_golden, fleet, notes, reports
+from store_suite import between, check_golden, fleet, notes, reports
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
@@ -124,8 +124,8 @@ def test_the_cap_drops_the_oldest_detail_first_says_so_and_returns_the_space(agg
     assert "disk use is capped at" in server.log()
     wait_until(lambda: disk_use(agg) <= cap, "the files to shrink")
     assert agg.json("report", *WINDOW, "--group-by", "vm") == before
-    assert "widened" in notes(agg, "--since", "2026-01-01T00:00:10Z", "--until", "2026-01-01T00:00:30Z", "--vm", "*")
-    assert "widened" not in notes(agg, "--since", "2026-01-01T00:03:10Z", "--until", "2026-01-01T00:03:30Z", "--vm", "*")
+    assert "widened" in notes(agg, *between(10, 30), "--vm", "*")
+    assert "widened" not in notes(agg, *between(190, 210), "--vm", "*")
 
 
 def test_the_default_cap_is_half_of_what_was_free(tmp_path, spawn):

@@ -166,8 +166,8 @@ static int send_all(struct sender *sender, const struct config *config, struct e
 		else
 			ret = wait_for(sender, 0, MAX_IN_FLIGHT, err);
 		ret = ret
-			      ?: send_request(sender, sender->sockets[number % sender->socket_count],
-					      &request, err);
+			      ?: send_request(sender, sender->sockets[number % config->connections], &request,
+					      err);
 	}
 	return ret ?: wait_for(sender, 0, 0, err);
 }

@@ -158,7 +158,8 @@ static inline struct summary model_summary(const struct model *model, unsigned h
 	struct vm *vms = ARENA_NEW(arena, struct vm, model->vms);
 	struct cell *cells = ARENA_NEW(arena, struct cell, model->vms * MODEL_REASONS), *cell = cells;
 	uint64_t fixed = host * UINT64_C(0x2545f4914f6cdd1d),
-		 seed = fixed ^ (model->start_ns / model->quantum_ns + quantum + 1) * UINT64_C(0xd1342543de82ef95);
+		 seed = fixed ^
+			(model->start_ns / model->quantum_ns + quantum + 1) * UINT64_C(0xd1342543de82ef95);
 
 	for (unsigned i = 0; i < MODEL_REASONS; i++)
 		reasons[i] = (struct reason){ model_reasons[i].code, model_reasons[i].name, EVENT_VMEXIT,

@@ -419,6 +419,40 @@ static void the_cap_takes_an_imports_detail_before_rollups_and_the_present_last(
 	arena_release(&world.arena);
 }
 
+static void a_clock_far_ahead_costs_other_hosts_no_detail(void **state)
+{
+	struct world world = { 1, EPOCH_NS + NS_PER_DAY, .scratch = scratch_open() };
+	struct summary wrong = { "wrong", "prod", .start_ns = EPOCH_NS + 2 * NS_PER_DAY,
+				 .length_ns = NS_PER_DAY };
+	struct summary right = { "hv1", "prod", .start_ns = EPOCH_NS, .length_ns = NS_PER_DAY };
+	const struct retention retention = { 6 * NS_PER_HOUR, END_OF_TIME_NS, END_OF_TIME_NS,
+					     END_OF_TIME_NS };
+	struct query query = { { .hosts = words(&world, "hv1"),
+				 .since = { INSTANT_AT, wrong.start_ns },
+				 .until = { INSTANT_AT, wrong.start_ns + NS_PER_S } } };
+	struct report *report;
+
+	random_contents(&wrong, &world.seed, 20, 10, &world.arena);
+	random_contents(&right, &world.seed, 20, 10, &world.arena);
+	assert_ok(store_put(world.scratch.store, &(struct arrival){ &wrong, ARRIVAL_BACKLOG }, 1,
+			    world.now_ns, &err));
+	for (int day = 0; day < 3; day++, right.start_ns += NS_PER_DAY, world.now_ns += NS_PER_DAY) {
+		assert_ok(store_compact(world.scratch.store, world.now_ns - NS_PER_HOUR, &err));
+		expire(&world, retention, UINT64_MAX);
+		assert_ok(store_put(world.scratch.store, &(struct arrival){ &right, ARRIVAL_LIVE }, 1,
+				    world.now_ns, &err));
+	}
+	assert_ok(store_report(world.scratch.store, &query, world.now_ns, 0, &report, &err));
+	assert_null(note_with(report, "widened"));
+	report_free(report);
+	query.selection.hosts = words(&world, "wrong");
+	assert_ok(store_report(world.scratch.store, &query, world.now_ns, 0, &report, &err));
+	assert_non_null(note_with(report, "widened"));
+	report_free(report);
+	scratch_close(&world.scratch);
+	arena_release(&world.arena);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -426,6 +460,7 @@ int main(void)
 		cmocka_unit_test(without_the_detail_a_report_is_exact_for_the_window_that_it_names),
 		cmocka_unit_test(without_the_minutes_likewise),
 		cmocka_unit_test(groups_outlive_their_hosts),
+		cmocka_unit_test(a_clock_far_ahead_costs_other_hosts_no_detail),
 		cmocka_unit_test(the_cap_takes_an_imports_detail_before_rollups_and_the_present_last),
 	};
 
