@@ -53,8 +53,6 @@ int store_open(struct store **out, const struct store_config *config, enum store
 	const struct backend *backend = config->clickhouse_url ? &clickhouse_backend : &sqlite_backend;
 	int ret;
 
-	if (!backend)
-		return error_set(err, -ENOTSUP, "this build has no ClickHouse store; leave out --clickhouse");
 	if (mode == STORE_CREATE && (ret = store_make_folder(config->data_dir, err)) < 0)
 		return error_wrap(err, ret, "--data-dir: ");
 	ret = backend->open(out, config, mode, err);

@@ -143,11 +143,11 @@ static int connect_all(struct sender *sender, const struct config *config, struc
 static int send_all(struct sender *sender, const struct config *config, struct error *err)
 {
 	const struct model model = model_of(config);
-	const uint64_t step_ns = MIN(500 * NS_PER_US, model.quantum_ns / 2 / model.hosts);
+	const uint64_t step_ns = MIN(500 * NS_PER_US, model.quantum_ns / 2 / MAX(model.hosts, 1));
 	uint64_t late_ns = config->real_time ? clock_ns(CLOCK_REALTIME) - model.start_ns : 0;
 	int ret = 0;
 
-	for (uint64_t i = 0; i < config->quanta * model.hosts && ret >= 0; i++) {
+	for (uint64_t i = 0; model.hosts && i < config->quanta * model.hosts && ret >= 0; i++) {
 		uint64_t quantum = i / model.hosts, host = i % model.hosts;
 		/* Hosts take their turns in no order, as agents do. 7919 is prime. */
 		unsigned number = model.hosts % 7919 ? host * 7919 % model.hosts : host;
