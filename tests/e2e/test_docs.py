@@ -1,0 +1,66 @@
+"""The manual is true: its `sh` blocks run, its other commands parse, and its links lead somewhere."""
+import json
+import os
+import re
+import shlex
+import time
+
+import pytest
+
+from harness import BUILD, ROOT, need_root, run
+from samples import cell, summary
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The default folders and ports are the test's own, in namespaces.
+PRELUDE = """
+mount -t tmpfs none /var/lib
+[ ! -d /etc/kvmstat ] || mount -t tmpfs none /etc/kvmstat
+ip link set lo up
+kvmstat-agg import fleet.jsonl
+kvmstat-agg serve --http 9463 2>serve.log &
+trap "kill $!" EXIT
+timeout 60 sh -c 'until grep -q ready serve.log; do sleep 0.1; done'
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+
+
+def two_hours_up_to_now():
+    """Six hosts that get a new kernel halfway."""
+    epoch_s = int(time.time()) // 60 * 60 - 7200
+    for at_s in range(0, 7200, 60):
+        for host in range(6):
+            cells = [cell("MSR_WRITE", "web-1", {900: 5000}), cell("EPT_MISCONFIG", "db-1", {2100: 900})]
+            kernel = "6.1.0-25" if at_s < 3600 else "6.1.0-26"
+            yield {**summary(f"hv0{host}", cells, at_s, epoch_s=epoch_s, kernel=kernel), "length_ns": 60 * 10 ** 9}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES[1:] if blocks(page, "sh")], ids=lambda page: page.name)
+def test_the_shell_blocks_of_a_page_run(page, tmp_path):
+    need_root()
+    (tmp_path / "fleet.jsonl").write_text("".join(json.dumps(line) + "\n" for line in two_hours_up_to_now()))
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    done = run("unshare", "--mount", "--net", "bash", "-euc", PRELUDE + "".join(blocks(page, "sh")), cwd=tmp_path,
+               env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"})
+    assert done.stdout and "No samples" not in done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_that_need_a_real_fleet_at_least_parse(page):
+    text = "".join(blocks(page, "(?:text|console)")).replace("\\\n", "")
+    for line in re.findall(r"(?m)^(?:\$ |sudo | *)(kvmstat-ag\w+ \w[^>|#\n]*)", text):
+        program, command, *argv = shlex.split(line.split(" -- ")[0])
+        if "..." not in argv:
+            assert run(BUILD / program, command, *argv, "--help").stdout.startswith("Usage:")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
