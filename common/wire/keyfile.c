@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/owner.h"
 #include "common/cli/config.h"
 #include "common/cli/options.h"
 #include "common/wire/zeromq.h"
@@ -222,6 +223,7 @@ int server_key_make(const char *data_dir, struct key_pair *pair, struct error *e
 	int ret = 0;
 
 	if (out) {
+		owner_inherit(fd, data_dir);
 		fputs("# The secret key of kvmstat-agg. Without it, every agent needs a new key file.\n",
 		      out);
 		print_secret(out, &made);

@@ -7,7 +7,7 @@ import pytest
 import zmq
 
 from delivery import MOCK, REFUSED, STORED, Agent, Client, hosts, read_key, request, stored
-from harness import AGG, Aggregator, run, wait_until
+from harness import AGG, Aggregator, need_root, run, wait_until
 
 
 def replay(agg, *options, status=0):
@@ -37,6 +37,20 @@ def test_secrets_are_private_whatever_the_umask(agg, tmp_path):
         assert stat.S_IMODE(path.stat().st_mode) == 0o600, path
     secret = read_key(tmp_path / "agent.key")["secret-key"].encode()
     assert not any(secret in path.read_bytes() for path in agg.dir.iterdir() if path.is_file())
+
+
+@pytest.mark.parametrize("first", ["enroll", "serve"])
+def test_root_leaves_no_file_of_its_own_in_the_folder_of_the_service(agg, first):
+    need_root()
+    agg.dir.mkdir(exist_ok=True)
+    os.chown(agg.dir, 65534, 65533)
+    if first == "serve":
+        assert agg.serve().stop() == 0
+    agg.run("revoke", read_key(agg.enroll("prod"))["id"])
+    agg.run("keys")
+    agg.run("hosts")
+    owners = {path.name: (path.stat().st_uid, path.stat().st_gid) for path in agg.dir.iterdir()}
+    assert "server.key" in owners and set(owners.values()) == {(65534, 65533)}, owners
 
 
 def test_a_server_key_that_its_group_can_read_is_refused(agg):
