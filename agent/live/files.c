@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/base/times.h"
@@ -45,16 +44,6 @@ ssize_t file_read_line(char *buffer, size_t size_bytes, const char *path)
 		buffer[length] = '\0';
 	}
 	return length;
-}
-
-void file_raise_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
 }
 
 int poll_until(struct pollfd *waits, size_t count, uint64_t until_ns)

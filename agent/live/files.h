@@ -11,8 +11,5 @@ ssize_t file_read(char *buffer, size_t size_bytes, const char *path_format, ...)
 /* The same, cut at the first newline. */
 ssize_t file_read_line(char *buffer, size_t size_bytes, const char *path);
 
-/* An open file for each vCPU and each CPU is more than the usual soft limit allows. */
-void file_raise_limit(void);
-
 /* poll() until a time on CLOCK_MONOTONIC, which may have passed. */
 int poll_until(struct pollfd *waits, size_t count, uint64_t until_ns);

@@ -17,6 +17,7 @@
 #include "agent/live/host.h"
 #include "agent/live/vcpu_watch.h"
 #include "agent/live/vm_name.h"
+#include "common/base/descriptors.h"
 #include "common/base/keymap.h"
 #include "common/base/times.h"
 
@@ -195,8 +196,7 @@ static void add_named_threads(struct proc_directory *directory, uint32_t pid)
 	for (uint32_t tid; (tid = next_id(tasks));) {
 		const struct thread *known = index_get(&directory->threads_by_id, tid, pid);
 
-		/* No VMM that names its vCPUs runs one on its first thread, and most processes have no other.
-		 */
+		/* No VMM that names its vCPUs runs one on its first thread. */
 		if (tid == pid || (known && vcpu_watch_is_alive(&known->watch)))
 			continue;
 		if (read_vcpu_number(pid, tid) != VCPU_NONE)
@@ -348,7 +348,7 @@ struct proc_directory *proc_directory_new(const struct strings *pids)
 	directory->interface = (struct vm_directory){ .identify = identify, .census = take_census };
 	directory->pids = pids;
 	directory->foreign = host_proc_is_foreign();
-	file_raise_limit();
+	descriptors_raise_limit();
 	processes = directory->foreign ? NULL : opendir("/proc");
 	for (uint32_t pid; (pid = next_id(processes));)
 		if (is_selected(directory, pid))

@@ -13,6 +13,7 @@
 #include "agent/live/files.h"
 #include "agent/live/instance.h"
 #include "agent/trace/merge.h"
+#include "common/base/descriptors.h"
 #include "common/base/times.h"
 
 /* The time between rounds while VMs run. A new VM must live that long to be named. */
@@ -70,7 +71,7 @@ static int open_cpus(struct tracefs *self, struct error *err)
 	unsigned limit = instance_cpu_limit();
 	size_t page_bytes = trace_formats_page_bytes(self->formats);
 
-	file_raise_limit();
+	descriptors_raise_limit();
 	self->cpus = xcalloc(limit, sizeof(*self->cpus));
 	self->waits = xcalloc(limit + 1, sizeof(*self->waits));
 	for (unsigned number = 0; number < limit; number++) {

@@ -2,11 +2,11 @@
 #include "aggregator/receive/ports.h"
 
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/descriptors.h"
 #include "common/base/log.h"
 #include "common/wire/address.h"
 #include "common/wire/codec.h"
@@ -206,23 +206,12 @@ static int listen_on(struct ports *ports, const char *text, struct error *err)
 	return address.path ? listen_local(ports, address.path, err) : listen_tcp(ports, &address, err);
 }
 
-/* Each agent takes a descriptor, and the usual soft limit is 1,024. */
-static void allow_many_connections(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 int ports_open(struct ports *ports, const char *data_dir, const struct key_pair *pair,
 	       const struct strings *listen, struct error *err)
 {
 	int ret = libzmq_load(err);
 
-	allow_many_connections();
+	descriptors_raise_limit();
 	if (ret >= 0)
 		ret = open_sockets(ports, pair, err);
 	if (ret >= 0)
