@@ -153,9 +153,8 @@ static void add_to_batch(struct intake *intake, struct delivery *delivery)
 	};
 	if (delivery->status.cloned_ns == now_ns)
 		complain(&intake->complaints, summary->host,
-			 "two agents report as host %s, one of them from %s; if its image was cloned, give "
-			 "each "
-			 "its own --host",
+			 "two agents report as host %s, one of them from %s; if its image was cloned, "
+			 "give each its own --host",
 			 summary->host, delivery->caller.address);
 	intake->has_history |= kind == ARRIVAL_HISTORY;
 	intake->arrivals[intake->count++] =
@@ -231,14 +230,16 @@ bool intake_receive(struct intake *intake, void *socket, bool keyed)
 
 uint64_t intake_due_ns(const struct intake *intake)
 {
-	/* A replay sends no more until it is answered, so waiting would gather nothing. */
-	uint64_t least_ns = intake->has_history ? 0 : LEAST_INTERVAL_NS;
+	uint64_t interval_ns = MIN(2 * intake->commit_took_ns, LONGEST_INTERVAL_NS);
 
 	if (!intake->count)
 		return UINT64_MAX;
 	if (intake->count == BATCH_SUMMARIES || intake->arena.allocated_bytes >= BATCH_BYTES)
 		return 0;
-	return intake->committed_ns + MIN(MAX(2 * intake->commit_took_ns, least_ns), LONGEST_INTERVAL_NS);
+	/* A replay sends no more until it is answered, so waiting would gather nothing. */
+	if (!intake->has_history)
+		interval_ns = MAX(interval_ns, MAX(LEAST_INTERVAL_NS, store_put_interval_ns(intake->store)));
+	return intake->committed_ns + interval_ns;
 }
 
 static void announce(struct intake *intake, const struct arrival *arrival)
