@@ -46,7 +46,8 @@ const struct command agg_hosts_command = {
 		"A host is ok, silent (its agent is overdue), stopped (it shut down cleanly), cloned (two "
 		"agents use its name) or history (only replayed or imported). Skew is how far its clock is "
 		"ahead; CPU and Memory are the agent's own. Lost counts events, and Missing counts quanta "
-		"that have not arrived.",
+		"that have not arrived. Versions, keys and labels stand under the table; "
+		"`--fields +version,key,labels` puts them into it.",
 	.groups = { &hosts_options, &output_options, &forget_options, &store_options, &remote_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.run = run,

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "aggregator/net/question.h"
+#include "aggregator/receive/setups.h"
 
-/* Silence is three quanta and this much, which covers a restart of the aggregator and the agents' back-off.
- */
+/* Silence is three quanta and this much, which covers a restart of the aggregator and the back-off. */
 #define GRACE_NS (30 * NS_PER_S)
 
 const char *const host_state_names[HOST_STATE_COUNT] = { "ok", "cloned", "silent", "stopped", "history" };
@@ -29,36 +29,37 @@ enum host_state host_state(const struct host *host, uint64_t now_ns)
 struct host_row {
 	const struct host *host;
 	uint64_t now_ns;
+	uint32_t setup;
 };
 
-#define DEFINE_VALUE(name, expression)                                                    \
-	static struct value value_of_##name(const void *row, const struct column *column) \
-	{                                                                                 \
-		const struct host *host = ((const struct host_row *)row)->host;           \
-		return expression;                                                        \
-	}
-#define NOW_NS (((const struct host_row *)row)->now_ns)
-/* What only a running agent can say. */
-#define IF_LIVE(value) (host->live ? (value) : value_absent())
+/* A skew is not known any better. */
+static double whole_milliseconds(int64_t time_ns)
+{
+	return (double)(time_ns - time_ns % (int64_t)NS_PER_MS);
+}
 
-DEFINE_VALUE(host, value_text(host->name))
-DEFINE_VALUE(host_group, value_text(host->group))
-DEFINE_VALUE(state, value_text(host_state_names[host_state(host, NOW_NS)]))
-DEFINE_VALUE(last_seen, value_integer(host->last_seen_ns))
-DEFINE_VALUE(age, value_integer(NOW_NS - MIN(NOW_NS, host->last_seen_ns)))
-DEFINE_VALUE(data_until, value_integer(host->data_until_ns))
-DEFINE_VALUE(quantum, value_integer(host->quantum_ns))
-DEFINE_VALUE(version, value_text(host->status.version))
-DEFINE_VALUE(key, value_text(host->status.key_id))
-/* It is not known any better than to the millisecond. */
-DEFINE_VALUE(skew, IF_LIVE(value_real((double)(host->status.skew_ns - host->status.skew_ns % 1000000))))
-DEFINE_VALUE(cpu, IF_LIVE(value_real(host->status.cpu_percent)))
-DEFINE_VALUE(memory, IF_LIVE(value_integer(host->status.resident_bytes)))
-DEFINE_VALUE(spooled, IF_LIVE(value_integer(host->status.spooled_bytes)))
-DEFINE_VALUE(lost, value_integer(host->lost_events))
-DEFINE_VALUE(missing, value_integer(host->missing_quanta))
-DEFINE_VALUE(dropped, IF_LIVE(value_integer(host->status.dropped_quanta)))
-DEFINE_VALUE(labels, value_labels(&host->labels))
+#define DEFINE_VALUE(name, expression) COLUMN_VALUE(value_of_##name, struct host_row, expression)
+/* What only a running agent can say. */
+#define IF_LIVE(value) (row->host->live ? (value) : value_absent())
+
+DEFINE_VALUE(host, value_text(row->host->name))
+DEFINE_VALUE(host_group, value_text(row->host->group))
+DEFINE_VALUE(state, value_text(host_state_names[host_state(row->host, row->now_ns)]))
+DEFINE_VALUE(last_seen, value_integer(row->host->last_seen_ns))
+DEFINE_VALUE(age, value_integer(row->now_ns - MIN(row->now_ns, row->host->last_seen_ns)))
+DEFINE_VALUE(data_until, value_integer(row->host->data_until_ns))
+DEFINE_VALUE(quantum, value_integer(row->host->quantum_ns))
+DEFINE_VALUE(version, value_text(row->host->status.version))
+DEFINE_VALUE(key, value_text(row->host->status.key_id))
+DEFINE_VALUE(skew, IF_LIVE(value_real(whole_milliseconds(row->host->status.skew_ns))))
+DEFINE_VALUE(cpu, IF_LIVE(value_real(row->host->status.cpu_percent)))
+DEFINE_VALUE(memory, IF_LIVE(value_integer(row->host->status.resident_bytes)))
+DEFINE_VALUE(spooled, IF_LIVE(value_integer(row->host->status.spooled_bytes)))
+DEFINE_VALUE(lost, value_integer(row->host->lost_events))
+DEFINE_VALUE(missing, value_integer(row->host->missing_quanta))
+DEFINE_VALUE(dropped, IF_LIVE(value_integer(row->host->status.dropped_quanta)))
+DEFINE_VALUE(labels, value_labels(&row->host->labels))
+DEFINE_VALUE(setup, row->setup ? value_integer(row->setup) : value_absent())
 
 const struct column host_columns[] = {
 	{ "host", "Host", UNIT_TEXT, value_of_host },
@@ -82,10 +83,13 @@ const struct column host_columns[] = {
 
 const size_t host_column_count = ARRAY_SIZE(host_columns);
 
-/* JSON and CSV have them all. */
-static const char *const for_people[] = { "host",	    "host_group",  "state",	     "age_ns",
-					  "version",	    "key",	   "skew_ns",	     "cpu_percent",
-					  "resident_bytes", "lost_events", "missing_quanta", "labels" };
+static const struct column setup_column = { "setup", "Setup", UNIT_ID, value_of_setup };
+
+/* Version, key and labels stand under the table. JSON and CSV have them all. */
+static const char *const for_people[] = {
+	"host",	       "host_group",	 "state",	"age_ns",	  "skew_ns",
+	"cpu_percent", "resident_bytes", "lost_events", "missing_quanta",
+};
 
 static void list_columns(struct strings *words, struct arena *arena)
 {
@@ -113,6 +117,11 @@ static const struct option_def defs[] = {
 
 const struct option_group hosts_options = { "Hosts", defs, sizeof(struct hosts_config) };
 
+static bool keeps_defaults(const struct strings *fields)
+{
+	return !fields->count || *fields->items[0] == '+';
+}
+
 static int choose_columns(struct table *table, const struct strings *fields, enum format format,
 			  struct arena *arena, struct error *err)
 {
@@ -120,7 +129,7 @@ static int choose_columns(struct table *table, const struct strings *fields, enu
 	const struct column **chosen;
 
 	list_columns(&all, arena);
-	if (!fields->count || *fields->items[0] == '+')
+	if (keeps_defaults(fields))
 		for (size_t i = 0; i < (format == FORMAT_TABLE ? ARRAY_SIZE(for_people) : all.count); i++)
 			strings_add(&wanted, format == FORMAT_TABLE ? for_people[i] : all.items[i], arena);
 	for (size_t i = 0; i < fields->count; i++) {
@@ -141,10 +150,9 @@ static int choose_columns(struct table *table, const struct strings *fields, enu
 	return 0;
 }
 
-static int select_rows(struct table *table, const struct asking *asking, const struct selection *selection,
-		       struct arena *arena, struct error *err)
+static int select_hosts(const struct asking *asking, const struct selection *selection, struct arena *arena,
+			struct host **out, size_t *selected, struct error *err)
 {
-	struct host_row *rows;
 	struct host *hosts;
 	size_t count;
 	int ret;
@@ -156,16 +164,41 @@ static int select_rows(struct table *table, const struct asking *asking, const s
 	ret = store_hosts(asking->store, arena, &hosts, &count, err);
 	if (ret < 0)
 		return ret;
-	table->rows = rows = ARENA_NEW(arena, struct host_row, count);
+	*out = hosts;
+	*selected = 0;
 	for (size_t i = 0; i < count; i++)
 		if (selection_has_host(selection, hosts[i].group, hosts[i].name, &hosts[i].labels))
-			rows[table->row_count++] = (struct host_row){ &hosts[i], asking->now_ns };
-	if (!table->row_count && count)
+			hosts[(*selected)++] = hosts[i];
+	if (!*selected && count)
 		fprintf(asking->aside, "None of the %zu known hosts is selected.\n", count);
 	else if (!count)
 		fputs("No host has reported yet. `kvmstat-agg enroll` makes a key for an agent.\n",
 		      asking->aside);
 	return 0;
+}
+
+static void add_setup_column(struct table *table, struct arena *arena)
+{
+	const struct column **columns = ARENA_NEW(arena, const struct column *, table->column_count + 1);
+
+	memcpy(columns, table->columns, table->column_count * sizeof(const struct column *));
+	columns[table->column_count++] = &setup_column;
+	table->columns = columns;
+}
+
+static void print_hosts(const struct asking *asking, struct table *table, const struct host *hosts,
+			bool with_setups, struct arena *arena)
+{
+	struct host_row *rows = ARENA_NEW(arena, struct host_row, table->row_count);
+	struct setups setups = setups_find(hosts, with_setups ? table->row_count : 0, arena);
+
+	for (size_t i = 0; i < table->row_count; i++)
+		rows[i] = (struct host_row){ &hosts[i], asking->now_ns, with_setups ? setups.of_host[i] : 0 };
+	table->rows = rows;
+	if (setups.count)
+		add_setup_column(table, arena);
+	table_print(asking->out, table, "hosts", options_values(asking->options, &output_options));
+	setups_print(asking->out, &setups);
 }
 
 static int answer(const struct asking *asking, struct error *err)
@@ -174,12 +207,14 @@ static int answer(const struct asking *asking, struct error *err)
 	const struct output *output = options_values(asking->options, &output_options);
 	struct table table = { .row_bytes = sizeof(struct host_row) };
 	struct arena arena = { 0 };
+	struct host *hosts = NULL;
 	int ret = choose_columns(&table, &config->fields, output->format, &arena, err);
 
 	if (ret >= 0)
-		ret = select_rows(&table, asking, &config->selection, &arena, err);
+		ret = select_hosts(asking, &config->selection, &arena, &hosts, &table.row_count, err);
 	if (ret >= 0)
-		table_print(asking->out, &table, "hosts", output);
+		print_hosts(asking, &table, hosts,
+			    output->format == FORMAT_TABLE && keeps_defaults(&config->fields), &arena);
 	arena_release(&arena);
 	return ret;
 }

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from delivery import (BACKLOG, HELLO, HISTORY, INVALID, LATER, SECOND, STORED, WELCOME, Client, Disk, hosts, request,
+from delivery import (BACKLOG, HELLO, HISTORY, INVALID, LATER, SECOND, STORED, WELCOME, Client, Disk, hosts, read_key, request,
                       schema)
 from harness import DATA, Aggregator, free_port, wait_until
 
@@ -189,6 +189,26 @@ def test_a_host_that_moves_keeps_its_history_and_can_be_forgotten(agg):
     agg.run("hosts", "--forget", "hv1")
     assert "hv1" not in hosts(agg) and samples(agg, "--host", "hv1") == 9
     assert "no host is called hv1" in agg.run("hosts", "--forget", "hv1", status=1).stderr
+
+
+def test_hosts_fits_100_columns_and_says_once_what_hosts_share(agg):
+    key = agg.enroll("prod")
+    agg.serve()
+    with Client(agg.endpoint, key) as client:
+        for number, kernel in enumerate([b"6.1.0-25-amd64", b"6.12.9+bpo-amd64", b"6.1.0-25-amd64"]):
+            labels = {b"cpu": b"AMD EPYC 7543 32-Core Processor", b"engine": b"bpf", b"isa": b"svm",
+                      b"kernel": kernel, b"microcode": b"0xa0011d1", b"note": b"\x1b[2J"}
+            client.ask(request(f"hv-{number:03}.fra1.example", label_keys=labels, label_values=labels.values()))
+    table, legend = (part.splitlines() for part in agg.run("hosts").stdout.split("\n\n"))
+    assert max(map(len, table + legend)) <= 100
+    assert [line.split()[-1] for line in table] == ["Setup", "1", "2", "1"]
+    assert legend == [
+        f"All hosts: version test, key {read_key(key)['id']}, cpu=AMD EPYC 7543 32-Core Processor, engine=bpf, isa=svm,",
+        "           microcode=0xa0011d1, note=\\x1b[2J",
+        "Setup 1:   kernel=6.1.0-25-amd64",
+        "Setup 2:   kernel=6.12.9+bpo-amd64"]
+    assert "Setup" not in agg.run("hosts", "--label", "kernel=6.1.*").stdout
+    assert agg.run("hosts", "--host", "hv-001*", "-F", "version").stdout.split() == ["Version", "test"]
 
 
 def test_port_0_is_a_free_one_that_the_log_names(agg):
