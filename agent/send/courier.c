@@ -35,8 +35,7 @@ struct courier {
 	struct usage_meter meter;
 	struct arena arena;
 
-	/* Numbers of spool entries: this run's first, the one that ends it, and the first not yet sent live.
-	 */
+	/* Numbers of spool entries: this run's first and last, and the first not yet sent live. */
 	uint64_t first_number, last_number, next_live;
 	uint64_t worked_ns;
 	uint64_t flush_ns; /* or UINT64_MAX */
@@ -199,22 +198,26 @@ static void send_in_order(struct courier *courier)
 	}
 }
 
-/* Newest first, and only when all that was sent before is answered and the pause asked for is over. */
+/*
+ * Newest first, once the last burst is answered and the pause asked for is over. It does not wait for live
+ * summaries: with a slow store, one is always on its way.
+ */
 static void send_backlog(struct courier *courier, uint64_t now_ns)
 {
 	size_t count, at = spool_position(courier->spool, courier->next_live), size_bytes = 0;
 	struct spool_entry *entries = spool_entries(courier->spool, &count);
 
-	if (link_unanswered(courier->link) || now_ns < courier->backlog_ns)
+	if (link_unanswered_backlog(courier->link) || now_ns < courier->backlog_ns)
 		return;
-	while (at-- && link_unanswered(courier->link) < courier->burst && size_bytes < MAX_BURST_BYTES) {
+	while (at-- && link_unanswered_backlog(courier->link) < courier->burst &&
+	       size_bytes < MAX_BURST_BYTES) {
 		if (entries[at].busy)
 			continue;
 		size_bytes += entries[at].size_bytes;
 		send_entry(courier, &entries[at], REQUEST_BACKLOG);
 	}
 	/* If none of those could be read, no reply will prompt the next burst. */
-	if (size_bytes && !link_unanswered(courier->link))
+	if (size_bytes && !link_unanswered_backlog(courier->link))
 		courier->backlog_ns = now_ns + NS_PER_MS;
 	if (courier->pause_ns < SHORT_PAUSE_NS)
 		courier->burst = MIN(2 * courier->burst, MAX_BURST);
@@ -372,6 +375,11 @@ bool courier_wind_down(struct courier *courier)
 	if (link_status(courier->link) == LINK_CONNECTING)
 		return spool_position(courier->spool, courier->first_number) < count;
 	return link_unanswered(courier->link);
+}
+
+bool courier_follows_kill(const struct courier *courier)
+{
+	return courier->state.was_killed;
 }
 
 uint64_t courier_held_bytes(const struct courier *courier)

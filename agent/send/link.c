@@ -25,6 +25,7 @@ struct peer {
 
 struct unanswered {
 	uint64_t token, allowed_ns;
+	bool is_backlog;
 };
 
 struct link {
@@ -98,6 +99,15 @@ size_t link_unanswered(const struct link *link)
 	return link->unanswered.count;
 }
 
+size_t link_unanswered_backlog(const struct link *link)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < link->unanswered.count; i++)
+		count += link->unanswered.items[i].is_backlog;
+	return count;
+}
+
 static size_t transmit(struct link *link, struct request *request)
 {
 	struct bytes message;
@@ -115,7 +125,8 @@ void link_send(struct link *link, struct request *request)
 
 	if (!link->unanswered.count)
 		link->due_ns = request->sent_ns + allowed_ns;
-	*VECTOR_PUSH(&link->unanswered) = (struct unanswered){ request->token, allowed_ns };
+	*VECTOR_PUSH(&link->unanswered) =
+		(struct unanswered){ request->token, allowed_ns, request->kind == REQUEST_BACKLOG };
 }
 
 /* False if no such request was waiting. Only the oldest's answer buys time, so that none is forgotten. */

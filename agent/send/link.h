@@ -40,5 +40,6 @@ void link_wait(struct link *link, int wake_fd, uint64_t until_ns);
 /* While it is up. If no reply comes in time, it fails. */
 void link_send(struct link *link, struct request *request);
 size_t link_unanswered(const struct link *link);
+size_t link_unanswered_backlog(const struct link *link);
 /* Gives the connection up, as its next news, because the aggregator no longer takes the key. */
 void link_refused(struct link *link, const char *why);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/send/courier.h"
+#include "agent/send/shed.h"
 #include "common/base/log.h"
 
 /* What may pile up while the courier is stuck on the disk. */
@@ -37,7 +38,8 @@ struct sender {
 
 	/* The caller's. */
 	uint64_t run, sequence;
-	uint64_t dropped_logged_ns;
+	uint64_t dropped_logged_ns, shed_logged_ns;
+	bool follows_kill;
 	char boot_id[BOOT_ID_BYTES];
 
 	pthread_mutex_t lock;
@@ -139,6 +141,9 @@ int sender_new(struct sender **out, const struct sender_config *config, enum sen
 	if (ret >= 0) {
 		sender->offset_ns = courier_clock(sender->courier)->offset_ns;
 		memcpy(sender->boot_id, courier_clock(sender->courier)->boot_id, BOOT_ID_BYTES);
+		sender->follows_kill = courier_follows_kill(sender->courier);
+		if (sender->follows_kill)
+			log_warning("the last run was killed, and the quantum that it was measuring is lost");
 		ret = start_thread(sender, err);
 	}
 	if (ret < 0) {
@@ -173,6 +178,40 @@ int64_t sender_clock_offset_ns(struct sender *sender)
 	return sender->offset_ns;
 }
 
+static bool has_too_many(const struct summary *summary)
+{
+	return summary->vm_count > SUMMARY_MAX_VMS ||
+	       MAX(summary->cell_count, summary->reason_count) > SUMMARY_MAX_CELLS;
+}
+
+static int check_and_pack(const struct spool_record *record, bool live, struct bytes *packed,
+			  struct arena *arena, struct error *err)
+{
+	struct summary checked = record->summary;
+	int ret;
+
+	if (live)
+		checked.start_ns = 0; /* On the boot clock, it may lie before 0. */
+	ret = summary_check(&checked, err);
+	if (ret < 0)
+		return has_too_many(&checked) ? -EMSGSIZE : ret;
+	return spool_record_pack(record, packed, arena, err);
+}
+
+/* A replay fails instead, since it can be run again with a shorter quantum. */
+static int pack_what_fits(struct sender *sender, struct spool_record *record, struct bytes *packed,
+			  struct arena *arena, struct error *err)
+{
+	int ret;
+
+	while ((ret = check_and_pack(record, sender->live, packed, arena, err)) == -EMSGSIZE &&
+	       sender->live && summary_shed(&record->summary, arena))
+		if (log_is_due(&sender->shed_logged_ns, NS_PER_HOUR))
+			log_warning("samples of the VMs that take the most room count as lost: %s",
+				    err->message);
+	return ret;
+}
+
 static int make_parcel(struct sender *sender, const struct summary *summary, struct parcel *parcel,
 		       struct error *err)
 {
@@ -190,12 +229,10 @@ static int make_parcel(struct sender *sender, const struct summary *summary, str
 	if (sender->live) {
 		record.summary.run = sender->run;
 		record.summary.sequence = ++sender->sequence;
-		record.summary.start_ns = 0; /* For the check: on the boot clock, it may lie before 0. */
+		/* If this is the quantum in which that happened, no gap shows. How many events is unknown. */
+		record.summary.lost_events += sender->follows_kill && sender->sequence == 1;
 	}
-	ret = summary_check(&record.summary, err);
-	record.summary.start_ns = summary->start_ns;
-	if (ret >= 0)
-		ret = spool_record_pack(&record, &packed, &arena, err);
+	ret = pack_what_fits(sender, &record, &packed, &arena, err);
 	if (ret >= 0)
 		*parcel = (struct parcel){ .data = memcpy(xreallocarray(NULL, packed.size, 1), packed.data,
 							  packed.size),

@@ -10,6 +10,9 @@
 #define DEFAULT_GROUP "default"
 /* The rest of SUMMARY_MAX_LABELS is for those that the agent adds. */
 #define MAX_USER_LABELS 100
+/* Less than these is a number whose unit was forgotten. */
+#define LEAST_SPOOL_BYTES (16 * 1024)
+#define LEAST_TIMEOUT_NS (10 * NS_PER_MS)
 
 struct sender_config {
 	struct strings aggregators;
@@ -52,6 +55,26 @@ int sender_option_quantum(void *field, const char *text, struct arena *arena, st
 	return ret;
 }
 
+static int option_spool_size(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	int ret = option_bytes(field, text, arena, err);
+
+	if (ret >= 0 && *(uint64_t *)field < LEAST_SPOOL_BYTES)
+		return error_set(err, -EUSAGE, "%s is less than %dK; write a number and a unit, as in 256M",
+				 text, LEAST_SPOOL_BYTES / 1024);
+	return ret;
+}
+
+static int option_timeout(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	int ret = option_duration(field, text, arena, err);
+
+	if (ret >= 0 && *(uint64_t *)field < LEAST_TIMEOUT_NS)
+		return error_set(err, -EUSAGE, "%s is too short; write a number and a unit, as in 15s",
+				 duration_exact(*(uint64_t *)field).text);
+	return ret;
+}
+
 #define FIELD(name) offsetof(struct sender_config, name)
 
 static const struct option_def defs[] = {
@@ -68,9 +91,9 @@ static const struct option_def defs[] = {
 	{ "state-dir", "DIR", option_text, FIELD(state_dir),
 	  "where `run` spools what is not yet acknowledged, in a folder for each --host",
 	  "/var/lib/kvmstat-agent" },
-	{ "spool-size", "SIZE", option_bytes, FIELD(spool_bytes),
+	{ "spool-size", "SIZE", option_spool_size, FIELD(spool_bytes),
 	  "the most that the spool may hold; past that the oldest summaries go", "256M" },
-	{ "reply-timeout", "DURATION", option_duration, FIELD(reply_timeout_ns),
+	{ "reply-timeout", "DURATION", option_timeout, FIELD(reply_timeout_ns),
 	  "how long an aggregator may take to answer before the next is tried", "15s" },
 	{ 0 },
 };

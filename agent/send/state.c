@@ -19,6 +19,8 @@
 
 #define STATE_FILE "state"
 #define STATE_DRAFT "state.new"
+/* An empty file that is there from the start of a run to its orderly end. */
+#define RUNNING_FILE "running"
 #define PLAIN_NAME_BYTES 200
 #define LOCK_TRIES 10
 #define LOCK_RETRY_US 20000
@@ -139,8 +141,7 @@ static void warn_of_abandoned_spools(const char *state_dir)
 
 		if (dir && holds_summaries(dir) && flock(dirfd(dir), LOCK_SH | LOCK_NB) == 0)
 			log_warning("%s holds summaries of another host name, and no agent is sending them; "
-				    "run one "
-				    "with that --host, or remove the folder",
+				    "run one with that --host, or remove the folder",
 				    path);
 		if (dir)
 			closedir(dir);
@@ -168,13 +169,18 @@ int agent_state_open(struct agent_state *state, const char *state_dir, const cha
 		return error_set(err, ret,
 				 "cannot spool in %s: %s; give a --state-dir that this user may write",
 				 state->path, strerror(-ret));
-	if (!lock_folder(state->dir_fd))
+	if (!lock_folder(state->dir_fd)) {
+		close(state->dir_fd);
+		state->dir_fd = -1;
 		return error_set(
 			err, -EBUSY,
 			"another agent is running as host %s (it holds %s); stop it, or give this one "
 			"another --host",
 			host, state->path);
+	}
 	load(state);
+	state->was_killed = faccessat(state->dir_fd, RUNNING_FILE, F_OK, 0) == 0;
+	write_file_at(state->dir_fd, RUNNING_FILE, "", 0);
 	warn_of_abandoned_spools(state_dir);
 	return 0;
 }
@@ -196,8 +202,10 @@ bool agent_state_save(const struct agent_state *state)
 
 void agent_state_close(struct agent_state *state)
 {
-	if (state->dir_fd >= 0)
+	if (state->dir_fd >= 0) {
+		unlinkat(state->dir_fd, RUNNING_FILE, 0);
 		close(state->dir_fd);
+	}
 	free(state->path);
 	*state = AGENT_STATE_NONE;
 }

@@ -12,6 +12,7 @@ struct agent_state {
 	char store_id[STORE_ID_BYTES]; /* the store that it sends to, or "" */
 	char key_id[STORE_ID_BYTES];   /* with this key */
 	uint64_t dropped_quanta;
+	bool was_killed; /* the run before this one never closed the folder */
 };
 
 #define AGENT_STATE_NONE ((struct agent_state){ .dir_fd = -1 })

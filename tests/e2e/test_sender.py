@@ -9,7 +9,8 @@ import time
 import pytest
 import zmq
 
-from delivery import (BACKLOG, HELLO, LIVE, MOCK, SECOND, STORED, WELCOME, Agent, Disk, Proxy, hosts, schema, stored)
+from delivery import (BACKLOG, HELLO, LIVE, MOCK, SECOND, SPOOL_HEADER_BYTES, STORED, WELCOME, Agent, Disk, Proxy, hosts,
+                      schema, stored)
 from harness import DATA, Aggregator, free_port, need, need_root, run, wait_until
 
 
@@ -27,9 +28,9 @@ def mock_aggregator(tmp_path, spawn):
         yield router
 
 
-def answer(router, **more):
-    """Accepts one request, and returns it."""
-    peer, data = router.recv_multipart()
+def answer(router, received=None, **more):
+    """Accepts one request, by default the next, and returns it."""
+    peer, data = received or router.recv_multipart()
     asked = schema("Request").FromString(data)
     fields = dict(version=1, verdict=WELCOME if asked.kind == HELLO else STORED, token=asked.token,
                   sent_ns=asked.sent_ns, now_ns=time.time_ns(), store_id="mock")
@@ -45,6 +46,32 @@ def test_a_live_agent_reports_itself_and_sends_its_part_quantum_at_sigterm(agg, 
     assert (row["state"], row["labels"], row["spooled_bytes"]) == ("stopped", {"rack": "b12"}, 0)
     assert row["version"] and row["resident_bytes"] > 1 << 20 and row["cpu_percent"] >= 0
     assert stored(agg, "--since", "2h") == set(agent.made()) and agent.files() == []
+
+
+def test_a_kill_shows_as_a_loss_even_if_the_agent_is_back_within_the_quantum(agg, agent):
+    agg.serve()
+    for how, lost in (signal.SIGTERM, 0), (signal.SIGKILL, 0), (signal.SIGTERM, 1), (signal.SIGTERM, 1):
+        agent.start("--time-quantum", "1h").process.wait_for_log("connected to")
+        agent.process.stop(how)
+        assert agg.json("report", "--since", "2h")["coverage"]["lost_events"] == lost
+    assert ["was killed" in process.log() for process in agent.runs] == [False, False, True, False]
+
+
+def test_a_second_agent_of_one_name_does_not_hide_a_kill_of_the_first(agent):
+    first = agent.start("--time-quantum", "1h").process
+    first.wait_for_log("trying again")
+    agent.start().process.wait_for_log("another agent is running")
+    assert agent.process.child.wait() == 1
+    first.stop(signal.SIGKILL)
+    agent.start().process.wait_for_log("was killed")
+
+
+def test_a_summary_past_the_size_of_a_message_keeps_what_fits_and_counts_the_rest(agent):
+    assert agent.start("--count", 1, "--cells", 500_000).process.child.wait() == 0
+    [path] = agent.files()
+    summary = schema("Spooled").FromString(path.read_bytes()[SPOOL_HEADER_BYTES:]).summary
+    assert (len(summary.cell_count), summary.lost_events) == (250_000, 250_000)
+    assert "count as lost" in agent.process.log()
 
 
 def test_addresses_as_people_write_them(tmp_path, spawn):
@@ -125,6 +152,22 @@ def test_a_summary_whose_acknowledgement_is_lost_is_resent_with_the_same_start(m
     while not again or (again.kind, again.summary.vm_name) != (BACKLOG, first.vm_name):
         again = answer(mock_aggregator, now_ns=time.time_ns() + 3600 * SECOND)
     assert again.summary == first
+
+
+def test_backlog_goes_even_while_a_live_summary_is_always_unanswered(mock_aggregator, spawn, tmp_path):
+    agent = Agent(spawn, tmp_path, "hv1", "--time-quantum", "20ms")
+    agent.start("--aggregator", tmp_path / "nobody.sock", "--count", 9).process.child.wait()
+    agent.start("--aggregator", tmp_path / "mock.sock").wait_for_more(1)
+    held, waiting = None, set(agent.made(agent.runs[0]))
+    for _ in range(500):
+        received = mock_aggregator.recv_multipart()
+        if schema("Request").FromString(received[1]).kind == LIVE:
+            held, received = received, held
+        if received:
+            waiting -= {name.decode() for name in answer(mock_aggregator, received).summary.vm_name}
+        if not waiting:
+            break
+    assert not waiting
 
 
 def test_lost_acknowledgements_time_out_and_count_once(agg, spawn, tmp_path):
