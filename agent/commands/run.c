@@ -10,6 +10,9 @@
 #include "common/cli/command.h"
 #include "common/report/selection.h"
 
+/* A bare number is in nanoseconds, and `--time-quantum 10` must not flood the host and the store. */
+#define LEAST_QUANTUM_NS (10 * NS_PER_MS)
+
 struct run_config {
 	unsigned events;
 	bool per_vcpu;
@@ -21,6 +24,7 @@ struct agent {
 	struct sender *sender;
 	int signal_fd;
 	bool stopping, warned_blind;
+	uint64_t late_logged_ns;
 };
 
 static void list_events(struct strings *words, struct arena *arena)
@@ -44,6 +48,17 @@ static int parse_events(void *field, const char *text, struct arena *arena, stru
 	return MIN(ret, 0);
 }
 
+static int parse_quantum(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	int ret = option_duration(field, text, arena, err);
+
+	if (ret >= 0 && *(uint64_t *)field < LEAST_QUANTUM_NS)
+		return error_set(err, -EUSAGE, "%s is less than %s; write a number and a unit, as in 10s",
+				 duration_exact(*(uint64_t *)field).text,
+				 duration_exact(LEAST_QUANTUM_NS).text);
+	return sender_option_quantum(field, text, arena, err);
+}
+
 static const struct option_group run_options = {
 	"What to measure",
 	(const struct option_def[]){
@@ -52,7 +67,7 @@ static const struct option_group run_options = {
 		  .choices = list_events },
 		{ "per-vcpu", NULL, option_flag, offsetof(struct run_config, per_vcpu),
 		  "keep the vCPUs of a VM apart, which multiplies the data by their number" },
-		{ "time-quantum", "DURATION", sender_option_quantum, offsetof(struct run_config, quantum_ns),
+		{ "time-quantum", "DURATION", parse_quantum, offsetof(struct run_config, quantum_ns),
 		  "the time that one summary covers; it must divide a minute or an hour", .preset = "10s" },
 		{ 0 },
 	},
@@ -89,7 +104,11 @@ static int send_quantum(struct agent *agent, uint64_t quantum_ns, bool is_first,
 
 	summary->start_ns = begun_boot_ns - elapsed_ns;
 	summary->length_ns = quantum_ns;
-	summary->measured_ns = MIN(summary->measured_ns, quantum_ns);
+	/* BPF has no times of samples to sort them by. The summary says how long it really measured. */
+	if (summary->measured_ns >= 2 * quantum_ns && log_is_due(&agent->late_logged_ns, NS_PER_MINUTE))
+		log_warning("the agent was held up, so the samples of %s count in one quantum and those that "
+			    "follow it show as missing; give it more CPU, or a longer --time-quantum",
+			    duration_scaled((double)summary->measured_ns).text);
 	sent = (agent->stopping ? sender_submit_last : sender_submit)(agent->sender, summary, err);
 	if (monitor_is_blind(agent->monitor) && !agent->warned_blind) {
 		log_warning(MONITOR_BLIND_TEXT);

@@ -32,8 +32,7 @@ const char *proc_field(const char *text, const char *key)
 
 uint64_t proc_stat_field(const char *text, unsigned number)
 {
-	/* The second field is the thread's name in parentheses, and may hold spaces and parentheses itself.
-	 */
+	/* The second field is the thread's name in parentheses, and may hold any character. */
 	const char *at = strrchr(text, ')');
 
 	for (unsigned field = 2; at && field < number; field++)
@@ -161,6 +160,19 @@ bool host_has_kvm(void)
 {
 	/* The vendor's module registers it, and no VM can run before that. */
 	return access("/sys/class/misc/kvm", F_OK) == 0;
+}
+
+static bool module_is_in_use(const char *name)
+{
+	char users[32];
+
+	file_read(users, sizeof(users), "/sys/module/%s/refcnt", name);
+	return strtol(users, NULL, 10) > 0;
+}
+
+bool host_has_vms(void)
+{
+	return module_is_in_use("kvm_intel") || module_is_in_use("kvm_amd");
 }
 
 bool host_is_locked_down(void)

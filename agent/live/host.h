@@ -26,6 +26,8 @@ bool host_proc_is_foreign(void);
 int host_check_clock(struct error *err);
 
 bool host_has_kvm(void);
+/* Whether a VM exists, as far as kvm_intel and kvm_amd tell: each holds on to its module. */
+bool host_has_vms(void);
 /* Whether the kernel forbids tracing, even to root. */
 bool host_is_locked_down(void);
 /* Clock ticks that all CPUs have spent in guests. */

@@ -1,5 +1,4 @@
-/* monitor.c: keeps an engine open whenever the kvm module is there, and makes summaries of what it measures.
- */
+/* monitor.c: keeps an engine open whenever the kvm module is there, and makes summaries of its samples. */
 #include "agent/live/monitor.h"
 
 #include <poll.h>
@@ -30,6 +29,8 @@ struct monitor {
 	/* One that has stopped stays until it is replaced, as the window may still need its names. */
 	struct engine *engine;
 	bool measuring;
+	bool awaits_module;
+	uint64_t unloaded_guest_ticks; /* as of when that began */
 	struct proc_directory *directory;
 	struct reason_names names;
 	struct window *window;
@@ -76,6 +77,19 @@ static int open_engine(struct monitor *monitor, struct error *err)
 	return 0;
 }
 
+static void await_module(struct monitor *monitor, const char *why)
+{
+	log_info("%s", why);
+	monitor->awaits_module = true;
+	monitor->unloaded_guest_ticks = host_guest_ticks();
+}
+
+/* Nobody knows how many events that was, but reports must show a loss. */
+static void count_unseen_vms(struct monitor *monitor)
+{
+	window_count_losses(monitor->window, 1, 0);
+}
+
 static void start_clocks(struct monitor *monitor)
 {
 	struct vm_directory *directory = proc_directory_interface(monitor->directory);
@@ -119,7 +133,7 @@ int monitor_open(struct monitor **out, const struct monitor_config *config, stru
 		return ret;
 	}
 	if (!monitor->measuring)
-		log_info("waiting for the kvm module");
+		await_module(monitor, "waiting for the kvm module");
 	if (host_check_proc(err) < 0)
 		log_warning("%s", err->message);
 	start_clocks(monitor);
@@ -147,11 +161,18 @@ static bool is_readable_by(int fd, uint64_t until_ns)
 static int wait_for_module(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err)
 {
 	uint64_t now_ns;
+	int ret;
 
 	is_readable_by(stop_fd, MIN(until_ns, clock_ns(CLOCK_MONOTONIC) + MODULE_POLL_NS));
 	now_ns = clock_ns(CLOCK_MONOTONIC);
 	monitor->reached_ns = MAX(monitor->reached_ns, MIN(now_ns, until_ns));
-	return host_has_kvm() ? open_engine(monitor, err) : 0;
+	ret = host_has_kvm() ? open_engine(monitor, err) : 0;
+	if (monitor->measuring && monitor->awaits_module) {
+		monitor->awaits_module = false;
+		if (host_has_vms() || host_guest_ticks() > monitor->unloaded_guest_ticks)
+			count_unseen_vms(monitor);
+	}
+	return ret;
 }
 
 static int run_engine(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err)
@@ -165,11 +186,10 @@ static int run_engine(struct monitor *monitor, uint64_t until_ns, int stop_fd, s
 		return MIN(ret, 0);
 	monitor->measuring = false;
 	if (!host_has_kvm()) {
-		log_info("the kvm module was unloaded; waiting for it");
+		await_module(monitor, "the kvm module was unloaded; waiting for it");
 		return 0;
 	}
-	/* VMs may have run unseen. Nobody knows how many events that was, but reports must show a loss. */
-	window_count_losses(monitor->window, 1, 0);
+	count_unseen_vms(monitor);
 	log_warning("%s; starting anew", err->message);
 	return 0;
 }

@@ -44,8 +44,7 @@ static bool read_counters(struct vcpu_watch *watch, int64_t *runq_ns, int64_t *h
 
 	if (!read_schedstat(watch->fd, &run_ns, &waited_ns))
 		return false;
-	/* This file costs several times as much, and tells nothing new until the thread has run for a tick.
-	 */
+	/* This file costs several times as much, and is the same until the thread has run a tick. */
 	if (run_ns - watch->run_ns >= tick_ns) {
 		if (file_read(stat, sizeof(stat), "/proc/%u/task/%u/stat", watch->pid, watch->tid) <= 0)
 			return false;
