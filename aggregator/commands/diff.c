@@ -8,7 +8,7 @@ struct choice {
 	struct coverage coverage;
 };
 
-/* The side of --vs on which the user gave `name`, for what is not part of a selection. */
+/* The side of `vs` on which `name` was given, for what is not part of a selection: a URL has it on either. */
 static const struct options *where_given(const struct asking *asking, const char *name)
 {
 	return options_given(asking->divided, name) ? asking->divided : asking->options;
@@ -17,13 +17,14 @@ static const struct options *where_given(const struct asking *asking, const char
 static int choose_selections(const struct asking *asking, struct choice *a, struct choice *b,
 			     struct arena *arena, struct error *err)
 {
+	const struct selection *second = options_values(asking->divided, &selection_options);
 	int ret;
 
 	a->selection = *(struct selection *)options_values(asking->options, &selection_options);
-	b->selection =
-		selection_override(&a->selection, options_values(asking->divided, &selection_options), arena);
+	b->selection = selection_override(&a->selection, second, arena);
 	/* Both sides are about the same exits, wherever that was said. */
-	if (options_given(asking->options, "event") && a->selection.event != b->selection.event)
+	if (options_given(asking->options, "event") && options_given(asking->divided, "event") &&
+	    a->selection.event != second->event)
 		return error_set(err, -EUSAGE, "kinds of event cannot be compared; give --event once");
 	a->selection.event = b->selection.event;
 	if (!a->selection.ev_names.count)
@@ -161,18 +162,24 @@ static int run(const struct invocation *call, struct error *err)
 	return question_run(&diff_question, call, err);
 }
 
+static const struct option_def vs_option = {
+	"vs",
+	"SELECTION",
+	.help = "the selection options that follow are B's; what they leave out stays as it is for A",
+};
+
 const struct command agg_diff_command = {
 	.name = "diff",
-	.operands = "--vs [OPTIONS]",
 	.summary = "compare two selections, reason by reason and like for like",
-	.description = "The options before --vs select A. Those after it select B, and override the first. "
-		       "Idle exits "
-		       "are left out unless --ev-name asks for them.\n\n"
+	.description = "The selection before --vs is A, and the one after it is B. Other options may stand "
+		       "on either "
+		       "side. Idle exits are left out unless --ev-name asks for them.\n\n"
 		       "  kvmstat-agg diff --label kernel=6.1.0-25 --vs --label kernel=6.1.0-26\n"
 		       "  kvmstat-agg diff --since 2h --until 1h --vs --since 1h --until now\n"
 		       "  kvmstat-agg diff --host-group prod --vs --host hv05 --fail-above 20%",
 	.groups = { &selection_options, &diff_options, &output_options, &store_options, &remote_options },
 	.default_config = AGG_DEFAULT_CONFIG,
-	.divider = "vs",
+	.divider = &vs_option,
+	.divided_group = &selection_options,
 	.run = run,
 };

@@ -63,7 +63,6 @@ static int run(const struct invocation *call, struct error *err)
 		return signal_fd;
 	ret = store_open(&store, server.store, STORE_CREATE, err);
 	for (size_t i = 0; i < SERVICE_COUNT && ret >= 0; i++)
-
 		ret = services[i]->start(&running[i], &server, err);
 	if (ret >= 0) {
 		log_info("ready");

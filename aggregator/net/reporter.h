@@ -1,5 +1,4 @@
-/* reporter.h: where a command's reports come from: the store itself, or with --server a running aggregator.
- */
+/* reporter.h: where a command's reports come from: the store, or with --server a running aggregator. */
 #pragma once
 
 #include "aggregator/net/remote.h"

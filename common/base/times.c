@@ -137,6 +137,12 @@ static int parse_ago(const char *text, struct instant *instant, struct error *er
 	if (length > 4 && !strcmp(text + length - 4, " ago"))
 		length -= 4;
 	snprintf(duration, sizeof(duration), "%.*s", (int)length, text);
+	/* Whoever gives a bare number here means seconds on a clock, not nanoseconds ago. */
+	if (!duration[strspn(duration, "-0123456789. ")])
+		return error_set(
+			err, -EUSAGE,
+			"'%s' has no unit; write 15m for that long ago, or @SECONDS for a time on the clock",
+			text);
 	instant->kind = INSTANT_AGO;
 	return duration_parse(duration + (*duration == '-'), &instant->ns, err);
 }
@@ -157,8 +163,7 @@ int instant_parse(const char *text, uint64_t now_ns, struct instant *instant, st
 		return 0;
 	if (read_day_and_time(text, now_ns, &undated) && to_wall_ns(&undated, &instant->ns))
 		return 0;
-	/* Not a bare number: whoever gives one here means seconds since 1970, not nanoseconds ago. */
-	if (isdigit((uint8_t)*number) && !strpbrk(number, ":-/") && number[strspn(number, "0123456789")])
+	if (isdigit((uint8_t)*number) && !strpbrk(number, ":-/"))
 		return parse_ago(text, instant, err);
 	return error_set(err, -EUSAGE,
 			 "'%s' is not a time from 1970 to 2261; write 15m (that long ago), now, 14:05, "

@@ -1,4 +1,4 @@
-/* command.c: from argv and the configuration file to a command's run(), and on to the exit status. */
+/* command.c: from argv to a command's run(), and on to the exit status. */
 #include "common/cli/command.h"
 
 #include <locale.h>
@@ -8,8 +8,8 @@
 
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "common/cli/config.h"
 #include "common/cli/help.h"
+#include "common/cli/settings.h"
 
 #define EXIT_USAGE 2
 
@@ -51,7 +51,7 @@ const struct command *program_find_command(const struct program *program, const 
 	return NULL;
 }
 
-static struct strings command_names(const struct program *program, struct arena *arena)
+struct strings program_command_names(const struct program *program, struct arena *arena)
 {
 	struct strings names = { 0 };
 
@@ -64,8 +64,9 @@ static struct strings command_names(const struct program *program, struct arena 
  * Takes the option at `**argv` and its argument. getopt_long would accept abbreviations, and so take
  * --host for --host-group where a command has only that.
  */
-static int take_option(struct options *options, char ***argv, struct error *err)
+static int take_option(const struct invocation *call, char ***argv, struct error *err)
 {
+	struct options *options = call->options;
 	const char *word = **argv, *name, *text;
 	const struct option_def *def;
 
@@ -86,6 +87,8 @@ static int take_option(struct options *options, char ***argv, struct error *err)
 		if (!text || !strncmp(text, "--", 2))
 			return error_set(err, -EUSAGE, "--%s needs a value: %s", def->name, def->argument);
 	}
+	if (call->divided && options_find(call->divided, name))
+		options = call->divided;
 	return options_set(options, name, text, err);
 }
 
@@ -105,12 +108,13 @@ static int parse_arguments(const struct command *command, char **argv, struct in
 			return argv[1] ? 0 : error_set(err, -EUSAGE, "give a command to run after --");
 		} else if (!strcmp(word, "--")) {
 			only_operands = true;
-		} else if (command->divider && word[1] == '-' && !strcmp(word + 2, command->divider)) {
+		} else if (command->divider && word[1] == '-' && !strcmp(word + 2, command->divider->name)) {
 			if (call->divided)
 				return error_set(err, -EUSAGE, "%s can be given only once", word);
-			call->divided = command_new_options(command);
+			call->divided =
+				options_new((const struct option_group *[]){ command->divided_group, NULL });
 		} else {
-			ret = take_option(call->divided ? call->divided : call->options, &argv, err);
+			ret = take_option(call, &argv, err);
 		}
 		if (ret < 0)
 			return ret;
@@ -118,83 +122,15 @@ static int parse_arguments(const struct command *command, char **argv, struct in
 	return 0;
 }
 
-struct file_settings {
-	const struct program *program;
-	const struct command *command;
-	struct options *options;
-	struct strings on_command_line;
-};
-
-/* One file serves all commands, so a key is wrong only if none of those that it is meant for has it. */
-static int check_key(const struct file_settings *file, const struct config_entry *entry, struct error *err)
-{
-	struct arena *arena = options_arena(file->options);
-	struct strings names = { 0 };
-	bool known = false;
-
-	for (size_t i = 0; i < file->program->command_count && !known; i++) {
-		const struct command *command = file->program->commands[i];
-		struct options *options;
-
-		if (*entry->section && strcmp(entry->section, command->name))
-			continue;
-		options = command_new_options(command);
-		known = options_find(options, entry->key);
-		options_list_names(options, &names, arena);
-		options_free(options);
-	}
-	return known ? 0
-		     : error_set(err, -EUSAGE, "unknown key '%.100s'; the nearest is '%s'", entry->key,
-				 text_nearest(entry->key, &names));
-}
-
-static int check_section(const struct file_settings *file, const char *section, struct error *err)
-{
-	struct strings names = command_names(file->program, options_arena(file->options));
-
-	if (file->program->own_section)
-		strings_add(&names, file->program->own_section, options_arena(file->options));
-	if (option_choose("section", section, &names, err) >= 0)
-		return 0;
-	return error_set(err, -EUSAGE, "%s, or put the keys above the first section", err->message);
-}
-
-static int take_entry(void *context, const struct config_entry *entry, struct error *err)
-{
-	const struct file_settings *file = context;
-	const struct option_def *def;
-
-	if (!entry->key)
-		return check_section(file, entry->section, err);
-	if (file->program->own_section && !strcmp(entry->section, file->program->own_section))
-		return 0;
-	def = options_find(file->options, entry->key);
-	if (!def || (*entry->section && strcmp(entry->section, file->command->name)))
-		return check_key(file, entry, err);
-	if (strings_contain(&file->on_command_line, def->name))
-		return 0;
-	return options_set(file->options, entry->key, entry->value, err);
-}
-
 static int read_config(const struct program *program, const struct command *command, struct invocation *call,
 		       struct error *err)
 {
 	const struct general *general = options_values(call->options, &general_options);
-	struct file_settings file = { program, command, call->options };
-	size_t count;
-	const struct setting *settings = options_settings(call->options, &count);
 
 	call->config_path = general->config_path;
-	if (!call->config_path && call->divided)
-		call->config_path =
-			((struct general *)options_values(call->divided, &general_options))->config_path;
 	if (!call->config_path && command->default_config && access(command->default_config, F_OK) == 0)
 		call->config_path = command->default_config;
-	if (!call->config_path)
-		return 0;
-	for (size_t i = 0; i < count; i++)
-		strings_add(&file.on_command_line, settings[i].def->name, options_arena(call->options));
-	return config_read(call->config_path, take_entry, &file, err);
+	return call->config_path ? settings_read(call->config_path, program, command, call->options, err) : 0;
 }
 
 static int check_operands(const struct command *command, const struct strings *operands, struct error *err)
@@ -215,7 +151,7 @@ static int run_command(const struct program *program, const struct command *comm
 
 	if (ret < 0)
 		goto out;
-	if (options_given(call.options, "help") || (call.divided && options_given(call.divided, "help"))) {
+	if (options_given(call.options, "help")) {
 		help_print_command(stdout, program, command);
 		goto out;
 	}
@@ -252,7 +188,7 @@ static int dispatch(const struct program *program, int argc, char **argv, struct
 		help_print_completions(stdout, program, argv + 3, argc - 3);
 	} else {
 		struct arena arena = { 0 };
-		struct strings names = command_names(program, &arena);
+		struct strings names = program_command_names(program, &arena);
 
 		error_format(err, "unknown command '%s'; choose from %s", name,
 			     text_join(&arena, &names, ", "));

@@ -10,7 +10,7 @@ struct invocation {
 	struct strings operands;
 	char **after_dashes;	 /* the words after `--`, ending with NULL; or NULL */
 	const char *config_path; /* the file that was read, or NULL */
-	/* For a command with a `divider`: the options given after it, alone; NULL if it was not given. */
+	/* What was given of the command's `divided_group` after its `divider`; NULL without the divider. */
 	struct options *divided;
 };
 
@@ -22,8 +22,11 @@ struct command {
 	const char *description; /* paragraphs for --help and the man page; indented lines are examples */
 	const struct option_group *groups[COMMAND_MAX_GROUPS + 1];
 	const char *default_config; /* read if it exists and --config is not given */
-	const char *divider;	    /* a flag that starts a second set of options: "vs" */
-	bool takes_command;	    /* `-- COMMAND...` goes to after_dashes instead of the operands */
+	/* A flag, "vs", after which one of the groups starts anew. The others mean the same on either side.
+	 */
+	const struct option_def *divider;
+	const struct option_group *divided_group;
+	bool takes_command; /* `-- COMMAND...` goes to after_dashes instead of the operands */
 	/* Returns a negative errno, or the exit status. */
 	int (*run)(const struct invocation *call, struct error *err);
 };
@@ -44,3 +47,4 @@ const struct command *program_find_command(const struct program *program, const 
 /* Fills `groups` with those of `command` and those that every command has, and a NULL. */
 void command_groups(const struct command *command, const struct option_group *groups[COMMAND_MAX_GROUPS + 2]);
 struct options *command_new_options(const struct command *command);
+struct strings program_command_names(const struct program *program, struct arena *arena);

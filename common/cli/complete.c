@@ -43,7 +43,7 @@ static void offer_for_command(FILE *out, const struct command *command, const ch
 	} else {
 		options_list_names(options, &names, arena);
 		if (command->divider)
-			strings_add(&names, command->divider, arena);
+			strings_add(&names, command->divider->name, arena);
 		offer(out, word + strspn(word, "-"), "--", &names);
 	}
 	options_free(options);

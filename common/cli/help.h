@@ -14,3 +14,9 @@ void help_print_manual(FILE *out, const struct program *program);
  * FILE or DIR alone leaves it to the shell.
  */
 void help_print_completions(FILE *out, const struct program *program, char **words, size_t count);
+
+/* What --help and the man page both say. */
+const char *help_usage(const struct program *program, const struct command *command, struct arena *arena);
+const char *help_summary(const struct command *command, struct arena *arena);
+const char *help_option_syntax(const struct option_def *def, struct arena *arena);
+const char *help_option_text(const struct option_def *def, struct arena *arena);

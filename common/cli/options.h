@@ -36,7 +36,7 @@ option_parser option_each;     /* struct strings: an item each time that the opt
 option_parser option_list;     /* struct strings: the same, and commas separate items too */
 option_parser option_count;    /* uint64_t, from 1 up */
 option_parser option_number;   /* double, finite and not negative */
-option_parser option_percent;  /* double: "20%" or "20" is 0.2 */
+option_parser option_percent;  /* double: "20%" or "20" is 0.2; "0.2" is refused as ambiguous */
 option_parser option_bytes;    /* uint64_t: "256M", "2 GiB"; K, M, G and T are powers of 1024 */
 option_parser option_duration; /* uint64_t nanoseconds */
 option_parser option_instant;  /* struct instant */
@@ -56,7 +56,7 @@ struct setting {
 /* The values of some groups of options, and the memory that they live in. */
 struct options;
 
-/* `groups` ends with NULL, and must outlive the result. */
+/* `groups` ends with NULL. The groups themselves must outlive the result. */
 struct options *options_new(const struct option_group *const *groups);
 void options_free(struct options *options);
 /* By long name or alias, in any case and with _ for -. An unknown name gets the nearest valid one. */

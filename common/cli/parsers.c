@@ -75,11 +75,15 @@ int option_number(void *field, const char *text, struct arena *arena, struct err
 
 int option_percent(void *field, const char *text, struct arena *arena, struct error *err)
 {
-	const char *rest = read_number(text, field);
+	double *percent = field;
+	const char *rest = read_number(text, percent);
 
 	if (!rest || (*rest && strcmp(rest, "%")))
 		return error_set(err, -EUSAGE, "'%s' is not a percentage, such as 20%%", text);
-	*(double *)field /= 100;
+	if (!*rest && *percent > 0 && *percent < 1)
+		return error_set(err, -EUSAGE, "'%s' could mean %g%% or %g%%; write the percent sign", text,
+				 *percent, 100 * *percent);
+	*percent /= 100;
 	return 0;
 }
 

@@ -43,7 +43,7 @@ static struct sum sums_get(const struct sums *sums, struct sum_key key)
 {
 	uint32_t number = keymap_find(&sums->numbers, &key, sizeof(key));
 
-	return number == KEYMAP_NONE ? (struct sum){ 0 } : sums->values.items[number];
+	return number < sums->values.count ? sums->values.items[number] : (struct sum){ 0 };
 }
 
 static void sums_release(struct sums *sums)

@@ -120,7 +120,7 @@ static bool tells_namesakes_apart(const struct report *report, const struct colu
 		uint32_t number =
 			keymap_add_text(&names, arena_printf(&arena, "%s\n%s\n%s", host, id, row->scope->vm));
 
-		if (number == firsts.count)
+		if (number >= firsts.count)
 			*VECTOR_PUSH(&firsts) = row;
 		found = value_compare(column->value(row, column),
 				      column->value(firsts.items[number], column));

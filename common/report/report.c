@@ -98,7 +98,7 @@ static void add_up(struct report *report)
 		struct row *row = &report->rows.items[i];
 		uint32_t number = keymap_add(&quanta, &row->scope->quantum_ns, sizeof(uint64_t));
 
-		if (number == wholes.count)
+		if (number >= wholes.count)
 			*VECTOR_PUSH(&wholes) = ARENA_NEW(&report->arena, struct moments, 1);
 		moments_merge(wholes.items[number], &row->stats.moments);
 		row->whole = wholes.items[number];

@@ -37,6 +37,11 @@ def test_the_command_line_replaces_the_files_values(fleet, tmp_path):
     assert report_with(fleet, tmp_path, CLEAN, "--host-group=lab").stdout == "ev_name,sample\nCPUID,2\n"
 
 
+def test_a_commands_section_replaces_the_values_at_the_top(fleet, tmp_path):
+    text = CLEAN + "[report]\nhost-group = lab\nfields = sample\n"
+    assert report_with(fleet, tmp_path, text).stdout == "sample\n2\n"
+
+
 @pytest.mark.parametrize("text, says", [
     ("\nhostgroup = x", "agg.conf:2: unknown key 'hostgroup'; the nearest is 'host-group'"),
     ("limit = many", "agg.conf:1: --limit: 'many' is not a whole number"),
@@ -51,6 +56,8 @@ def test_a_bad_file_is_refused_with_its_line(fleet, tmp_path, text, says):
 @pytest.mark.parametrize("argv, says", [
     (["reprot"], "choose from serve, report"), (["report", "--hots", "a"], "the nearest is 'host'"),
     (["report", "--limit"], "needs a value"), (["report", "extra"], "does not expect 'extra'"), ([], "Usage:"),
+    (["report", "--since", "1767276300.5"], "has no unit"), (["report", "--since", "15 ago"], "has no unit"),
+    (["diff", "--fail-above", "0.2"], "could mean 0.2% or 20%"),
 ])
 def test_wrong_usage_exits_with_2(argv, says):
     assert says in run(AGG, *argv, status=2).stderr
@@ -71,6 +78,10 @@ def test_every_command_has_help_that_fits_and_a_place_in_the_man_page(program):
         assert all(len(line) <= 80 for line in text.splitlines() if "  kvmstat-" not in line), text
         for option in run(program, "help", "--complete", command, "--").stdout.split():
             assert option in text and option in manual
+
+
+def test_the_man_page_describes_a_shared_option_once():
+    assert run(AGG, "help", "--man").stdout.count("data\\-dir DIR") == 1
 
 
 def test_completion_knows_columns_and_keys():

@@ -108,9 +108,19 @@ def test_moved_tracepoints_are_pointed_out(fleet):
 
 
 @pytest.mark.parametrize("argv, says", [([], "needs --vs"), (["--vs"], "both sides select the same"),
-                                        (["--event", "msr", "--vs", "--event", "mmio"], "give --event once")])
+                                        (["--event", "msr", "--vs", "--event", "mmio"], "give --event once"),
+                                        (["--event", "msr", "--vs", "--event", "vmexit"], "give --event once")])
 def test_wrong_usage(fleet, argv, says):
     assert says in run(AGG, "diff", *fleet.store_options, *argv, status=2).stderr
+
+
+def test_options_that_select_nothing_mean_the_same_on_either_side(fleet, tmp_path):
+    (tmp_path / "agg.conf").write_text("format = json\nfail-above = 500%\n")
+    a, b = ("--host", "hv0", *minutes(0, 10)), minutes(10, 20)
+    rest = (*fleet.store_options, *GATE, "--format", "csv", "--config", tmp_path / "agg.conf")
+    before = run(AGG, "diff", *a, *rest, "--vs", *b, status=3).stdout
+    assert before.startswith("ev_name,") and run(AGG, "diff", *a, "--vs", *b, *rest, status=3).stdout == before
+    assert "--server: give an address" in run(AGG, "diff", *a, "--vs", *b, "--server", "?", status=2).stderr
 
 
 def test_two_recordings():
