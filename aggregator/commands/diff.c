@@ -77,17 +77,38 @@ static int survey(const struct asking *asking, struct choice *choice, struct dif
 		input->origin_ns = time_floor(choice->coverage.since_ns, input->slice_ns);
 	}
 	*description =
-		!host_count
-			? "nothing"
-			: arena_printf(
-				  arena, "%s from %s; %s",
-				  duration_scaled(choice->coverage.until_ns - choice->coverage.since_ns).text,
-				  time_local(time_floor(choice->coverage.since_ns, NS_PER_S)).text,
-				  report_coverage_text(report, arena));
+		!host_count ? "nothing"
+			    : arena_printf(arena, "%s from %s; %s",
+					   duration_of_window(choice->coverage.until_ns -
+							      choice->coverage.since_ns)
+						   .text,
+					   time_local(time_floor(choice->coverage.since_ns, NS_PER_S)).text,
+					   report_coverage_text(report, arena));
 	for (size_t i = 0; i < report_notes(report)->count; i++)
 		strings_add(notes, arena_strdup(arena, report_notes(report)->items[i]), arena);
 	report_free(report);
 	return 0;
+}
+
+/* Histograms are most of the reading, and far fewer in the rollups of hosts than in those of VMs. */
+static int scan_side(struct store *store, const struct choice *choices, int side, uint64_t slice_ns,
+		     struct diff *diff, struct error *err)
+{
+	const struct selection *a = &choices[DIFF_A].selection, *b = &choices[DIFF_B].selection;
+	const struct choice *choice = &choices[side];
+	const struct report_needs totals = { .hosts = true, .histograms = true };
+	struct report_needs series = {
+		.hosts = true, .vms = true, .vcpus = a->vcpus.count || b->vcpus.count, .quantum_ns = slice_ns
+	};
+	int ret;
+
+	series.histograms = series.vcpus || a->vms.count || b->vms.count;
+	ret = store_scan(store, &choice->selection, &series, choice->since_ns, choice->until_ns,
+			 series.histograms ? diff_add : diff_add_series, diff_side(diff, side), err);
+	if (ret < 0 || series.histograms)
+		return ret;
+	return store_scan(store, &choice->selection, &totals, choice->since_ns, choice->until_ns,
+			  diff_add_totals, diff_side(diff, side), err);
 }
 
 static int compare(const struct asking *asking, struct choice *choices, struct arena *arena,
@@ -110,20 +131,10 @@ static int compare(const struct asking *asking, struct choice *choices, struct a
 		return ret;
 	diff = diff_new(inputs, simultaneous);
 	for (int side = 0; side < DIFF_SIDES && ret == 0; side++) {
-		const struct report_needs needs = {
-			.hosts = true,
-			.vms = true,
-			.vcpus = choices[DIFF_A].selection.vcpus.count ||
-				 choices[DIFF_B].selection.vcpus.count,
-			.histograms = true,
-			.quantum_ns = inputs[side].slice_ns,
-		};
-
 		diff_describe(diff, side, "%s", descriptions[side]);
 		for (size_t i = 0; i < notes[side].count; i++)
 			diff_note(diff, "%c: %s", 'A' + side, notes[side].items[i]);
-		ret = store_scan(asking->store, &choices[side].selection, &needs, choices[side].since_ns,
-				 choices[side].until_ns, diff_add, diff_side(diff, side), err);
+		ret = scan_side(asking->store, choices, side, inputs[side].slice_ns, diff, err);
 	}
 	output.ns = ((struct output *)options_values(where_given(asking, "ns"), &output_options))->ns;
 	output.aside = asking->aside;

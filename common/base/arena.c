@@ -143,6 +143,14 @@ void strings_add(struct strings *list, const char *text, struct arena *arena)
 	list->items[list->count++] = text;
 }
 
+struct strings strings_of(const char *text, struct arena *arena)
+{
+	struct strings list = { 0 };
+
+	strings_add(&list, text, arena);
+	return list;
+}
+
 bool strings_contain(const struct strings *list, const char *text)
 {
 	for (size_t i = 0; i < list->count; i++)

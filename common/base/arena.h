@@ -33,4 +33,6 @@ struct strings {
 
 /* Borrows `text`. Only for a list that this function made. */
 void strings_add(struct strings *list, const char *text, struct arena *arena);
+/* A list of one. */
+struct strings strings_of(const char *text, struct arena *arena);
 bool strings_contain(const struct strings *list, const char *text);

@@ -124,3 +124,8 @@ struct time_text duration_exact(uint64_t duration_ns)
 		snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", duration_ns / unit->ns, unit->name);
 	return out;
 }
+
+struct time_text duration_of_window(uint64_t duration_ns)
+{
+	return duration_ns % NS_PER_S ? duration_scaled(duration_ns) : duration_exact(duration_ns);
+}

@@ -65,13 +65,10 @@ static void print_description(FILE *out, const char *description, struct arena *
 		bool is_example = isspace((uint8_t)*line);
 
 		if (*line)
-			print_roff(out,
-				   !is_example	? ".PP\n"
-				   : in_example ? ".br\n"
-						: ".IP \"\" 4\n",
-				   line + strspn(line, " \t"));
+			print_roff(out, !is_example ? ".fi\n.PP\n" : in_example ? "" : ".PP\n.nf\n", line);
 		in_example = is_example;
 	}
+	fputs(".fi\n", out);
 }
 
 static void print_command(FILE *out, const struct program *program, const struct command *command,

@@ -1,4 +1,5 @@
 /* collect.c: sums the cells of each side of a diff into series. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +24,7 @@ void diff_free(struct diff *diff)
 		return;
 	for (int i = 0; i < DIFF_SIDES; i++) {
 		keymap_release(&diff->sides[i].series_numbers);
+		keymap_release(&diff->sides[i].hosts);
 		keymap_release(&diff->sides[i].kernels);
 		free(diff->sides[i].series.items);
 	}
@@ -115,19 +117,19 @@ static uint32_t find_reason(struct side *side, const struct summary *summary, co
 	return number;
 }
 
-static void add_cell(struct side *side, const struct series_key *key, size_t slice, const struct cell *cell)
+static void add_to_series(struct side *side, const struct series_key *key, size_t slice,
+			  const struct cell *cell)
 {
-	struct diff *diff = side->diff;
 	uint32_t number = keymap_add(&side->series_numbers, key, sizeof(*key));
 	double time_ns = (double)cell->moments.total_ns;
 	struct series *series;
 
-	if (number == side->series.count)
+	if (number >= side->series.count)
 		*VECTOR_PUSH(&side->series) =
 			(struct series){ .key = *key,
-					 .slices = side->input.slice_ns
-							   ? ARENA_NEW(&diff->arena, struct sum, SLICE_COUNT)
-							   : NULL };
+					 .slices = side->input.slice_ns ? ARENA_NEW(&side->diff->arena,
+										    struct sum, SLICE_COUNT)
+									: NULL };
 	series = &side->series.items[number];
 	series->sum.count += cell->moments.count;
 	series->sum.time_ns += time_ns;
@@ -136,18 +138,17 @@ static void add_cell(struct side *side, const struct series_key *key, size_t sli
 		series->slices[slice].time_ns += time_ns;
 	}
 	side->has[key->shared] = true;
-	stats_merge(&diff->rows.items[key->reason].stats[side - diff->sides][key->shared], &cell->moments,
-		    &cell->histogram, &diff->arena);
 }
+
+enum part { SERIES = 1, TOTALS = 2 };
 
 struct vm_choice {
 	uint32_t number; /* or LEFT_OUT */
 	bool shared;
 };
 
-int diff_add(void *any_side, const struct summary *summary, struct error *err)
+static int add_parts(struct side *side, const struct summary *summary, unsigned parts)
 {
-	struct side *side = any_side;
 	struct diff *diff = side->diff;
 	const struct selection *own = side->input.selection,
 			       *other = diff->sides[side == diff->sides].input.selection;
@@ -162,7 +163,7 @@ int diff_add(void *any_side, const struct summary *summary, struct error *err)
 
 	if (!selection_has_host(own, summary->host_group, summary->host, &summary->labels))
 		return 0;
-	slice = find_slice(side, summary->start_ns);
+	slice = parts & SERIES ? find_slice(side, summary->start_ns) : 0;
 	key.host = keymap_add_text(&diff->names, summary->host);
 	key.cpu = keymap_add_text(&diff->names, labels_get(&summary->labels, "cpu") ?: "");
 	reasons = ARENA_NEW(&scratch, uint32_t, summary->reason_count);
@@ -187,12 +188,31 @@ int diff_add(void *any_side, const struct summary *summary, struct error *err)
 		key.shared = vms[cell->vm].shared && selection_has_vcpu(other, cell->vcpu);
 		has_any = true;
 		has_own |= !key.shared;
-		add_cell(side, &key, slice, cell);
+		if (parts & SERIES)
+			add_to_series(side, &key, slice, cell);
+		if (parts & TOTALS)
+			stats_merge(&diff->rows.items[key.reason].stats[side - diff->sides][key.shared],
+				    &cell->moments, &cell->histogram, &diff->arena);
 	}
-	if (has_any)
+	if (has_any && parts & TOTALS)
 		side->measured_ns[!has_own] += summary->measured_ns;
 	arena_release(&scratch);
 	return 0;
+}
+
+int diff_add(void *side, const struct summary *summary, struct error *err)
+{
+	return add_parts(side, summary, SERIES | TOTALS);
+}
+
+int diff_add_series(void *side, const struct summary *summary, struct error *err)
+{
+	return add_parts(side, summary, SERIES);
+}
+
+int diff_add_totals(void *side, const struct summary *summary, struct error *err)
+{
+	return add_parts(side, summary, TOTALS);
 }
 
 static void compare_kernels(struct diff *diff)
@@ -225,11 +245,15 @@ void diff_settle(struct diff *diff)
 		diff_note(diff, "What both sides select counts only for %s.",
 			  wider == diff->sides ? "B" : "A");
 	for (int i = 0; i < DIFF_SIDES; i++) {
-		const struct side *side = &diff->sides[i];
-		double seconds =
+		struct side *side = &diff->sides[i];
+
+		side->seconds =
 			(double)(side->measured_ns[false] + (side == wider ? 0 : side->measured_ns[true])) /
 			NS_PER_S;
-
+		for (size_t number = 0; number < side->series.count; number++)
+			if (side_keeps(side, &side->series.items[number]))
+				keymap_add(&side->hosts, &side->series.items[number].key.host,
+					   sizeof(uint32_t));
 		for (size_t number = 0; number < diff->rows.count; number++) {
 			struct diff_row *row = &diff->rows.items[number];
 			struct histogram shared = stats_histogram(&row->stats[i][true], &diff->arena);
@@ -237,7 +261,8 @@ void diff_settle(struct diff *diff)
 			if (side != wider)
 				stats_merge(&row->stats[i][false], &row->stats[i][true].moments, &shared,
 					    &diff->arena);
-			row->rate[i] = seconds > 0 ? row->stats[i][false].moments.count / seconds : 0;
+			row->rate[i] =
+				side->seconds > 0 ? row->stats[i][false].moments.count / side->seconds : NAN;
 		}
 	}
 }

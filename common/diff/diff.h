@@ -43,6 +43,12 @@ void diff_free(struct diff *diff);
 void *diff_side(struct diff *diff, int side);
 /* A summary_visitor. */
 int diff_add(void *side, const struct summary *summary, struct error *err);
+/*
+ * The two halves of diff_add, for a store that has each cheaper than both: series need VMs but no histograms,
+ * and totals the reverse, unless VMs are selected.
+ */
+int diff_add_series(void *side, const struct summary *summary, struct error *err);
+int diff_add_totals(void *side, const struct summary *summary, struct error *err);
 /* For people: "12 of 12 hosts reporting, ...", "before.dat". */
 void diff_describe(struct diff *diff, int side, const char *format, ...) PRINTF(3);
 void diff_note(struct diff *diff, const char *format, ...) PRINTF(2);

@@ -6,6 +6,7 @@
 
 /* Neighbouring minutes are alike, so a longer window gets longer slices, not more of them. */
 #define SLICE_COUNT 16
+#define WORST_HOSTS 3
 
 struct sum {
 	double count, time_ns;
@@ -29,11 +30,13 @@ struct side {
 	const char *description;
 	struct keymap series_numbers;
 	VECTOR(struct series) series;
+	struct keymap hosts;   /* the numbers of those that have series */
 	struct keymap kernels; /* ISA as a byte, then the release */
 	/* By whether the other side selects it too. */
 	u128 measured_ns[2];
 	bool has[2];
 	bool drops_shared;
+	double seconds; /* measured, summed over its hosts */
 };
 
 /* A change as a ratio, B over A, with its 95% interval. NAN where it cannot be told. */
@@ -44,8 +47,14 @@ struct estimate {
 struct diff_row {
 	struct reason reason;
 	struct stats stats[DIFF_SIDES][2]; /* by side and `shared`; merged into [side][0] in the end */
-	double rate[DIFF_SIDES];	   /* exits a second, for each host */
+	double rate[DIFF_SIDES];	   /* exits a second, for each host; NAN for a side with no data */
 	struct estimate change;
+	double usual_ns; /* the time of a typical series of A, summed over the matches of B's */
+};
+
+struct host_change {
+	const char *host;
+	double ratio;
 };
 
 struct diff {
@@ -61,6 +70,12 @@ struct diff {
 	bool unit_is_host;
 	size_t unit_count, paired_hosts, unpaired_hosts;
 	double compared_samples, all_samples; /* of B */
+	double load; /* how often B's matched exits occur, over how often their matches do */
+	/* The reason that alone makes B surely slowest in A's mix of exits, and by what ratio at least. */
+	const char *culprit;
+	double culprit_low;
+	struct host_change worst[WORST_HOSTS]; /* the highest ratios first */
+	size_t worst_count;
 };
 
 static inline bool side_keeps(const struct side *side, const struct series *series)

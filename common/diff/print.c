@@ -7,6 +7,8 @@
 #include "common/diff/internal.h"
 
 #define LEAST_SAMPLES 100
+/* Exits that come this much more rarely find cold caches, and are slower with nothing wrong. */
+#define LEAST_LOAD 0.25
 
 static int option_gate(void *field, const char *text, struct arena *arena, struct error *err)
 {
@@ -80,6 +82,7 @@ static int compare_rows(const void *any_a, const void *any_b)
 {
 	const struct diff_row *a = any_a, *b = any_b;
 
+	/* Where a side has no data, all are NAN, which compare as equal. */
 	return COMPARE(added_ns(b), added_ns(a)) ?: strcmp(a->reason.name, b->reason.name);
 }
 
@@ -97,8 +100,19 @@ static struct table arrange(struct diff *diff)
 	return table;
 }
 
-/* Why there is no interval to judge by; or NULL. */
-static const char *lack_of_data(const struct diff *diff)
+static bool is_above_gate(const struct diff *diff, const struct diff_gate *gate)
+{
+	return gate->given && fmax(diff->overall.low, diff->culprit_low) > 1 + gate->fail_above;
+}
+
+/* Slower exits, but so few that they take less time than before. */
+static bool has_gone_quiet(const struct diff *diff)
+{
+	return diff->load < LEAST_LOAD && diff->load * diff->overall.ratio < 1 && diff->overall.low > 1;
+}
+
+/* Why there is nothing to judge by; or NULL. */
+static const char *lack_of_data(const struct diff *diff, const struct diff_gate *gate)
 {
 	if (!diff->sides[DIFF_A].series.count || !diff->sides[DIFF_B].series.count)
 		return diff->sides[DIFF_A].series.count ? "B has no exits" : "A has no exits";
@@ -106,6 +120,8 @@ static const char *lack_of_data(const struct diff *diff)
 		return "no exit of B has a match in A";
 	if (diff->compared_samples < LEAST_SAMPLES)
 		return "fewer than 100 exits of B have a match in A";
+	if (is_above_gate(diff, gate) && has_gone_quiet(diff))
+		return "B is too quiet to judge; compare times of similar load";
 	return isnan(diff->overall.low) ? "each side needs 3 slices of time or 5 hosts; select a longer time"
 					: NULL;
 }
@@ -114,17 +130,17 @@ static int judge(const struct diff *diff, const struct diff_gate *gate)
 {
 	if (!gate->given)
 		return 0;
-	if (lack_of_data(diff))
+	if (lack_of_data(diff, gate))
 		return DIFF_EXIT_TOO_LITTLE_DATA;
-	return diff->overall.low > 1 + gate->fail_above ? DIFF_EXIT_REGRESSION : 0;
+	return is_above_gate(diff, gate) ? DIFF_EXIT_REGRESSION : 0;
 }
 
 static void print_verdict(FILE *out, const struct diff *diff, const struct diff_gate *gate)
 {
 	double limit = 100 * gate->fail_above;
 
-	if (lack_of_data(diff))
-		fprintf(out, "Verdict:   too little data: %s\n", lack_of_data(diff));
+	if (lack_of_data(diff, gate))
+		fprintf(out, "Verdict:   too little data: %s\n", lack_of_data(diff, gate));
 	else if (judge(diff, gate))
 		fprintf(out, "Verdict:   regression: B is more than %g%% slower\n", limit);
 	else if (gate->given && percent_change(diff->overall.high) > limit)
@@ -133,25 +149,46 @@ static void print_verdict(FILE *out, const struct diff *diff, const struct diff_
 		fprintf(out, "Verdict:   pass: B is not more than %g%% slower\n", limit);
 }
 
-static void print_footer(FILE *out, struct diff *diff, const struct diff_gate *gate)
+static const char *change_text(double ratio, struct arena *arena)
+{
+	return value_for_people(value_real(percent_change(ratio)), UNIT_CHANGE, false, arena);
+}
+
+static void print_change(FILE *out, struct diff *diff)
 {
 	const struct estimate *overall = &diff->overall;
+	struct arena *arena = &diff->arena;
 
-	for (int side = 0; side < DIFF_SIDES; side++)
-		fprintf(out, "%c:         %s\n", 'A' + side,
+	fprintf(out, "Change:    %s like for like", change_text(overall->ratio, arena));
+	if (!isnan(overall->low))
+		fprintf(out, "; 95%% interval %s to %s, over %zu %s", change_text(overall->low, arena),
+			change_text(overall->high, arena), diff->unit_count,
+			diff->unit_is_host ? "hosts" : "slices of time");
+	for (size_t i = 0; i < diff->worst_count; i++)
+		fprintf(out, "%s%s %s",
+			i ? ", " : "\nWorst:     ", text_printable(arena, diff->worst[i].host),
+			change_text(diff->worst[i].ratio, arena));
+	fprintf(out, "\nMatched:   %.0f%% of B's exits%s", 100 * diff->compared_samples / diff->all_samples,
+		diff->sides[DIFF_B].input.selection->ev_names.count ? "" : ", idle ones aside");
+	if (diff->paired_hosts)
+		fprintf(out, "; %zu %s own past", diff->paired_hosts,
+			diff->paired_hosts == 1 ? "host against its" : "hosts against their");
+	if (diff->unpaired_hosts)
+		fprintf(out, "; %zu %s against other hosts", diff->unpaired_hosts,
+			diff->unpaired_hosts == 1 ? "host" : "hosts");
+	putc('\n', out);
+}
+
+static void print_footer(FILE *out, struct diff *diff, const struct diff_gate *gate)
+{
+	for (int side = 0; side < DIFF_SIDES; side++) {
+		const char *selected = selection_text(diff->sides[side].input.selection, &diff->arena);
+
+		fprintf(out, "%c:         %s%s%s\n", 'A' + side, selected, *selected ? "\n           " : "",
 			text_printable(&diff->arena, diff->sides[side].description));
-	if (!isnan(overall->ratio)) {
-		fprintf(out, "Change:    %+.1f%% like for like", percent_change(overall->ratio));
-		if (!isnan(overall->low))
-			fprintf(out, "; 95%% interval %+.1f%% to %+.1f%%, over %zu %s",
-				percent_change(overall->low), percent_change(overall->high), diff->unit_count,
-				diff->unit_is_host ? "hosts" : "slices of time");
-		fprintf(out,
-			"\nMatched:   %.0f%% of B's exits; hosts against their own past: %zu, against "
-			"others: %zu\n",
-			100 * diff->compared_samples / diff->all_samples, diff->paired_hosts,
-			diff->unpaired_hosts);
 	}
+	if (!isnan(diff->overall.ratio))
+		print_change(out, diff);
 	print_verdict(out, diff, gate);
 	for (size_t i = 0; i < diff->notes.count; i++)
 		fprintf(out, "%s\n", text_printable(&diff->arena, diff->notes.items[i]));
@@ -179,13 +216,20 @@ static void print_json(FILE *out, struct diff *diff, const struct table *table, 
 		"\"paired_hosts\": %zu, \"unpaired_hosts\": %zu, \"matched_share\": %s},\n \"verdict\": %s",
 		diff->paired_hosts, diff->unpaired_hosts,
 		json_number(diff->compared_samples / diff->all_samples, arena),
-		lack_of_data(diff) ? "\"too_little_data\"" : verdict);
+		lack_of_data(diff, gate) ? "\"too_little_data\"" : verdict);
+	fputs(",\n \"worst_hosts\": [", out);
+	for (size_t i = 0; i < diff->worst_count; i++) {
+		fprintf(out, "%s{\"host\": ", i ? ", " : "");
+		text_put_json(out, diff->worst[i].host);
+		fprintf(out, ", \"ratio\": %s}", json_number(diff->worst[i].ratio, arena));
+	}
+	putc(']', out);
 	for (int side = 0; side < DIFF_SIDES; side++) {
 		fprintf(out, ",\n \"%c\": ", 'a' + side);
 		text_put_json(out, diff->sides[side].description);
 	}
-	if (lack_of_data(diff))
-		diff_note(diff, "Too little data: %s.", lack_of_data(diff));
+	if (lack_of_data(diff, gate))
+		diff_note(diff, "Too little data: %s.", lack_of_data(diff, gate));
 	fputs(",\n \"notes\": ", out);
 	text_put_json_list(out, &diff->notes);
 	fputs("}\n", out);
@@ -197,6 +241,12 @@ int diff_print(FILE *out, struct diff *diff, const struct diff_gate *gate, const
 
 	diff_settle(diff);
 	diff_estimate(diff);
+	if (has_gone_quiet(diff))
+		diff_note(diff, "B has only %.2g%% of A's load, and rare exits are slower by nature.",
+			  100 * diff->load);
+	if (judge(diff, gate) == DIFF_EXIT_REGRESSION && diff->overall.low <= 1 + gate->fail_above)
+		diff_note(diff, "In A's mix of exits, %s alone makes B at least %.0f%% slower.",
+			  diff->culprit, percent_change(diff->culprit_low));
 	table = arrange(diff);
 	if (output->format == FORMAT_JSON) {
 		print_json(out, diff, &table, gate);

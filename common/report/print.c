@@ -79,9 +79,7 @@ static void print_coverage(FILE *out, const struct report *report, struct arena 
 					 arena),
 			value_for_people(value_integer(time_floor(coverage->until_ns, step_ns)), unit, false,
 					 arena),
-			on_clock ? " on the recording's clock" : "",
-			length_ns % NS_PER_S ? duration_scaled(length_ns).text
-					     : duration_exact(length_ns).text);
+			on_clock ? " on the recording's clock" : "", duration_of_window(length_ns).text);
 }
 
 static void print_histograms(FILE *out, const struct report *report, bool ns)

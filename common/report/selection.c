@@ -152,6 +152,24 @@ const char *selection_literal(const char *name, struct arena *arena)
 	return glob;
 }
 
+const char *selection_text(const struct selection *selection, struct arena *arena)
+{
+	struct strings words = { 0 };
+
+	for (const struct option_def *def = defs; def->name; def++) {
+		const struct strings *list = (const void *)((const char *)selection + def->offset);
+
+		if (def->parse != option_each && def->parse != option_label && def->parse != option_vcpus)
+			continue;
+		for (size_t i = 0; i < list->count; i++)
+			strings_add(&words,
+				    arena_printf(arena, "--%s %s", def->name,
+						 text_shell_word(arena, list->items[i])),
+				    arena);
+	}
+	return text_join(arena, &words, " ");
+}
+
 static struct strings override_labels(const struct strings *first, const struct strings *second,
 				      struct arena *arena)
 {

@@ -62,7 +62,7 @@ static const char *number_text(struct value value, enum unit unit, bool ns, stru
 	case UNIT_PERCENT:
 		return arena_printf(arena, "%.2f%%", number);
 	case UNIT_CHANGE:
-		return arena_printf(arena, "%+.1f%%", number);
+		return arena_printf(arena, "%+.1f%%", fabs(number) < 0.05 ? 0 : number);
 	case UNIT_BYTES:
 		return bytes_text(number, arena);
 	case UNIT_TIME:

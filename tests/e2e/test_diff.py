@@ -48,6 +48,18 @@ def test_a_kernel_rollout_fails_and_names_the_reason(agg, seed):
     assert max(map(len, agg.run("diff", *argv, status=3).stdout.splitlines())) <= 100
 
 
+@pytest.mark.plain
+@pytest.mark.parametrize("name, against_past, against_rest", [
+    ("slow_vm_arrives", 0, 0), ("night", 4, 0), ("masked", 3, 3),
+    *(pytest.param(name, 0, 0, marks=pytest.mark.long) for name in ("cheap_exits_vanish", "snapshots", "reboot")),
+    *(pytest.param(name, 3, 3, marks=pytest.mark.long)
+      for name in ("host_slows", "drain_and_refill", "device_slows", "creep", "contention"))])
+def test_the_gate_on_the_host_that_a_scenario_changes(agg, name, against_past, against_rest):
+    scenario(agg, name, 1)
+    agg.run("diff", "--host", "hv05", *BEFORE, "--vs", *AFTER, *GATE, status=against_past)
+    agg.run("diff", *AFTER, "--vs", "--host", "hv05", *GATE, status=against_rest)
+
+
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     """Twenty minutes of ten hosts on two CPU models. Things change at minute 10."""
@@ -84,6 +96,21 @@ def test_a_slow_canary_fails_against_its_past_and_against_the_rest(fleet):
     assert change(fleet, "--host", "hv0", status=3)["overall"]["ratio"] == pytest.approx(2, abs=0.05)
     rest = fleet.json("diff", *minutes(10, 20), "--host", "hv[!2]", "--vs", "--host", "hv0", *GATE, status=3)
     assert rest["overall"]["ratio"] == pytest.approx(2, abs=0.05) and "counts only for B" in rest["notes"][-1]
+
+
+def test_a_fleet_that_passes_still_names_its_slow_host(fleet):
+    worst = change(fleet)["worst_hosts"]
+    assert worst[0] == {"host": "hv0", "ratio": pytest.approx(2, abs=0.05)}
+    assert 1.03 > worst[1]["ratio"] >= worst[2]["ratio"]
+
+
+def test_rows_are_the_same_from_the_rollups_of_hosts_as_from_those_of_vms(fleet):
+    assert change(fleet)["rows"] == change(fleet, "--vm", "*")["rows"]
+
+
+def test_a_side_with_no_data_adds_no_time(fleet):
+    row, = fleet.json("diff", *minutes(0, 10), "--vs", *minutes(30, 40))["rows"]
+    assert (row["rate_b"], row["added_t"]) == (None, None)
 
 
 def test_an_older_cpu_model_is_compared_with_its_own_kind_unless_models_are_the_question(fleet):
