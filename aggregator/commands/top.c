@@ -1,10 +1,8 @@
 /* top.c: `kvmstat-agg top` feeds the live view from the store or a server. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "aggregator/alerts/ledger.h"
 #include "aggregator/net/reporter.h"
-#include "common/base/daemon.h"
 #include "common/cli/command.h"
 #include "common/top/top.h"
 
@@ -36,7 +34,7 @@ static int ask_server(struct remote *remote, struct arena *arena, struct alerts 
 	return ret;
 }
 
-static int list_alerts(struct top_source *source, struct strings *lines, struct arena *arena,
+static int list_alerts(struct top_source *source, struct top_alerts *alerts, struct arena *arena,
 		       struct error *err)
 {
 	const struct reporter *reporter = &CONTAINER_OF(source, struct fleet, source)->reporter;
@@ -44,9 +42,15 @@ static int list_alerts(struct top_source *source, struct strings *lines, struct 
 	int ret = reporter->remote ? ask_server(reporter->remote, arena, &list, err)
 				   : ledger_firing(reporter->store, arena, &list, err);
 
-	for (size_t i = 0; i < list.count; i++)
-		if (!list.items[i].end_ns)
-			strings_add(lines, list.items[i].summary, arena);
+	alerts->items = ARENA_NEW(arena, struct top_alert, list.count);
+	for (size_t i = 0; i < list.count; i++) {
+		const struct alert *alert = &list.items[i];
+
+		if (!alert->end_ns)
+			alerts->items[alerts->count++] =
+				(struct top_alert){ alert->summary, alert->host_group, alert->host,
+						    alert->vm,	    alert->vm_id,      alert->ev_name };
+	}
 	return ret;
 }
 
@@ -54,18 +58,13 @@ static int run(const struct invocation *call, struct error *err)
 {
 	struct fleet fleet = { { "kvmstat-agg top", WINDOW_NS, true, make_report, list_alerts } };
 	struct query query = query_from_options(call->options);
-	int signal_fd, ret = top_check(&query, err);
+	int ret = top_check(&query, err);
 
-	if (ret < 0)
-		return ret;
-	signal_fd = daemon_catch_signals(err);
-	if (signal_fd < 0)
-		return signal_fd;
-	ret = reporter_open(&fleet.reporter, call->options, err);
 	if (ret == 0)
-		ret = top_run(&fleet.source, &query, call->options, signal_fd, err);
+		ret = reporter_open(&fleet.reporter, call->options, err);
+	if (ret == 0)
+		ret = top_run(&fleet.source, &query, call->options, -1, err);
 	reporter_close(&fleet.reporter);
-	close(signal_fd);
 	return ret;
 }
 

@@ -22,6 +22,9 @@ static const char *help[] = {
 	"p Space           pause; you can still look around",
 	"?                 this help",
 	"q                 quit",
+	"",
+	"A row that a firing alert names is marked with !. A trend is the row's mean",
+	"over the window, drawn from zero to its own peak.",
 };
 static const char *groupings[] = { "ev_name", "class",	    "vm",	    "vcpu",
 				   "host",    "host_group", "label:kernel", "label:cpu" };
@@ -137,7 +140,6 @@ static void choose(struct screen *screen, struct view *view)
 	if (screen->mode == MODE_SORT) {
 		view_sort_by(view, menu_column(screen, view, screen->menu_cursor));
 	} else if (screen->mode == MODE_GROUP) {
-		view_frame(view)->is_histogram = false;
 		view_group_by(view, groupings[screen->menu_cursor]);
 	} else if (screen->mode == MODE_EVENT) {
 		/* A reason of the old kind would select nothing. */
@@ -154,7 +156,7 @@ static void press_in_menu(struct screen *screen, struct view *view, int key)
 	long moved = (long)screen->menu_cursor + movement(screen, key);
 
 	screen->menu_cursor = MAX(0, MIN(moved, (long)screen->menu.count - 1));
-	if (screen->mode == MODE_COLUMNS && strchr(" <>", key < 128 ? key : 'x')) {
+	if (screen->mode == MODE_COLUMNS && (key == ' ' || key == '<' || key == '>')) {
 		if (key == ' ')
 			toggle_measure(screen, view);
 		else
@@ -242,7 +244,7 @@ static void press_in_table(struct screen *screen, struct view *view, int key)
 		open_menu(screen, MODE_HELP, "Keys", help, ARRAY_SIZE(help));
 		break;
 	default:
-		if (movement(screen, key))
+		if (movement(screen, key) && !view_frame(view)->is_histogram)
 			view_move(view, movement(screen, key));
 	}
 }

@@ -46,9 +46,12 @@ static void put_line(int y, attr_t attributes, const char *text)
 
 static const char *path_text(struct view *view, struct arena *arena)
 {
+	const char *selected = selection_text(&view->base.selection, arena);
 	struct strings steps = { 0 };
 
-	strings_add(&steps, text_printable(arena, view->source->title), arena);
+	strings_add(&steps,
+		    arena_printf(arena, "%s%s%s", view->source->title, *selected ? " " : "", selected),
+		    arena);
 	for (size_t i = 1; i <= view->depth; i++)
 		strings_add(&steps, view->frames[i].title, arena);
 	return text_join(arena, &steps, " > ");
@@ -65,18 +68,44 @@ static const char *totals_text(struct view *view, struct arena *arena)
 		return arena_printf(arena, "%s: no samples%s", event,
 				    report_total(view->report)->count ? " but idle ones" : "");
 	return arena_printf(arena, "%s over %s: %s a second, mean %s%s", event,
-			    duration_scaled(span_s * NS_PER_S).text,
+			    duration_of_window(coverage->until_ns - coverage->since_ns).text,
 			    value_for_people(value_real(busy->count / span_s), UNIT_AMOUNT, false, arena),
 			    duration_scaled(moments_mean_ns(busy)).text,
 			    view_frame(view)->selection.ev_names.count ? "" : ", idle exits left out");
 }
 
-/* Returns the first free line. */
+/* The end of the window, which needs its date unless it is now. */
+static const char *clock_text(const struct view *view, struct arena *arena)
+{
+	uint64_t until_ns = instant_resolve(view->base.selection.until, view->now_ns, view->now_ns);
+	struct time_text time = time_local(time_floor(until_ns, NS_PER_S));
+
+	return until_ns == view->now_ns ? arena_strdup(arena, strchr(time.text, ' ') + 1)
+					: arena_printf(arena, "until %s", time.text);
+}
+
+/* These two return the first free line. */
+static int draw_alerts(int y, const struct view *view, struct arena *arena)
+{
+	size_t count = view->alerts.count;
+
+	if (view->alerts_failure)
+		put_line(y++, COLOR_PAIR(COLOR_PAIR_WARNING),
+			 arena_printf(arena, "Alerts are unknown: %s",
+				      text_printable(arena, view->alerts_failure)));
+	for (size_t i = 0; i < MIN(count, MAX_ALERT_LINES); i++)
+		put_line(y++, COLOR_PAIR(COLOR_PAIR_ALERT) | A_BOLD,
+			 arena_printf(arena, "ALERT %s%s",
+				      count > MAX_ALERT_LINES ? arena_printf(arena, "%zu/%zu ", i + 1, count)
+							      : "",
+				      text_printable(arena, view->alerts.items[i].summary)));
+	return y;
+}
+
 static int draw_header(struct view *view, struct arena *arena)
 {
 	const char *clock =
-		arena_printf(arena, "%s%s", view->paused ? "PAUSED " : "",
-			     time_local(time_floor(view->now_ns, NS_PER_S)).text + strlen("2026-01-01 "));
+		arena_printf(arena, "%s%s", view->paused ? "PAUSED " : "", clock_text(view, arena));
 	const struct coverage *coverage;
 	bool lacking;
 	int y = 0;
@@ -93,12 +122,10 @@ static int draw_header(struct view *view, struct arena *arena)
 	put_line(y++, A_NORMAL, totals_text(view, arena));
 	put_line(y++, lacking ? COLOR_PAIR(COLOR_PAIR_WARNING) : A_NORMAL,
 		 arena_printf(arena, "%s%s", report_coverage_text(view->report, arena),
-			      view->source->alerts && !view->alerts.count ? "; no alerts" : ""));
-	for (size_t i = 0; i < MIN(view->alerts.count, MAX_ALERT_LINES); i++)
-		put_line(y++, COLOR_PAIR(COLOR_PAIR_ALERT) | A_BOLD,
-			 arena_printf(arena, "ALERT %zu/%zu %s", i + 1, view->alerts.count,
-				      text_printable(arena, view->alerts.items[i])));
-	return y;
+			      view->source->alerts && !view->alerts.count && !view->alerts_failure
+				      ? "; no alerts"
+				      : ""));
+	return draw_alerts(y, view, arena);
 }
 
 static int draw_paragraph(int y, const char *text)
@@ -181,8 +208,11 @@ static struct grid lay_out(struct view *view, size_t first, size_t end, struct a
 static void draw_row(int y, struct view *view, const struct grid *grid, const struct row *row,
 		     attr_t attributes, struct arena *arena)
 {
+	bool alerted = row && view_alert_names(view, row);
 	int x = 0;
 
+	if (alerted)
+		attributes |= COLOR_PAIR(COLOR_PAIR_ALERT) | A_BOLD;
 	put_line(y, attributes, "");
 	attrset(attributes);
 	for (size_t i = 0; i < grid->count; x += grid->widths[i++] + GAP) {
@@ -191,8 +221,10 @@ static void draw_row(int y, struct view *view, const struct grid *grid, const st
 		put(y, x, grid->widths[i], column_is_left_aligned(column),
 		    row ? cell_text(column, row, arena) : heading(view, column, arena));
 	}
+	if (alerted)
+		put(y, x - 1, 1, true, "!");
 	attrset(attributes ?: COLOR_PAIR(COLOR_PAIR_TREND));
-	put(y, x, TREND_POINTS, true, row ? sparkline(view_trend(view, row), arena) : "Mean trend");
+	put(y, x, TREND_POINTS, true, row ? sparkline(trends_find(&view->trends, row), arena) : "Mean trend");
 	attrset(A_NORMAL);
 }
 
@@ -206,6 +238,7 @@ static void draw_table(int y, struct screen *screen, struct view *view, struct a
 	screen->first_row = MIN(screen->first_row, view->rows.count - MIN(view->rows.count, page));
 	screen->first_row = MAX(MIN(screen->first_row, cursor) + page, cursor + 1) - page;
 	end = MIN(screen->first_row + page, view->rows.count);
+	view_need_trends(view, screen->first_row, end);
 	grid = lay_out(view, screen->first_row, end, arena);
 	draw_row(y++, view, &grid, NULL, A_BOLD | A_UNDERLINE, arena);
 	for (size_t i = screen->first_row; i < end; i++)
@@ -218,7 +251,7 @@ static void draw_table(int y, struct screen *screen, struct view *view, struct a
 static void draw_histogram(int y, struct view *view, struct arena *arena)
 {
 	static const char *const names[] = { "min_t", "p50_t", "p90_t", "p99_t", "p999_t", "max_t" };
-	const struct row *row = view->rows.items[0];
+	const struct row *row = view->rows.items[view_frame(view)->cursor];
 	struct strings figures = { 0 }, lines;
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {

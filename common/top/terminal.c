@@ -15,6 +15,7 @@
 
 static const int fatal_signals[] = { SIGQUIT, SIGABRT, SIGSEGV, SIGBUS, SIGFPE,
 				     SIGILL,  SIGUSR1, SIGUSR2, SIGALRM };
+static const int quit_signals[] = { SIGINT, SIGTERM, SIGHUP };
 
 static SCREEN *screen;
 static int wait_fd, resize_fd, real_stderr_fd;
@@ -39,6 +40,12 @@ static void die_tidily(int number)
 	raise(number);
 }
 
+static void quit_tidily(int number)
+{
+	give_back();
+	_exit(EXIT_SUCCESS);
+}
+
 static void note_resize(int number)
 {
 	eventfd_write(resize_fd, 1);
@@ -47,10 +54,14 @@ static void note_resize(int number)
 static void handle_signals(bool on)
 {
 	struct sigaction fatal = { .sa_handler = on ? die_tidily : SIG_DFL, .sa_flags = SA_RESETHAND };
+	struct sigaction quit = { .sa_handler = on ? quit_tidily : SIG_DFL };
 	struct sigaction resize = { .sa_handler = on ? note_resize : SIG_DFL, .sa_flags = SA_RESTART };
 
 	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
 		sigaction(fatal_signals[i], &fatal, NULL);
+	/* Where a descriptor takes these, they are blocked and never get here. */
+	for (size_t i = 0; i < ARRAY_SIZE(quit_signals); i++)
+		sigaction(quit_signals[i], &quit, NULL);
 	sigaction(SIGWINCH, &resize, NULL);
 }
 
@@ -93,10 +104,13 @@ int terminal_open(int signal_fd, struct error *err)
 	close(log_fd);
 	resize_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	handle_signals(true);
+	/* A server may hang up at any time. */
+	signal(SIGPIPE, SIG_IGN);
 	wait_fd = epoll_create1(EPOLL_CLOEXEC);
 	watch(STDIN_FILENO);
 	watch(resize_fd);
-	watch(signal_fd);
+	if (signal_fd >= 0)
+		watch(signal_fd);
 	return wait_fd;
 }
 

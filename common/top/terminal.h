@@ -5,7 +5,10 @@
 
 enum color { COLOR_PAIR_ALERT = 1, COLOR_PAIR_WARNING, COLOR_PAIR_TREND };
 
-/* Returns a descriptor that is readable when a key, a resize or `signal_fd` is waiting. */
+/*
+ * Returns a descriptor that is readable when a key, a resize or `signal_fd` is waiting. With -1 for that,
+ * SIGINT, SIGTERM and SIGHUP end the process.
+ */
 int terminal_open(int signal_fd, struct error *err);
 /* Also prints what was logged meanwhile, which would have torn the screen. */
 void terminal_close(void);

@@ -45,6 +45,10 @@ int top_check(const struct query *query, struct error *err)
 	if (ret == 0 && report_needs(report)->quantum_ns)
 		ret = error_set(err, -EUSAGE,
 				"top shows time as each row's trend; use report for a row for each quantum");
+	if (ret == 0 && query->shape.histogram)
+		ret = error_set(
+			err, -EUSAGE,
+			"top shows a histogram when you press Enter on a reason; leave out --histogram");
 	if (ret == 0 && (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)))
 		ret = error_set(err, -ENOTTY, "top needs a terminal; use report in a pipe or a script");
 	report_free(report);
@@ -69,7 +73,8 @@ static int loop(struct view *view, uint64_t refresh_ns, int wait_fd, int signal_
 	uint64_t due_ns = 0;
 	int ret = 0;
 
-	while (ret >= 0 && !daemon_next_signal(signal_fd) && terminal_update()) {
+	while (ret >= 0 && (signal_fd < 0 || !daemon_next_signal(signal_fd)) && terminal_update()) {
+		view->screen_rows = LINES;
 		if (clock_ns(CLOCK_MONOTONIC) >= due_ns) {
 			if (!view->paused)
 				view_refresh(view);

@@ -10,6 +10,17 @@ struct top_config {
 /* --refresh. Its values are a struct top_config. */
 extern const struct option_group top_options;
 
+/* An alert that fires. A name is NULL where the trouble is wider than one of its kind. */
+struct top_alert {
+	const char *summary;
+	const char *host_group, *host, *vm, *vm_id, *ev_name;
+};
+
+struct top_alerts {
+	struct top_alert *items;
+	size_t count;
+};
+
 /* Where the view gets its numbers. A program embeds it in a struct of its own. */
 struct top_source {
 	const char *title;
@@ -19,8 +30,8 @@ struct top_source {
 	/* Makes a finished report, as store_report does. The query's window is always given. */
 	int (*report)(struct top_source *source, const struct query *query, struct report **out,
 		      struct error *err);
-	/* Optional: a line for each alert that fires. */
-	int (*alerts)(struct top_source *source, struct strings *lines, struct arena *arena,
+	/* Optional. */
+	int (*alerts)(struct top_source *source, struct top_alerts *alerts, struct arena *arena,
 		      struct error *err);
 	/*
 	 * Optional, for a source that must work in the meantime: returns at `until_ns` on CLOCK_MONOTONIC,
@@ -32,8 +43,9 @@ struct top_source {
 /* Refuses what top_run would, before the caller starts anything costly. */
 int top_check(const struct query *query, struct error *err);
 /*
- * Runs until the user quits or `signal_fd`, from daemon_catch_signals, has a signal. `options` holds
- * report_shape_options and top_options.
+ * Runs until the user quits or `signal_fd`, from daemon_catch_signals, has a signal. With -1 for it, such a
+ * signal ends the process at once, even while a report is stuck. `options` holds report_shape_options and
+ * top_options.
  */
 int top_run(struct top_source *source, const struct query *query, const struct options *options,
 	    int signal_fd, struct error *err);

@@ -1,23 +1,12 @@
-/* view.c: turns the user's place in the drill-down into queries, and their answers into rows and trends. */
+/* view.c: turns the user's place in the drill-down into queries, and their answers into rows. */
 #include "common/top/view.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/text.h"
 
-#define NEARBY_ROWS 64
-
 const char *const level_keys[LEVEL_HISTOGRAM] = { "host_group", "host", "vm", "vcpu", "ev_name" };
-
-static struct strings only(const char *text, struct arena *arena)
-{
-	struct strings list = { 0 };
-
-	strings_add(&list, text, arena);
-	return list;
-}
 
 static enum level first_level(const struct query *query)
 {
@@ -51,8 +40,8 @@ void view_init(struct view *view, struct top_source *source, const struct query 
 
 	*view = (struct view){ .source = source, .base = *query };
 	view->frames[0].selection = query->selection;
-	view->frames[0].group_by =
-		grouping_given ? query->shape.group_by : only(level_keys[first_level(query)], &view->arena);
+	view->frames[0].group_by = grouping_given ? query->shape.group_by
+						  : strings_of(level_keys[first_level(query)], &view->arena);
 	for (size_t i = 0; i < ARRAY_SIZE(usual) && (!fields->count || *fields->items[0] == '+'); i++)
 		add_measure(view, usual[i]);
 	for (size_t i = 0; i < fields->count; i++)
@@ -65,8 +54,7 @@ void view_release(struct view *view)
 {
 	report_free(view->report);
 	free(view->rows.items);
-	free(view->trends.items);
-	keymap_release(&view->trend_numbers);
+	trends_release(&view->trends);
 	arena_release(&view->scratch);
 	arena_release(&view->arena);
 }
@@ -92,84 +80,51 @@ static struct query make_query(struct view *view)
 	return query;
 }
 
-static uint64_t trend_step_ns(uint64_t span_ns)
+void view_need_trends(struct view *view, size_t first, size_t end)
 {
-	static const unsigned steps_s[] = {
-		1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200
-	};
+	size_t margin = (end - first) / 2;
 
-	for (size_t i = 0; i < ARRAY_SIZE(steps_s); i++)
-		if (steps_s[i] * NS_PER_S * TREND_POINTS >= span_ns)
-			return steps_s[i] * NS_PER_S;
-	return time_ceil(span_ns / TREND_POINTS, NS_PER_DAY);
-}
-
-static void add_trend_point(struct view *view, const struct row *row, uint64_t age)
-{
-	uint32_t number = keymap_add_text(&view->trend_numbers, report_row_key(row, &view->scratch));
-
-	if (number == view->trends.count) {
-		struct trend *trend = VECTOR_PUSH(&view->trends);
-
-		for (size_t i = 0; i < TREND_POINTS; i++)
-			trend->means_ns[i] = NAN;
-	}
-	if (age < TREND_POINTS)
-		view->trends.items[number].means_ns[TREND_POINTS - 1 - age] =
-			moments_mean_ns(&row->stats.moments);
-}
-
-/* In a long table, trends are fetched only for the hosts near the cursor. */
-static void narrow_to_nearby_hosts(struct view *view, struct selection *selection)
-{
-	size_t cursor = view_frame(view)->cursor;
-	struct strings hosts = { 0 };
-
-	if (view->rows.count <= 2 * NEARBY_ROWS)
+	if (first == end || (first >= view->trends_first && end <= view->trends_end))
 		return;
-	for (size_t i = cursor - MIN(cursor, NEARBY_ROWS); i < MIN(cursor + NEARBY_ROWS, view->rows.count);
-	     i++) {
-		const char *host = view->rows.items[i]->scope->host;
+	view->trends_first = first - MIN(first, margin);
+	view->trends_end = MIN(end + margin, view->rows.count);
+	trends_fetch(&view->trends, view->source, make_query(view), report_coverage(view->report),
+		     view->rows.items + view->trends_first, view->trends_end - view->trends_first);
+}
 
-		if (!host || !*host)
-			return;
-		strings_add(&hosts, selection_literal(host, &view->scratch), &view->scratch);
+/* Whether the row has no such key, or the alert names the row's. */
+static bool agrees(const char *of_row, const char *of_alert)
+{
+	return !of_row || !*of_row || (of_alert && !strcmp(of_row, of_alert));
+}
+
+static bool is_selected(const struct top_alert *alert, struct selection selection)
+{
+	struct vm vm = { .name = alert->vm, .id = alert->vm_id ?: "" };
+
+	/* An alert has no labels to go by. */
+	selection.labels.count = 0;
+	return selection_has_host(&selection, alert->host_group ?: "", alert->host ?: "", NULL) &&
+	       (!alert->vm || selection_has_vm(&selection, &vm));
+}
+
+bool view_alert_names(struct view *view, const struct row *row)
+{
+	const struct row_scope *scope = row->scope;
+	const char *ev_name = row->reason ? row->reason->name : NULL;
+
+	if (agrees(scope->host_group, NULL) && agrees(scope->host, NULL) && agrees(scope->vm, NULL) &&
+	    !ev_name)
+		return false;
+	for (size_t i = 0; i < view->alerts.count; i++) {
+		const struct top_alert *alert = &view->alerts.items[i];
+
+		if (agrees(scope->host_group, alert->host_group) && agrees(scope->host, alert->host) &&
+		    agrees(scope->vm, alert->vm) && agrees(ev_name, alert->ev_name) &&
+		    is_selected(alert, view_frame(view)->selection))
+			return true;
 	}
-	selection->hosts = hosts;
-}
-
-/* Trends are an ornament: without them the table is still right. */
-static void fetch_trends(struct view *view)
-{
-	const struct coverage *coverage = report_coverage(view->report);
-	struct query query = make_query(view);
-	const struct row *rows;
-	struct report *report;
-	struct error ignored;
-	uint64_t step_ns;
-	size_t count;
-
-	narrow_to_nearby_hosts(view, &query.selection);
-	query.shape.quantum_ns = trend_step_ns(coverage->until_ns - coverage->since_ns);
-	query.shape.fields = query.shape.sort = only("quantum", &view->scratch);
-	if (view->source->report(view->source, &query, &report, &ignored) < 0)
-		return;
-	rows = report_rows(report, &count);
-	step_ns = report_needs(report)->quantum_ns;
-	for (size_t i = 0; i < count; i++)
-		add_trend_point(view, &rows[i],
-				(rows[count - 1].scope->quantum_ns - rows[i].scope->quantum_ns) / step_ns);
-	report_free(report);
-}
-
-const struct trend *view_trend(struct view *view, const struct row *row)
-{
-	struct arena arena = { 0 };
-	const char *key = report_row_key(row, &arena);
-	uint32_t number = keymap_find(&view->trend_numbers, key, strlen(key));
-
-	arena_release(&arena);
-	return number == KEYMAP_NONE ? NULL : &view->trends.items[number];
+	return false;
 }
 
 /* A key that the drill-down has fixed is in the title, and needs no column. */
@@ -192,48 +147,57 @@ static void choose_key_columns(struct view *view)
 	view->keys = (struct table){ columns, count };
 }
 
-static int fetch_table(struct view *view)
+static bool is_valid(const struct query *query)
 {
-	struct query query = make_query(view);
-	const struct column *sort = report_find_column(view->sort_name, &view->scratch);
+	struct report *report = NULL;
+	struct error ignored;
+	int ret = report_new(&report, query, &ignored);
 
-	/* The name that it was sorted by belongs to another level. */
-	if (!report_column_is_measure(sort) && !strings_contain(&query.shape.group_by, sort->name)) {
-		view->sort_name = "mean_t";
-		view->sort_descending = true;
-	}
-	query.shape.sort = only(arena_printf(&view->scratch, "%s:%s", view->sort_name,
-					     view->sort_descending ? "desc" : "asc"),
-				&view->scratch);
-	query.shape.limit = view->base.shape.limit;
-	/* The default columns bring the keys, and with p99_t the histograms that any other column may need.
-	 */
-	return view->source->report(view->source, &query, &view->report, &view->failure);
+	report_free(report);
+	return ret == 0;
 }
 
-void view_refresh(struct view *view)
+static struct strings sort_order(struct view *view)
+{
+	return strings_of(arena_printf(&view->scratch, "%s:%s", view->sort_name,
+				       view->sort_descending ? "desc" : "asc"),
+			  &view->scratch);
+}
+
+/* The default columns bring the keys, and with p99_t the histograms that any other column may need. */
+static int fetch_table(struct view *view)
+{
+	const struct frame *frame = view_frame(view);
+	struct query query = make_query(view);
+	/* A store ranks many rows far faster if it may leave out the histograms of most. */
+	size_t first_rows = 2 * view->screen_rows, limit = view->base.shape.limit ?: SIZE_MAX, count;
+	bool few = !frame->needs_all_rows && !*frame->filter && !frame->class_name && first_rows < limit;
+	int ret;
+
+	query.shape.sort = sort_order(view);
+	/* The name that it was sorted by belongs to another level. */
+	if (!is_valid(&query)) {
+		view->sort_name = "mean_t";
+		view->sort_descending = true;
+		query.shape.sort = sort_order(view);
+	}
+	query.shape.limit = few ? first_rows : view->base.shape.limit;
+	ret = view->source->report(view->source, &query, &view->report, &view->failure);
+	if (ret < 0)
+		return ret;
+	report_rows(view->report, &count);
+	view->has_more_rows = few && count == first_rows;
+	return 0;
+}
+
+static void fetch_alerts(struct view *view)
 {
 	struct error err;
 
-	if (!view->paused)
-		view->now_ns = clock_ns(CLOCK_REALTIME);
-	report_free(view->report);
-	view->report = NULL;
-	view->keys = (struct table){ 0 };
-	view->alerts = (struct strings){ 0 };
-	view->trends.count = 0;
-	keymap_reset(&view->trend_numbers);
-	arena_reset(&view->scratch);
-	if (fetch_table(view) == 0) {
-		choose_key_columns(view);
-		if (view->source->alerts &&
-		    view->source->alerts(view->source, &view->alerts, &view->scratch, &err) < 0)
-			strings_add(&view->alerts, arena_printf(&view->scratch, "unknown: %s", err.message),
-				    &view->scratch);
-	}
-	view_filter(view);
-	if (view->rows.count && !view_frame(view)->is_histogram)
-		fetch_trends(view);
+	view->alerts_failure = NULL;
+	if (view->source->alerts &&
+	    view->source->alerts(view->source, &view->alerts, &view->scratch, &err) < 0)
+		view->alerts_failure = arena_strdup(&view->scratch, err.message);
 }
 
 static bool passes_filter(const struct view *view, const struct row *row, const char *filter,
@@ -246,155 +210,107 @@ static bool passes_filter(const struct view *view, const struct row *row, const 
 			       filter))
 			return true;
 	}
-	return !*filter || (row->class_name && !strcmp(row->class_name, filter));
+	return !*filter;
 }
 
-void view_filter(struct view *view)
+/* Returns false if the row that the cursor was on is not among them. */
+static bool choose_rows(struct view *view)
 {
 	struct frame *frame = view_frame(view);
+	bool found = !frame->cursor_key;
 	struct arena arena = { 0 };
 	size_t count = 0;
 	const struct row *rows = view->report ? report_rows(view->report, &count) : NULL;
 
-	view->rows.count = 0;
+	view->rows.count = view->trends_end = 0;
 	for (size_t i = 0; i < count; i++) {
-		if (passes_filter(view, &rows[i], frame->filter, &arena)) {
-			if (frame->cursor_key && !strcmp(frame->cursor_key, report_row_key(&rows[i], &arena)))
-				frame->cursor = view->rows.count;
-			*VECTOR_PUSH(&view->rows) = &rows[i];
-		}
 		arena_reset(&arena);
+		if ((frame->class_name && rows[i].class_name &&
+		     strcmp(frame->class_name, rows[i].class_name)) ||
+		    !passes_filter(view, &rows[i], frame->filter, &arena))
+			continue;
+		if (!found && !strcmp(frame->cursor_key, report_row_key(&rows[i], &arena))) {
+			frame->cursor = view->rows.count;
+			found = true;
+		}
+		*VECTOR_PUSH(&view->rows) = &rows[i];
 	}
 	frame->cursor = MIN(frame->cursor, view->rows.count - !!view->rows.count);
 	arena_release(&arena);
+	return found;
+}
+
+void view_refresh(struct view *view)
+{
+	struct frame *frame = view_frame(view);
+
+	if (!view->paused)
+		view->now_ns = clock_ns(CLOCK_REALTIME);
+	report_free(view->report);
+	view->report = NULL;
+	view->keys = (struct table){ 0 };
+	view->alerts = (struct top_alerts){ 0 };
+	view->has_more_rows = false;
+	arena_reset(&view->scratch);
+	if (fetch_table(view) == 0) {
+		choose_key_columns(view);
+		fetch_alerts(view);
+	}
+	if (!choose_rows(view) && view->has_more_rows) {
+		frame->needs_all_rows = true;
+		view_refresh(view);
+	}
+}
+
+void view_filter(struct view *view)
+{
+	if (view->has_more_rows)
+		view_refresh(view);
+	else
+		choose_rows(view);
 }
 
 void view_move(struct view *view, long rows)
 {
 	struct frame *frame = view_frame(view);
-	long last = (long)view->rows.count - 1;
+	long last;
 
+	if (view->has_more_rows &&
+	    (long)(frame->cursor + view->screen_rows) + rows > (long)view->rows.count) {
+		frame->needs_all_rows = true;
+		view_refresh(view);
+	}
+	last = (long)view->rows.count - 1;
 	if (last < 0)
 		return;
 	frame->cursor = MAX(0, MIN((long)frame->cursor + rows, last));
 	frame->cursor_key = report_row_key(view->rows.items[frame->cursor], &view->arena);
 }
 
-static struct strings exactly(const char *name, struct arena *arena)
-{
-	return only(selection_literal(name, arena), arena);
-}
-
-/* Narrows `next` to the row, and returns the level below it. */
-static enum level narrow(struct frame *next, const struct row *row, struct arena *arena)
-{
-	const struct row_scope *scope = row->scope;
-	struct selection narrower = { 0 };
-	enum level level = scope->labels.count ? LEVEL_HOST : LEVEL_GROUP;
-
-	for (size_t i = 0; i < scope->labels.count; i++)
-		strings_add(&narrower.labels,
-			    arena_printf(arena, "%s=%s", scope->labels.items[i].key,
-					 selection_literal(scope->labels.items[i].value, arena)),
-			    arena);
-	if (scope->host_group && *scope->host_group) {
-		narrower.host_groups = exactly(scope->host_group, arena);
-		level = LEVEL_HOST;
-	}
-	if (scope->host && *scope->host) {
-		narrower.hosts = exactly(scope->host, arena);
-		level = LEVEL_VM;
-	}
-	if (scope->vm && *scope->vm) {
-		narrower.vms = exactly(*scope->vm_id ? scope->vm_id : scope->vm, arena);
-		level = LEVEL_VCPU;
-	}
-	if (scope->vcpu != VCPU_NONE) {
-		narrower.vcpus = only(arena_printf(arena, "%d", scope->vcpu), arena);
-		level = LEVEL_REASON;
-	}
-	if (row->reason) {
-		narrower.ev_names = exactly(row->reason->name, arena);
-		level = LEVEL_HISTOGRAM;
-	} else if (row->class_name) {
-		snprintf(next->filter, sizeof(next->filter), "%s", row->class_name);
-		level = LEVEL_REASON;
-	}
-	next->selection = selection_override(&next->selection, &narrower, arena);
-	return level;
-}
-
-static const char *row_title(struct view *view, const struct row *row)
-{
-	struct strings words = { 0 };
-
-	for (size_t i = 0; i < view->keys.column_count; i++) {
-		const struct column *column = view->keys.columns[i];
-		struct value value = column->value(row, column);
-
-		if (value.type != VALUE_ABSENT && strcmp(column->name, "description"))
-			strings_add(&words,
-				    arena_printf(&view->arena, "%s%s", column->unit == UNIT_ID ? "vCPU " : "",
-						 value_for_people(value, column->unit, false, &view->arena)),
-				    &view->arena);
-	}
-	return text_join(&view->arena, &words, " ");
-}
-
-void view_drill_down(struct view *view)
-{
-	struct frame *frame = view_frame(view), *next = frame + 1;
-	const struct row *row;
-	enum level level;
-
-	if (!view->rows.count || frame->is_histogram || view->depth + 1 == VIEW_MAX_DEPTH)
-		return;
-	view_move(view, 0);
-	row = view->rows.items[frame->cursor];
-	*next = (struct frame){ .selection = frame->selection, .title = row_title(view, row) };
-	level = narrow(next, row, &view->arena);
-	if (strings_contain(&frame->group_by, "vcpu"))
-		level = MAX(level, LEVEL_REASON);
-	next->is_histogram = level == LEVEL_HISTOGRAM;
-	view->depth++;
-	view_group_by(view, level_keys[MIN(level, LEVEL_REASON)]);
-	/* Where vCPUs are not told apart, that step has nothing to choose from. */
-	if (level == LEVEL_VCPU &&
-	    (!view->rows.count || (view->rows.count == 1 && view->rows.items[0]->scope->vcpu == VCPU_NONE)))
-		view_group_by(view, level_keys[LEVEL_REASON]);
-}
-
-void view_go_back(struct view *view)
+static void refresh_from_the_top(struct view *view)
 {
 	struct frame *frame = view_frame(view);
 
-	if (*frame->filter) {
-		*frame->filter = '\0';
-		view_filter(view);
-	} else if (view->depth) {
-		view->depth--;
-		view_refresh(view);
-	}
+	frame->cursor = 0;
+	frame->cursor_key = NULL;
+	frame->needs_all_rows = false;
+	view_refresh(view);
 }
 
 void view_group_by(struct view *view, const char *key)
 {
 	struct frame *frame = view_frame(view);
 
-	frame->group_by = only(key, &view->arena);
-	frame->cursor = 0;
-	frame->cursor_key = NULL;
-	view_refresh(view);
+	frame->group_by = strings_of(key, &view->arena);
+	frame->is_histogram = false;
+	refresh_from_the_top(view);
 }
 
 void view_sort_by(struct view *view, const struct column *column)
 {
-	struct frame *frame = view_frame(view);
-
 	view->sort_descending = strcmp(view->sort_name, column->name) ? report_column_is_measure(column)
 								      : !view->sort_descending;
 	view->sort_name = arena_strdup(&view->arena, column->name);
-	frame->cursor = 0;
-	frame->cursor_key = NULL;
-	view_refresh(view);
+	if (!view_frame(view)->is_histogram)
+		refresh_from_the_top(view);
 }

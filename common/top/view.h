@@ -1,12 +1,10 @@
 /* view.h: what `top` shows and where the user is in it. It knows nothing of terminals. */
 #pragma once
 
-#include "common/base/keymap.h"
-#include "common/top/top.h"
+#include "common/top/trends.h"
 
 #define VIEW_MAX_DEPTH 12
 #define VIEW_MAX_COLUMNS 48
-#define TREND_POINTS 12
 
 /* The steps of the drill-down, in order. */
 enum level { LEVEL_GROUP, LEVEL_HOST, LEVEL_VM, LEVEL_VCPU, LEVEL_REASON, LEVEL_HISTOGRAM };
@@ -20,13 +18,9 @@ struct frame {
 	const char *title; /* of the row that led here */
 	char filter[64];
 	size_t cursor;
-	const char
-		*cursor_key; /* the row that the user moved to, which the cursor follows through a refresh */
-};
-
-/* The mean of a row over time; NAN where it has no samples. */
-struct trend {
-	double means_ns[TREND_POINTS];
+	const char *cursor_key; /* of the row that the user moved to: the cursor follows it */
+	const char *class_name; /* only the reasons of this class; or NULL */
+	bool needs_all_rows;	/* the user has gone past the first ones */
 };
 
 struct view {
@@ -41,6 +35,7 @@ struct view {
 	bool sort_descending;
 	bool paused;
 	uint64_t now_ns;
+	size_t screen_rows; /* how many rows the screen can show at most */
 	struct arena arena;
 
 	/* Of the last refresh. */
@@ -48,9 +43,11 @@ struct view {
 	struct error failure;
 	struct table keys;		 /* the columns that name a row */
 	VECTOR(const struct row *) rows; /* those that pass the filter */
-	struct keymap trend_numbers;
-	VECTOR(struct trend) trends;
-	struct strings alerts;
+	bool has_more_rows;		 /* only the first were fetched */
+	struct trends trends;
+	size_t trends_first, trends_end; /* the rows that they were fetched for */
+	struct top_alerts alerts;
+	const char *alerts_failure; /* why they are unknown; or NULL */
 	struct arena scratch;
 };
 
@@ -66,8 +63,10 @@ static inline struct frame *view_frame(struct view *view)
 void view_refresh(struct view *view);
 /* After a change to the frame's filter. */
 void view_filter(struct view *view);
-/* NULL if it has none. */
-const struct trend *view_trend(struct view *view, const struct row *row);
+/* Makes sure that `trends` covers the rows from `first` up to `end`. */
+void view_need_trends(struct view *view, size_t first, size_t end);
+/* Whether a firing alert is about this row, or about a part of it. */
+bool view_alert_names(struct view *view, const struct row *row);
 
 void view_move(struct view *view, long rows);
 void view_drill_down(struct view *view);

@@ -2,12 +2,13 @@
 import os
 import shlex
 import signal
+import socket
 import time
 
 import pytest
 
 from harness import AGENT, AGG, STORM, need, need_programs, need_root, run, wait_until
-from samples import cell, summary
+from samples import WINDOW, cell, summary
 
 MARKUP, ESCAPES = "<img src=x onerror=alert(1)>", "\x1b[31m\"red\"\x07"
 
@@ -129,6 +130,43 @@ def test_the_terminal_is_restored_however_it_ends(terminal, fleet, how, status):
     terminal.lists("prod")
     os.kill(int((terminal.folder / "pid").read_text()), how)
     terminal.shows(f"status {status} 1.", without="Mean trend")
+
+
+def test_a_class_holds_only_its_reasons_and_a_histogram_is_of_the_chosen_vendor(terminal, agg):
+    amd = cell("CPUID", "v", {700: 1}, isa="svm", code=0x72, ev_name="cpuid")
+    agg.load([summary("intel", [cell("EPT_VIOLATION", "v", {1: 1}), cell("IO_INSTRUCTION", "v", {9000: 1}),
+                                cell("CPUID", "v", {900: 1})]), summary("amd", [amd])])
+    terminal.start(AGG, "top", *agg.store_options, *WINDOW, "--group-by", "class")
+    terminal.lists("io", "instruction", "memory")
+    terminal.press("Enter")
+    terminal.lists("IO_INSTRUCTION")
+    terminal.press("Escape")
+    terminal.lists("io", "instruction", "memory")
+    terminal.press("Down", "Enter")
+    terminal.lists("CPUID", "cpuid")
+    terminal.press("Down", "Enter")
+    terminal.shows("> cpuid", "Max 700ns", "until 2026-01-0")
+
+
+def test_a_long_table_has_all_its_rows_and_trends_even_while_paused(terminal, agg):
+    agg.load(summary(f"hv{number:03}", [cell("CPUID", "v", {1000 + number: 1})]) for number in range(300))
+    terminal.start(AGG, "top", *agg.store_options, *WINDOW, "--group-by", "vm", "--sort", "host")
+    terminal.shows("Host▴", "hv000")
+    terminal.press("p", "End")
+    assert terminal.shows("hv299")[22].endswith("▇")
+    terminal.press("r")
+    terminal.shows("Host▾")
+    terminal.press("/", "hv007", "Enter")
+    terminal.lists("hv007")
+
+
+def test_ctrl_c_works_while_a_server_hangs(terminal):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        terminal.start("env", "KVMSTAT_TOKEN=" + "a" * 64, AGG, "top", "--server", "%s:%d" % server.getsockname())
+        with server.accept()[0]:
+            terminal.press("C-c")
+            terminal.shows("status 0 1.")
 
 
 def test_top_needs_a_terminal(fleet):

@@ -1,0 +1,110 @@
+/* drill.c: the steps of a view's drill-down: from a row to the frame below it, and back. */
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/top/view.h"
+
+static struct strings exactly(const char *name, struct arena *arena)
+{
+	return strings_of(selection_literal(name, arena), arena);
+}
+
+/* Narrows `next` to the row, and returns the level below it. */
+static enum level narrow(struct frame *next, const struct row *row, struct arena *arena)
+{
+	const struct row_scope *scope = row->scope;
+	struct selection narrower = { 0 };
+	enum level level = scope->labels.count ? LEVEL_HOST : LEVEL_GROUP;
+
+	for (size_t i = 0; i < scope->labels.count; i++)
+		strings_add(&narrower.labels,
+			    arena_printf(arena, "%s=%s", scope->labels.items[i].key,
+					 selection_literal(scope->labels.items[i].value, arena)),
+			    arena);
+	if (scope->host_group && *scope->host_group) {
+		narrower.host_groups = exactly(scope->host_group, arena);
+		level = LEVEL_HOST;
+	}
+	if (scope->host && *scope->host) {
+		narrower.hosts = exactly(scope->host, arena);
+		level = LEVEL_VM;
+	}
+	if (scope->vm && *scope->vm) {
+		narrower.vms = exactly(*scope->vm_id ? scope->vm_id : scope->vm, arena);
+		level = LEVEL_VCPU;
+	}
+	if (scope->vcpu != VCPU_NONE) {
+		narrower.vcpus = strings_of(arena_printf(arena, "%d", scope->vcpu), arena);
+		level = LEVEL_REASON;
+	}
+	if (row->reason) {
+		narrower.ev_names = exactly(row->reason->name, arena);
+		level = LEVEL_HISTOGRAM;
+	} else if (row->class_name) {
+		next->class_name = arena_strdup(arena, row->class_name);
+		level = LEVEL_REASON;
+	}
+	next->selection = selection_override(&next->selection, &narrower, arena);
+	return level;
+}
+
+static const char *row_title(struct view *view, const struct row *row)
+{
+	struct strings words = { 0 };
+
+	for (size_t i = 0; i < view->keys.column_count; i++) {
+		const struct column *column = view->keys.columns[i];
+		struct value value = column->value(row, column);
+
+		if (value.type != VALUE_ABSENT && strcmp(column->name, "description"))
+			strings_add(&words,
+				    arena_printf(&view->arena, "%s%s", column->unit == UNIT_ID ? "vCPU " : "",
+						 value_for_people(value, column->unit, false, &view->arena)),
+				    &view->arena);
+	}
+	return text_join(&view->arena, &words, " ");
+}
+
+void view_drill_down(struct view *view)
+{
+	struct frame *frame = view_frame(view), *next = frame + 1;
+	const struct row *row;
+	enum level level;
+
+	view_move(view, 0);
+	if (!view->rows.count || frame->is_histogram || view->depth + 1 == VIEW_MAX_DEPTH)
+		return;
+	row = view->rows.items[frame->cursor];
+	*next = (struct frame){ .selection = frame->selection, .title = row_title(view, row) };
+	level = narrow(next, row, &view->arena);
+	if (strings_contain(&frame->group_by, "vcpu"))
+		level = MAX(level, LEVEL_REASON);
+	next->is_histogram = level == LEVEL_HISTOGRAM;
+	next->group_by = strings_of(level_keys[MIN(level, LEVEL_REASON)], &view->arena);
+	/* The name alone would select another vendor's reason too. */
+	if (next->is_histogram)
+		next->cursor_key =
+			report_row_key(&(struct row){ .scope = &(struct row_scope){ .vcpu = VCPU_NONE },
+						      .reason = row->reason,
+						      .class_name = row->class_name },
+				       &view->arena);
+	view->depth++;
+	view_refresh(view);
+	/* Where vCPUs are not told apart, that step has nothing to choose from. */
+	if (level == LEVEL_VCPU &&
+	    (!view->rows.count || (view->rows.count == 1 && view->rows.items[0]->scope->vcpu == VCPU_NONE)))
+		view_group_by(view, level_keys[LEVEL_REASON]);
+}
+
+void view_go_back(struct view *view)
+{
+	struct frame *frame = view_frame(view);
+
+	if (*frame->filter) {
+		*frame->filter = '\0';
+		view_filter(view);
+	} else if (view->depth) {
+		view->depth--;
+		view_refresh(view);
+	}
+}
