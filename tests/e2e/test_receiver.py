@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from delivery import (BACKLOG, HELLO, HISTORY, INVALID, LATER, SECOND, STORED, WELCOME, Client, Disk, hosts, read_key, request,
-                      schema)
+from delivery import (BACKLOG, HELLO, HISTORY, INVALID, LATER, SECOND, STORED, WELCOME, Client, Disk, hosts,
+                      read_key, request, schema)
 from harness import DATA, Aggregator, free_port, wait_until
 
 MALFORMED = [
@@ -203,7 +203,8 @@ def test_hosts_fits_100_columns_and_says_once_what_hosts_share(agg):
     assert max(map(len, table + legend)) <= 100
     assert [line.split()[-1] for line in table] == ["Setup", "1", "2", "1"]
     assert legend == [
-        f"All hosts: version test, key {read_key(key)['id']}, cpu=AMD EPYC 7543 32-Core Processor, engine=bpf, isa=svm,",
+        f"All hosts: version test, key {read_key(key)['id']}, cpu=AMD EPYC 7543 32-Core Processor, engine=bpf, "
+        "isa=svm,",
         "           microcode=0xa0011d1, note=\\x1b[2J",
         "Setup 1:   kernel=6.1.0-25-amd64",
         "Setup 2:   kernel=6.12.9+bpo-amd64"]

@@ -9,8 +9,8 @@ import time
 import pytest
 import zmq
 
-from delivery import (BACKLOG, HELLO, LIVE, MOCK, SECOND, SPOOL_HEADER_BYTES, STORED, WELCOME, Agent, Disk, Proxy, hosts,
-                      schema, stored)
+from delivery import (BACKLOG, HELLO, LIVE, MOCK, SECOND, SPOOL_HEADER_BYTES, STORED, WELCOME, Agent, Disk, Proxy,
+                      hosts, schema, stored)
 from harness import DATA, Aggregator, free_port, need, need_root, run, wait_until
 
 
