@@ -80,13 +80,22 @@ rmmod kvm_amd kvm
 kvmstat-agent check --format json >check-no-module.json || true
 agent steady tracefs
 steady=$!
+agent late tracefs
+late=$!
+kill -STOP $late
 agent early auto
+early=$!
 modprobe -d "$MODULES" kvm_amd
 await said steady 'measuring with' 1
 await said early 'measuring with' 1
 vm after-load
-kill $!
-wait $!
+storm -name guest=before-the-agent -n 1000000 -s 5000 &
+await grep -qv '^0$' /sys/module/kvm_amd/refcnt
+kill -CONT $late
+await said late 'measuring with' 1
+kill $! $early $late
+wait $! || true
+wait $early $late
 
 rmmod kvm_amd kvm
 await said steady unloaded 1
@@ -137,7 +146,7 @@ kill $steady
 wait $steady
 ls $tracing/instances >instances-at-end.txt
 others_tracing >others-after.txt
-for host in steady early; do
+for host in steady early late; do
     kvmstat-agg report --data-dir data --host $host --since 1h --group-by vm,ev_name --format json >$host.json
 done
 """
@@ -240,6 +249,11 @@ def test_auto_waits_for_the_module_and_then_takes_bpf(bad_days):
     log = bad_days.text("early.log")
     assert log.index("waiting for the kvm module") < log.index("measuring with the bpf engine")
     assert samples(bad_days.json("early.json"), vm="after-load")["io"] == 500
+
+
+def test_a_vm_that_starts_between_the_module_and_the_engine_shows_as_a_loss(bad_days):
+    assert bad_days.json("late.json")["coverage"]["lost_events"] == 1
+    assert bad_days.json("early.json")["coverage"]["lost_events"] == 0
 
 
 def test_only_the_time_in_which_its_instance_was_switched_off_shows_as_a_loss(bad_days):
