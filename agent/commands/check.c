@@ -31,6 +31,16 @@ static const struct column columns[] = {
 	{ "detail", "Detail", UNIT_TEXT, value_detail },
 };
 
+static void examine_spool(struct diagnosis *diagnosis, const struct sender_config *config)
+{
+	struct error err;
+
+	if (sender_probe_spool(config, &err) < 0)
+		diagnosis_add(diagnosis, "spool", VERDICT_FAILED, "%s", err.message);
+	else
+		diagnosis_add(diagnosis, "spool", VERDICT_OK, "this user may write --state-dir");
+}
+
 static void examine_aggregator(struct diagnosis *diagnosis, const struct sender_config *config)
 {
 	struct error err;
@@ -43,6 +53,7 @@ static void examine_aggregator(struct diagnosis *diagnosis, const struct sender_
 			"--key-file, or set them in " AGENT_DEFAULT_CONFIG);
 		return;
 	}
+	examine_spool(diagnosis, config);
 	if (sender_probe(config, &skew_ns, &err) < 0) {
 		diagnosis_add(diagnosis, "aggregator", VERDICT_FAILED, "%s", err.message);
 		return;
@@ -78,10 +89,11 @@ static void print(struct diagnosis *diagnosis, const struct output *output)
 
 static int run(const struct invocation *call, struct error *err)
 {
+	const struct monitor_choice *choice = options_values(call->options, &monitor_engine_options);
 	struct diagnosis diagnosis = { 0 };
 	bool failed = false;
 
-	diagnosis_examine_host(&diagnosis);
+	diagnosis_examine_host(&diagnosis, choice->engine);
 	examine_aggregator(&diagnosis, options_values(call->options, &sender_options));
 	print(&diagnosis, options_values(call->options, &output_options));
 	for (size_t i = 0; i < diagnosis.findings.count; i++)
@@ -94,10 +106,11 @@ const struct command agent_check_command = {
 	.name = "check",
 	.summary = "show what works on this host, and how to mend what does not",
 	.description =
-		"Tries the kernel, permissions, tracepoints, both engines, the running VMs, the clock and "
-		"the aggregator, with the settings that `run` would use. It measures for half a second and "
-		"stores nothing. The exit status is 1 if a check failed; warnings do not count.",
-	.groups = { &sender_options, &output_options },
+		"Tries the kernel, permissions, tracepoints, both engines, the running VMs, the clock, "
+		"the spool and the aggregator, with the settings that `run` would use. It measures for "
+		"half a second and stores nothing. The exit status is 1 if a check failed; "
+		"warnings do not count.",
+	.groups = { &monitor_engine_options, &sender_options, &output_options },
 	.default_config = AGENT_DEFAULT_CONFIG,
 	.run = run,
 };

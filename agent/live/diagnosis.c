@@ -11,7 +11,6 @@
 #include "agent/live/files.h"
 #include "agent/live/host.h"
 #include "agent/live/instance.h"
-#include "agent/live/monitor.h"
 #include "agent/live/proc_directory.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
@@ -110,10 +109,12 @@ static void examine_tracepoints(struct diagnosis *diagnosis)
 	trace_formats_free(formats);
 }
 
-/* Returns the better engine of those that work, open; or NULL. */
-static struct engine *examine_engines(struct diagnosis *diagnosis, const struct engine_config *config)
+/* Returns the engine that `run` would take, open; or NULL. */
+static struct engine *examine_engines(struct diagnosis *diagnosis, const struct engine_config *config,
+				      enum engine_choice choice)
 {
 	const struct engine_ops *const all[] = { &bpf_engine, &tracefs_engine };
+	const struct engine_ops *asked = choice == ENGINE_AUTO ? NULL : all[choice == ENGINE_TRACEFS];
 	size_t first = diagnosis->findings.count;
 	struct engine *chosen = NULL;
 
@@ -129,15 +130,18 @@ static struct engine *examine_engines(struct diagnosis *diagnosis, const struct 
 						     : err.message);
 			continue;
 		}
-		diagnosis_add(diagnosis, subject, VERDICT_OK,
-			      chosen ? "works" : "works, and is the default here");
-		if (chosen)
-			all[i]->close(engine);
-		else
+		if (asked ? asked == all[i] : !chosen) {
+			diagnosis_add(diagnosis, subject, VERDICT_OK,
+				      "works, and is the one that `run` takes");
 			chosen = engine;
+		} else {
+			diagnosis_add(diagnosis, subject, VERDICT_OK, "works");
+			all[i]->close(engine);
+		}
 	}
 	for (size_t i = first; !chosen && i < diagnosis->findings.count; i++)
-		diagnosis->findings.items[i].verdict = VERDICT_FAILED;
+		if (diagnosis->findings.items[i].verdict == VERDICT_WARNING)
+			diagnosis->findings.items[i].verdict = VERDICT_FAILED;
 	return chosen;
 }
 
@@ -182,12 +186,12 @@ static void examine_exits(struct diagnosis *diagnosis, const struct summary *sum
 			      "one does");
 }
 
-static void examine_measuring(struct diagnosis *diagnosis)
+static void examine_measuring(struct diagnosis *diagnosis, enum engine_choice choice)
 {
 	static const struct strings all_processes;
 	struct proc_directory *directory = proc_directory_new(&all_processes);
 	const struct engine_config config = { 1u << EVENT_VMEXIT };
-	struct engine *engine = examine_engines(diagnosis, &config);
+	struct engine *engine = examine_engines(diagnosis, &config, choice);
 	struct window *win = window_new(&(struct window_config){ config.events, false, true,
 								 proc_directory_interface(directory),
 								 engine ? engine->names : NULL });
@@ -232,12 +236,12 @@ static bool examine_clock(struct diagnosis *diagnosis)
 	return true;
 }
 
-void diagnosis_examine_host(struct diagnosis *diagnosis)
+void diagnosis_examine_host(struct diagnosis *diagnosis, enum engine_choice choice)
 {
 	instance_clear_abandoned();
 	examine_kernel(diagnosis);
 	examine_permissions(diagnosis);
 	examine_tracepoints(diagnosis);
 	if (examine_clock(diagnosis))
-		examine_measuring(diagnosis);
+		examine_measuring(diagnosis, choice);
 }

@@ -44,6 +44,8 @@ int sender_drain(struct sender *sender, struct error *err);
 
 /* Asks whether an aggregator accepts this key, host and group, and stores nothing. Sets our clock's lead. */
 int sender_probe(const struct sender_config *config, int64_t *skew_ns, struct error *err);
+/* Whether this user could spool under --state-dir. It makes no folder. */
+int sender_probe_spool(const struct sender_config *config, struct error *err);
 /* Whether `config` names an aggregator at all. */
 bool sender_is_configured(const struct sender_config *config);
 

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/send/state.h"
+
 #define DEFAULT_KEY_FILE "/etc/kvmstat/agent.key"
 #define DEFAULT_GROUP "default"
 /* The rest of SUMMARY_MAX_LABELS is for those that the agent adds. */
@@ -103,6 +105,11 @@ const struct option_group sender_options = { "Sending", defs, sizeof(struct send
 bool sender_is_configured(const struct sender_config *config)
 {
 	return config->aggregators.count;
+}
+
+int sender_probe_spool(const struct sender_config *config, struct error *err)
+{
+	return agent_state_probe(config->state_dir, err);
 }
 
 static int parse_address(const char *text, struct address *address, struct arena *arena, struct error *err)

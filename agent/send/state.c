@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -151,6 +152,26 @@ static void warn_of_abandoned_spools(const char *state_dir)
 		closedir(all);
 }
 
+static int explain_unwritable(const char *path, int code, struct error *err)
+{
+	return error_set(err, code, "cannot spool in %s: %s; give a --state-dir that this user may write",
+			 path, strerror(-code));
+}
+
+int agent_state_probe(const char *state_dir, struct error *err)
+{
+	char *path = xasprintf("%s/.", state_dir);
+	int ret;
+
+	for (char *at = path;; at = dirname(at)) {
+		ret = faccessat(AT_FDCWD, at, W_OK | X_OK, AT_EACCESS) < 0 ? -errno : 0;
+		if (ret != -ENOENT || !strcmp(at, "."))
+			break;
+	}
+	free(path);
+	return ret < 0 ? explain_unwritable(state_dir, ret, err) : 0;
+}
+
 int agent_state_open(struct agent_state *state, const char *state_dir, const char *host, struct error *err)
 {
 	int ret;
@@ -166,9 +187,7 @@ int agent_state_open(struct agent_state *state, const char *state_dir, const cha
 			 faccessat(AT_FDCWD, state->path, W_OK, AT_EACCESS) < 0))
 		ret = -errno;
 	if (ret < 0)
-		return error_set(err, ret,
-				 "cannot spool in %s: %s; give a --state-dir that this user may write",
-				 state->path, strerror(-ret));
+		return explain_unwritable(state->path, ret, err);
 	if (!lock_folder(state->dir_fd)) {
 		close(state->dir_fd);
 		state->dir_fd = -1;

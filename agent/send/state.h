@@ -19,6 +19,8 @@ struct agent_state {
 
 /* Makes and locks the folder of `host`. On a full disk it says so and goes on without one. */
 int agent_state_open(struct agent_state *state, const char *state_dir, const char *host, struct error *err);
+/* Whether folders could be made in `state_dir`, which need not exist yet. */
+int agent_state_probe(const char *state_dir, struct error *err);
 /* False if it could not be written. */
 bool agent_state_save(const struct agent_state *state);
 void agent_state_close(struct agent_state *state);

@@ -211,6 +211,20 @@ def test_check_asks_the_aggregator_about_the_key(agg):
     assert verdict(key) == "failed"
 
 
+def test_check_fails_on_settings_that_run_would_fail_on(tmp_path):
+    def checks(state_dir, *prefix):
+        (tmp_path / "agent.conf").write_text(f"engine = bpf\naggregator = {tmp_path}\nstate-dir = {state_dir}\n")
+        done = run(*prefix, AGENT, "check", "--config", tmp_path / "agent.conf", "--format", "json", status=1)
+        rows = {row["check"]: row["status"] for row in json.loads(done.stdout)["checks"]}
+        return rows["engine bpf"], rows["engine tracefs"], rows["spool"]
+
+    need_programs("setpriv")
+    assert checks(tmp_path / "new" / "state") == ("ok", "ok", "ok")
+    assert not (tmp_path / "new").exists()
+    assert checks(tmp_path / "agent.conf", "setpriv", "--bounding-set", "-bpf,-perfmon,-sys_admin") == (
+        "failed", "ok", "failed")
+
+
 @pytest.mark.plain
 @pytest.mark.parametrize("prefix, remedy", [
     (["setpriv", "--reuid", 65534, "--regid", 65534, "--clear-groups"], "as root"),
