@@ -377,9 +377,9 @@ bool courier_wind_down(struct courier *courier)
 	return link_unanswered(courier->link);
 }
 
-bool courier_follows_kill(const struct courier *courier)
+enum last_run courier_last_run(const struct courier *courier)
 {
-	return courier->state.was_killed;
+	return courier->state.last_run;
 }
 
 uint64_t courier_held_bytes(const struct courier *courier)

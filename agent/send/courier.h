@@ -33,8 +33,7 @@ void courier_wait(struct courier *courier, int wake_fd, uint64_t until_ns);
 
 /* Sends no more backlog. Returns whether anything may still be acknowledged soon. */
 bool courier_wind_down(struct courier *courier);
-/* Whether the run before this one was killed, and so never sent its part quantum. */
-bool courier_follows_kill(const struct courier *courier);
+enum last_run courier_last_run(const struct courier *courier);
 /* The disk or memory that unacknowledged summaries take. */
 uint64_t courier_held_bytes(const struct courier *courier);
 const struct true_clock *courier_clock(const struct courier *courier);

@@ -39,7 +39,7 @@ struct sender {
 	/* The caller's. */
 	uint64_t run, sequence;
 	uint64_t dropped_logged_ns, shed_logged_ns;
-	bool follows_kill;
+	enum last_run last_run;
 	char boot_id[BOOT_ID_BYTES];
 
 	pthread_mutex_t lock;
@@ -141,8 +141,8 @@ int sender_new(struct sender **out, const struct sender_config *config, enum sen
 	if (ret >= 0) {
 		sender->offset_ns = courier_clock(sender->courier)->offset_ns;
 		memcpy(sender->boot_id, courier_clock(sender->courier)->boot_id, BOOT_ID_BYTES);
-		sender->follows_kill = courier_follows_kill(sender->courier);
-		if (sender->follows_kill)
+		sender->last_run = courier_last_run(sender->courier);
+		if (sender->last_run == LAST_RUN_KILLED)
 			log_warning("the last run was killed, and the quantum that it was measuring is lost");
 		ret = start_thread(sender, err);
 	}
@@ -212,6 +212,12 @@ static int pack_what_fits(struct sender *sender, struct spool_record *record, st
 	return ret;
 }
 
+/* An agent that is back within a quantum leaves no gap, and nobody knows how many events it missed. */
+static bool missed_events_before(const struct sender *sender, const struct summary *first)
+{
+	return sender->last_run == LAST_RUN_KILLED || (sender->last_run == LAST_RUN_ENDED && first->vm_count);
+}
+
 static int make_parcel(struct sender *sender, const struct summary *summary, struct parcel *parcel,
 		       struct error *err)
 {
@@ -229,8 +235,7 @@ static int make_parcel(struct sender *sender, const struct summary *summary, str
 	if (sender->live) {
 		record.summary.run = sender->run;
 		record.summary.sequence = ++sender->sequence;
-		/* If this is the quantum in which that happened, no gap shows. How many events is unknown. */
-		record.summary.lost_events += sender->follows_kill && sender->sequence == 1;
+		record.summary.lost_events += sender->sequence == 1 && missed_events_before(sender, summary);
 	}
 	ret = pack_what_fits(sender, &record, &packed, &arena, err);
 	if (ret >= 0)

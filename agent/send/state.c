@@ -177,6 +177,7 @@ int agent_state_open(struct agent_state *state, const char *state_dir, const cha
 	int ret;
 
 	state->path = folder_of(state_dir, host);
+	state->last_run = access(state->path, F_OK) == 0 ? LAST_RUN_ENDED : LAST_RUN_NONE;
 	ret = make_folders(state->path);
 	if (ret == -ENOSPC || ret == -EDQUOT) {
 		log_error("cannot make %s: %s; until a restart, the spool is only in memory", state->path,
@@ -198,7 +199,8 @@ int agent_state_open(struct agent_state *state, const char *state_dir, const cha
 			host, state->path);
 	}
 	load(state);
-	state->was_killed = faccessat(state->dir_fd, RUNNING_FILE, F_OK, 0) == 0;
+	if (faccessat(state->dir_fd, RUNNING_FILE, F_OK, 0) == 0)
+		state->last_run = LAST_RUN_KILLED;
 	write_file_at(state->dir_fd, RUNNING_FILE, "", 0);
 	warn_of_abandoned_spools(state_dir);
 	return 0;

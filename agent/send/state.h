@@ -6,13 +6,15 @@
 #define STORE_ID_BYTES 128
 #define SPOOL_SUFFIX ".summary"
 
+enum last_run { LAST_RUN_NONE, LAST_RUN_ENDED, LAST_RUN_KILLED };
+
 struct agent_state {
 	char *path;		       /* of the folder */
 	int dir_fd;		       /* holds the lock; -1 if there is no folder */
 	char store_id[STORE_ID_BYTES]; /* the store that it sends to, or "" */
 	char key_id[STORE_ID_BYTES];   /* with this key */
 	uint64_t dropped_quanta;
-	bool was_killed; /* the run before this one never closed the folder */
+	enum last_run last_run;
 };
 
 #define AGENT_STATE_NONE ((struct agent_state){ .dir_fd = -1 })

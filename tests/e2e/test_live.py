@@ -163,6 +163,14 @@ def test_a_bpf_agent_that_was_held_up_keeps_all_samples_and_says_how_long_they_t
     assert sum(json.loads(line)["measured_ns"] for line in agg.run("export").stdout.splitlines()) >= held_ns
 
 
+def test_after_a_kill_the_quantum_shows_a_loss_though_its_vm_is_gone(agg, start_agent, name):
+    agent = start_agent("--event", "userspace", "--time-quantum", "1h")
+    run(*storm(name, "-n", 100))
+    agent.stop(signal.SIGKILL)
+    assert start_agent("--event", "userspace", "--time-quantum", "1h").stop() == 0
+    assert agg.json("report", "--event", "userspace", "--since", "2h")["coverage"]["lost_events"] == 1
+
+
 def test_a_host_without_exits_still_sends(agg, start_agent):
     start_agent("--event", "msr", "--time-quantum", "100ms")
     wait_until(lambda: agg.json("report", "--event", "msr")["coverage"]["hosts_reporting"], "a summary")

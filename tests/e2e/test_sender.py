@@ -48,9 +48,9 @@ def test_a_live_agent_reports_itself_and_sends_its_part_quantum_at_sigterm(agg, 
     assert stored(agg, "--since", "2h") == set(agent.made()) and agent.files() == []
 
 
-def test_a_kill_shows_as_a_loss_even_if_the_agent_is_back_within_the_quantum(agg, agent):
+def test_a_restart_shows_as_a_loss_even_if_the_agent_is_back_within_the_quantum(agg, agent):
     agg.serve()
-    for how, lost in (signal.SIGTERM, 0), (signal.SIGKILL, 0), (signal.SIGTERM, 1), (signal.SIGTERM, 1):
+    for how, lost in (signal.SIGTERM, 0), (signal.SIGKILL, 0), (signal.SIGTERM, 1), (signal.SIGTERM, 2):
         agent.start("--time-quantum", "1h").process.wait_for_log("connected to")
         agent.process.stop(how)
         assert agg.json("report", "--since", "2h")["coverage"]["lost_events"] == lost
