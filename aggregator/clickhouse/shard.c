@@ -9,6 +9,7 @@
 
 #include "aggregator/clickhouse/schema.h"
 #include "aggregator/net/curl.h"
+#include "aggregator/net/loopback.h"
 
 #define MAX_ANSWER_BYTES ((size_t)2 * 1024 * 1024 * 1024)
 #define QUOTED_BYTES 300
@@ -23,6 +24,11 @@
 	"&max_expanded_ast_elements=4000000&max_bytes_before_external_group_by=1000000000"          \
 	"&max_insert_block_size=100000000&min_insert_block_size_rows=100000000"                     \
 	"&min_insert_block_size_bytes=100000000000&insert_deduplicate=0&max_read_buffer_size=65536"
+/* A user's profile may have a limit cut an answer short in silence. */
+#define NEVER_SHORT                                                                        \
+	"&timeout_overflow_mode=throw&read_overflow_mode=throw&result_overflow_mode=throw" \
+	"&group_by_overflow_mode=throw&sort_overflow_mode=throw&set_overflow_mode=throw"   \
+	"&distinct_overflow_mode=throw&join_overflow_mode=throw&join_use_nulls=0"
 #define MODERN_SETTINGS                                                          \
 	"&async_insert=0&max_insert_threads=1&max_partitions_per_insert_block=0" \
 	"&do_not_merge_across_partitions_select_final=1"
@@ -132,8 +138,9 @@ static struct net_response send_request(struct shard *shard, const char *paramet
 	if (shard->failure)
 		return response;
 	request.url = arena_printf(&shard->arena, "%s/?%s%s&max_execution_time=%" PRIu64 "%s", shard->url,
-				   SETTINGS, shard_is_modern(shard) ? MODERN_SETTINGS : "",
+				   SETTINGS NEVER_SHORT, shard_is_modern(shard) ? MODERN_SETTINGS : "",
 				   request.timeout_ns / NS_PER_S + 1, parameters);
+	request.direct = host_is_loopback(net_url_host(shard->url, &shard->arena) ?: "");
 	shard->failure = net_send(shard->client, &request, &response, &shard->err);
 	if (!shard->failure)
 		return response;

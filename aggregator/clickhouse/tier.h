@@ -31,7 +31,7 @@ static inline int tier_of(struct level level)
 
 static inline enum period tier_period(int tier)
 {
-	return tier % PERIOD_COUNT;
+	return (unsigned)tier % PERIOD_COUNT;
 }
 
 /* Of any tier but TIER_RAW. */

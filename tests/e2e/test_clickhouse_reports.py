@@ -61,7 +61,8 @@ def test_reports_equal_those_of_sqlite_with_late_and_repeated_lines(agg, new_sto
         agg.load(part)
         store.load(part)
     assert_equal_reports(store, agg, [between(0, 4 * 86400), between(35, 180075)])
-    assert_close(*([host | {"last_seen": 0, "age_ns": 0} for host in each.json("hosts")["hosts"]] for each in (store, agg)))
+    assert_close(*([host | {"last_seen": 0, "age_ns": 0} for host in each.json("hosts")["hosts"]]
+                   for each in (store, agg)))
 
 
 def test_export_moves_a_store_over_and_back(agg, new_store, spawn, tmp_path):  # noqa: F811

@@ -11,8 +11,8 @@ async function answer(parameters, body) {
 	const settings = [...parameters].filter(([name]) => !NOT_SETTINGS.includes(name));
 	let sql = body.toString();
 
-	for (const [name, value] of settings)
-		session.query(`SET ${name} = ${value}`);
+	if (settings.length)
+		session.query(`SET ${settings.map(([name, value]) => `${name} = '${value}'`)}`);
 	session.query(`USE \`${parameters.get("database") ?? "default"}\``);
 	if (parameters.has("query")) {
 		fs.writeFileSync(`${folder}/rows`, body);
