@@ -15,7 +15,6 @@ from alerting import Alertmanager, Hosts, Webhook
 from clickhouse import DIRECT, Cluster, cluster, database_of, new_store, twin_of  # noqa: F401
 from delivery import BACKLOG, LATER, SECOND, STORED, Agent, Client, read_key, request, stored
 from harness import Aggregator, free_port, wait_until
-from samples import cell, summary
 
 DAY_S = 86400
 # An agent's backlog from before yesterday, so that all its periods have closed.
@@ -171,22 +170,24 @@ def test_a_summary_cut_off_at_any_step_counts_once_even_if_resent_after_its_deta
     gate.server.server_close()
 
 
-def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path):  # noqa: F811
+@pytest.mark.parametrize("rule, learn_s", [
+    pytest.param("[alert slow]\nlimit = mean_t > 2us\n", 0, id="limit"),
+    pytest.param("[alert default]\nbaseline = 40s\nwarm-up = 5s\n", 25, id="latency", marks=pytest.mark.long)])
+def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path, rule, learn_s):  # noqa: F811
     config = tmp_path / "agg.conf"
-    config.write_text("[alert default]\nstep = 1s\ndelay = 3s\nfor = 2s\nclear = 2s\nbaseline = 8s\nwarm-up = 2s\n")
-    first, now_s = new_store(), int(time.time())
+    config.write_text(rule + "step = 5s\ndelay = 3s\nfor = 5s\n")
+    first = new_store()
     first.enroll("prod")
-    first.load(summary(host, [cell("MSR_WRITE", "db", {1000: Hosts.EXITS})], -ago_s, epoch_s=now_s) |
-               {"length_ns": SECOND} for host in ("hv1", "hv2") for ago_s in range(2, 20))
     both = {first: free_port(), twin_of(first): free_port()}
     with Webhook() as pager, Webhook() as hook:
         manager = Alertmanager(spawn, tmp_path, pager)
         for aggregator, port in both.items():
             aggregator.serve("--config", config, "--alertmanager", manager.url, "--webhook", hook.url, "--http", port)
-        with Hosts(first, ["hv1", "hv2"]) as hosts:
+        with Hosts(first, ["hv1", "hv2"], history_s=3) as hosts:
+            hosts.wait(learn_s)
             hosts.mean_ns["hv1"] = 4000
             wait_until(lambda: pager.events and hook.events, "a page")
-            hosts.wait(3)
+            hosts.wait(2)
             assert [alert["labels"]["host"] for alert in manager.firing()] == ["hv1"]
             assert [event["status"] for event in pager.events] == ["firing"]
             [alert] = first.json("alerts", "--firing")["alerts"]
@@ -196,8 +197,8 @@ def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path
             def get(path):
                 headers = {"Authorization": "Bearer " + (aggregator.dir / "token").read_text().strip()}
                 return DIRECT.open(urllib.request.Request(f"http://127.0.0.1:{port}/{path}", headers=headers)).read()
-            window = f"since=@{now_s - 10}&until=@{now_s - 2}"
-            assert json.loads(get(f"api/v1/report?{window}&format=json"))["total"]["sample"] == 16 * Hosts.EXITS
+            window = f"since=@{hosts.first_s}&until=@{hosts.first_s + 4}"
+            assert json.loads(get(f"api/v1/report?{window}&format=json"))["total"]["sample"] == 8 * Hosts.EXITS
             assert json.loads(get("api/v1/alerts?format=json"))["alerts"][0]["id"] == alert["id"]
             assert json.loads(get("api/v1/overview"))
             assert b'host="hv2"' in get("metrics")
