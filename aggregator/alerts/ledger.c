@@ -3,23 +3,27 @@
 
 #include <stdlib.h>
 
+#include "common/base/log.h"
+
 /* A second copy of what ledger_end stores, so that one short read tells which alerts no longer fire. */
 #define OVERRULED "overruled/"
 #define KEEP_NS (90 * NS_PER_DAY)
 #define KEEP_COUNT 10000
 
+/* A damaged record is passed over, or it would keep every later alert from being sent. */
 static int read_alerts(struct store *store, const char *prefix, struct arena *arena, struct alerts *list,
 		       struct error *err)
 {
+	static _Thread_local uint64_t complained_ns;
 	struct record *records;
 	size_t count;
 	int ret = store_get_records(store, LEDGER_KIND, prefix, arena, &records, &count, err);
 
-	for (size_t i = 0; ret >= 0 && i < count; i++) {
-		ret = alerts_parse(records[i].data, records[i].size_bytes, arena, list, err);
-		if (ret < 0)
-			error_prepend(err, "the store's record %s is damaged: ", records[i].name);
-	}
+	for (size_t i = 0; ret >= 0 && i < count; i++)
+		if (alerts_parse(records[i].data, records[i].size_bytes, arena, list, err) < 0 &&
+		    log_is_due(&complained_ns, NS_PER_HOUR))
+			log_warning("the store's record %s is damaged, and its alerts are left out: %s",
+				    records[i].name, err->message);
 	return ret;
 }
 

@@ -123,24 +123,32 @@ const struct destination *outbox_destination(const struct outbox *outbox)
 	return &outbox->destination;
 }
 
-static void replace_letter(struct outbox *outbox, struct letter *letter)
+/*
+ * Newer figures are no news, so they take over the old letter's serial: a request that is under way with it
+ * still counts, however often the figures change before a slow receiver answers.
+ */
+static void replace_letter(struct outbox *outbox, struct letter *letter, bool is_news)
 {
+	letter->serial = ++outbox->serial;
 	for (size_t i = 0; letter->key && i < outbox->letters.count; i++) {
-		if (!strcmp(outbox->letters.items[i].key, letter->key)) {
-			letter->delivered &= outbox->letters.items[i].delivered;
-			remove_letter(outbox, i);
-			return;
+		const struct letter *old = &outbox->letters.items[i];
+
+		if (strcmp(old->key, letter->key))
+			continue;
+		if (!is_news) {
+			letter->serial = old->serial;
+			letter->delivered = old->delivered;
 		}
+		remove_letter(outbox, i);
+		return;
 	}
-	letter->delivered = false;
 }
 
 void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news, uint64_t lapses_ns)
 {
 	const struct destination *to = &outbox->destination;
 	struct letter letter = { .happened_ns = alert->end_ns ?: alert->start_ns,
-				 .ends_ns = alert->end_ns ?: lapses_ns,
-				 .delivered = !is_news };
+				 .ends_ns = alert->end_ns ?: lapses_ns };
 
 	if (to->kind != RECEIVER_ALERTMANAGER && !is_news)
 		return;
@@ -148,13 +156,12 @@ void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news,
 	letter.text = (to->kind == RECEIVER_ALERTMANAGER ? payload_alertmanager
 							 : payload_webhook)(alert, to->page_url);
 	pthread_mutex_lock(&outbox->lock);
-	replace_letter(outbox, &letter);
+	replace_letter(outbox, &letter, is_news);
 	if (outbox->letters.count == MAX_LETTERS) {
 		remove_letter(outbox, 0);
 		if (log_is_due(&outbox->dropped_complaint_ns, COMPLAIN_NS))
 			log_warning("%s is %d alerts behind; dropping the oldest", outbox->name, MAX_LETTERS);
 	}
-	letter.serial = ++outbox->serial;
 	*VECTOR_PUSH(&outbox->letters) = letter;
 	pthread_cond_signal(&outbox->changed);
 	pthread_mutex_unlock(&outbox->lock);
