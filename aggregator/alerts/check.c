@@ -1,5 +1,4 @@
-/* check.c: what all kinds of check share: making them from rules, ending a step, and the words of an alert.
- */
+/* check.c: what all kinds of check share: making them from rules, ending a step, and an alert's words. */
 #include "aggregator/alerts/check.h"
 
 #include <inttypes.h>
@@ -36,13 +35,21 @@ static void add_check(struct checks *checks, const struct rules *rules, const st
 struct checks checks_new(const struct rules *rules)
 {
 	struct checks checks = { 0 };
+	const struct check *original = NULL;
 
 	for (size_t i = 0; i < rules->list.count; i++) {
 		const struct rule *rule = &rules->list.items[i];
 		const char *event = event_names[rule->selection.event];
 
-		if (rule->claims[CHECK_LATENCY] && rule->latency)
-			add_check(&checks, rules, rule, CHECK_LATENCY, latency_check_new(rule), event);
+		if (rule->claims[CHECK_LATENCY] && rule->latency) {
+			struct check *check = latency_check_new(rule);
+
+			add_check(&checks, rules, rule, CHECK_LATENCY, check, event);
+			if (rule->stands_in)
+				check->woken_by = original;
+			else
+				original = check;
+		}
 		for (const struct limit *limit = rule->limits; limit; limit = limit->next)
 			add_check(&checks, rules, rule, CHECK_LIMIT, limit_check_new(rule, limit),
 				  arena_printf(options_arena(rule->options), "%s/%s/%s", event,
@@ -68,6 +75,11 @@ void checks_release(struct checks *checks)
 	}
 	free(checks->list.items);
 	*checks = (struct checks){ 0 };
+}
+
+bool check_is_dormant(const struct check *check)
+{
+	return check->woken_by && !(check->woken_by->other_events & 1u << check->rule->selection.event);
 }
 
 bool check_has_host(const struct check *check, const char *host_group, const char *host,

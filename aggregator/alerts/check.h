@@ -46,6 +46,11 @@ struct check {
 	struct baselines *baselines; /* or NULL */
 	VECTOR(struct gauge) gauges; /* of the last step */
 	uint64_t fed_until_ns;
+	uint64_t wait_ns; /* for stragglers, in the next step */
+
+	/* A stand-in reads nothing until the check of its rule has met a host that needs it. */
+	const struct check *woken_by;
+	unsigned other_events; /* a bit for each kind that was met on a host with no vmexit */
 };
 
 struct checks {
@@ -55,6 +60,7 @@ struct checks {
 /* All that the rules ask for. Borrows `rules`. */
 struct checks checks_new(const struct rules *rules);
 void checks_release(struct checks *checks);
+bool check_is_dormant(const struct check *check);
 /* After the step's summaries were added. What fires and what ended is then in the tracker. */
 void check_finish_step(struct check *check, const struct step *step);
 

@@ -68,7 +68,7 @@ int feed_step(struct store *store, struct check *check, const struct step *step,
 	struct selection selection = hosts_of(check->rule);
 	int ret;
 
-	if (!check->ops->add)
+	if (!check->ops->add || check_is_dormant(check))
 		return 0;
 	ret = feed_long_quanta(store, &feeding, err);
 	if (ret >= 0)
@@ -149,7 +149,7 @@ int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, 
 	int ret = 0;
 
 	for (size_t i = 0; i < checks.list.count && ret >= 0; i++)
-		if (checks.list.items[i]->ops->add)
+		if (checks.list.items[i]->ops->add && !check_is_dormant(checks.list.items[i]))
 			ret = backtest_check(store, checks.list.items[i], since_ns, until_ns, arena, list,
 					     err);
 	checks_release(&checks);

@@ -12,5 +12,5 @@ struct gauge {
 
 /* No two have the same rule, group and host. The visitor runs under a lock. */
 void gauges_visit(void (*visit)(void *context, const struct gauge *gauge), void *context);
-/* Replaces all of them with copies of these. */
+/* Replaces all of them with copies of these. Of one place's ratios for several kinds of event, the worst. */
 void gauges_publish(const struct gauge *gauges, size_t count);

@@ -1,11 +1,9 @@
-/* latency.c: the latency check: takes in summaries, and gives verdicts on the regressions that it has found.
- */
+/* latency.c: the latency check: takes in summaries, and gives verdicts on the regressions it has found. */
 #include "aggregator/alerts/latency.h"
 
 #include <stdlib.h>
 
-/* A regression is not over because its guest is less busy, until its cost is this small a part of `excess`.
- */
+/* A regression is not over because its guest is less busy, until it costs only this share of `excess`. */
 #define NEGLIGIBLE 0.1
 
 /* Which reasons and VMs of a summary an earlier rule takes for itself. */
@@ -82,6 +80,7 @@ static int add(struct check *check, const struct summary *summary, struct error 
 {
 	struct arena *arena = &((struct latency_check *)check)->arena;
 	double seconds = (double)summary->measured_ns / NS_PER_S;
+	bool has_vmexit = summary->events & 1u << EVENT_VMEXIT;
 	/* For each VM of the summary: its place on the host plus 1, and the place of its next series. */
 	struct {
 		size_t place, next;
@@ -89,6 +88,8 @@ static int add(struct check *check, const struct summary *summary, struct error 
 	struct watched_host *host;
 	struct intake intake;
 
+	if (!has_vmexit)
+		check->other_events |= summary->events;
 	if (!seconds || !check_has_host(check, summary->host_group, summary->host, &summary->labels))
 		return 0;
 	arena_reset(arena);
@@ -97,6 +98,9 @@ static int add(struct check *check, const struct summary *summary, struct error 
 	host = baselines_host(check->baselines, summary->host, summary->host_group, &summary->labels,
 			      summary->start_ns + summary->length_ns);
 	host->seconds += seconds;
+	/* The other kinds are parts of these exits, and would page for the same trouble again. */
+	if (check->rule->stands_in && has_vmexit)
+		return 0;
 	for (size_t i = 0; i < summary->cell_count; i++) {
 		const struct cell *cell = &summary->cells[i];
 		struct watched_vm *vm;

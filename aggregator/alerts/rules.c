@@ -308,6 +308,26 @@ static void put_default_last(struct rules *rules)
 	*last = rule;
 }
 
+static void add_stand_ins(struct rules *rules)
+{
+	struct rules all = { 0 };
+
+	for (const struct rule *rule = rules->list.items; rule < END_OF(&rules->list); rule++) {
+		struct rule copy = *rule;
+
+		*VECTOR_PUSH(&all.list) = *rule;
+		if (!rule->claims[CHECK_LATENCY] || options_given(rule->options, "event"))
+			continue;
+		copy.stands_in = true;
+		copy.limits = NULL;
+		copy.claims[CHECK_LIMIT] = copy.claims[CHECK_SILENT] = copy.claims[CHECK_LOSSY] = false;
+		while (++copy.selection.event < EVENT_KIND_COUNT)
+			*VECTOR_PUSH(&all.list) = copy;
+	}
+	free(rules->list.items);
+	*rules = all;
+}
+
 int rules_read(struct rules **out, const char *path, struct error *err)
 {
 	struct rules *rules = xcalloc(1, sizeof(*rules));
@@ -325,6 +345,7 @@ int rules_read(struct rules **out, const char *path, struct error *err)
 		rules_free(rules);
 		return ret;
 	}
+	add_stand_ins(rules);
 	*out = rules;
 	return 0;
 }
@@ -334,13 +355,17 @@ void rules_free(struct rules *rules)
 	if (!rules)
 		return;
 	for (size_t i = 0; i < rules->list.count; i++)
-		options_free(rules->list.items[i].options);
+		if (!rules->list.items[i].stands_in)
+			options_free(rules->list.items[i].options);
 	free(rules->list.items);
 	free(rules);
 }
 
 bool rule_overrides(const struct rule *earlier, const struct rule *rule, enum check_kind kind)
 {
+	/* It is for some hosts only, and the other rule has asked for that kind of event by name. */
+	if (earlier->stands_in && !rule->stands_in)
+		return false;
 	return kind != CHECK_LIMIT && earlier->overrides && rule->overrides && earlier->claims[kind] &&
 	       (kind != CHECK_LATENCY || earlier->selection.event == rule->selection.event);
 }

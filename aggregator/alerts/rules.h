@@ -36,6 +36,11 @@ struct rule {
 
 	/* The kinds that it decides for what it selects, if only by turning them off. */
 	bool claims[CHECK_KIND_COUNT];
+	/*
+	 * A latency rule that names no kind of event is followed by a copy for each kind but vmexit, which
+	 * judges the hosts that do not measure vmexit. It borrows all that it points to.
+	 */
+	bool stands_in;
 	int line;
 	struct options *options; /* holds its text */
 };

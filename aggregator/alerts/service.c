@@ -138,7 +138,7 @@ static int reload(void *context, struct error *err)
 
 	if (ret < 0)
 		return ret;
-	log_info("reloaded the alert rules: %zu, with the default", rules->list.count);
+	log_info("reloaded the alert rules");
 	pthread_mutex_lock(&self->lock);
 	rules_free(self->new_rules);
 	self->new_rules = rules;

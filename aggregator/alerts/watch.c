@@ -5,11 +5,11 @@
 
 #include "aggregator/alerts/baselines.h"
 #include "aggregator/alerts/ledger.h"
+#include "aggregator/alerts/stragglers.h"
 #include "common/base/log.h"
 
 #define FINDINGS "findings/"
 #define BASELINES "baselines/"
-/* A step older than this many is history: it is learned from, and pages nobody. */
 #define FRESH_STEPS 3
 /* The list of hosts is read again after this long. */
 #define HOSTS_NS NS_PER_S
@@ -20,6 +20,7 @@ struct watch {
 	struct checks checks;
 	const atomic_bool *stop;
 	bool tidied;
+	uint64_t complained_ns;
 
 	struct step shared; /* the parts of a step that all checks have in common */
 	struct arena hosts_arena, scratch;
@@ -97,20 +98,31 @@ static int retire_check(struct watch *watch, const char *name, uint64_t now_ns, 
 		       : store_put_records(watch->store, LEDGER_KIND, deletions, ARRAY_SIZE(deletions), err);
 }
 
-/* Ends the alerts of checks that the rules no longer have. */
+static struct check *find_check(const struct watch *watch, const char *name)
+{
+	for (size_t i = 0; i < watch->checks.list.count; i++)
+		if (!strcmp(watch->checks.list.items[i]->tracker.name, name))
+			return watch->checks.list.items[i];
+	return NULL;
+}
+
+/* Ends the alerts of checks that the rules no longer have, and wakes those that have run before. */
 static int tidy(struct watch *watch, uint64_t now_ns, struct error *err)
 {
-	struct strings names = { 0 };
 	struct record *records;
 	size_t count;
 	int ret = store_get_records(watch->store, LEDGER_KIND, FINDINGS, &watch->scratch, &records, &count,
 				    err);
 
-	for (size_t i = 0; i < watch->checks.list.count; i++)
-		strings_add(&names, watch->checks.list.items[i]->tracker.name, &watch->scratch);
-	for (size_t i = 0; ret >= 0 && i < count; i++)
-		if (!strings_contain(&names, records[i].name + strlen(FINDINGS)))
-			ret = retire_check(watch, records[i].name + strlen(FINDINGS), now_ns, err);
+	for (size_t i = 0; ret >= 0 && i < count; i++) {
+		const char *name = records[i].name + strlen(FINDINGS);
+		struct check *check = find_check(watch, name);
+
+		if (check)
+			check->woken_by = NULL;
+		else
+			ret = retire_check(watch, name, now_ns, err);
+	}
 	watch->tidied = ret >= 0;
 	return ret;
 }
@@ -170,6 +182,12 @@ static uint64_t latest_end_ns(const struct rule *rule, uint64_t now_ns)
 	return time_floor(now_ns - rule->delay_ns, rule->step_ns);
 }
 
+/* A step that is further behind than this is history: it is learned from, and pages nobody. */
+static uint64_t fresh_ns(const struct rule *rule)
+{
+	return FRESH_STEPS * rule->step_ns + time_floor(STRAGGLERS_MAX_WAIT_NS, rule->step_ns);
+}
+
 /* Picks up from the stored baselines, or failing that from as much history as a baseline holds. */
 static int resume(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
 {
@@ -212,15 +230,21 @@ static int read_hosts(struct watch *watch, uint64_t now_ns, struct error *err)
 	return ret;
 }
 
+static struct step next_step(const struct watch *watch, const struct check *check)
+{
+	struct step step = watch->shared;
+
+	step.start_ns = check->fed_until_ns;
+	step.end_ns = step.start_ns + check->rule->step_ns;
+	return step;
+}
+
 static int run_step(struct watch *watch, struct check *check, bool is_fresh, uint64_t now_ns,
 		    struct error *err)
 {
 	uint64_t step_ns = check->rule->step_ns, judged_ns = check->tracker.judged_until_ns;
-	struct step step = watch->shared;
+	struct step step = next_step(watch, check);
 	int ret;
-
-	step.start_ns = check->fed_until_ns;
-	step.end_ns = step.start_ns + step_ns;
 
 	/* A verdict from the far future came from a clock that was wrong. */
 	step.only_learn =
@@ -229,6 +253,8 @@ static int run_step(struct watch *watch, struct check *check, bool is_fresh, uin
 		check->fed_until_ns = step.end_ns;
 		return 0;
 	}
+	if (!step.only_learn)
+		stragglers_complain(check, &step, &watch->complained_ns);
 	ret = feed_step(watch->store, check, &step, watch->stop, err);
 	step.only_learn |= ret < 0;
 	check_finish_step(check, &step);
@@ -241,14 +267,17 @@ static int run_step(struct watch *watch, struct check *check, bool is_fresh, uin
 
 static uint64_t due_ns(const struct check *check)
 {
-	return check->fed_until_ns + check->rule->step_ns + check->rule->delay_ns;
+	if (check_is_dormant(check))
+		return UINT64_MAX;
+	return check->fed_until_ns + check->rule->step_ns + check->rule->delay_ns + check->wait_ns;
 }
 
 static int advance(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
 {
 	uint64_t latest_ns = latest_end_ns(check->rule, now_ns);
-	uint64_t reach_ns = check->history_ns + FRESH_STEPS * check->rule->step_ns;
+	uint64_t reach_ns = check->history_ns + fresh_ns(check->rule);
 	int ret = check->fed_until_ns ? 0 : resume(watch, check, now_ns, err);
+	struct step step;
 	bool is_fresh;
 
 	if (ret < 0)
@@ -257,9 +286,16 @@ static int advance(struct watch *watch, struct check *check, uint64_t now_ns, st
 	check->fed_until_ns = MAX(MIN(check->fed_until_ns, latest_ns), latest_ns - MIN(latest_ns, reach_ns));
 	if (due_ns(check) > now_ns)
 		return 0;
-	is_fresh = check->fed_until_ns + FRESH_STEPS * check->rule->step_ns >= latest_ns;
 	ret = read_hosts(watch, now_ns, err);
-	if (ret >= 0 && is_fresh)
+	if (ret < 0)
+		return ret;
+	step = next_step(watch, check);
+	check->wait_ns = stragglers_wait_ns(check, &step);
+	if (due_ns(check) > now_ns)
+		return 0;
+	check->wait_ns = 0;
+	is_fresh = check->fed_until_ns + fresh_ns(check->rule) >= latest_ns;
+	if (is_fresh)
 		ret = load_tracker(watch, &check->tracker, err);
 	return ret < 0 ? ret : run_step(watch, check, is_fresh, now_ns, err);
 }
@@ -292,7 +328,7 @@ int watch_advance(struct watch *watch, uint64_t now_ns, struct error *err)
 	for (size_t i = 0; i < watch->checks.list.count; i++) {
 		struct check *check = watch->checks.list.items[i];
 		struct error own;
-		int failure = advance(watch, check, now_ns, &own);
+		int failure = check_is_dormant(check) ? 0 : advance(watch, check, now_ns, &own);
 
 		if (failure < 0)
 			ret = error_set(err, failure, "rule %s: %s", check->rule->name, own.message);

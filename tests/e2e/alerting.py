@@ -79,10 +79,11 @@ class Hosts:
     """Sends a summary a second for each host in `mean_ns`, beginning with some history."""
     EXITS = 10000
 
-    def __init__(self, agg, names, history_s=0):
-        self.mean_ns, self.stopping, self.done = dict.fromkeys(names, 1000), set(), threading.Event()
+    def __init__(self, agg, names, history_s=0, late_s=0):
+        self.mean_ns, self.done = dict.fromkeys(names, 1000), threading.Event()
         self.client = Client(f"ipc://{agg.dir}/agents.sock")
-        self.first_s = self.next_s = int(time.time()) - history_s - 1
+        self.first_s = self.next_s = int(time.time()) - history_s - late_s - 1
+        self.late_s = late_s
         self.thread = threading.Thread(target=self.run)
 
     def __enter__(self):
@@ -95,18 +96,15 @@ class Hosts:
         self.client.socket.close()
 
     def run(self):
-        while not self.done.wait(self.next_s + 1 - time.time()):
-            for host, ns in list(self.mean_ns.items()):
-                message = request(host, sequence=self.next_s - self.first_s + 1, start_ns=self.next_s * SECOND,
-                                  vm_name=[b"db"], cell_count=[self.EXITS], cell_total_ns=[self.EXITS * ns],
-                                  cell_min_ns=[ns], cell_max_ns=[ns], bucket_counts=[self.EXITS])
-                if host in self.stopping:
-                    message.status.stopped = True
-                    del self.mean_ns[host]
-                self.client.send(message)
-            self.next_s += 1
+        while not self.done.wait(self.next_s + 1 + self.late_s - time.time()):
+            self.send_next()
 
-    def wait(self, seconds):
-        """For showing that something does not happen."""
-        target = self.next_s + seconds
-        wait_until(lambda: self.next_s >= target, "more summaries")
+    def send_next(self, stopping=()):
+        for host, ns in list(self.mean_ns.items()):
+            message = request(host, sequence=self.next_s - self.first_s + 1, start_ns=self.next_s * SECOND,
+                              vm_name=[b"db"], cell_count=[self.EXITS], cell_total_ns=[self.EXITS * ns],
+                              cell_min_ns=[ns], cell_max_ns=[ns], bucket_counts=[self.EXITS])
+            if host in stopping:
+                message.status.stopped = True
+            self.client.send(message)
+        self.next_s += 1

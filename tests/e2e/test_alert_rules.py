@@ -103,6 +103,25 @@ def test_the_first_rule_that_selects_a_series_judges_it(agg, backtest):
     assert backtest("[alert halts]\nev-name = HLT\nhost = hv3\n", "--host", "hv3", fields="ev_name") == [("HLT",)]
 
 
+def test_a_host_is_judged_by_vmexit_or_failing_that_by_what_it_measures(agg, backtest):
+    def measuring(host, *events):
+        def cells_at(m):
+            exits = cell("IO_INSTRUCTION", "db", {3000 if m >= 30 else 1000: 10 ** 6})
+            in_vmm = {key: value for key, value in exits.items() if key != "isa"} | {
+                "event": "userspace", "code": 2, "ev_name": "KVM_EXIT_IO"}
+            return [part for part in (exits, in_vmm) if part["event"] in events]
+        return minutes(host, cells_at, events=events)
+
+    agg.load(measuring("both", "vmexit", "userspace") + measuring("vmm", "userspace"))
+    seen = "host rule event"
+    assert backtest(fields=seen) == [("both", "default", "vmexit"), ("vmm", "default", "userspace")]
+    assert shown_by(agg, *backtest("", "--host", "vmm"))[-1]["mean_t"] == 3000
+    assert backtest("[alert x]\nhost = vmm\nlatency = off\n", fields="host") == [("both",)]
+    assert backtest("[alert x]\nevent = userspace\nhost = vmm\n", fields=seen) == [
+        ("both", "default", "vmexit"), ("vmm", "x", "userspace")]
+    assert backtest("[alert default]\nevent = vmexit\n", fields="host") == [("both",)]
+
+
 @pytest.mark.parametrize("rule, expected", [
     ("limit = mean_t > 2us", [("hv1", None, None)]),
     ("limit = P99_t>2\u00a0us\nby = vm, ev_name", [("hv1", "db", "MSR_WRITE")]),

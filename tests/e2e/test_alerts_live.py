@@ -11,7 +11,8 @@ from alerting import Alertmanager, Hosts, Webhook
 from harness import AGENT, STORM, free_port, need, need_programs, need_root, run, wait_until
 from samples import cell, summary
 
-QUICK = "[alert default]\nstep = 1s\ndelay = 1s\nfor = 2s\nclear = 2s\nbaseline = 8s\nwarm-up = 2s\n"
+# The baseline is long, so that it still reaches the loaded history if `serve` is slow to start.
+QUICK = "[alert default]\nstep = 1s\ndelay = 1s\nfor = 2s\nclear = 2s\nbaseline = 60s\nwarm-up = 2s\n"
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def config(tmp_path):
 def load_history(agg, *hosts):
     now_s = int(time.time())
     agg.load(summary(host, [cell("MSR_WRITE", "db", {1000: Hosts.EXITS})], -ago_s, epoch_s=now_s) |
-             {"length_ns": 10 ** 9} for host in hosts for ago_s in range(2, 20))
+             {"length_ns": 10 ** 9} for host in hosts for ago_s in range(2, 32))
 
 
 def test_a_slowed_vm_shows_in_alertmanager_and_resolves(agg, spawn, tmp_path, hook, config):
@@ -129,15 +130,23 @@ def test_only_a_live_host_that_did_not_say_goodbye_is_silent(agg, hook, config):
     load_history(agg, "imported")
     config.write_text(QUICK + "silent = 1s\n")
     agg.serve("--config", config, "--webhook", hook.url)
-    with Hosts(agg, ["crashed", "stopped"]) as hosts:
-        hosts.stopping.add("stopped")
-        hosts.wait(2)
+    hosts = Hosts(agg, ["stopped", "crashed"])
+    hosts.send_next(stopping=["stopped"])
+    for _ in hosts.mean_ns:
+        hosts.client.reply()
+    hosts.client.socket.close()
     alert = hook.wait_for("firing")["alert"]
     assert (alert["kind"], alert["host"], alert["hosts"]) == ("silent", "crashed", 1)
     assert "crashed" in agg.run(*alert["command"].split()[1:]).stdout
     agg.run("hosts", "--forget", "crashed")
     hook.wait_for("resolved", outcome="withdrawn")
     assert len(hook.events) == 2
+
+
+def test_summaries_that_always_come_too_late_are_not_passed_over_in_silence(agg, config):
+    server = agg.serve("--config", config)
+    with Hosts(agg, ["hv1"], late_s=5):
+        server.wait_for_log("summaries of 1 host arrive too late for alert rule default to judge: the last of hv1")
 
 
 def test_the_heartbeat_and_the_trial_reach_alertmanager(agg, spawn, tmp_path, hook, config):

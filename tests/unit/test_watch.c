@@ -17,6 +17,8 @@ struct sim_host {
 	const char *group;
 	uint64_t mean_ns, quantum_minutes;
 	bool down, stopping;
+	bool straggles; /* it sends half a minute after its quantum ends */
+	enum event_kind event;
 };
 
 struct sim {
@@ -84,7 +86,8 @@ static int tear_down(void **state)
 static struct arrival arrival_of(struct sim *sim, const struct sim_host *host, uint64_t end_minute,
 				 enum arrival_kind kind)
 {
-	static const struct reason reason = { 32, "MSR_WRITE", EVENT_VMEXIT, ISA_VMX };
+	const struct reason reason = host->event ? (struct reason){ 2, "KVM_EXIT_IO", host->event }
+						 : (struct reason){ 32, "MSR_WRITE", EVENT_VMEXIT, ISA_VMX };
 	struct arena *arena = &sim->arena;
 	uint64_t length_ns = host->quantum_minutes * NS_PER_MINUTE,
 		 exits = host->quantum_minutes * EXITS_A_MINUTE;
@@ -100,7 +103,7 @@ static struct arrival arrival_of(struct sim *sim, const struct sim_host *host, u
 				   .start_ns = AT(end_minute) - length_ns,
 				   .length_ns = length_ns,
 				   .measured_ns = length_ns,
-				   .events = 1,
+				   .events = 1 << host->event,
 				   .reasons = &reason,
 				   .vms = &vm,
 				   .cells = &cell,
@@ -113,27 +116,37 @@ static struct arrival arrival_of(struct sim *sim, const struct sim_host *host, u
 				 arena_copy(arena, &status, sizeof(status)) };
 }
 
+/* The hosts send, and 20 s later the aggregators look. */
+static void run_half_minute(struct sim *sim, bool is_second)
+{
+	uint64_t sent_ns = AT(sim->minute) + is_second * NS_PER_MINUTE / 2, now_ns = sent_ns + 20 * NS_PER_S;
+	struct arrival batch[HOSTS];
+	size_t count = 0;
+
+	for (struct sim_host *host = sim->hosts; host < sim->hosts + HOSTS; host++) {
+		if (host->straggles != is_second)
+			continue;
+		if (!host->down && sim->minute % host->quantum_minutes == 0)
+			batch[count++] = arrival_of(sim, host, sim->minute, ARRIVAL_LIVE);
+		host->down |= host->stopping;
+	}
+	if (count)
+		MUST(store_put(sim->store, batch, count, sent_ns, &sim->err));
+	/* The two take turns to be first. */
+	for (size_t i = 0; i < 2; i++) {
+		struct watch *watch = sim->watches[(sim->minute + i) % 2];
+
+		while (watch && watch_next_due_ns(watch) <= now_ns)
+			MUST(watch_advance(watch, now_ns, &sim->err));
+	}
+}
+
 static void run_until(struct sim *sim, uint64_t last_minute)
 {
 	while (sim->minute < last_minute) {
-		uint64_t now_ns = AT(++sim->minute) + 20 * NS_PER_S;
-		struct arrival batch[HOSTS];
-		size_t count = 0;
-
-		for (struct sim_host *host = sim->hosts; host < sim->hosts + HOSTS; host++) {
-			if (!host->down && sim->minute % host->quantum_minutes == 0)
-				batch[count++] = arrival_of(sim, host, sim->minute, ARRIVAL_LIVE);
-			host->down |= host->stopping;
-		}
-		if (count)
-			MUST(store_put(sim->store, batch, count, AT(sim->minute), &sim->err));
-		/* The two take turns to be first. */
-		for (size_t i = 0; i < 2; i++) {
-			struct watch *watch = sim->watches[(sim->minute + i) % 2];
-
-			while (watch && watch_next_due_ns(watch) <= now_ns)
-				MUST(watch_advance(watch, now_ns, &sim->err));
-		}
+		sim->minute++;
+		run_half_minute(sim, false);
+		run_half_minute(sim, true);
 	}
 }
 
@@ -274,6 +287,51 @@ static void a_quantum_longer_than_a_step_counts_when_it_ends(void **state)
 	assert_string_equal(story(sim), "latency hv0 45-; ");
 }
 
+static void a_summary_that_was_held_for_half_its_quantum_is_judged(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->hosts[0].straggles = true;
+	slow_first_host_at_30(sim);
+}
+
+static void a_dead_host_holds_up_one_step_only(void **state)
+{
+	struct sim *sim = *state;
+
+	run_until(sim, 5);
+	sim->hosts[0].down = true;
+	sim->minute++;
+	run_half_minute(sim, false);
+	assert_int_equal(watch_next_due_ns(sim->watches[0]), AT(6) + 45 * NS_PER_S);
+	run_half_minute(sim, true);
+	sim->minute++;
+	run_half_minute(sim, false);
+	assert_int_equal(watch_next_due_ns(sim->watches[0]), AT(8) + 15 * NS_PER_S);
+}
+
+static void count_gauge(void *count, const struct gauge *gauge)
+{
+	++*(size_t *)count;
+}
+
+static void a_host_without_vmexit_is_judged_by_what_it_measures(void **state)
+{
+	struct sim *sim = *state;
+	size_t gauges = 0;
+
+	sim->hosts[0].event = EVENT_USERSPACE;
+	slow_first_host_at_30(sim);
+	gauges_visit(count_gauge, &gauges);
+	assert_int_equal(gauges, HOSTS + 1);
+	stop(sim, 0);
+	start(sim, 0);
+	run_until(sim, 40);
+	sim->hosts[0].mean_ns = 1000;
+	run_until(sim, 50);
+	assert_string_equal(story(sim), "latency hv0 33-45 recovered; ");
+}
+
 static void silence_does_not_end_a_latency_alert(void **state)
 {
 	struct sim *sim = *state;
@@ -360,7 +418,8 @@ static void damaged_state_does_not_stop_alerting(void **state)
 {
 	const struct record junk[] = { { "baselines/default/latency/vmexit/", "\xff\xff", 2 },
 				       { "findings/default/latency/vmexit/", "{", 1 },
-				       { "firing/default/latency/vmexit/", "[", 1 } };
+				       { "firing/default/latency/vmexit/", "[", 1 },
+				       { "ended/0123456789ab", "[", 1 } };
 	struct sim *sim = *state;
 
 	MUST(store_put_records(sim->store, LEDGER_KIND, junk, ARRAY_SIZE(junk), &sim->err));
@@ -412,6 +471,9 @@ int main(void)
 		TEST(one_aggregator_ends_what_another_began),
 		TEST(a_backlog_pages_nobody),
 		TEST(a_quantum_longer_than_a_step_counts_when_it_ends),
+		TEST(a_summary_that_was_held_for_half_its_quantum_is_judged),
+		TEST(a_dead_host_holds_up_one_step_only),
+		TEST(a_host_without_vmexit_is_judged_by_what_it_measures),
 		TEST(silence_does_not_end_a_latency_alert),
 		TEST(hosts_that_fall_silent_together_are_one_alert),
 		TEST(groups_that_fall_silent_together_are_one_alert),
