@@ -127,5 +127,16 @@ struct time_text duration_exact(uint64_t duration_ns)
 
 struct time_text duration_of_window(uint64_t duration_ns)
 {
-	return duration_ns % NS_PER_S ? duration_scaled(duration_ns) : duration_exact(duration_ns);
+	struct time_text out = { "" };
+	size_t used = 0;
+
+	if (!duration_ns || duration_ns % NS_PER_S)
+		return duration_scaled(duration_ns);
+	for (const struct unit *unit = &units[ARRAY_SIZE(units) - 1]; duration_ns; unit--) {
+		if (duration_ns >= unit->ns)
+			used += snprintf(out.text + used, sizeof(out.text) - used, "%" PRIu64 "%s",
+					 duration_ns / unit->ns, unit->name);
+		duration_ns %= unit->ns;
+	}
+	return out;
 }

@@ -48,7 +48,7 @@ struct time_text {
 struct time_text duration_scaled(double duration_ns);
 /* Exact, and fit for duration_parse: "100ms", "15m". */
 struct time_text duration_exact(uint64_t duration_ns);
-/* The length of a window: exact if it is whole seconds ("40m"), else scaled. */
+/* The length of a window: exact if it is whole seconds ("5m50s"), else scaled. */
 struct time_text duration_of_window(uint64_t duration_ns);
 /* "2026-01-01T00:00:00Z", with a fraction only if there is one. */
 struct time_text time_rfc3339(uint64_t time_ns);

@@ -65,16 +65,34 @@ static const char *row_title(struct view *view, const struct row *row)
 	return text_join(&view->arena, &words, " ");
 }
 
+/* So that Enter alone leads to what an alert is about. */
+static void move_to_alert(struct view *view)
+{
+	for (size_t i = 0; i < view->rows.count; i++) {
+		if (view_alert_names(view, view->rows.items[i])) {
+			view_move(view, (long)i - (long)view_frame(view)->cursor);
+			return;
+		}
+	}
+	if (view->has_more_rows) {
+		view_frame(view)->needs_all_rows = true;
+		view_refresh(view);
+		move_to_alert(view);
+	}
+}
+
 void view_drill_down(struct view *view)
 {
 	struct frame *frame = view_frame(view), *next = frame + 1;
 	const struct row *row;
 	enum level level;
+	bool alerted;
 
 	view_move(view, 0);
 	if (!view->rows.count || frame->is_histogram || view->depth + 1 == VIEW_MAX_DEPTH)
 		return;
 	row = view->rows.items[frame->cursor];
+	alerted = view_alert_names(view, row);
 	*next = (struct frame){ .selection = frame->selection, .title = row_title(view, row) };
 	level = narrow(next, row, &view->arena);
 	if (strings_contain(&frame->group_by, "vcpu"))
@@ -94,6 +112,8 @@ void view_drill_down(struct view *view)
 	if (level == LEVEL_VCPU &&
 	    (!view->rows.count || (view->rows.count == 1 && view->rows.items[0]->scope->vcpu == VCPU_NONE)))
 		view_group_by(view, level_keys[LEVEL_REASON]);
+	if (alerted && !next->is_histogram)
+		move_to_alert(view);
 }
 
 void view_go_back(struct view *view)

@@ -24,7 +24,7 @@ static const char *help[] = {
 	"q                 quit",
 	"",
 	"A row that a firing alert names is marked with !. A trend is the row's mean",
-	"over the window, drawn from zero to its own peak.",
+	"over the window, from its own lowest up to twice that, or to its peak.",
 };
 static const char *groupings[] = { "ev_name", "class",	    "vm",	    "vcpu",
 				   "host",    "host_group", "label:kernel", "label:cpu" };

@@ -13,7 +13,8 @@
 
 #define GAP 2
 #define MAX_ALERT_LINES 2
-#define LEAST_NAME_WIDTH 12
+/* Names up to this long are not cut: OpenStack's and KubeVirt's differ only in their ends. */
+#define FAIR_NAME_WIDTH 24
 
 /* Printable text in a field of `width` columns, cut with an ellipsis. */
 static void put(int y, int x, int width, bool left, const char *text)
@@ -57,6 +58,16 @@ static const char *path_text(struct view *view, struct arena *arena)
 	return text_join(arena, &steps, " > ");
 }
 
+static const char *rate_text(double rate, struct arena *arena)
+{
+	bool large = rate >= 1e6;
+
+	return arena_printf(
+		arena, "%s%s",
+		value_for_people(value_real(large ? rate / 1e6 : rate), UNIT_AMOUNT, false, arena),
+		large ? " million" : "");
+}
+
 static const char *totals_text(struct view *view, struct arena *arena)
 {
 	const struct coverage *coverage = report_coverage(view->report);
@@ -69,7 +80,7 @@ static const char *totals_text(struct view *view, struct arena *arena)
 				    report_total(view->report)->count ? " but idle ones" : "");
 	return arena_printf(arena, "%s over %s: %s a second, mean %s%s", event,
 			    duration_of_window(coverage->until_ns - coverage->since_ns).text,
-			    value_for_people(value_real(busy->count / span_s), UNIT_AMOUNT, false, arena),
+			    rate_text(busy->count / span_s, arena),
 			    duration_scaled(moments_mean_ns(busy)).text,
 			    view_frame(view)->selection.ev_names.count ? "" : ", idle exits left out");
 }
@@ -134,20 +145,28 @@ static int draw_paragraph(int y, const char *text)
 	return getcury(stdscr) + 1;
 }
 
-/* From zero to the row's own peak, so that noise looks flat and a doubling looks like one. */
+/* In ratios over the row's own lowest. The top is at least twice that, so that noise stays low and flat. */
 static const char *sparkline(const struct trend *trend, struct arena *arena)
 {
 	static const char *const blocks[] = { "\u2581", "\u2582", "\u2583", "\u2584",
 					      "\u2585", "\u2586", "\u2587" };
 	char *text = arena_zero(arena, 3 * TREND_POINTS + 1), *end = text;
-	double peak_ns = 1;
+	double low_ns = INFINITY, peak_ns = 0, doublings;
 
-	for (size_t i = 0; trend && i < TREND_POINTS; i++)
+	if (!trend)
+		return text;
+	/* fmin and fmax pass over NAN. */
+	for (size_t i = 0; i < TREND_POINTS; i++) {
+		low_ns = fmin(low_ns, trend->means_ns[i]);
 		peak_ns = fmax(peak_ns, trend->means_ns[i]);
-	for (size_t i = 0; trend && i < TREND_POINTS; i++)
-		end = stpcpy(end, isnan(trend->means_ns[i])
-					  ? " "
-					  : blocks[lround(trend->means_ns[i] / peak_ns * 6)]);
+	}
+	low_ns = fmax(low_ns, 1);
+	doublings = fmax(log2(peak_ns / low_ns), 1);
+	for (size_t i = 0; i < TREND_POINTS; i++) {
+		double height = log2(fmax(trend->means_ns[i], low_ns) / low_ns) / doublings;
+
+		end = stpcpy(end, isnan(trend->means_ns[i]) ? " " : blocks[lround(height * 6)]);
+	}
 	return text;
 }
 
@@ -179,7 +198,15 @@ static int grid_width(const struct grid *grid)
 	return width;
 }
 
-/* Fits the columns beside the trend: long names are cut first, and then the last columns go. */
+/* Cuts names, to no less than `least_width`, until the grid fits. */
+static void cut_names(struct grid *grid, size_t key_count, int least_width)
+{
+	for (size_t i = 0; i < MIN(key_count, grid->count); i++)
+		grid->widths[i] =
+			MIN(grid->widths[i], MAX(least_width, grid->widths[i] - (grid_width(grid) - COLS)));
+}
+
+/* Fits the columns beside the trend. The last ones go where names would get too short. */
 static struct grid lay_out(struct view *view, size_t first, size_t end, struct arena *arena)
 {
 	struct grid grid = { .count = MIN(view->keys.column_count + view->measure_count,
@@ -194,14 +221,17 @@ static struct grid lay_out(struct view *view, size_t first, size_t end, struct a
 			grid.widths[i] = MAX(grid.widths[i],
 					     text_width(cell_text(column, view->rows.items[row], arena)));
 	}
-	for (size_t i = 0; i < MIN(view->keys.column_count, grid.count); i++) {
-		int fair = MAX(COLS * 2 / 5 / (int)view->keys.column_count, LEAST_NAME_WIDTH);
+	for (;; grid.count--) {
+		size_t key_count = view->keys.column_count;
+		bool is_last = grid.count <= key_count + 1;
+		struct grid cut = grid;
 
-		grid.widths[i] = MIN(grid.widths[i], MAX(fair, grid.widths[i] - (grid_width(&grid) - COLS)));
+		cut_names(&cut, key_count,
+			  is_last ? FAIR_NAME_WIDTH / 2
+				  : MAX(FAIR_NAME_WIDTH, COLS * 2 / 5 / (int)MAX(key_count, 1)));
+		if (is_last || grid_width(&cut) <= COLS)
+			return cut;
 	}
-	while (grid.count > view->keys.column_count + 1 && grid_width(&grid) > COLS)
-		grid.count--;
-	return grid;
 }
 
 /* The headings, if there is no row. */
@@ -223,7 +253,11 @@ static void draw_row(int y, struct view *view, const struct grid *grid, const st
 	}
 	if (alerted)
 		put(y, x - 1, 1, true, "!");
-	attrset(attributes ?: COLOR_PAIR(COLOR_PAIR_TREND));
+	/* In reverse video, a trend would read upside down. */
+	if (row) {
+		attrset(COLOR_PAIR(alerted ? COLOR_PAIR_ALERT : COLOR_PAIR_TREND));
+		mvhline(y, x, ' ', COLS);
+	}
 	put(y, x, TREND_POINTS, true, row ? sparkline(trends_find(&view->trends, row), arena) : "Mean trend");
 	attrset(A_NORMAL);
 }

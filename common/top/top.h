@@ -24,7 +24,7 @@ struct top_alerts {
 /* Where the view gets its numbers. A program embeds it in a struct of its own. */
 struct top_source {
 	const char *title;
-	uint64_t window_ns;  /* how far it looks back unless --since says */
+	uint64_t window_ns;  /* how far it looks back at least, unless --since says */
 	bool has_all_events; /* the user may switch the kind of event */
 
 	/* Makes a finished report, as store_report does. The query's window is always given. */

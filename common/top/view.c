@@ -72,8 +72,9 @@ static struct query make_query(struct view *view)
 	const struct frame *frame = view_frame(view);
 	struct query query = { frame->selection, { .group_by = frame->group_by }, .local = view->base.local };
 	uint64_t until_ns = instant_resolve(query.selection.until, view->now_ns, view->now_ns);
-	uint64_t since_ns = instant_resolve(query.selection.since, view->now_ns,
-					    until_ns - MIN(until_ns, view->source->window_ns));
+	/* A store reads a whole minute as quickly as one quantum of a part of it. */
+	uint64_t usual_ns = time_floor(until_ns - MIN(until_ns, view->source->window_ns), NS_PER_MINUTE);
+	uint64_t since_ns = instant_resolve(query.selection.since, view->now_ns, usual_ns);
 
 	query.selection.since = (struct instant){ INSTANT_AT, since_ns };
 	query.selection.until = (struct instant){ INSTANT_AT, until_ns };

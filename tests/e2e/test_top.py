@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from harness import AGENT, AGG, STORM, need, need_programs, need_root, run, wait_until
+from alerting import Hosts
+from harness import AGENT, AGG, STORM, free_port, need, need_programs, need_root, run, wait_until
 from samples import WINDOW, cell, summary
 
 MARKUP, ESCAPES = "<img src=x onerror=alert(1)>", "\x1b[31m\"red\"\x07"
@@ -77,7 +78,7 @@ def test_enter_drills_down_to_the_histogram_and_esc_goes_back(terminal, fleet):
     terminal.press("Enter")
     terminal.lists("hv2", "hv1")
     terminal.press("Enter")
-    terminal.shows("prod > hv2", "▂▂▂▂▂▂▇▇▇▇▇▇", MARKUP, '\\x1b[31m"red"\\x07')
+    terminal.shows("prod > hv2", "▁▁▁▁▁▁▇▇▇▇▇▇", MARKUP, '\\x1b[31m"red"\\x07')
     terminal.press("Enter")
     terminal.lists("HLT", "EPT_MISCONFIG")
     terminal.press("Down", "Enter")
@@ -149,15 +150,33 @@ def test_a_class_holds_only_its_reasons_and_a_histogram_is_of_the_chosen_vendor(
 
 
 def test_a_long_table_has_all_its_rows_and_trends_even_while_paused(terminal, agg):
-    agg.load(summary(f"hv{number:03}", [cell("CPUID", "v", {1000 + number: 1})]) for number in range(300))
+    agg.load(summary(f"hv{number:03}", [cell("CPUID", f"instance-{number:08x}", {1000 + number: 1})])
+             for number in range(300))
     terminal.start(AGG, "top", *agg.store_options, *WINDOW, "--group-by", "vm", "--sort", "host")
-    terminal.shows("Host▴", "hv000")
+    terminal.shows("Host▴", "hv000", "instance-0000000f")
     terminal.press("p", "End")
-    assert terminal.shows("hv299")[22].endswith("▇")
+    assert terminal.shows("hv299")[22].endswith("▁")
     terminal.press("r")
     terminal.shows("Host▾")
     terminal.press("/", "hv007", "Enter")
     terminal.lists("hv007")
+
+
+@pytest.mark.parametrize("remote", [False, True], ids=["store", "server"])
+def test_enter_follows_an_alert_to_its_host(terminal, agg, tmp_path, remote):
+    config, address = tmp_path / "agg.conf", f"127.0.0.1:{free_port()}"
+    config.write_text("[alert slow]\nstep = 1s\ndelay = 1s\nfor = 1s\nlimit = mean_t > 2us\n")
+    agg.serve("--config", config, "--http", address)
+    with Hosts(agg, ["hv1", "hv2"]) as hosts:
+        hosts.mean_ns["hv2"] = 2500
+        terminal.start(AGG, "top", *agg.store_options, "--refresh", "200ms", "--sort", "mean_t:asc",
+                       *(["--server", address] if remote else []))
+        terminal.shows("ALERT ", " !")
+        terminal.press("Enter")
+        terminal.lists("hv1", "hv2")
+        assert [line.split()[0] for line in terminal.shows(" !") if " !" in line] == ["hv2"]
+        terminal.press("Enter")
+        terminal.shows("> hv2")
 
 
 def test_ctrl_c_works_while_a_server_hangs(terminal):

@@ -32,6 +32,13 @@ static void durations_take_units_spaces_and_fractions(void **state)
 	}
 }
 
+static void a_window_is_told_in_the_units_of_a_clock(void **state)
+{
+	assert_string_equal(duration_of_window(350 * NS_PER_S).text, "5m50s");
+	assert_string_equal(duration_of_window(NS_PER_DAY + NS_PER_MINUTE).text, "1d1m");
+	assert_string_equal(duration_of_window(1500 * NS_PER_MS).text, "1.50s");
+}
+
 static void bad_durations_are_refused_with_the_cause(void **state)
 {
 	static const char *const cases[][2] = {
@@ -119,6 +126,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(durations_take_units_spaces_and_fractions),
 		cmocka_unit_test(bad_durations_are_refused_with_the_cause),
+		cmocka_unit_test(a_window_is_told_in_the_units_of_a_clock),
 		cmocka_unit_test(scaled_durations_have_three_digits),
 		cmocka_unit_test(times_are_read_as_journalctl_reads_them),
 		cmocka_unit_test(a_time_that_a_table_printed_can_be_given_back),
