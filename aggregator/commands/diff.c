@@ -27,8 +27,10 @@ static int choose_selections(const struct asking *asking, struct choice *a, stru
 	    a->selection.event != second->event)
 		return error_set(err, -EUSAGE, "kinds of event cannot be compared; give --event once");
 	a->selection.event = b->selection.event;
-	if (!a->selection.ev_names.count)
-		a->selection.ev_names = b->selection.ev_names;
+	if (!selection_same_reasons(&a->selection, &b->selection) && a->selection.ev_names.count)
+		return error_set(err, -EUSAGE,
+				 "each reason is compared with itself; give --ev-name on one side");
+	a->selection.ev_names = b->selection.ev_names;
 	ret = selection_window(&a->selection, asking->now_ns, &a->since_ns, &a->until_ns, err);
 	if (ret < 0)
 		return ret;

@@ -234,6 +234,8 @@ static void print_csv(FILE *out, FILE *aside, const struct report *report, struc
 
 	table_print_csv(out, &report->table);
 	fflush(out);
+	if (report->query.shape.histogram)
+		fputs("CSV has no room for histograms; use --format json.\n", aside);
 	if (report->idle_samples)
 		fprintf(aside, "Leaving out %s.\n",
 			counted(report->idle_samples, "idle exit", "idle exits", arena));

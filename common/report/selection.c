@@ -220,3 +220,8 @@ bool selection_same_machines(const struct selection *a, const struct selection *
 	       same_words(&a->labels, &b->labels) && same_words(&a->vms, &b->vms) &&
 	       same_words(&a->vcpus, &b->vcpus);
 }
+
+bool selection_same_reasons(const struct selection *a, const struct selection *b)
+{
+	return same_words(&a->ev_names, &b->ev_names);
+}

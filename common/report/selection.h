@@ -40,6 +40,9 @@ struct selection selection_override(const struct selection *first, const struct 
 /* Whether both name the same hosts, VMs and vCPUs, in the same words. */
 bool selection_same_machines(const struct selection *a, const struct selection *b);
 
+/* The same for --ev-name. */
+bool selection_same_reasons(const struct selection *a, const struct selection *b);
+
 /* The options that name the same hosts, VMs, vCPUs and reasons, safe for a terminal; or "". */
 const char *selection_text(const struct selection *selection, struct arena *arena);
 

@@ -63,6 +63,10 @@ def test_wrong_usage_exits_with_2(argv, says):
     assert says in run(AGG, *argv, status=2).stderr
 
 
+def test_csv_says_that_it_leaves_histograms_out(fleet):
+    assert "use --format json" in fleet.run("report", *WINDOW, "--histogram", "--format", "csv").stderr
+
+
 def test_output_that_cannot_be_written_is_a_failure(fleet):
     with open("/dev/full", "w") as full:
         done = subprocess.run([AGG, "report", *fleet.store_options], stdout=full, stderr=subprocess.PIPE, text=True)

@@ -136,7 +136,8 @@ def test_moved_tracepoints_are_pointed_out(fleet):
 
 @pytest.mark.parametrize("argv, says", [([], "needs --vs"), (["--vs"], "both sides select the same"),
                                         (["--event", "msr", "--vs", "--event", "mmio"], "give --event once"),
-                                        (["--event", "msr", "--vs", "--event", "vmexit"], "give --event once")])
+                                        (["--event", "msr", "--vs", "--event", "vmexit"], "give --event once"),
+                                        (["--ev-name", "HLT", "--vs", "--ev-name", "CPUID"], "on one side")])
 def test_wrong_usage(fleet, argv, says):
     assert says in run(AGG, "diff", *fleet.store_options, *argv, status=2).stderr
 
