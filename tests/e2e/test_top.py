@@ -1,4 +1,5 @@
 """Drives `top` in tmux."""
+import itertools
 import os
 import shlex
 import signal
@@ -46,7 +47,7 @@ class Terminal:
         """The first word of each row."""
         lines = self.shows("Mean trend")
         first = next(i for i, line in enumerate(lines) if "Mean trend" in line) + 1
-        return [line.split()[0] for line in lines[first:lines.index("", first)]]
+        return [line.split()[0] for line in itertools.takewhile(bool, lines[first:-1])]
 
     def lists(self, *names):
         wait_until(lambda: self.names() == list(names), f"the rows {names}", 30)
@@ -155,7 +156,7 @@ def test_a_long_table_has_all_its_rows_and_trends_even_while_paused(terminal, ag
     terminal.start(AGG, "top", *agg.store_options, *WINDOW, "--group-by", "vm", "--sort", "host")
     terminal.shows("Host▴", "hv000", "instance-0000000f")
     terminal.press("p", "End")
-    assert terminal.shows("hv299")[22].endswith("▁")
+    wait_until(lambda: terminal.shows("hv299")[22].endswith("▁"), "the last row's trend")
     terminal.press("r")
     terminal.shows("Host▾")
     terminal.press("/", "hv007", "Enter")
@@ -174,7 +175,7 @@ def test_enter_follows_an_alert_to_its_host(terminal, agg, tmp_path, remote):
         terminal.shows("ALERT ", " !")
         terminal.press("Enter")
         terminal.lists("hv1", "hv2")
-        assert [line.split()[0] for line in terminal.shows(" !") if " !" in line] == ["hv2"]
+        assert [line.split()[0] for line in terminal.shows(" !", "hv2") if " !" in line] == ["hv2"]
         terminal.press("Enter")
         terminal.shows("> hv2")
 
