@@ -48,6 +48,9 @@ static const size_t max_series[SET_COUNT] = {
 
 struct counters {
 	pthread_mutex_t lock;
+	/* Held for a whole scrape, so that no queue of them forms before `lock`, where ingest would join it.
+	 */
+	pthread_mutex_t scrape_lock;
 	struct series_set sets[SET_COUNT];
 	VECTOR(struct distribution) distributions; /* beside the series of BY_REASON */
 	struct keymap groups;
@@ -88,6 +91,7 @@ struct counters *counters_new(bool per_vm)
 	struct counters *counters = xcalloc(1, sizeof(*counters));
 
 	pthread_mutex_init(&counters->lock, NULL);
+	pthread_mutex_init(&counters->scrape_lock, NULL);
 	counters->per_vm = per_vm;
 	return counters;
 }
@@ -359,6 +363,7 @@ void counters_print(struct counters *counters, FILE *out, uint64_t now_ns)
 	struct arena arena = { 0 };
 	uint64_t refused_series;
 
+	pthread_mutex_lock(&counters->scrape_lock);
 	/* Ingest waits for this lock, so the printing is done from a copy. */
 	pthread_mutex_lock(&counters->lock);
 	for (enum set which = 0; which < SET_COUNT; which++)
@@ -377,4 +382,5 @@ void counters_print(struct counters *counters, FILE *out, uint64_t now_ns)
 	for (enum set which = 0; which < SET_COUNT; which++)
 		release_set(&sets[which]);
 	arena_release(&arena);
+	pthread_mutex_unlock(&counters->scrape_lock);
 }

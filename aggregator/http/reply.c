@@ -25,7 +25,7 @@ static ssize_t append(void *context, const char *data, size_t size_bytes)
 {
 	struct reply *reply = context;
 
-	if (reply->body.count + size_bytes > API_MAX_ANSWER_BYTES) {
+	if (reply->body.count + size_bytes > reply->max_bytes) {
 		reply->overflowed = true;
 		return size_bytes;
 	}
@@ -37,7 +37,12 @@ static ssize_t append(void *context, const char *data, size_t size_bytes)
 
 void reply_start(struct reply *reply)
 {
-	*reply = (struct reply){ .status = MHD_HTTP_OK, .type = TYPE_JSON, .exit_status = -1 };
+	*reply = (struct reply){
+		.status = MHD_HTTP_OK,
+		.type = TYPE_JSON,
+		.exit_status = -1,
+		.max_bytes = API_MAX_ANSWER_BYTES,
+	};
 	reply->out = fopencookie(reply, "w", (cookie_io_functions_t){ .write = append });
 	reply->aside = fmemopen(reply->aside_text, sizeof(reply->aside_text) - 1, "w");
 	if (!reply->out || !reply->aside)
@@ -77,16 +82,32 @@ static bool gzip(struct reply *reply)
 	return true;
 }
 
+/* In JSON, because a header loses its line ends and indents. */
+static void add_note(struct MHD_Response *response, const char *note)
+{
+	char *json = NULL;
+	size_t size_bytes;
+	FILE *out = open_memstream(&json, &size_bytes);
+
+	if (!out)
+		abort();
+	text_put_json(out, note);
+	fclose(out);
+	libmhd.MHD_add_response_header(response, HEADER_NOTE, json);
+	free(json);
+}
+
 static void add_headers(struct MHD_Response *response, struct reply *reply, bool gzipped)
 {
-	for (char *rest = reply->aside_text, *line; (line = strsep(&rest, "\r\n"));)
-		if (*line)
-			libmhd.MHD_add_response_header(response, HEADER_NOTE, line);
+	if (*reply->aside_text)
+		add_note(response, reply->aside_text);
 	libmhd.MHD_add_response_header(response, "Content-Type", reply->type);
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_headers); i++)
 		libmhd.MHD_add_response_header(response, fixed_headers[i][0], fixed_headers[i][1]);
 	if (gzipped)
 		libmhd.MHD_add_response_header(response, "Content-Encoding", "gzip");
+	if (reply->is_last)
+		libmhd.MHD_add_response_header(response, "Connection", "close");
 	if (reply->exit_status >= 0)
 		libmhd.MHD_add_response_header(response, HEADER_EXIT_STATUS,
 					       (char[]){ '0' + reply->exit_status, '\0' });
@@ -105,9 +126,13 @@ enum MHD_Result reply_send(struct reply *reply, struct MHD_Connection *connectio
 	bool gzipped;
 
 	fflush(reply->out);
-	if (reply->overflowed)
-		reply_fail(reply, MHD_HTTP_UNPROCESSABLE_CONTENT,
-			   "the answer is larger than 64 MiB; select less, or give a limit");
+	if (reply->overflowed) {
+		struct error err;
+
+		error_set(&err, -E2BIG, "the answer is larger than %zu MiB; select less, or give a limit",
+			  reply->max_bytes >> 20);
+		reply_fail(reply, MHD_HTTP_UNPROCESSABLE_CONTENT, err.message);
+	}
 	fclose(reply->out);
 	fclose(reply->aside);
 	gzipped = reply->body.count >= GZIP_FROM_BYTES && accepted && strstr(accepted, "gzip") && gzip(reply);

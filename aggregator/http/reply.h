@@ -10,11 +10,13 @@
 
 struct reply {
 	FILE *out;
-	FILE *aside; /* what the command would say on standard error; a header for each line */
+	FILE *aside; /* what the command would say on standard error */
 	char aside_text[8192];
 	const char *type;
 	unsigned status;
 	int exit_status; /* of the command that the request stands for, or -1 */
+	bool is_last;	 /* of its connection */
+	size_t max_bytes;
 	VECTOR(char) body;
 	bool overflowed;
 };

@@ -16,6 +16,8 @@
 
 #define MAX_ZONE_OFFSET_S (25L * 3600)
 #define MAX_ZONE_NAME_BYTES 10
+/* A scrape cannot select less, so this leaves a kilobyte for each of the series that counters.c allows. */
+#define MAX_SCRAPE_BYTES (1 << 30)
 
 void site_set_token(struct site *site, char *token)
 {
@@ -120,6 +122,7 @@ static int answer_api(struct site *site, struct MHD_Connection *connection, cons
 static int answer_metrics(struct site *site, struct reply *reply)
 {
 	reply->type = TYPE_EXPOSITION;
+	reply->max_bytes = MAX_SCRAPE_BYTES;
 	counters_print(site->counters, reply->out, clock_ns(CLOCK_MONOTONIC));
 	health_print(reply->out, site->server, site->scrape_readers);
 	return 0;
@@ -141,8 +144,11 @@ static int route(struct site *site, struct MHD_Connection *connection, const cha
 		 struct reply *reply, struct error *err)
 {
 	bool is_probe = strcmp(path, "/healthz") == 0;
+	bool has_token = is_authorized(site, connection);
 
-	if (!is_probe && !is_authorized(site, connection))
+	/* Connections are few, and each request would win a stranger more time on one. */
+	reply->is_last = !has_token;
+	if (!is_probe && !has_token)
 		return error_set(
 			err, -EKEYREJECTED,
 			"this needs the token in the server's data folder, as a bearer token or as the "

@@ -31,7 +31,11 @@ struct http_config {
 
 static int parse_public_url(void *field, const char *text, struct arena *arena, struct error *err)
 {
-	if ((strncmp(text, "http://", 7) && strncmp(text, "https://", 8)) || strpbrk(text, "?#@ "))
+	const char *host = !strncmp(text, "http://", 7)	   ? text + 7
+			   : !strncmp(text, "https://", 8) ? text + 8
+							   : "";
+
+	if (!strcspn(host, ":/") || strpbrk(text, "?#@ \t\r\n\"<>"))
 		return error_set(err, -EUSAGE,
 				 "give an address such as https://kvmstat.example.org/, with no user "
 				 "name or parameters");
@@ -48,14 +52,14 @@ const struct option_group http_options = {
 		(const struct option_def[]){
 			{ "http", "ADDRESS", option_http_address, FIELD(address),
 			  "serve them on PORT of loopback, or on HOST:PORT, which needs a certificate unless "
-			  "it is "
-			  "loopback too. Clients need the file `token` in the data folder" },
+			  "it is loopback too. Clients need the file `token` in the data folder" },
 			{ "http-cert", "FILE", option_text, FIELD(cert_path),
 			  "speak HTTPS with this certificate chain (PEM); SIGHUP reads it again" },
 			{ "http-key", "FILE", option_text, FIELD(key_path),
 			  "the certificate's private key (PEM), if it is not in the same file" },
 			{ "http-url", "URL", parse_public_url, FIELD(public_url),
-			  "the page's address for links in alerts, if people reach it by another name" },
+			  "the page's address for links in alerts, if people reach it by another name or "
+			  "another aggregator serves it" },
 			{ "http-timeout", "DURATION", option_duration, FIELD(timeout_ns),
 			  "the time that a query may take", "20s" },
 			{ "http-max-rows", "N", option_count, FIELD(max_rows),
@@ -189,8 +193,7 @@ static struct MHD_Daemon *start_daemon(struct http *http, int fd, const struct i
 		{ MHD_OPTION_END },
 	};
 
-	/* With MHD_USE_ITC, stopping does not shut down the listening socket, which the next daemon shares.
-	 */
+	/* With MHD_USE_ITC, stopping leaves the listening socket up for the next daemon. */
 	return libmhd.MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
 					       MHD_USE_ITC | (identity->cert ? MHD_USE_TLS : 0),
 				       0, NULL, NULL, on_request, http, MHD_OPTION_ARRAY, options,
@@ -267,16 +270,26 @@ static void stop(void *self)
 	free(http);
 }
 
+static int check_config(const struct http_config *config, struct error *err)
+{
+	if (config->key_path && !config->cert_path)
+		return error_set(err, -EUSAGE, "--http-key needs its certificate; give --http-cert too");
+	if (!config->address.host && (config->cert_path || config->per_vm))
+		return error_set(err, -EUSAGE,
+				 "--%s does nothing alone; give --http an address too, such as 9463",
+				 config->cert_path ? "http-cert" : "metrics-per-vm");
+	return 0;
+}
+
 static int start(void **self, struct server *server, struct error *err)
 {
 	const struct http_config *config = options_values(server->options, &http_options);
 	struct http *http;
-	int ret;
+	int ret = check_config(config, err);
 
-	if (!config->address.host)
-		return 0;
-	if (config->key_path && !config->cert_path)
-		return error_set(err, -EUSAGE, "--http-key needs its certificate; give --http-cert too");
+	server->page_url = config->public_url;
+	if (ret < 0 || !config->address.host)
+		return ret;
 	http = xcalloc(1, sizeof(*http));
 	http->config = config;
 	http->site = (struct site){

@@ -8,7 +8,7 @@
 
 /* In an answer: the status that the command would exit with. */
 #define HEADER_EXIT_STATUS "Kvmstat-Exit-Status"
-/* In an answer: a line that the command would print on standard error. */
+/* In an answer: what the command would print on standard error, as a JSON string. */
 #define HEADER_NOTE "Kvmstat-Note"
 /* In a request: "3600 CET", the zone that tables print times in. */
 #define HEADER_ZONE "Kvmstat-Zone"

@@ -12,6 +12,7 @@
 #include "common/base/text.h"
 
 #define TOKEN_VARIABLE "KVMSTAT_TOKEN"
+#define TOKEN_WANTED "--server needs the server's token, in --token-file or $" TOKEN_VARIABLE
 #define ANSWER_TIMEOUT_NS (10 * NS_PER_MINUTE)
 
 struct remote_config {
@@ -28,7 +29,7 @@ const struct option_group remote_options = {
 			{ "server", "URL", option_text, FIELD(url),
 			  "ask the `serve --http` at this address, instead of opening the store" },
 			{ "token-file", "FILE", option_text, FIELD(token_path),
-			  "the server's token; otherwise $" TOKEN_VARIABLE ", or else `" TOKEN_FILE
+			  "the server's token; otherwise $" TOKEN_VARIABLE ", or for loopback `" TOKEN_FILE
 			  "` in the data folder" },
 			{ "server-ca", "FILE", option_text, FIELD(ca_path),
 			  "trust this certificate (PEM) for the server, instead of the system's" },
@@ -59,9 +60,8 @@ static int read_url(struct remote *remote, const char *text, struct error *err)
 			err, -EUSAGE,
 			"--server: give an address such as https://agg.example.org:9463, with no parameters "
 			"and no password; the token goes in --token-file or $" TOKEN_VARIABLE);
-	host += *host == '[';
 	remote->url = url;
-	remote->is_loopback = host_is_loopback(arena_strndup(&remote->arena, host, strcspn(host, "]")));
+	remote->is_loopback = host_is_loopback(host);
 	if (!remote->is_loopback && strncasecmp(url, "https:", 6))
 		return error_set(
 			err, -EUSAGE,
@@ -86,13 +86,12 @@ static int find_token(struct remote *remote, const struct options *options, stru
 		remote->token = xstrdup(variable);
 		return token_check(variable, remote->token_source, err);
 	}
+	/* The token in the data folder opens this machine's server, and is not for another to learn. */
+	if (!remote->is_loopback)
+		return error_set(err, -EUSAGE, TOKEN_WANTED);
 	remote->token_source = arena_printf(&remote->arena, "%s/" TOKEN_FILE, store->data_dir);
 	ret = token_read(remote->token_source, &remote->token, err);
-	if (ret < 0)
-		return error_wrap(err, ret,
-				  "--server needs the server's token, in --token-file or $" TOKEN_VARIABLE
-				  ": ");
-	return 0;
+	return ret < 0 ? error_wrap(err, ret, TOKEN_WANTED ": ") : 0;
 }
 
 int remote_open(struct remote **out, const struct options *options, struct error *err)
@@ -165,8 +164,7 @@ static int explain_refusal(struct remote *remote, const struct net_response *res
 	else
 		ret = error_set(err, -EPROTO,
 				"%s gave no answer of kvmstat's (HTTP status %ld); give the address that "
-				"`serve --http` "
-				"printed",
+				"`serve --http` printed",
 				remote->url, status);
 	json_decref(answer);
 	return ret;
@@ -211,19 +209,27 @@ static int fetch(struct remote *remote, const char *path, struct net_response *r
 	return (int)(strtoul(exit_status, NULL, 10) & 0x7f);
 }
 
+static void print_note(const char *header)
+{
+	json_t *json = json_loads(header, JSON_DECODE_ANY, NULL);
+	struct arena arena = { 0 };
+	char *rest = arena_strdup(&arena, json_string_value(json));
+
+	while (rest && *rest)
+		fprintf(stderr, "%s\n", text_printable(&arena, strsep(&rest, "\n")));
+	arena_release(&arena);
+	json_decref(json);
+}
+
 int remote_get(struct remote *remote, const char *request, FILE *out, struct error *err)
 {
 	struct net_response response;
 	int ret = fetch(remote, request, &response, err);
-	struct arena arena = { 0 };
-	const char *note;
 
 	if (ret < 0)
 		return ret;
 	fwrite(response.body, 1, response.body_bytes, out);
-	for (size_t i = 0; (note = net_header(remote->client, HEADER_NOTE, i)); i++)
-		fprintf(stderr, "%s\n", text_printable(&arena, note));
-	arena_release(&arena);
+	print_note(net_header(remote->client, HEADER_NOTE, 0) ?: "");
 	return ret;
 }
 
