@@ -3,13 +3,13 @@ import { ask } from "./api.js";
 import { card, el } from "./dom.js";
 import { counted, dateTime, duration, period } from "./format.js";
 import { DAY, HOUR, MINUTE, fixed } from "./span.js";
-import { NEW_TABLE, changed, href, isPinned, narrowedTo, selection, withoutFilters } from "./state.js";
+import { NEW_TABLE, changed, href, isPinned, selection, withoutSelection } from "./state.js";
 import { moreRows, rowLimit } from "./table.js";
 
 /**
  * @typedef {import("./span.js").Span} Span
  * @typedef {Record<"start" | "summary", string> & Record<"onset" | "end" | "outcome" | "description" |
- *   "command" | "event" | "host_group" | "host" | "vm" | "ev_name", string | null>} Alert
+ *   "command" | "query", string | null>} Alert
  */
 
 const BANNER_ALERTS = 3;
@@ -43,15 +43,16 @@ export function alertMarks(alerts, span) {
 }
 
 /**
- * Selects what the alert names. The window stays if it shows how the trouble began.
+ * The link that the alert's receivers got, but the window stays if it shows how the trouble began.
  * @param {Alert} alert
  * @param {Span} span
  */
 function alertHref(alert, span) {
   const onset = onsetOf(alert);
   const showsOnset = span.since + 5 * MINUTE <= onset && onset < span.until && span.until - span.since <= 6 * HOUR;
-  const window = showsOnset ? {} : fixed({ since: onset - HOUR, until: Date.parse(alert.start) + 30 * MINUTE });
-  return href({ ...withoutFilters(), ...narrowedTo(alert), ...window, ...NEW_TABLE, event: alert.event, view: null });
+  const link = changed(new URLSearchParams(alert.query ?? ""), showsOnset ? { since: null, until: null } : {});
+  const changes = Object.fromEntries([...link.keys()].map((name) => [name, link.getAll(name)]));
+  return href({ ...withoutSelection(), ...changes, ...NEW_TABLE, view: null });
 }
 
 /**

@@ -73,8 +73,17 @@ function moves({ since, until, now, step }) {
 function copyLink(span) {
   const button = el("button", { id: "copy", title: "Copy a link to this view, with its times fixed" }, "Copy link");
   button.onclick = async () => {
-    await navigator.clipboard.writeText(location.origin + location.pathname + href(fixed(span)));
-    button.textContent = "Copied";
+    const link = location.origin + location.pathname + href(fixed(span));
+    try {
+      await navigator.clipboard.writeText(link);
+      button.textContent = "Copied";
+    } catch {
+      // A page has no clipboard over plain HTTP, or where the user has refused it.
+      const field = el("input", { id: "link", value: link, readOnly: true, ariaLabel: "A link to this view" });
+      button.replaceWith(field);
+      field.focus();
+      field.select();
+    }
   };
   return button;
 }

@@ -43,23 +43,43 @@ async function beforeAndAfter(context) {
 }
 
 /**
+ * The changes that drop the selection's filter on one key. Labels of other keys stay.
+ * @param {string} key
+ * @returns {Changes}
+ */
+function widened(key) {
+  const [[parameter, globs]] = Object.entries(narrowedTo({ [key]: "" }));
+  return { [parameter]: [globs ?? []].flat().slice(0, -1) };
+}
+
+/**
+ * Whether the selection names this value of a key.
+ * @param {string} key
+ * @param {string} value
+ */
+function isSelected(key, value) {
+  const [[parameter, globs]] = Object.entries(narrowedTo({ [key]: value }));
+  return [globs ?? []].flat().every((glob) => current().getAll(parameter).includes(glob));
+}
+
+/**
  * @param {Context} context
  * @param {string} key
  * @returns {Promise<Sides>}
  */
 async function byKey({ span, signal }, key) {
-  const [own] = Object.keys(narrowedTo({ [key]: "" }));
   const query = reportQuery(span, { "group-by": key, fields: key, sort: key, limit: String(MOST_CHOICES) });
   // The key's own filter would leave nothing to compare with.
   /** @type {import("./api.js").Report} */
-  const { rows } = await ask("report", key.startsWith("label:") ? query : changed(query, { [own]: null }), signal);
+  const { rows } = await ask("report", changed(query, widened(key)), signal);
   const values = rows.map((row) => String(row[key] ?? "")).filter(Boolean);
-  const a = current().get("a") ?? "", b = current().get("b") ?? current().get(own) ?? values.at(-1) ?? "";
+  const a = current().get("a") ?? "";
+  const b = current().get("b") ?? values.find((value) => isSelected(key, value)) ?? values.at(-1) ?? "";
   /** @type {[string, string][]} */
   const choices = values.map((value) => [value, value]);
   const first = select("A", [["", "all the others"], ...choices], a), second = select("B", choices, b);
   return {
-    a: a ? narrowedTo({ [key]: a }) : key.startsWith("label:") ? {} : { [own]: null },
+    a: a ? narrowedTo({ [key]: a }) : widened(key),
     b: narrowedTo({ [key]: b }),
     controls: form(() => ({ a: first.value || null, b: second.value }), "A", first, "B", second, compareButton()),
     names: [a || "all the others", b],
@@ -125,6 +145,9 @@ export async function diffView(context) {
   const report = await ask("report", reportQuery(span, { "group-by": "host_group", fields: "sample" }), signal);
   if (!report.rows.length) return [nothingHere(context, report)];
   const key = current().get("compare");
+  if (key && !Object.keys(narrowedTo({ [key]: "" })).length) {
+    throw new Error(`'${key}' cannot be compared; give host_group, host or label:KEY.`);
+  }
   const sides = await (key ? byKey(context, key) : beforeAndAfter(context));
   const heading = [el("h2", {}, "Compare"), kindSwitcher(context, key), spacer(), sides.controls];
   return [card("diff", heading, await comparison(context, sides).catch(failure))];

@@ -2,7 +2,7 @@
 import { card, el, footnotes } from "./dom.js";
 import { period } from "./format.js";
 import { HOUR, around, fixed } from "./span.js";
-import { NEW_TABLE, href, selection, withoutFilters } from "./state.js";
+import { NEW_TABLE, href, selection, withoutSelection } from "./state.js";
 
 /**
  * @param {import("./api.js").Context} context
@@ -16,7 +16,7 @@ export function nothingHere({ overview: { data }, span }, report) {
   const { since: first, until: last } = around(data);
   const latest = { since: Math.max(first, last - 2 * HOUR), until: last };
   const overlaps = first < span.until && span.since < last, hasLatest = span.since < last && last <= span.until;
-  const everything = href({ ...withoutFilters(), ...NEW_TABLE, event: null });
+  const everything = href({ ...withoutSelection(), ...NEW_TABLE });
   return card(
     "empty", [el("h2", {}, "No exits in this window")],
     el("p", {}, `There is data from ${period(first, last)}.`),

@@ -59,7 +59,7 @@ export function readSpan(overview) {
   const first = Date.parse(overview.data?.since ?? "");
   const since = sinceText ? instant(sinceText, now) : first > asked - HOUR && first < asked ? first : asked - HOUR;
   const until = since < now ? Math.min(asked, now) : asked;
-  if (since >= until) throw new Error("The window ends before it starts; choose another.");
+  if (Math.max(0, since) >= until) throw new Error("The window ends before it starts; choose another.");
 
   const rollup = overview.hosts >= MANY_HOSTS && until - since > 10 * MINUTE ? MINUTE : 0;
   const step = roundStep(Math.max((until - since) / CHART_POINTS, overview.quantum_ns / 1e6, rollup));

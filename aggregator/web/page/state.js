@@ -42,8 +42,10 @@ export function go(target) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
+const SELECTORS = ["event", "no-idle", ...FILTERS.map((filter) => filter.parameter)];
+
 /** The selection, without its window; or that part of it which a call takes. */
-export function selection(names = ["event", "no-idle", ...FILTERS.map((filter) => filter.parameter)]) {
+export function selection(names = SELECTORS) {
   return new URLSearchParams([...current()].filter(([name]) => names.includes(name)));
 }
 
@@ -65,7 +67,7 @@ export function isPinned(parameter) {
 }
 
 /**
- * The changes that select what a row or an alert names.
+ * The changes that select what a row names.
  * @param {Record<string, unknown>} row
  */
 export function narrowedTo(row) {
@@ -88,6 +90,8 @@ export function drillHref(row) {
   const changes = narrowedTo(row);
   return Object.keys(changes).length ? href({ ...changes, ...NEW_TABLE, view: null }) : null;
 }
+
+export const withoutSelection = () => Object.fromEntries(SELECTORS.map((name) => [name, null]));
 
 /** Changes that drop the filters from `first` on. */
 export function withoutFilters(first = 0) {

@@ -10,7 +10,7 @@ import { current, href } from "./state.js";
 
 const PAGE_ROWS = 50;
 
-export const rowLimit = () => Number(current().get("limit") ?? PAGE_ROWS);
+export const rowLimit = () => Math.max(0, Math.floor(Number(current().get("limit")))) || PAGE_ROWS;
 
 /** @param {number} hidden */
 export function moreRows(hidden) {
