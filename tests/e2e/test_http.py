@@ -2,6 +2,7 @@
 import base64
 import contextlib
 import gzip
+import http.client
 import os
 import signal
 import socket
@@ -10,8 +11,10 @@ import stat
 
 import pytest
 
+from alerting import Webhook
+from delivery import STORED, Client, request
 from harness import need_programs, run, wait_until
-from web import ESCAPES, MARKUP, WINDOW, Site, fleet, fleet_site
+from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, WINDOW, Site, alerting_site, fleet, fleet_site
 
 PATHS = ["/", "/main.js", "/chart.min.js", "/metrics", "/nothing", "/healthz/", "/healthz/../metrics"] + [
     f"/api/v1/{call}" for call in ("report", "report.pb", "diff", "hosts", "alerts", "overview", "columns")]
@@ -40,7 +43,9 @@ def test_without_the_token_there_is_nothing_but_health(site):
     answers.append(site.get("/metrics", {"token": site.token}, headers={}))
     assert {(answer.status, answer.body) for answer in answers} == {(401, answers[0].body)}
     assert answers[0].headers["WWW-Authenticate"].startswith("Basic")
-    assert site.get("/healthz", headers={}).body == b"ok\n"
+    health = site.get("/healthz", headers={})
+    assert health.body == b"ok\n"
+    assert {answer.headers["Connection"] for answer in [*answers, health]} == {"close"}
 
 
 def test_the_token_opens_as_bearer_or_as_password(site):
@@ -75,7 +80,6 @@ def test_a_weak_token_stops_the_server_from_starting(agg, text, mode, complaint)
     ("report", [("host", "hv1"), ("host", "hv[23]"), ("time-quantum", "10m"), ("histogram", "")]),
     ("report", [("vm", MARKUP), ("no-idle", ""), ("label", "kernel=6.1.*")]),
     ("diff", [("host", "hv2"), ("vs", ""), ("host", "hv3")]),
-    ("alerts", []),
 ])
 @pytest.mark.parametrize("form", ["json", "csv", "table"])
 def test_the_api_answers_as_the_command_prints(site, call, parameters, form):
@@ -84,6 +88,24 @@ def test_the_api_answers_as_the_command_prints(site, call, parameters, form):
     assert answer.body == site.agg.run(call, *as_options(parameters), text=False).stdout
     assert answer.headers.get_content_type() == {"json": "application/json", "csv": "text/csv",
                                                  "table": "text/plain"}[form]
+
+
+def test_alerts_are_listed_as_by_the_command_and_link_to_the_page(agg):
+    with Webhook() as hook:
+        site, alert = alerting_site(agg, "--webhook", hook.url)
+        assert hook.wait_for("firing")["url"] == f"{site.url}?{alert['query']}"
+    for form in ("json", "csv", "table"):
+        printed = agg.run("alerts", "--format", form, text=False).stdout
+        assert b"db-1" in printed and site.get("/api/v1/alerts", {"format": form}).body == printed
+        assert agg.run("alerts", "--format", form, "--server", site.url, text=False).stdout == printed
+
+
+def test_an_aggregator_without_a_page_links_to_another(agg):
+    site, alert = alerting_site(agg)
+    site.server.stop()
+    with Webhook() as hook:
+        agg.serve("--config", agg.dir.parent / "agg.conf", "--webhook", hook.url, "--http-url", f"{site.url}kvmstat")
+        assert hook.wait_for("firing")["url"] == f"{site.url}kvmstat/?{alert['query']}"
 
 
 def test_names_come_back_exactly_and_never_as_a_page(site):
@@ -143,10 +165,10 @@ def test_a_connection_serves_many_requests_and_large_answers_are_compressed(site
 
 
 def test_an_overlong_request_is_refused_and_a_body_is_never_awaited(site):
-    for request, status in ((f"GET /?{'a' * 66000} HTTP/1.1\r\n\r\n", b"414"),
-                            ("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999999\r\n\r\n", b"401")):
+    for text, status in ((f"GET /?{'a' * 66000} HTTP/1.1\r\n\r\n", b"414"),
+                         ("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999999\r\n\r\n", b"401")):
         with socket.create_connection(("127.0.0.1", site.port), timeout=60) as client:
-            client.sendall(request.encode())
+            client.sendall(text.encode())
             assert client.recv(12).endswith(status)
 
 
@@ -158,10 +180,55 @@ def test_results_are_bounded(agg):
     assert answer.status == 422 and "more than 6 rows" in answer.json()["error"]
 
 
+@pytest.mark.plain
+def test_an_answer_ends_at_64_mib_but_long_names_do_not_cost_a_scrape(agg):
+    site, vms = Site(agg, "--metrics-per-vm"), 14_000
+    one_each = dict(vm_id=b"", vm_pid=0, cell_reason=0, cell_count=3, cell_total_ns=3000, cell_min_ns=1000,
+                    cell_max_ns=1000, cell_m2=0, bucket_counts=3)
+    message = request(vm_name=[b"%d" % vm + b"\x1b" * 1000 for vm in range(vms)], vm_times_ns=[0] * 5 * vms,
+                      cell_vm=range(vms), bucket_bits=b"\1" * vms,
+                      **{field: [value] * vms for field, value in one_each.items()})
+    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        assert client.ask(message).verdict == STORED
+    refusal = site.get("/api/v1/report", {"group-by": "vm"})
+    assert refusal.status == 422 and "64 MiB" in refusal.json()["error"]
+    assert len(site.api("report", {"group-by": "vm", "limit": 10})["rows"]) == 10
+    scrape = site.get("/metrics")
+    assert len(scrape.body) > 64 << 20 and scrape.body.count(b"\nkvmstat_vm_exits_total{") == vms
+
+
+def attempt(site, *asked):
+    """None if the server hangs up."""
+    with contextlib.suppress(OSError, http.client.HTTPException):
+        return site.get(*asked)
+
+
+@pytest.mark.parametrize("tls, most", [(False, 256), (True, 128)])
+def test_connections_are_bounded_and_come_free_again(agg, tmp_path, tls, most):
+    cert, key = certify(tmp_path, "one")
+    secure = ssl.create_default_context(cafile=cert)
+    site = Site(agg, "--http-cert", cert, "--http-key", key, tls=secure) if tls else Site(agg)
+    address = ("127.0.0.1", site.port)
+    with contextlib.ExitStack() as held:
+        for _ in range(most - 1):
+            held.enter_context(socket.create_connection(address))
+        last = held.enter_context(contextlib.closing(site.connect()))
+        last.request("GET", "/", headers=basic(f":{site.token}"))
+        assert last.getresponse().status == 200
+        assert attempt(site, "/healthz") is None
+        if tls:
+            other = http.client.HTTPSConnection(*address, source_address=("127.0.0.2", 0), context=secure)
+            held.enter_context(contextlib.closing(other)).request("GET", "/healthz")
+            assert other.getresponse().status == 200
+    wait_until(lambda: attempt(site, "/healthz"), "a free connection")
+
+
 def test_queries_and_slow_clients_are_bounded_in_time(agg):
     agg.load(fleet())
     site = Site(agg, "--http-timeout", "1ns")
-    answer = site.get("/api/v1/report", {**WINDOW, "group-by": "vm", "time-quantum": "1m"})
+    # On a busy machine, this test may itself be the slow client.
+    heavy = {**WINDOW, "group-by": "vm", "time-quantum": "1m"}
+    answer = wait_until(lambda: attempt(site, "/api/v1/report", heavy), "an answer")
     assert answer.status == 503 and "--http-timeout" in answer.json()["error"]
 
     with socket.create_connection(("127.0.0.1", site.port), timeout=0.2) as client:
@@ -173,14 +240,23 @@ def test_queries_and_slow_clients_are_bounded_in_time(agg):
                 return False
             except ConnectionError:
                 return True
-        assert site.get("/metrics").status == 200
+        assert wait_until(lambda: attempt(site, "/metrics"), "a scrape").status == 200
         wait_until(is_dropped, "the server to hang up on a trickle")
 
 
 @pytest.mark.parametrize("address, complaint", [
-    ("0.0.0.0:0", "--http-cert"), ("127.0.0.1:99999", "PORT"), ("http://127.0.0.1:1", "PORT"), (":", "PORT")])
+    (f"{NOT_QUITE_LOOPBACK}:0", "--http-cert"),
+    ("127.0.0.1:99999", "PORT"), ("http://127.0.0.1:1", "PORT"), (":", "PORT")])
 def test_an_unsafe_or_wrong_address_is_refused(agg, address, complaint):
     assert complaint in agg.run("serve", "--listen", agg.endpoint, "--http", address, status=2).stderr
+
+
+@pytest.mark.parametrize("options, complaint", [
+    *((["--http-url", url], "such as") for url in ("localhost", "https://", "http://:1", "http://me@localhost/",
+                                                   "http://localhost/?a", "http://localhost/\n")),
+    (["--metrics-per-vm"], "give --http an"), (["--http-cert", "cert.pem"], "give --http an")])
+def test_options_that_cannot_work_are_refused(agg, options, complaint):
+    assert complaint in agg.run("serve", "--listen", agg.endpoint, *options, status=2).stderr
 
 
 def test_a_port_alone_means_loopback_and_a_taken_one_is_explained(site, agg):

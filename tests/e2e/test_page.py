@@ -1,13 +1,17 @@
 """The web page, in headless Chromium."""
+import csv
+import http.server
+import re
+import threading
 import time
 import urllib.parse
 
 import pytest
 from selenium.webdriver import ActionChains
 
+from alerting import Webhook
 from harness import wait_until
-from web import (ESCAPES, ESCAPES_SHOWN, MARKUP, WINDOW, Page, Site, cell, chromium, fleet_site,
-                 keep_backtest, summary)
+from web import ESCAPES, ESCAPES_SHOWN, MARKUP, WINDOW, Page, Site, alerting_site, cell, chromium, fleet_site, summary
 
 pytestmark = pytest.mark.plain
 LANES = "#heat .names a"
@@ -46,23 +50,107 @@ def test_three_clicks_lead_to_the_host_the_vm_and_the_reason(page):
     assert page.parameters() == WINDOW
 
 
-def test_an_alert_is_marked_and_its_links_lead_to_the_culprit(page, site):
-    alert, = site.api("alerts")["alerts"]
-    culprit = ["Fleet", "prod", "hv3", "db-3", "EPT_MISCONFIG"]
-    page.open(WINDOW)
-    ActionChains(page.driver).move_to_element_with_offset(page.find("#mean_t canvas"), 130, 0).perform()
+class Proxy(http.server.BaseHTTPRequestHandler):
+    """Serves its server's `site` under /kvmstat/."""
+
+    def do_GET(self):
+        inside = self.path.startswith("/kvmstat/")
+        answer = self.server.site.get(self.path.removeprefix("/kvmstat") if inside else "/nothing")
+        self.send_response(answer.status)
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(answer.body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def proxy():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_an_alert_is_marked_and_its_links_lead_to_the_culprit_through_a_proxy(page, agg, proxy):
+    public_url = f"http://127.0.0.1:{proxy.server_port}/kvmstat"
+    culprit = ["Fleet", "prod", "hv1", "db-1", "EPT_MISCONFIG"]
+    with Webhook() as hook:
+        proxy.site, alert = alerting_site(agg, "--http-url", public_url, "--webhook", hook.url)
+        link = hook.wait_for("firing")["url"]
+    assert link.startswith(f"{public_url}/?")
+    page.visit(f"{public_url}/")
+    ActionChains(page.driver).move_to_element_with_offset(page.find("#mean_t canvas"), 170, 0).perform()
     assert page.texts("#tip div")[-1] == f"Alert: {alert['summary']}"
     page.click(".alert.firing a", alert["summary"])
     assert page.texts("#crumbs a:not(.drop)") == culprit
 
-    page.open(urllib.parse.parse_qsl(alert["query"]))
+    page.visit(link)
     assert page.texts("#crumbs a:not(.drop)") == culprit and page.column("ev_name") == ["EPT_MISCONFIG"]
     page.click(".tabs a", "Alerts")
     assert page.texts(".alert p, .alert code") == [alert["description"], alert["command"]]
     page.click(".tabs a", "Diff")
     assert page.column("change") == ["+400.0%"]
-    page.open({**WINDOW, "view": "alerts", "host": "hv2", "event": "vmexit", "label": "kernel=*"})
+    page.visit(f"{public_url}/?view=alerts&host=hv2&event=vmexit&label=rack=*")
     assert page.texts("#empty h2") == ["No alerts"]
+
+
+def test_an_alert_that_is_wider_than_a_vm_leads_to_what_its_rule_selects(page, agg):
+    rule = "vm = db-*\nvm = x\nev-name = EPT_*\nlatency = off\nlimit = mean_t > 5us\n[alert default]\nlatency = off"
+    site, _ = alerting_site(agg, rule=rule)
+    page = Page(page.driver, site)
+    page.open({"view": "alerts", "no-idle": "yes"})
+    page.click(".alert a")
+    assert page.texts("#crumbs a:not(.drop)") == ["Fleet", "prod", "hv1", "db-*, x", "EPT_*"]
+    assert page.column("vm") == ["db-1"] and "no-idle" not in page.parameters()
+
+
+def test_copy_link_fixes_the_window_and_shows_the_link_where_there_is_no_clipboard(page, site):
+    origin = site.url.rstrip("/")
+    page.driver.execute_cdp_cmd("Browser.grantPermissions", {
+        "origin": origin, "permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]})
+    page.open({"since": "9000d", "vm": re.sub(r"[][*\\]", r"\\\g<0>", ESCAPES), "sort": "p99_t:asc"})
+    table = page.texts("#report table, #crumbs")
+    page.find("#copy").click()
+    wait_until(lambda: page.texts("#copy") == ["Copied"], "the link to be copied")
+    link = page.driver.execute_async_script("navigator.clipboard.readText().then(arguments[0])")
+    assert link.startswith(f"{site.url}?") and site.token not in link
+    page.visit(link)
+    assert page.texts("#report table, #crumbs") == table and len(page.column("ev_name")) == 3
+    assert page.parameters()["since"].endswith("Z") and page.parameters()["until"].endswith("Z")
+
+    page.driver.execute_script("delete Navigator.prototype.clipboard")
+    page.find("#copy").click()
+    assert page.find("#link").get_attribute("value") == link
+
+
+def test_a_custom_window_is_in_the_zone_of_the_browser(page):
+    page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kolkata"})
+    try:
+        page.open({**WINDOW, "vm": "db-3"})
+        page.find("#bar summary", "Custom").click()
+        start = page.find("#bar details input")
+        assert start.get_attribute("value") == "2026-01-01T05:30"
+        page.driver.execute_script("arguments[0].value = '2026-01-01T06:10'", start)
+        page.click("#bar details button")
+        assert page.parameters() == {**WINDOW, "vm": "db-3", "since": "2026-01-01T00:40:00Z"}
+        assert page.column("sample")[0] == "4,060,000"
+        assert page.texts("#coverage span")[0].startswith("2026-01-01 06:10 to 06:30")
+    finally:
+        page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
+
+
+def test_csv_saves_the_whole_table_in_its_order(page, tmp_path):
+    page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
+    page.open({**WINDOW, "label": "kernel=*25", "sort": "sample", "fields": "sample", "limit": 1})
+    assert page.column("host") == ["hv4"]
+    page.find("#report a", "CSV").click()
+    saved = tmp_path / "kvmstat.csv"
+    wait_until(lambda: saved.exists() and saved.stat().st_size, "the download")
+    assert list(csv.reader(saved.read_text("utf-8-sig").splitlines())) == [
+        ["host", "sample"], ["hv4", "36480000"], ["hv2", "36240000"], ["hv0", "36000000"]]
 
 
 def test_the_charts_hold_the_figures_of_the_report(page, site):
@@ -116,19 +204,14 @@ def test_a_name_is_plain_text_everywhere(page, name, shown):
 
 
 def test_a_name_is_plain_text_in_an_alert_and_in_the_list_of_hosts(page, agg):
-    def cells(minute):
-        return [cell(MARKUP + ESCAPES, "MSR_WRITE", 900_000, 5000 if minute >= 40 else 1000),
-                cell("other", "MSR_WRITE", 900_000, 1000)]
-
-    agg.load(summary("hv0", minute, cells(minute), rack=MARKUP) for minute in range(60))
-    keep_backtest(agg, **WINDOW)
-    page = Page(page.driver, Site(agg))
-    page.open({**WINDOW, "view": "hosts"})
-    assert page.column("labels") == [f"rack={MARKUP}"]
+    site, _ = alerting_site(agg, vm=MARKUP + ESCAPES)
+    page = Page(page.driver, site)
+    page.open({"view": "hosts", "since": "6h"})
+    assert page.column("labels") == 3 * [f"rack={MARKUP}"]
     page.click(".tabs a", "Alerts")
     assert MARKUP + ESCAPES_SHOWN in page.texts(".alert a")[0]
     page.click(".alert a")
-    assert page.column("sample") == ["54,000,000"] and page.texts("main img") == []
+    assert page.column("sample") == ["24,000,000"] and page.texts("main img") == []
 
 
 def test_the_policy_lets_nothing_in_from_elsewhere(page, site):
@@ -146,6 +229,9 @@ def test_old_data_is_pointed_to(page):
     assert page.parameters() == WINDOW and len(page.column("host")) == 6
     page.find("#filter").send_keys("nothing*")
     page.after(lambda: page.find("#filter").send_keys("\n"))
+    page.click("#empty a", "Clear the selection")
+    assert page.parameters() == WINDOW
+    page.open({**WINDOW, "no-idle": "yes", "event": "mmio"})
     page.click("#empty a", "Clear the selection")
     assert page.parameters() == WINDOW
 
@@ -176,9 +262,12 @@ def test_a_live_page_starts_where_the_data_does_and_refreshes_itself(page, agg):
     wait_until(lambda: "does not answer" in "".join(page.texts(".failure")), "the page to miss its server")
 
 
-def test_a_wrong_url_is_explained_and_leaves_a_way_out(page):
-    page.open({"since": "soon"})
-    assert "'soon' is no time" in page.texts(".failure")[0]
+@pytest.mark.parametrize("parameters, complaint", [
+    ({"since": "soon"}, "'soon' is no time"), ({"until": "999999999d"}, "ends before it starts"),
+    ({**WINDOW, "view": "diff", "compare": "class"}, "cannot be compared")])
+def test_a_wrong_url_is_explained_and_leaves_a_way_out(page, parameters, complaint):
+    page.open(parameters)
+    assert complaint in page.texts(".failure")[0]
     page.click("#bar a", "15m")
     assert page.texts(".failure") == []
 
@@ -198,8 +287,16 @@ def test_a_diff_by_time_and_by_host(page):
     assert page.texts("#verdict .good") == ["-23.1%"]
 
 
+@pytest.mark.parametrize("key, selection, b", [
+    ("label:kernel", {"label": "kernel=6.1.0-25"}, "6.1.0-25"), ("label:kernel", {"label": "rack=*"}, "6.1.0-26"),
+    ("host", {"host": "hv2"}, "hv2"), ("host", {"host": "hv*"}, "hv5")])
+def test_a_diff_by_key_starts_from_the_selected_value(page, key, selection, b):
+    page.open({**WINDOW, "view": "diff", "compare": key, **selection})
+    assert page.texts(".sides") == [f"A is all the others. B is {b}."] and page.texts("#verdict b")
+
+
 def test_the_hosts_are_listed_and_lead_to_their_vms(page):
-    page.open({**WINDOW, "view": "hosts"})
+    page.open({**WINDOW, "view": "hosts", "limit": "all"})
     page.click("#sort-host")
     page.click("#sort-host")
     page.click("#hosts tbody a")

@@ -1,4 +1,5 @@
 """`--server URL` prints and exits as the same command does on the store."""
+import contextlib
 import http.server
 import os
 import threading
@@ -6,7 +7,7 @@ import threading
 import pytest
 
 from harness import AGG, free_port, run
-from web import ESCAPES, MARKUP, fleet_site
+from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, Top, fleet_site
 
 HOUR = ["--since", "2026-01-01T00:00:00Z", "--until", "2026-01-01T01:00:00Z"]
 # The same hour for a client five and a half hours east of the server.
@@ -41,7 +42,7 @@ def ask(site, tmp_path):
     (0, ["report", *HOUR, "--event", "mmio"]),
     (2, ["report", "--group-by", "hots"]),
     (0, ["hosts", "-F", "host,state,data_until,labels"]),
-    (0, ["alerts", *LOCAL_HOUR]),
+    (0, ["alerts", *LOCAL_HOUR, "--format", "json"]),
     (0, ["diff", *BEFORE_AND_AFTER]),
     (3, ["diff", *BEFORE_AND_AFTER, "--fail-above", "20%", "--format", "csv"]),
     (4, ["diff", *HOUR, "--fail-above", "20%", "--format", "json", "--vs", "--host", "none"]),
@@ -65,10 +66,19 @@ def test_the_token_comes_from_a_file_before_the_environment_and_the_data_folder(
 
 
 def test_the_token_is_not_given_away(site, ask):
-    # Not loopback by name, yet it leads nowhere else should the check ever fail.
-    assert "unencrypted" in ask("hosts", url=f"http://0.0.0.0:{site.port}", status=2).stderr
+    elsewhere = f"{NOT_QUITE_LOOPBACK}:{site.port}"
+    assert "unencrypted" in ask("hosts", url=f"http://{elsewhere}", status=2).stderr
+    assert "--token-file" in site.agg.run("hosts", "--server", f"https://{elsewhere}", status=2).stderr
+    assert "cannot ask" in ask("hosts", url=f"http://[::1]:{free_port()}", status=1).stderr
     assert site.token not in ask("hosts", url=f"http://me:{site.token}@127.0.0.1:{site.port}", status=2).stderr
     ask("hosts", http_proxy=f"http://127.0.0.1:{free_port()}", no_proxy="", NO_PROXY="", status=0)
+
+
+def test_top_refreshes_through_a_server(site):
+    with contextlib.closing(Top("--data-dir", site.agg.dir, "--server", site.url, *HOUR, "--group-by", "vm")) as top:
+        top.wait_for_table()
+        assert top.drawn.index(b"db-3") < top.drawn.index(b"web-1")
+        assert b"db-3" in top.refresh() and b"db-3" in top.refresh()
 
 
 def test_what_writes_is_refused(site, ask):

@@ -4,19 +4,23 @@ import dataclasses
 import http.client
 import json
 import os
+import pty
 import re
+import select
 import shutil
-import sqlite3
+import subprocess
 import time
 import urllib.parse
 
-from harness import Aggregator, Process, need_programs, wait_until
+from harness import AGG, Aggregator, Process, need_programs, wait_until
 
 EPOCH_S = 1_767_225_600
 WINDOW = {"since": "2026-01-01T00:00:00Z", "until": "2026-01-01T01:00:00Z"}
 CODES = {"HLT": 12, "MSR_WRITE": 32, "EPT_MISCONFIG": 49}
 MARKUP = "<img src=x onerror=alert(1)>"
 ESCAPES = "\x1b[31m\"it's\"\\ *red* &a=1#%41\n\u202e"
+# The programs do not count this as loopback, yet it leads nowhere else should one of their checks fail.
+NOT_QUITE_LOOPBACK = "[::ffff:127.0.0.1]"
 ESCAPES_SHOWN = "\\x1b[31m\"it's\"\\ *red* &a=1#%41\\x0a\\u202e"
 
 
@@ -60,11 +64,11 @@ class Answer:
 
 
 class Site:
-    """`serve --http` on a port of its own."""
+    """`serve --http` on a port of its own, and patient enough for a busy machine."""
 
     def __init__(self, agg, *options, tls=None):
         self.agg, self.tls = agg, tls
-        self.server = agg.serve("--http", "0", *options)
+        self.server = agg.serve("--http", "0", "--http-timeout", "5m", *options)
         self.url = re.search(r"web page at (\S+)", self.server.log())[1]
         self.port = urllib.parse.urlsplit(self.url).port
         self.token = (agg.dir / "token").read_text().strip()
@@ -89,11 +93,23 @@ class Site:
         return answer.json()
 
 
-def keep_backtest(agg, since, until):
-    """Stores the alerts of a backtest, as if they had fired live. `serve` must not be running."""
-    alerts = agg.run("alerts", "--backtest", "--since", since, "--until", until, "--format", "json", text=False)
-    with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database, database:
-        database.execute("INSERT INTO records VALUES ('alerts.1', 'firing/test/', ?)", [alerts.stdout])
+def alerting_site(agg, *options, vm="db-1", rule=""):
+    """Returns a server, and its alert that EPT_MISCONFIG of `vm` on hv1 has lately taken five times as long.
+
+    `serve` judges the last three steps when it starts. Long steps leave a busy machine minutes to get there.
+    """
+    def cells(name, is_slow):
+        return [cell(name, "MSR_WRITE", 2_000_000, 1000), cell(name, "EPT_MISCONFIG", 1_000_000, 2000 + 8000 * is_slow)]
+
+    end = (int(time.time()) - EPOCH_S - 60) // 600 * 10
+    agg.load({**summary(host, end - ago, cells(name, name == vm and ago <= 20) + cells("web", False), rack=MARKUP),
+              "length_ns": 600 * 10 ** 9}
+             for ago in range(240, 0, -10) for host, name in (("hv0", "db-0"), ("hv1", vm), ("hv2", "db-2")))
+    config = agg.dir.parent / "agg.conf"
+    config.write_text(f"[alert slow]\nstep = 10m\nfor = 10m\n{rule}\n")
+    site = Site(agg, "--config", config, *options)
+    alert, = wait_until(lambda: site.api("alerts")["alerts"], "the alert")
+    return site, alert
 
 
 @contextlib.contextmanager
@@ -101,12 +117,47 @@ def fleet_site(folder):
     """A server on fleet() that several tests share."""
     agg = Aggregator(folder / "data", lambda *argv: Process(argv, folder / "serve.log"))
     agg.load(fleet())
-    keep_backtest(agg, **WINDOW)
     try:
         yield Site(agg)
     finally:
         status = agg.server.stop()
     assert status == 0 and "runtime error" not in agg.server.log(), agg.server.log()
+
+
+class Top:
+    """`kvmstat-agg top` on a terminal of 80x24, refreshing only when it is told to."""
+
+    def __init__(self, *argv):
+        self.terminal, its_end = pty.openpty()
+        environment = {**os.environ, "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
+        self.child = subprocess.Popen([str(word) for word in (AGG, "top", "--refresh", "1h", *argv)],
+                                      stdin=its_end, stdout=its_end, stderr=its_end, env=environment)
+        os.close(its_end)
+        self.drawn = b""
+
+    def close(self):
+        self.child.kill()
+        self.child.wait()
+        os.close(self.terminal)
+
+    def wait_for(self, text):
+        while text not in self.drawn:
+            assert select.select([self.terminal], [], [], 60)[0], self.drawn
+            self.drawn += os.read(self.terminal, 1 << 16)
+
+    def wait_for_table(self):
+        """Its line of keys is drawn last."""
+        self.wait_for(b"drill down")
+
+    def refresh(self):
+        """Reversing the order queries everything again. The filter's prompt is drawn only after that."""
+        self.drawn = b""
+        os.write(self.terminal, b"r/")
+        self.wait_for(b"Filter:")
+        table, self.drawn = self.drawn, b""
+        os.write(self.terminal, b"\n")
+        self.wait_for_table()
+        return table
 
 
 @contextlib.contextmanager
@@ -140,9 +191,12 @@ class Page:
     def drawings(self):
         return self.driver.execute_script("return performance.getEntriesByName('drawn').length")
 
-    def open(self, parameters=()):
-        self.driver.get(f"{self.url}?{urllib.parse.urlencode(parameters)}")
+    def visit(self, url):
+        self.driver.get(url)
         wait_until(self.drawings, "the page")
+
+    def open(self, parameters=()):
+        self.visit(f"{self.url}?{urllib.parse.urlencode(parameters)}")
 
     def reload(self):
         self.driver.refresh()
