@@ -97,7 +97,6 @@ def test_alerts_are_listed_as_by_the_command_and_link_to_the_page(agg):
     for form in ("json", "csv", "table"):
         printed = agg.run("alerts", "--format", form, text=False).stdout
         assert b"db-1" in printed and site.get("/api/v1/alerts", {"format": form}).body == printed
-        assert agg.run("alerts", "--format", form, "--server", site.url, text=False).stdout == printed
 
 
 def test_an_aggregator_without_a_page_links_to_another(agg):

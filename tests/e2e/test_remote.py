@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from harness import AGG, free_port, run
-from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, Top, fleet_site
+from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, Top, alerting_site, fleet_site
 
 HOUR = ["--since", "2026-01-01T00:00:00Z", "--until", "2026-01-01T01:00:00Z"]
 # The same hour for a client five and a half hours east of the server.
@@ -42,7 +42,6 @@ def ask(site, tmp_path):
     (0, ["report", *HOUR, "--event", "mmio"]),
     (2, ["report", "--group-by", "hots"]),
     (0, ["hosts", "-F", "host,state,data_until,labels"]),
-    (0, ["alerts", *LOCAL_HOUR, "--format", "json"]),
     (0, ["diff", *BEFORE_AND_AFTER]),
     (3, ["diff", *BEFORE_AND_AFTER, "--fail-above", "20%", "--format", "csv"]),
     (4, ["diff", *HOUR, "--fail-above", "20%", "--format", "json", "--vs", "--host", "none"]),
@@ -53,6 +52,13 @@ def test_a_server_answers_as_its_store_does(site, ask, status, argv):
     remote = ask(*argv, status=status)
     assert (remote.stdout, remote.stderr) == (local.stdout, local.stderr)
     assert local.stdout or status == 2
+
+
+def test_alerts_are_told_in_the_zone_of_the_client(agg):
+    site, _ = alerting_site(agg)
+    local, remote = (agg.run("alerts", *source, env={**os.environ, "TZ": ZONE}).stdout
+                     for source in ([], ["--server", site.url]))
+    assert remote == local and "db-1" in local and "IST" in local
 
 
 def test_the_token_comes_from_a_file_before_the_environment_and_the_data_folder(site, ask, tmp_path):
@@ -77,7 +83,7 @@ def test_the_token_is_not_given_away(site, ask):
 def test_top_refreshes_through_a_server(site):
     with contextlib.closing(Top("--data-dir", site.agg.dir, "--server", site.url, *HOUR, "--group-by", "vm")) as top:
         top.wait_for_table()
-        assert top.drawn.index(b"db-3") < top.drawn.index(b"web-1")
+        assert b"Mean trend" in top.drawn and top.drawn.index(b"db-3") < top.drawn.index(b"web-1")
         assert b"db-3" in top.refresh() and b"db-3" in top.refresh()
 
 
