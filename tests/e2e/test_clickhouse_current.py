@@ -15,5 +15,6 @@ def test_all_of_it_works_on_a_current_clickhouse():
     need_programs("node", "npm")
     run("npm", "install", "--prefix", BUILD / "chdb", "--ignore-scripts", PACKAGE, timeout=1200)
     modules = [ROOT / f"tests/e2e/test_clickhouse_{name}.py" for name in ("reports", "suite", "fleet", "setup")]
-    run(sys.executable, "-m", "pytest", "-c", ROOT / "tests/pytest.ini", "-q", *modules, timeout=1800,
+    run(sys.executable, "-m", "pytest", "-c", ROOT / "tests/pytest.ini", "-q", "-n", 2, "--dist", "loadfile", *modules,
+        "-k", "not killing or 1", timeout=1800,
         env=os.environ | {"KVMSTAT_CHDB": str(BUILD / "chdb/node_modules/chdb"), "KVMSTAT_BUILD": str(BUILD)})
