@@ -184,10 +184,11 @@ def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path
         for aggregator, port in both.items():
             aggregator.serve("--config", config, "--alertmanager", manager.url, "--webhook", hook.url, "--http", port)
         with Hosts(first, ["hv1", "hv2"], history_s=3) as hosts:
-            hosts.wait(learn_s)
+            wait_until(lambda: hosts.next_s > hosts.first_s + 3 + learn_s, "a baseline")
             hosts.mean_ns["hv1"] = 4000
             wait_until(lambda: pager.events and hook.events, "a page")
-            hosts.wait(2)
+            paged_s = hosts.next_s
+            wait_until(lambda: hosts.next_s > paged_s + 2, "the time in which a second page would come")
             assert [alert["labels"]["host"] for alert in manager.firing()] == ["hv1"]
             assert [event["status"] for event in pager.events] == ["firing"]
             [alert] = first.json("alerts", "--firing")["alerts"]
