@@ -45,8 +45,10 @@ struct check {
 	uint64_t history_ns;	     /* how much of the past it learns from */
 	struct baselines *baselines; /* or NULL */
 	VECTOR(struct gauge) gauges; /* of the last step */
+	bool has_judged;	     /* anything at all, in any step */
 	uint64_t fed_until_ns;
-	uint64_t wait_ns; /* for stragglers, in the next step */
+	uint64_t behind_since_ns; /* when it began to catch up with history; 0 once it has */
+	uint64_t wait_ns;	  /* for stragglers, in the next step */
 
 	/* A stand-in reads nothing until the check of its rule has met a host that needs it. */
 	const struct check *woken_by;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "common/base/log.h"
 #include "common/base/progress.h"
 
 struct feeding {
@@ -142,6 +143,25 @@ static int backtest_check(struct store *store, struct check *check, uint64_t sin
 	return ret;
 }
 
+/* Or "No alerts" would pass for all being well. */
+static void warn_if_unused(const struct checks *checks, const struct check *check)
+{
+	const struct rule *rule = check->rule;
+	bool has_judged = check->has_judged;
+
+	for (size_t i = 0; i < checks->list.count; i++)
+		has_judged |= checks->list.items[i]->woken_by == check && checks->list.items[i]->has_judged;
+	if (has_judged || rule->stands_in)
+		return;
+	if (check->tracker.kind == CHECK_LATENCY)
+		log_warning("rule %s judged no latency: it selects no exits, or none with over %s of history",
+			    rule->name, duration_exact(rule->warm_up_ns + rule->lag_ns).text);
+	else if (check->tracker.kind == CHECK_LIMIT)
+		log_warning(
+			"a limit of rule %s judged nothing: it selects no exits, or its column has no value",
+			rule->name);
+}
+
 int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, uint64_t until_ns,
 	     struct arena *arena, struct alerts *list, struct error *err)
 {
@@ -152,6 +172,8 @@ int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, 
 		if (checks.list.items[i]->ops->add && !check_is_dormant(checks.list.items[i]))
 			ret = backtest_check(store, checks.list.items[i], since_ns, until_ns, arena, list,
 					     err);
+	for (size_t i = 0; i < checks.list.count && ret >= 0 && since_ns < until_ns; i++)
+		warn_if_unused(&checks, checks.list.items[i]);
 	checks_release(&checks);
 	alerts_sort(list);
 	return MIN(ret, 0);

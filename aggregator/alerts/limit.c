@@ -50,6 +50,7 @@ static void judge_row(struct limit_check *self, const struct row *row, const str
 					  ? tracker_raise(&self->check.tracker, &scope, step->start_ns)
 					  : tracker_find(&self->check.tracker, &scope);
 
+	self->check.has_judged |= cell.type != VALUE_ABSENT;
 	if (!finding)
 		return;
 	if (cell.type == VALUE_ABSENT) {
@@ -109,9 +110,10 @@ static void describe(struct check *check, struct alert *alert, struct finding **
 	alert->limit = limit->text;
 	alert->value = limit->below ? -worst : worst;
 	alert->summary =
-		arena_printf(arena, "%s for %s%sexits of %s: %s", limit->text, alert->ev_name ?: "",
-			     alert->ev_name ? " " : "", alert_place(alert, arena), show(check, worst, arena));
-	alert->description = arena_printf(arena, "%s is %s.", alert->column, limit->column->help);
+		arena_printf(arena, "%s is %s for %s%sexits of %s, %s the limit of %s", alert->column,
+			     show(check, worst, arena), alert->ev_name ?: "", alert->ev_name ? " " : "",
+			     alert_place(alert, arena), limit->below ? "under" : "over", limit->amount);
+	alert->description = arena_printf(arena, "The column %s is %s.", alert->column, limit->column->help);
 	if (count > 1)
 		alert->description = arena_printf(arena, "%s Worst: %s.", alert->description,
 						  findings_list(alert, findings, count, show, check, arena));

@@ -139,6 +139,7 @@ static int option_limit(void *field, const char *text, struct arena *arena, stru
 		ret = parse_amount(amount, limit->column->unit, arena, &limit->value, err);
 	if (ret < 0)
 		return ret;
+	limit->amount = amount;
 	limit->below = *sign == '<';
 	limit->text = arena_printf(arena, "%s %c %s", limit->column->name, *sign, amount);
 	for (; *last; last = &(*last)->next)

@@ -14,7 +14,7 @@ struct limit {
 	const struct column *column;
 	bool below;
 	double value;
-	const char *text;
+	const char *text, *amount; /* all of it, and "2ms" */
 	struct limit *next;
 };
 

@@ -279,6 +279,7 @@ void latency_survey(struct latency_check *self, const struct step *step)
 		if (survey.any_ripe && !step->only_learn)
 			*VECTOR_PUSH(&self->ripe_hosts) = i;
 	}
+	self->check.has_judged |= self->groups.count;
 	survey_groups(self, step);
 	for (size_t i = 0; i < self->ripe_hosts.count; i++)
 		raise_in_host(self, &baselines->hosts.items[self->ripe_hosts.items[i]], step);

@@ -11,6 +11,7 @@
 #define FINDINGS "findings/"
 #define BASELINES "baselines/"
 #define FRESH_STEPS 3
+#define COMPLAIN_NS (10 * NS_PER_MINUTE)
 /* The list of hosts is read again after this long. */
 #define HOSTS_NS NS_PER_S
 
@@ -20,7 +21,7 @@ struct watch {
 	struct checks checks;
 	const atomic_bool *stop;
 	bool tidied;
-	uint64_t complained_ns;
+	uint64_t stragglers_logged_ns, skip_logged_ns;
 
 	struct step shared; /* the parts of a step that all checks have in common */
 	struct arena hosts_arena, scratch;
@@ -254,7 +255,7 @@ static int run_step(struct watch *watch, struct check *check, bool is_fresh, uin
 		return 0;
 	}
 	if (!step.only_learn)
-		stragglers_complain(check, &step, &watch->complained_ns);
+		stragglers_complain(check, &step, &watch->stragglers_logged_ns);
 	ret = feed_step(watch->store, check, &step, watch->stop, err);
 	step.only_learn |= ret < 0;
 	check_finish_step(check, &step);
@@ -270,6 +271,28 @@ static uint64_t due_ns(const struct check *check)
 	if (check_is_dormant(check))
 		return UINT64_MAX;
 	return check->fed_until_ns + check->rule->step_ns + check->rule->delay_ns + check->wait_ns;
+}
+
+/* Returns whether the next step is fresh. On a store too slow to catch up with, none ever would be. */
+static bool catch_up(struct watch *watch, struct check *check, uint64_t now_ns)
+{
+	const struct rule *rule = check->rule;
+	uint64_t latest_ns = latest_end_ns(rule, now_ns);
+
+	if (check->fed_until_ns + fresh_ns(rule) < latest_ns) {
+		check->behind_since_ns = MIN(check->behind_since_ns ?: now_ns, now_ns);
+		if (now_ns - check->behind_since_ns <= fresh_ns(rule))
+			return false;
+		if (log_is_due(&watch->skip_logged_ns, COMPLAIN_NS))
+			log_warning("alert rule %s cannot keep up, and skips %s of data; if this lasts, "
+				    "raise its step "
+				    "or give the store more CPU",
+				    rule->name,
+				    duration_exact(latest_ns - rule->step_ns - check->fed_until_ns).text);
+		check->fed_until_ns = latest_ns - rule->step_ns;
+	}
+	check->behind_since_ns = 0;
+	return true;
 }
 
 static int advance(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
@@ -289,12 +312,12 @@ static int advance(struct watch *watch, struct check *check, uint64_t now_ns, st
 	ret = read_hosts(watch, now_ns, err);
 	if (ret < 0)
 		return ret;
+	is_fresh = catch_up(watch, check, now_ns);
 	step = next_step(watch, check);
 	check->wait_ns = stragglers_wait_ns(check, &step);
 	if (due_ns(check) > now_ns)
 		return 0;
 	check->wait_ns = 0;
-	is_fresh = check->fed_until_ns + fresh_ns(check->rule) >= latest_ns;
 	if (is_fresh)
 		ret = load_tracker(watch, &check->tracker, err);
 	return ret < 0 ? ret : run_step(watch, check, is_fresh, now_ns, err);

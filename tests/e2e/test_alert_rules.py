@@ -67,6 +67,8 @@ def test_an_alert_tells_of_waiting_vcpus_and_of_a_kernel_that_times_exits_differ
         assert part in alert["description"]
     assert backtest("[alert x]\nlimit = percent_runq > 10%\nby = vm", fields="kind vm value") == [
         ("latency", "db", None), ("limit", "db", 15)]
+    assert ("mean_t is 2.82us for exits of hv1, over the limit of 2us",) in backtest(
+        "[alert x]\nlimit = mean_t > 2us", fields="summary")
 
 
 def test_a_guest_that_does_little_but_exit_has_not_gone_quiet_when_its_exits_slow(agg, backtest):
@@ -85,6 +87,17 @@ def test_the_window_is_warmed_from_what_came_before(agg, backtest):
     # Years with no data are skipped, not stepped through.
     agg.load([summary("old", [cell("CPUID", "vm", {1: 1})], epoch_s=10 ** 9)])
     assert backtest("", "--since", "2001-01-01", fields="host") == [("hv1",)]
+
+
+def test_a_backtest_says_which_rules_had_nothing_to_judge(agg, tmp_path):
+    agg.load(slows("hv1", 3))
+    path = tmp_path / "agg.conf"
+    path.write_text("[alert typo]\nhost-group = prdo\n[alert runq]\nlimit = percent_runq > 5%\n"
+                    "[alert fine]\nlimit = rate > 1\n")
+    said = agg.run("alerts", "--backtest", "--config", path).stderr
+    assert "rule typo judged no latency" in said and "rule runq judged nothing" in said
+    assert said.count("warning") == 2
+    assert "over 20m of history" in agg.run("alerts", "--backtest", "--until", "2026-01-01T00:10:00Z").stderr
 
 
 def test_the_first_rule_that_selects_a_series_judges_it(agg, backtest):

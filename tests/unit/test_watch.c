@@ -310,6 +310,27 @@ static void a_dead_host_holds_up_one_step_only(void **state)
 	assert_int_equal(watch_next_due_ns(sim->watches[0]), AT(8) + 15 * NS_PER_S);
 }
 
+static void a_store_too_slow_to_catch_up_with_still_gets_judged(void **state)
+{
+	struct sim *sim = *state;
+	struct watch *watch;
+
+	run_until(sim, 30);
+	stop(sim, 0);
+	run_until(sim, 50);
+	start(sim, 0);
+	watch = sim->watches[0];
+	sim->watches[0] = NULL;
+	sim->hosts[0].mean_ns = 3000;
+	/* Each step takes two minutes to read. */
+	while (sim->minute < 64) {
+		run_until(sim, sim->minute + 2);
+		MUST(watch_advance(watch, AT(sim->minute) + 20 * NS_PER_S, &sim->err));
+	}
+	watch_free(watch);
+	assert_contains(story(sim), "latency hv0 ");
+}
+
 static void count_gauge(void *count, const struct gauge *gauge)
 {
 	++*(size_t *)count;
@@ -472,6 +493,7 @@ int main(void)
 		TEST(a_backlog_pages_nobody),
 		TEST(a_quantum_longer_than_a_step_counts_when_it_ends),
 		TEST(a_summary_that_was_held_for_half_its_quantum_is_judged),
+		TEST(a_store_too_slow_to_catch_up_with_still_gets_judged),
 		TEST(a_dead_host_holds_up_one_step_only),
 		TEST(a_host_without_vmexit_is_judged_by_what_it_measures),
 		TEST(silence_does_not_end_a_latency_alert),
