@@ -73,6 +73,9 @@ struct check *silent_check_new(const struct rule *rule);
 struct check *lossy_check_new(const struct rule *rule);
 bool check_has_host(const struct check *check, const char *host_group, const char *host,
 		    const struct labels *labels);
+
+/* In describe.c. The first takes the check as its context. */
+alert_describer check_describe;
 /* "VM db-05 on hv05", "hv05", "12 hosts of prod" */
 const char *alert_place(const struct alert *alert, struct arena *arena);
 /* "hv05 (4.9x), hv02 (2.0x) and 3 more", with each value as `show` puts it. */

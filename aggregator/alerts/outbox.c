@@ -254,7 +254,7 @@ static int send_next(struct outbox *outbox, struct error *err)
 	pthread_mutex_lock(&outbox->lock);
 	if (ret >= 0 || is_refused)
 		mark_delivered(outbox, serial, now_ns);
-	return ret;
+	return is_refused ? -EBADMSG : ret;
 }
 
 int outbox_deliver(struct outbox *outbox, struct error *err)
@@ -297,6 +297,9 @@ static void *run(void *context)
 		if (ret >= 0 && pause_ns) {
 			log_info("%s is taking alerts again", outbox->name);
 			complained_ns = 0;
+		} else if (ret == -EBADMSG && outbox->destination.kind == RECEIVER_WEBHOOK) {
+			/* Each of these is a page that is lost for good. */
+			log_error("%s", err.message);
 		} else if (ret < 0 && ret != -ECANCELED && log_is_due(&complained_ns, COMPLAIN_NS)) {
 			log_warning("cannot deliver alerts: %s", err.message);
 		}

@@ -108,3 +108,8 @@ class Hosts:
                 message.status.stopped = True
             self.client.send(message)
         self.next_s += 1
+
+    def wait(self, seconds):
+        """For showing that something does not happen."""
+        target = self.next_s + seconds
+        wait_until(lambda: self.next_s >= target, "more summaries")

@@ -98,7 +98,7 @@ def test_a_message_that_is_refused_holds_up_no_other_and_one_that_failed_is_retr
     hook.status = 400
     server = agg.serve("--config", config, "--webhook", hook.url)
     with Hosts(agg, ["hv1"]) as hosts:
-        server.wait_for_log("status 400, so that message is dropped")
+        server.wait_for_log(f"error: webhook {hook.url} answered with status 400, so that message is dropped")
         hook.status = 503
         hosts.mean_ns["hv1"] = 100
         wait_until(lambda: hook.refused >= 2, "the end of the alert")
