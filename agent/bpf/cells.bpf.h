@@ -3,17 +3,6 @@
 
 #include "agent/bpf/slots.bpf.h"
 
-struct sample {
-	__u64 duration_ns;
-	__u32 bank;
-	__u32 bucket; /* plus RANGE_SHIFT */
-};
-
-static __always_inline struct sample sample_of(__u64 now_ns, __u64 duration_ns)
-{
-	return (struct sample){ duration_ns, bank_at(now_ns), bucket_of(duration_ns) + RANGE_SHIFT };
-}
-
 static __always_inline struct pool_cell *cell_at(__u32 number)
 {
 	return bpf_map_lookup_elem(&cells, &number);
@@ -72,41 +61,75 @@ __noinline int cell_find(__u32 slot_number, __u64 bank, __u64 chain, __u64 key)
 	return number;
 }
 
-/* Returns whether there was a cell for it. */
-static __always_inline int cell_add(const struct thread *thread, const struct sample *sample, __u32 chain,
-				    __u64 key)
+/* For codes that a guest cannot make up. The frequent ones of any one ISA each get a chain to themselves. */
+static __always_inline __u32 reason_chain(__u32 kind, __u32 code, __u32 range)
 {
-	struct pool_cell *cell = cell_at(thread->slot->banks[sample->bank].chains[chain]);
+	return (code + kind * 5 + range * (REASON_CHAINS / 2)) % REASON_CHAINS;
+}
 
-	if (UNLIKELY(!cell || cell->key != key)) {
-		__u32 number = cell_find(thread->number, sample->bank, chain, key);
+static __always_inline __u32 access_chain(__u64 key)
+{
+	return REASON_CHAINS + (key * 0x9e3779b97f4a7c15 >> 56) % ACCESS_CHAINS;
+}
 
-		cell = cell_at(number);
-		if (!number || !cell)
-			return 0;
+static __always_inline int is_access(__u32 kind)
+{
+	return kind >= EVENT_IOPORT && kind <= EVENT_MSR;
+}
+
+/* Counts any sample. Not static, to be verified only once. */
+__noinline int count_slowly(__u32 slot_number, __u64 bank, __u32 kind, __u64 code, __u64 duration_ns)
+{
+	__u32 bucket = bucket_of(duration_ns) + RANGE_SHIFT, range = bucket / RANGE_BUCKETS, number = 0;
+
+	if (is_access(kind)) {
+		__u64 key = KEY(kind, code, range);
+
+		if (code < KEY_CODE_OTHER)
+			number = cell_find(slot_number, bank, access_chain(key), key);
+		code = KEY_CODE_OTHER;
 	}
-	tally_add(&cell->tally, sample->duration_ns);
-	cell->buckets[sample->bucket % RANGE_BUCKETS]++;
+	if (!number)
+		number =
+			cell_find(slot_number, bank, reason_chain(kind, code, range), KEY(kind, code, range));
+	struct pool_cell *cell = cell_at(number);
+
+	if (number && cell) {
+		tally_add(&cell->tally, duration_ns);
+		cell->buckets[bucket % RANGE_BUCKETS]++;
+		return 0;
+	}
+	struct slot *slot = slot_at(slot_number);
+
+	if (slot)
+		slot->banks[bounded(bank, 2)].lost++;
+	return 0;
+}
+
+/* Counts the usual sample, a short one whose cell is first in its chain. Returns whether this is one. */
+static __always_inline int count_quickly(const struct bank *bank, enum event_kind kind, __u64 code,
+					 __u64 duration_ns)
+{
+	__u64 key = KEY(kind, code, SHORT_RANGE), step = duration_ns / SHORT_STEP_NS;
+
+	if (step >= SHORT_STEPS || duration_ns < SHORT_FROM_NS || code >= KEY_CODE_OTHER)
+		return 0;
+	struct pool_cell *cell = cell_at(
+		bank->chains[is_access(kind) ? access_chain(key) : reason_chain(kind, code, SHORT_RANGE)]);
+
+	if (!cell || cell->key != key)
+		return 0;
+	barrier_var(step);
+	cell->buckets[control.short_buckets[step % SHORT_STEPS] % RANGE_BUCKETS]++;
+	tally_add(&cell->tally, duration_ns);
 	return 1;
 }
 
-/* For codes that a guest cannot make up. The frequent ones of any one ISA each get a chain to themselves. */
-static __always_inline void count_reason(const struct thread *thread, const struct sample *sample,
-					 enum event_kind kind, __u64 code)
+static __always_inline void count(const struct thread *thread, __u32 bank, enum event_kind kind, __u64 code,
+				  __u64 duration_ns)
 {
-	__u32 range = sample->bucket / RANGE_BUCKETS;
-	__u32 chain = ((__u32)code + kind * 5 + range * (REASON_CHAINS / 2)) % REASON_CHAINS;
-
-	if (UNLIKELY(!cell_add(thread, sample, chain, KEY(kind, code, range))))
-		thread->slot->banks[sample->bank].lost++;
-}
-
-static __always_inline void count_access(const struct thread *thread, const struct sample *sample,
-					 enum event_kind kind, __u64 code)
-{
-	__u64 key = KEY(kind, code, sample->bucket / RANGE_BUCKETS);
-	__u32 chain = REASON_CHAINS + (key * 0x9e3779b97f4a7c15 >> 56) % ACCESS_CHAINS;
-
-	if (UNLIKELY(code >= KEY_CODE_OTHER || !cell_add(thread, sample, chain, key)))
-		count_reason(thread, sample, kind, KEY_CODE_OTHER);
+	/* Or else the compiler prepares for all kinds of event at once, which the verifier cannot undo. */
+	barrier_var(duration_ns);
+	if (UNLIKELY(!count_quickly(&thread->slot->banks[bank], kind, code, duration_ns)))
+		count_slowly(thread->number, bank, kind, code, duration_ns);
 }

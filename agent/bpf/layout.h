@@ -21,12 +21,23 @@
 #define TID_LIMIT (4 * 1024 * 1024)
 #define TIDS_PER_PIECE 4096
 
+/* A shorter way to a slot, for the first thread whose id has this remainder. */
+#define SHORTCUT_COUNT 16384
+#define SHORTCUT(pid, tid, number) \
+	((unsigned long long)(pid) << 38 | (unsigned long long)(tid) << 16 | (number))
+
 /*
  * A cell holds the samples of one thread and reason within one range of 16 powers of two. One range, from
  * 64 ns to 4 ms, has nearly all of them, so a cell is a quarter of the size that all buckets would take.
  */
 #define RANGE_BUCKETS 128
 #define RANGE_SHIFT 96
+
+/* The buckets of short samples, all in one range and none narrower than a step, are read from a table. */
+#define SHORT_RANGE 1
+#define SHORT_FROM_NS 64
+#define SHORT_STEP_NS 8
+#define SHORT_STEPS 8192
 
 struct pool_cell {
 	unsigned long long key;
@@ -97,6 +108,8 @@ struct control {
 	unsigned slots_taken CACHE_ALIGNED;
 	unsigned long long lost; /* exits with no slot or no reason; it only grows */
 	struct usage usage[2][SHARE_COUNT];
+	unsigned char short_buckets[SHORT_STEPS]; /* indexes into a cell's */
+	unsigned long long shortcuts[SHORTCUT_COUNT];
 };
 
 #define BANK_SWITCH(time_ns, bank) (((unsigned long long)(time_ns) & ~1ull) | (bank))
@@ -117,6 +130,9 @@ struct settings {
 	unsigned vcpu_id_offset, vmx_reason_offset, vmcb_offset, svm_code_offset;
 	struct direct_reads direct;
 };
+
+/* Programs move this plus a field's offset into a register, and the loader puts the field in its place. */
+#define SETTING_PLACEHOLDER 0x6b760000
 
 /*
  * Programs call the cast as a helper of this number, and the loader puts the kernel function in its place.

@@ -41,16 +41,21 @@ static int explain_refusal(int code, const char *action, struct error *err)
 			 action, strerror(-code));
 }
 
-static int link_cast(struct bpf_program *program, unsigned function_id)
+static int fill_placeholders(struct bpf_program *program, const struct settings *settings)
 {
 	size_t count = bpf_program__insn_cnt(program);
 	struct bpf_insn *code = xcalloc(count, sizeof(*code));
 
 	memcpy(code, bpf_program__insns(program), count * sizeof(*code));
 	for (struct bpf_insn *at = code; at < code + count; at++) {
-		if (at->code == (BPF_JMP | BPF_CALL) && at->imm == CAST_PLACEHOLDER) {
+		uint32_t offset = (uint32_t)at->imm - SETTING_PLACEHOLDER;
+
+		if (at->code == (BPF_ALU64 | BPF_MOV | BPF_K) && offset < sizeof(*settings)) {
+			memcpy(&at->imm, (const char *)settings + offset, sizeof(at->imm));
+		} else if (at->code == (BPF_JMP | BPF_CALL) && at->imm == CAST_PLACEHOLDER &&
+			   settings->direct.cast_function_id) {
 			at->src_reg = BPF_PSEUDO_KFUNC_CALL;
-			at->imm = function_id;
+			at->imm = settings->direct.cast_function_id;
 		}
 	}
 	int ret = bpf_program__set_insns(program, code, count);
@@ -70,13 +75,12 @@ static int load(struct loader *loader, const struct settings *settings, unsigned
 	for (int i = 0; i < PROGRAM_COUNT; i++) {
 		loader->programs[i] = bpf_object__find_program_by_name(loader->object, program_names[i]);
 		bpf_program__set_autoload(loader->programs[i], programs >> i & 1);
-	}
-	int ret = bpf_map__set_initial_value(bpf_object__find_map_by_name(loader->object, ".rodata"),
-					     settings, sizeof(*settings));
+		int ret = fill_placeholders(loader->programs[i], settings);
 
-	if (ret == 0 && settings->direct.cast_function_id)
-		ret = link_cast(loader->programs[PROGRAM_EXIT_X86_READ], settings->direct.cast_function_id);
-	return ret < 0 ? ret : bpf_object__load(loader->object);
+		if (ret < 0)
+			return ret;
+	}
+	return bpf_object__load(loader->object);
 }
 
 int loader_new(struct loader **out, const struct settings *settings, unsigned programs, struct error *err)

@@ -26,7 +26,19 @@ static __always_inline __u64 bounded(__u64 index, const int limit)
 	return index;
 }
 
-const volatile struct settings settings = { 0 };
+/*
+ * A field of `struct settings`, which the loader writes into the instruction. Read-only data would cost a
+ * load from a page of its own at each use. It works only in code that is inlined into a program.
+ */
+#define SETTING(field)                                                                                 \
+	({                                                                                             \
+		__u64 value;                                                                           \
+		asm volatile("%0 = %1"                                                                 \
+			     : "=r"(value)                                                             \
+			     : "i"(SETTING_PLACEHOLDER + __builtin_offsetof(struct settings, field))); \
+		value;                                                                                 \
+	})
+
 struct control control;
 
 /* The verifier turns a look-up in an array into a few instructions; any other kind of map costs a call. */

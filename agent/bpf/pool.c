@@ -103,6 +103,9 @@ static int set_up(struct pool *pool)
 	if (!pool->control)
 		return -errno;
 	set_switch(pool, BANK_SWITCH_NEVER);
+	for (uint64_t step = 0; step < SHORT_STEPS; step++)
+		pool->control->short_buckets[step] =
+			(bucket_of(step * SHORT_STEP_NS) + RANGE_SHIFT) % RANGE_BUCKETS;
 	pool->new_slots = ring_buffer__new(loader_map_fd(loader, "new_slots"), on_new_slot, pool, NULL);
 	if (!pool->new_slots)
 		return -errno;

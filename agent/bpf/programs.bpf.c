@@ -13,7 +13,7 @@ const char program_licence[] SEC("license") = "Dual MIT/GPL";
 
 static __always_inline int wanted(enum event_kind kind)
 {
-	return settings.events >> kind & 1;
+	return SETTING(events) >> kind & 1;
 }
 
 static __always_inline int count_lost(void)
@@ -28,8 +28,8 @@ static __always_inline __u64 read_kernel_word(__u64 address)
 	__u64 *(*const cast)(__u64 address, __u32 type_id) = (void *)CAST_PLACEHOLDER;
 	__u64 word;
 
-	if (settings.direct.cast_function_id)
-		return *cast(address, settings.direct.word_type_id);
+	if (SETTING(direct.cast_function_id))
+		return *cast(address, SETTING(direct.word_type_id));
 	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
 	return word;
 }
@@ -38,8 +38,8 @@ static __always_inline void learn_vcpu(struct slot *slot, enum isa isa, __u64 vc
 {
 	__u32 id = VCPU_UNKNOWN;
 
-	if (isa != ISA_ARM64 && settings.vcpu_id_offset)
-		bpf_probe_read_kernel(&id, sizeof(id), (const char *)vcpu + settings.vcpu_id_offset);
+	if (isa != ISA_ARM64 && SETTING(vcpu_id_offset))
+		bpf_probe_read_kernel(&id, sizeof(id), (const char *)vcpu + SETTING(vcpu_id_offset));
 	slot->vcpu_plus_one = id + 1;
 	control.isa = isa;
 }
@@ -52,7 +52,7 @@ static __always_inline int on_exit(__u64 now_ns, enum isa isa, __u32 code, __u64
 		return count_lost();
 	if (UNLIKELY(!thread.slot->vcpu_plus_one))
 		learn_vcpu(thread.slot, isa, vcpu);
-	if (settings.events != 1u << EVENT_USERSPACE &&
+	if (SETTING(events) != 1u << EVENT_USERSPACE &&
 	    UNLIKELY(pairing_exit(&thread.slot->pairing, now_ns, code)))
 		thread.slot->banks[bank_at(now_ns)].unpaired++;
 	return 0;
@@ -76,12 +76,12 @@ int kvmstat_exit2(struct bpf_raw_tracepoint_args *context)
 	__u64 vcpu = context->args[0];
 	__u32 isa = context->args[1], code;
 
-	if (settings.vmx_reason_offset && isa == ISA_VMX) {
-		code = read_kernel_word(vcpu + settings.vmx_reason_offset);
-	} else if (settings.vmcb_offset && isa == ISA_SVM) {
+	if (SETTING(vmx_reason_offset) && isa == ISA_VMX) {
+		code = read_kernel_word(vcpu + SETTING(vmx_reason_offset));
+	} else if (SETTING(vmcb_offset) && isa == ISA_SVM) {
 		/* The pointer changes as a nested guest is entered and left, so it cannot be kept. */
-		code = read_kernel_word(read_kernel_word(vcpu + settings.vmcb_offset) +
-					settings.svm_code_offset);
+		code = read_kernel_word(read_kernel_word(vcpu + SETTING(vmcb_offset)) +
+					SETTING(svm_code_offset));
 	} else {
 		return count_lost();
 	}
@@ -104,11 +104,8 @@ static __always_inline void on_userspace_return(const struct thread *thread, __u
 	struct pairing *pairing = &thread->slot->pairing;
 	__u64 duration_ns;
 
-	if (pairing_userspace_return(pairing, now_ns, &duration_ns)) {
-		struct sample sample = sample_of(now_ns, duration_ns);
-
-		count_reason(thread, &sample, EVENT_USERSPACE, pairing->userspace_code);
-	}
+	if (pairing_userspace_return(pairing, now_ns, &duration_ns))
+		count(thread, bank_at(now_ns), EVENT_USERSPACE, pairing->userspace_code, duration_ns);
 }
 
 SEC("raw_tp/kvm_entry")
@@ -119,21 +116,21 @@ int kvmstat_entry(struct bpf_raw_tracepoint_args *context)
 
 	if (UNLIKELY(!thread_find(&thread, 0)))
 		return 0;
-	if (wanted(EVENT_USERSPACE) && settings.entry_ends_userspace)
+	if (wanted(EVENT_USERSPACE) && SETTING(entry_ends_userspace))
 		on_userspace_return(&thread, now_ns);
 	struct pairing *pairing = &thread.slot->pairing;
 	__u32 kinds = pairing_entry(pairing, now_ns, &duration_ns);
 
 	if (UNLIKELY(!kinds))
 		return 0;
-	struct sample sample = sample_of(now_ns, duration_ns);
+	__u32 bank = bank_at(now_ns);
 
 	if (wanted(EVENT_VMEXIT))
-		count_reason(&thread, &sample, EVENT_VMEXIT, pairing->exit_code);
+		count(&thread, bank, EVENT_VMEXIT, pairing->exit_code, duration_ns);
 #pragma unroll
 	for (enum event_kind kind = EVENT_IOPORT; kind <= EVENT_MSR; kind++)
 		if (wanted(kind) && kinds & 1u << kind)
-			count_access(&thread, &sample, kind, pairing->access[kind - EVENT_IOPORT]);
+			count(&thread, bank, kind, pairing->access[kind - EVENT_IOPORT], duration_ns);
 	return 0;
 }
 

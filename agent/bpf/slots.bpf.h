@@ -35,6 +35,11 @@ static __always_inline struct slot *slot_at(__u32 number)
 	return bpf_map_lookup_elem(&slots, &number);
 }
 
+static __always_inline volatile __u64 *shortcut_of(__u32 tid)
+{
+	return &control.shortcuts[tid % SHORTCUT_COUNT];
+}
+
 /* Only the thread itself may call this. */
 static __always_inline void slot_end(__u32 tid)
 {
@@ -44,6 +49,8 @@ static __always_inline void slot_end(__u32 tid)
 		return;
 	struct slot *slot = slot_at(*number);
 
+	if ((__u16)*shortcut_of(tid) == *number)
+		*shortcut_of(tid) = 0;
 	*number = 0;
 	if (!slot)
 		return;
@@ -52,8 +59,8 @@ static __always_inline void slot_end(__u32 tid)
 	slot->ended = 1;
 }
 
-/* Returns the number of a fresh slot for this thread, or 0. Not static, so that it is verified only once. */
-__noinline int slot_take(__u32 pid, __u32 tid)
+/* Returns the number of a fresh slot for this thread, or 0. */
+static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
 {
 	__u16 *own = slot_number_of(tid);
 	__u32 number = 0;
@@ -78,14 +85,32 @@ __noinline int slot_take(__u32 pid, __u32 tid)
 	return number;
 }
 
+/* Returns the number of the thread's slot, or else SLOT_COUNT. Not static, so that it is verified only once.
+ */
+__noinline int slot_find(__u32 pid, __u32 tid, int take)
+{
+	const __u16 *own = slot_number_of(tid);
+	__u32 number = own ? *own : 0;
+	const struct slot *slot = slot_at(number);
+
+	if (!number || !slot || slot->pid != pid)
+		number = take ? slot_take(pid, tid) : 0;
+	if (!number)
+		return SLOT_COUNT;
+	/* Taking it from another thread would have two CPUs fight over its cache line at every exit. */
+	if (!*shortcut_of(tid))
+		*shortcut_of(tid) = SHORTCUT(pid, tid, number);
+	return number;
+}
+
 /* Recent kernels compile the first way to three loads, while the helper is always a call. */
 static __always_inline void current_ids(__u32 *pid, __u32 *tid)
 {
-	if (settings.direct.tid_offset) {
+	if (SETTING(direct.tid_offset)) {
 		const char *task = (const char *)bpf_get_current_task_btf();
 
-		*pid = *(const __u32 *)(task + settings.direct.pid_offset);
-		*tid = *(const __u32 *)(task + settings.direct.tid_offset);
+		*pid = *(const __u32 *)(task + SETTING(direct.pid_offset));
+		*tid = *(const __u32 *)(task + SETTING(direct.tid_offset));
 	} else {
 		__u64 both = bpf_get_current_pid_tgid();
 
@@ -100,17 +125,11 @@ static __always_inline int thread_find(struct thread *thread, int take)
 	__u32 pid, tid;
 
 	current_ids(&pid, &tid);
-	__u16 *number = slot_number_of(tid);
+	__u64 number = *shortcut_of(tid) ^ SHORTCUT(pid, tid, 0);
 
-	if (UNLIKELY(!number))
-		return 0;
-	thread->number = *number;
-	thread->slot = slot_at(thread->number);
-	if (LIKELY(thread->slot && thread->slot->pid == pid))
-		return 1;
-	if (!take)
-		return 0;
-	thread->number = slot_take(pid, tid);
-	thread->slot = slot_at(thread->number);
-	return thread->number && thread->slot;
+	if (UNLIKELY(number >= SLOT_COUNT))
+		number = slot_find(pid, tid, take);
+	thread->number = number;
+	thread->slot = slot_at(number);
+	return thread->slot != NULL;
 }

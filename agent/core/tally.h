@@ -28,8 +28,12 @@ static inline __attribute__((always_inline)) void tally_add(struct tally *tally,
 
 		tally->squares_high += high * high + ((high * low + (low * low >> 33)) >> 31);
 	}
-	tally->squares_low += square_low;
-	if (__builtin_expect(tally->squares_low < square_low, 0))
+	unsigned long long sum = tally->squares_low + square_low;
+
+	/* BPF has no carry flag, and clang would take two branches to imitate one. */
+	__asm__("" : "+r"(sum));
+	tally->squares_low = sum;
+	if (__builtin_expect(sum < square_low, 0))
 		tally->squares_high++;
 	if (duration_ns > tally->max_ns)
 		tally->max_ns = duration_ns;

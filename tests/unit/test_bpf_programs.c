@@ -9,6 +9,7 @@
 
 #include "agent/bpf/offsets.h"
 #include "agent/bpf/pool.h"
+#include "agent/bpf/view.h"
 #include "common/base/times.h"
 #include "tests/tools/bpf_rig.h"
 #include "tests/unit/unit.h"
@@ -97,6 +98,12 @@ static uint64_t samples(const struct summary *summary, enum event_kind kind, uin
 			count += cell->moments.count;
 	}
 	return count;
+}
+
+static struct control *open_control(struct view *view)
+{
+	assert_int_equal(view_open(view, loader_map_fd(loader, ".bss"), sizeof(struct control), 1), 0);
+	return view_at(view, 0);
 }
 
 static void take_exit(uint32_t reason, enum isa isa)
@@ -278,6 +285,37 @@ static void short_and_long_samples_of_one_reason_are_merged(void **state)
 	assert_float_equal(moments->m2 / (spread_ns * spread_ns), 0.5, 1e-6);
 }
 
+static void the_table_has_the_bucket_of_every_short_duration(void **state)
+{
+	struct view view;
+	const struct control *control = open_control(&view);
+
+	for (uint64_t ns = SHORT_FROM_NS; ns < SHORT_STEPS * SHORT_STEP_NS; ns++)
+		assert_int_equal(SHORT_RANGE * RANGE_BUCKETS + control->short_buckets[ns / SHORT_STEP_NS],
+				 bucket_of(ns) + RANGE_SHIFT);
+	view_close(&view);
+}
+
+static void a_thread_leaves_the_shortcut_of_another_alone(void **state)
+{
+	struct view view;
+	unsigned long long *shortcut = &open_control(&view)->shortcuts[gettid() % SHORTCUT_COUNT];
+	const uint64_t others = SHORTCUT(getpid(), gettid() + SHORTCUT_COUNT, SLOT_COUNT - 1);
+
+	*shortcut = others;
+	take_exit(VMX_IO, ISA_VMX);
+	take_exit(VMX_IO, ISA_VMX);
+	RUN(THREAD_EXIT, 0);
+	assert_int_equal(*shortcut, others);
+	*shortcut = 0;
+	take_exit(VMX_IO, ISA_VMX);
+	assert_int_not_equal(*shortcut, 0);
+	RUN(THREAD_EXIT, 0);
+	assert_int_equal(*shortcut, 0);
+	assert_int_equal(samples(close_quantum(), EVENT_VMEXIT, VMX_IO, getpid()), 3);
+	view_close(&view);
+}
+
 static void a_quantum_ends_on_time_however_late_the_agent_is(void **state)
 {
 	take_exit(1, ISA_VMX);
@@ -406,6 +444,8 @@ int main(void)
 		TEST(a_trip_to_the_vmm_ends_at_the_first_load_of_the_fpu),
 		TEST(a_reused_thread_id_inherits_nothing),
 		TEST(short_and_long_samples_of_one_reason_are_merged),
+		TEST(the_table_has_the_bucket_of_every_short_duration),
+		TEST(a_thread_leaves_the_shortcut_of_another_alone),
 		TEST(a_quantum_ends_on_time_however_late_the_agent_is),
 		TEST(a_thread_is_introduced_before_its_first_sample),
 		TEST(two_vms_with_one_process_id_keep_their_own_samples),
