@@ -6,7 +6,7 @@
 #include "agent/core/pairing.h"
 #include "common/base/keymap.h"
 
-#define RECENT_COUNT 1024
+#define RECENT_COUNT 16384
 #define FIRST_PRUNE_AT 1024
 
 struct thread {
@@ -21,6 +21,7 @@ struct thread {
 struct pairer {
 	struct slow_watch *slow;
 	uint64_t threshold_ns;
+	struct arena slow_names;
 	/* What a thread did before this time may be incomplete, so none of it may reach a sample. */
 	uint64_t blind_until_ns;
 	uint64_t longest_ns; /* that a sample may be */
@@ -51,6 +52,7 @@ void pairer_free(struct pairer *pairer)
 	if (!pairer)
 		return;
 	keymap_release(&pairer->tids);
+	arena_release(&pairer->slow_names);
 	free(pairer->threads.items);
 	free(pairer);
 }
@@ -162,9 +164,11 @@ static __attribute__((noinline)) void tell_slow(struct pairer *pairer, struct th
 	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
 		if (kinds & 1u << kind)
 			*(event_is_access(kind) ? &slow.accesses[slow.access_count++] : &slow.reason) =
-				window_reason(pairer->win, kind, sample_key(thread, kind));
+				window_reason(pairer->win, kind, sample_key(thread, kind),
+					      &pairer->slow_names);
 	}
 	pairer->slow->found(pairer->slow, &slow);
+	arena_reset(&pairer->slow_names);
 }
 
 /* `kinds` has a bit for each kind of event that gains this sample. */

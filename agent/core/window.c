@@ -11,7 +11,8 @@
 #include "agent/core/tally.h"
 #include "common/base/keymap.h"
 
-#define RECENT_BITS 5
+#define RECENT_BITS 6
+#define WAITING_SAMPLES 64
 
 /* A reason within some scope, which is a thread, a VM or nothing. It has no padding, so it can be hashed. */
 struct scoped_reason {
@@ -31,6 +32,14 @@ struct thread {
 	struct window_thread public;
 	uint32_t number;
 	struct thread_cell *recent[1 << RECENT_BITS]; /* spares nearly all samples the hash table */
+};
+
+struct waiting_sample {
+	struct thread *thread;
+	struct thread_cell **recent, *cell;
+	uint64_t key, duration_ns;
+	enum event_kind event;
+	unsigned bucket;
 };
 
 struct vm_state {
@@ -57,6 +66,8 @@ struct window {
 	struct keymap pool; /* the access keys that VMs were granted */
 	struct keymap reasons, cell_keys;
 	VECTOR(struct stats) cells;
+	struct waiting_sample waiting[WAITING_SAMPLES];
+	size_t waiting_count;
 };
 
 struct window *window_new(const struct window_config *config)
@@ -178,24 +189,73 @@ static __attribute__((noinline)) void widen(struct window *win, struct stats *st
 	stats_merge(stats, &one, &(struct histogram){ &bucket, &one.count, 1 }, &win->arena);
 }
 
+static void settle_cell(struct window *win, struct waiting_sample *sample)
+{
+	struct thread_cell *cell = *sample->recent;
+
+	if (!cell || cell->reason.key != sample->key || cell->reason.event != sample->event)
+		cell = *sample->recent = find_thread_cell(win, sample->thread, sample->event, sample->key);
+	sample->cell = cell;
+	if (cell->stats.counts)
+		__builtin_prefetch(&cell->stats.counts[sample->bucket] - cell->stats.first_bucket);
+}
+
+static void count_sample(struct window *win, const struct waiting_sample *sample)
+{
+	struct thread_cell *cell = sample->cell;
+	unsigned slot = sample->bucket - cell->stats.first_bucket;
+
+	if (slot < cell->stats.bucket_count) {
+		cell->stats.counts[slot]++;
+		tally_add(&cell->tally, sample->duration_ns);
+	} else {
+		widen(win, &cell->stats, sample->duration_ns);
+	}
+}
+
+/*
+ * With a thousand vCPUs, each step from thread to cell to bucket misses the cache. Taking one step for many
+ * samples at a time lets those misses overlap.
+ */
+static __attribute__((noinline)) void count_waiting(struct window *win)
+{
+	struct waiting_sample *end = win->waiting + win->waiting_count;
+
+	for (const struct waiting_sample *sample = win->waiting; sample < end; sample++) {
+		const struct thread_cell *guess = *sample->recent;
+
+		if (guess) {
+			__builtin_prefetch(guess);
+			__builtin_prefetch(&guess->tally.inverted_min_ns);
+			__builtin_prefetch(&guess->stats.counts);
+		}
+	}
+	for (struct waiting_sample *sample = win->waiting; sample < end; sample++)
+		settle_cell(win, sample);
+	for (const struct waiting_sample *sample = win->waiting; sample < end; sample++)
+		count_sample(win, sample);
+	win->waiting_count = 0;
+}
+
+/* Keys that differ only in their low bits, as the reasons of one ISA do, never share a place. */
+static size_t recent_place(enum event_kind event, uint64_t key)
+{
+	return (key + (((key >> RECENT_BITS) * 8 + event) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS))) %
+	       (1 << RECENT_BITS);
+}
+
 void window_add(struct window *win, struct window_thread *public, enum event_kind event, uint64_t key,
 		uint64_t duration_ns)
 {
 	struct thread *thread = CONTAINER_OF(public, struct thread, public);
-	struct thread_cell **recent =
-		&thread->recent[(key * 8 + event) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
-	struct thread_cell *cell = *recent;
-	unsigned slot;
+	struct thread_cell **recent = &thread->recent[recent_place(event, key)];
 
-	if (!cell || cell->reason.key != key || cell->reason.event != event)
-		cell = *recent = find_thread_cell(win, thread, event, key);
-	slot = bucket_of(duration_ns) - cell->stats.first_bucket;
-	if (slot < cell->stats.bucket_count) {
-		cell->stats.counts[slot]++;
-		tally_add(&cell->tally, duration_ns);
-	} else {
-		widen(win, &cell->stats, duration_ns);
-	}
+	__builtin_prefetch(recent);
+	win->waiting[win->waiting_count++] = (struct waiting_sample){
+		thread, recent, NULL, key, duration_ns, event, bucket_of(duration_ns)
+	};
+	if (win->waiting_count == WAITING_SAMPLES)
+		count_waiting(win);
 }
 
 static struct stats *find_cell(struct window *win, const struct window_thread *thread, enum event_kind event,
@@ -221,15 +281,16 @@ void window_merge(struct window *win, const struct window_thread *thread, const 
 		    moments, histogram, &win->arena);
 }
 
-struct reason window_reason(struct window *win, enum event_kind event, uint64_t key)
+struct reason window_reason(const struct window *win, enum event_kind event, uint64_t key,
+			    struct arena *arena)
 {
 	const struct reason_names *names = win->config.names;
 	struct reason reason = { .code = key & CODE_OTHER, .event = event, .isa = key >> 62 };
 
 	if (names && !event_is_access(event))
-		reason.name = arena_strdup(&win->arena, names->lookup(names, event, reason.isa, reason.code));
+		reason.name = arena_strdup(arena, names->lookup(names, event, reason.isa, reason.code));
 	if (!reason.name)
-		reason.name = reason_plain_name(event, reason.code, &win->arena);
+		reason.name = reason_plain_name(event, reason.code, arena);
 	return reason;
 }
 
@@ -304,7 +365,7 @@ static void list_cells(struct window *win, struct summary *summary)
 	for (size_t i = 0; i < keymap_count(&win->reasons); i++) {
 		const struct scoped_reason *reason = keymap_key(&win->reasons, i);
 
-		reasons[i] = window_reason(win, reason->event, reason->key);
+		reasons[i] = window_reason(win, reason->event, reason->key, &win->arena);
 	}
 	for (size_t i = 0; i < win->cells.count; i++) {
 		const struct cell_key *key = keymap_key(&win->cell_keys, i);
@@ -347,6 +408,7 @@ struct summary *window_close(struct window *win, uint64_t start_ns, uint64_t len
 		.unpaired = win->unpaired,
 		.events = win->config.events,
 	};
+	count_waiting(win);
 	fold_thread_cells(win);
 	take_census(win);
 	list_vms(win, summary);

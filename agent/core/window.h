@@ -68,8 +68,9 @@ void window_add(struct window *win, struct window_thread *thread, enum event_kin
 /* Adds samples that were accumulated elsewhere, as in the kernel. `reason->name` is not read. */
 void window_merge(struct window *win, const struct window_thread *thread, const struct reason *reason,
 		  const struct moments *moments, const struct histogram *histogram);
-/* With its name, which lasts until the window is closed. */
-struct reason window_reason(struct window *win, enum event_kind event, uint64_t key);
+/* With its name, which is allocated in `arena`. */
+struct reason window_reason(const struct window *win, enum event_kind event, uint64_t key,
+			    struct arena *arena);
 /* A bit for each kind that it keeps. */
 unsigned window_events(const struct window *win);
 /* Changes with each close. */

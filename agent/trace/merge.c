@@ -23,6 +23,8 @@
 enum { TYPE_LONG_DATA = 0, TYPE_PADDING = 29, TYPE_TIME_EXTEND = 30, TYPE_TIME_STAMP = 31 };
 #define TIME_STAMP_MASK ((UINT64_C(1) << 59) - 1)
 
+#define PREFETCH_BYTES 128
+
 struct cpu {
 	struct event next;
 	const uint8_t *at, *end; /* the rest of the page */
@@ -220,6 +222,8 @@ static inline bool advance(struct page_merge *merge, struct cpu *cpu)
 			step = take_record(merge, cpu, cpu->at + sizeof(header), type * 4);
 		}
 	} while (step == STEP_ON);
+	/* The hardware cannot follow the pages of hundreds of CPUs at once. */
+	__builtin_prefetch((const void *)((uintptr_t)cpu->at + PREFETCH_BYTES));
 	return step == STEP_EVENT;
 }
 
