@@ -287,7 +287,10 @@ static int read_v7(struct dat *dat, struct error *err)
 	offsets.next_options = input_u64(in);
 	do {
 		if (!read_v7_options(dat, &offsets)) {
-			ret = input_explain(in, "the options", err);
+			/* Only pages lie between the formats and the options that follow them. */
+			bool in_pages = offsets.event_formats && offsets.next_options > in->size_bytes;
+
+			ret = input_explain(in, in_pages ? "the events" : "the options", err);
 			if (!offsets.event_formats)
 				return ret;
 			recording_damaged(dat->rec, err);

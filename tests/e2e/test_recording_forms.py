@@ -159,6 +159,19 @@ def test_a_file_without_rounds_is_ordered_in_flat_memory(save):
     path.unlink()
 
 
+@pytest.mark.plain
+def test_memory_does_not_grow_with_the_slow_exits_listed(tmp_path):
+    path = recording("amd-6.1.dat", tmp_path)
+    few, many = (float(run(BUILD / "tests" / "cost_of", AGENT, "report", path, *options).stdout.split()[1])
+                      for options in (["--slower-than", "1h"], ["--slower-than", "1ns"]))
+    assert many < few + 1
+
+
+def test_a_cut_among_the_pages_is_said_to_be_in_the_events(save):
+    cut = save((FOLDER / "amd-6.1.dat").read_bytes()[:1_000_000])
+    assert "cut short at byte 1000000, in the events" in run(AGENT, "report", cut, status=1).stderr
+
+
 def test_a_file_that_lost_all_says_so(save):
     events = [leave(10), Lost(20, 0, 5), enter(20)]
     assert "larger buffer" in refusal(save(PerfData().file(events)))
