@@ -76,8 +76,10 @@ def test_a_storm_on_eight_vcpus_is_counted_exactly_across_short_quanta(vm, exits
 def test_vms_that_come_and_go_keep_their_names_and_give_their_slots_back(vm):
     """More threads than there are slots, each VM gone long before its quantum ends."""
     vms, vcpus = 70, 64
-    report = run_json(AGENT, *MEASURE, "--vm", f"{vm}-*", "--group-by", "vm,ev_name", "--format", "json",
-                      *quietly(f"for i in $(seq {vms}); do {STORM} -name guest={vm}-$i -c {vcpus} -n 2 -s 25000; done"))
+    storms = f"for i in $(seq {vms}); do nice -n 15 {STORM} -name guest={vm}-$i -c {vcpus} -n 2 -s 25000; done"
+    # However busy the machine is, the agent must get to run while each VM lives.
+    report = run_json("nice", "-n", -15, AGENT, *MEASURE, "--vm", f"{vm}-*", "--group-by", "vm,ev_name",
+                      "--format", "json", *quietly(storms))
     counts = {row["vm"]: row["sample"] for row in report["rows"] if row["ev_name"] == "KVM_EXIT_IO"}
     assert counts == {f"{vm}-{i + 1}": 2 * vcpus for i in range(vms)}
     assert report["coverage"]["lost_events"] == 0

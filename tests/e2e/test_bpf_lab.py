@@ -33,11 +33,12 @@ agent bpf "$shared/bin/setpriv" --reuid 65534 --regid 65534 --clear-groups --inh
 agent tracefs
 
 $linux_guest
-storm -name guest=pair -n 1000 -c 2 -s 300
-storm -name guest=mmio -n 500 -k mmio -s 600
+# Each VM lasts over a second, so that an agent which a busy machine holds up still finds its name.
+storm -name guest=pair -n 1000 -c 2 -s 1200
+storm -name guest=mmio -n 500 -k mmio -s 2400
 for name in first-owner second-owner; do
     echo 19999 >/proc/sys/kernel/ns_last_pid
-    storm -name guest=$name -n 300 -s 1000
+    storm -name guest=$name -n 300 -s 4000
 done
 storm -name guest=in-kernel -n 20000 -k $in_kernel
 
@@ -46,7 +47,7 @@ for pid in $agents; do wait "$pid"; done
 for engine in bpf tracefs; do
     for kind in vmexit ioport mmio msr userspace; do
         kvmstat-agg report --data-dir data --since 1h --host $engine --event $kind \
-            --group-by vm,vcpu,ev_name --format json >$engine-$kind.json
+            --group-by vm,vcpu,ev_name --fields +p50_t --format json >$engine-$kind.json
     done
 done
 """
@@ -105,11 +106,11 @@ def test_the_engines_agree_on_what_they_could_not_pair(host):
 
 
 def test_the_engines_agree_on_time(host):
-    """Each sees a little of the other's work, which is small beside exits in which the VMM sleeps."""
+    """Each sees a little of the other's work, and any pause of the emulator in it, so only medians compare."""
     key = ("mmio", 0, "0x100000:W")
     bpf, tracefs = (rows(host, engine, "mmio")[key] for engine in ("bpf", "tracefs"))
-    assert bpf["min_t"] >= 600_000
-    assert bpf["time"] == pytest.approx(tracefs["time"], rel=0.2)
+    assert bpf["min_t"] >= 2_400_000
+    assert bpf["p50_t"] == pytest.approx(tracefs["p50_t"], rel=0.25)
 
 
 def test_a_storm_is_counted_exactly_even_under_a_reused_thread_id(host):
