@@ -184,8 +184,10 @@ static void print_footer(FILE *out, struct diff *diff, const struct diff_gate *g
 	for (int side = 0; side < DIFF_SIDES; side++) {
 		const char *selected = selection_text(diff->sides[side].input.selection, &diff->arena);
 
-		fprintf(out, "%c:         %s%s%s\n", 'A' + side, selected, *selected ? "\n           " : "",
+		fprintf(out, "%c:         %s\n", 'A' + side,
 			text_printable(&diff->arena, diff->sides[side].description));
+		if (*selected)
+			fprintf(out, "%c selects: %s\n", 'A' + side, selected);
 	}
 	if (!isnan(diff->overall.ratio))
 		print_change(out, diff);
