@@ -163,7 +163,7 @@ def test_a_file_without_rounds_is_ordered_in_flat_memory(save):
 def test_memory_does_not_grow_with_the_slow_exits_listed(tmp_path):
     path = recording("amd-6.1.dat", tmp_path)
     few, many = (float(run(BUILD / "tests" / "cost_of", AGENT, "report", path, *options).stdout.split()[1])
-                      for options in (["--slower-than", "1h"], ["--slower-than", "1ns"]))
+                 for options in (["--slower-than", "1h"], ["--slower-than", "1ns"]))
     assert many < few + 1
 
 
