@@ -149,8 +149,8 @@ static int send_all(struct sender *sender, const struct config *config, struct e
 
 	for (uint64_t i = 0; model.hosts && i < config->quanta * model.hosts && ret >= 0; i++) {
 		uint64_t quantum = i / model.hosts, host = i % model.hosts;
-		/* Hosts take their turns in no order, as agents do. 7919 is prime. */
-		unsigned number = model.hosts % 7919 ? host * 7919 % model.hosts : host;
+		/* Agents take their turns in another order than the one in which the store first met them. */
+		unsigned number = quantum && model.hosts % 7919 ? host * 7919 % model.hosts : host;
 		struct request request = { REQUEST_LIVE };
 
 		arena_reset(&sender->arena);

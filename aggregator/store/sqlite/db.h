@@ -16,6 +16,8 @@
 #define DB_FILE "store.db"
 #define DB_PATIENCE_MS 60000
 #define DB_READERS 8
+/* The log keeps this size for reuse: to cut it and grow it again costs more than to write over it. */
+#define DB_LOG_BYTES (512 * 1024 * 1024)
 
 /* A stored summary: a block in a pack. There may be several of one level, start, host and profile. */
 struct part {
@@ -42,9 +44,10 @@ struct db {
 	char *path;
 	int failure;
 	struct error why;
-	bool durable;	 /* commits wait for the disk */
-	int patience_ms; /* how long to wait for a lock */
-	unsigned depth;	 /* of db_begin */
+	bool durable;	       /* commits wait for the disk */
+	int patience_ms;       /* how long to wait for a lock */
+	unsigned depth;	       /* of db_begin */
+	uint64_t log_retry_ns; /* when a long log may next be emptied by force */
 
 	struct keymap statement_numbers; /* by the address of the SQL */
 	VECTOR(sqlite3_stmt *) statements;

@@ -7,7 +7,8 @@
 /* Free pages are reused. They go back to the file system only beyond this share of the file, or the cap. */
 #define MAX_FREE_SHARE 4
 #define MIN_FREE_BYTES (16 * 1024 * 1024)
-#define LONG_LOG_BYTES (256 * 1024 * 1024)
+#define LOG_PATIENCE_MS 100
+#define LOG_RETRY_NS (10 * NS_PER_S)
 
 void db_add_hole(struct db *db, struct hole hole)
 {
@@ -162,18 +163,21 @@ int db_used_bytes(struct store *store, uint64_t *used_bytes, struct error *err)
 
 /*
  * The log starts over only at an instant when nobody reads from it, which overlapping reports may never
- * leave. So a long one is emptied by force, which makes writers wait, but only briefly.
+ * leave. So a long one is emptied by force, which makes writers wait, but only briefly. A backup or an export
+ * outlasts any such wait, so it is not tried again soon.
  */
 static void shorten_log(struct db *db, uint64_t limit_bytes)
 {
 	struct stat log;
 
-	if (stat(sqlite3_filename_wal(sqlite3_db_filename(db->sqlite, "main")), &log) < 0 ||
+	if (clock_ns(CLOCK_MONOTONIC) < db->log_retry_ns ||
+	    stat(sqlite3_filename_wal(sqlite3_db_filename(db->sqlite, "main")), &log) < 0 ||
 	    (uint64_t)log.st_size <= limit_bytes)
 		return;
 	sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
-	db->patience_ms = 200;
-	sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	db->patience_ms = LOG_PATIENCE_MS;
+	if (sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) != SQLITE_OK)
+		db->log_retry_ns = clock_ns(CLOCK_MONOTONIC) + LOG_RETRY_NS;
 	db->patience_ms = DB_PATIENCE_MS;
 }
 
@@ -191,6 +195,6 @@ int db_tidy(struct store *store, uint64_t cap_bytes, struct error *err)
 		db_script(db, "PRAGMA incremental_vacuum(128)");
 		return db_end(db, err) ?: 1;
 	}
-	shorten_log(db, MIN(LONG_LOG_BYTES, cap_bytes / 16));
+	shorten_log(db, MIN(DB_LOG_BYTES, cap_bytes / 16));
 	return 0;
 }

@@ -172,6 +172,7 @@ static int connect_to(struct db *db, const char *folder, enum store_mode mode, s
 	int flags = SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE |
 		    (mode == STORE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
 	int keep_log = 1, ret;
+	char limit[64];
 
 	if (!db_check(db, sqlite3_open_v2(db->path, &db->sqlite, flags, NULL)))
 		return db_take_failure(db, err);
@@ -189,8 +190,9 @@ static int connect_to(struct db *db, const char *folder, enum store_mode mode, s
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
 	/* Debian's SQLite overwrites what is deleted, which would double the writing. */
 	db_script(db, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
-		      "PRAGMA wal_autocheckpoint = 2048; PRAGMA journal_size_limit = 67108864;"
-		      "PRAGMA temp_store = MEMORY");
+		      "PRAGMA wal_autocheckpoint = 2048; PRAGMA temp_store = MEMORY");
+	snprintf(limit, sizeof(limit), "PRAGMA journal_size_limit = %d", DB_LOG_BYTES);
+	db_script(db, limit);
 	db->durable = true;
 	return db_take_failure(db, err);
 }
