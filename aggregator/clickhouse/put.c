@@ -176,8 +176,7 @@ static void insert_holes(struct put *put)
 	for (const struct item *item = put->items.items; item < put->items.items + put->items.count; item++) {
 		struct hole holes[DETAIL_COUNT];
 
-		for (size_t i = has_data(item) ? arrival_holes(item->arrival, put->batch->now_ns, holes) : 0;
-		     i--;) {
+		for (size_t i = has_data(item) ? arrival_holes(item->arrival, holes) : 0; i--;) {
 			const uint64_t key[] = { level_number(holes[i].level), holes[i].since_ns };
 			size_t known = keymap_count(&noted);
 

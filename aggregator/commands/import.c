@@ -7,9 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "aggregator/exchange/clash.h"
 #include "aggregator/exchange/line.h"
+#include "aggregator/store/arrival.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
+#include "common/base/text.h"
 #include "common/cli/command.h"
 
 /* A batch holds the store's lock, so it is kept to what `serve` can wait for. */
@@ -20,18 +23,23 @@
 #define IDLE_MS 500
 
 struct import {
+	const struct store_config *config;
 	struct store *store;
 	struct line_reader *reader;
 	struct arena arena;
 	VECTOR(struct arrival) batch;
+	struct clashes clashes;
 	uint64_t added, known, cells, since_ns, until_ns;
 };
 
-static int flush(struct import *import, struct error *err)
+static int put_batch(struct import *import, struct error *err)
 {
 	int ret = store_put(import->store, import->batch.items, import->batch.count, clock_ns(CLOCK_REALTIME),
 			    err);
 
+	if (ret >= 0)
+		ret = clashes_find(&import->clashes, import->store, import->batch.items, import->batch.count,
+				   err);
 	for (size_t i = 0; i < import->batch.count && ret >= 0; i++) {
 		const struct arrival *arrival = &import->batch.items[i];
 
@@ -43,8 +51,23 @@ static int flush(struct import *import, struct error *err)
 			MAX(import->until_ns, arrival->summary->start_ns + arrival->summary->length_ns);
 	}
 	import->batch.count = 0;
+	return ret;
+}
+
+static int flush(struct import *import, struct error *err)
+{
+	int ret = put_batch(import, err);
+
 	arena_reset(&import->arena);
 	return ret;
+}
+
+/* A group's rollup is judged by what has been stored before it, and coverage by how such rollups fared. */
+static bool may_share_batch(const struct arrival *a, const struct arrival *b)
+{
+	if (*a->summary->host && *b->summary->host)
+		return true;
+	return !*a->summary->host && !*b->summary->host && arrival_level(a).period == arrival_level(b).period;
 }
 
 static int on_line(void *context, const struct token *line, struct error *err)
@@ -55,7 +78,13 @@ static int on_line(void *context, const struct token *line, struct error *err)
 
 	if (ret < 0)
 		return ret;
-	*VECTOR_PUSH(&import->batch) = arrival;
+	if (import->batch.count && !may_share_batch(import->batch.items, &arrival))
+		ret = put_batch(import, err);
+	if (ret < 0)
+		return ret;
+	if (!arrival_is_only_coverage(&arrival) ||
+	    clashes_cut_coverage(&import->clashes, &arrival, &import->arena))
+		*VECTOR_PUSH(&import->batch) = arrival;
 	if (import->batch.count < BATCH_LINES && import->arena.allocated_bytes < BATCH_BYTES)
 		return 0;
 	return flush(import, err);
@@ -90,19 +119,42 @@ static int read_lines(struct import *import, int fd, uint64_t total_bytes, struc
 	return ret;
 }
 
-static void tell(const struct import *import)
+/* The option that a command needs to find the same store. */
+static const char *where(const struct store_config *config, struct arena *arena)
 {
+	if (config->clickhouse_url)
+		return arena_printf(arena, " --clickhouse %s",
+				    text_shell_word(arena, config->clickhouse_url));
+	if (strcmp(config->data_dir, AGG_DEFAULT_DATA_DIR))
+		return arena_printf(arena, " --data-dir %s", text_shell_word(arena, config->data_dir));
+	return "";
+}
+
+static void tell(struct import *import)
+{
+	uint64_t had = import->known - import->clashes.count;
+
 	if (!import->added && !import->known) {
 		log_warning("there was nothing to import");
 		return;
 	}
 	log_info("imported %" PRIu64 " %s with %" PRIu64
-		 " %s; see them with: kvmstat-agg report --since %s --until %s",
+		 " %s; see them with: kvmstat-agg report%s --since %s --until %s",
 		 import->added, import->added == 1 ? "summary" : "summaries", import->cells,
-		 import->cells == 1 ? "cell" : "cells", time_rfc3339(import->since_ns).text,
-		 time_rfc3339(import->until_ns).text);
-	if (import->known)
-		log_info("left out %" PRIu64 " that the store already had", import->known);
+		 import->cells == 1 ? "cell" : "cells", where(import->config, &import->arena),
+		 time_rfc3339(import->since_ns).text, time_rfc3339(import->until_ns).text);
+	if (had)
+		log_info("left out %" PRIu64 " that the store already had", had);
+}
+
+static int tell_of_clashes(const struct clashes *clashes, struct error *err)
+{
+	if (!clashes->count)
+		return 0;
+	return error_set(err, -EEXIST,
+			 "rollups left out because the store has other data for their time: %" PRIu64
+			 ", first %s. A rollup cannot be split; to see them, import into a new store",
+			 clashes->count, clashes->first);
 }
 
 static int import_from(struct import *import, int fd, const char *name, struct error *err)
@@ -118,7 +170,7 @@ static int import_from(struct import *import, int fd, const char *name, struct e
 		stored = store_compact(import->store, clock_ns(CLOCK_REALTIME), ret < 0 ? &later : err);
 	if (ret >= 0 && stored >= 0) {
 		tell(import);
-		return 0;
+		return tell_of_clashes(&import->clashes, err);
 	}
 	if (import->added) {
 		later = *err;
@@ -135,17 +187,18 @@ static int run(const struct invocation *call, struct error *err)
 {
 	const char *path = call->operands.items[0];
 	bool from_stdin = !strcmp(path, "-");
-	struct import import = { .since_ns = UINT64_MAX };
+	struct import import = { options_values(call->options, &store_options), .since_ns = UINT64_MAX };
 	int fd = from_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
 	int ret;
 
 	if (fd < 0)
 		return error_set(err, -errno, "cannot read %s: %m", path);
-	ret = store_open(&import.store, options_values(call->options, &store_options), STORE_CREATE, err);
+	ret = store_open(&import.store, import.config, STORE_CREATE, err);
 	import.reader = line_reader_new();
 	if (ret >= 0)
 		ret = import_from(&import, fd, from_stdin ? "standard input" : path, err);
 	line_reader_free(import.reader);
+	clashes_release(&import.clashes);
 	arena_release(&import.arena);
 	free(import.batch.items);
 	store_close(import.store);

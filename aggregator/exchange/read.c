@@ -4,6 +4,7 @@
 
 #include "aggregator/exchange/fields.h"
 #include "aggregator/exchange/line.h"
+#include "aggregator/store/arrival.h"
 #include "aggregator/store/catalog.h"
 #include "common/wire/check.h"
 
@@ -179,11 +180,11 @@ static struct histogram read_histogram(const struct fields *cell)
 			break;
 		}
 		bucket = bucket_of(field_number_in(cell, HISTOGRAM, pair + 1, UINT64_MAX));
-		count = field_number_in(cell, HISTOGRAM, pair + 2, SUMMARY_MAX_SAMPLES);
+		count = field_number_in(cell, HISTOGRAM, pair + 2, ROLLUP_MAX_SAMPLES);
 		while (at && buckets[at - 1] > bucket)
 			at--;
 		if (at && buckets[at - 1] == bucket) {
-			counts[at - 1] = MIN(counts[at - 1] + count, SUMMARY_MAX_SAMPLES + 1);
+			counts[at - 1] = MIN((u128)counts[at - 1] + count, UINT64_MAX);
 		} else if (count) {
 			for (unsigned i = length++; i > at; i--) {
 				buckets[i] = buckets[i - 1];
@@ -223,7 +224,7 @@ static void read_cells(struct line_reader *reader, const struct fields *line)
 	struct fields fields = { line->reading, cell_fields, .array = "cells" };
 	struct cell *cells;
 
-	if (items.count > SUMMARY_MAX_CELLS) {
+	if (items.count > SUMMARY_MAX_CELLS && !line->values[ROLLUP]) {
 		fields_refuse(line, CELLS, "more than the limit of %d", SUMMARY_MAX_CELLS);
 		return;
 	}
@@ -257,9 +258,36 @@ static void read_covers(const struct fields *line, struct provenance *provenance
 		span->origin = field_choice(&fields, COVER_ORIGIN, origin_names, ORIGIN_COUNT, ORIGIN_IMPORT);
 		if (!span->quantum_ns)
 			fields_refuse(&fields, COVER_QUANTUM_NS, "must not be 0");
+		else if ((span->until_ns - span->since_ns) % span->quantum_ns)
+			fields_refuse(&fields, COVER_LENGTH_NS, "must be a multiple of quantum_ns");
 	}
 	provenance->covers = covers;
 	provenance->cover_count = items.count;
+}
+
+/* Reports find a line by its period, and count the quanta that it covers as present: the two must agree. */
+static void check_covers(const struct fields *line, const struct summary *summary,
+			 const struct provenance *provenance)
+{
+	uint64_t length_ns = period_ns(provenance->level.period);
+	uint64_t since_ns = time_floor(summary->start_ns, length_ns);
+	size_t held = 0;
+
+	for (size_t i = 0; i < provenance->cover_count && line->reading->ret >= 0; i++) {
+		struct span span = provenance->covers[i],
+			    part = span_clip(span, since_ns, since_ns + length_ns);
+
+		if (span.since_ns == span.until_ns)
+			continue;
+		held++;
+		if (provenance->level.detail == DETAIL_VMS &&
+		    (part.since_ns != span.since_ns || part.until_ns != span.until_ns))
+			fields_refuse(line, COVERS,
+				      "a quantum starts outside the %s that holds the line's start",
+				      period_names[provenance->level.period]);
+	}
+	if (provenance->level.period != PERIOD_QUANTUM && *summary->host && !held)
+		fields_refuse(line, COVERS, "a host's rollup must say which quanta it holds");
 }
 
 static const struct provenance *read_provenance(const struct fields *line, const struct summary *summary)
@@ -275,8 +303,9 @@ static const struct provenance *read_provenance(const struct fields *line, const
 		fields_refuse(line, DETAIL, "must be \"vm\" or \"group\"");
 	if (level->detail == DETAIL_GROUPS && *summary->host && summary->cell_count)
 		fields_refuse(line, CELLS, "a host has none of its own where the detail is \"group\"");
-	if (level_number(*level) != level_number(LEVEL_RAW) && *summary->host && !provenance->cover_count)
-		fields_refuse(line, COVERS, "a host's rollup must say which quanta it holds");
+	if (level->detail == DETAIL_GROUPS && level->period == PERIOD_QUANTUM)
+		fields_refuse(line, ROLLUP, "must be minute, hour or day where the detail is \"group\"");
+	check_covers(line, summary, provenance);
 	return provenance;
 }
 
@@ -289,6 +318,8 @@ static void read_summary(struct line_reader *reader, const struct fields *line)
 	summary->host_group = keep(line, field_text(line, HOST_GROUP, ""));
 	summary->labels = read_labels(line);
 	summary->start_ns = field_time(line, START);
+	if (summary->start_ns >= END_OF_TIME_NS)
+		fields_refuse(line, START, "must be before %s", time_rfc3339(END_OF_TIME_NS).text);
 	summary->length_ns = field_number(line, LENGTH_NS, UINT64_MAX, 0);
 	summary->run = field_number(line, RUN, UINT64_MAX, 0);
 	fields_require(line, summary->run ? BIT(SEQUENCE) : 0);
@@ -324,5 +355,6 @@ int line_read(struct line_reader *reader, const struct token *line, struct arriv
 	/* Only a group's rollup is of no host. */
 	if (!*checked.host && arrival->provenance->level.detail == DETAIL_GROUPS)
 		checked.host = checked.host_group;
-	return summary_check(&checked, err);
+	return arrival_is_rollup(arrival) ? summary_check_rollup(&checked, err)
+					  : summary_check(&checked, err);
 }

@@ -8,7 +8,7 @@ struct level arrival_level(const struct arrival *arrival)
 	return arrival->provenance ? arrival->provenance->level : LEVEL_RAW;
 }
 
-static bool is_rollup(const struct arrival *arrival)
+bool arrival_is_rollup(const struct arrival *arrival)
 {
 	return level_number(arrival_level(arrival)) != level_number(LEVEL_RAW);
 }
@@ -37,16 +37,35 @@ uint64_t arrival_fresh_ns(const struct arrival *arrival, uint64_t now_ns)
 	return arrival->kind == ARRIVAL_HISTORY ? now_ns : MIN(end_ns, now_ns);
 }
 
+bool arrival_is_held(const struct arrival *arrival, const struct timeline *timeline)
+{
+	for (size_t i = 0; i < arrival->provenance->cover_count; i++) {
+		struct span rest = arrival->provenance->covers[i];
+
+		for (const struct span *span = timeline->spans;
+		     span < timeline->spans + timeline->count && rest.since_ns < rest.until_ns; span++)
+			if (span->since_ns <= rest.since_ns && span_shares_quanta(span, &rest) &&
+			    profile_describes(span->profile, arrival->summary))
+				rest.since_ns = span->until_ns;
+		if (rest.since_ns < rest.until_ns)
+			return false;
+	}
+	return true;
+}
+
 bool arrival_overlaps(const struct arrival *arrival, const struct profile *profile,
 		      const struct timeline *timeline)
 {
 	const struct summary *summary = arrival->summary;
 	const struct span own = { summary->start_ns, summary->start_ns + summary->length_ns,
 				  summary->length_ns };
-	bool rollup = is_rollup(arrival);
+	bool rollup = arrival_is_rollup(arrival);
 	const struct span *covers = rollup ? arrival->provenance->covers : &own;
 	size_t cover_count = rollup ? arrival->provenance->cover_count : 1;
 
+	/* Coverage alone cannot count twice, so it goes in if any of it is new. */
+	if (arrival_is_only_coverage(arrival))
+		return arrival_is_held(arrival, timeline);
 	for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count; span++)
 		for (size_t i = 0; i < cover_count && span->profile == profile && (rollup || span->rolled_up);
 		     i++)
@@ -93,10 +112,10 @@ struct timeline arrival_spans(const struct arrival *arrival, const struct profil
 
 		*span = arrival->provenance->covers[i];
 		span->profile = profile;
-		span->rolled_up = span->since_ns < span->until_ns && is_rollup(arrival);
+		span->rolled_up = span->since_ns < span->until_ns && arrival_is_rollup(arrival);
 		span->fresh_ns = span->rolled_up ? 0 : own.fresh_ns;
 	}
-	if (is_rollup(arrival))
+	if (arrival_is_rollup(arrival))
 		return added;
 	added.spans[added.count++] = own;
 	if (head_ns) {
@@ -106,7 +125,7 @@ struct timeline arrival_spans(const struct arrival *arrival, const struct profil
 	return added;
 }
 
-size_t arrival_holes(const struct arrival *arrival, uint64_t now_ns, struct hole holes[DETAIL_COUNT])
+size_t arrival_holes(const struct arrival *arrival, struct hole holes[DETAIL_COUNT])
 {
 	struct level own = arrival_level(arrival);
 	size_t count = 0;
@@ -120,8 +139,9 @@ size_t arrival_holes(const struct arrival *arrival, uint64_t now_ns, struct hole
 		if (period < 0)
 			continue;
 		since_ns = time_floor(arrival->summary->start_ns, period_batch_ns(period));
+		/* Only spans that came as rollups are so stale, so other hosts keep their detail. */
 		holes[count++] = (struct hole){
-			{ detail, period }, since_ns, since_ns + period_batch_ns(period), now_ns
+			{ detail, period }, since_ns, since_ns + period_batch_ns(period), .fresh_ns = 0
 		};
 	}
 	return count;
@@ -148,7 +168,7 @@ bool arrival_update_host(const struct arrival *arrival, uint64_t now_ns, struct 
 		return false;
 	host->group = summary->host_group;
 	host->labels = summary->labels;
-	host->quantum_ns = is_rollup(arrival) && provenance->cover_count
+	host->quantum_ns = arrival_is_rollup(arrival) && provenance->cover_count
 				   ? provenance->covers[provenance->cover_count - 1].quantum_ns
 				   : summary->length_ns;
 	if (arrival->status) {

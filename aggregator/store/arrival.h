@@ -5,6 +5,7 @@
 
 /* The level of the summary itself: LEVEL_RAW, unless it is an imported rollup. */
 struct level arrival_level(const struct arrival *arrival);
+bool arrival_is_rollup(const struct arrival *arrival);
 /* It has no data: it tells when a host reported, for a time of which only its group's rollups are left. */
 bool arrival_is_only_coverage(const struct arrival *arrival);
 
@@ -18,6 +19,8 @@ enum origin arrival_origin(const struct arrival *arrival);
 /* The time from which its retention counts: its end, or for history, now. */
 uint64_t arrival_fresh_ns(const struct arrival *arrival, uint64_t now_ns);
 
+/* Whether the timeline has every quantum of a host's rollup. */
+bool arrival_is_held(const struct arrival *arrival, const struct timeline *timeline);
 /*
  * Whether the timeline shows that the store holds some of the arrival already, where identities cannot
  * tell because one of the two is a rollup.
@@ -31,7 +34,7 @@ bool arrival_overlaps(const struct arrival *arrival, const struct profile *profi
 struct timeline arrival_spans(const struct arrival *arrival, const struct profile *profile, uint64_t now_ns,
 			      struct arena *arena);
 /* The levels that an imported rollup can never fill. Returns how many of `holes` it has set. */
-size_t arrival_holes(const struct arrival *arrival, uint64_t now_ns, struct hole holes[DETAIL_COUNT]);
+size_t arrival_holes(const struct arrival *arrival, struct hole holes[DETAIL_COUNT]);
 
 /*
  * Updates the record, which starts zeroed, but for its name and missing_quanta. It borrows from the

@@ -29,12 +29,6 @@ struct export
 	VECTOR(struct span) covers;
 };
 
-static bool has_profile(const struct summary *summary, const struct profile *profile)
-{
-	return !profile_compare(&(struct profile){ summary->host_group, summary->labels, summary->events },
-				profile);
-}
-
 /*
  * The host's spans around the period at hand. Periods come in order, so the spans that are over are left
  * behind for good, and a host with a gap in every other quantum costs no more for each line.
@@ -56,19 +50,6 @@ static struct timeline spans_at_hand(struct export *export, const char *host)
 	while (*passed + near.count < all->count && near.spans[near.count].since_ns < export->period.until_ns)
 		near.count++;
 	return near;
-}
-
-/* The span's quanta that start in the range. Yields an empty span if there are none. */
-static struct span clip(struct span span, struct range range)
-{
-	uint64_t first_ns = span.since_ns;
-
-	if (range.since_ns > first_ns)
-		span.since_ns += time_ceil(range.since_ns - first_ns, span.quantum_ns);
-	span.until_ns = MIN(span.until_ns,
-			    first_ns + time_ceil(MAX(range.until_ns, first_ns) - first_ns, span.quantum_ns));
-	span.since_ns = MIN(span.since_ns, span.until_ns);
-	return span;
 }
 
 /* The mark of a run's lost beginning goes with the line that holds the host's first quantum. */
@@ -100,7 +81,7 @@ static int emit_raw(void *context, const struct summary *summary, struct error *
 
 	for (const struct span *span = near.spans; span < near.spans + near.count; span++)
 		if (span->since_ns <= summary->start_ns && summary->start_ns < span->until_ns &&
-		    span->quantum_ns == summary->length_ns && has_profile(summary, span->profile))
+		    span->quantum_ns == summary->length_ns && profile_describes(span->profile, summary))
 			origin = span->origin;
 	add_head_mark(export, summary->host, summary->start_ns);
 	return emit(export, summary, origin, err);
@@ -111,9 +92,9 @@ static void find_covers(struct export *export, const struct summary *summary)
 	const struct timeline near = spans_at_hand(export, summary->host);
 
 	for (const struct span *span = near.spans; span < near.spans + near.count; span++) {
-		struct span part = clip(*span, export->period);
+		struct span part = span_clip(*span, export->period.since_ns, export->period.until_ns);
 
-		if (part.since_ns < part.until_ns && has_profile(summary, span->profile)) {
+		if (part.since_ns < part.until_ns && profile_describes(span->profile, summary)) {
 			add_head_mark(export, summary->host, part.since_ns);
 			*VECTOR_PUSH(&export->covers) = part;
 		}
@@ -162,7 +143,8 @@ static int gather(void *context, const struct summary *summary, struct error *er
 
 	if (export->lines.count && strcmp(export->lines.items[0].like.host, summary->host))
 		ret = emit_lines(export, err);
-	while (number < export->lines.count && !has_profile(&export->lines.items[number].like, &profile))
+	while (number < export->lines.count &&
+	       !profile_describes(&profile, &export->lines.items[number].like))
 		number++;
 	rollup_add((number < export->lines.count ? &export->lines.items[number] : add_line(export, summary))
 			   ->rollup,
@@ -174,11 +156,6 @@ static bool is_selected(const struct export *export, const struct timeline *time
 {
 	return selection_has_host(export->fleet.selection, span->profile->host_group, timeline->host,
 				  &span->profile->labels);
-}
-
-static int by_start(const void *a, const void *b)
-{
-	return COMPARE(((const struct span *)a)->since_ns, ((const struct span *)b)->since_ns);
 }
 
 static int export_period(struct export *export, struct error *err)
@@ -212,7 +189,7 @@ static int export_level(struct export *export, struct level level, struct range 
 			    is_selected(export, line, span))
 				*VECTOR_PUSH(&busy) = *span;
 	if (busy.count)
-		qsort(busy.items, busy.count, sizeof(*busy.items), by_start);
+		qsort(busy.items, busy.count, sizeof(*busy.items), span_by_start);
 	export->level = level;
 	for (size_t i = 0; i < busy.count; i++) {
 		done_ns = MAX(done_ns, time_floor(busy.items[i].since_ns, step_ns));
@@ -236,7 +213,7 @@ static int export_coverage(struct export *export, struct range range, struct err
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
 		for (const struct span *span = line->spans; span < line->spans + line->count && ret >= 0;
 		     span++) {
-			struct span part = clip(*span, range);
+			struct span part = span_clip(*span, range.since_ns, range.until_ns);
 			struct summary summary = { line->host,
 						   span->profile->host_group,
 						   span->profile->labels,

@@ -12,7 +12,7 @@ const struct option_group store_options = {
 	"Store",
 	(const struct option_def[]){
 		{ "data-dir", "DIR", option_text, FIELD(data_dir),
-		  "the folder of the store, the server's key and its socket", "/var/lib/kvmstat" },
+		  "the folder of the store, the server's key and its socket", AGG_DEFAULT_DATA_DIR },
 		{ "clickhouse", "URL", option_text, FIELD(clickhouse_url),
 		  "keep the data in ClickHouse instead of in the folder: http[s]://HOST:PORT[/DATABASE], or "
 		  "one such URL for each shard, separated by commas" },

@@ -10,6 +10,7 @@
 #include "common/report/report.h"
 
 #define AGG_DEFAULT_CONFIG "/etc/kvmstat/agg.conf"
+#define AGG_DEFAULT_DATA_DIR "/var/lib/kvmstat"
 
 struct store_config {
 	const char *data_dir;

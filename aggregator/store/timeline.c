@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/times.h"
+
 const char *const origin_names[ORIGIN_COUNT] = { "import", "agent", "ended" };
 
 static int compare_grids(const struct span *a, const struct span *b)
@@ -33,6 +35,29 @@ int profile_compare(const struct profile *a, const struct profile *b)
 		order = strcmp(a->labels.items[i].key, b->labels.items[i].key)
 				?: strcmp(a->labels.items[i].value, b->labels.items[i].value);
 	return order;
+}
+
+bool profile_describes(const struct profile *profile, const struct summary *summary)
+{
+	return !profile_compare(&(struct profile){ summary->host_group, summary->labels, summary->events },
+				profile);
+}
+
+int span_by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct span *)a)->since_ns, ((const struct span *)b)->since_ns);
+}
+
+struct span span_clip(struct span span, uint64_t since_ns, uint64_t until_ns)
+{
+	uint64_t first_ns = span.since_ns;
+
+	if (since_ns > first_ns)
+		span.since_ns += time_ceil(since_ns - first_ns, span.quantum_ns);
+	span.until_ns =
+		MIN(span.until_ns, first_ns + time_ceil(MAX(until_ns, first_ns) - first_ns, span.quantum_ns));
+	span.since_ns = MIN(span.since_ns, span.until_ns);
+	return span;
 }
 
 /* Ties go by content alone, so that every store with the same data blames the same span for a gap. */

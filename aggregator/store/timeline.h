@@ -42,6 +42,12 @@ struct timeline {
 
 /* By content; 0 if they are equal. */
 int profile_compare(const struct profile *a, const struct profile *b);
+/* Whether the summary has its group, labels and events. */
+bool profile_describes(const struct profile *profile, const struct summary *summary);
+/* For qsort. */
+int span_by_start(const void *a, const void *b);
+/* The span's quanta that start between the two times; an empty span if there are none. */
+struct span span_clip(struct span span, uint64_t since_ns, uint64_t until_ns);
 /* Whether some quantum, by its start and length, is in both. */
 bool span_shares_quanta(const struct span *a, const struct span *b);
 /* Whether the two would be one span if they touched. */

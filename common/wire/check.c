@@ -10,6 +10,16 @@
 /* Leaves room to add up four thousand million of them. */
 #define MAX_SUMMED_NS ((u128)1 << 96)
 
+struct limits {
+	uint64_t samples, cells, vms, length_ns;
+};
+
+static const struct limits quantum_limits = { SUMMARY_MAX_SAMPLES, SUMMARY_MAX_CELLS, SUMMARY_MAX_VMS,
+					      SUMMARY_MAX_LENGTH_NS };
+/* The longest quantum may start at the end of a day. */
+static const struct limits rollup_limits = { ROLLUP_MAX_SAMPLES, UINT32_MAX, UINT32_MAX,
+					     NS_PER_DAY + SUMMARY_MAX_LENGTH_NS };
+
 #define invalid(err, ...) error_set(err, -EBADMSG, __VA_ARGS__)
 
 static int check_text(const char *field, const char *text, size_t limit_bytes, struct error *err)
@@ -57,11 +67,11 @@ static int check_labels(const struct labels *labels, struct error *err)
 	return 0;
 }
 
-static int check_period(const struct summary *summary, struct error *err)
+static int check_period(const struct summary *summary, const struct limits *limits, struct error *err)
 {
-	if (!summary->length_ns || summary->length_ns > SUMMARY_MAX_LENGTH_NS)
+	if (!summary->length_ns || summary->length_ns > limits->length_ns)
 		return invalid(err, "length_ns: must be from 1 ns to %s",
-			       duration_exact(SUMMARY_MAX_LENGTH_NS).text);
+			       duration_exact(limits->length_ns).text);
 	if (summary->start_ns > INT64_MAX - summary->length_ns)
 		return invalid(err, "start: must be between the years 1970 and 2262");
 	if (summary->measured_ns > MAX_SUMMED_NS)
@@ -91,12 +101,12 @@ static int check_vm(const struct vm *vm, struct error *err)
 	return check_text("vm_id", vm->id, SUMMARY_MAX_TEXT_BYTES, err);
 }
 
-static int check_moments(const struct moments *moments, struct error *err)
+static int check_moments(const struct moments *moments, const struct limits *limits, struct error *err)
 {
 	double max_ns = (double)moments->max_ns;
 
-	if (!moments->count || moments->count > SUMMARY_MAX_SAMPLES)
-		return invalid(err, "sample: must be from 1 to 2^53");
+	if (!moments->count || moments->count > limits->samples)
+		return invalid(err, "sample: must be from 1 to 2^%d", __builtin_ctzll(limits->samples));
 	if (moments->min_ns > moments->max_ns)
 		return invalid(err, "min_t: %" PRIu64 " is more than max_t, %" PRIu64, moments->min_ns,
 			       moments->max_ns);
@@ -114,31 +124,32 @@ static int check_moments(const struct moments *moments, struct error *err)
 static int check_histogram(const struct histogram *histogram, const struct moments *moments,
 			   struct error *err)
 {
-	uint64_t sum = 0;
+	u128 sum = 0;
 	bool disordered = false, odd_count = false;
 	int previous = -1;
 
-	/* No early exit: this loop sees every bucket of the fleet. 496 counts up to 2^53 cannot wrap. */
+	/* No early exit: this loop sees every bucket of the fleet. */
 	for (uint32_t i = 0; i < histogram->length; i++) {
 		disordered |= histogram->buckets[i] <= previous;
-		odd_count |= histogram->counts[i] - 1 >= SUMMARY_MAX_SAMPLES;
+		odd_count |= !histogram->counts[i];
 		previous = histogram->buckets[i];
 		sum += histogram->counts[i];
 	}
 	if (disordered)
 		return invalid(err, "histogram: its buckets do not ascend");
-	if (odd_count)
-		return invalid(err, "histogram: a count must be from 1 to 2^53");
+	if (odd_count || sum > UINT64_MAX)
+		return invalid(err, "histogram: a count must be from 1 to sample");
 	if (histogram->length && (histogram->buckets[0] < bucket_of(moments->min_ns) ||
 				  previous > (int)bucket_of(moments->max_ns)))
 		return invalid(err, "histogram: it has a bucket outside min_t to max_t");
 	if (sum != moments->count)
 		return invalid(err, "histogram: its counts add up to %" PRIu64 ", but sample is %" PRIu64,
-			       sum, moments->count);
+			       (uint64_t)sum, moments->count);
 	return 0;
 }
 
-static int check_cell(const struct summary *summary, const struct cell *cell, struct error *err)
+static int check_cell(const struct summary *summary, const struct cell *cell, const struct limits *limits,
+		      struct error *err)
 {
 	if (cell->reason >= summary->reason_count)
 		return invalid(err, "ev_name: there is no reason number %u", cell->reason);
@@ -146,7 +157,7 @@ static int check_cell(const struct summary *summary, const struct cell *cell, st
 		return invalid(err, "vm: there is no VM number %u", cell->vm);
 	if (cell->vcpu < VCPU_NONE || cell->vcpu > SUMMARY_MAX_VCPU)
 		return invalid(err, "vcpu: must be from 0 to %d", SUMMARY_MAX_VCPU);
-	if (check_moments(&cell->moments, err) < 0)
+	if (check_moments(&cell->moments, limits, err) < 0)
 		return -EBADMSG;
 	return check_histogram(&cell->histogram, &cell->moments, err);
 }
@@ -160,16 +171,16 @@ static int blame(const struct summary *summary, bool is_vm, size_t index, struct
 	return error_wrap(err, -EBADMSG, "%s[%zu].", is_vm ? "vms" : "reasons", index);
 }
 
-int summary_check(const struct summary *summary, struct error *err)
+static int check_summary(const struct summary *summary, const struct limits *limits, struct error *err)
 {
 	if (summary_check_name("host", summary->host, err) < 0 ||
 	    summary_check_name("host_group", summary->host_group, err) < 0 ||
-	    check_labels(&summary->labels, err) < 0 || check_period(summary, err) < 0 ||
-	    check_count("lost_events", summary->lost_events, SUMMARY_MAX_SAMPLES, err) < 0 ||
-	    check_count("unpaired", summary->unpaired, SUMMARY_MAX_SAMPLES, err) < 0 ||
-	    check_count("cells", summary->cell_count, SUMMARY_MAX_CELLS, err) < 0 ||
-	    check_count("reasons", summary->reason_count, SUMMARY_MAX_CELLS, err) < 0 ||
-	    check_count("vms", summary->vm_count, SUMMARY_MAX_VMS, err) < 0)
+	    check_labels(&summary->labels, err) < 0 || check_period(summary, limits, err) < 0 ||
+	    check_count("lost_events", summary->lost_events, limits->samples, err) < 0 ||
+	    check_count("unpaired", summary->unpaired, limits->samples, err) < 0 ||
+	    check_count("cells", summary->cell_count, limits->cells, err) < 0 ||
+	    check_count("reasons", summary->reason_count, limits->cells, err) < 0 ||
+	    check_count("vms", summary->vm_count, limits->vms, err) < 0)
 		return -EBADMSG;
 	if (summary->events >> EVENT_KIND_COUNT)
 		return invalid(err, "events: holds a kind that is not known");
@@ -180,7 +191,17 @@ int summary_check(const struct summary *summary, struct error *err)
 		if (check_vm(&summary->vms[i], err) < 0)
 			return blame(summary, true, i, err);
 	for (size_t i = 0; i < summary->cell_count; i++)
-		if (check_cell(summary, &summary->cells[i], err) < 0)
+		if (check_cell(summary, &summary->cells[i], limits, err) < 0)
 			return error_wrap(err, -EBADMSG, "cells[%zu].", i);
 	return 0;
+}
+
+int summary_check(const struct summary *summary, struct error *err)
+{
+	return check_summary(summary, &quantum_limits, err);
+}
+
+int summary_check_rollup(const struct summary *summary, struct error *err)
+{
+	return check_summary(summary, &rollup_limits, err);
 }

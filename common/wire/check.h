@@ -12,10 +12,13 @@
 #define SUMMARY_MAX_CELLS 1000000 /* and reasons */
 #define SUMMARY_MAX_VCPU 65535
 #define SUMMARY_MAX_SAMPLES (UINT64_C(1) << 53) /* in a cell; also lost and unpaired events */
+#define ROLLUP_MAX_SAMPLES (UINT64_C(1) << 63)
 #define SUMMARY_MAX_LENGTH_NS (366 * NS_PER_DAY)
 
 /* Fails with -EBADMSG, and names the field as JSON Lines do: "cells[3].min_t: ...". */
 int summary_check(const struct summary *summary, struct error *err);
+/* The same for an imported rollup, which is the sum of many and so may pass the limits of one. */
+int summary_check_rollup(const struct summary *summary, struct error *err);
 
 /* The same for the name of a host or a group alone. */
 int summary_check_name(const char *field, const char *name, struct error *err);

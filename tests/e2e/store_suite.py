@@ -204,6 +204,65 @@ def test_an_export_gives_the_same_reports_at_the_finest_level_left(new_store, ke
     assert reports(second) == before
 
 
+def rolled_up(host, at_s, seconds, period="hour", **more):
+    """What is left of one(host, ...) in each quantum of so many seconds."""
+    cover = {"start": at(at_s), "length_ns": seconds * SECOND, "quantum_ns": 10 * SECOND}
+    return (summary(host, [cell("MSR_WRITE", "web", {1000: seconds // 10})], at_s, **more)
+            | {"rollup": period, "length_ns": seconds * SECOND, "covers": [cover]})
+
+
+def of_group(line):
+    """A group's rollup and its host's coverage."""
+    return line | {"detail": "group", "host": "", "covers": []}, line | {"detail": "group", "cells": []}
+
+
+def refusal(store, lines):
+    return store.run("import", "-", input="".join(json.dumps(line) + "\n" for line in lines), status=1).stderr
+
+
+def test_a_rollup_past_the_limits_of_one_summary_is_imported(new_store):
+    first, second = new_store(), new_store()
+    first.load([summary("hv1", [cell("CPUID", "web", {1000: 2 ** 53})], at_s) | {"lost_events": 2 ** 53}
+                for at_s in (3420, 3430, 3440)])
+    expire(first, "detail")
+    second.load(exported(first))
+    assert reports(second) == reports(first)
+    assert second.json("report", *WINDOW)["total"]["sample"] == 3 * 2 ** 53
+
+
+def test_a_rollup_that_the_store_has_only_in_part_fails_the_import(store):
+    store.load([one(host, at_s) for host in ("hv1", "hv2") for at_s in (0, 10)])
+    said = refusal(store, [rolled_up("hv1", 0, 20), rolled_up("hv2", 0, 600), rolled_up("hv2", 3600, 600)])
+    assert "left out 1 that the store already had" in said
+    assert f"for their time: 1, first the hour of host hv2 from {at(0)}" in said
+    assert store.json("report", *WINDOW)["total"]["sample"] == 4 + 60
+    assert coverage(store, *between(0, 3600), "--host", "hv2") == (1, 1, 358)
+
+
+def test_a_groups_rollup_that_was_left_out_does_not_count_as_covered(store):
+    hours = [of_group(rolled_up("hv2", at_s, 3600))[0] for at_s in (0, 3600, 7200)]
+    lines = [one("hv1", 3600), *hours, of_group(rolled_up("hv2", 0, 10800))[1]]
+    for _ in range(2):
+        assert f"for their time: 1, first the hour of group prod from {at(3600)}" in refusal(store, lines)
+        assert store.json("report", *WINDOW)["total"]["sample"] == 1 + 720
+        assert coverage(store, *between(3600, 7200))[:2] == (2, 1)
+
+
+def test_a_longer_export_of_groups_adds_its_coverage(store):
+    hours = [of_group(rolled_up("hv1", at_s, 3600))[0] for at_s in (0, 3600)]
+    store.load([hours[1], of_group(rolled_up("hv1", 3600, 3600))[1]])
+    store.load([*hours, of_group(rolled_up("hv1", 0, 7200))[1]])
+    assert store.json("report", *WINDOW)["total"]["sample"] == 720
+    assert coverage(store, *between(0, 3600)) == (1, 1, 0)
+
+
+def test_imported_rollups_hide_no_detail_of_other_hosts(store):
+    store.load([one("hv1", at_s) for at_s in (0, 10)])
+    store.load(of_group(rolled_up("old", 0, 3600, group="retired")))
+    report = store.json("report", *between(10, 20), "--host-group", "prod", "--group-by", "vm")
+    assert report["total"]["sample"] == 1
+
+
 def test_export_selects_hosts_and_times(store):
     lines = fleet()
     store.load(lines)

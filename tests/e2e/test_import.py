@@ -1,14 +1,16 @@
 """Files as people really write them, and what `import` says about bad ones."""
 import gzip
 import json
+import shlex
 
 import pytest
 
-from harness import AGG, run
+from harness import AGG, run, run_json
 from samples import WINDOW, cell, summary
 
 LINES = [summary("hv1", [cell("MSR_WRITE", "wéb", {800: 1, 900: 1, 1000: 1})], at_s) for at_s in (0, 10, 20)]
 CLEAN = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in LINES)
+COVER = {"start": LINES[1]["start"], "length_ns": 6 * 10 ** 10, "quantum_ns": 10 ** 10}
 
 
 def with_cell(**changes):
@@ -32,6 +34,11 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(agg, text):
     assert "left out 3" in agg.run("import", "-", input=CLEAN).stderr
 
 
+def test_the_command_that_an_import_suggests_shows_its_data(agg):
+    suggested = agg.run("import", "-", input=CLEAN).stderr.split("with: kvmstat-agg")[1]
+    assert run_json(AGG, *shlex.split(suggested))["total"]["sample"] == 9
+
+
 def test_a_bucket_may_occur_twice(agg):
     agg.load([summary("hv1", [cell("CPUID", "web", {1000: 2, 1001: 3})])])
     assert json.loads(agg.run("export").stdout)["cells"][0]["histogram"] == [[1000, 5]]
@@ -53,6 +60,11 @@ def test_an_access_is_known_by_its_name(agg):
     (LINES[1] | {"cells": [7]}, "cells[0]: must be an object"),
     (LINES[1] | {"run": 5}, "sequence: is missing"),
     (LINES[1] | {"rollup": "hour"}, "covers: "),
+    (LINES[1] | {"rollup": "minute", "covers": [COVER]}, "covers: a quantum starts outside the minute"),
+    (LINES[1] | {"rollup": "hour", "covers": [COVER | {"length_ns": 0}]}, "covers: a host's rollup must"),
+    (LINES[1] | {"rollup": "hour", "covers": [COVER | {"quantum_ns": 11}]}, "covers[0].length_ns: must be a multiple"),
+    (LINES[1] | {"host": "", "detail": "group"}, "rollup: must be minute"),
+    (LINES[1] | {"start": "2262-04-11T00:00:00Z"}, "start: "),
     (LINES[1] | {"format": 2}, "format: a newer release"),
     (with_cell(sample=-3), "cells[1].sample: must be a whole number"),
     (with_cell(sample=4, time=3600), "cells[1].histogram: its counts add up to 3"),

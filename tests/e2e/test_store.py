@@ -2,9 +2,12 @@
 import contextlib
 import itertools
 import os
+import random
 import shutil
+import signal
 import sqlite3
 import tempfile
+import time
 
 import pytest
 
@@ -12,7 +15,7 @@ from delivery import Agent, Disk
 from harness import AGG, BUILD, DATA, Aggregator, need_root, run, run_json, wait_until
 from samples import WINDOW
 from store_suite import *  # noqa: F401, F403
-from store_suite import between, check_golden, fleet, notes, reports
+from store_suite import between, check_golden, expire, fleet, notes, of_group, one, refusal, reports, rolled_up
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
@@ -145,6 +148,26 @@ def test_expired_space_is_used_again(agg):
         with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database:
             sizes.append(database.execute("PRAGMA page_count").fetchone()[0])
     assert sizes[2] < 1.5 * sizes[0]
+
+
+def test_expiry_that_is_killed_leaves_every_report_whole(agg):
+    lines, rng = [one(f"hv{host}", at_s) for at_s in range(0, 7200, 20) for host in range(6)], random.Random(7)
+    agg.load(lines)
+    for _ in range(8):
+        server = agg.serve("--keep-detail", "1ms", "--keep-minutes", "1ms")
+        time.sleep(rng.uniform(0, 0.1))
+        server.stop(signal.SIGKILL)
+        for keys in "ev_name", "host", "vm":
+            report = agg.json("report", *WINDOW, "--group-by", keys, "--time-quantum", "10s")
+            assert report["total"]["sample"] == len(lines)
+    expire(agg, "detail", "minutes")
+    assert agg.json("report", *WINDOW, "--group-by", "vm")["total"]["sample"] == len(lines)
+
+
+def test_a_groups_minute_does_not_count_again_in_its_hour(agg):
+    agg.load(of_group(rolled_up("hv1", 0, 3600)))
+    assert "the minute of group prod" in refusal(agg, of_group(rolled_up("hv1", 60, 60, "minute")))
+    assert agg.json("report", *WINDOW)["total"]["sample"] == 360
 
 
 def test_a_rollup_may_not_go_before_its_detail(agg):

@@ -97,7 +97,7 @@ static void add_share(struct put *put, const struct arrival *arrival, const stru
 						       group_profile(put, merged)->id, period },
 						     summary_copy(merged, &put->arena) };
 	touch(put, (struct level){ DETAIL_GROUPS, period }, arrival);
-	for (size_t i = arrival_holes(arrival, put->now_ns, holes); i--;)
+	for (size_t i = arrival_holes(arrival, holes); i--;)
 		db_add_hole(put->db, holes[i]);
 }
 
@@ -124,7 +124,7 @@ static bool put_of_host(struct put *put, const struct arrival *arrival)
 		db_add_profile(put->db, summary->host_group, &summary->labels, summary->events);
 	struct host_row *row = find_host(put, summary->host);
 	struct timeline timeline = { summary->host, row->spans.items, row->spans.count };
-	bool is_raw = level_number(arrival_level(arrival)) == level_number(LEVEL_RAW);
+	bool is_raw = !arrival_is_rollup(arrival);
 
 	if ((!is_raw || row->has_rollups) && arrival_overlaps(arrival, profile, &timeline))
 		return false;
@@ -139,29 +139,6 @@ static bool put_of_host(struct put *put, const struct arrival *arrival)
 		row->forgotten = false;
 	}
 	row->changed = true;
-	return true;
-}
-
-/* An imported rollup of a group is new if the group has nothing in that period, at any level. */
-static bool put_of_group(struct put *put, const struct arrival *arrival)
-{
-	enum period period = arrival_level(arrival).period;
-	struct share_key key = { time_floor(arrival->summary->start_ns, period_ns(period)),
-				 group_profile(put, arrival->summary)->id, period };
-
-	for (enum period finer = 0; finer <= period; finer++)
-		if (db_number(put->db, 0,
-			      "SELECT 1 FROM parts WHERE level = ? AND start_ns >= ? AND start_ns < ? AND "
-			      "profile = ?",
-			      INTEGER(level_number((struct level){ DETAIL_GROUPS, finer })),
-			      INTEGER(key.start_ns), INTEGER(key.start_ns + period_ns(period)),
-			      INTEGER(key.profile)))
-			return false;
-	if (!claim(put->db, NO_HOST,
-		   (struct identity){ key.profile * PERIOD_COUNT + period,
-				      key.start_ns / period_ns(period) }))
-		return false;
-	add_share(put, arrival, arrival->summary);
 	return true;
 }
 
@@ -186,6 +163,45 @@ static void write_shares(struct put *put)
 		part_add(put->db, (struct level){ DETAIL_GROUPS, first->key.period }, NO_HOST,
 			 first->key.profile, rollup_finish(rollup));
 	}
+}
+
+/* Whether the level has a part of the profile that overlaps the time from `key`. */
+static bool has_part(struct db *db, enum period period, const struct share_key *key)
+{
+	return db_number(
+		db, 0,
+		"SELECT 1 FROM parts WHERE level = ? AND start_ns >= ? AND start_ns < ? AND profile = ?",
+		INTEGER(level_number((struct level){ DETAIL_GROUPS, period })),
+		INTEGER(time_floor(key->start_ns, period_ns(period))),
+		INTEGER(key->start_ns + period_ns(key->period)), INTEGER(key->profile));
+}
+
+static bool has_hole(struct db *db, enum period period, uint64_t time_ns)
+{
+	return db_number(
+		db, 0,
+		"SELECT since_ns <= ?2 FROM holes WHERE level = ?1 AND until_ns > ?2 ORDER BY until_ns",
+		INTEGER(level_number((struct level){ DETAIL_GROUPS, period })), INTEGER(time_ns));
+}
+
+/* An imported rollup of a group is new if the group has nothing in that period, at any level. */
+static bool put_of_group(struct put *put, const struct arrival *arrival)
+{
+	enum period period = arrival_level(arrival).period;
+	struct share_key key = { time_floor(arrival->summary->start_ns, period_ns(period)),
+				 group_profile(put, arrival->summary)->id, period };
+
+	/* A coarser level may be all that is left of the period, but only if the one below it has a hole. */
+	for (enum period other = 0; other < PERIOD_COUNT; other++)
+		if ((other <= period || has_hole(put->db, other - 1, key.start_ns)) &&
+		    has_part(put->db, other, &key))
+			return false;
+	if (!claim(put->db, NO_HOST,
+		   (struct identity){ key.profile * PERIOD_COUNT + period,
+				      key.start_ns / period_ns(period) }))
+		return false;
+	add_share(put, arrival, arrival->summary);
+	return true;
 }
 
 int db_put(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns, struct error *err)
