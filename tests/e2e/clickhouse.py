@@ -21,16 +21,19 @@ CONFIG = """<yandex>
 <listen_host>{host}</listen_host><http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>
 <path>{folder}/</path><tmp_path>{folder}/tmp/</tmp_path><users_config>users.xml</users_config>
 <timezone>UTC</timezone><mark_cache_size>268435456</mark_cache_size><keep_alive_timeout>3</keep_alive_timeout>
-<remote_servers><{cluster}>{shards}</{cluster}></remote_servers>{more}
+<remote_servers><{cluster}>{shards}</{cluster}></remote_servers>
 </yandex>"""
 USERS = f"""<yandex>
 <profiles><default><max_threads>2</max_threads><background_pool_size>2</background_pool_size>
 <background_schedule_pool_size>2</background_schedule_pool_size><max_memory_usage>2000000000</max_memory_usage>
-</default></profiles>
+</default>
+<reader><readonly>2</readonly><max_rows_to_group_by>20</max_rows_to_group_by>
+<group_by_overflow_mode>any</group_by_overflow_mode></reader></profiles>
 <users>
 <default><password/><networks><ip>127.0.0.0/8</ip></networks><profile>default</profile><quota>default</quota></default>
 <{USER}><password>{PASSWORD}</password><networks><ip>127.0.0.0/8</ip></networks>
 <profile>default</profile><quota>default</quota></{USER}>
+<reader><password/><networks><ip>127.0.0.0/8</ip></networks><profile>reader</profile><quota>default</quota></reader>
 </users>
 <quotas><default/></quotas>
 </yandex>"""
@@ -84,7 +87,7 @@ class Server:
 class Cluster:
     """Servers that differ only in their address, as in production; or, on one address, in their port."""
 
-    def __init__(self, folder=None, shards=2, same_port=True, more=""):
+    def __init__(self, folder=None, shards=2, same_port=True):
         # Each insert makes 70 files, which costs a disk more than all the rest of a test.
         roomy = shutil.disk_usage("/dev/shm").free > 2 ** 32
         self.folder = folder = pathlib.Path(tempfile.mkdtemp(dir=folder or ("/dev/shm" if roomy else None)))
@@ -95,7 +98,7 @@ class Cluster:
         listed = "".join(f"<shard><replica><host>{server.host}</host><port>{server.tcp}</port></replica></shard>"
                          for server in self.servers)
         for server in self.servers:
-            config = CONFIG.format(cluster=CLUSTER, shards=listed, more=more, **vars(server))
+            config = CONFIG.format(cluster=CLUSTER, shards=listed, **vars(server))
             (server.folder / "config.xml").write_text(config)
             (server.folder / "users.xml").write_text(USERS)
 

@@ -35,6 +35,16 @@ def test_the_password_comes_from_a_file_and_is_never_shown(cluster, at, tmp_path
     assert "--clickhouse-password-file" in store.run("report", status=1).stderr
 
 
+@needs_server
+def test_a_user_who_may_only_read_gets_whole_reports_or_none(cluster, at):  # noqa: F811
+    options = cluster.options()[1:]
+    at(*options).load(LINES + [summary("big", [cell("CPUID", f"vm{vm}", {500: 1}) for vm in range(2000)])])
+    reader = at(*options, "--clickhouse-user", "reader")
+    assert reader.json("report", *WINDOW)["total"]["sample"] == 2032
+    assert "Limit for rows to GROUP BY" in reader.run("report", *WINDOW, "--group-by", "vm", status=1).stderr
+    assert "needs all rights" in reader.run("hosts", "--forget", "big", status=1).stderr
+
+
 @pytest.mark.parametrize("url, remedy", [
     ("http://me:sesame@127.0.0.1:1", "--clickhouse-password-file"),
     ("http://me:ses,ame/@127.0.0.1:1", "--clickhouse-password-file"),
