@@ -42,6 +42,12 @@ void expiry_put(struct buffer *out, const struct expiry *expiry)
 	put_u64(out, expiry->fresh_ns);
 }
 
+bool expiry_is_hole(const struct expiry *note, struct level level)
+{
+	return note->state != EXPIRY_SEALED &&
+	       note->level == (note->state == EXPIRY_ABSENT ? level_number(level) : tier_of(level));
+}
+
 uint32_t expiries_open_lot(const struct expiries *expiries, uint64_t start_ns)
 {
 	uint32_t lot = 0;

@@ -39,6 +39,7 @@ struct expiries expiries_load(struct shard *shard, struct range range, struct ar
 void expiry_put(struct buffer *out, const struct expiry *expiry);
 #define EXPIRY_TARGET "expiry (state, level, since_ns, until_ns, lot, fresh_ns)"
 
+bool expiry_is_hole(const struct expiry *note, struct level level);
 /* The lot for data that starts at this time. */
 uint32_t expiries_open_lot(const struct expiries *expiries, uint64_t start_ns);
 /* The oldest note in that state of the partition, or of one that is made from it; or NULL. */

@@ -256,11 +256,37 @@ static void put_on_shard(struct shard *shard, void *batch)
 	free(put.items.items);
 }
 
+static void take(struct batch_put *batch, uint64_t profile, enum period period, struct range range)
+{
+	struct taken_key key = { profile, period, time_floor(range.since_ns, period_ns(period)) };
+
+	for (; key.start_ns < range.until_ns; key.start_ns += period_ns(period))
+		keymap_add(&batch->taken, &key, sizeof(key));
+}
+
+/* Where the level below has a hole, a rollup may be all that is left of the finer periods in it. */
+static void take_finer(struct batch_put *batch, uint64_t profile, enum period period, uint64_t start_ns,
+		       const struct expiries *expiries)
+{
+	struct range own = { start_ns, start_ns + period_ns(period) };
+
+	for (const struct expiry *note = expiries->items; note < expiries->items + expiries->count; note++) {
+		struct range lost = range_intersect(note->range, own);
+
+		if (lost.since_ns >= lost.until_ns ||
+		    !expiry_is_hole(note, (struct level){ DETAIL_GROUPS, period - 1 }))
+			continue;
+		for (enum period finer = PERIOD_MINUTE; finer < period; finer++)
+			take(batch, profile, finer, lost);
+	}
+}
+
 /* An imported rollup of a group is new only if the group has nothing in that period, at any level. */
 static void find_taken(struct shard *shard, void *context)
 {
 	struct batch_put *batch = context;
 	struct range range = { UINT64_MAX, 0 };
+	struct expiries expiries;
 	struct reader rows;
 
 	for (const struct arrival *arrival = batch->arrivals; arrival < batch->arrivals + batch->count;
@@ -269,6 +295,7 @@ static void find_taken(struct shard *shard, void *context)
 			range = (struct range){ MIN(range.since_ns, arrival->summary->start_ns),
 						MAX(range.until_ns, arrival->summary->start_ns + 1) };
 	range = range_in_days(range);
+	expiries = expiries_load(shard, range, &shard->arena);
 	sql(shard,
 	    "SELECT DISTINCT group_profile, toUInt8(tier), toUInt64(start_ns - start_ns %% %" PRIu64
 	    ") FROM data "
@@ -283,10 +310,9 @@ static void find_taken(struct shard *shard, void *context)
 		uint64_t start_ns = get_u64(&rows);
 
 		for (enum period period = MAX(finest, PERIOD_MINUTE); period < PERIOD_COUNT; period++)
-			keymap_add(&batch->taken,
-				   &(struct taken_key){ profile, period,
-							time_floor(start_ns, period_ns(period)) },
-				   sizeof(struct taken_key));
+			take(batch, profile, period, (struct range){ start_ns, start_ns + 1 });
+		if (finest > PERIOD_MINUTE)
+			take_finer(batch, profile, finest, start_ns, &expiries);
 	}
 	pthread_mutex_unlock(&shard->cluster->lock);
 }

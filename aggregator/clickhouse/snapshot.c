@@ -151,10 +151,8 @@ static void find_holes(struct shard *shard, void *context)
 	for (const struct expiry *note = notes->items; note < notes->items + notes->count; note++) {
 		struct level level = { search->detail, tier_period(note->level) };
 		struct range common = range_intersect(note->range, search->range);
-		int number = note->state == EXPIRY_ABSENT ? level_number(level) : tier_of(level);
 
-		if (note->state != EXPIRY_SEALED && note->level == number &&
-		    common.since_ns < common.until_ns)
+		if (expiry_is_hole(note, level) && common.since_ns < common.until_ns)
 			*VECTOR_PUSH(&search->found) = (struct hole){ level, note->range.since_ns,
 								      note->range.until_ns, note->fresh_ns };
 	}

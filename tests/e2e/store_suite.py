@@ -323,6 +323,12 @@ def test_an_import_that_is_killed_can_be_done_again(new_store, spawn, tmp_path):
     assert store.json("report", *WINDOW)["total"]["sample"] == len(lines)
 
 
+def test_a_groups_minute_does_not_count_again_in_its_hour(store):
+    store.load(of_group(rolled_up("hv1", 0, 3600)))
+    assert "the minute of group prod" in refusal(store, of_group(rolled_up("hv1", 60, 60, "minute")))
+    assert store.json("report", *WINDOW)["total"]["sample"] == 360
+
+
 def test_the_export_of_the_first_release_still_imports(store):
     store.run("import", DATA / "formats" / "export-1.jsonl")
     check_golden(store)

@@ -13,8 +13,9 @@ def long(test):
     return pytest.mark.long(functools.wraps(test)(lambda **fixtures: test(**fixtures)))
 
 
-# These wait for several tiers to expire, each of which takes ClickHouse some seconds.
+# Each of these takes ClickHouse ten seconds or more.
 test_an_export_gives_the_same_reports_at_the_finest_level_left = long(
     store_suite.test_an_export_gives_the_same_reports_at_the_finest_level_left)
 test_groups_and_their_coverage_outlive_the_hosts_data = long(
     store_suite.test_groups_and_their_coverage_outlive_the_hosts_data)
+test_an_import_that_is_killed_can_be_done_again = long(store_suite.test_an_import_that_is_killed_can_be_done_again)

@@ -15,7 +15,7 @@ from delivery import Agent, Disk
 from harness import AGG, BUILD, DATA, Aggregator, need_root, run, run_json, wait_until
 from samples import WINDOW
 from store_suite import *  # noqa: F401, F403
-from store_suite import between, check_golden, expire, fleet, notes, of_group, one, refusal, reports, rolled_up
+from store_suite import between, check_golden, expire, fleet, notes, one, reports
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
@@ -162,12 +162,6 @@ def test_expiry_that_is_killed_leaves_every_report_whole(agg):
             assert report["total"]["sample"] == len(lines)
     expire(agg, "detail", "minutes")
     assert agg.json("report", *WINDOW, "--group-by", "vm")["total"]["sample"] == len(lines)
-
-
-def test_a_groups_minute_does_not_count_again_in_its_hour(agg):
-    agg.load(of_group(rolled_up("hv1", 0, 3600)))
-    assert "the minute of group prod" in refusal(agg, of_group(rolled_up("hv1", 60, 60, "minute")))
-    assert agg.json("report", *WINDOW)["total"]["sample"] == 360
 
 
 def test_a_rollup_may_not_go_before_its_detail(agg):
