@@ -114,9 +114,12 @@ void rollup_add(struct rollup *rollup, const struct summary *summary)
 					rollup->own_vms.items[cell->vm],
 					rollup->keep_vms ? cell->vcpu : VCPU_NONE };
 		uint32_t number = find_slot(rollup, key, rollup->keep_vms ? next : key.reason);
+		struct stats *stats = &rollup->slots.items[number].stats;
 
-		stats_merge(&rollup->slots.items[number].stats, &cell->moments, &cell->histogram,
-			    &rollup->arena);
+		stats_merge(stats, &cell->moments, &cell->histogram, &rollup->arena);
+		/* Only absurd input wraps it, but that would read as damage, and halt all rolling up. */
+		if (stats->moments.count < cell->moments.count)
+			stats->moments.count = UINT64_MAX;
 		next = number + 1;
 	}
 }

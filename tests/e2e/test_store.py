@@ -13,7 +13,7 @@ import pytest
 
 from delivery import Agent, Disk
 from harness import AGG, BUILD, DATA, Aggregator, need_root, run, run_json, wait_until
-from samples import WINDOW
+from samples import WINDOW, cell, summary
 from store_suite import *  # noqa: F401, F403
 from store_suite import between, check_golden, expire, fleet, notes, one, reports
 
@@ -162,6 +162,12 @@ def test_expiry_that_is_killed_leaves_every_report_whole(agg):
             assert report["total"]["sample"] == len(lines)
     expire(agg, "detail", "minutes")
     assert agg.json("report", *WINDOW, "--group-by", "vm")["total"]["sample"] == len(lines)
+
+
+def test_more_samples_than_can_be_counted_do_not_stop_the_rolling_up(agg):
+    agg.load([summary("mad", [cell("CPUID", "web", {1000: 2 ** 53})] * 2048, 3430, group="lab"), one("hv1", 3430)])
+    expire(agg, "detail")
+    assert agg.json("report", *WINDOW, "--host-group", "prod")["total"]["sample"] == 1
 
 
 def test_a_rollup_may_not_go_before_its_detail(agg):
