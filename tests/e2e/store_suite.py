@@ -316,9 +316,11 @@ def test_an_import_that_is_killed_can_be_done_again(new_store, spawn, tmp_path):
         importing = spawn(AGG, "import", *store.store_options, path)
         time.sleep(rng.uniform(0, 0.25))
         importing.stop(signal.SIGKILL)
-        totals = {store.json("report", *window, "--group-by", keys)["total"]["sample"]
-                  for keys in ("ev_name", "vm") for window in (WINDOW, (*WINDOW, "--time-quantum", "450s"))}
-        assert len(totals) == 1
+        # A database server may finish an insert after its client has died.
+        wait_until(lambda: len({store.json("report", *window, "--group-by", keys)["total"]["sample"]
+                                for keys in ("ev_name", "vm")
+                                for window in (WINDOW, (*WINDOW, "--time-quantum", "450s"))}) == 1,
+                   "all levels to agree")
     store.run("import", path)
     assert store.json("report", *WINDOW)["total"]["sample"] == len(lines)
 
