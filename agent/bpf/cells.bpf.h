@@ -72,17 +72,12 @@ static __always_inline __u32 access_chain(__u64 key)
 	return REASON_CHAINS + (key * 0x9e3779b97f4a7c15 >> 56) % ACCESS_CHAINS;
 }
 
-static __always_inline int is_access(__u32 kind)
-{
-	return kind >= EVENT_IOPORT && kind <= EVENT_MSR;
-}
-
 /* Counts any sample. Not static, to be verified only once. */
 __noinline int count_slowly(__u32 slot_number, __u64 bank, __u32 kind, __u64 code, __u64 duration_ns)
 {
 	__u32 bucket = bucket_of(duration_ns) + RANGE_SHIFT, range = bucket / RANGE_BUCKETS, number = 0;
 
-	if (is_access(kind)) {
+	if (event_is_access(kind)) {
 		__u64 key = KEY(kind, code, range);
 
 		if (code < KEY_CODE_OTHER)
@@ -114,8 +109,9 @@ static __always_inline int count_quickly(const struct bank *bank, enum event_kin
 
 	if (step >= SHORT_STEPS || duration_ns < SHORT_FROM_NS || code >= KEY_CODE_OTHER)
 		return 0;
-	struct pool_cell *cell = cell_at(
-		bank->chains[is_access(kind) ? access_chain(key) : reason_chain(kind, code, SHORT_RANGE)]);
+	struct pool_cell *cell =
+		cell_at(bank->chains[event_is_access(kind) ? access_chain(key)
+							   : reason_chain(kind, code, SHORT_RANGE)]);
 
 	if (!cell || cell->key != key)
 		return 0;

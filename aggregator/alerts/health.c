@@ -181,5 +181,6 @@ struct check *lossy_check_new(const struct rule *rule)
 	struct lossy_check *self = xcalloc(1, sizeof(*self));
 
 	self->check.ops = &ops;
+	self->check.needs.all_events = true;
 	return &self->check;
 }

@@ -149,7 +149,7 @@ static void sql_merged(const struct slice *slice)
 	    time_key(slice), by_host ? "host" : "''", profile_column(scan), by_vcpu ? "vcpu" : "toInt32(-1)",
 	    scan->needs->histograms ? ", " ROW_MERGED_HISTOGRAM : "");
 	sql_where(slice);
-	if (!scan->whole)
+	if (!scan->whole && !scan->needs->all_events)
 		sql(shard, " AND (kind != 'cell' OR event = '%s')", event_names[scan->selection->event]);
 	if (slice->vms.count) {
 		sql(shard, " AND (kind = 'summary' OR vm IN ");

@@ -3,6 +3,11 @@
 
 enum event_kind { EVENT_VMEXIT, EVENT_IOPORT, EVENT_MMIO, EVENT_MSR, EVENT_USERSPACE, EVENT_KIND_COUNT };
 
+static inline __attribute__((always_inline)) int event_is_access(unsigned event)
+{
+	return event >= EVENT_IOPORT && event <= EVENT_MSR;
+}
+
 /* Only `vmexit` reasons have an ISA. The first two are the values of kvm_exit's `isa` field. */
 enum isa { ISA_NONE, ISA_VMX, ISA_SVM, ISA_ARM64, ISA_COUNT };
 

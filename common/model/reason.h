@@ -30,11 +30,6 @@ extern const char *const event_names[EVENT_KIND_COUNT];
 extern const char *const isa_names[ISA_COUNT]; /* "" for ISA_NONE */
 extern const char *const class_names[CLASS_COUNT];
 
-static inline bool event_is_access(enum event_kind event)
-{
-	return event == EVENT_IOPORT || event == EVENT_MMIO || event == EVENT_MSR;
-}
-
 /* The identity as one number, for a code up to CODE_OTHER and reasons of one kind of event. */
 static inline uint64_t reason_key(const struct reason *reason)
 {

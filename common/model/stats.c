@@ -39,7 +39,9 @@ void moments_merge(struct moments *into, const struct moments *from)
 		return;
 	}
 	into->m2 += from->m2 + m2_between(into, from);
-	into->count += from->count;
+	/* No fleet gets there, but made-up data can, and a count that wrapped to 0 would mean an empty set.
+	 */
+	into->count += MIN(from->count, UINT64_MAX - into->count);
 	into->total_ns += from->total_ns;
 	into->min_ns = MIN(into->min_ns, from->min_ns);
 	into->max_ns = MAX(into->max_ns, from->max_ns);

@@ -26,7 +26,8 @@ struct vm {
 	uint32_t pid;	/* tells VMs of one name apart where they have no id; else 0 */
 	/* The time it was there, and that time over all its vCPUs (0 if their number is unknown). */
 	u128 present_ns, vcpu_ns;
-	/* From /proc: of `watched_ns` of vCPU wall time, the part waiting for a CPU and the part in the host. */
+	/* From /proc: of `watched_ns` of vCPU wall time, the part waiting for a CPU and the part in the host.
+	 */
 	u128 watched_ns, runq_ns, host_cpu_ns;
 };
 

@@ -34,6 +34,7 @@ struct query query_from_options(const struct options *options);
 struct report_needs {
 	bool hosts, vms, vcpus;
 	bool histograms;
+	bool all_events; /* cells of other kinds than the selected one too; no report asks for that */
 	struct strings label_keys;
 	uint64_t quantum_ns; /* 0 unless rows are split by time */
 };

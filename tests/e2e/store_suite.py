@@ -346,3 +346,12 @@ def check_golden(store):
         assert (report["coverage"]["hosts_reporting"], report["coverage"]["missing_quanta"]) == (1, 5)
     rows = store.json("report", *between(86400, 3 * 86400), "--group-by", "vm")["rows"]
     assert [(row["host"], row["vm"], row["sample"]) for row in rows] == [("hv1", "wéb", 300), ("hv2", "wéb", 300)]
+
+
+def test_losses_are_set_against_whichever_kind_a_host_measures(store):
+    trips = {**cell("CPUID", "v", {900: 10 ** 6}), "event": "userspace", "code": 2, "ev_name": "KVM_EXIT_IO"}
+    del trips["isa"]
+    store.load({**summary(host, [trips], at_s), "lost_events": lost}
+               for at_s in range(0, 360, 10) for host, lost in (("fine", 1), ("lossy", 10 ** 5)))
+    alerts = store.json("alerts", "--backtest", *between(0, 360))["alerts"]
+    assert [(alert["kind"], alert["host"]) for alert in alerts] == [("lossy", "lossy")]

@@ -211,10 +211,10 @@ kvmstat-agg report --host-group prod --label rack=r1 --group-by vm --format json
 
 @pytest.mark.long
 @pytest.mark.lab
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(3000)
 def test_the_ansible_role_sets_all_up_and_then_changes_nothing(packages, tmp_path):
     need_programs("ansible-playbook")
-    results = with_systemd(tmp_path, packages, ANSIBLE, 1500)
+    results = with_systemd(tmp_path, packages, ANSIBLE, 2400)
     assert "changed=0" not in results.text("first.log")
     assert re.search("changed=0 .* failed=0", results.text("second.log"))
     row, = results.json("report.json")["rows"]

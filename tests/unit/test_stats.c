@@ -143,12 +143,21 @@ static void one_sample_has_no_deviation(void **state)
 	assert_true(moments_stddev_ns(&(struct moments){ 2700, 3, 800, 1000, 20000 }) == 100);
 }
 
+static void a_count_never_wraps(void **state)
+{
+	struct moments half = { 1ull << 63, 1ull << 63, 1, 1 }, whole = half;
+
+	moments_merge(&whole, &half);
+	assert_int_equal(whole.count, UINT64_MAX);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_split_and_order_matches_the_reference),
 		cmocka_unit_test(exact_sums_give_the_same_state_even_if_the_squares_wrap),
 		cmocka_unit_test(buckets_tile_all_values),
+		cmocka_unit_test(a_count_never_wraps),
 		cmocka_unit_test(one_sample_has_no_deviation),
 	};
 
