@@ -164,10 +164,12 @@ bool host_has_kvm(void)
 
 static bool module_is_in_use(const char *name)
 {
-	char users[32];
+	char state[32], users[32];
 
+	/* A module that is still starting holds itself. */
+	file_read(state, sizeof(state), "/sys/module/%s/initstate", name);
 	file_read(users, sizeof(users), "/sys/module/%s/refcnt", name);
-	return strtol(users, NULL, 10) > 0;
+	return strstr(state, "live") && strtol(users, NULL, 10) > 0;
 }
 
 bool host_has_vms(void)

@@ -124,7 +124,7 @@ static bool is_related(const struct placing *placing, const struct finding *seed
 	       same_symptom(placing, seed, other);
 }
 
-/* Chooses among the findings that have no alert yet, or one of a single host. */
+/* Chooses the seed, and among the findings that have no alert yet, or one of a single host. */
 static void choose(struct placing *placing, const struct finding *seed, relation *related, bool any_group)
 {
 	const struct tracker *tracker = placing->tracker;
@@ -135,9 +135,10 @@ static void choose(struct placing *placing, const struct finding *seed, relation
 		bool is_free = other->alert == NO_ALERT ? is_unplaced(other)
 							: tracker->firing.items[other->alert].host != NULL;
 
-		if (is_free && !finding_has_cleared(other) &&
-		    (any_group || same_text(seed->scope.host_group, other->scope.host_group)) &&
-		    related(placing, seed, other))
+		if (other == seed ||
+		    (is_free && !finding_has_cleared(other) &&
+		     (any_group || same_text(seed->scope.host_group, other->scope.host_group)) &&
+		     related(placing, seed, other)))
 			placing->chosen[placing->chosen_count++] = other;
 	}
 }

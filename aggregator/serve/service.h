@@ -17,7 +17,8 @@ struct server {
 	const char *config_path;	  /* or NULL */
 	struct ingest_health health;
 
-	/* Set by the HTTP service, if it runs: the web page's address, and who is told of each new summary. */
+	/* Set by the HTTP service, if it runs: the web page's address, and who is told of each new summary.
+	 */
 	const char *page_url;
 	void (*on_stored)(void *context, const struct summary *summary, enum arrival_kind kind);
 	void *on_stored_context;

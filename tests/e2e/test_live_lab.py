@@ -65,6 +65,8 @@ agent() {
 }
 said() { [ "$(grep -c "$2" "$1.log")" -ge "$3" ]; }
 vm() { name=$1; shift; storm -name "guest=$name" -n 500 -s 1000 "$@"; }
+# For an instant after it has loaded, the module looks as if a VM used it. These agents do not get to see that.
+load_kvm() { kill -STOP "$@"; modprobe -d "$MODULES" kvm_amd; kill -CONT "$@"; }
 others_tracing() {
     for dir in $tracing $tracing/instances/kvmstat-mine; do
         (cd "$dir"; cat tracing_on trace_clock buffer_size_kb buffer_percent set_event trace_options)
@@ -85,7 +87,7 @@ late=$!
 kill -STOP $late
 agent early auto
 early=$!
-modprobe -d "$MODULES" kvm_amd
+load_kvm $steady $early
 await said steady 'measuring with' 1
 await said early 'measuring with' 1
 vm after-load
@@ -99,7 +101,7 @@ wait $early $late
 
 rmmod kvm_amd kvm
 await said steady unloaded 1
-modprobe -d "$MODULES" kvm_amd
+load_kvm $steady
 await said steady 'measuring with' 2
 vm after-reload
 
