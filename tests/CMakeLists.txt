@@ -7,13 +7,17 @@ function(kvmstat_test_program name source)
 	target_compile_definitions(${name} PRIVATE TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 endfunction()
 
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
 if(KVMSTAT_FUZZ)
-	file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
 	foreach(source IN LISTS fuzzers)
 		get_filename_component(name ${source} NAME_WE)
 		kvmstat_test_program(${name} ${source})
 		target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 	endforeach()
+else()
+	# Only so that the linter knows how they are compiled.
+	add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+	target_link_libraries(fuzzers kvmstat_agent kvmstat_aggregator)
 endif()
 
 file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
