@@ -62,6 +62,12 @@ static void pass_on_slow(struct slow_watch *watch, const struct slow_exit *slow)
 		callers->found(callers, slow);
 }
 
+/* Nobody knows how many events that was, but reports must show a loss. */
+static void count_unseen_vms(struct monitor *monitor)
+{
+	window_count_losses(monitor->window, 1, 0);
+}
+
 /* Succeeds without an engine while the kvm module is missing. */
 static int open_engine(struct monitor *monitor, struct error *err)
 {
@@ -70,6 +76,10 @@ static int open_engine(struct monitor *monitor, struct error *err)
 
 	if (ret < 0)
 		return ret == -EAGAIN ? 0 : ret;
+	/* At once: closing the old engine takes a while, and a VM that starts meanwhile is seen whole. */
+	if (monitor->awaits_module && (host_has_vms() || host_guest_ticks() > monitor->unloaded_guest_ticks))
+		count_unseen_vms(monitor);
+	monitor->awaits_module = false;
 	if (monitor->engine)
 		monitor->engine->ops->close(monitor->engine);
 	monitor->engine = engine;
@@ -82,12 +92,6 @@ static void await_module(struct monitor *monitor, const char *why)
 	log_info("%s", why);
 	monitor->awaits_module = true;
 	monitor->unloaded_guest_ticks = host_guest_ticks();
-}
-
-/* Nobody knows how many events that was, but reports must show a loss. */
-static void count_unseen_vms(struct monitor *monitor)
-{
-	window_count_losses(monitor->window, 1, 0);
 }
 
 static void start_clocks(struct monitor *monitor)
@@ -161,18 +165,11 @@ static bool is_readable_by(int fd, uint64_t until_ns)
 static int wait_for_module(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err)
 {
 	uint64_t now_ns;
-	int ret;
 
 	is_readable_by(stop_fd, MIN(until_ns, clock_ns(CLOCK_MONOTONIC) + MODULE_POLL_NS));
 	now_ns = clock_ns(CLOCK_MONOTONIC);
 	monitor->reached_ns = MAX(monitor->reached_ns, MIN(now_ns, until_ns));
-	ret = host_has_kvm() ? open_engine(monitor, err) : 0;
-	if (monitor->measuring && monitor->awaits_module) {
-		monitor->awaits_module = false;
-		if (host_has_vms() || host_guest_ticks() > monitor->unloaded_guest_ticks)
-			count_unseen_vms(monitor);
-	}
-	return ret;
+	return host_has_kvm() ? open_engine(monitor, err) : 0;
 }
 
 static int run_engine(struct monitor *monitor, uint64_t until_ns, int stop_fd, struct error *err)

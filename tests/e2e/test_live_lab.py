@@ -103,6 +103,9 @@ rmmod kvm_amd kvm
 await said steady unloaded 1
 load_kvm $steady
 await said steady 'measuring with' 2
+# Once its old instance is gone, the agent has looked for VMs that it missed.
+one_instance() { [ "$(ls -d $tracing/instances/kvmstat-agent.$steady.* | wc -l)" = 1 ]; }
+await one_instance
 vm after-reload
 
 # The second CPU was not booted, so it has had no ring buffer so far.
