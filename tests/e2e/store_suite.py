@@ -312,17 +312,19 @@ def test_an_import_that_is_killed_can_be_done_again(new_store, spawn, tmp_path):
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
     store, rng = new_store(), random.Random(6)
     store.load([])
+
+    def totals():
+        return {store.json("report", *window, "--group-by", keys)["total"]["sample"]
+                for keys in ("ev_name", "vm") for window in (WINDOW, (*WINDOW, "--time-quantum", "450s"))}
+
     for _ in range(8):
         importing = spawn(AGG, "import", *store.store_options, path)
         time.sleep(rng.uniform(0, 0.25))
         importing.stop(signal.SIGKILL)
-        # A database server may finish an insert after its client has died.
-        wait_until(lambda: len({store.json("report", *window, "--group-by", keys)["total"]["sample"]
-                                for keys in ("ev_name", "vm")
-                                for window in (WINDOW, (*WINDOW, "--time-quantum", "450s"))}) == 1,
-                   "all levels to agree")
+        # ClickHouse has no transactions, so there an insert that was cut may have reached only some levels.
+        assert "--clickhouse" in store.store_options or len(totals()) == 1
     store.run("import", path)
-    assert store.json("report", *WINDOW)["total"]["sample"] == len(lines)
+    assert totals() == {len(lines)}
 
 
 def test_a_groups_minute_does_not_count_again_in_its_hour(store):

@@ -17,7 +17,8 @@ from harness import AGENT, BUILD, STORM, need, need_programs, need_root, run, ru
 EVENTS = [*exit_of(500, 1000), leave(2000), Event(2100, 0, 7, "kvm_pio", (1, 0x3f8)), enter(2700, cpu=1),
           *exit_of(2**33, 3000, cpu=1, reason=12 | 1 << 26)]
 TIMES = {"IO_INSTRUCTION": 1200, "HLT": 2**33}
-PERF_RECORD = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-m", "1024"
+# The ring holds a whole run, so that a busy machine loses nothing.
+PERF_RECORD = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-m", "32M"
 USERSPACE = "-e", "kvm:kvm_userspace_exit", "-e", "kvm:kvm_fpu"
 
 
