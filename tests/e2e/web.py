@@ -101,7 +101,9 @@ def alerting_site(agg, *options, vm="db-1", rule=""):
     def cells(name, is_slow):
         return [cell(name, "MSR_WRITE", 2_000_000, 1000), cell(name, "EPT_MISCONFIG", 1_000_000, 2000 + 8000 * is_slow)]
 
-    end = (int(time.time()) - EPOCH_S - 60) // 600 * 10
+    # The newest step that `serve` judges, 15 s after it closes, must be the last one with data.
+    wait_until(lambda: 20 <= time.time() % 600 < 590, "a time well inside a step")
+    end = (int(time.time()) - EPOCH_S) // 600 * 10
     agg.load({**summary(host, end - ago, cells(name, name == vm and ago <= 20) + cells("web", False), rack=MARKUP),
               "length_ns": 600 * 10 ** 9}
              for ago in range(240, 0, -10) for host, name in (("hv0", "db-0"), ("hv1", vm), ("hv2", "db-2")))
