@@ -6,28 +6,28 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/cli/command.h"
-#include "common/report/table.h"
+#include "common/table/table.h"
 
-static const char *const verdict_names[] = { "ok", "warning", "failed" };
+static const char *const status_names[] = { "ok", "warning", "failed" };
 
 static struct value value_subject(const void *row, const struct column *column)
 {
-	return value_text(((const struct finding *)row)->subject);
+	return value_text(((const struct diagnosis_item *)row)->subject);
 }
 
-static struct value value_verdict(const void *row, const struct column *column)
+static struct value value_status(const void *row, const struct column *column)
 {
-	return value_text(verdict_names[((const struct finding *)row)->verdict]);
+	return value_text(status_names[((const struct diagnosis_item *)row)->status]);
 }
 
 static struct value value_detail(const void *row, const struct column *column)
 {
-	return value_text(((const struct finding *)row)->detail);
+	return value_text(((const struct diagnosis_item *)row)->detail);
 }
 
 static const struct column columns[] = {
 	{ "check", "Check", UNIT_TEXT, value_subject },
-	{ "status", "Status", UNIT_TEXT, value_verdict },
+	{ "status", "Status", UNIT_TEXT, value_status },
 	{ "detail", "Detail", UNIT_TEXT, value_detail },
 };
 
@@ -36,9 +36,9 @@ static void examine_spool(struct diagnosis *diagnosis, const struct sender_confi
 	struct error err;
 
 	if (sender_probe_spool(config, &err) < 0)
-		diagnosis_add(diagnosis, "spool", VERDICT_FAILED, "%s", err.message);
+		diagnosis_add(diagnosis, "spool", DIAGNOSIS_FAILED, "%s", err.message);
 	else
-		diagnosis_add(diagnosis, "spool", VERDICT_OK, "this user may write --state-dir");
+		diagnosis_add(diagnosis, "spool", DIAGNOSIS_OK, "this user may write --state-dir");
 }
 
 static void examine_aggregator(struct diagnosis *diagnosis, const struct sender_config *config)
@@ -48,21 +48,21 @@ static void examine_aggregator(struct diagnosis *diagnosis, const struct sender_
 
 	if (!sender_is_configured(config)) {
 		diagnosis_add(
-			diagnosis, "aggregator", VERDICT_WARNING,
+			diagnosis, "aggregator", DIAGNOSIS_WARNING,
 			"none is set, which only `report` and `top` can do without; give --aggregator and "
 			"--key-file, or set them in " AGENT_DEFAULT_CONFIG);
 		return;
 	}
 	examine_spool(diagnosis, config);
 	if (sender_probe(config, &skew_ns, &err) < 0) {
-		diagnosis_add(diagnosis, "aggregator", VERDICT_FAILED, "%s", err.message);
+		diagnosis_add(diagnosis, "aggregator", DIAGNOSIS_FAILED, "%s", err.message);
 		return;
 	}
-	diagnosis_add(diagnosis, "aggregator", VERDICT_OK, "accepts this host");
+	diagnosis_add(diagnosis, "aggregator", DIAGNOSIS_OK, "accepts this host");
 	if (llabs(skew_ns) < (int64_t)NS_PER_S)
-		diagnosis_add(diagnosis, "wall clock", VERDICT_OK, "within a second of the aggregator's");
+		diagnosis_add(diagnosis, "wall clock", DIAGNOSIS_OK, "within a second of the aggregator's");
 	else
-		diagnosis_add(diagnosis, "wall clock", VERDICT_WARNING,
+		diagnosis_add(diagnosis, "wall clock", DIAGNOSIS_WARNING,
 			      "%s %s the aggregator's, whose time summaries get; run an NTP client on both",
 			      duration_scaled(llabs(skew_ns)).text, skew_ns > 0 ? "ahead of" : "behind");
 }
@@ -71,7 +71,7 @@ static void print(struct diagnosis *diagnosis, const struct output *output)
 {
 	struct table table = { .rows = diagnosis->findings.items,
 			       .row_count = diagnosis->findings.count,
-			       .row_bytes = sizeof(struct finding) };
+			       .row_bytes = sizeof(struct diagnosis_item) };
 
 	table_use_columns(&table, columns, ARRAY_SIZE(columns), &diagnosis->arena);
 	if (output->format != FORMAT_TABLE) {
@@ -80,9 +80,9 @@ static void print(struct diagnosis *diagnosis, const struct output *output)
 	}
 	/* Not as a table, which would cut the remedies to the width of the terminal. */
 	for (size_t i = 0; i < table.row_count; i++) {
-		const struct finding *finding = &diagnosis->findings.items[i];
+		const struct diagnosis_item *finding = &diagnosis->findings.items[i];
 
-		printf("%-8s %-15s %s\n", verdict_names[finding->verdict], finding->subject,
+		printf("%-8s %-15s %s\n", status_names[finding->status], finding->subject,
 		       text_printable(&diagnosis->arena, finding->detail));
 	}
 }
@@ -97,7 +97,7 @@ static int run(const struct invocation *call, struct error *err)
 	examine_aggregator(&diagnosis, options_values(call->options, &sender_options));
 	print(&diagnosis, options_values(call->options, &output_options));
 	for (size_t i = 0; i < diagnosis.findings.count; i++)
-		failed |= diagnosis.findings.items[i].verdict == VERDICT_FAILED;
+		failed |= diagnosis.findings.items[i].status == DIAGNOSIS_FAILED;
 	diagnosis_release(&diagnosis);
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -55,15 +55,15 @@ static int send_quanta(void *context, const struct summary *summary, struct erro
 	return ret;
 }
 
-static uint64_t choose_start_ns(const struct replay_config *config, const struct recording_survey *survey)
+static uint64_t choose_start_ns(const struct replay_config *config, const struct recording_overview *overview)
 {
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME), start_ns;
 
 	if (config->start.kind)
 		return instant_resolve(config->start, now_ns, 0);
-	if (survey->has_wall_clock || !survey->last_ns)
-		return survey->first_ns + survey->wall_shift_ns;
-	start_ns = time_floor(now_ns - (survey->last_ns - survey->first_ns), NS_PER_MS);
+	if (overview->has_wall_clock || !overview->last_ns)
+		return overview->first_ns + overview->wall_shift_ns;
+	start_ns = time_floor(now_ns - (overview->last_ns - overview->first_ns), NS_PER_MS);
 	log_info("the recording has no wall clock, so it ends now; to send it again without counting twice, "
 		 "add --start %s",
 		 time_rfc3339(start_ns).text);
@@ -89,22 +89,22 @@ static int send_recording(struct replay *replay, struct recording *rec, const st
 	const struct replay_config *config = options_values(call->options, &replay_options);
 	const struct strings *vm_names = options_values(call->options, &vm_name_options);
 	struct recording_plan plan = { RECORDING_ALL_KINDS, config->per_vcpu, config->quantum_ns, *vm_names };
-	struct recording_survey survey;
+	struct recording_overview overview;
 	uint64_t start_ns;
-	int ret = recording_survey(rec, &survey, err), drained;
+	int ret = recording_get_overview(rec, &overview, err), drained;
 
 	if (ret < 0)
 		return ret;
-	if ((survey.last_ns - survey.first_ns) / config->quantum_ns >= MAX_QUANTA)
+	if ((overview.last_ns - overview.first_ns) / config->quantum_ns >= MAX_QUANTA)
 		return error_set(
 			err, -E2BIG,
 			"the recording spans %s, which is over %d quanta; give a longer --time-quantum",
-			duration_scaled((double)(survey.last_ns - survey.first_ns)).text, MAX_QUANTA);
-	start_ns = choose_start_ns(config, &survey);
-	plan.shift_ns = start_ns - survey.first_ns;
+			duration_scaled((double)(overview.last_ns - overview.first_ns)).text, MAX_QUANTA);
+	start_ns = choose_start_ns(config, &overview);
+	plan.shift_ns = start_ns - overview.first_ns;
 	replay->quantum_ns = config->quantum_ns;
-	replay->run = choose_run(survey.fingerprint, start_ns, config->quantum_ns);
-	ret = recording_feed(rec, &plan, send_quanta, replay, err);
+	replay->run = choose_run(overview.fingerprint, start_ns, config->quantum_ns);
+	ret = recording_summarize(rec, &plan, send_quanta, replay, err);
 	for (size_t i = 0; i < recording_notes(rec)->count; i++)
 		log_info("%s", recording_notes(rec)->items[i]);
 	if (ret < 0 && ret != -EBADMSG)

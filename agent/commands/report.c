@@ -85,7 +85,7 @@ static int read_recording(struct job *job, const char *path, struct error *err)
 	ret = recording_open(&rec, path, err);
 	if (ret < 0)
 		return ret;
-	ret = recording_feed(rec, &plan, job->visit, job->context, err);
+	ret = recording_summarize(rec, &plan, job->visit, job->context, err);
 	job->is_worth_showing = ret == -EBADMSG;
 	for (size_t i = 0; i < recording_notes(rec)->count; i++)
 		add_note(job, recording_notes(rec)->items[i]);

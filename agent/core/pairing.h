@@ -22,12 +22,6 @@ struct pairing {
 #define PAIRING_MMIO_TYPE_WRITE 2
 #define PAIRING_EINTR 4
 
-/* The upper half of a VMX reason holds flags. */
-PAIRING_INLINE unsigned pairing_x86_code(enum isa isa, unsigned reason)
-{
-	return isa == ISA_VMX ? reason & 0xffff : reason;
-}
-
 PAIRING_INLINE unsigned long long pairing_mmio_code(unsigned long long address, int is_write)
 {
 	return address < CODE_OTHER / 2 ? CODE_ACCESS(address, is_write) : CODE_OTHER;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 
 int32_t vcpu_from_thread_name(const char *name)
 {

@@ -1,8 +1,8 @@
 /* choice.c: the options that choose an engine and processes, and the opening of that engine. */
 #include "agent/live/choice.h"
 
-#include "agent/live/host.h"
-#include "agent/live/proc_directory.h"
+#include "agent/proc/host.h"
+#include "agent/proc/proc_directory.h"
 #include "common/base/log.h"
 
 static const char *const engine_names[] = { "auto", "bpf", "tracefs" };

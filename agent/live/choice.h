@@ -1,7 +1,7 @@
 /* choice.h: opens the engine that the user chose. */
 #pragma once
 
-#include "agent/live/engine.h"
+#include "agent/engines/engine.h"
 #include "agent/live/monitor.h"
 
 /* Logs which one it took, and why. Fails with -EAGAIN, and maybe no message, while kvm is not loaded. */

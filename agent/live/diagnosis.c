@@ -7,11 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/live/engine.h"
-#include "agent/live/files.h"
-#include "agent/live/host.h"
-#include "agent/live/instance.h"
-#include "agent/live/proc_directory.h"
+#include "agent/engines/engine.h"
+#include "agent/engines/tracefs/instance.h"
+#include "agent/proc/files.h"
+#include "agent/proc/host.h"
+#include "agent/proc/proc_directory.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
 
@@ -21,8 +21,8 @@
 #define LISTED_VMS 10
 #define CLOCK_SOURCE_PATH "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
-void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum verdict verdict, const char *format,
-		   ...)
+void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum diagnosis_status status,
+		   const char *format, ...)
 {
 	char detail[4096];
 	va_list arguments;
@@ -31,7 +31,7 @@ void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum verdic
 	vsnprintf(detail, sizeof(detail), format, arguments);
 	va_end(arguments);
 	*VECTOR_PUSH(&diagnosis->findings) =
-		(struct finding){ subject, verdict, arena_strdup(&diagnosis->arena, detail) };
+		(struct diagnosis_item){ subject, status, arena_strdup(&diagnosis->arena, detail) };
 }
 
 void diagnosis_release(struct diagnosis *diagnosis)
@@ -42,21 +42,21 @@ void diagnosis_release(struct diagnosis *diagnosis)
 
 static void examine_kernel(struct diagnosis *diagnosis)
 {
-	struct host host;
+	struct host_facts host;
 
 	host_describe(&host);
-	diagnosis_add(diagnosis, "kernel", VERDICT_OK, "Linux %s on %s", host.kernel, host.cpu);
+	diagnosis_add(diagnosis, "kernel", DIAGNOSIS_OK, "Linux %s on %s", host.kernel, host.cpu);
 	if (host_has_kvm())
-		diagnosis_add(diagnosis, "kvm", VERDICT_OK, "loaded");
+		diagnosis_add(diagnosis, "kvm", DIAGNOSIS_OK, "loaded");
 	else
-		diagnosis_add(diagnosis, "kvm", VERDICT_FAILED,
+		diagnosis_add(diagnosis, "kvm", DIAGNOSIS_FAILED,
 			      "the module is not loaded, so the agent would wait for it; run: modprobe %s",
 			      host.isa == ISA_SVM ? "kvm_amd" : "kvm_intel");
 	if (host_is_locked_down())
-		diagnosis_add(diagnosis, "lockdown", VERDICT_FAILED,
+		diagnosis_add(diagnosis, "lockdown", DIAGNOSIS_FAILED,
 			      "confidentiality, which forbids both engines; boot with lockdown=integrity");
 	else
-		diagnosis_add(diagnosis, "lockdown", VERDICT_OK, "does not restrict tracing");
+		diagnosis_add(diagnosis, "lockdown", DIAGNOSIS_OK, "does not restrict tracing");
 }
 
 static void examine_permissions(struct diagnosis *diagnosis)
@@ -79,10 +79,11 @@ static void examine_permissions(struct diagnosis *diagnosis)
 		if (!(held & needs[i].any_of))
 			strings_add(&missing, needs[i].name, &diagnosis->arena);
 	if (missing.count)
-		diagnosis_add(diagnosis, "permissions", VERDICT_WARNING, "no %s; run as root, or grant them",
+		diagnosis_add(diagnosis, "permissions", DIAGNOSIS_WARNING,
+			      "no %s; run as root, or grant them",
 			      text_join(&diagnosis->arena, &missing, ", "));
 	else
-		diagnosis_add(diagnosis, "permissions", VERDICT_OK, "enough for both engines");
+		diagnosis_add(diagnosis, "permissions", DIAGNOSIS_OK, "enough for both engines");
 }
 
 static void examine_tracepoints(struct diagnosis *diagnosis)
@@ -93,18 +94,18 @@ static void examine_tracepoints(struct diagnosis *diagnosis)
 	const char *dir;
 
 	if (instance_find_tracefs(&dir, &err) < 0 || trace_formats_load(&formats, dir, &err) < 0) {
-		diagnosis_add(diagnosis, "tracepoints", VERDICT_WARNING, "%s", err.message);
+		diagnosis_add(diagnosis, "tracepoints", DIAGNOSIS_WARNING, "%s", err.message);
 		return;
 	}
 	for (int kind = 0; kind < EVENT_KIND_COUNT; kind++)
 		if (trace_formats_kinds(formats) & 1u << kind)
 			strings_add(&kinds, event_names[kind], &diagnosis->arena);
 	if (trace_formats_kinds(formats) & 1u << EVENT_VMEXIT)
-		diagnosis_add(diagnosis, "tracepoints", VERDICT_OK, "for %s",
+		diagnosis_add(diagnosis, "tracepoints", DIAGNOSIS_OK, "for %s",
 			      text_join(&diagnosis->arena, &kinds, ", "));
 	else
 		diagnosis_add(
-			diagnosis, "tracepoints", VERDICT_FAILED,
+			diagnosis, "tracepoints", DIAGNOSIS_FAILED,
 			"kvm_exit or kvm_entry is not as on x86-64 and arm64, the architectures that work");
 	trace_formats_free(formats);
 }
@@ -125,23 +126,23 @@ static struct engine *examine_engines(struct diagnosis *diagnosis, const struct 
 		int ret = all[i]->open(&engine, config, &err);
 
 		if (ret < 0) {
-			diagnosis_add(diagnosis, subject, VERDICT_WARNING, "%s",
+			diagnosis_add(diagnosis, subject, DIAGNOSIS_WARNING, "%s",
 				      ret == -EAGAIN ? "cannot be tried until the kvm module is loaded"
 						     : err.message);
 			continue;
 		}
 		if (asked ? asked == all[i] : !chosen) {
-			diagnosis_add(diagnosis, subject, VERDICT_OK,
+			diagnosis_add(diagnosis, subject, DIAGNOSIS_OK,
 				      "works, and is the one that `run` takes");
 			chosen = engine;
 		} else {
-			diagnosis_add(diagnosis, subject, VERDICT_OK, "works");
+			diagnosis_add(diagnosis, subject, DIAGNOSIS_OK, "works");
 			all[i]->close(engine);
 		}
 	}
 	for (size_t i = first; !chosen && i < diagnosis->findings.count; i++)
-		if (diagnosis->findings.items[i].verdict == VERDICT_WARNING)
-			diagnosis->findings.items[i].verdict = VERDICT_FAILED;
+		if (diagnosis->findings.items[i].status == DIAGNOSIS_WARNING)
+			diagnosis->findings.items[i].status = DIAGNOSIS_FAILED;
 	return chosen;
 }
 
@@ -152,7 +153,7 @@ static void examine_vms(struct diagnosis *diagnosis, const struct summary *summa
 	struct error err;
 
 	if (host_check_proc(&err) < 0) {
-		diagnosis_add(diagnosis, "vms", VERDICT_WARNING, "%s", err.message);
+		diagnosis_add(diagnosis, "vms", DIAGNOSIS_WARNING, "%s", err.message);
 		return;
 	}
 	for (const struct vm *vm = summary->vms; vm < summary->vms + MIN(summary->vm_count, LISTED_VMS); vm++)
@@ -160,10 +161,10 @@ static void examine_vms(struct diagnosis *diagnosis, const struct summary *summa
 	if (summary->vm_count > LISTED_VMS)
 		strings_add(&names, "...", arena);
 	if (names.count)
-		diagnosis_add(diagnosis, "vms", VERDICT_OK, "%zu running: %s", summary->vm_count,
+		diagnosis_add(diagnosis, "vms", DIAGNOSIS_OK, "%zu running: %s", summary->vm_count,
 			      text_join(arena, &names, ", "));
 	else
-		diagnosis_add(diagnosis, "vms", VERDICT_OK, "none running");
+		diagnosis_add(diagnosis, "vms", DIAGNOSIS_OK, "none running");
 }
 
 static void examine_exits(struct diagnosis *diagnosis, const struct summary *summary, bool guests_ran)
@@ -176,12 +177,12 @@ static void examine_exits(struct diagnosis *diagnosis, const struct summary *sum
 	for (size_t i = 0; i < summary->vm_count; i++)
 		busy_ns += summary->vms[i].host_cpu_ns;
 	if (exits)
-		diagnosis_add(diagnosis, "exits", VERDICT_OK, "%" PRIu64 " in %s", exits,
+		diagnosis_add(diagnosis, "exits", DIAGNOSIS_OK, "%" PRIu64 " in %s", exits,
 			      duration_exact(TRIAL_NS).text);
 	else if (guests_ran || busy_ns > BUSY_NS)
-		diagnosis_add(diagnosis, "exits", VERDICT_FAILED, MONITOR_BLIND_TEXT);
+		diagnosis_add(diagnosis, "exits", DIAGNOSIS_FAILED, MONITOR_BLIND_TEXT);
 	else
-		diagnosis_add(diagnosis, "exits", VERDICT_WARNING,
+		diagnosis_add(diagnosis, "exits", DIAGNOSIS_WARNING,
 			      "no guest ran, so it is not known whether kvm_exit fires; check again while "
 			      "one does");
 }
@@ -204,7 +205,7 @@ static void examine_measuring(struct diagnosis *diagnosis, enum engine_choice ch
 	summary = window_close(win, 0, TRIAL_NS, TRIAL_NS);
 	examine_vms(diagnosis, summary);
 	if (ret < 0)
-		diagnosis_add(diagnosis, "exits", VERDICT_FAILED, "%s", err.message);
+		diagnosis_add(diagnosis, "exits", DIAGNOSIS_FAILED, "%s", err.message);
 	else if (engine)
 		examine_exits(diagnosis, summary, host_guest_ticks() > guest_ticks);
 	window_free(win);
@@ -221,18 +222,18 @@ static bool examine_clock(struct diagnosis *diagnosis)
 	char source[64];
 
 	if (host_check_clock(&err) < 0) {
-		diagnosis_add(diagnosis, "clock", VERDICT_FAILED, "%s", err.message);
+		diagnosis_add(diagnosis, "clock", DIAGNOSIS_FAILED, "%s", err.message);
 		return false;
 	}
 	if (file_read_line(source, sizeof(source), CLOCK_SOURCE_PATH) <= 0)
-		diagnosis_add(diagnosis, "clock", VERDICT_WARNING, "its source is unknown; mount /sys");
+		diagnosis_add(diagnosis, "clock", DIAGNOSIS_WARNING, "its source is unknown; mount /sys");
 	else if (strings_contain(&(struct strings){ (const char **)slow, ARRAY_SIZE(slow) }, source))
-		diagnosis_add(diagnosis, "clock", VERDICT_WARNING,
+		diagnosis_add(diagnosis, "clock", DIAGNOSIS_WARNING,
 			      "the source is %s, which is slow or coarse and is read twice for each exit; "
 			      "`dmesg | grep -i clocksource` says why the kernel does not use the TSC",
 			      source);
 	else
-		diagnosis_add(diagnosis, "clock", VERDICT_OK, "the source is %s", source);
+		diagnosis_add(diagnosis, "clock", DIAGNOSIS_OK, "the source is %s", source);
 	return true;
 }
 

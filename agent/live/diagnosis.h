@@ -4,22 +4,22 @@
 #include "agent/live/monitor.h"
 #include "common/base/arena.h"
 
-enum verdict { VERDICT_OK, VERDICT_WARNING, VERDICT_FAILED };
+enum diagnosis_status { DIAGNOSIS_OK, DIAGNOSIS_WARNING, DIAGNOSIS_FAILED };
 
-struct finding {
+struct diagnosis_item {
 	const char *subject;
-	enum verdict verdict;
+	enum diagnosis_status status;
 	const char *detail; /* with the remedy, unless all is well */
 };
 
 /* It starts zeroed. */
 struct diagnosis {
-	VECTOR(struct finding) findings;
+	VECTOR(struct diagnosis_item) findings;
 	struct arena arena;
 };
 
-void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum verdict verdict, const char *format,
-		   ...) PRINTF(4);
+void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum diagnosis_status status,
+		   const char *format, ...) PRINTF(4);
 /* Measures for half a second on the way. */
 void diagnosis_examine_host(struct diagnosis *diagnosis, enum engine_choice choice);
 void diagnosis_release(struct diagnosis *diagnosis);

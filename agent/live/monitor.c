@@ -6,11 +6,11 @@
 #include <string.h>
 
 #include "agent/core/pairer.h"
+#include "agent/engines/tracefs/instance.h"
 #include "agent/live/choice.h"
-#include "agent/live/files.h"
-#include "agent/live/host.h"
-#include "agent/live/instance.h"
-#include "agent/live/proc_directory.h"
+#include "agent/proc/files.h"
+#include "agent/proc/host.h"
+#include "agent/proc/proc_directory.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
@@ -35,7 +35,7 @@ struct monitor {
 	struct reason_names names;
 	struct window *window;
 	struct slow_watch slow, *callers_slow;
-	struct host host;
+	struct host_facts host;
 	struct arena arena; /* of the last summary */
 
 	uint64_t begun_ns, reached_ns, wall_offset_ns;
@@ -260,7 +260,7 @@ static void drop_unselected(struct summary *summary, struct arena *arena)
 
 static void describe_host(struct monitor *monitor, struct summary *summary)
 {
-	struct host *host = &monitor->host;
+	struct host_facts *host = &monitor->host;
 
 	host_refresh(host);
 	if (monitor->engine && monitor->engine->isa != ISA_NONE)

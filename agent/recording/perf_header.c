@@ -180,9 +180,9 @@ int perf_read_feature(struct perf *perf, uint64_t feature, struct input *in, str
 		break;
 	case FEATURE_CLOCK_DATA:
 		input_u64(in); /* a version, and the clock's id */
-		rec->survey.wall_shift_ns = input_u64(in);
-		rec->survey.wall_shift_ns -= input_u64(in);
-		rec->survey.has_wall_clock = !in->failure;
+		rec->overview.wall_shift_ns = input_u64(in);
+		rec->overview.wall_shift_ns -= input_u64(in);
+		rec->overview.has_wall_clock = !in->failure;
 		break;
 	}
 	return 0;

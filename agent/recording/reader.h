@@ -31,14 +31,14 @@ struct recording {
 	struct recorded_threads threads;
 	const char *host;
 	struct labels labels;
-	struct recording_survey survey;
+	struct recording_overview overview;
 	struct keymap other_events; /* the names of those that were skipped */
 	struct strings notes;
 	struct error damage; /* the first place where the file is broken, if the rest could be read */
 	/* Gaps of which a perf.data tells only after their time has passed. The next pass is told in time. */
 	VECTOR(struct event) late_gaps;
 
-	bool surveyed;
+	bool has_overview;
 };
 
 /* Each starts a pass, from the first byte. */

@@ -7,7 +7,7 @@
 #include "agent/recording/reader.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 
 #define READ_BYTES (128 << 10)
 #define SIGNATURE_BYTES 16
@@ -190,21 +190,21 @@ int recording_start_pass(struct source **out, struct recording *rec, struct erro
 	return ret < 0 ? error_wrap(err, ret, "%s: ", rec->path) : 0;
 }
 
-static void survey_events(struct recording_survey *survey, const struct event *events, int count)
+static void overview_events(struct recording_overview *overview, const struct event *events, int count)
 {
 	for (const struct event *event = events; event < events + count; event++) {
 		if (event->type >= TRACE_THREAD_END)
 			continue;
-		survey->first_ns = survey->first_ns ?: event->time_ns;
-		survey->last_ns = MAX(survey->last_ns, event->time_ns);
+		overview->first_ns = overview->first_ns ?: event->time_ns;
+		overview->last_ns = MAX(overview->last_ns, event->time_ns);
 		/* A sum, so that the order of events of the same time does not matter. */
-		survey->fingerprint +=
+		overview->fingerprint +=
 			(uint64_t)((u128)(event->time_ns ^ (uint64_t)event->tid << 40) * 0x9e3779b97f4a7c15 >>
 				   32);
 	}
 }
 
-static int make_survey(struct recording *rec, struct error *err)
+static int make_overview(struct recording *rec, struct error *err)
 {
 	struct event events[SOURCE_BATCH];
 	struct source *source = NULL;
@@ -215,18 +215,18 @@ static int make_survey(struct recording *rec, struct error *err)
 	if (!source)
 		return ret;
 	while ((ret = source_read(source, events, SOURCE_BATCH, err)) > 0)
-		survey_events(&rec->survey, events, ret);
+		overview_events(&rec->overview, events, ret);
 	progress_end(&rec->progress);
 	source_free(source);
 	return ret < 0 ? error_wrap(err, ret, "%s: ", rec->path) : 0;
 }
 
-int recording_survey(struct recording *rec, struct recording_survey *survey, struct error *err)
+int recording_get_overview(struct recording *rec, struct recording_overview *overview, struct error *err)
 {
-	int ret = rec->surveyed ? 0 : make_survey(rec, err);
+	int ret = rec->has_overview ? 0 : make_overview(rec, err);
 
-	rec->surveyed = true;
-	*survey = rec->survey;
+	rec->has_overview = true;
+	*overview = rec->overview;
 	return ret;
 }
 
@@ -238,7 +238,7 @@ int recording_read(const char *path, const struct recording_plan *plan, summary_
 
 	if (ret < 0)
 		return ret;
-	ret = recording_feed(rec, plan, visit, context, err);
+	ret = recording_summarize(rec, plan, visit, context, err);
 	for (size_t i = 0; i < rec->notes.count; i++)
 		log_info("%s: %s", rec->path, rec->notes.items[i]);
 	recording_close(rec);

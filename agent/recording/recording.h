@@ -41,8 +41,8 @@ void recording_close(struct recording *rec);
  *
  * It also fails if the file is damaged, after giving all that could be read, and if it has no samples.
  */
-int recording_feed(struct recording *rec, const struct recording_plan *plan, summary_visitor *visit,
-		   void *context, struct error *err);
+int recording_summarize(struct recording *rec, const struct recording_plan *plan, summary_visitor *visit,
+			void *context, struct error *err);
 /* Afterwards: sentences that the reader of the results should see. */
 const struct strings *recording_notes(const struct recording *rec);
 
@@ -51,12 +51,12 @@ int recording_read(const char *path, const struct recording_plan *plan, summary_
 		   struct error *err);
 
 /* What a look at the whole of a recording tells. */
-struct recording_survey {
+struct recording_overview {
 	uint64_t first_ns, last_ns; /* of its KVM events, on its own clock; 0 if there are none */
 	uint64_t fingerprint;	    /* of those events */
 	bool has_wall_clock;
 	uint64_t wall_shift_ns; /* from its clock to wall time, modulo 2^64 */
 };
 
-/* Optional, before recording_feed. It reads the file once more, and leaves damage for that to report. */
-int recording_survey(struct recording *rec, struct recording_survey *survey, struct error *err);
+/* Optional, before recording_summarize. It reads the file once more, and leaves damage for that to report. */
+int recording_get_overview(struct recording *rec, struct recording_overview *overview, struct error *err);

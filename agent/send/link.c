@@ -218,7 +218,7 @@ static int take_welcome(struct link *link, struct link_news *news)
 {
 	int ret;
 
-	if (news->reply.verdict != VERDICT_WELCOME)
+	if (news->reply.status != REPLY_WELCOME)
 		return error_set(&news->err, -EKEYREJECTED, "refused: %s", news->reply.why);
 	ret = accept_store(link, news->reply.store_id, &news->err);
 	if (ret < 0)
@@ -232,16 +232,16 @@ static int take_welcome(struct link *link, struct link_news *news)
 static int take_reply(struct link *link, struct bytes message, struct link_news *news)
 {
 	uint64_t now_ns = clock_ns(CLOCK_BOOTTIME);
-	const struct reply *reply = &news->reply;
+	const struct wire_reply *reply = &news->reply;
 	int ret = reply_unpack(message, &news->reply, &link->received, &news->err);
 
 	if (ret < 0)
 		return ret;
-	if (reply->verdict == VERDICT_LATER)
+	if (reply->status == REPLY_LATER)
 		return error_set(&news->err, -EAGAIN, "it cannot store summaries now: %s", reply->why);
 	if (!link->up)
 		ret = take_welcome(link, news);
-	else if (reply->verdict != VERDICT_WELCOME && mark_answered(link, reply->token, now_ns))
+	else if (reply->status != REPLY_WELCOME && mark_answered(link, reply->token, now_ns))
 		news->kind = LINK_REPLIED;
 	else
 		ret = error_set(&news->err, -EBADMSG, "it answered what was not asked: %s", reply->why);
@@ -249,7 +249,7 @@ static int take_reply(struct link *link, struct bytes message, struct link_news 
 		return ret;
 	true_clock_learn(link->clock, reply->sent_ns, reply->now_ns, now_ns);
 	/* A welcome alone does not end the back-off: an aggregator with a full disk gives one too. */
-	if (reply->verdict == VERDICT_STORED) {
+	if (reply->status == REPLY_STORED) {
 		link->rest_ns = link->failures_in_round = 0;
 		link->peers[link->current].failure_hash = 0;
 	}

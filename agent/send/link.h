@@ -24,7 +24,7 @@ const char *link_address(const struct link *link);
 
 struct link_news {
 	enum { LINK_QUIET, LINK_CAME_UP, LINK_REPLIED, LINK_FAILED } kind;
-	struct reply reply; /* STORED, REFUSED or INVALID; it lasts until the next call */
+	struct wire_reply reply; /* STORED, REFUSED or INVALID; it lasts until the next call */
 	/* Of a failure: */
 	int code; /* -EKEYREJECTED for a refusal */
 	struct error err;

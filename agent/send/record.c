@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 #include "proto/spool.pb-c.h"
 
 /* For the status and the rest that a message adds to its summary. */

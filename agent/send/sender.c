@@ -1,4 +1,4 @@
-/* sender.c: runs the courier on a thread of its own, and hands summaries over to it. */
+/* sender.c: runs the delivery on a thread of its own, and hands summaries over to it. */
 #include "agent/send/sender.h"
 
 #include <pthread.h>
@@ -9,18 +9,18 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "agent/send/courier.h"
+#include "agent/send/delivery.h"
 #include "agent/send/shed.h"
 #include "common/base/log.h"
 
-/* What may pile up while the courier is stuck on the disk. */
+/* What may pile up while the delivery is stuck on the disk. */
 #define MAX_INBOX_BYTES (16 * 1024 * 1024)
 /* How far a replay runs ahead of the acknowledgements. */
 #define REPLAY_AHEAD_BYTES (4 * 1024 * 1024)
 #define FAREWELL_NS (2 * NS_PER_S)
 
 struct inbox {
-	VECTOR(struct parcel) parcels;
+	VECTOR(struct packed_summary) queue;
 	size_t size_bytes;
 	uint64_t dropped;
 };
@@ -29,7 +29,7 @@ struct sender {
 	struct arena arena;
 	struct send_settings settings;
 	bool live;
-	struct courier *courier;
+	struct delivery *delivery;
 	pthread_t thread;
 	bool has_thread;
 	int wake_fd;
@@ -45,7 +45,7 @@ struct sender {
 	pthread_mutex_t lock;
 	pthread_cond_t progressed;
 	struct inbox inbox;
-	uint64_t held_bytes; /* by the courier */
+	uint64_t held_bytes; /* by the delivery */
 	int failure;
 	struct error why;
 };
@@ -60,17 +60,17 @@ static void empty_inbox(struct sender *sender)
 	sender->held_bytes += inbox.size_bytes;
 	pthread_mutex_unlock(&sender->lock);
 
-	courier_count_dropped(sender->courier, inbox.dropped);
-	for (size_t i = 0; i < inbox.parcels.count; i++)
-		courier_take(sender->courier, &inbox.parcels.items[i]);
-	free(inbox.parcels.items);
+	delivery_count_dropped(sender->delivery, inbox.dropped);
+	for (size_t i = 0; i < inbox.queue.count; i++)
+		delivery_take(sender->delivery, &inbox.queue.items[i]);
+	free(inbox.queue.items);
 }
 
 static void publish_progress(struct sender *sender, int failure, const struct error *why)
 {
-	sender->offset_ns = courier_clock(sender->courier)->offset_ns;
+	sender->offset_ns = delivery_clock(sender->delivery)->offset_ns;
 	pthread_mutex_lock(&sender->lock);
-	sender->held_bytes = courier_held_bytes(sender->courier);
+	sender->held_bytes = delivery_held_bytes(sender->delivery);
 	sender->failure = failure;
 	if (failure)
 		sender->why = *why;
@@ -92,7 +92,7 @@ static void *deliver(void *context)
 		eventfd_read(sender->wake_fd, &(eventfd_t){ 0 });
 		stopping = sender->stopping;
 		empty_inbox(sender);
-		ret = courier_work(sender->courier, &err);
+		ret = delivery_work(sender->delivery, &err);
 		publish_progress(sender, ret, &err);
 		if (ret < 0)
 			return NULL;
@@ -100,10 +100,10 @@ static void *deliver(void *context)
 			uint64_t now_ns = clock_ns(CLOCK_BOOTTIME);
 
 			leave_ns = MIN(leave_ns, now_ns + FAREWELL_NS);
-			if (!sender->live || now_ns >= leave_ns || !courier_wind_down(sender->courier))
+			if (!sender->live || now_ns >= leave_ns || !delivery_wind_down(sender->delivery))
 				return NULL;
 		}
-		courier_wait(sender->courier, sender->wake_fd, leave_ns);
+		delivery_wait(sender->delivery, sender->wake_fd, leave_ns);
 	}
 }
 
@@ -137,11 +137,11 @@ int sender_new(struct sender **out, const struct sender_config *config, enum sen
 	sender->run = sender->run >> 1 | 1;
 	ret = send_settings_load(&sender->settings, config, &sender->arena, err);
 	if (ret >= 0)
-		ret = courier_new(&sender->courier, &sender->settings, mode, err);
+		ret = delivery_new(&sender->delivery, &sender->settings, mode, err);
 	if (ret >= 0) {
-		sender->offset_ns = courier_clock(sender->courier)->offset_ns;
-		memcpy(sender->boot_id, courier_clock(sender->courier)->boot_id, BOOT_ID_BYTES);
-		sender->last_run = courier_last_run(sender->courier);
+		sender->offset_ns = delivery_clock(sender->delivery)->offset_ns;
+		memcpy(sender->boot_id, delivery_clock(sender->delivery)->boot_id, BOOT_ID_BYTES);
+		sender->last_run = delivery_last_run(sender->delivery);
 		if (sender->last_run == LAST_RUN_KILLED)
 			log_warning("the last run was killed, and the quantum that it was measuring is lost");
 		ret = start_thread(sender, err);
@@ -164,7 +164,7 @@ void sender_free(struct sender *sender)
 		pthread_join(sender->thread, NULL);
 		empty_inbox(sender);
 	}
-	courier_free(sender->courier);
+	delivery_free(sender->delivery);
 	if (sender->wake_fd >= 0)
 		close(sender->wake_fd);
 	pthread_cond_destroy(&sender->progressed);
@@ -218,8 +218,8 @@ static bool missed_events_before(const struct sender *sender, const struct summa
 	return sender->last_run == LAST_RUN_KILLED || (sender->last_run == LAST_RUN_ENDED && first->vm_count);
 }
 
-static int make_parcel(struct sender *sender, const struct summary *summary, struct parcel *parcel,
-		       struct error *err)
+static int make_packed_summary(struct sender *sender, const struct summary *summary,
+			       struct packed_summary *packed_summary, struct error *err)
 {
 	const struct send_settings *settings = &sender->settings;
 	struct spool_record record = { *summary, sender->boot_id, host_clock_offset_ns() };
@@ -239,11 +239,11 @@ static int make_parcel(struct sender *sender, const struct summary *summary, str
 	}
 	ret = pack_what_fits(sender, &record, &packed, &arena, err);
 	if (ret >= 0)
-		*parcel = (struct parcel){ .data = memcpy(xreallocarray(NULL, packed.size, 1), packed.data,
-							  packed.size),
-					   .size_bytes = packed.size,
-					   .start_ns = summary->start_ns,
-					   .length_ns = summary->length_ns };
+		*packed_summary = (struct packed_summary){ .data = memcpy(xreallocarray(NULL, packed.size, 1),
+									  packed.data, packed.size),
+							   .size_bytes = packed.size,
+							   .start_ns = summary->start_ns,
+							   .length_ns = summary->length_ns };
 	arena_release(&arena);
 	return ret;
 }
@@ -260,21 +260,21 @@ static int wait_for_room(struct sender *sender, uint64_t at_most_bytes, struct e
 
 static int submit(struct sender *sender, const struct summary *summary, bool is_last, struct error *err)
 {
-	struct parcel parcel = { 0 };
-	int ret = make_parcel(sender, summary, &parcel, err);
+	struct packed_summary packed_summary = { 0 };
+	int ret = make_packed_summary(sender, summary, &packed_summary, err);
 
-	parcel.is_last = is_last;
+	packed_summary.is_last = is_last;
 	pthread_mutex_lock(&sender->lock);
 	if (ret >= 0 && !sender->live)
 		ret = wait_for_room(sender, REPLAY_AHEAD_BYTES, err);
 	else if (ret >= 0 && sender->inbox.size_bytes > MAX_INBOX_BYTES)
 		ret = error_set(err, -ENOBUFS, "the disk of --state-dir does not answer");
 	if (ret >= 0) {
-		*VECTOR_PUSH(&sender->inbox.parcels) = parcel;
-		sender->inbox.size_bytes += parcel.size_bytes;
+		*VECTOR_PUSH(&sender->inbox.queue) = packed_summary;
+		sender->inbox.size_bytes += packed_summary.size_bytes;
 	} else {
 		sender->inbox.dropped++;
-		free(parcel.data);
+		free(packed_summary.data);
 	}
 	pthread_mutex_unlock(&sender->lock);
 	eventfd_write(sender->wake_fd, 1);

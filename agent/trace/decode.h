@@ -4,7 +4,7 @@
 #include "agent/core/event.h"
 #include "agent/core/pairing.h"
 #include "agent/trace/bytes.h"
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 
 enum record_type {
 	RECORD_UNKNOWN,
@@ -74,7 +74,7 @@ trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t si
 			return DECODED_DAMAGE;
 		event->type = TRACE_EXIT;
 		event->isa = FIELD(1);
-		event->code = pairing_x86_code(event->isa, FIELD(0));
+		event->code = code_of_x86_exit(event->isa, FIELD(0));
 		event->vcpu = at[2] ? decode_vcpu(FIELD(2)) : VCPU_NONE;
 		return DECODED_EVENT;
 	case RECORD_EXIT_ARM64:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/times.h"
-#include "common/report/table.h"
+#include "common/table/table.h"
 
 /* A plain value that borrows its text. What does not apply is NULL, or 0. */
 struct alert {

@@ -1,11 +1,11 @@
 /* alerts.c: `kvmstat-agg alerts` lists alerts, accepts one, tries the receivers, or backtests the rules. */
 #include <string.h>
 
-#include "aggregator/alerts/feed.h"
-#include "aggregator/alerts/ledger.h"
-#include "aggregator/alerts/notifier.h"
-#include "aggregator/alerts/question.h"
-#include "aggregator/net/question.h"
+#include "aggregator/alerts/engine/steps.h"
+#include "aggregator/alerts/notifiers/notifier.h"
+#include "aggregator/alerts/storage.h"
+#include "aggregator/queries/alerts.h"
+#include "aggregator/queries/endpoint.h"
 #include "aggregator/serve/service.h"
 #include "common/base/log.h"
 #include "common/cli/config.h"
@@ -88,7 +88,7 @@ static int accept_alerts(const struct strings *ids, struct store *store, uint64_
 			 struct error *err)
 {
 	struct alerts all = { 0 };
-	int ret = ledger_list(store, &(struct selection){ 0 }, now_ns, arena, &all, err);
+	int ret = alert_storage_list(store, &(struct selection){ 0 }, now_ns, arena, &all, err);
 
 	for (size_t i = 0; i < ids->count && ret >= 0; i++) {
 		struct alert *alert = alerts_find(&all, ids->items[i]);
@@ -103,7 +103,7 @@ static int accept_alerts(const struct strings *ids, struct store *store, uint64_
 		}
 		alert->end_ns = MAX(time_floor(now_ns, NS_PER_S), alert->start_ns);
 		alert->outcome = "accepted";
-		ret = ledger_end(store, alert, err);
+		ret = alert_storage_end(store, alert, err);
 		if (ret >= 0)
 			log_info("accepted alert %s: %s", alert->id, alert->summary);
 	}
@@ -144,7 +144,7 @@ static int run(const struct invocation *call, struct error *err)
 	struct store *store = NULL;
 
 	if (!actions)
-		return question_run(&alerts_question, call, err);
+		return endpoint_run(&alerts_endpoint, call, err);
 	if (actions > 1)
 		return error_set(err, -EUSAGE, "give only one of --backtest, --accept and --test");
 	ret = remote_refuse(call->options,

@@ -1,6 +1,6 @@
 /* diff.c: `kvmstat-agg diff` compares two selections of the store. */
 #include "common/diff/diff.h"
-#include "aggregator/net/question.h"
+#include "aggregator/queries/endpoint.h"
 
 struct choice {
 	struct selection selection;
@@ -9,21 +9,21 @@ struct choice {
 };
 
 /* The side of `vs` on which `name` was given, for what is not part of a selection: a URL has it on either. */
-static const struct options *where_given(const struct asking *asking, const char *name)
+static const struct options *where_given(const struct endpoint_call *request, const char *name)
 {
-	return options_given(asking->divided, name) ? asking->divided : asking->options;
+	return options_given(request->divided, name) ? request->divided : request->options;
 }
 
-static int choose_selections(const struct asking *asking, struct choice *a, struct choice *b,
+static int choose_selections(const struct endpoint_call *request, struct choice *a, struct choice *b,
 			     struct arena *arena, struct error *err)
 {
-	const struct selection *second = options_values(asking->divided, &selection_options);
+	const struct selection *second = options_values(request->divided, &selection_options);
 	int ret;
 
-	a->selection = *(struct selection *)options_values(asking->options, &selection_options);
+	a->selection = *(struct selection *)options_values(request->options, &selection_options);
 	b->selection = selection_override(&a->selection, second, arena);
 	/* Both sides are about the same exits, wherever that was said. */
-	if (options_given(asking->options, "event") && options_given(asking->divided, "event") &&
+	if (options_given(request->options, "event") && options_given(request->divided, "event") &&
 	    a->selection.event != second->event)
 		return error_set(err, -EUSAGE, "kinds of event cannot be compared; give --event once");
 	a->selection.event = b->selection.event;
@@ -31,10 +31,10 @@ static int choose_selections(const struct asking *asking, struct choice *a, stru
 		return error_set(err, -EUSAGE,
 				 "each reason is compared with itself; give --ev-name on one side");
 	a->selection.ev_names = b->selection.ev_names;
-	ret = selection_window(&a->selection, asking->now_ns, &a->since_ns, &a->until_ns, err);
+	ret = selection_window(&a->selection, request->now_ns, &a->since_ns, &a->until_ns, err);
 	if (ret < 0)
 		return ret;
-	ret = selection_window(&b->selection, asking->now_ns, &b->since_ns, &b->until_ns, err);
+	ret = selection_window(&b->selection, request->now_ns, &b->since_ns, &b->until_ns, err);
 	return ret < 0 ? error_wrap(err, ret, "after --vs, where what is not given stays as before it: ") : 0;
 }
 
@@ -55,7 +55,7 @@ static int part_windows(struct choice *a, struct choice *b, struct error *err)
 }
 
 /* A report by host gives the coverage, and how many hosts there are to compare. */
-static int survey(const struct asking *asking, struct choice *choice, struct diff_input *input,
+static int survey(const struct endpoint_call *request, struct choice *choice, struct diff_input *input,
 		  struct strings *notes, struct arena *arena, const char **description, struct error *err)
 {
 	static const char *by_host[] = { "host" };
@@ -66,7 +66,7 @@ static int survey(const struct asking *asking, struct choice *choice, struct dif
 
 	query.selection.since = (struct instant){ INSTANT_AT, choice->since_ns };
 	query.selection.until = (struct instant){ INSTANT_AT, choice->until_ns };
-	ret = store_report(asking->store, &query, asking->now_ns, asking->max_rows, &report, err);
+	ret = store_report(request->store, &query, request->now_ns, request->max_rows, &report, err);
 	if (ret < 0)
 		return ret;
 	choice->coverage = *report_coverage(report);
@@ -113,13 +113,13 @@ static int scan_side(struct store *store, const struct choice *choices, int side
 			  diff_add_totals, diff_side(diff, side), err);
 }
 
-static int compare(const struct asking *asking, struct choice *choices, struct arena *arena,
+static int compare(const struct endpoint_call *request, struct choice *choices, struct arena *arena,
 		   struct error *err)
 {
 	bool simultaneous = choices[DIFF_A].since_ns < choices[DIFF_B].until_ns &&
 			    choices[DIFF_B].since_ns < choices[DIFF_A].until_ns;
 	struct output output =
-		*(struct output *)options_values(where_given(asking, "format"), &output_options);
+		*(struct output *)options_values(where_given(request, "format"), &output_options);
 	struct strings notes[DIFF_SIDES] = { 0 };
 	const char *descriptions[DIFF_SIDES];
 	struct diff_input inputs[DIFF_SIDES];
@@ -127,7 +127,7 @@ static int compare(const struct asking *asking, struct choice *choices, struct a
 	int ret = 0;
 
 	for (int side = 0; side < DIFF_SIDES && ret == 0; side++)
-		ret = survey(asking, &choices[side], &inputs[side], &notes[side], arena, &descriptions[side],
+		ret = survey(request, &choices[side], &inputs[side], &notes[side], arena, &descriptions[side],
 			     err);
 	if (ret < 0)
 		return ret;
@@ -136,43 +136,43 @@ static int compare(const struct asking *asking, struct choice *choices, struct a
 		diff_describe(diff, side, "%s", descriptions[side]);
 		for (size_t i = 0; i < notes[side].count; i++)
 			diff_note(diff, "%c: %s", 'A' + side, notes[side].items[i]);
-		ret = scan_side(asking->store, choices, side, inputs[side].slice_ns, diff, err);
+		ret = scan_side(request->store, choices, side, inputs[side].slice_ns, diff, err);
 	}
-	output.ns = ((struct output *)options_values(where_given(asking, "ns"), &output_options))->ns;
-	output.aside = asking->aside;
+	output.ns = ((struct output *)options_values(where_given(request, "ns"), &output_options))->ns;
+	output.aside = request->aside;
 	if (ret == 0)
-		ret = diff_print(asking->out, diff,
-				 options_values(where_given(asking, "fail-above"), &diff_options), &output);
+		ret = diff_print(request->out, diff,
+				 options_values(where_given(request, "fail-above"), &diff_options), &output);
 	diff_free(diff);
 	return ret;
 }
 
-static int answer(const struct asking *asking, struct error *err)
+static int answer(const struct endpoint_call *request, struct error *err)
 {
 	struct choice choices[DIFF_SIDES];
 	struct arena arena = { 0 };
 	int ret;
 
-	if (!asking->divided)
+	if (!request->divided)
 		return error_set(err, -EUSAGE,
 				 "diff needs --vs and a second selection, as in: --label kernel=A --vs "
 				 "--label kernel=B");
-	ret = choose_selections(asking, &choices[DIFF_A], &choices[DIFF_B], &arena, err);
+	ret = choose_selections(request, &choices[DIFF_A], &choices[DIFF_B], &arena, err);
 	if (ret == 0 && selection_same_machines(&choices[DIFF_A].selection, &choices[DIFF_B].selection))
 		ret = part_windows(&choices[DIFF_A], &choices[DIFF_B], err);
 	if (ret == 0)
-		ret = compare(asking, choices, &arena, err);
+		ret = compare(request, choices, &arena, err);
 	arena_release(&arena);
 	return ret;
 }
 
-const struct question diff_question = {
+const struct endpoint diff_endpoint = {
 	"diff", { &selection_options, &diff_options, &output_options }, "vs", answer
 };
 
 static int run(const struct invocation *call, struct error *err)
 {
-	return question_run(&diff_question, call, err);
+	return endpoint_run(&diff_endpoint, call, err);
 }
 
 static const struct option_def vs_option = {

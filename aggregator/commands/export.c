@@ -1,7 +1,7 @@
 /* export.c: `kvmstat-agg export` writes the store as JSON Lines. */
 #include <unistd.h>
 
-#include "aggregator/exchange/line.h"
+#include "aggregator/store/jsonl/line.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
 #include "common/cli/command.h"

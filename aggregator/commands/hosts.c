@@ -1,7 +1,7 @@
 /* hosts.c: `kvmstat-agg hosts` lists the hosts, or retires some. */
-#include "aggregator/receive/hosts.h"
+#include "aggregator/queries/hosts.h"
 
-#include "aggregator/net/question.h"
+#include "aggregator/queries/endpoint.h"
 #include "common/base/log.h"
 
 static const struct option_def forget_defs[] = {
@@ -36,7 +36,7 @@ static int run(const struct invocation *call, struct error *err)
 {
 	const struct strings *names = options_values(call->options, &forget_options);
 
-	return names->count ? forget(call->options, names, err) : question_run(&hosts_question, call, err);
+	return names->count ? forget(call->options, names, err) : endpoint_run(&hosts_endpoint, call, err);
 }
 
 const struct command agg_hosts_command = {

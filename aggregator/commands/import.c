@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "aggregator/exchange/clash.h"
-#include "aggregator/exchange/line.h"
 #include "aggregator/store/arrival.h"
+#include "aggregator/store/jsonl/line.h"
+#include "aggregator/store/jsonl/overlaps.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
 #include "common/base/text.h"
@@ -28,7 +28,7 @@ struct import {
 	struct line_reader *reader;
 	struct arena arena;
 	VECTOR(struct arrival) batch;
-	struct clashes clashes;
+	struct overlaps overlaps;
 	uint64_t added, known, cells, since_ns, until_ns;
 };
 
@@ -38,8 +38,8 @@ static int put_batch(struct import *import, struct error *err)
 			    err);
 
 	if (ret >= 0)
-		ret = clashes_find(&import->clashes, import->store, import->batch.items, import->batch.count,
-				   err);
+		ret = overlaps_find(&import->overlaps, import->store, import->batch.items,
+				    import->batch.count, err);
 	for (size_t i = 0; i < import->batch.count && ret >= 0; i++) {
 		const struct arrival *arrival = &import->batch.items[i];
 
@@ -83,7 +83,7 @@ static int on_line(void *context, const struct token *line, struct error *err)
 	if (ret < 0)
 		return ret;
 	if (!arrival_is_only_coverage(&arrival) ||
-	    clashes_cut_coverage(&import->clashes, &arrival, &import->arena))
+	    overlaps_cut_coverage(&import->overlaps, &arrival, &import->arena))
 		*VECTOR_PUSH(&import->batch) = arrival;
 	if (import->batch.count < BATCH_LINES && import->arena.allocated_bytes < BATCH_BYTES)
 		return 0;
@@ -92,7 +92,7 @@ static int on_line(void *context, const struct token *line, struct error *err)
 
 static int read_lines(struct import *import, int fd, uint64_t total_bytes, struct error *err)
 {
-	struct tape *tape = tape_new(on_line, import);
+	struct json_tokenizer *tokenizer = json_tokenizer_new(on_line, import);
 	char *buffer = xcalloc(1, READ_BYTES);
 	struct progress progress;
 	uint64_t done_bytes = 0;
@@ -110,12 +110,13 @@ static int read_lines(struct import *import, int fd, uint64_t total_bytes, struc
 		if (got < 0)
 			ret = error_set(err, -errno, "cannot read it: %m");
 		else
-			ret = got ? tape_feed(tape, buffer, got, err) : tape_finish(tape, err);
+			ret = got ? json_tokenizer_feed(tokenizer, buffer, got, err)
+				  : json_tokenizer_finish(tokenizer, err);
 		progress_update(&progress, done_bytes += got);
 	}
 	progress_end(&progress);
 	free(buffer);
-	tape_free(tape);
+	json_tokenizer_free(tokenizer);
 	return ret;
 }
 
@@ -132,7 +133,7 @@ static const char *where(const struct store_config *config, struct arena *arena)
 
 static void tell(struct import *import)
 {
-	uint64_t had = import->known - import->clashes.count;
+	uint64_t had = import->known - import->overlaps.count;
 
 	if (!import->added && !import->known) {
 		log_warning("there was nothing to import");
@@ -147,14 +148,14 @@ static void tell(struct import *import)
 		log_info("left out %" PRIu64 " that the store already had", had);
 }
 
-static int tell_of_clashes(const struct clashes *clashes, struct error *err)
+static int tell_of_overlaps(const struct overlaps *overlaps, struct error *err)
 {
-	if (!clashes->count)
+	if (!overlaps->count)
 		return 0;
 	return error_set(err, -EEXIST,
 			 "rollups left out because the store has other data for their time: %" PRIu64
 			 ", first %s. A rollup cannot be split; to see them, import into a new store",
-			 clashes->count, clashes->first);
+			 overlaps->count, overlaps->first);
 }
 
 static int import_from(struct import *import, int fd, const char *name, struct error *err)
@@ -170,7 +171,7 @@ static int import_from(struct import *import, int fd, const char *name, struct e
 		stored = store_compact(import->store, clock_ns(CLOCK_REALTIME), ret < 0 ? &later : err);
 	if (ret >= 0 && stored >= 0) {
 		tell(import);
-		return tell_of_clashes(&import->clashes, err);
+		return tell_of_overlaps(&import->overlaps, err);
 	}
 	if (import->added) {
 		later = *err;
@@ -198,7 +199,7 @@ static int run(const struct invocation *call, struct error *err)
 	if (ret >= 0)
 		ret = import_from(&import, fd, from_stdin ? "standard input" : path, err);
 	line_reader_free(import.reader);
-	clashes_release(&import.clashes);
+	overlaps_release(&import.overlaps);
 	arena_release(&import.arena);
 	free(import.batch.items);
 	store_close(import.store);

@@ -1,5 +1,5 @@
 /* report.c: `kvmstat-agg report`. */
-#include "aggregator/net/reporter.h"
+#include "aggregator/queries/reporter.h"
 #include "common/cli/command.h"
 
 static int run(const struct invocation *call, struct error *err)

@@ -1,8 +1,8 @@
 /* top.c: `kvmstat-agg top` feeds the live view from the store or a server. */
 #include <stdlib.h>
 
-#include "aggregator/alerts/ledger.h"
-#include "aggregator/net/reporter.h"
+#include "aggregator/alerts/storage.h"
+#include "aggregator/queries/reporter.h"
 #include "common/cli/command.h"
 #include "common/top/top.h"
 
@@ -40,7 +40,7 @@ static int list_alerts(struct top_source *source, struct top_alerts *alerts, str
 	const struct reporter *reporter = &CONTAINER_OF(source, struct fleet, source)->reporter;
 	struct alerts list = { 0 };
 	int ret = reporter->remote ? ask_server(reporter->remote, arena, &list, err)
-				   : ledger_firing(reporter->store, arena, &list, err);
+				   : alert_storage_firing(reporter->store, arena, &list, err);
 
 	alerts->items = ARENA_NEW(arena, struct top_alert, list.count);
 	for (size_t i = 0; i < list.count; i++) {

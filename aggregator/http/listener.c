@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "aggregator/net/loopback.h"
+#include "aggregator/http_client/loopback.h"
 #include "common/base/text.h"
 
 #define DEFAULT_HOST "127.0.0.1"

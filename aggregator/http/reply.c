@@ -6,7 +6,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "aggregator/net/protocol.h"
+#include "aggregator/queries/protocol.h"
 #include "common/base/text.h"
 
 #define GZIP_FROM_BYTES 1400

@@ -7,9 +7,9 @@
 
 #include "aggregator/http/api.h"
 #include "aggregator/http/exposition.h"
-#include "aggregator/http/health.h"
-#include "aggregator/net/protocol.h"
-#include "aggregator/net/token.h"
+#include "aggregator/http/status_metrics.h"
+#include "aggregator/queries/protocol.h"
+#include "aggregator/queries/token.h"
 #include "aggregator/web/assets.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -124,7 +124,7 @@ static int answer_metrics(struct site *site, struct reply *reply)
 	reply->type = TYPE_EXPOSITION;
 	reply->max_bytes = MAX_SCRAPE_BYTES;
 	counters_print(site->counters, reply->out, clock_ns(CLOCK_MONOTONIC));
-	health_print(reply->out, site->server, site->scrape_readers);
+	status_metrics_print(reply->out, site->server, site->scrape_readers);
 	return 0;
 }
 

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "aggregator/http/connection_deadlines.h"
 #include "aggregator/http/listener.h"
-#include "aggregator/http/patience.h"
 #include "aggregator/http/routes.h"
-#include "aggregator/net/token.h"
+#include "aggregator/queries/token.h"
 #include "common/base/log.h"
 #include "common/cli/config.h"
 
@@ -78,7 +78,7 @@ struct identity {
 struct http {
 	const struct http_config *config;
 	struct site site;
-	struct patience *patience;
+	struct connection_deadlines *deadlines;
 	struct identity identity;
 	struct MHD_Daemon *daemon;
 	int listen_fd;
@@ -91,22 +91,22 @@ static uint64_t transfer_ns(const struct http *http)
 	return MAX(http->config->timeout_ns, 2 * NS_PER_S);
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **lease,
+static void on_connection(void *context, struct MHD_Connection *connection, void **deadline,
 			  enum MHD_ConnectionNotificationCode event)
 {
 	struct http *http = context;
 
 	if (event == MHD_CONNECTION_NOTIFY_STARTED)
-		*lease = lease_start(
-			http->patience,
+		*deadline = connection_deadline_start(
+			http->deadlines,
 			libmhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 				->connect_fd,
 			transfer_ns(http));
 	else
-		lease_end(http->patience, *lease);
+		connection_deadline_end(http->deadlines, *deadline);
 }
 
-static struct lease *lease_of(struct MHD_Connection *connection)
+static struct connection_deadline *deadline_of(struct MHD_Connection *connection)
 {
 	return libmhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
@@ -135,10 +135,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	}
 	if (!is_nice)
 		is_nice = nice(REQUEST_NICENESS) != -1;
-	lease_renew(lease_of(connection), http->config->timeout_ns + transfer_ns(http));
+	connection_deadline_renew(deadline_of(connection), http->config->timeout_ns + transfer_ns(http));
 	reply_start(&reply);
 	site_answer(&http->site, connection, method, path, &reply);
-	lease_renew(lease_of(connection), transfer_ns(http));
+	connection_deadline_renew(deadline_of(connection), transfer_ns(http));
 	return reply_send(&reply, connection);
 }
 
@@ -260,7 +260,7 @@ static void stop(void *self)
 		libmhd.MHD_stop_daemon(http->daemon);
 	if (http->listen_fd >= 0)
 		close(http->listen_fd);
-	patience_free(http->patience);
+	connection_deadlines_free(http->deadlines);
 	release_identity(&http->identity);
 	readers_free(http->site.query_readers);
 	readers_free(http->site.scrape_readers);
@@ -305,7 +305,7 @@ static int start(void **self, struct server *server, struct error *err)
 	if (ret >= 0)
 		ret = libmhd_load(err);
 	if (ret >= 0)
-		ret = patience_new(&http->patience, err);
+		ret = connection_deadlines_new(&http->deadlines, err);
 	if (ret >= 0)
 		ret = reload(http, err);
 	if (ret < 0) {

@@ -61,7 +61,7 @@ int gate_admit(struct gate *gate, const char *key_id, const char *address, const
 	key = keyring_find(gate->ring, key_id);
 	if (check_in_force(key, key_id, err) >= 0 && check_scope(key, summary, err) >= 0)
 		return 0;
-	gate->health->refused++;
+	gate->ingest->refused++;
 	complain(gate->complaints, err->message, "refused host %s at %s: %s", summary->host, address,
 		 err->message);
 	return -EKEYREJECTED;
@@ -85,7 +85,7 @@ static bool may_connect(struct gate *gate, const struct key *public, const char 
 	}
 	if (check_in_force(find_public(gate, public), key_id(public).text, &err) >= 0)
 		return true;
-	gate->health->refused++;
+	gate->ingest->refused++;
 	complain(gate->complaints, err.message, "refused a connection from %s: %s", address, err.message);
 	return false;
 }
@@ -140,7 +140,7 @@ void gate_answer_handshakes(struct gate *gate, void *zap)
 void gate_note_failed_handshakes(struct gate *gate, void *monitor)
 {
 	for (int i = 0; i < HANDSHAKES_AT_ONCE && zeromq_next_event(monitor); i++) {
-		gate->health->refused++;
+		gate->ingest->refused++;
 		/* libzmq does not say who it was. */
 		complain(gate->complaints, "",
 			 "refused a connection in the handshake: its key is unknown, being one for another "

@@ -8,10 +8,10 @@
 struct gate {
 	struct keyring *ring;
 	struct complaints *complaints;
-	struct ingest_health *health;
+	struct ingest_counters *ingest;
 };
 
-/* Answers the questions of the ZeroMQ Authentication Protocol that wait on `zap`. */
+/* Answers the endpoints of the ZeroMQ Authentication Protocol that wait on `zap`. */
 void gate_answer_handshakes(struct gate *gate, void *zap);
 /* Reports the peers that failed before they could show a key. */
 void gate_note_failed_handshakes(struct gate *gate, void *monitor);

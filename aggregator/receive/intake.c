@@ -60,7 +60,7 @@ int intake_new(struct intake **out, struct server *server, struct error *err)
 	int ret = store_open(&intake->store, server->store, STORE_WRITE, err);
 
 	intake->server = server;
-	intake->gate = (struct gate){ .complaints = &intake->complaints, .health = &server->health };
+	intake->gate = (struct gate){ .complaints = &intake->complaints, .ingest = &server->ingest };
 	if (ret >= 0)
 		ret = keyring_new(&intake->gate.ring, intake->store, err);
 	if (ret < 0)
@@ -92,7 +92,7 @@ struct store *intake_store(struct intake *intake)
 }
 
 /* A ROUTER never waits: it drops the reply to a peer that is gone or does not read. */
-static void answer(struct intake *intake, const struct delivery *delivery, struct reply reply)
+static void answer(struct intake *intake, const struct delivery *delivery, struct wire_reply reply)
 {
 	const struct caller *caller = &delivery->caller;
 	struct bytes packed;
@@ -112,14 +112,14 @@ static void turn_away(struct intake *intake, const struct delivery *delivery, in
 	const struct caller *caller = &delivery->caller;
 	char peer[128];
 
-	intake->server->health.malformed++;
+	intake->server->ingest.malformed++;
 	snprintf(peer, sizeof(peer), *caller->key_id ? "%s with key %s" : "%s", caller->address,
 		 caller->key_id);
 	complain(&intake->complaints, peer, "dropped a malformed message from %s: %s", peer, why);
 	/* The sender of a later version is to keep its summary until this end is upgraded. */
 	answer(intake, delivery,
-	       (struct reply){ .verdict = code == -EPROTONOSUPPORT ? VERDICT_LATER : VERDICT_INVALID,
-			       .why = why });
+	       (struct wire_reply){ .status = code == -EPROTONOSUPPORT ? REPLY_LATER : REPLY_INVALID,
+				    .why = why });
 }
 
 static enum arrival_kind kind_of(const struct request *request, uint64_t now_ns)
@@ -217,10 +217,10 @@ bool intake_receive(struct intake *intake, void *socket, bool keyed)
 		turn_away(intake, delivery, ret, err.message);
 	else if (keyed &&
 		 gate_admit(&intake->gate, caller->key_id, caller->address, &request->summary, &err) < 0)
-		answer(intake, delivery, (struct reply){ .verdict = VERDICT_REFUSED, .why = err.message });
+		answer(intake, delivery, (struct wire_reply){ .status = REPLY_REFUSED, .why = err.message });
 	else if (request->kind == REQUEST_HELLO)
 		answer(intake, delivery,
-		       (struct reply){ .verdict = VERDICT_WELCOME, .store_id = store_id(intake->store) });
+		       (struct wire_reply){ .status = REPLY_WELCOME, .store_id = store_id(intake->store) });
 	else
 		add_to_batch(intake, delivery);
 	if (intake->count)
@@ -247,11 +247,11 @@ static void announce(struct intake *intake, const struct arrival *arrival)
 	struct server *server = intake->server;
 
 	if (!arrival->is_new) {
-		server->health.duplicates++;
+		server->ingest.duplicates++;
 		return;
 	}
-	server->health.summaries++;
-	server->health.cells += arrival->summary->cell_count;
+	server->ingest.summaries++;
+	server->ingest.cells += arrival->summary->cell_count;
 	if (server->on_stored)
 		server->on_stored(server->on_stored_context, arrival->summary, arrival->kind);
 }
@@ -269,7 +269,7 @@ static void acknowledge_batch(struct intake *intake)
 	for (size_t i = 0; i < intake->count; i++) {
 		const struct arrival *arrival = &intake->arrivals[i];
 		uint64_t share_ns = (u128)took_ns * (SUMMARY_WEIGHT + arrival->summary->cell_count) / weight;
-		struct reply reply = { .verdict = VERDICT_STORED };
+		struct wire_reply reply = { .status = REPLY_STORED };
 
 		if (arrival->kind == ARRIVAL_BACKLOG)
 			reply.pause_ns = pace_next_pause_ns(&intake->pace, share_ns, now_ns);
@@ -282,12 +282,12 @@ static void acknowledge_batch(struct intake *intake)
 
 static void postpone_batch(struct intake *intake, const char *why)
 {
-	intake->server->health.store_failures++;
+	intake->server->ingest.store_failures++;
 	if (log_is_due(&intake->failure_logged_ns, NS_PER_MINUTE))
 		log_error("cannot store summaries, so agents keep them and try again: %s", why);
 	for (size_t i = 0; i < intake->count; i++)
 		answer(intake, &intake->deliveries[i],
-		       (struct reply){ .verdict = VERDICT_LATER, .why = why });
+		       (struct wire_reply){ .status = REPLY_LATER, .why = why });
 }
 
 void intake_commit(struct intake *intake)

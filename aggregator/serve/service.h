@@ -6,7 +6,7 @@
 #include "aggregator/store/store.h"
 
 /* Counted by the receiver since `serve` started, and shown by /metrics. */
-struct ingest_health {
+struct ingest_counters {
 	atomic_uint_fast64_t summaries, cells, duplicates, malformed, refused, store_failures;
 };
 
@@ -15,7 +15,7 @@ struct server {
 	const struct options *options;
 	const struct store_config *store; /* the store exists; each thread opens a handle of its own */
 	const char *config_path;	  /* or NULL */
-	struct ingest_health health;
+	struct ingest_counters ingest;
 
 	/* Set by the HTTP service, if it runs: the web page's address, and who is told of each new summary.
 	 */

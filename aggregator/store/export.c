@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "aggregator/store/plan.h"
-#include "aggregator/store/rollup.h"
 #include "common/base/keymap.h"
+#include "common/model/rollup.h"
 
 /* What is gathered for one line of a rollup. */
 struct line {

@@ -2,7 +2,7 @@
 #include "aggregator/store/retention.h"
 
 #include "common/base/log.h"
-#include "common/report/table.h"
+#include "common/table/table.h"
 
 /* Levels that are kept equally long. */
 enum tier { TIER_DETAIL, TIER_MINUTES, TIER_HOURS, TIER_GROUPS, TIER_COUNT };

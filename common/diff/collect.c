@@ -122,14 +122,15 @@ static void add_to_series(struct side *side, const struct series_key *key, size_
 {
 	uint32_t number = keymap_add(&side->series_numbers, key, sizeof(*key));
 	double time_ns = (double)cell->moments.total_ns;
-	struct series *series;
+	struct diff_series *series;
 
 	if (number >= side->series.count)
 		*VECTOR_PUSH(&side->series) =
-			(struct series){ .key = *key,
-					 .slices = side->input.slice_ns ? ARENA_NEW(&side->diff->arena,
-										    struct sum, SLICE_COUNT)
-									: NULL };
+			(struct diff_series){ .key = *key,
+					      .slices = side->input.slice_ns
+								? ARENA_NEW(&side->diff->arena, struct sum,
+									    SLICE_COUNT)
+								: NULL };
 	series = &side->series.items[number];
 	series->sum.count += cell->moments.count;
 	series->sum.time_ns += time_ns;

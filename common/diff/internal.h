@@ -18,7 +18,7 @@ struct series_key {
 	uint32_t vm_has_id, shared;
 };
 
-struct series {
+struct diff_series {
 	struct series_key key;
 	struct sum sum;
 	struct sum *slices; /* SLICE_COUNT, or NULL */
@@ -29,7 +29,7 @@ struct side {
 	struct diff_input input;
 	const char *description;
 	struct keymap series_numbers;
-	VECTOR(struct series) series;
+	VECTOR(struct diff_series) series;
 	struct keymap hosts;   /* the numbers of those that have series */
 	struct keymap kernels; /* ISA as a byte, then the release */
 	/* By whether the other side selects it too. */
@@ -78,7 +78,7 @@ struct diff {
 	size_t worst_count;
 };
 
-static inline bool side_keeps(const struct side *side, const struct series *series)
+static inline bool side_keeps(const struct side *side, const struct diff_series *series)
 {
 	return !(series->key.shared && side->drops_shared);
 }

@@ -50,7 +50,7 @@ static struct sum_key match_key(const struct series_key *key, enum match match)
 				   match == SAME_REASON ? ANY : key->cpu } };
 }
 
-static double reference_mean_ns(const struct comparison *comparison, const struct series *series,
+static double reference_mean_ns(const struct comparison *comparison, const struct diff_series *series,
 				enum match match)
 {
 	struct total sum = sums_get(&comparison->reference, match_key(&series->key, match));
@@ -58,7 +58,7 @@ static double reference_mean_ns(const struct comparison *comparison, const struc
 	return sum.time_ns > 0 ? sum.time_ns / sum.count : NAN;
 }
 
-static struct sum_key vm_key(const struct series *series, bool matched)
+static struct sum_key vm_key(const struct diff_series *series, bool matched)
 {
 	return (struct sum_key){ { series->key.host, series->key.vm, matched } };
 }
@@ -72,7 +72,7 @@ static void find_matches(struct comparison *comparison)
 			sums_add(&comparison->reference, match_key(&a->series.items[i].key, match),
 				 a->series.items[i].sum);
 	for (size_t i = 0; i < b->series.count; i++) {
-		const struct series *series = &b->series.items[i];
+		const struct diff_series *series = &b->series.items[i];
 
 		if (!side_keeps(b, series))
 			continue;
@@ -105,7 +105,7 @@ static enum match choose_match(const struct comparison *comparison, uint32_t hos
 }
 
 /* One reason can be a doorbell in one kind of guest and an emulated device in another. */
-static bool is_foreign(const struct comparison *comparison, const struct series *series)
+static bool is_foreign(const struct comparison *comparison, const struct diff_series *series)
 {
 	double known = sums_get(&comparison->vm_coverage, vm_key(series, true)).count;
 	double unknown = sums_get(&comparison->vm_coverage, vm_key(series, false)).count;
@@ -113,7 +113,7 @@ static bool is_foreign(const struct comparison *comparison, const struct series 
 	return unknown > MOST_FOREIGN_SHARE * (known + unknown);
 }
 
-static void add_unit(struct comparison *comparison, enum source source, uint32_t reason, uint32_t unit,
+static void add_unit(struct comparison *comparison, enum match_source source, uint32_t reason, uint32_t unit,
 		     struct sum sum, double mean_ns)
 {
 	struct sum times = { sum.count * mean_ns, sum.time_ns };
@@ -124,8 +124,8 @@ static void add_unit(struct comparison *comparison, enum source source, uint32_t
 	sums_add(&comparison->units, (struct sum_key){ { source, ANY, unit } }, times);
 }
 
-static void add_slices(struct comparison *comparison, enum source source, const struct series *series,
-		       double mean_ns)
+static void add_slices(struct comparison *comparison, enum match_source source,
+		       const struct diff_series *series, double mean_ns)
 {
 	for (uint32_t i = 0; series->slices && i < SLICE_COUNT; i++)
 		add_unit(comparison, source, series->key.reason, i, series->slices[i], mean_ns);
@@ -153,7 +153,7 @@ static void set_b_against_a(struct comparison *comparison)
 	const struct side *b = &diff->sides[DIFF_B];
 
 	for (size_t i = 0; i < b->series.count; i++) {
-		const struct series *series = &b->series.items[i];
+		const struct diff_series *series = &b->series.items[i];
 		enum match match =
 			side_keeps(b, series) ? choose_match(comparison, series->key.host) : MATCH_COUNT;
 		struct sum_key key = match_key(&series->key, match);
@@ -182,7 +182,7 @@ static void set_a_against_itself(struct comparison *comparison)
 	const struct side *a = &comparison->diff->sides[DIFF_A];
 
 	for (size_t i = 0; i < a->series.count; i++) {
-		const struct series *series = &a->series.items[i];
+		const struct diff_series *series = &a->series.items[i];
 
 		for (enum match match = 0; match < MATCH_COUNT && side_keeps(a, series); match++) {
 			struct sum_key key = match_key(&series->key, match);

@@ -21,7 +21,7 @@ struct sum_key {
 };
 
 /* The sources of variance. In their sums, `count` holds the expected time. */
-enum source { B_UNITS, A_SLICES, A_HOSTS, SOURCE_COUNT };
+enum match_source { B_UNITS, A_SLICES, A_HOSTS, SOURCE_COUNT };
 
 struct comparison {
 	struct diff *diff;

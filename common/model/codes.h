@@ -11,7 +11,13 @@ static inline __attribute__((always_inline)) int event_is_access(unsigned event)
 /* Only `vmexit` reasons have an ISA. The first two are the values of kvm_exit's `isa` field. */
 enum isa { ISA_NONE, ISA_VMX, ISA_SVM, ISA_ARM64, ISA_COUNT };
 
-/* vmx: the low 16 bits of the exit reason. svm: the exit code, as 32 bits. arm64: */
+/* vmx: the low 16 bits of the exit reason, whose upper half holds flags. svm: the exit code, as 32 bits. */
+static inline __attribute__((always_inline)) unsigned code_of_x86_exit(enum isa isa, unsigned reason)
+{
+	return isa == ISA_VMX ? reason & 0xffff : reason;
+}
+
+/* arm64: the kind of exception, and for a trap its class. */
 #define CODE_ARM64_TRAP 2
 #define CODE_ARM64(exception, trap_class) ((unsigned long long)(exception) << 8 | (trap_class))
 

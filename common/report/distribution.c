@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "common/report/table.h"
+#include "common/table/table.h"
 
 static uint64_t count_between(const struct stats *stats, unsigned first, unsigned end)
 {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/report/selection.h"
-#include "common/report/table.h"
+#include "common/table/table.h"
 
 /* A zeroed one is the default report. */
 struct report_shape {

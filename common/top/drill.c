@@ -10,11 +10,11 @@ static struct strings exactly(const char *name, struct arena *arena)
 }
 
 /* Narrows `next` to the row, and returns the level below it. */
-static enum level narrow(struct frame *next, const struct row *row, struct arena *arena)
+static enum view_level narrow(struct frame *next, const struct row *row, struct arena *arena)
 {
 	const struct row_scope *scope = row->scope;
 	struct selection narrower = { 0 };
-	enum level level = scope->labels.count ? LEVEL_HOST : LEVEL_GROUP;
+	enum view_level level = scope->labels.count ? LEVEL_HOST : LEVEL_GROUP;
 
 	for (size_t i = 0; i < scope->labels.count; i++)
 		strings_add(&narrower.labels,
@@ -85,7 +85,7 @@ void view_drill_down(struct view *view)
 {
 	struct frame *frame = view_frame(view), *next = frame + 1;
 	const struct row *row;
-	enum level level;
+	enum view_level level;
 	bool alerted;
 
 	view_move(view, 0);

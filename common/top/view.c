@@ -8,7 +8,7 @@
 
 const char *const level_keys[LEVEL_HISTOGRAM] = { "host_group", "host", "vm", "vcpu", "ev_name" };
 
-static enum level first_level(const struct query *query)
+static enum view_level first_level(const struct query *query)
 {
 	const struct selection *selection = &query->selection;
 

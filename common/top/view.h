@@ -7,7 +7,7 @@
 #define VIEW_MAX_COLUMNS 48
 
 /* The steps of the drill-down, in order. */
-enum level { LEVEL_GROUP, LEVEL_HOST, LEVEL_VM, LEVEL_VCPU, LEVEL_REASON, LEVEL_HISTOGRAM };
+enum view_level { LEVEL_GROUP, LEVEL_HOST, LEVEL_VM, LEVEL_VCPU, LEVEL_REASON, LEVEL_HISTOGRAM };
 extern const char *const level_keys[LEVEL_HISTOGRAM];
 
 /* One screen of the drill-down. */

@@ -2,7 +2,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 #include "common/wire/codec.h"
 
 static bool arrays_fit(const Kvmstat__Summary *in)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/error.h"
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 
 #define KEY_FILE_VERSION 1
 #define KEY_BYTES 32

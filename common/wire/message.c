@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "common/base/text.h"
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 #include "proto/delivery.pb-c.h"
 
 #define MAX_RELEASE_BYTES 64
 
 _Static_assert((int)REQUEST_HISTORY == KVMSTAT__REQUEST__KIND__HISTORY, "the kinds are those of the schema");
-_Static_assert((int)VERDICT_INVALID == KVMSTAT__REPLY__VERDICT__INVALID, "and so are the verdicts");
+_Static_assert((int)REPLY_INVALID == KVMSTAT__REPLY__VERDICT__INVALID, "and so are the verdicts");
 
 struct bytes request_pack(const struct request *request, struct arena *arena)
 {
@@ -95,12 +95,12 @@ int request_unpack(struct bytes packed, struct request *request, struct arena *a
 	return summary_check(&request->summary, err);
 }
 
-struct bytes reply_pack(const struct reply *reply, struct arena *arena)
+struct bytes reply_pack(const struct wire_reply *reply, struct arena *arena)
 {
 	Kvmstat__Reply out = KVMSTAT__REPLY__INIT;
 
 	out.version = WIRE_VERSION;
-	out.verdict = (Kvmstat__Reply__Verdict)reply->verdict;
+	out.verdict = (Kvmstat__Reply__Verdict)reply->status;
 	out.token = reply->token;
 	out.sent_ns = reply->sent_ns;
 	out.now_ns = reply->now_ns;
@@ -113,15 +113,15 @@ struct bytes reply_pack(const struct reply *reply, struct arena *arena)
 	return wire_pack(&out.base, arena);
 }
 
-int reply_unpack(struct bytes packed, struct reply *reply, struct arena *arena, struct error *err)
+int reply_unpack(struct bytes packed, struct wire_reply *reply, struct arena *arena, struct error *err)
 {
 	const Kvmstat__Reply *in = wire_unpack(&kvmstat__reply__descriptor, packed, arena);
 
 	if (!in || !in->version || in->now_ns > INT64_MAX)
 		return error_set(err, -EBADMSG, "the answer is not that of a kvmstat aggregator");
-	*reply = (struct reply){
-		.verdict =
-			(unsigned)in->verdict > VERDICT_INVALID ? VERDICT_LATER : (enum verdict)in->verdict,
+	*reply = (struct wire_reply){
+		.status =
+			(unsigned)in->verdict > REPLY_INVALID ? REPLY_LATER : (enum reply_status)in->verdict,
 		.token = in->token,
 		.sent_ns = in->sent_ns,
 		.now_ns = in->now_ns,

@@ -28,10 +28,10 @@ struct request {
 	struct self_report status;
 };
 
-enum verdict { VERDICT_LATER, VERDICT_WELCOME, VERDICT_STORED, VERDICT_REFUSED, VERDICT_INVALID };
+enum reply_status { REPLY_LATER, REPLY_WELCOME, REPLY_STORED, REPLY_REFUSED, REPLY_INVALID };
 
-struct reply {
-	enum verdict verdict;
+struct wire_reply {
+	enum reply_status status;
 	uint64_t token, sent_ns, now_ns, pause_ns, spread_ns;
 	const char *store_id, *why; /* NULL is sent as "" */
 };
@@ -43,5 +43,5 @@ struct bytes request_pack(const struct request *request, struct arena *arena);
  */
 int request_unpack(struct bytes packed, struct request *request, struct arena *arena, struct error *err);
 
-struct bytes reply_pack(const struct reply *reply, struct arena *arena);
-int reply_unpack(struct bytes packed, struct reply *reply, struct arena *arena, struct error *err);
+struct bytes reply_pack(const struct wire_reply *reply, struct arena *arena);
+int reply_unpack(struct bytes packed, struct wire_reply *reply, struct arena *arena, struct error *err);

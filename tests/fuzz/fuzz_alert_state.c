@@ -2,9 +2,9 @@
  */
 #include <stdlib.h>
 
-#include "aggregator/alerts/baselines.h"
-#include "aggregator/alerts/check.h"
-#include "aggregator/alerts/payload.h"
+#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/engine/check.h"
+#include "aggregator/alerts/notifiers/payload.h"
 
 #define NOW_NS (1767227580 * NS_PER_S)
 

@@ -1,7 +1,7 @@
 /* fuzz_import.c: any bytes as JSON Lines. What is accepted must survive the stored form and an export. */
 #include <stdlib.h>
 
-#include "aggregator/exchange/line.h"
+#include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/sqlite/block.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -52,12 +52,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* One for all inputs, so that it soon stops warning of unknown fields. */
 	static struct line_reader *reader;
-	struct tape *tape = tape_new(on_line, reader = reader ?: line_reader_new());
+	struct json_tokenizer *tokenizer = json_tokenizer_new(on_line, reader = reader ?: line_reader_new());
 	struct error err;
 
-	if (tape_feed(tape, (const char *)data, size / 2, &err) >= 0 &&
-	    tape_feed(tape, (const char *)data + size / 2, size - size / 2, &err) >= 0)
-		tape_finish(tape, &err);
-	tape_free(tape);
+	if (json_tokenizer_feed(tokenizer, (const char *)data, size / 2, &err) >= 0 &&
+	    json_tokenizer_feed(tokenizer, (const char *)data + size / 2, size - size / 2, &err) >= 0)
+		json_tokenizer_finish(tokenizer, &err);
+	json_tokenizer_free(tokenizer);
 	return 0;
 }

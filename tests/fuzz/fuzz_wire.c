@@ -36,11 +36,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct arena arena = { 0 };
 	struct request request;
-	struct reply reply;
+	struct wire_reply reply;
 	struct error err;
 
 	if (request_unpack((struct bytes){ data, size }, &request, &arena, &err) < 0) {
-		reply_pack(&(struct reply){ .why = err.message }, &arena);
+		reply_pack(&(struct wire_reply){ .why = err.message }, &arena);
 	} else {
 		merge_cells(&request.summary, &arena);
 		resend(&request, &arena);

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "aggregator/alerts/baselines.h"
-#include "aggregator/alerts/feed.h"
-#include "aggregator/alerts/ledger.h"
+#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/engine/steps.h"
+#include "aggregator/alerts/storage.h"
 #include "tests/tools/fleet_model.h"
 
 #define START_NS (1767225600 * NS_PER_S)
@@ -76,7 +76,7 @@ static struct cost run_step(struct store *store, const struct checks *checks, ui
 	must(store_hosts(store, &arena, &hosts, &step.host_count, &failure));
 	step.hosts = hosts;
 	for (size_t i = 0; i < checks->list.count; i++)
-		must(feed_step(store, checks->list.items[i], &step, NULL, &failure));
+		must(step_read(store, checks->list.items[i], &step, NULL, &failure));
 	read_s = cpu_s();
 	step.start_ns = end_ns - NS_PER_MINUTE;
 	step.end_ns = end_ns;
@@ -132,7 +132,7 @@ static void judge(struct store *store)
 	saving_s = cpu_s();
 	baselines_save(latency->baselines, &data, &record.size_bytes);
 	record.data = data;
-	must(store_put_records(store, LEDGER_KIND, &record, 1, &failure));
+	must(store_put_records(store, ALERT_STORAGE_KIND, &record, 1, &failure));
 	free(data);
 	saving_s = cpu_s() - saving_s;
 

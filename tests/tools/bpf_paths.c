@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/bpf/offsets.h"
-#include "agent/bpf/pool.h"
+#include "agent/engines/bpf/offsets.h"
+#include "agent/engines/bpf/pool.h"
 #include "common/base/times.h"
 #include "tests/tools/bpf_rig.h"
 
@@ -18,7 +18,7 @@ struct path {
 	const char *name;
 	uint64_t arguments[3]; /* of `begin` */
 	enum event_kind kind;
-	enum program begin, end;
+	enum hook begin, end;
 	bool by_helpers; /* as where the kernel has no direct reads */
 
 	int begin_fd, end_fd;
@@ -108,8 +108,7 @@ int main(void)
 {
 	uint64_t task = own_task_address();
 	struct path floor = { .begin_fd = load_clock_reader(false), .end_fd = load_clock_reader(true) };
-	const enum program given = PROGRAM_EXIT_X86_GIVEN, read = PROGRAM_EXIT_X86_READ,
-			   entry = PROGRAM_ENTRY;
+	const enum hook given = PROGRAM_EXIT_X86_GIVEN, read = PROGRAM_EXIT_X86_READ, entry = PROGRAM_ENTRY;
 	struct path paths[] = {
 		{ "userspace", { 2 }, EVENT_USERSPACE, PROGRAM_USERSPACE_EXIT, PROGRAM_FPU },
 		{ "vmexit, Intel", { task, ISA_VMX }, EVENT_VMEXIT, read, entry },

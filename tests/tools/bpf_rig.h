@@ -4,7 +4,7 @@
 #include <bpf/bpf.h>
 #include <err.h>
 
-#include "agent/bpf/loader.h"
+#include "agent/engines/bpf/loader.h"
 
 /* Runs a program as the calling thread, just as its tracepoint would. Yields what the program returns. */
 #define FIRE(fd, ...) fire(fd, (uint64_t[3]){ __VA_ARGS__ })

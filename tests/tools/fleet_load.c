@@ -6,14 +6,14 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "aggregator/exchange/line.h"
+#include "aggregator/store/jsonl/line.h"
 #include "common/cli/command.h"
 #include "common/wire/keyfile.h"
 #include "common/wire/message.h"
 #include "tests/tools/fleet_model.h"
 
 #define MAX_IN_FLIGHT 1500
-#define PATIENCE_NS (60 * NS_PER_S)
+#define TIMEOUT_NS (60 * NS_PER_S)
 
 struct config {
 	uint64_t hosts, vms, quanta, quantum_ns, connections;
@@ -63,16 +63,16 @@ struct sender {
 static int take_replies(struct sender *sender, void *socket, struct error *err)
 {
 	uint8_t frame[2048];
-	struct reply reply;
+	struct wire_reply reply;
 	int size;
 
 	while ((size = zmq_recv(socket, frame, sizeof(frame), ZMQ_DONTWAIT)) >= 0) {
 		if (reply_unpack((struct bytes){ frame, MIN((size_t)size, sizeof(frame)) }, &reply,
 				 &sender->arena, err) < 0)
 			return -EBADMSG;
-		if (reply.verdict != VERDICT_STORED && reply.verdict != VERDICT_WELCOME)
+		if (reply.status != REPLY_STORED && reply.status != REPLY_WELCOME)
 			return error_set(err, -EIO, "the aggregator did not store a summary: %s", reply.why);
-		if (reply.verdict == VERDICT_STORED)
+		if (reply.status == REPLY_STORED)
 			*VECTOR_PUSH(&sender->waits_ns) = clock_ns(CLOCK_MONOTONIC) - reply.token;
 		sender->in_flight--;
 	}
@@ -82,7 +82,7 @@ static int take_replies(struct sender *sender, void *socket, struct error *err)
 /* Takes replies until `until_ns` on the wall clock, and until no more than `allowed` are due. */
 static int wait_for(struct sender *sender, uint64_t until_ns, size_t allowed, struct error *err)
 {
-	uint64_t now_ns = clock_ns(CLOCK_REALTIME), give_up_ns = MAX(until_ns, now_ns) + PATIENCE_NS;
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME), give_up_ns = MAX(until_ns, now_ns) + TIMEOUT_NS;
 	struct epoll_event events[256];
 
 	do {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "aggregator/store/backend.h"
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 #include "tests/unit/unit.h"
 
 #define EPOCH_NS (1767225600 * NS_PER_S)

@@ -1,5 +1,5 @@
 /* test_block.c: a summary comes back from its stored form bit for bit, and damage is noticed. */
-#include "aggregator/exchange/line.h"
+#include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/sqlite/block.h"
 #include "tests/unit/store_fixture.h"
 

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/bpf/names.h"
-#include "agent/bpf/offsets.h"
+#include "agent/engines/bpf/names.h"
+#include "agent/engines/bpf/offsets.h"
 #include "tests/unit/unit.h"
 
 #define INT 1 /* the first type of every made-up kernel */

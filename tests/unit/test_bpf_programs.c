@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/bpf/offsets.h"
-#include "agent/bpf/pool.h"
-#include "agent/bpf/view.h"
+#include "agent/engines/bpf/mapped_array.h"
+#include "agent/engines/bpf/offsets.h"
+#include "agent/engines/bpf/pool.h"
 #include "common/base/times.h"
 #include "tests/tools/bpf_rig.h"
 #include "tests/unit/unit.h"
@@ -100,10 +100,11 @@ static uint64_t samples(const struct summary *summary, enum event_kind kind, uin
 	return count;
 }
 
-static struct control *open_control(struct view *view)
+static struct control *open_control(struct mapped_array *view)
 {
-	assert_int_equal(view_open(view, loader_map_fd(loader, ".bss"), sizeof(struct control), 1), 0);
-	return view_at(view, 0);
+	assert_int_equal(mapped_array_open(view, loader_map_fd(loader, ".bss"), sizeof(struct control), 1),
+			 0);
+	return mapped_array_at(view, 0);
 }
 
 static void take_exit(uint32_t reason, enum isa isa)
@@ -287,18 +288,18 @@ static void short_and_long_samples_of_one_reason_are_merged(void **state)
 
 static void the_table_has_the_bucket_of_every_short_duration(void **state)
 {
-	struct view view;
+	struct mapped_array view;
 	const struct control *control = open_control(&view);
 
 	for (uint64_t ns = SHORT_FROM_NS; ns < SHORT_STEPS * SHORT_STEP_NS; ns++)
 		assert_int_equal(SHORT_RANGE * RANGE_BUCKETS + control->short_buckets[ns / SHORT_STEP_NS],
 				 bucket_of(ns) + RANGE_SHIFT);
-	view_close(&view);
+	mapped_array_close(&view);
 }
 
 static void a_thread_leaves_the_shortcut_of_another_alone(void **state)
 {
-	struct view view;
+	struct mapped_array view;
 	unsigned long long *shortcut = &open_control(&view)->shortcuts[gettid() % SHORTCUT_COUNT];
 	const uint64_t others = SHORTCUT(getpid(), gettid() + SHORTCUT_COUNT, SLOT_COUNT - 1);
 
@@ -313,7 +314,7 @@ static void a_thread_leaves_the_shortcut_of_another_alone(void **state)
 	RUN(THREAD_EXIT, 0);
 	assert_int_equal(*shortcut, 0);
 	assert_int_equal(samples(close_quantum(), EVENT_VMEXIT, VMX_IO, getpid()), 3);
-	view_close(&view);
+	mapped_array_close(&view);
 }
 
 static void a_quantum_ends_on_time_however_late_the_agent_is(void **state)

@@ -5,8 +5,8 @@
 
 #include "agent/send/clock.h"
 #include "agent/send/spool.h"
+#include "aggregator/queries/hosts.h"
 #include "aggregator/receive/clones.h"
-#include "aggregator/receive/hosts.h"
 #include "aggregator/receive/pace.h"
 
 #define TRUE_OFFSET_NS ((int64_t)(20000 * NS_PER_DAY))

@@ -1,12 +1,12 @@
 /* test_host.c: the text of /proc, the kernel's coarse counters, and the grid of a live agent. */
 #include "agent/live/grid.h"
-#include "agent/live/host.h"
-#include "agent/live/vcpu_watch.h"
+#include "agent/proc/host.h"
+#include "agent/proc/vcpu_watch.h"
 #include "tests/unit/unit.h"
 
 static void an_x86_host_is_labelled_from_its_first_cpu(void **state)
 {
-	struct host host = { .kernel = "6.1.0-25-amd64" };
+	struct host_facts host = { .kernel = "6.1.0-25-amd64" };
 	struct arena arena = { 0 };
 	struct labels labels;
 
@@ -25,7 +25,7 @@ static void an_x86_host_is_labelled_from_its_first_cpu(void **state)
 
 static void an_arm64_host_has_a_part_number_and_no_microcode(void **state)
 {
-	struct host host = { 0 };
+	struct host_facts host = { 0 };
 	struct arena arena = { 0 };
 	struct labels labels;
 

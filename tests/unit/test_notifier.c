@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "aggregator/alerts/ledger.h"
-#include "aggregator/alerts/notifier.h"
-#include "aggregator/alerts/outbox.h"
+#include "aggregator/alerts/notifiers/notifier.h"
+#include "aggregator/alerts/notifiers/outbox.h"
+#include "aggregator/alerts/storage.h"
 #include "tests/unit/unit.h"
 
 #define AT(minute) (1767225600 * NS_PER_S + (minute)*NS_PER_MINUTE)
-#define PATIENCE_MS 60000
+#define TIMEOUT_MS 60000
 #define QUEUE_LIMIT 10000
 
 struct peer {
@@ -44,7 +44,7 @@ static const char *peer_hear(struct peer *peer)
 {
 	size_t length = 0;
 
-	assert_int_equal(poll(&(struct pollfd){ peer->listener, POLLIN }, 1, PATIENCE_MS), 1);
+	assert_int_equal(poll(&(struct pollfd){ peer->listener, POLLIN }, 1, TIMEOUT_MS), 1);
 	peer->caller = accept4(peer->listener, NULL, NULL, SOCK_CLOEXEC);
 	do {
 		ssize_t got = read(peer->caller, peer->request + length, sizeof(peer->request) - 1 - length);
@@ -106,7 +106,7 @@ static void an_alert_is_delivered_though_its_figures_change_before_the_answer(vo
 	peer_hear(&manager);
 	outbox_post(outbox, &alert, false, 0);
 	peer_answer(&manager);
-	for (int ms = 0; ms < PATIENCE_MS && outbox_behind_since_ns(outbox) != UINT64_MAX; ms += 10)
+	for (int ms = 0; ms < TIMEOUT_MS && outbox_behind_since_ns(outbox) != UINT64_MAX; ms += 10)
 		poll(NULL, 0, 10);
 	assert_int_equal(outbox_behind_since_ns(outbox), UINT64_MAX);
 	close(manager.listener);
@@ -126,7 +126,8 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	struct notifier *notifier = NULL;
 	struct store *store = NULL;
 	struct arena arena = { 0 };
-	struct record firing = ledger_record(LEDGER_FIRING, "x/", &(struct alerts){ &alert, 1 }, &arena);
+	struct record firing =
+		alert_storage_record(ALERT_STORAGE_FIRING, "x/", &(struct alerts){ &alert, 1 }, &arena);
 	struct peer webhook, monitor;
 	uint64_t minute = 100;
 
@@ -136,7 +137,7 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	strings_add(&config.heartbeats, monitor.url, &arena);
 	assert_non_null(mkdtemp(folder));
 	MUST(store_open(&store, &(struct store_config){ folder }, STORE_CREATE, &err));
-	MUST(store_put_records(store, LEDGER_KIND, &firing, 1, &err));
+	MUST(store_put_records(store, ALERT_STORAGE_KIND, &firing, 1, &err));
 	MUST(notifier_new(&notifier, &config, NULL, &err));
 	MUST(notifier_poll(notifier, store, AT(0), &err));
 
@@ -151,7 +152,7 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	peer_answer(&webhook);
 	do
 		notifier_beat(notifier, AT(minute++));
-	while (minute < PATIENCE_MS / 10 && !poll(&(struct pollfd){ monitor.listener, POLLIN }, 1, 10));
+	while (minute < TIMEOUT_MS / 10 && !poll(&(struct pollfd){ monitor.listener, POLLIN }, 1, 10));
 	assert_contains(peer_hear(&monitor), "heartbeat");
 	peer_answer(&monitor);
 

@@ -6,7 +6,7 @@
 
 #include "agent/core/pairer.h"
 #include "agent/core/vcpu_name.h"
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 
 #define ALL_KINDS ((1u << EVENT_KIND_COUNT) - 1)
 #define THREADS_PER_VM 4

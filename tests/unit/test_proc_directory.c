@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/live/host.h"
-#include "agent/live/proc_directory.h"
+#include "agent/proc/host.h"
+#include "agent/proc/proc_directory.h"
 #include "common/base/times.h"
 #include "tests/unit/unit.h"
 

@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "agent/send/shed.h"
-#include "common/wire/check.h"
+#include "common/model/summary_check.h"
 
 #define SAMPLES 3
 #define DURATION_NS 1000

@@ -4,7 +4,7 @@
  */
 #include <math.h>
 
-#include "aggregator/exchange/line.h"
+#include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/retention.h"
 #include "tests/unit/store_fixture.h"
 
@@ -225,7 +225,7 @@ static void check_against_raw(struct world *world)
 struct copier {
 	struct store *store;
 	struct line_reader *reader;
-	struct tape *tape;
+	struct json_tokenizer *tokenizer;
 	struct arena arena;
 	VECTOR(struct arrival) batch;
 };
@@ -255,12 +255,12 @@ static size_t copy_store(struct world *world, struct store *to)
 	assert_ok(store_export(world->scratch.store, &(struct selection){ 0 }, 0, UINT64_MAX, write_line, out,
 			       &err));
 	fclose(out);
-	copier.tape = tape_new(read_line, &copier);
-	assert_ok(tape_feed(copier.tape, text, size_bytes, &err));
+	copier.tokenizer = json_tokenizer_new(read_line, &copier);
+	assert_ok(json_tokenizer_feed(copier.tokenizer, text, size_bytes, &err));
 	assert_ok(store_put(to, copier.batch.items, copier.batch.count, world->now_ns, &err));
 	for (size_t i = 0; i < copier.batch.count; i++)
 		added += copier.batch.items[i].is_new;
-	tape_free(copier.tape);
+	json_tokenizer_free(copier.tokenizer);
 	line_reader_free(copier.reader);
 	arena_release(&copier.arena);
 	free(copier.batch.items);

@@ -1,7 +1,7 @@
 /* test_tracker.c: what must hold of alerts whatever a check finds. */
 #include <stdlib.h>
 
-#include "aggregator/alerts/tracker.h"
+#include "aggregator/alerts/engine/tracker.h"
 #include "tests/unit/unit.h"
 
 #define PLACES 24
@@ -25,15 +25,15 @@ static struct scope random_scope(uint64_t *seed)
 			       reasons[random_below(seed, 3)] };
 }
 
-static void give_verdict(struct tracker *tracker, const struct scope *scope, enum verdict verdict,
-			 uint64_t now_ns)
+static void give_state(struct tracker *tracker, const struct scope *scope, enum finding_state state,
+		       uint64_t now_ns)
 {
 	struct finding *finding =
-		verdict == VERDICT_BAD ? tracker_raise(tracker, scope, now_ns) : tracker_find(tracker, scope);
+		state == FINDING_BAD ? tracker_raise(tracker, scope, now_ns) : tracker_find(tracker, scope);
 
 	if (!finding)
 		return;
-	finding->verdict = verdict;
+	finding->state = state;
 	finding->change = scope->host[1] == '1' ? "kernel from 1 to 2" : NULL;
 }
 
@@ -85,7 +85,7 @@ static size_t run_story(uint64_t seed)
 	struct rule rule = { "test", .step_ns = NS_PER_MINUTE };
 	struct tracker model = { &rule, seed % CHECK_KIND_COUNT, "test", 2, 3, 10 * NS_PER_MINUTE };
 	struct tracker trackers[2] = { model, model };
-	enum verdict verdicts[PLACES] = { 0 };
+	enum finding_state found[PLACES] = { 0 };
 	struct scope scopes[PLACES];
 	size_t ended = 0;
 
@@ -97,14 +97,14 @@ static size_t run_story(uint64_t seed)
 
 		for (size_t i = 0; i < PLACES; i++)
 			if (random_below(&seed, 6) == 0)
-				verdicts[i] = random_below(&seed, VERDICT_WITHDRAWN + 1);
+				found[i] = random_below(&seed, FINDING_WITHDRAWN + 1);
 		for (size_t which = 0; which < 2; which++) {
 			struct tracker *tracker = &trackers[which];
 
 			if (accepting && tracker->firing.count)
 				tracker_end(tracker, tracker->firing.items[0].id, true);
 			for (size_t i = 0; i < PLACES; i++)
-				give_verdict(tracker, &scopes[i], verdicts[i], now_ns);
+				give_state(tracker, &scopes[i], found[i], now_ns);
 			tracker_settle(tracker, now_ns, describe, NULL);
 			check_alerts(tracker);
 			states[which] = tracker_save(tracker);

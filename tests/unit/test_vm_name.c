@@ -1,5 +1,5 @@
 /* test_vm_name.c: names and ids from the command lines of real stacks, and of hostile tenants. */
-#include "agent/live/vm_name.h"
+#include "agent/proc/vm_name.h"
 #include "common/base/text.h"
 #include "tests/unit/unit.h"
 

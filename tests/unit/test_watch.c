@@ -2,9 +2,9 @@
 #include <ftw.h>
 #include <stdlib.h>
 
-#include "aggregator/alerts/baselines.h"
-#include "aggregator/alerts/ledger.h"
-#include "aggregator/alerts/watch.h"
+#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/engine/watch.h"
+#include "aggregator/alerts/storage.h"
 #include "tests/unit/unit.h"
 
 #define EPOCH_NS (1767225600 * NS_PER_S)
@@ -156,8 +156,8 @@ static const char *story(struct sim *sim)
 	struct alerts list = { 0 };
 	const char *text = "";
 
-	MUST(ledger_list(sim->store, &(struct selection){ 0 }, AT(sim->minute), &sim->arena, &list,
-			 &sim->err));
+	MUST(alert_storage_list(sim->store, &(struct selection){ 0 }, AT(sim->minute), &sim->arena, &list,
+				&sim->err));
 	for (const struct alert *alert = list.items; alert < list.items + list.count; alert++) {
 		const char *end = alert->end_ns
 					  ? arena_printf(&sim->arena, "%d %s",
@@ -175,11 +175,11 @@ static void accept_firing(struct sim *sim)
 {
 	struct alerts list = { 0 };
 
-	MUST(ledger_firing(sim->store, &sim->arena, &list, &sim->err));
+	MUST(alert_storage_firing(sim->store, &sim->arena, &list, &sim->err));
 	assert_int_equal(list.count, 1);
 	list.items->end_ns = AT(sim->minute);
 	list.items->outcome = "accepted";
-	MUST(ledger_end(sim->store, list.items, &sim->err));
+	MUST(alert_storage_end(sim->store, list.items, &sim->err));
 }
 
 static void slow_first_host_at_30(struct sim *sim)
@@ -428,10 +428,10 @@ static void ended_alerts_are_kept_for_ninety_days(void **state)
 	slow_first_host_at_30(sim);
 	accept_firing(sim);
 	/* Its check has not run since, and still claims it. */
-	MUST(ledger_prune(sim->store, AT(0) + 89 * NS_PER_DAY, &sim->err));
+	MUST(alert_storage_prune(sim->store, AT(0) + 89 * NS_PER_DAY, &sim->err));
 	assert_string_equal(story(sim), "latency hv0 33-33 accepted; ");
 	run_until(sim, 34);
-	MUST(ledger_prune(sim->store, AT(0) + 91 * NS_PER_DAY, &sim->err));
+	MUST(alert_storage_prune(sim->store, AT(0) + 91 * NS_PER_DAY, &sim->err));
 	assert_string_equal(story(sim), "");
 }
 
@@ -443,7 +443,7 @@ static void damaged_state_does_not_stop_alerting(void **state)
 				       { "ended/0123456789ab", "[", 1 } };
 	struct sim *sim = *state;
 
-	MUST(store_put_records(sim->store, LEDGER_KIND, junk, ARRAY_SIZE(junk), &sim->err));
+	MUST(store_put_records(sim->store, ALERT_STORAGE_KIND, junk, ARRAY_SIZE(junk), &sim->err));
 	slow_first_host_at_30(sim);
 }
 
@@ -463,7 +463,7 @@ static void the_first_format_still_loads(void **state)
 		assert_non_null(file);
 		record.size_bytes = fread(data, 1, sizeof(data), file);
 		fclose(file);
-		MUST(store_put_records(sim->store, LEDGER_KIND, &record, 1, &sim->err));
+		MUST(store_put_records(sim->store, ALERT_STORAGE_KIND, &record, 1, &sim->err));
 	}
 	/* They are from slow_first_host_at_30. */
 	sim->minute = 33;

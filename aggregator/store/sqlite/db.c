@@ -68,7 +68,7 @@ int db_take_failure(struct db *db, struct error *err)
 	return failure;
 }
 
-static int bind(sqlite3_stmt *statement, int index, const struct parameter *parameter)
+static int bind(sqlite3_stmt *statement, int index, const struct sql_parameter *parameter)
 {
 	switch (parameter->type) {
 	case PARAMETER_REAL:
@@ -83,7 +83,7 @@ static int bind(sqlite3_stmt *statement, int index, const struct parameter *para
 	}
 }
 
-sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct parameter *parameters)
+sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct sql_parameter *parameters)
 {
 	uint32_t number = keymap_add(&db->statement_numbers, &sql, sizeof(sql));
 	sqlite3_stmt **statement;

@@ -9,12 +9,12 @@
 #include <sqlite3.h>
 
 #include "aggregator/store/backend.h"
-#include "aggregator/store/rollup.h"
 #include "aggregator/store/sqlite/block.h"
 #include "common/base/keymap.h"
+#include "common/model/rollup.h"
 
 #define DB_FILE "store.db"
-#define DB_PATIENCE_MS 60000
+#define DB_TIMEOUT_MS 60000
 #define DB_READERS 8
 /* The log keeps this size for reuse: to cut it and grow it again costs more than to write over it. */
 #define DB_LOG_BYTES (512 * 1024 * 1024)
@@ -45,7 +45,7 @@ struct db {
 	int failure;
 	struct error why;
 	bool durable;	       /* commits wait for the disk */
-	int patience_ms;       /* how long to wait for a lock */
+	int timeout_ms;	       /* how long to wait for a lock */
 	unsigned depth;	       /* of db_begin */
 	uint64_t log_retry_ns; /* when a long log may next be emptied by force */
 
@@ -81,7 +81,7 @@ static inline struct db *db_of(struct store *store)
 
 /* db.c: statements and transactions */
 
-struct parameter {
+struct sql_parameter {
 	enum { PARAMETER_END, PARAMETER_INTEGER, PARAMETER_REAL, PARAMETER_TEXT, PARAMETER_BLOB } type;
 	int64_t integer; /* or the size of a blob */
 	double real;
@@ -106,8 +106,9 @@ struct parameter {
 	}
 
 /* `sql` must be a constant. Parameters are borrowed until the last row has been read. */
-sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct parameter *parameters);
-#define db_query(db, sql, ...) db_bind(db, sql, (const struct parameter[]){ __VA_ARGS__ __VA_OPT__(, ){ 0 } })
+sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct sql_parameter *parameters);
+#define db_query(db, sql, ...) \
+	db_bind(db, sql, (const struct sql_parameter[]){ __VA_ARGS__ __VA_OPT__(, ){ 0 } })
 /* Steps to the next row. */
 bool db_row(struct db *db, sqlite3_stmt *rows);
 #define db_run(db, ...) ((void)db_row(db, db_query(db, __VA_ARGS__)))

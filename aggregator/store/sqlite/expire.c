@@ -7,7 +7,7 @@
 /* Free pages are reused. They go back to the file system only beyond this share of the file, or the cap. */
 #define MAX_FREE_SHARE 4
 #define MIN_FREE_BYTES (16 * 1024 * 1024)
-#define LOG_PATIENCE_MS 100
+#define LOG_TIMEOUT_MS 100
 #define LOG_RETRY_NS (10 * NS_PER_S)
 
 void db_add_hole(struct db *db, struct hole hole)
@@ -175,10 +175,10 @@ static void shorten_log(struct db *db, uint64_t limit_bytes)
 	    (uint64_t)log.st_size <= limit_bytes)
 		return;
 	sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
-	db->patience_ms = LOG_PATIENCE_MS;
+	db->timeout_ms = LOG_TIMEOUT_MS;
 	if (sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) != SQLITE_OK)
 		db->log_retry_ns = clock_ns(CLOCK_MONOTONIC) + LOG_RETRY_NS;
-	db->patience_ms = DB_PATIENCE_MS;
+	db->timeout_ms = DB_TIMEOUT_MS;
 }
 
 int db_tidy(struct store *store, uint64_t cap_bytes, struct error *err)

@@ -50,7 +50,7 @@ static int wait_for_lock(void *context, int tries)
 	const struct db *db = context;
 
 	usleep(1000);
-	return tries < db->patience_ms;
+	return tries < db->timeout_ms;
 }
 
 static uint64_t free_bytes(const char *folder)
@@ -236,7 +236,7 @@ static int db_open(struct store **out, const struct store_config *config, enum s
 	int ret;
 
 	db->path = path_in(config->data_dir);
-	db->patience_ms = DB_PATIENCE_MS;
+	db->timeout_ms = DB_TIMEOUT_MS;
 	db->rollup = rollup_new();
 	db->sibling_rollup = rollup_new();
 	ret = find_file(db->path, config->data_dir, mode, err);

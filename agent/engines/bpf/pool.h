@@ -1,0 +1,29 @@
+/* pool.h: the agent's side of the slots and cells in layout.h: it switches banks, empties and frees them. */
+#pragma once
+
+#include "agent/core/window.h"
+#include "agent/engines/bpf/loader.h"
+
+struct pool;
+
+/* Stocks the loader's maps, which must happen before any program runs. Borrows `loader`. */
+int pool_new(struct pool **out, const struct loader *loader, struct error *err);
+void pool_free(struct pool *pool);
+
+/* Readable when there are new threads. */
+int pool_fd(const struct pool *pool);
+/* Adds all threads to `win` that it lacks, while their processes are still there to be looked up. */
+void pool_meet_threads(struct pool *pool, struct window *win);
+/* Whether so many threads have come since the last drain that those which ended should be freed now. */
+bool pool_is_crowded(const struct pool *pool);
+
+/*
+ * Ends the open bank at `time_ns`, however late the agent is by then. Returns when it really ends, which is
+ * later if that time has passed. Until the bank has ended, another call may bring its end forward.
+ */
+uint64_t pool_end_bank_at(struct pool *pool, uint64_t time_ns);
+/* Once that time has come, moves the bank's samples and losses into `win`. */
+int pool_drain(struct pool *pool, struct window *win, struct error *err);
+
+/* ISA_NONE before the first exit. */
+enum isa pool_isa(const struct pool *pool);

@@ -1,0 +1,135 @@
+/*
+ * slots.bpf.h: gives each vCPU thread its slot, and takes it back.
+ *
+ * A table indexed by thread id is faster than task storage or a hash map, and needs no recent kernel.
+ */
+#pragma once
+
+#include "agent/engines/bpf/maps.bpf.h"
+
+struct thread {
+	struct slot *slot;
+	__u32 number; /* of the slot */
+};
+
+static __always_inline __u32 bank_at(__u64 now_ns)
+{
+	__u64 bank_switch = *(volatile __u64 *)&control.bank_switch;
+	__u64 bank = bank_switch ^ (bank_switch - now_ns) >> 63;
+
+	/* The mask must stay last: the verifier of Linux 5.10 loses track of bounds in an exclusive or. */
+	barrier_var(bank);
+	return bank & 1;
+}
+
+static __always_inline __u16 *slot_number_of(__u32 tid)
+{
+	__u32 index = tid / TIDS_PER_PIECE;
+	__u16 *piece = bpf_map_lookup_elem(&slot_numbers, &index);
+
+	return piece ? &piece[tid % TIDS_PER_PIECE] : NULL;
+}
+
+static __always_inline struct slot *slot_at(__u32 number)
+{
+	return bpf_map_lookup_elem(&slots, &number);
+}
+
+static __always_inline volatile __u64 *shortcut_of(__u32 tid)
+{
+	return &control.shortcuts[tid % SHORTCUT_COUNT];
+}
+
+/* Only the thread itself may call this. */
+static __always_inline void slot_end(__u32 tid)
+{
+	__u16 *number = slot_number_of(tid);
+
+	if (!number || !*number)
+		return;
+	struct slot *slot = slot_at(*number);
+
+	if ((__u16)*shortcut_of(tid) == *number)
+		*shortcut_of(tid) = 0;
+	*number = 0;
+	if (!slot)
+		return;
+	if (slot->pairing.exit_ns)
+		slot->banks[bank_at(bpf_ktime_get_ns())].unpaired++;
+	slot->ended = 1;
+}
+
+/* Returns the number of a fresh slot for this thread, or 0. */
+static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
+{
+	__u16 *own = slot_number_of(tid);
+	__u32 number = 0;
+
+	/* If it has one, that is of an earlier thread whose end was missed. */
+	slot_end(tid);
+	/* The count spares a full host the stack's lock at every exit. */
+	if (!own || control.slots_taken >= SLOT_COUNT - 1 || bpf_map_pop_elem(&free_slots, &number))
+		return 0;
+	struct slot *slot = slot_at(number);
+
+	if (!slot)
+		return 0;
+	slot->pid = pid;
+	slot->tid = tid;
+	if (bpf_ringbuf_output(&new_slots, &number, sizeof(number), 0)) {
+		bpf_map_push_elem(&free_slots, &number, 0);
+		return 0;
+	}
+	ATOMIC_ADD32(&control.slots_taken, 1);
+	*own = number;
+	return number;
+}
+
+/* Returns the number of the thread's slot, or else SLOT_COUNT. Not static, so that it is verified only once.
+ */
+__noinline int slot_find(__u32 pid, __u32 tid, int take)
+{
+	const __u16 *own = slot_number_of(tid);
+	__u32 number = own ? *own : 0;
+	const struct slot *slot = slot_at(number);
+
+	if (!number || !slot || slot->pid != pid)
+		number = take ? slot_take(pid, tid) : 0;
+	if (!number)
+		return SLOT_COUNT;
+	/* Taking it from another thread would have two CPUs fight over its cache line at every exit. */
+	if (!*shortcut_of(tid))
+		*shortcut_of(tid) = SHORTCUT(pid, tid, number);
+	return number;
+}
+
+/* Recent kernels compile the first way to three loads, while the helper is always a call. */
+static __always_inline void current_ids(__u32 *pid, __u32 *tid)
+{
+	if (SETTING(direct.tid_offset)) {
+		const char *task = (const char *)bpf_get_current_task_btf();
+
+		*pid = *(const __u32 *)(task + SETTING(direct.pid_offset));
+		*tid = *(const __u32 *)(task + SETTING(direct.tid_offset));
+	} else {
+		__u64 both = bpf_get_current_pid_tgid();
+
+		*pid = both >> 32;
+		*tid = both;
+	}
+}
+
+/* Returns whether the running thread has a slot. With `take`, it gets one if any is left. */
+static __always_inline int thread_find(struct thread *thread, int take)
+{
+	__u32 pid, tid;
+
+	current_ids(&pid, &tid);
+	__u64 number = *shortcut_of(tid) ^ SHORTCUT(pid, tid, 0);
+
+	if (UNLIKELY(number >= SLOT_COUNT))
+		number = slot_find(pid, tid, take);
+	thread->number = number;
+	thread->slot = slot_at(number);
+	return thread->slot != NULL;
+}

@@ -1,0 +1,54 @@
+/* files.c: see files.h. */
+#include "agent/proc/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/times.h"
+
+ssize_t file_read(char *buffer, size_t size_bytes, const char *path_format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+	ssize_t length;
+	int fd;
+
+	va_start(arguments, path_format);
+	vsnprintf(path, sizeof(path), path_format, arguments);
+	va_end(arguments);
+	buffer[0] = '\0';
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	/* The kernel hands these over in one piece. */
+	length = read(fd, buffer, size_bytes - 1);
+	if (length < 0)
+		length = -errno;
+	else
+		buffer[length] = '\0';
+	close(fd);
+	return length;
+}
+
+ssize_t file_read_line(char *buffer, size_t size_bytes, const char *path)
+{
+	ssize_t length = file_read(buffer, size_bytes, "%s", path);
+
+	if (length > 0) {
+		length = strcspn(buffer, "\n");
+		buffer[length] = '\0';
+	}
+	return length;
+}
+
+int poll_until(struct pollfd *waits, size_t count, uint64_t until_ns)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), left_ns = until_ns > now_ns ? until_ns - now_ns : 0;
+
+	return ppoll(waits, count, &(struct timespec){ left_ns / NS_PER_S, left_ns % NS_PER_S }, NULL);
+}

@@ -1,0 +1,254 @@
+/* summarize.c: pairs the events of a recording, and cuts the samples into quanta. */
+#include "agent/recording/problems.h"
+#include "agent/recording/reader.h"
+
+/* September 2001. No clock that starts at boot gets this far. */
+#define FIRST_WALL_TIME_NS (UINT64_C(1000000000) * NS_PER_S)
+
+struct feed {
+	struct recording *rec;
+	const struct recording_plan *plan;
+	summary_visitor *visit;
+	void *context;
+	uint64_t since_ns, until_ns;
+
+	struct reason_names names;
+	struct slow_watch watch;
+	struct pairer *pairer;
+	struct window *win;
+	/* WAITING is before `since_ns`, and ENDED from `until_ns` on. */
+	enum { WAITING, MEASURING, ENDED } stage;
+	uint64_t from_ns; /* when the window began to measure */
+	uint64_t next_ns; /* an event from this time on belongs to another window */
+	struct pass_facts found;
+};
+
+/* A pipe gives its formats only after the window is made. */
+static const char *lookup_name(const struct reason_names *names, enum event_kind event, enum isa isa,
+			       uint64_t code)
+{
+	const struct reason_names *kernels =
+		trace_formats_names(CONTAINER_OF(names, struct feed, names)->rec->formats);
+
+	return kernels->lookup(kernels, event, isa, code);
+}
+
+static void pass_on_slow(struct slow_watch *watch, const struct slow_exit *slow)
+{
+	struct feed *feed = CONTAINER_OF(watch, struct feed, watch);
+
+	if (feed->stage == MEASURING) {
+		progress_end(&feed->rec->progress);
+		feed->plan->slow->found(feed->plan->slow, slow);
+	}
+}
+
+/* The time from the start of its quantum to `time_ns`. */
+static uint64_t into_quantum_ns(const struct feed *feed, uint64_t time_ns)
+{
+	return feed->plan->quantum_ns ? (time_ns + feed->plan->shift_ns) % feed->plan->quantum_ns : 0;
+}
+
+static void start_window(struct feed *feed, uint64_t from_ns)
+{
+	uint64_t quantum_ns = feed->plan->quantum_ns;
+
+	feed->stage = MEASURING;
+	feed->from_ns = from_ns;
+	if (!quantum_ns ||
+	    __builtin_add_overflow(from_ns, quantum_ns - into_quantum_ns(feed, from_ns), &feed->next_ns))
+		feed->next_ns = UINT64_MAX;
+	feed->next_ns = MIN(feed->next_ns, feed->until_ns);
+}
+
+static struct summary *close_window(struct feed *feed, uint64_t to_ns)
+{
+	uint64_t length_ns = MAX(to_ns - feed->from_ns, 1);
+	struct summary *summary =
+		window_close(feed->win, feed->from_ns + feed->plan->shift_ns, length_ns, length_ns);
+
+	for (size_t i = 0; i < summary->reason_count; i++) {
+		const struct reason *reason = &summary->reasons[i];
+
+		feed->found.sampled_kinds |= 1u << reason->event;
+		if (reason->isa && !labels_get(&feed->rec->labels, "isa"))
+			labels_set(&feed->rec->labels, "isa", isa_names[reason->isa], &feed->rec->arena);
+	}
+	return summary;
+}
+
+static int send_window(struct feed *feed, uint64_t to_ns, struct error *err)
+{
+	struct summary *summary = close_window(feed, to_ns);
+
+	summary->host = feed->rec->host;
+	summary->labels = feed->rec->labels;
+	summary->events &= trace_formats_kinds(feed->rec->formats);
+	return feed->visit(feed->context, summary, err);
+}
+
+/* Moves on to the window that holds `time_ns`. */
+static int turn_window(struct feed *feed, uint64_t time_ns, struct error *err)
+{
+	uint64_t target_ns = MIN(time_ns, feed->until_ns);
+	int ret = 0;
+
+	if (feed->stage == WAITING) {
+		bool is_first = time_ns == feed->found.first_ns;
+
+		/* Losses in front of the first event are the recording's own. */
+		if (!is_first)
+			close_window(feed, 0);
+		start_window(feed, is_first ? time_ns : feed->since_ns);
+		if (feed->from_ns >= feed->until_ns) {
+			feed->found.span_is_empty = true;
+			feed->stage = ENDED;
+		}
+	}
+	while (ret == 0 && feed->stage == MEASURING && time_ns >= feed->next_ns) {
+		uint64_t to_ns = feed->next_ns;
+
+		ret = send_window(feed, to_ns, err);
+		start_window(feed, to_ns);
+		if (to_ns == feed->until_ns)
+			feed->stage = ENDED;
+		else if (target_ns >= feed->next_ns)
+			feed->next_ns = MAX(feed->next_ns, target_ns - into_quantum_ns(feed, target_ns));
+	}
+	return ret;
+}
+
+static int take_events(struct feed *feed, const struct event *events, int count, struct error *err)
+{
+	struct pass_facts *found = &feed->found;
+	int fed = 0;
+
+	for (int i = 0; i < count; i++) {
+		found->event_types |= 1u << events[i].type;
+		if (events[i].type >= TRACE_THREAD_END)
+			continue;
+		found->first_ns = found->first_ns ?: events[i].time_ns;
+		found->last_ns = MAX(found->last_ns, events[i].time_ns);
+		if (events[i].time_ns >= feed->next_ns) {
+			int ret;
+
+			pairer_feed(feed->pairer, feed->win, events + fed, i - fed);
+			fed = i;
+			ret = turn_window(feed, events[i].time_ns, err);
+			if (ret < 0 || feed->stage == ENDED)
+				return ret;
+		}
+	}
+	pairer_feed(feed->pairer, feed->win, events + fed, count - fed);
+	return 0;
+}
+
+/* Sends all windows but the last, which it leaves open. */
+static int make_pass(struct feed *feed, struct error *err)
+{
+	struct recording *rec = feed->rec;
+	const struct recording_plan *plan = feed->plan;
+	struct window_config config = {
+		plan->events, plan->per_vcpu,
+		true,	      recorded_threads_directory(&rec->threads, &plan->vm_names),
+		&feed->names, RECORDING_MAX_ACCESS_KEYS
+	};
+	struct event events[SOURCE_BATCH];
+	struct source *source = NULL;
+	int ret = recording_start_pass(&source, rec, err);
+
+	pairer_free(feed->pairer);
+	window_free(feed->win);
+	feed->pairer = pairer_new(plan->slow ? &feed->watch : NULL);
+	feed->win = window_new(&config);
+	feed->found = (struct pass_facts){ 0 };
+	feed->stage = WAITING;
+	feed->next_ns = feed->since_ns;
+	while (source && ret == 0 && feed->stage != ENDED) {
+		int count = source_read(source, events, SOURCE_BATCH, err);
+
+		if (count == 0)
+			break;
+		ret = count < 0 ? error_wrap(err, count, "%s: ", rec->path)
+				: take_events(feed, events, count, err);
+	}
+	progress_end(&rec->progress);
+	source_free(source);
+	return ret;
+}
+
+static bool needs_overview(struct instant instant)
+{
+	return instant.kind == INSTANT_AGO ||
+	       (instant.kind == INSTANT_AT && instant.ns >= FIRST_WALL_TIME_NS);
+}
+
+static int resolve(const struct recording *rec, struct instant instant, uint64_t *time_ns, struct error *err)
+{
+	const struct recording_overview *overview = &rec->overview;
+
+	if (instant.kind == INSTANT_AGO)
+		*time_ns = overview->last_ns + 1 - MIN(instant.ns, overview->last_ns);
+	else if (instant.kind == INSTANT_AT &&
+		 (instant.ns < FIRST_WALL_TIME_NS || overview->first_ns >= FIRST_WALL_TIME_NS))
+		*time_ns = instant.ns;
+	else if (instant.kind == INSTANT_AT && overview->has_wall_clock)
+		*time_ns = MAX((int64_t)(instant.ns - overview->wall_shift_ns), 0);
+	else if (instant.kind == INSTANT_AT)
+		return error_set(err, -EUSAGE,
+				 "%s has no wall clock; give --since and --until as a time before its end, "
+				 "such as 2s, or on its own clock, from @%.6f to @%.6f",
+				 rec->path, (double)overview->first_ns / NS_PER_S,
+				 (double)overview->last_ns / NS_PER_S);
+	return 0;
+}
+
+static int prepare(struct feed *feed, struct error *err)
+{
+	const struct recording_plan *plan = feed->plan;
+	struct recording *rec = feed->rec;
+	/* What has been handed out cannot be taken back when a perf.data tells of a gap late. */
+	bool hands_out_early = plan->quantum_ns || plan->slow || plan->until.kind;
+	struct recording_overview overview;
+	int ret = 0;
+
+	/* A slow exit is named with its access. */
+	rec->kinds = plan->slow ? RECORDING_ALL_KINDS : plan->events;
+	if (needs_overview(plan->since) || needs_overview(plan->until) ||
+	    (rec->is_perf && hands_out_early && input_can_seek(&rec->input)))
+		ret = recording_get_overview(rec, &overview, err);
+	if (ret == 0)
+		ret = resolve(rec, plan->since, &feed->since_ns, err);
+	if (ret == 0)
+		ret = resolve(rec, plan->until, &feed->until_ns, err);
+	if (ret == 0 && feed->since_ns > feed->until_ns)
+		ret = error_set(err, -EUSAGE, "--since must be before --until");
+	return ret;
+}
+
+int recording_summarize(struct recording *rec, const struct recording_plan *plan, summary_visitor *visit,
+			void *context, struct error *err)
+{
+	struct feed feed = {
+		rec, plan,	 visit,		  context,
+		0,   UINT64_MAX, { lookup_name }, { plan->slow ? plan->slow->threshold_ns : 0, pass_on_slow }
+	};
+	int ret = prepare(&feed, err);
+
+	if (ret == 0)
+		ret = make_pass(&feed, err);
+	if (ret == 0 && rec->late_gaps.count && !rec->has_overview && input_can_seek(&rec->input))
+		ret = make_pass(&feed, err);
+	if (ret == 0 && feed.stage == MEASURING) {
+		pairer_finish(feed.pairer, feed.win);
+		ret = send_window(&feed, MAX(feed.found.last_ns, feed.from_ns), err);
+	}
+	feed.found.span_is_empty |= feed.stage == WAITING && feed.found.first_ns;
+	feed.found.last_ns = MAX(feed.found.last_ns, rec->overview.last_ns);
+	feed.found.gaps_came_late = rec->late_gaps.count && !input_can_seek(&rec->input);
+	if (ret == 0)
+		ret = recording_report_problems(rec, plan->events, &feed.found, err);
+	pairer_free(feed.pairer);
+	window_free(feed.win);
+	return ret;
+}

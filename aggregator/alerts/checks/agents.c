@@ -1,0 +1,186 @@
+/* agents.c: the checks on the agents themselves: hosts that are silent, and hosts that lose events. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "aggregator/alerts/engine/check.h"
+
+/* An agent may miss two quanta, however long they are. */
+#define SILENT_QUANTA 3
+#define SILENT_RELATED_STEPS 15
+
+/* With `nearly`, also if it will be by the next step. */
+static bool is_overdue(const struct rule *rule, const struct host *host, const struct step *step, bool nearly)
+{
+	uint64_t allowed_ns = MAX(rule->silent_ns, SILENT_QUANTA * host->quantum_ns);
+	/* No host is to blame for the time that the aggregator was down. */
+	uint64_t since_ns = MAX(host->last_seen_ns, step->listening_since_ns);
+
+	if (host->status.stopped)
+		allowed_ns = MAX(allowed_ns, rule->grace_ns);
+	if (nearly)
+		allowed_ns -= MIN(rule->step_ns, allowed_ns / 3);
+	return step->now_ns > since_ns + allowed_ns;
+}
+
+static bool is_expected(const struct check *check, const struct host *host)
+{
+	return host->live && check_has_host(check, host->group, host->name, &host->labels);
+}
+
+static void judge_silence(struct check *check, const struct step *step)
+{
+	struct tracker *tracker = &check->tracker;
+	bool any_is_new = false;
+
+	for (size_t i = 0; i < step->host_count && !any_is_new; i++) {
+		const struct host *host = &step->hosts[i];
+
+		any_is_new = is_expected(check, host) && is_overdue(check->rule, host, step, false) &&
+			     !tracker_find(tracker, &(struct scope){ host->group, host->name });
+	}
+	for (size_t i = 0; i < step->host_count; i++) {
+		const struct host *host = &step->hosts[i];
+		struct scope scope = { host->group, host->name };
+		/* Hosts that went down together last reported up to a quantum apart. */
+		bool is_silent = is_overdue(check->rule, host, step, any_is_new);
+		struct finding *finding;
+
+		if (!is_expected(check, host))
+			continue;
+		finding = is_silent ? tracker_raise(tracker, &scope, host->last_seen_ns)
+				    : tracker_find(tracker, &scope);
+		if (!finding)
+			continue;
+		if (is_silent)
+			finding->onset_ns = host->last_seen_ns;
+		finding->state = host->last_seen_ns > finding->onset_ns ? FINDING_CALM : FINDING_BAD;
+		if (finding->state == FINDING_BAD)
+			finding->figures.value = step->now_ns - MIN(step->now_ns, host->last_seen_ns);
+	}
+}
+
+static const char *show_duration(const struct check *check, double duration_ns, struct arena *arena)
+{
+	return arena_strdup(arena, duration_scaled(duration_ns).text);
+}
+
+static void describe_silence(struct check *check, struct alert *alert, struct finding **findings,
+			     size_t count, struct arena *arena)
+{
+	alert->summary = arena_printf(arena, "%s stopped reporting", alert_place(alert, arena));
+	alert->description = arena_printf(
+		arena,
+		"Silent: %s. Check the agent and the network; `kvmstat-agg hosts --forget NAME` retires a "
+		"host.",
+		findings_list(&(struct alert){ 0 }, findings, count, show_duration, check, arena));
+}
+
+struct check *silent_check_new(const struct rule *rule)
+{
+	static const struct check_ops ops = { NULL, judge_silence, describe_silence };
+	struct check *check = xcalloc(1, sizeof(*check));
+
+	check->ops = &ops;
+	check->tracker.for_steps = check->tracker.clear_steps = 1;
+	check->tracker.related_ns = SILENT_RELATED_STEPS * rule->step_ns;
+	return check;
+}
+
+struct loss {
+	const char *host_group;
+	double lost_events, exits[EVENT_KIND_COUNT];
+};
+
+struct lossy_check {
+	struct check check;
+	struct keymap hosts;
+	VECTOR(struct loss) losses;
+	struct arena arena;
+};
+
+static int add_losses(struct check *check, const struct summary *summary, struct error *err)
+{
+	struct lossy_check *self = (struct lossy_check *)check;
+	struct loss *loss;
+	uint32_t number;
+
+	if (!check_has_host(check, summary->host_group, summary->host, &summary->labels))
+		return 0;
+	number = keymap_add_text(&self->hosts, summary->host);
+	if (number == self->losses.count)
+		*VECTOR_PUSH(&self->losses) =
+			(struct loss){ arena_strdup(&self->arena, summary->host_group) };
+	loss = &self->losses.items[number];
+	loss->lost_events += summary->lost_events;
+	for (size_t i = 0; i < summary->cell_count; i++)
+		loss->exits[summary->reasons[summary->cells[i].reason].event] +=
+			summary->cells[i].moments.count;
+	return 0;
+}
+
+/* Kinds of event overlap, so the one with the most exits stands for all. An exit is two events. */
+static double share_lost(const struct loss *loss)
+{
+	double exits = 0;
+
+	for (size_t event = 0; event < EVENT_KIND_COUNT; event++)
+		exits = MAX(exits, loss->exits[event]);
+	return loss->lost_events ? loss->lost_events / (loss->lost_events + 2 * exits) : 0;
+}
+
+static void judge_losses(struct check *check, const struct step *step)
+{
+	struct lossy_check *self = (struct lossy_check *)check;
+
+	for (uint32_t i = 0; i < self->losses.count; i++) {
+		struct scope scope = { self->losses.items[i].host_group, keymap_key(&self->hosts, i) };
+		double share = share_lost(&self->losses.items[i]);
+		struct finding *finding;
+
+		if (share > check->rule->lossy) {
+			finding = tracker_raise(&check->tracker, &scope, step->start_ns);
+			finding->state = FINDING_BAD;
+			finding_note(finding, &(struct figures){ .value = share });
+		} else if ((finding = tracker_find(&check->tracker, &scope))) {
+			finding->state = share > check->rule->lossy / 2 ? FINDING_UNSURE : FINDING_CALM;
+		}
+	}
+	self->losses.count = 0;
+	keymap_reset(&self->hosts);
+	arena_reset(&self->arena);
+}
+
+static const char *show_share(const struct check *check, double share, struct arena *arena)
+{
+	return arena_printf(arena, "%.2f%%", 100 * share);
+}
+
+static void describe_losses(struct check *check, struct alert *alert, struct finding **findings, size_t count,
+			    struct arena *arena)
+{
+	alert->value = 100 * findings[0]->figures.value;
+	alert->summary = arena_printf(arena, "%s %s losing events", alert_place(alert, arena),
+				      alert->hosts == 1 ? "is" : "are");
+	alert->description = arena_printf(
+		arena, "Lost: %s. Reports count too few exits there; run `kvmstat-agent check` on the host.",
+		findings_list(&(struct alert){ 0 }, findings, count, show_share, check, arena));
+}
+
+static void release_losses(struct check *check)
+{
+	struct lossy_check *self = (struct lossy_check *)check;
+
+	keymap_release(&self->hosts);
+	free(self->losses.items);
+	arena_release(&self->arena);
+}
+
+struct check *lossy_check_new(const struct rule *rule)
+{
+	static const struct check_ops ops = { add_losses, judge_losses, describe_losses, release_losses };
+	struct lossy_check *self = xcalloc(1, sizeof(*self));
+
+	self->check.ops = &ops;
+	self->check.needs.all_events = true;
+	return &self->check;
+}

@@ -1,0 +1,237 @@
+/* latency_text.c: what a latency alert says: how much, where most, what changed, and whether CPUs were short.
+ */
+#include <stdlib.h>
+
+#include "aggregator/alerts/checks/latency.h"
+#include "common/base/text.h"
+#include "common/model/placement.h"
+
+#define LISTED_VMS 3
+/* A label sets the slow hosts apart if this share of them have it, and of the others lack it. */
+#define NEARLY_ALL 0.9
+#define WAITING_PERCENT 2
+
+struct telling {
+	const struct baselines *baselines;
+	const struct alert *alert;
+	struct finding **findings;
+	size_t count;
+	struct strings sentences;
+	struct arena *arena;
+};
+
+#define TELL(telling, ...) \
+	strings_add(&(telling)->sentences, arena_printf((telling)->arena, __VA_ARGS__), (telling)->arena)
+
+static const struct labels *labels_of(const struct baselines *baselines, const struct watched_host *host)
+{
+	return &baselines->label_sets.items[host->labels];
+}
+
+const char *latency_label_change(const struct baselines *baselines, const struct watched_host *host,
+				 uint64_t now_ns, struct arena *arena)
+{
+	const struct labels *now = labels_of(baselines, host),
+			    *old = &baselines->label_sets.items[host->old_labels];
+	struct strings changes = { 0 };
+
+	if (host->changed_ns + baselines->rule->baseline_ns < now_ns)
+		return NULL;
+	for (const struct label *label = now->items; label < END_OF(now); label++)
+		if (!same_text(label->value, labels_get(old, label->key)))
+			strings_add(&changes,
+				    arena_printf(arena, "%s from %s to %s", label->key,
+						 labels_get(old, label->key) ?: "none", label->value),
+				    arena);
+	for (const struct label *label = old->items; label < END_OF(old); label++)
+		if (!labels_get(now, label->key))
+			strings_add(&changes,
+				    arena_printf(arena, "%s from %s to none", label->key, label->value),
+				    arena);
+	return changes.count ? text_join(arena, &changes, ", ") : NULL;
+}
+
+static const char *show_ratio(const struct check *check, double ratio, struct arena *arena)
+{
+	return arena_printf(arena, ratio < 2 ? "%.2fx" : "%.1fx", ratio);
+}
+
+struct ranked_vm {
+	struct finding finding;
+	double excess_ns;
+};
+
+static int most_excess_first(const void *left, const void *right)
+{
+	return COMPARE(((const struct ranked_vm *)right)->excess_ns,
+		       ((const struct ranked_vm *)left)->excess_ns);
+}
+
+static void tell_worst_vms(struct telling *telling, const struct watched_host *host)
+{
+	const struct baselines *baselines = telling->baselines;
+	struct ranked_vm *ranked = ARENA_NEW(telling->arena, struct ranked_vm, host->vms.count);
+	struct host_part part = { .reason = ALL_REASONS };
+	struct finding *worst[LISTED_VMS];
+	size_t count = 0;
+
+	for (size_t i = 0; i < baselines->reason_names.count; i++)
+		if (same_text(baselines->reason_names.items[i], telling->alert->ev_name))
+			part.reason = i;
+	for (part.vm = host->vms.items; part.vm < END_OF(&host->vms); part.vm++) {
+		struct latency_sums sums = part_sums(baselines->rule, host, part, true);
+
+		if (sums.actual_ns > sums.expected_ns)
+			ranked[count++] =
+				(struct ranked_vm){ { .scope.vm = part.vm->name,
+						      .figures.value = sums.actual_ns / sums.expected_ns },
+						    sums.actual_ns - sums.expected_ns };
+	}
+	qsort(ranked, count, sizeof(*ranked), most_excess_first);
+	count = MIN(count, LISTED_VMS);
+	for (size_t i = 0; i < count; i++)
+		worst[i] = &ranked[i].finding;
+	if (count)
+		TELL(telling, "Worst VMs: %s.",
+		     findings_list(telling->alert, worst, count, show_ratio, NULL, telling->arena));
+}
+
+static void tell_change(struct telling *telling)
+{
+	struct keymap changes = { 0 };
+	size_t *hosts = ARENA_NEW(telling->arena, size_t, telling->count), most = 0;
+
+	for (size_t i = 0; i < telling->count; i++)
+		if (telling->findings[i]->change)
+			hosts[keymap_add_text(&changes, telling->findings[i]->change)]++;
+	for (size_t i = 0; i < keymap_count(&changes); i++)
+		most = hosts[i] > hosts[most] ? i : most;
+	if (hosts[most] && telling->alert->host)
+		TELL(telling, "Changed with it: %s.", (const char *)keymap_key(&changes, most));
+	else if (hosts[most])
+		TELL(telling, "Changed with it, on %zu of them: %s.", MIN(hosts[most], telling->alert->hosts),
+		     (const char *)keymap_key(&changes, most));
+	keymap_release(&changes);
+}
+
+/* Some kernels time more of each exit than others, with no guest the worse for it. */
+static void tell_placement(struct telling *telling, const struct watched_host *host)
+{
+	const struct labels *now = labels_of(telling->baselines, host);
+	const char *old_kernel =
+		labels_get(&telling->baselines->label_sets.items[host->old_labels], "kernel");
+	const char *kernel = labels_get(now, "kernel"), *difference = NULL;
+
+	for (enum isa isa = ISA_VMX; old_kernel && kernel && isa < ISA_COUNT; isa++)
+		if (same_text(labels_get(now, "isa"), isa_names[isa]))
+			difference = placement_difference(old_kernel, kernel, isa, telling->arena);
+	if (difference)
+		TELL(telling, "%s", difference);
+}
+
+static bool sets_apart(const struct baselines *baselines, const bool *is_slow, uint32_t group,
+		       const struct label *label)
+{
+	/* Indexed by whether the host is slow. */
+	double hosts[2] = { 0 }, having[2] = { 0 };
+
+	for (size_t i = 0; i < baselines->hosts.count; i++) {
+		const struct watched_host *host = &baselines->hosts.items[i];
+
+		if (host->group != group || !(host->seconds || is_slow[i]))
+			continue;
+		hosts[is_slow[i]]++;
+		having[is_slow[i]] +=
+			same_text(labels_get(labels_of(baselines, host), label->key), label->value);
+	}
+	/* One slow host in a rack of forty is not explained by the rack. */
+	return hosts[false] && having[true] >= NEARLY_ALL * hosts[true] && having[true] > having[false] &&
+	       having[false] <= (1 - NEARLY_ALL) * hosts[false];
+}
+
+static void tell_what_sets_apart(struct telling *telling, const struct watched_host *worst)
+{
+	const struct baselines *baselines = telling->baselines;
+	const struct labels *labels = labels_of(baselines, worst);
+	bool *is_slow = ARENA_NEW(telling->arena, bool, baselines->hosts.count);
+	struct strings found = { 0 };
+
+	for (size_t i = 0; i < telling->count; i++) {
+		const struct watched_host *host =
+			baselines_find_host(baselines, telling->findings[i]->scope.host ?: "");
+
+		if (host)
+			is_slow[host - baselines->hosts.items] = true;
+	}
+	for (const struct label *label = labels->items; label < END_OF(labels); label++)
+		if (sets_apart(baselines, is_slow, worst->group, label))
+			strings_add(&found, arena_printf(telling->arena, "%s=%s", label->key, label->value),
+				    telling->arena);
+	if (found.count)
+		TELL(telling, "Unlike the rest of the group, %s %s.",
+		     telling->alert->host ? "it has" : "they have", text_join(telling->arena, &found, ", "));
+}
+
+static void tell_waiting(struct telling *telling, const struct figures *sum)
+{
+	double percent = telling->alert->percent_runq;
+
+	if (!sum->watched_ns)
+		TELL(telling, "It is not known whether vCPUs were waiting for a CPU.");
+	else if (percent >= WAITING_PERCENT)
+		TELL(telling, "vCPUs were waiting for a host CPU %.1f%% of the time.", percent);
+	else
+		TELL(telling, "vCPUs were hardly waiting for a host CPU (%.1f%% of the time).", percent);
+}
+
+/* As if for one second, since hosts may have measured for different times. */
+static struct figures sum_figures(struct finding *const *findings, size_t count)
+{
+	struct figures sum = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		const struct figures *figures = &findings[i]->figures;
+		double seconds = figures->seconds ?: 1;
+
+		sum.actual_ns += figures->actual_ns / seconds;
+		sum.expected_ns += figures->expected_ns / seconds;
+		sum.exits += figures->exits / seconds;
+		sum.runq_ns += figures->runq_ns;
+		sum.watched_ns += figures->watched_ns;
+	}
+	return sum;
+}
+
+void latency_describe(struct check *check, struct alert *alert, struct finding **findings, size_t count,
+		      struct arena *arena)
+{
+	struct telling telling = { check->baselines, alert, findings, count, .arena = arena };
+	const struct watched_host *worst =
+		baselines_find_host(check->baselines, findings[0]->scope.host ?: "");
+	struct figures sum = sum_figures(findings, count);
+
+	alert->event = event_names[check->rule->selection.event];
+	alert->ratio = sum.actual_ns / (sum.expected_ns ?: 1);
+	alert->mean_before_ns = sum.expected_ns / (sum.exits ?: 1);
+	alert->mean_now_ns = sum.actual_ns / (sum.exits ?: 1);
+	alert->excess_ns = sum.actual_ns - sum.expected_ns;
+	alert->percent_runq = 100 * sum.runq_ns / (sum.watched_ns ?: 1);
+	alert->summary = arena_printf(arena, "%s%s of %s take %s as long as usual", alert->ev_name ?: "",
+				      alert->ev_name ? " exits" : "Exits", alert_place(alert, arena),
+				      show_ratio(check, alert->ratio, arena));
+
+	TELL(&telling, "The mean went from %s to %s, which adds %s of exit time a second.",
+	     duration_scaled(alert->mean_before_ns).text, duration_scaled(alert->mean_now_ns).text,
+	     duration_scaled(alert->excess_ns).text);
+	if (alert->host && worst && !alert->vm)
+		tell_worst_vms(&telling, worst);
+	else if (!alert->host)
+		TELL(&telling, "Worst: %s.", findings_list(alert, findings, count, show_ratio, check, arena));
+	tell_change(&telling);
+	if (worst && findings[0]->change)
+		tell_placement(&telling, worst);
+	if (worst && !alert->vm)
+		tell_what_sets_apart(&telling, worst);
+	tell_waiting(&telling, &sum);
+	alert->description = text_join(arena, &telling.sentences, " ");
+}

@@ -1,0 +1,132 @@
+/* describe.c: the words that all kinds of alert share: the place, the worst findings, a command and a link.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "aggregator/alerts/engine/check.h"
+#include "aggregator/http_client/curl.h"
+#include "common/base/text.h"
+
+#define LISTED 5
+/* The command shows this many steps on either side, and the page that many. */
+#define COMMAND_STEPS 10
+#define PAGE_STEPS 30
+
+const char *alert_place(const struct alert *alert, struct arena *arena)
+{
+	if (alert->vm)
+		return arena_printf(arena, "VM %s on %s", alert->vm, alert->host);
+	if (alert->host)
+		return alert->host;
+	if (!alert->hosts)
+		return arena_printf(arena, "group %s", alert->host_group);
+	return arena_printf(arena, "%" PRIu64 " host%s of %s", alert->hosts, alert->hosts == 1 ? "" : "s",
+			    alert->host_group ?: "several groups");
+}
+
+const char *findings_list(const struct alert *alert, struct finding *const *findings, size_t count,
+			  const char *(*show)(const struct check *, double, struct arena *),
+			  const struct check *check, struct arena *arena)
+{
+	struct strings items = { 0 };
+	const char *text;
+
+	for (size_t i = 0; i < MIN(count, LISTED); i++) {
+		const struct scope *scope = &findings[i]->scope;
+		const char *parts[] = { alert->host ? NULL : scope->host, alert->vm ? NULL : scope->vm,
+					alert->ev_name ? NULL : scope->ev_name };
+		struct strings words = { 0 };
+
+		for (size_t j = 0; j < ARRAY_SIZE(parts); j++)
+			if (parts[j])
+				strings_add(&words, parts[j], arena);
+		strings_add(&words,
+			    arena_printf(arena, "(%s)", show(check, findings[i]->figures.value, arena)),
+			    arena);
+		strings_add(&items, text_join(arena, &words, " "), arena);
+	}
+	text = text_join(arena, &items, ", ");
+	return count > LISTED ? arena_printf(arena, "%s and %zu more", text, count - LISTED) : text;
+}
+
+struct pointers {
+	struct strings command, query;
+	struct arena *arena;
+};
+
+static void point_at(struct pointers *to, const char *option, const char *value)
+{
+	strings_add(&to->command,
+		    arena_printf(to->arena, "--%s %s", option, text_shell_word(to->arena, value)), to->arena);
+	strings_add(&to->query, arena_printf(to->arena, "%s=%s", option, net_escape(value, to->arena)),
+		    to->arena);
+}
+
+/* Where the alert is not narrower than its rule, the rule's own selection applies. */
+static void point_at_name(struct pointers *to, const char *option, const char *name,
+			  const struct strings *globs)
+{
+	if (name)
+		point_at(to, option, selection_literal(name, to->arena));
+	for (size_t i = 0; !name && i < globs->count; i++)
+		point_at(to, option, globs->items[i]);
+}
+
+static void add_pointers(const struct check *check, struct alert *alert, struct arena *arena)
+{
+	const struct selection *selection = &check->rule->selection;
+	uint64_t step_ns = check->rule->step_ns;
+	struct pointers to = { .arena = arena };
+
+	if (alert->event && selection->event != EVENT_VMEXIT)
+		point_at(&to, "event", alert->event);
+	point_at_name(&to, "host-group", alert->host_group, &selection->host_groups);
+	point_at_name(&to, "host", alert->host, &selection->hosts);
+	if (alert->event) {
+		if (!alert->host)
+			point_at_name(&to, "label", NULL, &selection->labels);
+		point_at_name(&to, "vm", alert->vm, &selection->vms);
+		point_at_name(&to, "ev-name", alert->ev_name, &selection->ev_names);
+		alert->command = arena_printf(
+			arena,
+			"kvmstat-agg report %s --since %s --until %s --group-by quantum --time-quantum "
+			"%s%s%s",
+			text_join(arena, &to.command, " "),
+			time_rfc3339(alert->onset_ns - MIN(alert->onset_ns, COMMAND_STEPS * step_ns)).text,
+			time_rfc3339(alert->start_ns + COMMAND_STEPS * step_ns).text,
+			duration_exact(step_ns).text, alert->column ? " --fields +" : "",
+			alert->column ?: "");
+	} else {
+		alert->command = arena_printf(arena, "kvmstat-agg hosts%s%s", to.command.count ? " " : "",
+					      text_join(arena, &to.command, " "));
+	}
+	point_at(&to, "since",
+		 time_rfc3339(alert->onset_ns - MIN(alert->onset_ns, PAGE_STEPS * step_ns)).text);
+	point_at(&to, "until", time_rfc3339(alert->start_ns + PAGE_STEPS * step_ns).text);
+	alert->query = text_join(arena, &to.query, "&");
+}
+
+static int worst_first(const void *left, const void *right)
+{
+	const struct finding *a = *(struct finding *const *)left, *b = *(struct finding *const *)right;
+
+	return COMPARE(b->figures.value, a->figures.value)
+		       ?: strcmp(a->scope.host ?: "", b->scope.host ?: "");
+}
+
+void check_describe(void *context, struct alert *alert, struct finding **findings, size_t count,
+		    struct arena *arena)
+{
+	struct check *check = context;
+	struct keymap hosts = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		if (findings[i]->scope.host)
+			keymap_add_text(&hosts, findings[i]->scope.host);
+	alert->hosts = keymap_count(&hosts);
+	keymap_release(&hosts);
+	qsort(findings, count, sizeof(*findings), worst_first);
+	check->ops->describe(check, alert, findings, count, arena);
+	add_pointers(check, alert, arena);
+}

@@ -1,0 +1,101 @@
+/*
+ * tracker.h: turns what a check finds, step by step, into few and steady alerts.
+ *
+ * A finding is trouble in one place. It fires after some bad steps and clears after some calm ones. An
+ * alert is a set of findings that are one incident; its scope is fixed, since that is its identity.
+ */
+#pragma once
+
+#include "aggregator/alerts/alert.h"
+#include "aggregator/alerts/rules.h"
+#include "common/base/keymap.h"
+
+/* NULL where it is wider than one of them. */
+struct scope {
+	const char *host_group, *host, *vm, *vm_id, *ev_name;
+	uint32_t pid;
+};
+
+enum finding_state {
+	FINDING_UNKNOWN, /* there is no data */
+	FINDING_BAD,
+	FINDING_UNSURE, /* too good to fire and too bad to clear */
+	FINDING_CALM,
+	FINDING_LEFT,	   /* the host reports, without the VM */
+	FINDING_WITHDRAWN, /* the host is no longer this check's to judge */
+};
+
+struct figures {
+	double value; /* the ratio, the column, the share lost, or how long the silence is */
+	double actual_ns, expected_ns, exits, seconds, runq_ns, watched_ns;
+};
+
+#define NO_ALERT (-1)
+
+struct finding {
+	struct scope scope;
+	const char *change; /* labels of the host that changed just before; or NULL */
+	bool shared;	    /* it was found by looking at the whole group */
+	bool accepted;
+	bool dipped;		     /* the last step's figures were passed over */
+	uint64_t onset_ns, fired_ns; /* `fired_ns` is 0 until it fires */
+	uint64_t judged_ns;	     /* when it last had a verdict */
+	uint32_t bad_steps, calm_steps, left_steps, clear_steps;
+	int alert; /* an index, or NO_ALERT */
+	enum finding_state state;
+	struct figures figures;
+};
+
+struct findings {
+	struct finding *items;
+	size_t count, capacity;
+};
+
+struct tracker {
+	/* Set by its check. */
+	const struct rule *rule;
+	enum check_kind kind;
+	const char *name;
+	unsigned for_steps, clear_steps;
+	uint64_t related_ns; /* trouble that starts within this time of other trouble may be one incident */
+
+	uint64_t judged_until_ns;
+	struct findings findings;
+	struct findings cleared; /* lately: if their hosts relapse, they take longer to clear */
+	struct alerts firing;
+	struct alerts ended; /* in the last step */
+	struct arena arena;
+	struct keymap index; /* of the findings, by scope */
+};
+
+void tracker_release(struct tracker *tracker);
+
+/* The finding with exactly this scope, or NULL. */
+struct finding *tracker_find(struct tracker *tracker, const struct scope *scope);
+/* The same, but makes it if there is none, which may move the others. */
+struct finding *tracker_raise(struct tracker *tracker, const struct scope *scope, uint64_t onset_ns);
+/* Keeps the figures of a bad step. */
+void finding_note(struct finding *finding, const struct figures *figures);
+
+/* Drops an alert that was ended elsewhere. Unless it was accepted, findings that last get a new one. */
+void tracker_end(struct tracker *tracker, const char *id, bool accepted);
+
+/* Fills in what an alert says, from those of its findings that have not cleared. */
+typedef void alert_describer(void *context, struct alert *alert, struct finding **findings, size_t count,
+			     struct arena *arena);
+/* Acts on the verdicts of the step that ends at `now_ns`, and resets them. */
+void tracker_settle(struct tracker *tracker, uint64_t now_ns, alert_describer *describe, void *context);
+
+/* All but the alerts, as JSON. The caller frees it. */
+char *tracker_save(const struct tracker *tracker);
+/* Replaces the state. On failure it is as it was. */
+int tracker_load(struct tracker *tracker, const char *json, const struct alerts *firing, struct error *err);
+
+/* For the parts of the tracker: */
+/* Gives each finding that fired at `now_ns` an alert. */
+void tracker_place(struct tracker *tracker, uint64_t now_ns);
+/* Copies what is still in use to new memory, and indexes it. */
+void tracker_compact(struct tracker *tracker);
+bool finding_has_cleared(const struct finding *finding);
+/* Either may be NULL. */
+bool same_text(const char *a, const char *b);

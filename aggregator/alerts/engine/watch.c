@@ -1,0 +1,365 @@
+/* watch.c: runs the checks live, with their state in the store. */
+#include "aggregator/alerts/engine/watch.h"
+
+#include <stdlib.h>
+
+#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/engine/stragglers.h"
+#include "aggregator/alerts/storage.h"
+#include "common/base/log.h"
+
+#define FINDINGS "findings/"
+#define BASELINES "baselines/"
+#define FRESH_STEPS 3
+#define COMPLAIN_NS (10 * NS_PER_MINUTE)
+/* The list of hosts is read again after this long. */
+#define HOSTS_NS NS_PER_S
+
+struct watch {
+	struct store *store;
+	struct rules *rules;
+	struct checks checks;
+	const atomic_bool *stop;
+	bool tidied;
+	uint64_t stragglers_logged_ns, skip_logged_ns;
+
+	struct step shared; /* the parts of a step that all checks have in common */
+	struct arena hosts_arena, scratch;
+};
+
+struct watch *watch_new(struct store *store, struct rules *rules, uint64_t listening_since_ns,
+			const atomic_bool *stop)
+{
+	struct watch *watch = xcalloc(1, sizeof(*watch));
+
+	*watch = (struct watch){ store, rules, checks_new(rules), stop };
+	watch->shared = (struct step){ .live = true, .listening_since_ns = listening_since_ns };
+	return watch;
+}
+
+void watch_free(struct watch *watch)
+{
+	if (!watch)
+		return;
+	gauges_publish(NULL, 0);
+	checks_release(&watch->checks);
+	rules_free(watch->rules);
+	arena_release(&watch->hosts_arena);
+	arena_release(&watch->scratch);
+	free(watch);
+}
+
+/* Sets `*out` to NULL if there is none. */
+static int get_record(struct watch *watch, const char *prefix, const char *name, struct record **out,
+		      struct error *err)
+{
+	size_t count = 0;
+	int ret = store_get_records(watch->store, ALERT_STORAGE_KIND,
+				    arena_printf(&watch->scratch, "%s%s", prefix, name), &watch->scratch, out,
+				    &count, err);
+
+	if (!count)
+		*out = NULL;
+	return ret;
+}
+
+static struct record record_of(struct watch *watch, const char *prefix, const char *name, const void *data,
+			       size_t size_bytes)
+{
+	return (struct record){ arena_printf(&watch->scratch, "%s%s", prefix, name), data, size_bytes };
+}
+
+/* A damaged record is as good as none: alerting must go on. */
+static int load_firing(struct watch *watch, const char *name, struct alerts *firing, struct error *err)
+{
+	struct record *record;
+	int ret = get_record(watch, ALERT_STORAGE_FIRING, name, &record, err);
+
+	if (record && alerts_parse(record->data, record->size_bytes, &watch->scratch, firing, err) < 0)
+		log_warning("the stored alerts of %s are damaged: %s", name, err->message);
+	return ret;
+}
+
+static int retire_check(struct watch *watch, const char *name, uint64_t now_ns, struct error *err)
+{
+	struct record deletions[] = { record_of(watch, ALERT_STORAGE_FIRING, name, NULL, 0),
+				      record_of(watch, BASELINES, name, NULL, 0),
+				      record_of(watch, FINDINGS, name, NULL, 0) };
+	struct alerts firing = { 0 }, ended = { 0 };
+	int ret = load_firing(watch, name, &firing, err);
+
+	for (size_t i = 0; i < firing.count && ret >= 0; i++) {
+		firing.items[i].end_ns = MAX(time_floor(now_ns, NS_PER_S), firing.items[i].start_ns);
+		firing.items[i].outcome = "withdrawn";
+		ret = alert_storage_ended(watch->store, firing.items[i].id, &watch->scratch, &ended, err);
+		if (ret == 0)
+			ret = alert_storage_end(watch->store, &firing.items[i], err);
+	}
+	return ret < 0 ? ret
+		       : store_put_records(watch->store, ALERT_STORAGE_KIND, deletions, ARRAY_SIZE(deletions),
+					   err);
+}
+
+static struct check *find_check(const struct watch *watch, const char *name)
+{
+	for (size_t i = 0; i < watch->checks.list.count; i++)
+		if (!strcmp(watch->checks.list.items[i]->tracker.name, name))
+			return watch->checks.list.items[i];
+	return NULL;
+}
+
+/* Ends the alerts of checks that the rules no longer have, and wakes those that have run before. */
+static int tidy(struct watch *watch, uint64_t now_ns, struct error *err)
+{
+	struct record *records;
+	size_t count;
+	int ret = store_get_records(watch->store, ALERT_STORAGE_KIND, FINDINGS, &watch->scratch, &records,
+				    &count, err);
+
+	for (size_t i = 0; ret >= 0 && i < count; i++) {
+		const char *name = records[i].name + strlen(FINDINGS);
+		struct check *check = find_check(watch, name);
+
+		if (check)
+			check->woken_by = NULL;
+		else
+			ret = retire_check(watch, name, now_ns, err);
+	}
+	watch->tidied = ret >= 0;
+	return ret;
+}
+
+static int load_tracker(struct watch *watch, struct tracker *tracker, struct error *err)
+{
+	struct alerts firing = { 0 }, ended = { 0 };
+	struct record *record = NULL;
+	/* In this order, a write in between shows as a step that another aggregator has judged. */
+	int ret = load_firing(watch, tracker->name, &firing, err);
+
+	if (ret >= 0)
+		ret = get_record(watch, FINDINGS, tracker->name, &record, err);
+	if (record && tracker_load(tracker, record->data, &firing, err) < 0)
+		log_warning("%s; starting afresh", err->message);
+	if (ret >= 0 && firing.count)
+		ret = alert_storage_overruled(watch->store, &watch->scratch, &ended, err);
+	for (size_t i = 0; i < ended.count; i++)
+		tracker_end(tracker, ended.items[i].id, same_text(ended.items[i].outcome, "accepted"));
+	return MIN(ret, 0);
+}
+
+static int save_tracker(struct watch *watch, const struct tracker *tracker, struct error *err)
+{
+	struct record *records = ARENA_NEW(&watch->scratch, struct record, tracker->ended.count + 2);
+	char *json = tracker_save(tracker);
+	size_t count = 0;
+	int ret;
+
+	for (struct alert *alert = tracker->ended.items; count < tracker->ended.count; alert++)
+		records[count++] = alert_storage_record(ALERT_STORAGE_ENDED, alert->id,
+							&(struct alerts){ alert, 1 }, &watch->scratch);
+	records[count++] =
+		alert_storage_record(ALERT_STORAGE_FIRING, tracker->name, &tracker->firing, &watch->scratch);
+	records[count++] = record_of(watch, FINDINGS, tracker->name, json, strlen(json));
+	ret = store_put_records(watch->store, ALERT_STORAGE_KIND, records, count, err);
+	free(json);
+	return ret;
+}
+
+static int save_baselines(struct watch *watch, struct check *check, struct error *err)
+{
+	struct record record = record_of(watch, BASELINES, check->tracker.name, NULL, 0);
+	uint8_t *data;
+	int ret;
+
+	baselines_save(check->baselines, &data, &record.size_bytes);
+	record.data = data;
+	ret = store_put_records(watch->store, ALERT_STORAGE_KIND, &record, 1, err);
+	check->baselines->unsaved = ret < 0;
+	free(data);
+	return ret;
+}
+
+/* The end of the newest step that may be judged. */
+static uint64_t latest_end_ns(const struct rule *rule, uint64_t now_ns)
+{
+	return time_floor(now_ns - rule->delay_ns, rule->step_ns);
+}
+
+/* A step that is further behind than this is history: it is learned from, and pages nobody. */
+static uint64_t fresh_ns(const struct rule *rule)
+{
+	return FRESH_STEPS * rule->step_ns + time_floor(STRAGGLERS_MAX_WAIT_NS, rule->step_ns);
+}
+
+/* Picks up from the stored baselines, or failing that from as much history as a baseline holds. */
+static int resume(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
+{
+	uint64_t step_ns = check->rule->step_ns, last_ns = latest_end_ns(check->rule, now_ns) - step_ns;
+	struct record *record = NULL;
+	/* What fires is not to be learned while it catches up. */
+	int ret = load_tracker(watch, &check->tracker, err);
+
+	if (ret >= 0 && check->baselines)
+		ret = get_record(watch, BASELINES, check->tracker.name, &record, err);
+	if (ret < 0)
+		return ret;
+	check->fed_until_ns = last_ns - MIN(last_ns - step_ns, check->history_ns);
+	if (!record)
+		return 0;
+	if (baselines_load(check->baselines, record->data, record->size_bytes, err) < 0)
+		log_warning("rule %s: %s; learning them again", check->rule->name, err->message);
+	/* Those of a store that was empty say nothing of history that has been imported since. */
+	if (check->baselines->hosts.count)
+		check->fed_until_ns =
+			MAX(check->fed_until_ns, time_ceil(check->baselines->learned_until_ns, step_ns));
+	return 0;
+}
+
+static int read_hosts(struct watch *watch, uint64_t now_ns, struct error *err)
+{
+	struct step *shared = &watch->shared;
+	struct host *hosts;
+	int ret;
+
+	if (now_ns - shared->now_ns < HOSTS_NS)
+		return 0;
+	arena_reset(&watch->hosts_arena);
+	ret = store_hosts(watch->store, &watch->hosts_arena, &hosts, &shared->host_count, err);
+	shared->hosts = ret < 0 ? NULL : hosts;
+	shared->now_ns = ret < 0 ? 0 : now_ns;
+	/* Agents could not deliver to a store that was down either. */
+	if (ret < 0)
+		shared->listening_since_ns = now_ns;
+	return ret;
+}
+
+static struct step next_step(const struct watch *watch, const struct check *check)
+{
+	struct step step = watch->shared;
+
+	step.start_ns = check->fed_until_ns;
+	step.end_ns = step.start_ns + check->rule->step_ns;
+	return step;
+}
+
+static int run_step(struct watch *watch, struct check *check, bool is_fresh, uint64_t now_ns,
+		    struct error *err)
+{
+	uint64_t step_ns = check->rule->step_ns, judged_ns = check->tracker.judged_until_ns;
+	struct step step = next_step(watch, check);
+	int ret;
+
+	/* A verdict from the far future came from a clock that was wrong. */
+	step.only_learn =
+		!is_fresh || (judged_ns >= step.end_ns && judged_ns <= now_ns + FRESH_STEPS * step_ns);
+	if (step.only_learn && !check->baselines) {
+		check->fed_until_ns = step.end_ns;
+		return 0;
+	}
+	if (!step.only_learn)
+		stragglers_complain(check, &step, &watch->stragglers_logged_ns);
+	ret = step_read(watch->store, check, &step, watch->stop, err);
+	step.only_learn |= ret < 0;
+	check_finish_step(check, &step);
+	if (ret >= 0 && !step.only_learn)
+		ret = save_tracker(watch, &check->tracker, err);
+	if (ret >= 0 && is_fresh && check->baselines && check->baselines->unsaved)
+		ret = save_baselines(watch, check, err);
+	return MIN(ret, 0);
+}
+
+static uint64_t due_ns(const struct check *check)
+{
+	if (check_is_dormant(check))
+		return UINT64_MAX;
+	return check->fed_until_ns + check->rule->step_ns + check->rule->delay_ns + check->wait_ns;
+}
+
+/* Returns whether the next step is fresh. On a store too slow to catch up with, none ever would be. */
+static bool catch_up(struct watch *watch, struct check *check, uint64_t now_ns)
+{
+	const struct rule *rule = check->rule;
+	uint64_t latest_ns = latest_end_ns(rule, now_ns);
+
+	if (check->fed_until_ns + fresh_ns(rule) < latest_ns) {
+		check->behind_since_ns = MIN(check->behind_since_ns ?: now_ns, now_ns);
+		if (now_ns - check->behind_since_ns <= fresh_ns(rule))
+			return false;
+		if (log_is_due(&watch->skip_logged_ns, COMPLAIN_NS))
+			log_warning("alert rule %s cannot keep up, and skips %s of data; if this lasts, "
+				    "raise its step "
+				    "or give the store more CPU",
+				    rule->name,
+				    duration_exact(latest_ns - rule->step_ns - check->fed_until_ns).text);
+		check->fed_until_ns = latest_ns - rule->step_ns;
+	}
+	check->behind_since_ns = 0;
+	return true;
+}
+
+static int advance(struct watch *watch, struct check *check, uint64_t now_ns, struct error *err)
+{
+	uint64_t latest_ns = latest_end_ns(check->rule, now_ns);
+	uint64_t reach_ns = check->history_ns + fresh_ns(check->rule);
+	int ret = check->fed_until_ns ? 0 : resume(watch, check, now_ns, err);
+	struct step step;
+	bool is_fresh;
+
+	if (ret < 0)
+		return ret;
+	/* The clock may have been set, either way. */
+	check->fed_until_ns = MAX(MIN(check->fed_until_ns, latest_ns), latest_ns - MIN(latest_ns, reach_ns));
+	if (due_ns(check) > now_ns)
+		return 0;
+	ret = read_hosts(watch, now_ns, err);
+	if (ret < 0)
+		return ret;
+	is_fresh = catch_up(watch, check, now_ns);
+	step = next_step(watch, check);
+	check->wait_ns = stragglers_wait_ns(check, &step);
+	if (due_ns(check) > now_ns)
+		return 0;
+	check->wait_ns = 0;
+	if (is_fresh)
+		ret = load_tracker(watch, &check->tracker, err);
+	return ret < 0 ? ret : run_step(watch, check, is_fresh, now_ns, err);
+}
+
+static void publish_gauges(const struct watch *watch)
+{
+	VECTOR(struct gauge) all = { 0 };
+
+	for (size_t i = 0; i < watch->checks.list.count; i++)
+		for (size_t j = 0; j < watch->checks.list.items[i]->gauges.count; j++)
+			*VECTOR_PUSH(&all) = watch->checks.list.items[i]->gauges.items[j];
+	gauges_publish(all.items, all.count);
+	free(all.items);
+}
+
+uint64_t watch_next_due_ns(const struct watch *watch)
+{
+	uint64_t next_ns = watch->tidied ? UINT64_MAX : 0;
+
+	for (size_t i = 0; i < watch->checks.list.count; i++)
+		next_ns = MIN(next_ns, due_ns(watch->checks.list.items[i]));
+	return next_ns;
+}
+
+int watch_advance(struct watch *watch, uint64_t now_ns, struct error *err)
+{
+	bool was_due = watch_next_due_ns(watch) <= now_ns;
+	int ret = watch->tidied ? 0 : tidy(watch, now_ns, err);
+
+	for (size_t i = 0; i < watch->checks.list.count; i++) {
+		struct check *check = watch->checks.list.items[i];
+		struct error own;
+		int failure = check_is_dormant(check) ? 0 : advance(watch, check, now_ns, &own);
+
+		if (failure < 0)
+			ret = error_set(err, failure, "rule %s: %s", check->rule->name, own.message);
+		arena_release(&watch->scratch);
+	}
+	if (was_due)
+		publish_gauges(watch);
+	return MIN(ret, 0);
+}

@@ -1,0 +1,16 @@
+/* alerts.h: which alerts `kvmstat-agg alerts` and the API list. */
+#pragma once
+
+#include "aggregator/alerts/alert.h"
+#include "common/report/selection.h"
+
+struct alerts_filter {
+	struct selection selection;
+	bool firing;
+};
+
+/* Its values are a struct alerts_filter. */
+extern const struct option_group alerts_filter_options;
+
+/* Prints those of `list` that the filter keeps. */
+void alerts_print_filtered(FILE *out, struct alerts *list, const struct options *options, uint64_t now_ns);

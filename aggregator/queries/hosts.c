@@ -1,0 +1,223 @@
+/* hosts.c: how each host is doing, and the table that says so. */
+#include "aggregator/queries/hosts.h"
+
+#include <string.h>
+
+#include "aggregator/queries/endpoint.h"
+#include "aggregator/queries/setups.h"
+
+/* Silence is three quanta and this much, which covers a restart of the aggregator and the back-off. */
+#define GRACE_NS (30 * NS_PER_S)
+
+const char *const host_state_names[HOST_STATE_COUNT] = { "ok", "cloned", "silent", "stopped", "history" };
+
+enum host_state host_state(const struct host *host, uint64_t now_ns)
+{
+	uint64_t timeout_ns = 3 * host->quantum_ns + GRACE_NS;
+
+	if (!host->live)
+		return HOST_HISTORY;
+	if (host->status.stopped)
+		return HOST_STOPPED;
+	if (now_ns > host->last_seen_ns + timeout_ns)
+		return HOST_SILENT;
+	if (host->status.cloned_ns && now_ns <= host->status.cloned_ns + timeout_ns + host->quantum_ns)
+		return HOST_CLONED;
+	return HOST_OK;
+}
+
+struct host_row {
+	const struct host *host;
+	uint64_t now_ns;
+	uint32_t setup;
+};
+
+/* A skew is not known any better. */
+static double whole_milliseconds(int64_t time_ns)
+{
+	return (double)(time_ns - time_ns % (int64_t)NS_PER_MS);
+}
+
+#define DEFINE_VALUE(name, expression) COLUMN_VALUE(value_of_##name, struct host_row, expression)
+/* What only a running agent can say. */
+#define IF_LIVE(value) (row->host->live ? (value) : value_absent())
+
+DEFINE_VALUE(host, value_text(row->host->name))
+DEFINE_VALUE(host_group, value_text(row->host->group))
+DEFINE_VALUE(state, value_text(host_state_names[host_state(row->host, row->now_ns)]))
+DEFINE_VALUE(last_seen, value_integer(row->host->last_seen_ns))
+DEFINE_VALUE(age, value_integer(row->now_ns - MIN(row->now_ns, row->host->last_seen_ns)))
+DEFINE_VALUE(data_until, value_integer(row->host->data_until_ns))
+DEFINE_VALUE(quantum, value_integer(row->host->quantum_ns))
+DEFINE_VALUE(version, value_text(row->host->status.version))
+DEFINE_VALUE(key, value_text(row->host->status.key_id))
+DEFINE_VALUE(skew, IF_LIVE(value_real(whole_milliseconds(row->host->status.skew_ns))))
+DEFINE_VALUE(cpu, IF_LIVE(value_real(row->host->status.cpu_percent)))
+DEFINE_VALUE(memory, IF_LIVE(value_integer(row->host->status.resident_bytes)))
+DEFINE_VALUE(spooled, IF_LIVE(value_integer(row->host->status.spooled_bytes)))
+DEFINE_VALUE(lost, value_integer(row->host->lost_events))
+DEFINE_VALUE(missing, value_integer(row->host->missing_quanta))
+DEFINE_VALUE(dropped, IF_LIVE(value_integer(row->host->status.dropped_quanta)))
+DEFINE_VALUE(labels, value_labels(&row->host->labels))
+DEFINE_VALUE(setup, row->setup ? value_integer(row->setup) : value_absent())
+
+const struct column host_columns[] = {
+	{ "host", "Host", UNIT_TEXT, value_of_host },
+	{ "host_group", "Group", UNIT_TEXT, value_of_host_group },
+	{ "state", "State", UNIT_TEXT, value_of_state },
+	{ "last_seen", "Last seen at", UNIT_TIME, value_of_last_seen },
+	{ "age_ns", "Last seen", UNIT_DURATION, value_of_age },
+	{ "data_until", "Data until", UNIT_TIME, value_of_data_until },
+	{ "quantum_ns", "Quantum", UNIT_DURATION, value_of_quantum },
+	{ "version", "Version", UNIT_TEXT, value_of_version },
+	{ "key", "Key", UNIT_TEXT, value_of_key },
+	{ "skew_ns", "Skew", UNIT_DURATION, value_of_skew },
+	{ "cpu_percent", "CPU", UNIT_PERCENT, value_of_cpu },
+	{ "resident_bytes", "Memory", UNIT_BYTES, value_of_memory },
+	{ "spooled_bytes", "Spooled", UNIT_BYTES, value_of_spooled },
+	{ "lost_events", "Lost", UNIT_COUNT, value_of_lost },
+	{ "missing_quanta", "Missing", UNIT_COUNT, value_of_missing },
+	{ "dropped_quanta", "Dropped", UNIT_COUNT, value_of_dropped },
+	{ "labels", "Labels", UNIT_TEXT, value_of_labels },
+};
+
+const size_t host_column_count = ARRAY_SIZE(host_columns);
+
+static const struct column setup_column = { "setup", "Setup", UNIT_ID, value_of_setup };
+
+/* Version, key and labels stand under the table. JSON and CSV have them all. */
+static const char *const for_people[] = {
+	"host",	       "host_group",	 "state",	"age_ns",	  "skew_ns",
+	"cpu_percent", "resident_bytes", "lost_events", "missing_quanta",
+};
+
+static void list_columns(struct strings *words, struct arena *arena)
+{
+	for (size_t i = 0; i < host_column_count; i++)
+		strings_add(words, host_columns[i].name, arena);
+}
+
+struct hosts_config {
+	struct selection selection;
+	struct strings fields;
+};
+
+#define FIELD(name) offsetof(struct hosts_config, name)
+
+static const struct option_def defs[] = {
+	{ "host-group", "GLOB", option_each, FIELD(selection.host_groups), "only this group; repeatable" },
+	{ "host", "GLOB", option_each, FIELD(selection.hosts), "only this host; repeatable" },
+	{ "label", "KEY=GLOB", option_each, FIELD(selection.labels),
+	  "only hosts with this label; repeatable" },
+	{ "fields", "LIST", option_list, FIELD(fields),
+	  "which columns, in which order; +NAME adds to the default", .letter = 'F',
+	  .choices = list_columns },
+	{ 0 },
+};
+
+const struct option_group hosts_options = { "Hosts", defs, sizeof(struct hosts_config) };
+
+static bool keeps_defaults(const struct strings *fields)
+{
+	return !fields->count || *fields->items[0] == '+';
+}
+
+static int choose_columns(struct table *table, const struct strings *fields, enum format format,
+			  struct arena *arena, struct error *err)
+{
+	struct strings all = { 0 }, wanted = { 0 };
+	const struct column **chosen;
+
+	list_columns(&all, arena);
+	if (keeps_defaults(fields))
+		for (size_t i = 0; i < (format == FORMAT_TABLE ? ARRAY_SIZE(for_people) : all.count); i++)
+			strings_add(&wanted, format == FORMAT_TABLE ? for_people[i] : all.items[i], arena);
+	for (size_t i = 0; i < fields->count; i++) {
+		const char *name = fields->items[i] + (*fields->items[i] == '+');
+
+		if (!strings_contain(&wanted, name))
+			strings_add(&wanted, name, arena);
+	}
+	table->columns = chosen = ARENA_NEW(arena, const struct column *, wanted.count);
+	table->column_count = wanted.count;
+	for (size_t i = 0; i < wanted.count; i++) {
+		int index = option_choose("column", wanted.items[i], &all, err);
+
+		if (index < 0)
+			return index;
+		chosen[i] = &host_columns[index];
+	}
+	return 0;
+}
+
+static int select_hosts(const struct endpoint_call *request, const struct selection *selection,
+			struct arena *arena, struct host **out, size_t *selected, struct error *err)
+{
+	struct host *hosts;
+	size_t count;
+	int ret;
+
+	for (size_t i = 0; i < selection->labels.count; i++)
+		if (!strchr(selection->labels.items[i], '='))
+			return error_set(err, -EUSAGE, "--label: '%s' is not KEY=VALUE, such as kernel=6.1.*",
+					 selection->labels.items[i]);
+	ret = store_hosts(request->store, arena, &hosts, &count, err);
+	if (ret < 0)
+		return ret;
+	*out = hosts;
+	*selected = 0;
+	for (size_t i = 0; i < count; i++)
+		if (selection_has_host(selection, hosts[i].group, hosts[i].name, &hosts[i].labels))
+			hosts[(*selected)++] = hosts[i];
+	if (!*selected && count)
+		fprintf(request->aside, "None of the %zu known hosts is selected.\n", count);
+	else if (!count)
+		fputs("No host has reported yet. `kvmstat-agg enroll` makes a key for an agent.\n",
+		      request->aside);
+	return 0;
+}
+
+static void add_setup_column(struct table *table, struct arena *arena)
+{
+	const struct column **columns = ARENA_NEW(arena, const struct column *, table->column_count + 1);
+
+	memcpy(columns, table->columns, table->column_count * sizeof(const struct column *));
+	columns[table->column_count++] = &setup_column;
+	table->columns = columns;
+}
+
+static void print_hosts(const struct endpoint_call *request, struct table *table, const struct host *hosts,
+			bool with_setups, struct arena *arena)
+{
+	struct host_row *rows = ARENA_NEW(arena, struct host_row, table->row_count);
+	struct setups setups = setups_find(hosts, with_setups ? table->row_count : 0, arena);
+
+	for (size_t i = 0; i < table->row_count; i++)
+		rows[i] =
+			(struct host_row){ &hosts[i], request->now_ns, with_setups ? setups.of_host[i] : 0 };
+	table->rows = rows;
+	if (setups.count)
+		add_setup_column(table, arena);
+	table_print(request->out, table, "hosts", options_values(request->options, &output_options));
+	setups_print(request->out, &setups);
+}
+
+static int answer(const struct endpoint_call *request, struct error *err)
+{
+	const struct hosts_config *config = options_values(request->options, &hosts_options);
+	const struct output *output = options_values(request->options, &output_options);
+	struct table table = { .row_bytes = sizeof(struct host_row) };
+	struct arena arena = { 0 };
+	struct host *hosts = NULL;
+	int ret = choose_columns(&table, &config->fields, output->format, &arena, err);
+
+	if (ret >= 0)
+		ret = select_hosts(request, &config->selection, &arena, &hosts, &table.row_count, err);
+	if (ret >= 0)
+		print_hosts(request, &table, hosts,
+			    output->format == FORMAT_TABLE && keeps_defaults(&config->fields), &arena);
+	arena_release(&arena);
+	return ret;
+}
+
+const struct endpoint hosts_endpoint = { "hosts", { &hosts_options, &output_options }, NULL, answer };

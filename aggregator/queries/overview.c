@@ -1,0 +1,102 @@
+/* overview.c: the two calls of the API that no command has. */
+#include "aggregator/queries/overview.h"
+
+#include "aggregator/queries/hosts.h"
+#include "common/base/keymap.h"
+#include "common/base/text.h"
+#include "common/diff/diff.h"
+
+static void put_names(FILE *out, const char *member, const struct keymap *names)
+{
+	fprintf(out, ", \"%s\": [", member);
+	for (size_t i = 0; i < keymap_count(names); i++) {
+		fputs(i ? ", " : "", out);
+		text_put_json(out, keymap_key(names, i));
+	}
+	fputc(']', out);
+}
+
+static void put_fleet(FILE *out, const struct host *hosts, size_t count)
+{
+	struct keymap groups = { 0 }, label_keys = { 0 }, events = { 0 };
+	uint64_t quantum_ns = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		keymap_add_text(&groups, hosts[i].group);
+		for (size_t j = 0; j < hosts[i].labels.count; j++)
+			keymap_add_text(&label_keys, hosts[i].labels.items[j].key);
+		if (hosts[i].quantum_ns && (!quantum_ns || hosts[i].quantum_ns < quantum_ns))
+			quantum_ns = hosts[i].quantum_ns;
+	}
+	for (enum event_kind event = 0; event < EVENT_KIND_COUNT; event++)
+		keymap_add_text(&events, event_names[event]);
+	fprintf(out, ", \"hosts\": %zu, \"quantum_ns\": %llu", count, (unsigned long long)quantum_ns);
+	put_names(out, "host_groups", &groups);
+	put_names(out, "label_keys", &label_keys);
+	put_names(out, "events", &events);
+	keymap_release(&groups);
+	keymap_release(&label_keys);
+	keymap_release(&events);
+}
+
+static int print_overview(const struct endpoint_call *request, struct error *err)
+{
+	struct arena arena = { 0 };
+	uint64_t since_ns, until_ns;
+	struct host *hosts;
+	size_t count;
+	int ret = store_span(request->store, &since_ns, &until_ns, err);
+
+	if (ret >= 0)
+		ret = store_hosts(request->store, &arena, &hosts, &count, err);
+	if (ret >= 0) {
+		fprintf(request->out, "{\"version\": \"" KVMSTAT_VERSION "\", \"now\": \"%s\", \"data\": ",
+			time_rfc3339(time_floor(request->now_ns, NS_PER_MS)).text);
+		if (until_ns)
+			fprintf(request->out, "{\"since\": \"%s\", \"until\": \"%s\"}",
+				time_rfc3339(since_ns).text, time_rfc3339(until_ns).text);
+		else
+			fputs("null", request->out);
+		put_fleet(request->out, hosts, count);
+		fputs("}\n", request->out);
+	}
+	arena_release(&arena);
+	return MIN(ret, 0);
+}
+
+const struct endpoint overview_endpoint = { .name = "overview", .answer = print_overview };
+
+static void put_columns(FILE *out, const char *member, const struct column *columns, size_t count)
+{
+	static const char *const unit_names[] = {
+		[UNIT_TEXT] = "text",	      [UNIT_ID] = "id",		  [UNIT_COUNT] = "count",
+		[UNIT_AMOUNT] = "amount",     [UNIT_PERCENT] = "percent", [UNIT_CHANGE] = "change",
+		[UNIT_DURATION] = "duration", [UNIT_BYTES] = "bytes",	  [UNIT_TIME] = "time",
+		[UNIT_CLOCK] = "clock",
+	};
+
+	fprintf(out, "\"%s\": [", member);
+	for (size_t i = 0; i < count; i++) {
+		fprintf(out, "%s\n  {\"name\": \"%s\", \"unit\": \"%s\", \"header\": ", i ? "," : "",
+			columns[i].name, unit_names[columns[i].unit]);
+		text_put_json(out, columns[i].header);
+		fputs(", \"help\": ", out);
+		text_put_json(out, columns[i].help ?: "");
+		fputc('}', out);
+	}
+	fputc(']', out);
+}
+
+static int print_columns(const struct endpoint_call *request, struct error *err)
+{
+	fputc('{', request->out);
+	put_columns(request->out, "report", report_columns, report_column_count);
+	fputs(",\n ", request->out);
+	put_columns(request->out, "diff", diff_columns, diff_column_count);
+	fputs(",\n ", request->out);
+	put_columns(request->out, "hosts", host_columns, host_column_count);
+	fputs("}\n", request->out);
+	return 0;
+}
+
+const struct endpoint columns_endpoint = { .name = "columns", .answer = print_columns };

@@ -1,0 +1,16 @@
+/* reporter.h: where a command's reports come from: the store, or with --server a running aggregator. */
+#pragma once
+
+#include "aggregator/queries/remote.h"
+
+/* One of the two is set. */
+struct reporter {
+	struct store *store;
+	struct remote *remote;
+};
+
+/* `options` holds store_options and remote_options. */
+int reporter_open(struct reporter *reporter, const struct options *options, struct error *err);
+void reporter_close(struct reporter *reporter);
+int reporter_report(struct reporter *reporter, const struct query *query, struct report **out,
+		    struct error *err);

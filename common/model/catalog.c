@@ -1,0 +1,86 @@
+/* catalog.c: what makes two reasons, or two VMs, the same. */
+#include "common/model/catalog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void key_append(struct catalog *catalog, const void *data, size_t size_bytes)
+{
+	VECTOR_RESERVE(&catalog->key, catalog->key.count + size_bytes);
+	memcpy(catalog->key.items + catalog->key.count, data, size_bytes);
+	catalog->key.count += size_bytes;
+}
+
+/* The name is part of the key: --ev-name must select the same cells in a rollup as in its summaries. */
+uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, size_t guess)
+{
+	const uint64_t identity[] = { reason->code, reason->event, reason->isa };
+	const struct reason *known = guess < catalog->reasons.count ? &catalog->reasons.items[guess] : NULL;
+	uint32_t number;
+
+	if (known && known->code == reason->code && known->event == reason->event &&
+	    known->isa == reason->isa && !strcmp(known->name, reason->name))
+		return guess;
+	catalog->key.count = 0;
+	key_append(catalog, identity, sizeof(identity));
+	key_append(catalog, reason->name, strlen(reason->name));
+	number = keymap_add(&catalog->reason_numbers, catalog->key.items, catalog->key.count);
+	if (number == catalog->reasons.count) {
+		struct reason *added = VECTOR_PUSH(&catalog->reasons);
+
+		*added = *reason;
+		added->name = (const char *)keymap_key(&catalog->reason_numbers, number) + sizeof(identity);
+	}
+	return number;
+}
+
+uint32_t catalog_vm(struct catalog *catalog, const struct vm *vm)
+{
+	size_t name_bytes = strlen(vm->name) + 1;
+	uint32_t number;
+
+	catalog->key.count = 0;
+	key_append(catalog, &vm->pid, sizeof(vm->pid));
+	key_append(catalog, vm->name, name_bytes);
+	key_append(catalog, vm->id, strlen(vm->id));
+	number = keymap_add(&catalog->vm_numbers, catalog->key.items, catalog->key.count);
+	if (number == catalog->vms.count) {
+		const char *name = (const char *)keymap_key(&catalog->vm_numbers, number) + sizeof(vm->pid);
+
+		*VECTOR_PUSH(&catalog->vms) =
+			(struct vm){ .name = name, .id = name + name_bytes, .pid = vm->pid };
+	}
+	return number;
+}
+
+void catalog_copy_to(const struct catalog *catalog, struct summary *summary, struct arena *arena)
+{
+	const struct summary own = { .host = "",
+				     .host_group = "",
+				     .reasons = catalog->reasons.items,
+				     .reason_count = catalog->reasons.count,
+				     .vms = catalog->vms.items,
+				     .vm_count = catalog->vms.count };
+	const struct summary *copy = summary_copy(&own, arena);
+
+	summary->reasons = copy->reasons;
+	summary->reason_count = copy->reason_count;
+	summary->vms = copy->vms;
+	summary->vm_count = copy->vm_count;
+}
+
+void catalog_reset(struct catalog *catalog)
+{
+	keymap_reset(&catalog->reason_numbers);
+	keymap_reset(&catalog->vm_numbers);
+	catalog->reasons.count = catalog->vms.count = 0;
+}
+
+void catalog_release(struct catalog *catalog)
+{
+	keymap_release(&catalog->reason_numbers);
+	keymap_release(&catalog->vm_numbers);
+	free(catalog->reasons.items);
+	free(catalog->vms.items);
+	free(catalog->key.items);
+}

@@ -1,0 +1,146 @@
+/* rollup.c: the merge of summaries, cell by cell. */
+#include "common/model/rollup.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/model/catalog.h"
+
+struct slot_key {
+	uint32_t reason, vm;
+	int32_t vcpu;
+};
+
+struct slot {
+	struct slot_key key;
+	struct stats stats;
+};
+
+struct rollup {
+	struct summary result;
+	bool keep_vms;
+	uint64_t end_ns;
+	struct arena arena;
+	struct catalog catalog;
+	struct keymap slot_numbers;
+	VECTOR(struct slot) slots;
+	/* From the indexes of the summary that is being added to our own. */
+	VECTOR(uint32_t) own_reasons, own_vms;
+};
+
+struct rollup *rollup_new(void)
+{
+	return xcalloc(1, sizeof(struct rollup));
+}
+
+void rollup_free(struct rollup *rollup)
+{
+	if (!rollup)
+		return;
+	arena_release(&rollup->arena);
+	catalog_release(&rollup->catalog);
+	keymap_release(&rollup->slot_numbers);
+	free(rollup->slots.items);
+	free(rollup->own_reasons.items);
+	free(rollup->own_vms.items);
+	free(rollup);
+}
+
+void rollup_start(struct rollup *rollup, const struct summary *like, bool keep_vms)
+{
+	rollup->result = (struct summary){ .host = like->host,
+					   .host_group = like->host_group,
+					   .labels = like->labels,
+					   .events = like->events,
+					   .start_ns = UINT64_MAX };
+	rollup->keep_vms = keep_vms;
+	rollup->end_ns = 0;
+	arena_reset(&rollup->arena);
+	catalog_reset(&rollup->catalog);
+	keymap_reset(&rollup->slot_numbers);
+	rollup->slots.count = 0;
+	if (!keep_vms)
+		catalog_vm(&rollup->catalog, &(struct vm){ .name = "", .id = "" });
+}
+
+static void add_vms(struct rollup *rollup, const struct summary *summary)
+{
+	VECTOR_RESERVE(&rollup->own_vms, summary->vm_count);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		const struct vm *vm = &summary->vms[i];
+		uint32_t number = rollup->keep_vms ? catalog_vm(&rollup->catalog, vm) : 0;
+		struct vm *sums = &rollup->catalog.vms.items[number];
+
+		rollup->own_vms.items[i] = number;
+		sums->present_ns += vm->present_ns;
+		sums->vcpu_ns += vm->vcpu_ns;
+		sums->watched_ns += vm->watched_ns;
+		sums->runq_ns += vm->runq_ns;
+		sums->host_cpu_ns += vm->host_cpu_ns;
+	}
+}
+
+/* Summaries list their cells in much the same order, so `guess` mostly spares the hash. */
+static uint32_t find_slot(struct rollup *rollup, struct slot_key key, uint32_t guess)
+{
+	uint32_t number;
+
+	if (guess < rollup->slots.count && !memcmp(&rollup->slots.items[guess].key, &key, sizeof(key)))
+		return guess;
+	number = keymap_add(&rollup->slot_numbers, &key, sizeof(key));
+	if (number == rollup->slots.count)
+		*VECTOR_PUSH(&rollup->slots) = (struct slot){ .key = key };
+	return number;
+}
+
+void rollup_add(struct rollup *rollup, const struct summary *summary)
+{
+	struct summary *result = &rollup->result;
+	uint32_t next = 0;
+
+	result->start_ns = MIN(result->start_ns, summary->start_ns);
+	rollup->end_ns = MAX(rollup->end_ns, summary->start_ns + summary->length_ns);
+	result->measured_ns += summary->measured_ns;
+	result->lost_events += summary->lost_events;
+	result->unpaired += summary->unpaired;
+	add_vms(rollup, summary);
+	VECTOR_RESERVE(&rollup->own_reasons, summary->reason_count);
+	for (size_t i = 0; i < summary->reason_count; i++)
+		rollup->own_reasons.items[i] = catalog_reason(&rollup->catalog, &summary->reasons[i], i);
+
+	for (size_t i = 0; i < summary->cell_count; i++) {
+		const struct cell *cell = &summary->cells[i];
+		struct slot_key key = { rollup->own_reasons.items[cell->reason],
+					rollup->own_vms.items[cell->vm],
+					rollup->keep_vms ? cell->vcpu : VCPU_NONE };
+		uint32_t number = find_slot(rollup, key, rollup->keep_vms ? next : key.reason);
+		struct stats *stats = &rollup->slots.items[number].stats;
+
+		stats_merge(stats, &cell->moments, &cell->histogram, &rollup->arena);
+		/* Only absurd input wraps it, but that would read as damage, and halt all rolling up. */
+		if (stats->moments.count < cell->moments.count)
+			stats->moments.count = UINT64_MAX;
+		next = number + 1;
+	}
+}
+
+const struct summary *rollup_finish(struct rollup *rollup)
+{
+	struct summary *result = &rollup->result;
+	struct cell *cells = arena_alloc(&rollup->arena, rollup->slots.count * sizeof(*cells));
+
+	for (size_t i = 0; i < rollup->slots.count; i++) {
+		const struct slot *slot = &rollup->slots.items[i];
+
+		cells[i] = (struct cell){ slot->stats.moments, stats_histogram(&slot->stats, &rollup->arena),
+					  slot->key.reason, slot->key.vm, slot->key.vcpu };
+	}
+	result->length_ns = rollup->end_ns - result->start_ns;
+	result->reasons = rollup->catalog.reasons.items;
+	result->reason_count = rollup->catalog.reasons.count;
+	result->vms = rollup->catalog.vms.items;
+	result->vm_count = rollup->catalog.vms.count;
+	result->cells = cells;
+	result->cell_count = rollup->slots.count;
+	return result;
+}
