@@ -177,46 +177,6 @@ char *text_join(struct arena *arena, const struct strings *list, const char *sep
 	return joined;
 }
 
-/* Levenshtein's, in any case, over the start of long words. */
-static size_t edit_distance(const char *a, const char *b)
-{
-	enum { LONGEST = 63 };
-	size_t row[LONGEST + 1], length = strnlen(b, LONGEST);
-
-	for (size_t j = 0; j <= length; j++)
-		row[j] = j;
-	for (size_t i = 0; a[i] && i < LONGEST; i++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 1; j <= length; j++) {
-			size_t replaced = diagonal + (tolower((uint8_t)a[i]) != tolower((uint8_t)b[j - 1]));
-
-			diagonal = row[j];
-			row[j] = MIN(replaced, 1 + MIN(row[j], row[j - 1]));
-		}
-	}
-	return row[length];
-}
-
-const char *text_nearest(const char *typo, const struct strings *names)
-{
-	const char *nearest = NULL;
-	size_t least = SIZE_MAX;
-
-	for (size_t i = 0; i < names->count; i++) {
-		size_t distance = 2 * edit_distance(typo, names->items[i]);
-
-		/* People also write a part of a name: "quantum" for "time-quantum". */
-		if (strlen(typo) > 2 && strcasestr(names->items[i], typo))
-			distance = MIN(distance, 3);
-		if (distance < least) {
-			least = distance;
-			nearest = names->items[i];
-		}
-	}
-	return nearest;
-}
-
 const char *text_from_u128(char buffer[TEXT_U128_BYTES], u128 number)
 {
 	char *at = buffer + TEXT_U128_BYTES - 1;

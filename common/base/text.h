@@ -33,8 +33,6 @@ const char *text_shell_word(struct arena *arena, const char *text);
 
 /* "a, b, c" */
 char *text_join(struct arena *arena, const struct strings *list, const char *separator);
-/* The name that `typo` most likely meant, or NULL if there are no names. */
-const char *text_nearest(const char *typo, const struct strings *names);
 
 #define TEXT_U128_BYTES 40
 /* Decimal digits, somewhere in `buffer`. */

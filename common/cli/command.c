@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
-#include "common/base/text.h"
 #include "common/cli/help.h"
 #include "common/cli/settings.h"
 
@@ -46,7 +45,7 @@ struct options *command_new_options(const struct command *command)
 const struct command *program_find_command(const struct program *program, const char *name)
 {
 	for (size_t i = 0; i < program->command_count; i++)
-		if (!strcmp(program->commands[i]->name, name))
+		if (!strcasecmp(program->commands[i]->name, name))
 			return program->commands[i];
 	return NULL;
 }
@@ -189,11 +188,10 @@ static int dispatch(const struct program *program, int argc, char **argv, struct
 	} else {
 		struct arena arena = { 0 };
 		struct strings names = program_command_names(program, &arena);
+		int ret = option_choose("command", name, &names, err);
 
-		error_format(err, "unknown command '%s'; choose from %s", name,
-			     text_join(&arena, &names, ", "));
 		arena_release(&arena);
-		return -EUSAGE;
+		return ret;
 	}
 	return 0;
 }

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/text.h"
-
 struct slot {
 	const struct option_group *group;
 	const struct option_def *def;
@@ -89,8 +87,7 @@ int options_set(struct options *options, const char *name, const char *text, str
 		struct strings names = { 0 };
 
 		options_list_names(options, &names, &options->arena);
-		return error_set(err, -EUSAGE, "unknown option '%.100s'; the nearest is '%s'", name,
-				 text_nearest(name, &names));
+		return option_unknown("option", name, &names, err);
 	}
 	text = arena_strdup(&options->arena, text ? text : "");
 	ret = slot->def->parse(slot->values + slot->def->offset, text, &options->arena, err);

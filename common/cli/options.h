@@ -41,7 +41,9 @@ option_parser option_bytes;    /* uint64_t: "256M", "2 GiB"; K, M, G and T are p
 option_parser option_duration; /* uint64_t nanoseconds */
 option_parser option_instant;  /* struct instant */
 
-/* The index of `text` in `names`, in any case; or -EUSAGE, with the valid names of such a `noun` listed. */
+/* Refuses `text`, which is not the name of an option, and suggests one of `names` if any is near. */
+int option_unknown(const char *noun, const char *text, const struct strings *names, struct error *err);
+/* The index of `text` in `names`, in any case; or -EUSAGE, with the nearest and all valid names. */
 int option_choose(const char *noun, const char *text, const struct strings *names, struct error *err);
 /* The same for an array. */
 #define OPTION_CHOOSE(noun, text, array, err) \

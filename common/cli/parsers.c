@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/suggest.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/cli/options.h"
@@ -116,14 +117,27 @@ int option_instant(void *field, const char *text, struct arena *arena, struct er
 	return instant_parse(text, clock_ns(CLOCK_REALTIME), field, err);
 }
 
+int option_unknown(const char *noun, const char *text, const struct strings *names, struct error *err)
+{
+	const char *meant = suggest_word(text, names);
+
+	if (meant)
+		return error_set(err, -EUSAGE, "unknown %s '%.100s'; the nearest is '%s'", noun, text, meant);
+	return error_set(err, -EUSAGE, "unknown %s '%.100s'; --help lists the options", noun, text);
+}
+
 int option_choose(const char *noun, const char *text, const struct strings *names, struct error *err)
 {
 	struct arena arena = { 0 };
+	const char *meant;
 
 	for (size_t i = 0; i < names->count; i++)
 		if (!strcasecmp(text, names->items[i]))
 			return i;
-	error_format(err, "unknown %s '%.100s'; choose from %s", noun, text, text_join(&arena, names, ", "));
+	meant = suggest_word(text, names);
+	error_format(err, "unknown %s '%.100s'%s; choose from %s", noun, text,
+		     meant ? arena_printf(&arena, "; the nearest is '%s'", meant) : "",
+		     text_join(&arena, names, ", "));
 	arena_release(&arena);
 	return -EUSAGE;
 }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/text.h"
 #include "common/cli/config.h"
 
 struct file_setting {
@@ -38,9 +37,7 @@ static int check_key(const struct file_settings *file, const struct config_entry
 		options_list_names(options, &names, arena);
 		options_free(options);
 	}
-	return known ? 0
-		     : error_set(err, -EUSAGE, "unknown key '%.100s'; the nearest is '%s'", entry->key,
-				 text_nearest(entry->key, &names));
+	return known ? 0 : option_unknown("key", entry->key, &names, err);
 }
 
 static int check_section(const struct file_settings *file, const char *section, struct error *err)
