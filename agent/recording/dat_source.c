@@ -34,6 +34,7 @@ struct dat_source {
 	VECTOR(struct cpu_pages *) cpus;
 	uint64_t done_bytes, buffered_bytes;
 	uint64_t lost_in_all, lost_so_far; /* by the kernel's counters, and by the marks on pages */
+	bool has_told_rest;
 	uint8_t noted_ids[(UINT16_MAX + 1) / 8];
 };
 
@@ -198,6 +199,8 @@ static void stop_merging(struct dat_source *self)
 		free(self->cpus.items[i]);
 	}
 	self->cpus.count = 0;
+	self->has_told_rest = false;
+	self->dat.rec->events_in = 0;
 	self->done_bytes = self->buffered_bytes = self->lost_in_all = self->lost_so_far = 0;
 }
 
@@ -209,6 +212,8 @@ static int dat_read(struct source *source, struct event *events, size_t capacity
 	while (self->merge && (count = page_merge_read(self->merge, UINT64_MAX, events, capacity, err)) < 0)
 		recording_damaged(self->dat.rec, err);
 	progress_update(&self->dat.rec->progress, self->done_bytes);
+	if (self->merge)
+		self->dat.rec->events_in = page_merge_events_in(self->merge) + self->has_told_rest;
 	if (self->lost_so_far >= self->lost_in_all)
 		return count;
 	for (int i = 0; i < count; i++)
@@ -218,6 +223,7 @@ static int dat_read(struct source *source, struct event *events, size_t capacity
 	/* A full page has no room to say how many were lost before it. */
 	events[0] = (struct event){ .type = TRACE_LOST, .lost_count = self->lost_in_all - self->lost_so_far };
 	self->lost_so_far = self->lost_in_all;
+	self->has_told_rest = true;
 	return 1;
 }
 

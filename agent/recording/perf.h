@@ -79,6 +79,7 @@ struct perf_id *perf_find_id(struct perf *perf, uint64_t id);
  * and no message, at a damaged one.
  */
 int perf_take_records(struct perf *perf, const uint8_t **at, const uint8_t *end, struct error *err);
+void perf_queue_event(struct perf *perf, struct order_queue *queue, struct event event);
 /* After the last record: announces the losses that no LOST record told of. */
 void perf_settle_losses(struct perf *perf);
 

@@ -146,17 +146,26 @@ void perf_order_grow(struct perf_order *order, struct order_queue *queue)
 	queue->last = block;
 }
 
-/* Moves on to the next block if this one is used up. Returns false, and empties it, if the queue has no more.
+/*
+ * Where the events of the first block end. `write_at` is in the last block, so it says nothing of another:
+ * the end of one block can be the start of the next in memory.
+ */
+static const struct event *first_block_end(const struct order_queue *queue)
+{
+	return queue->first == queue->last ? queue->write_at : queue->first->events + ORDER_BLOCK_EVENTS;
+}
+
+/* Moves on to the next block if this one is used up. Empties the queue and returns false if it has no more.
  */
 static bool find_next(struct perf_order *order, struct order_queue *queue)
 {
-	if (queue->first != queue->last && queue->read_at == queue->first->events + ORDER_BLOCK_EVENTS) {
+	if (queue->first != queue->last && queue->read_at == first_block_end(queue)) {
 		drop_first_block(order, queue);
 		if (!queue->first->events)
 			fetch_from_file(order, queue->first);
 		queue->read_at = queue->first->events;
 	}
-	if (queue->read_at != queue->write_at && !order->failure)
+	if (queue->read_at != first_block_end(queue) && !order->failure)
 		return true;
 	empty_queue(order, queue);
 	return false;
@@ -176,9 +185,7 @@ int perf_order_read(struct perf_order *order, uint64_t limit_ns, struct event *e
 	}
 	while (count < capacity && heap->count && heap->items[0].time_ns <= limit_ns && !order->failure) {
 		struct order_queue *queue = heap->items[0].owner;
-		const struct event *end = queue->first == queue->last
-						  ? queue->write_at
-						  : queue->first->events + ORDER_BLOCK_EVENTS;
+		const struct event *end = first_block_end(queue);
 		uint64_t until_ns = MIN(limit_ns, time_heap_second_ns(heap));
 		struct event *at = queue->read_at;
 

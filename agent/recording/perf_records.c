@@ -8,7 +8,6 @@
 #define FORMAT_LOST (1u << 4) /* PERF_FORMAT_LOST, which older headers lack */
 #define THREAD_RING (UINT64_C(1) << 32)
 #define PREFETCH_BYTES 512
-#define MAX_LATE_GAPS (1 << 18)
 /* A record of the round after next was written after perf had made room for it. */
 #define ROUNDS_UNTIL_DRAINED 2
 
@@ -174,30 +173,29 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 	event->time_ns = ring->last_ns;
 	take_ids(perf, ids, event);
 	perf_order_commit(&ring->queue);
+	perf->rec->events_in++;
 	return 0;
 }
 
-static void queue_event(struct perf *perf, struct perf_ring *ring, struct event event)
+void perf_queue_event(struct perf *perf, struct order_queue *queue, struct event event)
 {
-	*perf_order_reserve(perf->order, &ring->queue) = event;
-	perf_order_commit(&ring->queue);
+	*perf_order_reserve(perf->order, queue) = event;
+	perf_order_commit(queue);
+	perf->rec->events_in++;
 }
 
 /* The ring overflowed after its last record. Losing ended by `until_ns`, or once perf had drained it. */
 static void announce_gap(struct perf *perf, struct perf_ring *ring, uint64_t until_ns, uint64_t count)
 {
 	struct event gap = { .type = TRACE_LOST, .time_ns = ring->last_ns, .lost_until_ns = until_ns };
-	struct recording *rec = perf->rec;
 
 	if (ring->last_ns && perf->round > ring->last_round + ROUNDS_UNTIL_DRAINED)
 		gap.lost_until_ns = MIN(until_ns, ring->drained_ns);
-	if (gap.time_ns < perf->released_ns && rec->late_gaps.count < MAX_LATE_GAPS)
-		*VECTOR_PUSH(&rec->late_gaps) = gap;
-	else if (gap.time_ns < perf->released_ns)
-		rec->late_gaps.items[MAX_LATE_GAPS - 1].lost_until_ns = UINT64_MAX;
+	if (gap.time_ns < perf->released_ns)
+		recording_keep_late_gap(perf->rec, gap);
 	gap.lost_count = count;
 	ring->lost_told += count;
-	queue_event(perf, ring, gap);
+	perf_queue_event(perf, &ring->queue, gap);
 }
 
 void perf_settle_losses(struct perf *perf)
@@ -271,8 +269,8 @@ static int take_kernel_record(struct perf *perf, uint32_t type, struct input *bo
 		input_u64(body); /* its process, and that one's parent */
 		tid = input_u32(body);
 		if (time_ns)
-			queue_event(
-				perf, ring,
+			perf_queue_event(
+				perf, &ring->queue,
 				(struct event){ .type = TRACE_THREAD_END, .time_ns = time_ns, .tid = tid });
 		break;
 	}

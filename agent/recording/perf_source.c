@@ -121,8 +121,7 @@ static void note_cut(struct perf *perf, struct record_file *file, uint64_t cut_n
 
 	input_explain(file->in, file->name ?: "the events", err);
 	recording_damaged(perf->rec, err);
-	*perf_order_reserve(perf->order, queue) = (struct event){ .type = TRACE_CUT, .time_ns = cut_ns };
-	perf_order_commit(queue);
+	perf_queue_event(perf, queue, (struct event){ .type = TRACE_CUT, .time_ns = cut_ns });
 }
 
 static int read_earliest_file(struct perf_source *self, struct error *err)
@@ -272,10 +271,8 @@ static void queue_known_gaps(struct perf *perf)
 
 	if (rec->late_gaps.count)
 		qsort(rec->late_gaps.items, rec->late_gaps.count, sizeof(struct event), earliest_first);
-	for (size_t i = 0; i < rec->late_gaps.count; i++) {
-		*perf_order_reserve(perf->order, &perf->gaps) = rec->late_gaps.items[i];
-		perf_order_commit(&perf->gaps);
-	}
+	for (size_t i = 0; i < rec->late_gaps.count; i++)
+		perf_queue_event(perf, &perf->gaps, rec->late_gaps.items[i]);
 	rec->late_gaps.count = 0;
 }
 

@@ -32,10 +32,15 @@ static const char *list_events(struct recording *rec, unsigned types)
 	return list.count ? text_join(&rec->arena, &list, ", ") : "no events at all";
 }
 
+static bool is_by_perf(const struct recording *rec)
+{
+	return !strcmp(labels_get(&rec->labels, "engine"), "perf");
+}
+
 static const char *record_command(struct recording *rec, unsigned kinds, bool is_arm64)
 {
 	static const char *x86_only[] = { "kvm_pio", "kvm_msr", "kvm_fpu", "kvm_fast_mmio" };
-	const char *command = rec->is_perf ? "perf record -a" : "trace-cmd record -C mono";
+	const char *command = is_by_perf(rec) ? "perf record -a" : "trace-cmd record -C mono";
 
 	for (const struct tracepoint *point = tracepoints; point < tracepoints + tracepoint_count; point++) {
 		if (point->kinds & kinds && !strcmp(point->system, "kvm") &&
@@ -62,7 +67,7 @@ static int explain_no_samples(struct recording *rec, unsigned kinds, const struc
 				 "%s: lost so many events that no %s sample is left; record with a larger "
 				 "buffer: %s %s sleep 10",
 				 rec->path, event_names[kind], record_command(rec, kinds, is_arm64),
-				 rec->is_perf ? "-m 64M" : "-b 65536");
+				 is_by_perf(rec) ? "-m 64M" : "-b 65536");
 	if (has_exits && is_arm64 && (kind == EVENT_IOPORT || kind == EVENT_MSR)) {
 		recording_note(rec, "The recording is of arm64, which has no %s exits.", event_names[kind]);
 		return 0;

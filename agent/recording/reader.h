@@ -1,4 +1,4 @@
-/* reader.h: what the readers of both formats share. It outlasts a pass, for a file may be read twice. */
+/* reader.h: what the readers of all formats share. It outlasts a pass, for a file may be read twice. */
 #pragma once
 
 #include "agent/core/source.h"
@@ -16,12 +16,14 @@
 /* Well above the CPUs of any host, or the threads that `perf record --per-thread` follows. */
 #define RECORDING_MAX_RINGS 16384
 
+enum recording_format { RECORDING_TRACE_DAT, RECORDING_PERF_DATA, RECORDING_TEXT };
+
 struct recording {
 	const char *path;      /* for messages */
 	const char *file_path; /* the same, or the `data` in a folder of `perf record --threads` */
 	int fd;
 	struct input input;
-	bool is_perf;
+	enum recording_format format;
 	unsigned kinds; /* of event: a pass skips the records that serve none of them */
 	struct arena arena;
 	struct progress progress;
@@ -30,13 +32,20 @@ struct recording {
 	struct trace_formats *formats; /* NULL until the file has given them */
 	struct recorded_threads threads;
 	const char *host;
-	struct labels labels;
+	struct labels labels; /* `engine` is the tool that recorded it, and chooses the advice in errors */
 	struct recording_overview overview;
 	struct keymap other_events; /* the names of those that were skipped */
 	struct strings notes;
 	struct error damage; /* the first place where the file is broken, if the rest could be read */
-	/* Gaps of which a perf.data tells only after their time has passed. The next pass is told in time. */
+	/* Gaps of which the file tells only after their time has passed. The next pass is told in time. */
 	VECTOR(struct event) late_gaps;
+	/*
+	 * A reader adds one for each event that it makes in this pass, marks of gaps included, before the
+	 * event waits to be put in order. The pass fails unless just as many come out of the source.
+	 */
+	uint64_t events_in;
+	/* Why a thread may have run where nothing was recorded; or NULL. See recording_lacks_cpus. */
+	const char *missing_cpus;
 
 	bool has_overview;
 };
@@ -44,7 +53,20 @@ struct recording {
 /* Each starts a pass, from the first byte. */
 int trace_dat_open(struct source **out, struct recording *rec, struct error *err);
 int perf_data_open(struct source **out, struct recording *rec, struct error *err);
+/* It gets every file that is neither of those, nor empty or packed. */
+int trace_text_open(struct source **out, struct recording *rec, struct error *err);
+/* Calls the right one, and checks that its source gives every event that was made. */
 int recording_start_pass(struct source **out, struct recording *rec, struct error *err);
+
+/* Moves all of a pipe to a temporary file. It may have been peeked at, but nothing may have been taken. */
+int recording_make_seekable(struct recording *rec, struct error *err);
+/*
+ * Says that only some CPUs were recorded, before the pass gives its first event. `cause` is a clause for
+ * the note, such as "Only 1 of 2 CPUs was recorded".
+ */
+void recording_lacks_cpus(struct recording *rec, const char *cause);
+/* Keeps a TRACE_LOST that starts before events that were already given, for the next pass. */
+void recording_keep_late_gap(struct recording *rec, struct event gap);
 
 void recording_note(struct recording *rec, const char *format, ...) PRINTF(2);
 /* Keeps the first one, and lets the reading go on. */

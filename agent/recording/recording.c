@@ -12,6 +12,7 @@
 #define READ_BYTES (128 << 10)
 #define SIGNATURE_BYTES 16
 #define MAX_LABEL_BYTES 128
+#define MAX_LATE_GAPS (1 << 18)
 
 void recording_note(struct recording *rec, const char *format, ...)
 {
@@ -47,12 +48,35 @@ void recording_label(struct recording *rec, const char *key, const char *text, s
 		labels_set(&rec->labels, key, value, &rec->arena);
 }
 
-/* Moves all of a pipe to a temporary file, in which one can seek. Nothing may have been taken from it yet. */
-static int keep_in_file(struct recording *rec, struct error *err)
+void recording_lacks_cpus(struct recording *rec, const char *cause)
+{
+	rec->missing_cpus = arena_strdup(&rec->arena, cause);
+}
+
+void recording_keep_late_gap(struct recording *rec, struct event gap)
+{
+	struct event *last;
+
+	/* The pass that is told in time counts the lost events where the file does. */
+	gap.lost_count = 0;
+	if (rec->late_gaps.count < MAX_LATE_GAPS) {
+		*VECTOR_PUSH(&rec->late_gaps) = gap;
+		return;
+	}
+	last = &rec->late_gaps.items[MAX_LATE_GAPS - 1];
+	last->time_ns = MIN(last->time_ns, gap.time_ns);
+	last->lost_until_ns = MAX(last->lost_until_ns, gap.lost_until_ns);
+}
+
+int recording_make_seekable(struct recording *rec, struct error *err)
 {
 	struct input *in = &rec->input;
-	int fd = scratch_open(err), ret = MIN(fd, 0);
+	int fd, ret;
 
+	if (input_can_seek(in))
+		return 0;
+	fd = scratch_open(err);
+	ret = MIN(fd, 0);
 	for (in->failure = 0; ret == 0 && input_peek(in, 1); in->at = in->end) {
 		ret = scratch_write(fd, in->at, in->end - in->at, input_offset(in), err);
 		progress_update(&rec->progress, in->end_offset);
@@ -68,7 +92,8 @@ static int keep_in_file(struct recording *rec, struct error *err)
 	return ret;
 }
 
-static int explain_other_file(const struct recording *rec, struct error *err)
+/* Fails for a file that cannot be the text of a trace either. */
+static int check_other_file(const struct recording *rec, struct error *err)
 {
 	static const struct {
 		const char *magic, *program;
@@ -81,7 +106,7 @@ static int explain_other_file(const struct recording *rec, struct error *err)
 	const struct input *in = &rec->input;
 	size_t size_bytes = in->end_offset;
 
-	if (in->failure && in->failure != -ENODATA)
+	if (in->failure)
 		return input_explain(in, "the header", err);
 	if (!size_bytes)
 		return error_set(err, -EBADMSG,
@@ -94,9 +119,7 @@ static int explain_other_file(const struct recording *rec, struct error *err)
 				"is packed with %1$s; unpack it with `%1$s -d`, or pipe `%1$s -dc` into `-`",
 				packers[i].program);
 	}
-	return error_set(err, -EBADMSG,
-			 "is not a recording; give the trace.dat of `trace-cmd record` or the perf.data of "
-			 "`perf record` itself, not their text");
+	return 0;
 }
 
 static int tell_kind(struct recording *rec, struct error *err)
@@ -107,16 +130,22 @@ static int tell_kind(struct recording *rec, struct error *err)
 
 	input_peek(in, 1);
 	start = input_peek(in, SIGNATURE_BYTES);
-	if (!start)
-		return explain_other_file(rec, err);
-	swap = load64(start, true) == PERF_MAGIC;
-	rec->is_perf = load64(start, swap) == PERF_MAGIC;
-	if (!rec->is_perf && memcmp(start, TRACING_MAGIC, TRACING_MAGIC_BYTES))
-		return explain_other_file(rec, err);
-	labels_set(&rec->labels, "engine", rec->is_perf ? "perf" : "trace-cmd", &rec->arena);
-	if (input_can_seek(in) || (rec->is_perf && load64(start + 8, swap) == PERF_PIPE_HEADER_BYTES))
-		return 0;
-	return keep_in_file(rec, err);
+	swap = start && load64(start, true) == PERF_MAGIC;
+	if (start && load64(start, swap) == PERF_MAGIC) {
+		rec->format = RECORDING_PERF_DATA;
+		labels_set(&rec->labels, "engine", "perf", &rec->arena);
+		return load64(start + 8, swap) == PERF_PIPE_HEADER_BYTES ? 0
+									 : recording_make_seekable(rec, err);
+	}
+	labels_set(&rec->labels, "engine", "trace-cmd", &rec->arena);
+	if (start && !memcmp(start, TRACING_MAGIC, TRACING_MAGIC_BYTES)) {
+		rec->format = RECORDING_TRACE_DAT;
+		return recording_make_seekable(rec, err);
+	}
+	rec->format = RECORDING_TEXT;
+	if (in->failure == -ENODATA)
+		in->failure = 0;
+	return check_other_file(rec, err);
 }
 
 static int open_input(struct recording *rec, const char *path, struct error *err)
@@ -178,18 +207,6 @@ void recording_close(struct recording *rec)
 	free(rec);
 }
 
-int recording_start_pass(struct source **out, struct recording *rec, struct error *err)
-{
-	bool can_seek = input_can_seek(&rec->input);
-	int ret;
-
-	if (can_seek)
-		input_seek(&rec->input, 0);
-	progress_start(&rec->progress, rec->path, can_seek ? rec->input.size_bytes : 0);
-	ret = (rec->is_perf ? perf_data_open : trace_dat_open)(out, rec, err);
-	return ret < 0 ? error_wrap(err, ret, "%s: ", rec->path) : 0;
-}
-
 static void overview_events(struct recording_overview *overview, const struct event *events, int count)
 {
 	for (const struct event *event = events; event < events + count; event++) {
@@ -208,7 +225,7 @@ static int make_overview(struct recording *rec, struct error *err)
 {
 	struct event events[SOURCE_BATCH];
 	struct source *source = NULL;
-	int ret = input_can_seek(&rec->input) ? 0 : keep_in_file(rec, err);
+	int ret = recording_make_seekable(rec, err);
 
 	if (ret == 0)
 		ret = recording_start_pass(&source, rec, err);

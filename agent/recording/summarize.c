@@ -207,7 +207,7 @@ static int prepare(struct feed *feed, struct error *err)
 {
 	const struct recording_plan *plan = feed->plan;
 	struct recording *rec = feed->rec;
-	/* What has been handed out cannot be taken back when a perf.data tells of a gap late. */
+	/* What has been handed out cannot be taken back when the file tells of a gap late. */
 	bool hands_out_early = plan->quantum_ns || plan->slow || plan->until.kind;
 	struct recording_overview overview;
 	int ret = 0;
@@ -215,7 +215,7 @@ static int prepare(struct feed *feed, struct error *err)
 	/* A slow exit is named with its access. */
 	rec->kinds = plan->slow ? RECORDING_ALL_KINDS : plan->events;
 	if (needs_overview(plan->since) || needs_overview(plan->until) ||
-	    (rec->is_perf && hands_out_early && input_can_seek(&rec->input)))
+	    (rec->format != RECORDING_TRACE_DAT && hands_out_early && input_can_seek(&rec->input)))
 		ret = recording_get_overview(rec, &overview, err);
 	if (ret == 0)
 		ret = resolve(rec, plan->since, &feed->since_ns, err);

@@ -41,6 +41,7 @@ struct page_merge {
 	VECTOR(struct cpu *) waiting; /* the others */
 	size_t asked_count; /* how many of those, from the start, had no page under this watermark */
 	uint64_t watermark_ns, released_ns;
+	uint64_t events_in;
 	int failure; /* met behind events that were handed out first */
 	struct error failure_text;
 };
@@ -72,6 +73,11 @@ void page_merge_add(struct page_merge *merge, struct page_supply *supply)
 
 	cpu->supply = supply;
 	*VECTOR_PUSH(&merge->waiting) = cpu;
+}
+
+uint64_t page_merge_events_in(const struct page_merge *merge)
+{
+	return merge->events_in;
 }
 
 static uint64_t cpu_now_ns(const struct cpu *cpu)
@@ -224,6 +230,7 @@ static inline bool advance(struct page_merge *merge, struct cpu *cpu)
 	} while (step == STEP_ON);
 	/* The hardware cannot follow the pages of hundreds of CPUs at once. */
 	__builtin_prefetch((const void *)((uintptr_t)cpu->at + PREFETCH_BYTES));
+	merge->events_in += step == STEP_EVENT;
 	return step == STEP_EVENT;
 }
 

@@ -29,6 +29,8 @@ struct page_merge *page_merge_new(const struct trace_formats *formats);
 void page_merge_free(struct page_merge *merge);
 /* Borrows `supply` for the life of the merge. A CPU may be added between any two reads. */
 void page_merge_add(struct page_merge *merge, struct page_supply *supply);
+/* How many events it has made from pages so far, marks of gaps included. Some may still wait in it. */
+uint64_t page_merge_events_in(const struct page_merge *merge);
 
 /*
  * Stores the next events that are older than `watermark_ns`, and returns their number: 0 once there
