@@ -18,6 +18,8 @@ static const struct {
 	/* Options that select. */
 	{ "vm", "uuid domain dom guest instance vmid vm-id vm-name vmi pod name id" },
 	{ "host", "node nodes hostname hypervisor machine compute" },
+	{ "host !NAME", "exclude exclude-host not not-host skip ignore" },
+	{ "vm !NAME", "exclude-vm not-vm" },
 	{ "host-group", "cluster pool aggregate zone az group" },
 	{ "label", "selector tag tags" },
 	{ "vcpu", "cpu cpus tid thread" },
@@ -135,13 +137,15 @@ static bool is_part_of(const char *name, const char *part, size_t length)
 	return false;
 }
 
-/* A slip counts 2, so that a part of a name can rank between one slip and two. */
+/* A slip counts 2, so that the start of a name ranks before one slip, and another part of it after. */
 static size_t distance(const char *typed, size_t length, const char *name)
 {
 	size_t name_length = strlen(name), longer = MAX(length, name_length);
 	size_t most = longer < 3 ? 0 : longer < 7 ? 1 : longer < 14 ? 2 : 3;
 	size_t slips = count_slips(typed, length, name, name_length, most);
 
+	if (slips && length >= 4 && starts_with(name, typed, length))
+		return 1;
 	if (slips < 2)
 		return 2 * slips;
 	if (is_part_of(name, typed, length) ||
