@@ -3,9 +3,6 @@
 
 #include "common/report/report.h"
 
-/* Past the last item of a list, whose `items` may be NULL while it is empty. */
-#define END_OF(list) ((list)->count ? (list)->items + (list)->count : (list)->items)
-
 enum check_kind { CHECK_LATENCY, CHECK_LIMIT, CHECK_SILENT, CHECK_LOSSY, CHECK_KIND_COUNT };
 extern const char *const check_kind_names[CHECK_KIND_COUNT];
 

@@ -5,7 +5,6 @@
 #include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/queries/alerts.h"
-#include "aggregator/queries/endpoint.h"
 #include "aggregator/serve/service.h"
 #include "common/base/log.h"
 #include "common/cli/config.h"

@@ -1,7 +1,6 @@
 /* hosts.c: `kvmstat-agg hosts` lists the hosts, or retires some. */
 #include "aggregator/queries/hosts.h"
 
-#include "aggregator/queries/endpoint.h"
 #include "common/base/log.h"
 
 static const struct option_def forget_defs[] = {

@@ -23,7 +23,7 @@ struct connection_deadlines {
 	bool stopping;
 };
 
-static void *hang_up_on_the_late(void *context)
+static void *close_overdue_connections(void *context)
 {
 	struct connection_deadlines *deadlines = context;
 
@@ -48,7 +48,7 @@ int connection_deadlines_new(struct connection_deadlines **out, struct error *er
 
 	pthread_mutex_init(&deadlines->lock, NULL);
 	pthread_cond_init(&deadlines->wake, NULL);
-	errno = pthread_create(&deadlines->thread, NULL, hang_up_on_the_late, deadlines);
+	errno = pthread_create(&deadlines->thread, NULL, close_overdue_connections, deadlines);
 	if (errno) {
 		free(deadlines);
 		return error_set(err, -errno, "cannot start a thread: %m");

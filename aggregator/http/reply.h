@@ -1,4 +1,4 @@
-/* reply.h: an answer as it is written, bounded in size, and its way out. */
+/* reply.h: collects the body of an HTTP response, up to a limit, and sends it. */
 #pragma once
 
 #include <stdio.h>
@@ -15,7 +15,7 @@ struct reply {
 	const char *type;
 	unsigned status;
 	int exit_status; /* of the command that the request stands for, or -1 */
-	bool is_last;	 /* of its connection */
+	bool is_last;	 /* the connection is closed after it */
 	size_t max_bytes;
 	VECTOR(char) body;
 	bool overflowed;

@@ -16,7 +16,7 @@
 
 #define MAX_ZONE_OFFSET_S (25L * 3600)
 #define MAX_ZONE_NAME_BYTES 10
-/* A scrape cannot select less, so this leaves a kilobyte for each of the series that counters.c allows. */
+/* A scrape cannot ask for less, so its limit is higher: a kilobyte for each series that counters.c allows. */
 #define MAX_SCRAPE_BYTES (1 << 30)
 
 void site_set_token(struct site *site, char *token)
@@ -146,7 +146,8 @@ static int route(struct site *site, struct MHD_Connection *connection, const cha
 	bool is_probe = strcmp(path, "/healthz") == 0;
 	bool has_token = is_authorized(site, connection);
 
-	/* Connections are few, and each request would win a stranger more time on one. */
+	/* Each request renews the deadline, so a client without the token could hold one of the few
+	 * connections. */
 	reply->is_last = !has_token;
 	if (!is_probe && !has_token)
 		return error_set(

@@ -1,4 +1,4 @@
-/* service.c: the HTTP part of `serve`: its options, its connections, and TLS. */
+/* service.c: the HTTP part of `serve`: its options, connections and TLS. Its header is serve/service.h. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,7 +71,7 @@ const struct option_group http_options = {
 };
 
 /* PEM texts; both NULL without TLS. */
-struct identity {
+struct tls_identity {
 	char *cert, *key;
 };
 
@@ -79,13 +79,13 @@ struct http {
 	const struct http_config *config;
 	struct site site;
 	struct connection_deadlines *deadlines;
-	struct identity identity;
+	struct tls_identity identity;
 	struct MHD_Daemon *daemon;
 	int listen_fd;
 	char *url;
 };
 
-/* For a client to send a request or to take an answer. A short --http-timeout is for queries only. */
+/* The time that a client has to send a request or take an answer. A short --http-timeout does not cut it. */
 static uint64_t transfer_ns(const struct http *http)
 {
 	return MAX(http->config->timeout_ns, 2 * NS_PER_S);
@@ -128,7 +128,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	struct http *http = context;
 	struct reply reply;
 
-	/* An answer at the first call ends the connection, which is right only to leave a body unread. */
+	/*
+	 * libmicrohttpd calls this once for the headers, and again when the request is whole. An answer at
+	 * the first call closes the connection, so only a request with a body, which is never read, gets one
+	 * then.
+	 */
 	if (!*seen && !has_body(connection)) {
 		*seen = http;
 		return MHD_YES;
@@ -159,7 +163,7 @@ static int read_pem(const char *path, char **text, struct error *err)
 	return 0;
 }
 
-static int read_identity(const struct http_config *config, struct identity *identity, struct error *err)
+static int read_identity(const struct http_config *config, struct tls_identity *identity, struct error *err)
 {
 	const char *key_path = config->key_path ?: config->cert_path;
 	int ret = read_pem(config->cert_path, &identity->cert, err);
@@ -172,13 +176,13 @@ static int read_identity(const struct http_config *config, struct identity *iden
 	return ret < 0 ? ret : config_check_secret(key_path, err);
 }
 
-static void release_identity(struct identity *identity)
+static void release_identity(struct tls_identity *identity)
 {
 	free(identity->cert);
 	free(identity->key);
 }
 
-static struct MHD_Daemon *start_daemon(struct http *http, int fd, const struct identity *identity)
+static struct MHD_Daemon *start_daemon(struct http *http, int fd, const struct tls_identity *identity)
 {
 	const struct MHD_OptionItem options[] = {
 		{ MHD_OPTION_LISTEN_SOCKET, fd },
@@ -187,7 +191,7 @@ static struct MHD_Daemon *start_daemon(struct http *http, int fd, const struct i
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, http },
 		{ identity->cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, identity->cert },
 		{ MHD_OPTION_HTTPS_MEM_KEY, 0, identity->key },
-		/* Only here: without TLS, every client comes from loopback. */
+		/* The list ends above without TLS, where every client has the address of loopback. */
 		{ MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS / 2 },
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
 		{ MHD_OPTION_END },
@@ -203,7 +207,7 @@ static struct MHD_Daemon *start_daemon(struct http *http, int fd, const struct i
 /* Starts to answer with the certificate that is on disk now, and only then stops the daemon before. */
 static int replace_daemon(struct http *http, struct error *err)
 {
-	struct identity identity = { 0 };
+	struct tls_identity identity = { 0 };
 	struct MHD_Daemon *daemon = NULL;
 	int ret = http->config->cert_path ? read_identity(http->config, &identity, err) : 0;
 

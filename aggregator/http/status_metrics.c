@@ -6,7 +6,7 @@
 #include "aggregator/alerts/engine/gauges.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http/exposition.h"
-#include "aggregator/queries/hosts.h"
+#include "aggregator/store/host_state.h"
 #include "common/base/log.h"
 
 /* Well within the 10 s that Prometheus waits by default, so that it still gets the rest. */
@@ -55,7 +55,7 @@ static void print_agents(FILE *out, const struct host *hosts, size_t count, stru
 
 	exposition_family(out, "kvmstat_agent_info", "gauge", "The agent's version, and its host's facts.");
 	for (const struct host *host = hosts; host < hosts + count; host++) {
-		/* One that was stopped on purpose is neither up nor down. */
+		/* An agent that was stopped on purpose is neither up nor down. */
 		if (!host->live || host_state(host, now_ns) == HOST_STOPPED)
 			continue;
 		labels[host - hosts] = LABELS(arena, "host_group", host->group, "host", host->name);

@@ -1,4 +1,4 @@
-/* loopback.h: the one place where the token may travel without TLS. */
+/* loopback.h: recognizes loopback, the only destination to which a secret may go without TLS. */
 #pragma once
 
 #include <arpa/inet.h>

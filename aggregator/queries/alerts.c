@@ -2,7 +2,6 @@
 #include "aggregator/queries/alerts.h"
 
 #include "aggregator/alerts/storage.h"
-#include "aggregator/queries/endpoint.h"
 
 #define FIELD(name) offsetof(struct alerts_filter, name)
 static const struct option_def defs[] = {
@@ -25,7 +24,7 @@ void alerts_print_filtered(FILE *out, struct alerts *list, const struct options 
 	const struct output *output = options_values(options, &output_options);
 
 	alerts_select(list, &filter->selection, now_ns);
-	/* Those that fire come first. */
+	/* The list is sorted, so the ended ones are at its end. */
 	while (filter->firing && list->count && list->items[list->count - 1].end_ns)
 		list->count--;
 	if (list->count || output->format != FORMAT_TABLE)
@@ -34,26 +33,26 @@ void alerts_print_filtered(FILE *out, struct alerts *list, const struct options 
 		fputs("No alerts.\n", out);
 }
 
-static int answer(const struct endpoint_call *request, struct error *err)
+static int answer(const struct endpoint_call *call, struct error *err)
 {
-	const struct alerts_filter *filter = options_values(request->options, &alerts_filter_options);
+	const struct alerts_filter *filter = options_values(call->options, &alerts_filter_options);
 	struct arena arena = { 0 };
 	struct alerts list = { 0 };
 	uint64_t since_ns, until_ns;
 	int ret = 0;
 
 	if (filter->selection.since.kind && filter->selection.until.kind)
-		ret = selection_window(&filter->selection, request->now_ns, &since_ns, &until_ns, err);
+		ret = selection_window(&filter->selection, call->now_ns, &since_ns, &until_ns, err);
 	if (ret >= 0)
-		ret = filter->firing ? alert_storage_firing(request->store, &arena, &list, err)
-				     : alert_storage_list(request->store, &filter->selection, request->now_ns,
+		ret = filter->firing ? alert_storage_firing(call->store, &arena, &list, err)
+				     : alert_storage_list(call->store, &filter->selection, call->now_ns,
 							  &arena, &list, err);
 	if (ret >= 0)
-		alerts_print_filtered(request->out, &list, request->options, request->now_ns);
+		alerts_print_filtered(call->out, &list, call->options, call->now_ns);
 	arena_release(&arena);
 	return ret;
 }
 
-const struct endpoint alerts_endpoint = {
+const struct api_endpoint alerts_endpoint = {
 	"alerts", { &alerts_filter_options, &output_options }, NULL, answer
 };

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "aggregator/alerts/alert.h"
-#include "common/report/selection.h"
+#include "aggregator/queries/endpoint.h"
 
 struct alerts_filter {
 	struct selection selection;
 	bool firing;
 };
 
+extern const struct api_endpoint alerts_endpoint;
 /* Its values are a struct alerts_filter. */
 extern const struct option_group alerts_filter_options;
 

@@ -1,7 +1,8 @@
 /*
- * endpoint.h: a command that only reads, written once for the command line, `--server URL` and the API.
+ * endpoint.h: a query that only reads, written once for the command line, `--server URL` and the API.
  *
- * Its `run` is endpoint_run, and its groups are store_options, remote_options and those of its endpoint.
+ * A command made of one calls endpoint_run, and takes store_options, remote_options and the endpoint's
+ * groups.
  */
 #pragma once
 
@@ -18,19 +19,18 @@ struct endpoint_call {
 	FILE *aside; /* for what would go to standard error */
 };
 
-struct endpoint {
+struct api_endpoint {
 	const char *name; /* "hosts" is served at /api/v1/hosts */
 	/*
-	 * Whoever has the token may set these, so none may write, or name a file. One is output_options.
+	 * Whoever has the token may set these, so no option may write, or name a file.
 	 * Those parsed by option_instant are read in the client's time zone.
 	 */
 	const struct option_group *groups[COMMAND_MAX_GROUPS + 1];
 	const char *divider; /* as in struct command */
 	/* Returns a negative errno, or the exit status. A server calls it on several threads at once. */
-	int (*answer)(const struct endpoint_call *request, struct error *err);
+	int (*answer)(const struct endpoint_call *call, struct error *err);
+	const char *content_type; /* for one that takes no --format; NULL is JSON */
 };
 
-extern const struct endpoint hosts_endpoint, alerts_endpoint, diff_endpoint;
-
 /* Prints the answer of the store, or with --server that of the server. Returns as `answer` does. */
-int endpoint_run(const struct endpoint *endpoint, const struct invocation *call, struct error *err);
+int endpoint_run(const struct api_endpoint *endpoint, const struct invocation *invocation, struct error *err);

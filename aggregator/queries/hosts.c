@@ -1,30 +1,10 @@
-/* hosts.c: how each host is doing, and the table that says so. */
+/* hosts.c: the table of hosts, for `kvmstat-agg hosts` and the API. */
 #include "aggregator/queries/hosts.h"
 
 #include <string.h>
 
-#include "aggregator/queries/endpoint.h"
 #include "aggregator/queries/setups.h"
-
-/* Silence is three quanta and this much, which covers a restart of the aggregator and the back-off. */
-#define GRACE_NS (30 * NS_PER_S)
-
-const char *const host_state_names[HOST_STATE_COUNT] = { "ok", "cloned", "silent", "stopped", "history" };
-
-enum host_state host_state(const struct host *host, uint64_t now_ns)
-{
-	uint64_t timeout_ns = 3 * host->quantum_ns + GRACE_NS;
-
-	if (!host->live)
-		return HOST_HISTORY;
-	if (host->status.stopped)
-		return HOST_STOPPED;
-	if (now_ns > host->last_seen_ns + timeout_ns)
-		return HOST_SILENT;
-	if (host->status.cloned_ns && now_ns <= host->status.cloned_ns + timeout_ns + host->quantum_ns)
-		return HOST_CLONED;
-	return HOST_OK;
-}
+#include "aggregator/store/host_state.h"
 
 struct host_row {
 	const struct host *host;
@@ -32,7 +12,7 @@ struct host_row {
 	uint32_t setup;
 };
 
-/* A skew is not known any better. */
+/* Skew is measured over the network, so digits below a millisecond would be noise. */
 static double whole_milliseconds(int64_t time_ns)
 {
 	return (double)(time_ns - time_ns % (int64_t)NS_PER_MS);
@@ -150,7 +130,7 @@ static int choose_columns(struct table *table, const struct strings *fields, enu
 	return 0;
 }
 
-static int select_hosts(const struct endpoint_call *request, const struct selection *selection,
+static int select_hosts(const struct endpoint_call *call, const struct selection *selection,
 			struct arena *arena, struct host **out, size_t *selected, struct error *err)
 {
 	struct host *hosts;
@@ -161,7 +141,7 @@ static int select_hosts(const struct endpoint_call *request, const struct select
 		if (!strchr(selection->labels.items[i], '='))
 			return error_set(err, -EUSAGE, "--label: '%s' is not KEY=VALUE, such as kernel=6.1.*",
 					 selection->labels.items[i]);
-	ret = store_hosts(request->store, arena, &hosts, &count, err);
+	ret = store_hosts(call->store, arena, &hosts, &count, err);
 	if (ret < 0)
 		return ret;
 	*out = hosts;
@@ -170,10 +150,10 @@ static int select_hosts(const struct endpoint_call *request, const struct select
 		if (selection_has_host(selection, hosts[i].group, hosts[i].name, &hosts[i].labels))
 			hosts[(*selected)++] = hosts[i];
 	if (!*selected && count)
-		fprintf(request->aside, "None of the %zu known hosts is selected.\n", count);
+		fprintf(call->aside, "None of the %zu known hosts is selected.\n", count);
 	else if (!count)
 		fputs("No host has reported yet. `kvmstat-agg enroll` makes a key for an agent.\n",
-		      request->aside);
+		      call->aside);
 	return 0;
 }
 
@@ -186,38 +166,37 @@ static void add_setup_column(struct table *table, struct arena *arena)
 	table->columns = columns;
 }
 
-static void print_hosts(const struct endpoint_call *request, struct table *table, const struct host *hosts,
+static void print_hosts(const struct endpoint_call *call, struct table *table, const struct host *hosts,
 			bool with_setups, struct arena *arena)
 {
 	struct host_row *rows = ARENA_NEW(arena, struct host_row, table->row_count);
 	struct setups setups = setups_find(hosts, with_setups ? table->row_count : 0, arena);
 
 	for (size_t i = 0; i < table->row_count; i++)
-		rows[i] =
-			(struct host_row){ &hosts[i], request->now_ns, with_setups ? setups.of_host[i] : 0 };
+		rows[i] = (struct host_row){ &hosts[i], call->now_ns, with_setups ? setups.of_host[i] : 0 };
 	table->rows = rows;
 	if (setups.count)
 		add_setup_column(table, arena);
-	table_print(request->out, table, "hosts", options_values(request->options, &output_options));
-	setups_print(request->out, &setups);
+	table_print(call->out, table, "hosts", options_values(call->options, &output_options));
+	setups_print(call->out, &setups);
 }
 
-static int answer(const struct endpoint_call *request, struct error *err)
+static int answer(const struct endpoint_call *call, struct error *err)
 {
-	const struct hosts_config *config = options_values(request->options, &hosts_options);
-	const struct output *output = options_values(request->options, &output_options);
+	const struct hosts_config *config = options_values(call->options, &hosts_options);
+	const struct output *output = options_values(call->options, &output_options);
 	struct table table = { .row_bytes = sizeof(struct host_row) };
 	struct arena arena = { 0 };
 	struct host *hosts = NULL;
 	int ret = choose_columns(&table, &config->fields, output->format, &arena, err);
 
 	if (ret >= 0)
-		ret = select_hosts(request, &config->selection, &arena, &hosts, &table.row_count, err);
+		ret = select_hosts(call, &config->selection, &arena, &hosts, &table.row_count, err);
 	if (ret >= 0)
-		print_hosts(request, &table, hosts,
+		print_hosts(call, &table, hosts,
 			    output->format == FORMAT_TABLE && keeps_defaults(&config->fields), &arena);
 	arena_release(&arena);
 	return ret;
 }
 
-const struct endpoint hosts_endpoint = { "hosts", { &hosts_options, &output_options }, NULL, answer };
+const struct api_endpoint hosts_endpoint = { "hosts", { &hosts_options, &output_options }, NULL, answer };

@@ -1,4 +1,4 @@
-/* overview.c: the two calls of the API that no command has. */
+/* overview.c: the two endpoints that only the web page uses: the overview, and the columns. */
 #include "aggregator/queries/overview.h"
 
 #include "aggregator/queries/hosts.h"
@@ -39,32 +39,32 @@ static void put_fleet(FILE *out, const struct host *hosts, size_t count)
 	keymap_release(&events);
 }
 
-static int print_overview(const struct endpoint_call *request, struct error *err)
+static int print_overview(const struct endpoint_call *call, struct error *err)
 {
 	struct arena arena = { 0 };
 	uint64_t since_ns, until_ns;
 	struct host *hosts;
 	size_t count;
-	int ret = store_span(request->store, &since_ns, &until_ns, err);
+	int ret = store_span(call->store, &since_ns, &until_ns, err);
 
 	if (ret >= 0)
-		ret = store_hosts(request->store, &arena, &hosts, &count, err);
+		ret = store_hosts(call->store, &arena, &hosts, &count, err);
 	if (ret >= 0) {
-		fprintf(request->out, "{\"version\": \"" KVMSTAT_VERSION "\", \"now\": \"%s\", \"data\": ",
-			time_rfc3339(time_floor(request->now_ns, NS_PER_MS)).text);
+		fprintf(call->out, "{\"version\": \"" KVMSTAT_VERSION "\", \"now\": \"%s\", \"data\": ",
+			time_rfc3339(time_floor(call->now_ns, NS_PER_MS)).text);
 		if (until_ns)
-			fprintf(request->out, "{\"since\": \"%s\", \"until\": \"%s\"}",
+			fprintf(call->out, "{\"since\": \"%s\", \"until\": \"%s\"}",
 				time_rfc3339(since_ns).text, time_rfc3339(until_ns).text);
 		else
-			fputs("null", request->out);
-		put_fleet(request->out, hosts, count);
-		fputs("}\n", request->out);
+			fputs("null", call->out);
+		put_fleet(call->out, hosts, count);
+		fputs("}\n", call->out);
 	}
 	arena_release(&arena);
 	return MIN(ret, 0);
 }
 
-const struct endpoint overview_endpoint = { .name = "overview", .answer = print_overview };
+const struct api_endpoint overview_endpoint = { .name = "overview", .answer = print_overview };
 
 static void put_columns(FILE *out, const char *member, const struct column *columns, size_t count)
 {
@@ -87,16 +87,16 @@ static void put_columns(FILE *out, const char *member, const struct column *colu
 	fputc(']', out);
 }
 
-static int print_columns(const struct endpoint_call *request, struct error *err)
+static int print_columns(const struct endpoint_call *call, struct error *err)
 {
-	fputc('{', request->out);
-	put_columns(request->out, "report", report_columns, report_column_count);
-	fputs(",\n ", request->out);
-	put_columns(request->out, "diff", diff_columns, diff_column_count);
-	fputs(",\n ", request->out);
-	put_columns(request->out, "hosts", host_columns, host_column_count);
-	fputs("}\n", request->out);
+	fputc('{', call->out);
+	put_columns(call->out, "report", report_columns, report_column_count);
+	fputs(",\n ", call->out);
+	put_columns(call->out, "diff", diff_columns, diff_column_count);
+	fputs(",\n ", call->out);
+	put_columns(call->out, "hosts", host_columns, host_column_count);
+	fputs("}\n", call->out);
 	return 0;
 }
 
-const struct endpoint columns_endpoint = { .name = "columns", .answer = print_columns };
+const struct api_endpoint columns_endpoint = { .name = "columns", .answer = print_columns };

@@ -4,6 +4,6 @@
 #include "aggregator/queries/endpoint.h"
 
 /* The server's clock and version, the span of its data, its groups and label keys. */
-extern const struct endpoint overview_endpoint;
+extern const struct api_endpoint overview_endpoint;
 /* The name, header, unit and meaning of every column. */
-extern const struct endpoint columns_endpoint;
+extern const struct api_endpoint columns_endpoint;

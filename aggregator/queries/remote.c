@@ -47,7 +47,7 @@ struct remote {
 	struct arena arena;
 };
 
-/* No message repeats an address before it is known to hold no password. */
+/* Messages quote the address only once it is known to hold no password. */
 static int read_url(struct remote *remote, const char *text, struct error *err)
 {
 	char *url = arena_printf(&remote->arena, "%s%s", strstr(text, "://") ? "" : "http://", text);
@@ -86,7 +86,7 @@ static int find_token(struct remote *remote, const struct options *options, stru
 		remote->token = xstrdup(variable);
 		return token_check(variable, remote->token_source, err);
 	}
-	/* The token in the data folder opens this machine's server, and is not for another to learn. */
+	/* The data folder's token opens this machine's server, so it is never sent to another machine. */
 	if (!remote->is_loopback)
 		return error_set(err, -EUSAGE, TOKEN_WANTED);
 	remote->token_source = arena_printf(&remote->arena, "%s/" TOKEN_FILE, store->data_dir);

@@ -1,4 +1,4 @@
-/* setups.c: see setups.h. */
+/* setups.c: numbers the distinct setups of hosts, and prints their legend. */
 #include "aggregator/queries/setups.h"
 
 #include "common/base/keymap.h"

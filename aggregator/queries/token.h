@@ -12,5 +12,5 @@ int token_check(const char *token, const char *source, struct error *err);
 int token_read(const char *path, char **token, struct error *err);
 /* Writes a random one to `path`, which is in `folder`, unless the file exists. */
 int token_create(const char *folder, const char *path, struct error *err);
-/* Takes as long wherever the two differ. */
+/* Compares in constant time, so that timing does not tell how much of a guess was right. */
 bool token_matches(const char *token, const char *offered);

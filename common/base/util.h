@@ -44,6 +44,9 @@ char *xvasprintf(const char *format, va_list arguments)
 /* Appends an uninitialized item and yields a pointer to it. Items may move. */
 #define VECTOR_PUSH(vector) (VECTOR_RESERVE(vector, (vector)->count + 1), &(vector)->items[(vector)->count++])
 
+/* Points past the last item of anything with `items` and `count`. `items` may be NULL while it is empty. */
+#define END_OF(list) ((list)->count ? (list)->items + (list)->count : (list)->items)
+
 static inline void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
 {
 	if (items && wanted <= *capacity)

@@ -5,9 +5,9 @@
 
 #include "agent/send/clock.h"
 #include "agent/send/spool.h"
-#include "aggregator/queries/hosts.h"
 #include "aggregator/receive/clones.h"
 #include "aggregator/receive/pace.h"
+#include "aggregator/store/host_state.h"
 
 #define TRUE_OFFSET_NS ((int64_t)(20000 * NS_PER_DAY))
 #define QUANTUM_NS (10 * NS_PER_S)

@@ -3,24 +3,9 @@
 #include <string.h>
 
 #include "aggregator/alerts/engine/check.h"
+#include "aggregator/store/host_state.h"
 
-/* An agent may miss two quanta, however long they are. */
-#define SILENT_QUANTA 3
 #define SILENT_RELATED_STEPS 15
-
-/* With `nearly`, also if it will be by the next step. */
-static bool is_overdue(const struct rule *rule, const struct host *host, const struct step *step, bool nearly)
-{
-	uint64_t allowed_ns = MAX(rule->silent_ns, SILENT_QUANTA * host->quantum_ns);
-	/* No host is to blame for the time that the aggregator was down. */
-	uint64_t since_ns = MAX(host->last_seen_ns, step->listening_since_ns);
-
-	if (host->status.stopped)
-		allowed_ns = MAX(allowed_ns, rule->grace_ns);
-	if (nearly)
-		allowed_ns -= MIN(rule->step_ns, allowed_ns / 3);
-	return step->now_ns > since_ns + allowed_ns;
-}
 
 static bool is_expected(const struct check *check, const struct host *host)
 {
@@ -30,19 +15,25 @@ static bool is_expected(const struct check *check, const struct host *host)
 static void judge_silence(struct check *check, const struct step *step)
 {
 	struct tracker *tracker = &check->tracker;
+	struct silence_limits limits = { step->listening_since_ns, check->rule->silent_ns,
+					 check->rule->grace_ns };
 	bool any_is_new = false;
 
 	for (size_t i = 0; i < step->host_count && !any_is_new; i++) {
 		const struct host *host = &step->hosts[i];
 
-		any_is_new = is_expected(check, host) && is_overdue(check->rule, host, step, false) &&
+		any_is_new = is_expected(check, host) && host_is_silent(host, &limits, step->now_ns) &&
 			     !tracker_find(tracker, &(struct scope){ host->group, host->name });
 	}
+	/*
+	 * Hosts that went down together last reported up to a quantum apart. So once one is newly silent,
+	 * those that would be by the next step count too, and share its alert.
+	 */
+	limits.early_ns = any_is_new ? check->rule->step_ns : 0;
 	for (size_t i = 0; i < step->host_count; i++) {
 		const struct host *host = &step->hosts[i];
 		struct scope scope = { host->group, host->name };
-		/* Hosts that went down together last reported up to a quantum apart. */
-		bool is_silent = is_overdue(check->rule, host, step, any_is_new);
+		bool is_silent = host_is_silent(host, &limits, step->now_ns);
 		struct finding *finding;
 
 		if (!is_expected(check, host))

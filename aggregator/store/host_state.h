@@ -1,0 +1,28 @@
+/* host_state.h: when a host is silent, and the state that `hosts` and /metrics show for it. */
+#pragma once
+
+#include "aggregator/store/store.h"
+
+/* How long a host may go without reporting. It is always allowed three quanta, so it may miss two. */
+struct silence_limits {
+	uint64_t listening_since_ns; /* time before this does not count: no aggregator could be reached */
+	uint64_t running_ns;	     /* the least that any host is allowed */
+	uint64_t stopped_ns;	     /* the least for one whose agent shut down cleanly */
+	uint64_t early_ns;	     /* takes this much off the allowance, but no more than a third of it */
+};
+
+/* A host that is known only from replays and imports is never silent. */
+bool host_is_silent(const struct host *host, const struct silence_limits *limits, uint64_t now_ns);
+
+enum host_state {
+	HOST_OK,
+	HOST_CLONED,  /* two agents report under its name */
+	HOST_SILENT,  /* its agent is overdue */
+	HOST_STOPPED, /* its agent shut down cleanly */
+	HOST_HISTORY, /* known only from replays and imports */
+	HOST_STATE_COUNT
+};
+
+extern const char *const host_state_names[HOST_STATE_COUNT];
+
+enum host_state host_state(const struct host *host, uint64_t now_ns);
