@@ -59,7 +59,7 @@ void pairer_free(struct pairer *pairer)
 
 static void forget_pending(struct pairer *pairer, struct thread *thread)
 {
-	if (thread->state.exit_ns)
+	if (pairing_is_pending(&thread->state))
 		window_count_losses(pairer->win, 0, 1);
 	thread->state = (struct pairing){ 0 };
 }
@@ -82,7 +82,7 @@ static void prune_threads(struct pairer *pairer)
 
 		if (thread->seen_ns < pairer->blind_until_ns)
 			forget_pending(pairer, thread);
-		if (state->exit_ns || state->userspace_ns || state->accessed ||
+		if (pairing_is_pending(state) || state->userspace_ns || state->accessed & ~PAIRING_ENTERED ||
 		    thread->epoch == pairer->epoch) {
 			keymap_add(&pairer->tids, &thread->id.tid, sizeof(thread->id.tid));
 			pairer->threads.items[kept++] = *thread;
@@ -218,7 +218,10 @@ static void follow(struct pairer *pairer, const struct event *event)
 		learn_vcpu(pairer, thread, event);
 		return_from_userspace(pairer, thread, event->time_ns);
 		kinds = pairing_entry(&thread->state, event->time_ns, &duration_ns);
-		add_sample(pairer, thread, kinds, duration_ns);
+		if (kinds != PAIRING_UNPAIRED)
+			add_sample(pairer, thread, kinds, duration_ns);
+		else if (pairer->kinds != 1u << EVENT_USERSPACE) /* which needs no kvm_exit */
+			window_count_losses(pairer->win, 0, 1);
 		break;
 	case TRACE_IOPORT:
 		pairing_access(&thread->state, EVENT_IOPORT, event->code);

@@ -116,8 +116,9 @@ static void take_exit(uint32_t reason, enum isa isa)
 static void write_addresses(unsigned count)
 {
 	for (uint64_t address = 0; address < count; address++) {
+		RUN(EXIT_X86_GIVEN, VMX_IO, 0, ISA_VMX);
 		RUN(MMIO, PAIRING_MMIO_TYPE_WRITE, 4, address * 4);
-		take_exit(VMX_IO, ISA_VMX);
+		RUN(ENTRY, 0);
 	}
 }
 
@@ -222,15 +223,16 @@ static void an_exit_whose_reason_cannot_be_read_is_lost(void **state)
 
 static void the_first_access_of_each_kind_names_an_exit(void **state)
 {
-	RUN(MSR, 1, 0x830);
 	RUN(EXIT_X86_GIVEN, VMX_IO, 0, ISA_VMX);
+	RUN(MSR, 1, 0x830);
 	RUN(MSR, 0, 0x10);
 	RUN(IOPORT, 0, 0xcfc);
 	RUN(FAST_MMIO, 0xfe003000);
 	RUN(MMIO, 1, 4, 0xfec00000);
 	RUN(ENTRY, 0);
+	RUN(EXIT_X86_GIVEN, VMX_IO, 0, ISA_VMX);
 	RUN(MMIO, 0, 4, UINT64_MAX - 7);
-	take_exit(VMX_IO, ISA_VMX);
+	RUN(ENTRY, 0);
 	const struct summary *summary = close_quantum();
 
 	assert_int_equal(summary->cell_count, 5);
@@ -239,6 +241,22 @@ static void the_first_access_of_each_kind_names_an_exit(void **state)
 	assert_int_equal(samples(summary, EVENT_IOPORT, CODE_ACCESS(0xcfc, false), ANY), 1);
 	assert_int_equal(samples(summary, EVENT_MMIO, CODE_ACCESS(0xfe003000, true), ANY), 1);
 	assert_int_equal(samples(summary, EVENT_MMIO, CODE_OTHER, ANY), 1);
+}
+
+static void an_exit_or_entry_alone_is_unpaired_and_passes_no_access_on(void **state)
+{
+	RUN(EXIT_X86_GIVEN, 32, 0, ISA_VMX);
+	RUN(MSR, 1, 0x6e0);
+	take_exit(VMX_IO, ISA_VMX);
+	RUN(MSR, 1, 0x830);
+	take_exit(PAIRING_SVM_MSR_EXIT, ISA_SVM);
+	RUN(ENTRY, 0);
+	const struct summary *summary = close_quantum();
+
+	assert_int_equal(samples(summary, EVENT_VMEXIT, ANY, ANY), 2);
+	assert_int_equal(samples(summary, EVENT_MSR, ANY, ANY), 1);
+	assert_int_equal(samples(summary, EVENT_MSR, CODE_ACCESS(0x830, true), ANY), 1);
+	assert_int_equal(summary->unpaired, 2);
 }
 
 static void a_trip_to_the_vmm_ends_at_the_first_load_of_the_fpu(void **state)
@@ -442,6 +460,7 @@ int main(void)
 		TEST(an_arm64_exit_has_a_class_only_if_it_is_a_trap),
 		TEST(an_exit_whose_reason_cannot_be_read_is_lost),
 		TEST(the_first_access_of_each_kind_names_an_exit),
+		TEST(an_exit_or_entry_alone_is_unpaired_and_passes_no_access_on),
 		TEST(a_trip_to_the_vmm_ends_at_the_first_load_of_the_fpu),
 		TEST(a_reused_thread_id_inherits_nothing),
 		TEST(short_and_long_samples_of_one_reason_are_merged),

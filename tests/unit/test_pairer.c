@@ -98,7 +98,7 @@ static void a_sample_counts_in_the_quantum_in_which_it_ends(void **state)
 	assert_int_equal(close_window(rig)->cell_count, 0);
 }
 
-static void a_second_exit_replaces_the_first_and_the_first_access_names_it(void **state)
+static void a_second_exit_replaces_the_first_and_its_access(void **state)
 {
 	struct rig *rig = *state;
 	const struct summary *summary;
@@ -112,7 +112,7 @@ static void a_second_exit_replaces_the_first_and_the_first_access_names_it(void 
 	assert_int_equal(summary->cell_count, 2);
 	assert_int_equal(summary->unpaired, 1);
 	assert_int_equal(sum_of(summary, NULL, EVENT_VMEXIT, 32).total_ns, 20);
-	assert_int_equal(sum_of(summary, NULL, EVENT_MSR, CODE_ACCESS(0x830, true)).total_ns, 20);
+	assert_int_equal(sum_of(summary, NULL, EVENT_MSR, CODE_ACCESS(0x838, true)).total_ns, 20);
 }
 
 static void a_vcpu_learnt_late_covers_the_earlier_samples(void **state)
@@ -257,7 +257,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_sample_counts_in_the_quantum_in_which_it_ends),
-		TEST(a_second_exit_replaces_the_first_and_the_first_access_names_it),
+		TEST(a_second_exit_replaces_the_first_and_its_access),
 		TEST(a_vcpu_learnt_late_covers_the_earlier_samples),
 		TEST(nothing_from_before_the_end_of_a_gap_reaches_a_sample),
 		TEST(a_pending_exit_outlasts_any_number_of_threads_that_come_and_go),

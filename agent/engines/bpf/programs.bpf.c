@@ -121,8 +121,12 @@ int kvmstat_entry(struct bpf_raw_tracepoint_args *context)
 	struct pairing *pairing = &thread.slot->pairing;
 	__u32 kinds = pairing_entry(pairing, now_ns, &duration_ns);
 
-	if (UNLIKELY(!kinds))
+	if (UNLIKELY(!(kinds & 1u << EVENT_VMEXIT))) {
+		/* kvm_exit is attached last, so no exit is missing before the thread's first. */
+		if (kinds && thread.slot->vcpu_plus_one && SETTING(events) != 1u << EVENT_USERSPACE)
+			thread.slot->banks[bank_at(now_ns)].unpaired++;
 		return 0;
+	}
 	__u32 bank = bank_at(now_ns);
 
 	if (wanted(EVENT_VMEXIT))

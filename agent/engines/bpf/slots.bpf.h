@@ -54,7 +54,7 @@ static __always_inline void slot_end(__u32 tid)
 	*number = 0;
 	if (!slot)
 		return;
-	if (slot->pairing.exit_ns)
+	if (pairing_is_pending(&slot->pairing))
 		slot->banks[bank_at(bpf_ktime_get_ns())].unpaired++;
 	slot->ended = 1;
 }

@@ -1,0 +1,49 @@
+/* unpaired.c: see unpaired.h. */
+#include "common/model/unpaired.h"
+
+/* A vCPU may lack its first exit and its last entry. */
+#define NORMAL_PER_VCPU 2
+/* Fewer than this say nothing about a host, however few exits it took. */
+#define LEAST_EXCESS 20
+
+/* The kinds of event overlap, so the one with the most samples stands for all exits. */
+static uint64_t paired_exits(const struct summary *summary)
+{
+	uint64_t samples[EVENT_KIND_COUNT] = { 0 }, most = 0;
+
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
+		samples[summary->reasons[cell->reason].event] += cell->moments.count;
+	for (size_t event = 0; event < EVENT_KIND_COUNT; event++)
+		most = MAX(most, samples[event]);
+	return most;
+}
+
+static uint64_t vcpu_count(const struct summary *summary)
+{
+	return summary->vm_count;
+}
+
+void unpaired_add(struct unpaired_tally *tally, const struct summary *summary)
+{
+	tally->paired += paired_exits(summary);
+	tally->unpaired += summary->unpaired;
+	if (summary->unpaired)
+		tally->excess +=
+			summary->unpaired - MIN(summary->unpaired, NORMAL_PER_VCPU * vcpu_count(summary));
+}
+
+double unpaired_share(const struct unpaired_tally *tally)
+{
+	return tally->excess < LEAST_EXCESS ? 0 : tally->unpaired / ((double)tally->paired + tally->unpaired);
+}
+
+bool unpaired_is_high(const struct unpaired_tally *tally)
+{
+	return unpaired_share(tally) > UNPAIRED_HIGH_SHARE;
+}
+
+const char *unpaired_text(const struct unpaired_tally *tally, struct arena *arena)
+{
+	return arena_printf(arena, "Up to %.1f%% of the exits are unpaired. " UNPAIRED_ADVICE,
+			    100 * unpaired_share(tally));
+}

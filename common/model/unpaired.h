@@ -1,0 +1,33 @@
+/*
+ * unpaired.h: when the share of unpaired exits is high. Reports, `check` and the `lossy` alert all ask here.
+ *
+ * An exit is unpaired if only its kvm_exit or only its kvm_entry was seen, so it has no duration and is in no
+ * row. A few are normal: each vCPU leaves one when it ends, and when measuring does.
+ */
+#pragma once
+
+#include "common/model/summary.h"
+
+#define UNPAIRED_HIGH_SHARE 0.01
+
+/* Of one host, or of all hosts in a report. It starts zeroed. */
+struct unpaired_tally {
+	uint64_t paired, unpaired;
+	uint64_t excess; /* the unpaired exits beyond those that are normal */
+};
+
+/*
+ * The summary should have the cells of all its VMs and reasons. If it lacks some, or has no `vmexit` cells,
+ * the share is an upper bound.
+ */
+void unpaired_add(struct unpaired_tally *tally, const struct summary *summary);
+/* Of all exits, from 0 to 1. It is 0 while there are no more unpaired exits than is normal. */
+double unpaired_share(const struct unpaired_tally *tally);
+bool unpaired_is_high(const struct unpaired_tally *tally);
+
+/* What a high share means and what to do, in sentences for users. */
+#define UNPAIRED_ADVICE                                                                                 \
+	"Unpaired exits are in no row, so counts are too low. On Intel hosts, Linux 5.10 and RHEL 8.3 " \
+	"trace no entry after a timer write; Linux 5.15 does. Otherwise the events have gaps."
+/* The share, followed by UNPAIRED_ADVICE. */
+const char *unpaired_text(const struct unpaired_tally *tally, struct arena *arena);
