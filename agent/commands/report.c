@@ -22,7 +22,7 @@ static const struct option_group report_options = {
 	(const struct option_def[]){
 		{ "for", "DURATION", option_duration, offsetof(struct report_config, for_ns),
 		  "measure this host for so long, rather than until Ctrl-C" },
-		{ "slower-than", "DURATION", option_duration, offsetof(struct report_config, slower_than_ns),
+		{ "slower-than", "DURATION", option_latency, offsetof(struct report_config, slower_than_ns),
 		  "list each exit that took longer; idle ones only if --ev-name asks for them" },
 		{ 0 },
 	},

@@ -30,16 +30,21 @@ struct option_group {
 	size_t values_bytes;
 };
 
-option_parser option_flag;     /* bool; a file or a URL may say yes, no, true, false, on, off, 1 or 0 */
-option_parser option_text;     /* const char *, not empty */
-option_parser option_each;     /* struct strings: an item each time that the option is given */
-option_parser option_list;     /* struct strings: the same, and commas separate items too */
-option_parser option_count;    /* uint64_t, from 1 up */
-option_parser option_number;   /* double, finite and not negative */
-option_parser option_percent;  /* double: "20%" or "20" is 0.2; "0.2" is refused as ambiguous */
-option_parser option_bytes;    /* uint64_t: "256M", "2 GiB"; K, M, G and T are powers of 1024 */
-option_parser option_duration; /* uint64_t nanoseconds */
-option_parser option_instant;  /* struct instant */
+option_parser option_flag;    /* bool; a file or a URL may say yes, no, true, false, on, off, 1 or 0 */
+option_parser option_text;    /* const char *, not empty */
+option_parser option_each;    /* struct strings: an item each time that the option is given */
+option_parser option_list;    /* struct strings: the same, and commas separate items too */
+option_parser option_count;   /* uint64_t, from 1 up */
+option_parser option_number;  /* double, finite and not negative */
+option_parser option_percent; /* double: "20%" or "20" is 0.2; "0.2" is refused as ambiguous */
+option_parser option_instant; /* struct instant */
+
+/* These fill a uint64_t. A bare number is bytes or nanoseconds, and is refused if too small to mean that. */
+option_parser option_bytes;	/* "256M", "2 GiB", in powers of 1024; bare from 1M up */
+option_parser option_disk_size; /* the same, and 1M at least in any unit */
+option_parser option_duration;	/* a period or a timeout; bare from 1 ms up */
+option_parser option_latency;	/* the time that an exit takes; bare from 1 us up */
+option_parser option_retention; /* how long data is kept; bare from 5 minutes up */
 
 /* Refuses `text`, which is not the name of an option, and suggests one of `names` if any is near. */
 int option_unknown(const char *noun, const char *text, const struct strings *names, struct error *err);

@@ -1,4 +1,5 @@
 /* parsers.c: the option_parsers of options.h for plain types. */
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +8,8 @@
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/cli/options.h"
+
+#define LEAST_BARE_BYTES (1024 * 1024)
 
 int option_flag(void *field, const char *text, struct arena *arena, struct error *err)
 {
@@ -88,28 +91,72 @@ int option_percent(void *field, const char *text, struct arena *arena, struct er
 	return 0;
 }
 
+static bool is_bare_number(const char *text)
+{
+	return !text[strspn(text, "0123456789. ")];
+}
+
 int option_bytes(void *field, const char *text, struct arena *arena, struct error *err)
 {
-	static const char *const units[] = { "",    "B", "B",  "K",   "KB", "KiB", "M",	 "MB",
-					     "MiB", "G", "GB", "GiB", "T",  "TB",  "TiB" };
+	static const char prefixes[] = "KMGT";
 	double size;
 	const char *unit = read_number(text, &size);
+	const char *prefix = unit && *unit ? strchr(prefixes, toupper((uint8_t)*unit)) : NULL;
 
-	for (size_t i = 0; unit && i < ARRAY_SIZE(units); i++) {
-		double size_bytes = ldexp(size, 10 * (int)(i / 3));
-
-		if (!strcasecmp(unit, units[i]) && size_bytes >= 1 && size_bytes < 0x1p63) {
-			*(uint64_t *)field = size_bytes;
-			return 0;
-		}
+	if (unit && !*unit && size > 0 && size < LEAST_BARE_BYTES)
+		return error_set(err, -EUSAGE,
+				 "'%s' has no unit, and cannot mean bytes; write one, as in %sM or %sG", text,
+				 text, text);
+	if (prefix) {
+		size = ldexp(size, 10 * (int)(prefix - prefixes + 1));
+		unit += 1 + (tolower((uint8_t)unit[1]) == 'i');
 	}
-	return error_set(err, -EUSAGE,
-			 "'%s' is not a size; write a number and a unit (K, M, G, T), as in 256M", text);
+	if (!unit || (*unit && strcasecmp(unit, "B")) || size < 1 || size >= 0x1p63)
+		return error_set(err, -EUSAGE,
+				 "'%s' is not a size; write a number and a unit (K, M, G, T), as in 256M",
+				 text);
+	*(uint64_t *)field = size;
+	return 0;
+}
+
+int option_disk_size(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	int ret = option_bytes(field, text, arena, err);
+
+	if (ret == 0 && *(uint64_t *)field < LEAST_BARE_BYTES)
+		return error_set(err, -EUSAGE, "no store fits in '%s'; write a size such as 500M or 20G",
+				 text);
+	return ret;
+}
+
+/* A bare number is nanoseconds, but one below `least_bare_ns` is taken for a slip, and gets two examples. */
+static int read_duration(uint64_t *duration_ns, const char *text, uint64_t least_bare_ns, const char *unit,
+			 const char *other_unit, struct error *err)
+{
+	double number;
+
+	if (is_bare_number(text) && read_number(text, &number) && number > 0 && number < least_bare_ns)
+		return error_set(
+			err, -EUSAGE,
+			"'%s' has no unit, and cannot mean nanoseconds; write one, as in %s%s or %s%s", text,
+			text, unit, text, other_unit);
+	return duration_parse(text, duration_ns, err);
 }
 
 int option_duration(void *field, const char *text, struct arena *arena, struct error *err)
 {
-	return duration_parse(text, field, err);
+	return read_duration(field, text, NS_PER_MS, "s", "m", err);
+}
+
+int option_latency(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	return read_duration(field, text, NS_PER_US, "us", "ms", err);
+}
+
+/* Years in seconds or in milliseconds, as other stores take them, are all under this limit. */
+int option_retention(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	return read_duration(field, text, 5 * NS_PER_MINUTE, "h", "d", err);
 }
 
 int option_instant(void *field, const char *text, struct arena *arena, struct error *err)

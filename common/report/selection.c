@@ -1,115 +1,82 @@
-/* selection.c: the options that select cells, and the tests that they make. */
+/* selection.c: what a selection matches, and selections made from others. */
 #include "common/report/selection.h"
 
-#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/text.h"
+#include "common/base/patterns.h"
+#include "common/model/summary_check.h"
 
-static int option_event(void *field, const char *text, struct arena *arena, struct error *err)
+uint64_t selection_since_ns(const struct selection *selection, uint64_t now_ns, uint64_t if_unset_ns)
 {
-	int chosen = OPTION_CHOOSE("event", text, event_names, err);
-
-	if (chosen >= 0)
-		*(enum event_kind *)field = chosen;
-	return MIN(chosen, 0);
+	return instant_resolve(instant_as_since(selection->since, now_ns), now_ns, if_unset_ns);
 }
 
-void selection_list_events(struct strings *words, struct arena *arena)
+uint64_t selection_until_ns(const struct selection *selection, uint64_t now_ns, uint64_t if_unset_ns)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(event_names); i++)
-		strings_add(words, event_names[i], arena);
+	return instant_resolve(instant_as_until(selection->until, selection->since, now_ns), now_ns,
+			       if_unset_ns);
 }
-
-static int option_label(void *field, const char *text, struct arena *arena, struct error *err)
-{
-	if (*text == '=' || !strchr(text, '='))
-		return error_set(err, -EUSAGE, "'%s' is not KEY=VALUE, such as kernel=6.1.*", text);
-	return option_each(field, text, arena, err);
-}
-
-static int option_vcpus(void *field, const char *text, struct arena *arena, struct error *err)
-{
-	const struct strings *list = field;
-	int ret = option_list(field, text, arena, err);
-	u128 number;
-
-	for (size_t i = 0; i < list->count; i++)
-		if (!text_to_u128(list->items[i], strlen(list->items[i]), &number) || number > INT32_MAX)
-			return error_set(err, -EUSAGE, "'%s' is not the number of a vCPU, such as 0",
-					 list->items[i]);
-	return ret;
-}
-
-#define FIELD(name) offsetof(struct selection, name)
-static const struct option_def defs[] = {
-	{ "event", "KIND", option_event, FIELD(event), "the kind of event", "vmexit",
-	  .choices = selection_list_events },
-	{ "host-group", "GLOB", option_each, FIELD(host_groups), "only this group of hosts; repeatable" },
-	{ "host", "GLOB", option_each, FIELD(hosts), "only this host; repeatable" },
-	{ "label", "KEY=GLOB", option_label, FIELD(labels), "only hosts with this label; repeatable" },
-	{ "vm", "GLOB", option_each, FIELD(vms), "only the VM of this name or id; repeatable" },
-	{ "vcpu", "N", option_vcpus, FIELD(vcpus), "only this vCPU; repeatable" },
-	{ "ev-name", "GLOB", option_each, FIELD(ev_names),
-	  "only this reason, even if it is an idle one; repeatable" },
-	{ "no-idle", NULL, option_flag, FIELD(no_idle), "leave out halts and other idle exits" },
-	{ "since", "TIME", option_instant, FIELD(since),
-	  "from 15m (that long ago, or before a recording's end), 14:05, 'yesterday 14:05', an RFC 3339 "
-	  "time, or @SECONDS (on a recording's clock too); the aggregator's default is 15 minutes before "
-	  "--until" },
-	{ "until", "TIME", option_instant, FIELD(until), "up to this time; the aggregator's default is now" },
-	{ 0 },
-};
-const struct option_group selection_options = { "Selection", defs, sizeof(struct selection) };
 
 int selection_window(const struct selection *selection, uint64_t now_ns, uint64_t *since_ns,
 		     uint64_t *until_ns, struct error *err)
 {
-	*until_ns = instant_resolve(selection->until, now_ns, now_ns);
-	*since_ns = instant_resolve(selection->since, now_ns,
-				    *until_ns - MIN(*until_ns, SELECTION_DEFAULT_WINDOW_NS));
+	*until_ns = selection_until_ns(selection, now_ns, now_ns);
+	*since_ns = selection_since_ns(selection, now_ns,
+				       *until_ns - MIN(*until_ns, SELECTION_DEFAULT_WINDOW_NS));
 	if (*since_ns < *until_ns)
 		return 0;
 	return error_set(err, -EUSAGE, "--since (%s) must be before --until (%s)", time_local(*since_ns).text,
 			 time_local(*until_ns).text);
 }
 
-/* A name that has brackets or stars of its own can be given as it is. */
-static bool matches(const char *glob, const char *name, int flags)
+static void vote(const struct strings *items, const char *name, unsigned flags, struct pattern_votes *votes)
 {
-	return !strcmp(glob, name) || (strpbrk(glob, "*?[\\") || flags ? !fnmatch(glob, name, flags) : false);
+	for (size_t i = 0; i < items->count; i++)
+		patterns_vote(items->items[i], name, flags, votes);
 }
 
-static bool any_matches(const struct strings *globs, const char *name, int flags)
+static bool has_name(const struct strings *items, const char *name, unsigned flags)
 {
-	for (size_t i = 0; i < globs->count; i++)
-		if (matches(globs->items[i], name, flags))
-			return true;
-	return !globs->count;
+	struct pattern_votes votes = { 0 };
+
+	vote(items, name, flags, &votes);
+	return patterns_choose(votes);
 }
 
-/* Whether any of the globs for the key that `pair` starts with matches. A missing label is an empty one. */
-static bool has_label(const struct strings *pairs, const char *pair, const struct labels *labels)
+/* The length of an item's "KEY=". */
+static size_t key_length(const char *item)
 {
-	size_t length = strcspn(pair, "=");
+	return strcspn(item, "=") + 1;
+}
+
+/* Tests the label whose key `item` starts with, by all items of that key. */
+static bool has_label(const struct strings *items, const char *item, const struct labels *labels)
+{
+	size_t length = key_length(item);
+	struct pattern_votes votes = { 0 };
 	const char *value = "";
 
 	for (size_t i = 0; i < labels->count; i++)
-		if (!strncmp(labels->items[i].key, pair, length) && !labels->items[i].key[length])
+		if (!strncmp(labels->items[i].key, item, length - 1) && !labels->items[i].key[length - 1])
 			value = labels->items[i].value;
-	for (size_t i = 0; i < pairs->count; i++)
-		if (!strncmp(pairs->items[i], pair, length + 1) &&
-		    matches(pairs->items[i] + length + 1, value, 0))
-			return true;
-	return false;
+	for (size_t i = 0; i < items->count; i++)
+		if (!strncmp(items->items[i], item, length))
+			patterns_vote(items->items[i] + length, value, PATTERN_EMPTY_IS_ABSENT, &votes);
+	return patterns_choose(votes);
+}
+
+bool selection_has_host_name(const struct selection *selection, const char *host)
+{
+	return has_name(&selection->hosts, host, 0);
 }
 
 bool selection_has_host(const struct selection *selection, const char *host_group, const char *host,
 			const struct labels *labels)
 {
-	if (!any_matches(&selection->host_groups, host_group, 0) ||
-	    (*host && !any_matches(&selection->hosts, host, 0)))
+	if (!has_name(&selection->host_groups, host_group, 0) ||
+	    (*host && !selection_has_host_name(selection, host)))
 		return false;
 	for (size_t i = 0; i < selection->labels.count; i++)
 		if (!has_label(&selection->labels, selection->labels.items[i], labels))
@@ -117,18 +84,52 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 	return true;
 }
 
+/* Tools print a UUID in either case: dmidecode and Windows in upper, libvirt in lower. */
+static unsigned case_of(const char *name)
+{
+	size_t length = strspn(name, "0123456789abcdefABCDEF-");
+
+	return length >= 32 && !name[length] ? PATTERN_ANY_CASE : 0;
+}
+
 bool selection_has_vm(const struct selection *selection, const struct vm *vm)
 {
-	return any_matches(&selection->vms, vm->name, 0) ||
-	       (*vm->id && any_matches(&selection->vms, vm->id, 0));
+	const struct strings *items = &selection->vms;
+	struct pattern_votes votes = { 0 };
+
+	if (!items->count)
+		return true;
+	vote(items, vm->name, case_of(vm->name), &votes);
+	if (*vm->id)
+		vote(items, vm->id, case_of(vm->id), &votes);
+	for (size_t i = 0; *vm->id && i < items->count; i++) {
+		char both[2 * SUMMARY_MAX_TEXT_BYTES + 2];
+
+		if (!strchr(items->items[i], '@'))
+			continue;
+		snprintf(both, sizeof(both), "%s@%s", vm->name, vm->id);
+		patterns_vote(items->items[i], both, case_of(vm->id) | PATTERN_ONLY_WITH_AT, &votes);
+	}
+	return patterns_choose(votes);
 }
 
 bool selection_has_vcpu(const struct selection *selection, int32_t vcpu)
 {
-	for (size_t i = 0; i < selection->vcpus.count; i++)
-		if (strtol(selection->vcpus.items[i], NULL, 10) == vcpu)
-			return true;
-	return !selection->vcpus.count;
+	struct pattern_votes votes = { 0 };
+
+	/* A cell of all vCPUs together holds those that are left out, too. */
+	if (vcpu == VCPU_NONE)
+		return !selection->vcpus.count;
+	for (size_t i = 0; i < selection->vcpus.count; i++) {
+		const char *item = selection->vcpus.items[i];
+		bool negated = *item == '!';
+		char *end;
+		long low = strtol(item + negated, &end, 10), high = *end ? strtol(end + 1, NULL, 10) : low;
+
+		votes.any_wanted |= !negated;
+		*(negated ? &votes.refused : &votes.wanted) |= low <= vcpu && vcpu <= high;
+	}
+	return patterns_choose(votes);
 }
 
 bool selection_has_reason(const struct selection *selection, const struct reason *reason)
@@ -136,38 +137,117 @@ bool selection_has_reason(const struct selection *selection, const struct reason
 	/* In any case: Intel's HLT is AMD's hlt. */
 	return reason->event == selection->event &&
 	       !(selection->no_idle && reason_class(reason) == CLASS_IDLE) &&
-	       any_matches(&selection->ev_names, reason->name, FNM_CASEFOLD);
+	       has_name(&selection->ev_names, reason->name, PATTERN_ANY_CASE);
 }
 
-const char *selection_literal(const char *name, struct arena *arena)
+/* Like strchr, it gives up the const. */
+static struct strings *items_of(const struct selection *selection, enum selection_part part)
 {
-	char *glob = arena_alloc(arena, 2 * strlen(name) + 1), *end = glob;
+	const struct strings *lists[] = { &selection->host_groups, &selection->hosts, &selection->labels,
+					  &selection->vms,	   &selection->vcpus, &selection->ev_names };
 
-	for (; *name; name++) {
-		if (strchr("*?[\\", *name))
-			*end++ = '\\';
-		*end++ = *name;
+	return (struct strings *)lists[__builtin_ctz(part)];
+}
+
+static enum selection_part first_of(unsigned parts)
+{
+	return parts & -parts;
+}
+
+/* Walks the patterns of all items of a part. It starts with only `selection` and `part` set. */
+struct walk {
+	const struct selection *selection;
+	enum selection_part part;
+	size_t item, at;
+	const char *key; /* of a label, with its '='; else empty */
+	size_t key_length;
+	struct pattern pattern;
+};
+
+static bool walk_next(struct walk *walk)
+{
+	const struct strings *items = items_of(walk->selection, walk->part);
+
+	for (; walk->item < items->count; walk->item++, walk->at = 0) {
+		walk->key = items->items[walk->item];
+		walk->key_length = walk->part == SELECT_LABELS ? key_length(walk->key) : 0;
+		if (pattern_next(walk->key + walk->key_length, &walk->at, &walk->pattern))
+			return true;
 	}
-	*end = '\0';
-	return glob;
+	return false;
 }
 
-const char *selection_text(const struct selection *selection, struct arena *arena)
+/* Each pattern as an item of its own. */
+static struct strings split(const struct selection *selection, enum selection_part part, bool negated_too,
+			    struct arena *arena)
 {
-	struct strings words = { 0 };
+	struct strings items = { 0 };
 
-	for (const struct option_def *def = defs; def->name; def++) {
-		const struct strings *list = (const void *)((const char *)selection + def->offset);
-
-		if (def->parse != option_each && def->parse != option_label && def->parse != option_vcpus)
-			continue;
-		for (size_t i = 0; i < list->count; i++)
-			strings_add(&words,
-				    arena_printf(arena, "--%s %s", def->name,
-						 text_shell_word(arena, list->items[i])),
+	for (struct walk walk = { selection, part }; walk_next(&walk);)
+		if (negated_too || !walk.pattern.negated)
+			strings_add(&items,
+				    arena_printf(arena, "%.*s%s%.*s", (int)walk.key_length, walk.key,
+						 walk.pattern.negated ? "!" : "", (int)walk.pattern.length,
+						 walk.pattern.text),
 				    arena);
+	return items;
+}
+
+bool selection_narrows(const struct selection *selection, unsigned parts)
+{
+	for (unsigned part; (part = first_of(parts)); parts -= part) {
+		if (items_of(selection, part)->count)
+			return true;
 	}
-	return text_join(arena, &words, " ");
+	return false;
+}
+
+bool selection_names(const struct selection *selection, unsigned parts)
+{
+	for (unsigned part; (part = first_of(parts)); parts -= part) {
+		for (struct walk walk = { selection, part }; walk_next(&walk);)
+			if (!walk.pattern.negated)
+				return true;
+	}
+	return false;
+}
+
+bool selection_names_one(const struct selection *selection, enum selection_part part)
+{
+	struct walk walk = { selection, part };
+
+	return walk_next(&walk) && !walk.pattern.negated && !pattern_has_wildcard(walk.pattern) &&
+	       !(part == SELECT_VCPUS && strchr(walk.key, '-')) && !walk_next(&walk);
+}
+
+struct strings selection_wanted(const struct selection *selection, enum selection_part part,
+				struct arena *arena)
+{
+	return split(selection, part, false, arena);
+}
+
+struct strings selection_label_keys(const struct selection *selection, struct arena *arena)
+{
+	struct strings keys = { 0 };
+
+	for (size_t i = 0; i < selection->labels.count; i++) {
+		const char *item = selection->labels.items[i];
+		const char *key = arena_strndup(arena, item, key_length(item) - 1);
+
+		if (!strings_contain(&keys, key))
+			strings_add(&keys, key, arena);
+	}
+	return keys;
+}
+
+struct selection selection_without(const struct selection *selection, unsigned parts)
+{
+	struct selection rest = *selection;
+
+	for (unsigned part; (part = first_of(parts)); parts -= part) {
+		*items_of(&rest, part) = (struct strings){ 0 };
+	}
+	return rest;
 }
 
 static struct strings override_labels(const struct strings *first, const struct strings *second,
@@ -179,8 +259,7 @@ static struct strings override_labels(const struct strings *first, const struct 
 		bool replaced = false;
 
 		for (size_t j = 0; j < second->count; j++)
-			replaced |= !strncmp(first->items[i], second->items[j],
-					     strcspn(first->items[i], "=") + 1);
+			replaced |= !strncmp(first->items[i], second->items[j], key_length(first->items[i]));
 		if (!replaced)
 			strings_add(&labels, first->items[i], arena);
 	}
@@ -192,36 +271,48 @@ static struct strings override_labels(const struct strings *first, const struct 
 struct selection selection_override(const struct selection *first, const struct selection *second,
 				    struct arena *arena)
 {
-	return (struct selection){
-		.event = second->event ?: first->event,
-		.host_groups = second->host_groups.count ? second->host_groups : first->host_groups,
-		.hosts = second->hosts.count ? second->hosts : first->hosts,
-		.labels = override_labels(&first->labels, &second->labels, arena),
-		.vms = second->vms.count ? second->vms : first->vms,
-		.vcpus = second->vcpus.count ? second->vcpus : first->vcpus,
-		.ev_names = second->ev_names.count ? second->ev_names : first->ev_names,
-		.no_idle = first->no_idle || second->no_idle,
-		.since = second->since.kind ? second->since : first->since,
-		.until = second->until.kind ? second->until : first->until,
-	};
+	struct selection both = *first;
+
+	for (unsigned part = 1; part & SELECT_ALL_PARTS; part <<= 1) {
+		if (selection_narrows(second, part))
+			*items_of(&both, part) = *items_of(second, part);
+	}
+	both.labels = override_labels(&first->labels, &second->labels, arena);
+	both.event = second->event ?: first->event;
+	both.no_idle |= second->no_idle;
+	both.since = second->since.kind ? second->since : first->since;
+	both.until = second->until.kind ? second->until : first->until;
+	return both;
 }
 
-static bool same_words(const struct strings *a, const struct strings *b)
+static bool contains_all(const struct strings *list, const struct strings *items)
 {
-	for (size_t i = 0; i < a->count; i++)
-		if (!strings_contain(b, a->items[i]))
+	for (size_t i = 0; i < items->count; i++)
+		if (!strings_contain(list, items->items[i]))
 			return false;
-	return a->count == b->count;
+	return true;
+}
+
+static bool same_patterns(const struct selection *a, const struct selection *b, unsigned parts)
+{
+	struct arena arena = { 0 };
+	bool same = true;
+
+	for (unsigned part; (part = first_of(parts)); parts -= part) {
+		struct strings of_a = split(a, part, true, &arena), of_b = split(b, part, true, &arena);
+
+		same = same && contains_all(&of_a, &of_b) && contains_all(&of_b, &of_a);
+	}
+	arena_release(&arena);
+	return same;
 }
 
 bool selection_same_machines(const struct selection *a, const struct selection *b)
 {
-	return same_words(&a->host_groups, &b->host_groups) && same_words(&a->hosts, &b->hosts) &&
-	       same_words(&a->labels, &b->labels) && same_words(&a->vms, &b->vms) &&
-	       same_words(&a->vcpus, &b->vcpus);
+	return same_patterns(a, b, SELECT_ALL_PARTS & ~SELECT_REASONS);
 }
 
 bool selection_same_reasons(const struct selection *a, const struct selection *b)
 {
-	return same_words(&a->ev_names, &b->ev_names);
+	return same_patterns(a, b, SELECT_REASONS);
 }

@@ -174,7 +174,7 @@ static void scan_slice(struct slice slice)
 	const struct scan *scan = slice.scan;
 
 	arena_reset(&slice.shard->arena);
-	if (!scan->whole && scan->selection->vms.count && !choose_vms(&slice))
+	if (!scan->whole && selection_narrows(scan->selection, SELECT_VMS) && !choose_vms(&slice))
 		return;
 	if (scan->whole && level_number(scan->level) == level_number(LEVEL_RAW))
 		sql_as_sent(&slice);
@@ -185,19 +185,18 @@ static void scan_slice(struct slice slice)
 
 static void scan_hosts(struct shard *shard, const struct scan *scan)
 {
-	const struct selection by_name = { .hosts = scan->selection->hosts };
 	const struct strings *all = snapshot_hosts(shard);
 	size_t step = hosts_at_once[scan->level.detail];
 	struct strings chosen = { 0 };
 	struct arena arena = { 0 };
 
 	for (size_t i = 0; i < all->count; i++)
-		if (selection_has_host(&by_name, "", all->items[i], &(struct labels){ 0 }))
+		if (selection_has_host_name(scan->selection, all->items[i]))
 			strings_add(&chosen, all->items[i], &arena);
 	for (size_t i = 0; i < chosen.count && !shard->failure; i += step) {
 		struct slice slice = { shard, scan };
 
-		if (by_name.hosts.count) {
+		if (selection_narrows(scan->selection, SELECT_HOSTS)) {
 			slice.hosts = (struct strings){ chosen.items + i, MIN(step, chosen.count - i) };
 		} else {
 			slice.first = i ? chosen.items[i] : NULL;
@@ -213,7 +212,7 @@ void select_summaries(struct shard *shard, const struct scan *scan)
 	struct snapshot *snapshot = shard->snapshot;
 
 	if (!snapshot->has_profiles &&
-	    (scan->selection->host_groups.count || scan->selection->labels.count)) {
+	    selection_narrows(scan->selection, SELECT_HOST_GROUPS | SELECT_LABELS)) {
 		profiles_load(shard);
 		snapshot->has_profiles = true;
 	}

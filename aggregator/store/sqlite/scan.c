@@ -25,15 +25,14 @@ static bool goes_on(const struct walk *walk)
 
 static void choose_hosts(struct walk *walk)
 {
-	const struct selection by_name = { .hosts = walk->scan->selection->hosts };
-	const struct labels none = { 0 };
+	const struct selection *selection = walk->scan->selection;
 	uint32_t end;
 
-	if (!by_name.hosts.count || walk->scan->level.detail == DETAIL_GROUPS)
+	if (!selection_narrows(selection, SELECT_HOSTS) || walk->scan->level.detail == DETAIL_GROUPS)
 		return;
 	end = db_load_host_names(walk->db);
 	for (uint32_t id = NO_HOST + 1; id < end; id++)
-		if (selection_has_host(&by_name, "", db_host_name(walk->db, id), &none))
+		if (selection_has_host_name(selection, db_host_name(walk->db, id)))
 			*VECTOR_PUSH(&walk->hosts) = id;
 	walk->seeks = walk->hosts.count <= end / SEEK_RATIO;
 }
@@ -56,7 +55,7 @@ static bool is_selected(struct walk *walk, const struct part *part)
 	if (!selection_has_host(scan->selection, profile->host_group, db_host_name(walk->db, part->host),
 				&profile->labels))
 		return false;
-	return scan->whole || !scan->selection->vms.count || has_selected_vm(walk, part);
+	return scan->whole || !selection_narrows(scan->selection, SELECT_VMS) || has_selected_vm(walk, part);
 }
 
 static int by_place(const void *left, const void *right)
