@@ -1,6 +1,7 @@
 /* table.c: prints rows as text, JSON or CSV. */
 #include "common/table/table.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +50,40 @@ void table_use_columns(struct table *table, const struct column *columns, size_t
 static const void *row_at(const struct table *table, size_t index)
 {
 	return (const char *)table->rows + index * table->row_bytes;
+}
+
+/* `word` ends after `length` bytes. */
+static bool is_spelling_of(const char *text, const char *word, size_t length, bool may_have_unit)
+{
+	const char *end = word + length;
+
+	for (;; text++, word++) {
+		text += strspn(text, " _-");
+		word += strspn(word, " _-");
+		if (word >= end)
+			return !*text || (may_have_unit && !strcasecmp(text, "(ns)"));
+		if (tolower((unsigned char)*text) != tolower((unsigned char)*word))
+			return false;
+	}
+}
+
+bool column_is_called(const struct column *column, const char *text)
+{
+	size_t length = strlen(column->name);
+	bool is_duration = column->unit == UNIT_DURATION;
+
+	return is_spelling_of(text, column->name, length, is_duration) ||
+	       is_spelling_of(text, column->header, strlen(column->header), is_duration) ||
+	       (length > 2 && !strcmp(column->name + length - 2, "_t") &&
+		is_spelling_of(text, column->name, length - 2, is_duration));
+}
+
+const struct column *column_find(const struct column *columns, size_t count, const char *text)
+{
+	for (size_t i = 0; i < count; i++)
+		if (column_is_called(&columns[i], text))
+			return &columns[i];
+	return NULL;
 }
 
 const char *column_header(const struct column *column, bool ns, struct arena *arena)

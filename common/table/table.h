@@ -92,6 +92,13 @@ void table_print_json_row(FILE *out, const struct table *table, const void *row)
 void table_print_csv_header(FILE *out, const struct table *table);
 void table_print_csv_row(FILE *out, const struct table *table, const void *row);
 
+/*
+ * Whether `text` is a way to type the column: its name, that without "_t", or its header, with or without
+ * "(ns)". Case, spaces, dashes and underscores make no difference.
+ */
+bool column_is_called(const struct column *column, const char *text);
+/* The first of an array that is so called, or NULL. */
+const struct column *column_find(const struct column *columns, size_t count, const char *text);
 /* The heading that people see. */
 const char *column_header(const struct column *column, bool ns, struct arena *arena);
 /* The others are set to the right. */
