@@ -1,74 +1,8 @@
-/* alert.c: one table of an alert's fields, by which it is copied, printed and read back. */
+/* alert.c: copies, sorts and selects alerts. */
 #include "aggregator/alerts/alert.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#include <jansson.h>
-
-#include "common/base/text.h"
-
-#define FIELD(alert, column, type) (*(type *)((char *)(alert) + *(const size_t *)(column)->extra))
-
-static struct value text_field(const void *alert, const struct column *column)
-{
-	return value_text(FIELD(alert, column, const char *));
-}
-
-static struct value integer_field(const void *alert, const struct column *column)
-{
-	uint64_t number = FIELD(alert, column, uint64_t);
-
-	return number ? value_integer(number) : value_absent();
-}
-
-static struct value real_field(const void *alert, const struct column *column)
-{
-	double number = FIELD(alert, column, double);
-
-	return number ? value_real(number) : value_absent();
-}
-
-#define COLUMN(name, header, unit, value, member)                   \
-	{                                                           \
-		name, header, unit, value, .extra = &(const size_t) \
-		{                                                   \
-			offsetof(struct alert, member)              \
-		}                                                   \
-	}
-#define TEXT_COLUMN(member, header) COLUMN(#member, header, UNIT_TEXT, text_field, member)
-
-/* The table for people has the first few. */
-#define BRIEF_COLUMNS 10
-static const struct column columns[] = {
-	TEXT_COLUMN(id, "ID"),
-	TEXT_COLUMN(kind, "Kind"),
-	COLUMN("start", "Start", UNIT_TIME, integer_field, start_ns),
-	COLUMN("end", "End", UNIT_TIME, integer_field, end_ns),
-	TEXT_COLUMN(outcome, "Outcome"),
-	TEXT_COLUMN(host_group, "Group"),
-	TEXT_COLUMN(host, "Host"),
-	TEXT_COLUMN(vm, "VM"),
-	TEXT_COLUMN(ev_name, "Event name"),
-	COLUMN("ratio", "Ratio", UNIT_AMOUNT, real_field, ratio),
-	TEXT_COLUMN(rule, NULL),
-	TEXT_COLUMN(severity, NULL),
-	COLUMN("onset", NULL, UNIT_TIME, integer_field, onset_ns),
-	TEXT_COLUMN(vm_id, NULL),
-	TEXT_COLUMN(event, NULL),
-	COLUMN("hosts", NULL, UNIT_COUNT, integer_field, hosts),
-	COLUMN("mean_before_t", NULL, UNIT_DURATION, real_field, mean_before_ns),
-	COLUMN("mean_now_t", NULL, UNIT_DURATION, real_field, mean_now_ns),
-	COLUMN("excess_t", NULL, UNIT_DURATION, real_field, excess_ns),
-	COLUMN("percent_runq", NULL, UNIT_PERCENT, real_field, percent_runq),
-	TEXT_COLUMN(column, NULL),
-	TEXT_COLUMN(limit, NULL),
-	COLUMN("value", NULL, UNIT_AMOUNT, real_field, value),
-	TEXT_COLUMN(summary, NULL),
-	TEXT_COLUMN(description, NULL),
-	TEXT_COLUMN(command, NULL),
-	TEXT_COLUMN(query, NULL),
-};
 
 void alerts_add(struct alerts *list, const struct alert *alert, struct arena *arena)
 {
@@ -108,83 +42,47 @@ struct alert alert_copy(const struct alert *alert, struct arena *arena)
 {
 	struct alert copy = *alert;
 
-	for (const struct column *column = columns; column < columns + ARRAY_SIZE(columns); column++)
-		if (column->value == text_field)
-			FIELD(&copy, column, char *) = arena_strdup(arena, FIELD(alert, column, char *));
+#define COPY_TEXT(member, header) copy.member = arena_strdup(arena, alert->member);
+#define SKIP(...)
+	ALERT_FIELDS(COPY_TEXT, SKIP, SKIP, SKIP)
 	return copy;
 }
 
-static void tell_in_full(FILE *out, const struct alert *alert, struct arena *arena)
+void alert_end(struct alert *alert, const char *outcome, uint64_t now_ns)
 {
-	const char *lines[] = { alert->description, alert->command };
-
-	fprintf(out, "\n%s  %s\n", text_printable(arena, alert->id), text_printable(arena, alert->summary));
-	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
-		if (lines[i])
-			fprintf(out, "  %s\n", text_printable(arena, lines[i]));
+	alert->end_ns = MAX(time_floor(now_ns, NS_PER_S), alert->start_ns);
+	alert->outcome = outcome;
 }
 
-void alerts_print(FILE *out, const struct alerts *list, const struct output *output)
+/* An alert is tested only by the names that it has, so one about a group concerns each of its hosts. */
+static bool concerns(const struct alert *alert, const struct selection *selection)
 {
-	struct table table = { .rows = list->items,
-			       .row_count = list->count,
-			       .row_bytes = sizeof(struct alert) };
-	bool for_people = output->format == FORMAT_TABLE;
-	struct arena arena = { 0 };
+	static const struct labels no_labels;
+	struct selection names = { .vms = selection->vms };
 
-	table_use_columns(&table, columns, for_people ? BRIEF_COLUMNS : ARRAY_SIZE(columns), &arena);
-	table_print(out, &table, "alerts", output);
-	for (size_t i = 0; for_people && i < list->count; i++)
-		if (!list->items[i].end_ns || list->count == 1)
-			tell_in_full(out, &list->items[i], &arena);
-	arena_release(&arena);
+	if (alert->host_group)
+		names.host_groups = selection->host_groups;
+	if (alert->host)
+		names.hosts = selection->hosts;
+	if (alert->ev_name)
+		names.ev_names = selection->ev_names;
+	return selection_has_host(&names, alert->host_group ?: "", alert->host ?: "", &no_labels) &&
+	       (!alert->vm || selection_has_vm(&names, &(struct vm){ alert->vm, alert->vm_id ?: "" })) &&
+	       selection_has_reason(&names, &(struct reason){ .name = alert->ev_name ?: "" });
 }
 
-void alert_print_json(FILE *out, const struct alert *alert)
+void alerts_select(struct alerts *list, const struct selection *selection, uint64_t now_ns)
 {
-	struct table table = { 0 };
-	struct arena arena = { 0 };
+	uint64_t since_ns = instant_resolve(selection->since, now_ns, 0);
+	uint64_t until_ns = instant_resolve(selection->until, now_ns, UINT64_MAX);
+	size_t kept = 0;
 
-	table_use_columns(&table, columns, ARRAY_SIZE(columns), &arena);
-	table_print_json_row(out, &table, alert);
-	arena_release(&arena);
-}
+	for (size_t i = 0; i < list->count; i++) {
+		const struct alert *alert = &list->items[i];
 
-/* Unknown members are passed over and missing ones stay empty, so fields can be added. */
-static int parse_alert(const json_t *object, struct arena *arena, struct alert *alert, struct error *err)
-{
-	for (const struct column *column = columns; column < columns + ARRAY_SIZE(columns); column++) {
-		const json_t *member = json_object_get(object, column->name);
-		const char *text = json_string_value(member);
-
-		if (column->value == text_field)
-			FIELD(alert, column, char *) = arena_strdup(arena, text);
-		else if (column->value == real_field)
-			FIELD(alert, column, double) = json_number_value(member);
-		else if (column->unit != UNIT_TIME)
-			FIELD(alert, column, uint64_t) = MIN(MAX(json_number_value(member), 0), UINT32_MAX);
-		else if (text && time_parse_rfc3339(text, &FIELD(alert, column, uint64_t), err) < 0)
-			return error_wrap(err, -EBADMSG, "an alert's %s: ", column->name);
+		if (alert->start_ns <= until_ns && (!alert->end_ns || alert->end_ns >= since_ns) &&
+		    concerns(alert, selection))
+			list->items[kept++] = *alert;
 	}
-	if (!alert->id || !alert->kind || !alert->summary || !alert->start_ns)
-		return error_set(err, -EBADMSG, "an alert lacks its id, kind, start or summary");
-	return 0;
-}
-
-int alerts_parse(const char *json, size_t size_bytes, struct arena *arena, struct alerts *list,
-		 struct error *err)
-{
-	json_t *document = json_loadb(json, size_bytes, JSON_DECODE_INT_AS_REAL, NULL);
-	const json_t *array = json_object_get(document, "alerts");
-	int ret = json_is_array(array) ? 0 : error_set(err, -EBADMSG, "not a list of alerts");
-
-	for (size_t i = 0; ret == 0 && i < json_array_size(array); i++) {
-		struct alert alert = { 0 };
-
-		ret = parse_alert(json_array_get(array, i), arena, &alert, err);
-		if (ret == 0)
-			alerts_add(list, &alert, arena);
-	}
-	json_decref(document);
-	return ret;
+	list->count = kept;
 }

@@ -1,13 +1,12 @@
 /* alert.h: an alert as it is stored, listed and sent. */
 #pragma once
 
-#include "common/base/times.h"
-#include "common/table/table.h"
+#include "common/report/selection.h"
 
 /* A plain value that borrows its text. What does not apply is NULL, or 0. */
 struct alert {
 	const char *id;	  /* follows from the rule, the scope and the start, so all aggregators agree on it */
-	const char *kind; /* "latency", "limit", "silent" or "lossy" */
+	const char *kind; /* the name of a struct alert_kind */
 	const char *rule, *severity;
 	/* When the trouble began, when the alert fired, and when it ended: 0 while it fires. */
 	uint64_t onset_ns, start_ns, end_ns;
@@ -20,7 +19,7 @@ struct alert {
 
 	/* The figures are those of the last step that was bad. latency: */
 	double ratio, mean_before_ns, mean_now_ns;
-	double excess_ns; /* a second, over all its hosts */
+	double excess_ns; /* of exit time in each second, summed over its hosts */
 	double percent_runq;
 	/* limit: */
 	const char *column, *limit; /* "p99_t", "p99_t > 2ms" */
@@ -28,9 +27,28 @@ struct alert {
 
 	const char *summary;	 /* one line */
 	const char *description; /* sentences */
-	const char *command;	 /* that shows it */
+	const char *command;	 /* a command line that shows the trouble */
 	const char *query;	 /* the same selection as a URL's query, which the web page takes */
 };
+
+/*
+ * Every field, for copying, storing and printing. Stores and users' programs know the names: never change
+ * one. The table for people has the fields with a header, which come first.
+ */
+/* clang-format off */
+#define ALERT_FIELDS(TEXT, TIME, COUNT, REAL)                                                           \
+	TEXT(id, "ID") TEXT(kind, "Kind") TIME("start", start_ns, "Start") TIME("end", end_ns, "End")   \
+	TEXT(outcome, "Outcome") TEXT(host_group, "Group") TEXT(host, "Host") TEXT(vm, "VM")            \
+	TEXT(ev_name, "Event name") REAL("ratio", ratio, "Ratio", UNIT_AMOUNT)                          \
+	TEXT(rule, NULL) TEXT(severity, NULL) TIME("onset", onset_ns, NULL)                             \
+	TEXT(vm_id, NULL) TEXT(event, NULL) COUNT(hosts)                                                \
+	REAL("mean_before_t", mean_before_ns, NULL, UNIT_DURATION)                                      \
+	REAL("mean_now_t", mean_now_ns, NULL, UNIT_DURATION)                                            \
+	REAL("excess_t", excess_ns, NULL, UNIT_DURATION)                                                \
+	REAL("percent_runq", percent_runq, NULL, UNIT_PERCENT)                                          \
+	TEXT(column, NULL) TEXT(limit, NULL) REAL("value", value, NULL, UNIT_AMOUNT)                    \
+	TEXT(summary, NULL) TEXT(description, NULL) TEXT(command, NULL) TEXT(query, NULL)
+/* clang-format on */
 
 struct alerts {
 	struct alert *items;
@@ -44,10 +62,10 @@ void alerts_sort(struct alerts *list);
 struct alert *alerts_find(const struct alerts *list, const char *id);
 struct alert alert_copy(const struct alert *alert, struct arena *arena);
 
-/* JSON ({"alerts": [...]}) and CSV have every field. The table has a few, and what fires is told in full. */
-void alerts_print(FILE *out, const struct alerts *list, const struct output *output);
-/* One alert as a JSON object. */
-void alert_print_json(FILE *out, const struct alert *alert);
-/* Appends those of a document that alerts_print wrote as JSON. */
-int alerts_parse(const char *json, size_t size_bytes, struct arena *arena, struct alerts *list,
-		 struct error *err);
+/* For an alert that is ended from outside its check, and so not at the end of a step. */
+void alert_end(struct alert *alert, const char *outcome, uint64_t now_ns);
+/*
+ * Keeps those that fired at some time in the window of `selection`, which is unbounded where it is not given,
+ * and that concern the selected groups, hosts, VMs and reasons.
+ */
+void alerts_select(struct alerts *list, const struct selection *selection, uint64_t now_ns);

@@ -1,10 +1,8 @@
-/* rules.h: the [alert NAME] sections of a configuration file, and the rule that needs none. */
+/* rules.h: alert rules as values, and which of them judges a host. engine/rules_file.h reads them. */
 #pragma once
 
+#include "aggregator/alerts/kind.h"
 #include "common/report/report.h"
-
-enum check_kind { CHECK_LATENCY, CHECK_LIMIT, CHECK_SILENT, CHECK_LOSSY, CHECK_KIND_COUNT };
-extern const char *const check_kind_names[CHECK_KIND_COUNT];
 
 /* "p99_t > 2ms" */
 struct limit {
@@ -18,7 +16,7 @@ struct limit {
 struct rule {
 	const char *name, *severity;
 	struct selection selection;
-	bool overrides; /* later rules, for what it selects */
+	bool overrides; /* it keeps later rules from judging what it selects */
 	uint64_t step_ns, delay_ns, for_ns, clear_ns;
 
 	bool latency;
@@ -32,10 +30,11 @@ struct rule {
 	double lossy;
 
 	/* The kinds that it decides for what it selects, if only by turning them off. */
-	bool claims[CHECK_KIND_COUNT];
+	const struct alert_kind *kinds[MAX_ALERT_KINDS];
+	size_t kind_count;
 	/*
-	 * A latency rule that names no kind of event is followed by a copy for each kind but vmexit, which
-	 * judges the hosts that do not measure vmexit. It borrows all that it points to.
+	 * A latency rule that names no kind of event is followed by a stand-in for each kind but vmexit: a
+	 * copy that judges the hosts which do not measure vmexit. A stand-in borrows all that it points to.
 	 */
 	bool stands_in;
 	int line;
@@ -47,18 +46,26 @@ struct rules {
 	VECTOR(struct rule) list;
 };
 
-/* `path` may be NULL. */
-int rules_read(struct rules **out, const char *path, struct error *err);
-void rules_free(struct rules *rules);
-
 /* A window of the rule as a number of its steps, rounded up. */
 static inline unsigned rule_steps(const struct rule *rule, uint64_t window_ns)
 {
 	return time_ceil(window_ns, rule->step_ns) / rule->step_ns;
 }
 
-/* Whether `earlier` keeps `rule` from judging, in this kind, what both select. Limits all apply. */
-bool rule_overrides(const struct rule *earlier, const struct rule *rule, enum check_kind kind);
+/* What its checks read: its hosts, with all their VMs and reasons. That is how a VM is known to have left. */
+static inline struct selection rule_hosts(const struct rule *rule)
+{
+	const struct selection *all = &rule->selection;
+
+	return (struct selection){ .event = all->event,
+				   .host_groups = all->host_groups,
+				   .hosts = all->hosts,
+				   .labels = all->labels };
+}
+
+bool rule_has_kind(const struct rule *rule, const struct alert_kind *kind);
+/* Whether `earlier` keeps `rule` from judging, in this kind, what both select. */
+bool rule_overrides(const struct rule *earlier, const struct rule *rule, const struct alert_kind *kind);
 /* Whether the rule selects the host, and no earlier one takes all of it away. */
-bool rules_give_host(const struct rules *rules, const struct rule *rule, enum check_kind kind,
+bool rules_give_host(const struct rules *rules, const struct rule *rule, const struct alert_kind *kind,
 		     const char *host_group, const char *host, const struct labels *labels);

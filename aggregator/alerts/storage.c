@@ -2,10 +2,14 @@
 #include "aggregator/alerts/storage.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "aggregator/alerts/alert_json.h"
 #include "common/base/log.h"
 
-/* A second copy of what alert_storage_end stores, so that one short read tells which alerts no longer fire.
+/*
+ * An alert is overruled when it is ended from outside its check, as by --accept. It is stored under this
+ * prefix too, so that one short read tells which of the checks' firing alerts have ended.
  */
 #define OVERRULED "overruled/"
 #define KEEP_NS (90 * NS_PER_DAY)
@@ -21,7 +25,7 @@ static int read_alerts(struct store *store, const char *prefix, struct arena *ar
 	int ret = store_get_records(store, ALERT_STORAGE_KIND, prefix, arena, &records, &count, err);
 
 	for (size_t i = 0; ret >= 0 && i < count; i++)
-		if (alerts_parse(records[i].data, records[i].size_bytes, arena, list, err) < 0 &&
+		if (alerts_decode(records[i].data, records[i].size_bytes, arena, list, err) < 0 &&
 		    log_is_due(&complained_ns, NS_PER_HOUR))
 			log_warning("the store's record %s is damaged, and its alerts are left out: %s",
 				    records[i].name, err->message);
@@ -56,42 +60,10 @@ int alert_storage_firing(struct store *store, struct arena *arena, struct alerts
 	return MIN(ret, 0);
 }
 
-static bool concerns(const struct alert *alert, const struct selection *selection)
-{
-	static const struct labels no_labels;
-	struct selection names = { .vms = selection->vms };
-
-	if (alert->host_group)
-		names.host_groups = selection->host_groups;
-	if (alert->host)
-		names.hosts = selection->hosts;
-	if (alert->ev_name)
-		names.ev_names = selection->ev_names;
-	return selection_has_host(&names, alert->host_group ?: "", alert->host ?: "", &no_labels) &&
-	       (!alert->vm || selection_has_vm(&names, &(struct vm){ alert->vm, alert->vm_id ?: "" })) &&
-	       selection_has_reason(&names, &(struct reason){ .name = alert->ev_name ?: "" });
-}
-
-void alerts_select(struct alerts *list, const struct selection *selection, uint64_t now_ns)
-{
-	uint64_t since_ns = instant_resolve(selection->since, now_ns, 0);
-	uint64_t until_ns = instant_resolve(selection->until, now_ns, UINT64_MAX);
-	size_t kept = 0;
-
-	for (size_t i = 0; i < list->count; i++) {
-		const struct alert *alert = &list->items[i];
-
-		if (alert->start_ns <= until_ns && (!alert->end_ns || alert->end_ns >= since_ns) &&
-		    concerns(alert, selection))
-			list->items[kept++] = *alert;
-	}
-	list->count = kept;
-}
-
 int alert_storage_list(struct store *store, const struct selection *selection, uint64_t now_ns,
 		       struct arena *arena, struct alerts *list, struct error *err)
 {
-	/* In this order, one that ends meanwhile is seen twice rather than not at all. */
+	/* The firing ones are read first, so an alert that ends between the two reads is not missed. */
 	int ret = alert_storage_firing(store, arena, list, err);
 	struct alerts firing = *list, ended = { 0 };
 
@@ -110,14 +82,12 @@ struct record alert_storage_record(const char *prefix, const char *name, const s
 {
 	struct record record = { .name = arena_printf(arena, "%s%s", prefix, name) };
 	char *text;
-	FILE *out;
 
 	if (!list->count)
 		return record;
-	out = open_memstream(&text, &record.size_bytes);
-	alerts_print(out, list, &(struct output){ .format = FORMAT_JSON });
-	fclose(out);
-	record.data = arena_copy(arena, text, record.size_bytes);
+	text = alerts_encode(list);
+	record.data = arena_strdup(arena, text);
+	record.size_bytes = strlen(text);
 	free(text);
 	return record;
 }

@@ -10,12 +10,9 @@
 #define ALERT_STORAGE_FIRING "firing/"
 #define ALERT_STORAGE_ENDED "ended/"
 
-/* These fill an empty list, in `arena` and in the order of alerts_sort. This one is cheap. */
+/* These fill an empty list, in `arena` and in the order of alerts_sort. The first reads only what fires. */
 int alert_storage_firing(struct store *store, struct arena *arena, struct alerts *list, struct error *err);
-/*
- * All that fired at some time in the window of `selection`, which is unbounded where it is not given, and
- * that concern the selected groups, hosts, VMs and reasons. A group's alert concerns each of its hosts.
- */
+/* Firing and ended ones, as far as alerts_select keeps them. */
 int alert_storage_list(struct store *store, const struct selection *selection, uint64_t now_ns,
 		       struct arena *arena, struct alerts *list, struct error *err);
 /* Appends the alert of this id, if it has ended. Returns how many were appended. */
@@ -32,6 +29,3 @@ struct record alert_storage_record(const char *prefix, const char *name, const s
 int alert_storage_end(struct store *store, const struct alert *alert, struct error *err);
 /* Deletes those that ended over 90 days ago, and all but the newest 10,000. */
 int alert_storage_prune(struct store *store, uint64_t now_ns, struct error *err);
-
-/* The filter of alert_storage_list, in place. */
-void alerts_select(struct alerts *list, const struct selection *selection, uint64_t now_ns);

@@ -1,11 +1,11 @@
 /* alerts.c: `kvmstat-agg alerts` lists alerts, accepts one, tries the receivers, or backtests the rules. */
 #include <string.h>
 
-#include "aggregator/alerts/engine/steps.h"
+#include "aggregator/alerts/engine/backtest.h"
+#include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/queries/alerts.h"
-#include "aggregator/serve/service.h"
 #include "common/base/log.h"
 #include "common/cli/config.h"
 
@@ -100,8 +100,7 @@ static int accept_alerts(const struct strings *ids, struct store *store, uint64_
 			log_info("alert %s has ended already", alert->id);
 			continue;
 		}
-		alert->end_ns = MAX(time_floor(now_ns, NS_PER_S), alert->start_ns);
-		alert->outcome = "accepted";
+		alert_end(alert, "accepted", now_ns);
 		ret = alert_storage_end(store, alert, err);
 		if (ret >= 0)
 			log_info("accepted alert %s: %s", alert->id, alert->summary);
@@ -123,7 +122,7 @@ static int try_receivers(const struct invocation *call, uint64_t now_ns, struct 
 	struct notifier *notifier = NULL;
 	int ret = 0;
 
-	/* It is the receivers of `serve` that are to be tried, even if they stand in its own section. */
+	/* The receivers to try are those of `serve`, so its section of the file counts too. */
 	if (call->config_path && !config->alertmanagers.count && !config->webhooks.count)
 		ret = config_read(call->config_path, take_serve_setting, call->options, err);
 	if (ret >= 0)

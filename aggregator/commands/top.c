@@ -1,6 +1,7 @@
 /* top.c: `kvmstat-agg top` feeds the live view from the store or a server. */
 #include <stdlib.h>
 
+#include "aggregator/alerts/alert_json.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/queries/reporter.h"
 #include "common/cli/command.h"
@@ -29,7 +30,7 @@ static int ask_server(struct remote *remote, struct arena *arena, struct alerts 
 
 	fclose(out);
 	if (ret == 0)
-		ret = alerts_parse(json, size_bytes, arena, list, err);
+		ret = alerts_decode(json, size_bytes, arena, list, err);
 	free(json);
 	return ret;
 }

@@ -3,7 +3,7 @@
 
 #include <sys/resource.h>
 
-#include "aggregator/alerts/engine/gauges.h"
+#include "aggregator/alerts/gauges.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http/exposition.h"
 #include "aggregator/store/host_state.h"

@@ -1,6 +1,7 @@
 /* alerts.c: lists the store's alerts, for the command line and the API alike. */
 #include "aggregator/queries/alerts.h"
 
+#include "aggregator/alerts/print.h"
 #include "aggregator/alerts/storage.h"
 
 #define FIELD(name) offsetof(struct alerts_filter, name)

@@ -2,8 +2,11 @@
  */
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/baselines.h"
-#include "aggregator/alerts/engine/check.h"
+#include "aggregator/alerts/alert_json.h"
+#include "aggregator/alerts/engine/checks.h"
+#include "aggregator/alerts/engine/rules_file.h"
+#include "aggregator/alerts/engine/steps.h"
+#include "aggregator/alerts/findings/tracker_json.h"
 #include "aggregator/alerts/notifiers/payload.h"
 
 #define NOW_NS (1767227580 * NS_PER_S)
@@ -28,7 +31,7 @@ static void run_step(struct check *check, uint64_t end_ns)
 
 	if (check->ops->add)
 		check->ops->add(check, &summary, &err);
-	check_finish_step(check, &(struct step){ end_ns - NS_PER_MINUTE, end_ns });
+	step_finish(check, &(struct step){ end_ns - NS_PER_MINUTE, end_ns });
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -40,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct rules *rules;
 	struct error err;
 
-	alerts_parse(text, size, &arena, &alerts, &err);
+	alerts_decode(text, size, &arena, &alerts, &err);
+	free(alerts_encode(&alerts));
 	for (size_t i = 0; i < alerts.count; i++) {
 		free(payload_alertmanager(&alerts.items[i], "http://page/"));
 		free(payload_webhook(&alerts.items[i], NULL));
@@ -51,8 +55,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < checks.list.count; i++) {
 		struct check *check = checks.list.items[i];
 
-		if (check->baselines)
-			baselines_load(check->baselines, data, size, &err);
+		if (check->ops->load)
+			check->ops->load(check, data, size, &(uint64_t){ 0 }, &err);
 		tracker_load(&check->tracker, text, &(struct alerts){ 0 }, &err);
 		for (unsigned step = 1; step <= 4; step++)
 			run_step(check, NOW_NS + step * NS_PER_MINUTE);

@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/checks/latency/latency.h"
+#include "aggregator/alerts/engine/checks.h"
+#include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/steps.h"
 #include "aggregator/alerts/storage.h"
 #include "tests/tools/fleet_model.h"
@@ -81,7 +83,7 @@ static struct cost run_step(struct store *store, const struct checks *checks, ui
 	step.start_ns = end_ns - NS_PER_MINUTE;
 	step.end_ns = end_ns;
 	for (size_t i = 0; i < checks->list.count; i++)
-		check_finish_step(checks->list.items[i], &step);
+		step_finish(checks->list.items[i], &step);
 	arena_release(&arena);
 	return (struct cost){ read_s - began_s, cpu_s() - read_s };
 }
@@ -125,19 +127,19 @@ static void judge(struct store *store)
 	checks = checks_new(rules);
 	latency = checks.list.items[0];
 	run_step(store, &checks, end_ns);
-	series = age(latency->baselines, 1);
+	series = age(latency_baselines(latency), 1);
 	cost = run_step(store, &checks, end_ns += NS_PER_MINUTE);
 	closing = run_step(store, &checks, end_ns += (SLOT_STEPS - 1) * NS_PER_MINUTE);
 
 	saving_s = cpu_s();
-	baselines_save(latency->baselines, &data, &record.size_bytes);
+	latency->ops->save(latency, &data, &record.size_bytes);
 	record.data = data;
 	must(store_put_records(store, ALERT_STORAGE_KIND, &record, 1, &failure));
 	free(data);
 	saving_s = cpu_s() - saving_s;
 
 	/* The worst that can happen: every host slows at once. */
-	age(latency->baselines, 3);
+	age(latency_baselines(latency), 3);
 	for (unsigned i = 0; i < latency->tracker.for_steps; i++)
 		incident = run_step(store, &checks, end_ns += NS_PER_MINUTE);
 	getrusage(RUSAGE_SELF, &usage);

@@ -142,8 +142,8 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	MUST(notifier_poll(notifier, store, AT(0), &err));
 
 	/* Only the newest beat is kept, and nothing is sent yet. */
-	notifier_beat(notifier, AT(4));
-	notifier_beat(notifier, AT(6));
+	notifier_heartbeat(notifier, AT(4));
+	notifier_heartbeat(notifier, AT(6));
 	MUST(notifier_start(notifier, &err));
 	assert_contains(peer_hear(&monitor), "2026-01-01T00:04:00Z");
 	peer_answer(&monitor);
@@ -151,7 +151,7 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	peer_hear(&webhook);
 	peer_answer(&webhook);
 	do
-		notifier_beat(notifier, AT(minute++));
+		notifier_heartbeat(notifier, AT(minute++));
 	while (minute < TIMEOUT_MS / 10 && !poll(&(struct pollfd){ monitor.listener, POLLIN }, 1, 10));
 	assert_contains(peer_hear(&monitor), "heartbeat");
 	peer_answer(&monitor);

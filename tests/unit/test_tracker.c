@@ -1,7 +1,9 @@
 /* test_tracker.c: what must hold of alerts whatever a check finds. */
 #include <stdlib.h>
 
-#include "aggregator/alerts/engine/tracker.h"
+#include "aggregator/alerts/engine/kinds.h"
+#include "aggregator/alerts/findings/settle.h"
+#include "aggregator/alerts/findings/tracker_json.h"
 #include "tests/unit/unit.h"
 
 #define PLACES 24
@@ -83,7 +85,9 @@ static void check_alerts(const struct tracker *tracker)
 static size_t run_story(uint64_t seed)
 {
 	struct rule rule = { "test", .step_ns = NS_PER_MINUTE };
-	struct tracker model = { &rule, seed % CHECK_KIND_COUNT, "test", 2, 3, 10 * NS_PER_MINUTE };
+	struct tracker model = { &rule,	 &alert_kinds[seed % alert_kind_count],
+				 "test", 2,
+				 3,	 10 * NS_PER_MINUTE };
 	struct tracker trackers[2] = { model, model };
 	enum finding_state found[PLACES] = { 0 };
 	struct scope scopes[PLACES];

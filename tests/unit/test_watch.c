@@ -2,8 +2,10 @@
 #include <ftw.h>
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/checks/latency/baselines.h"
+#include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/watch.h"
+#include "aggregator/alerts/gauges.h"
 #include "aggregator/alerts/storage.h"
 #include "tests/unit/unit.h"
 

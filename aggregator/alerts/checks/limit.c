@@ -1,10 +1,10 @@
 /* limit.c: a fixed limit on a column of the report of each step. */
-#include <stdlib.h>
-#include <string.h>
+#include "aggregator/alerts/checks/limit.h"
 
-#include "aggregator/alerts/engine/check.h"
+#include "aggregator/alerts/checks/describe.h"
+#include "common/base/log.h"
 
-/* A value must come this far back from the limit to be calm. */
+/* A value is calm once it is back from the limit by this share of it. */
 #define MARGIN 0.1
 
 struct limit_check {
@@ -57,7 +57,7 @@ static void judge_row(struct limit_check *self, const struct row *row, const str
 		finding->state = FINDING_UNKNOWN;
 	} else if (beyond > 0) {
 		finding->state = FINDING_BAD;
-		/* So that the worst is the largest. */
+		/* Negated for a lower limit, since findings are ranked by the largest value. */
 		finding->figures.value = limit->below ? -value : value;
 	} else {
 		finding->state = beyond > -MARGIN * limit->value ? FINDING_UNSURE : FINDING_CALM;
@@ -72,7 +72,7 @@ static void judge(struct check *check, const struct step *step)
 
 	if (!self->report)
 		return;
-	/* What has no row, on a host that reported, had no exits. */
+	/* A finding that gets no row below, though its host reported, had no exits in this step. */
 	for (size_t i = 0; i < check->tracker.findings.count; i++) {
 		struct finding *finding = &check->tracker.findings.items[i];
 		const char *name = self->by_host ? finding->scope.host : finding->scope.host_group;
@@ -127,16 +127,31 @@ static void release(struct check *check)
 	keymap_release(&self->reporting);
 }
 
-struct check *limit_check_new(const struct rule *rule, const struct limit *limit)
+static void warn_unused(const struct check *check)
 {
-	static const struct check_ops ops = { add, judge, describe, release };
-	struct limit_check *self = xcalloc(1, sizeof(*self));
-	struct report_shape *shape = &self->query.shape;
+	log_warning("a limit of rule %s judged nothing: it selects no exits, or its column has no value",
+		    check->rule->name);
+}
+
+struct check *limit_check_new(const struct rule *rule, size_t index)
+{
+	static const struct check_ops ops = { add, judge, describe, release, .warn_unused = warn_unused };
 	struct arena *arena = options_arena(rule->options);
+	const struct limit *limit = rule->limits;
+	struct report_shape *shape;
+	struct limit_check *self;
 	struct report *probe;
 	struct error unused;
 
+	for (; limit && index; index--)
+		limit = limit->next;
+	if (!limit)
+		return NULL;
+	self = xcalloc(1, sizeof(*self));
+	shape = &self->query.shape;
 	self->check.ops = &ops;
+	self->check.detail = arena_printf(arena, "%s/%s/%s", event_names[rule->selection.event],
+					  limit->column->name, limit->below ? "below" : "above");
 	self->limit = limit;
 	self->by_host = strings_contain(&rule->by, "host") || strings_contain(&rule->by, "vm");
 	self->query.selection = rule->selection;

@@ -1,9 +1,13 @@
-/* service.c: the thread of `serve` that judges each step when it is due, and passes the news on. */
+/*
+ * service.c: the thread of `serve` that judges each step when it is due, and tells the receivers. Its header
+ * is serve/service.h.
+ */
 #include "aggregator/serve/service.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/watch.h"
 #include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/alerts/storage.h"
@@ -61,8 +65,8 @@ static uint64_t work(struct alerter *self)
 			log_error("alerts: %s", err.message);
 		return POLL_NS;
 	}
-	notifier_beat(self->notifier, now_ns);
-	/* After a step there may be news. */
+	notifier_heartbeat(self->notifier, now_ns);
+	/* A step was just judged, so the receivers are polled again at once. */
 	return due_ns <= now_ns ? 0 : MIN(due_ns - now_ns, POLL_NS);
 }
 

@@ -1,13 +1,12 @@
-/* steps.c: gives checks the summaries in a store, a step at a time, live or in a backtest. */
+/* steps.c: takes a check through one step: reads its summaries from the store, and has it judged. */
 #include "aggregator/alerts/engine/steps.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-#include "common/base/log.h"
-#include "common/base/progress.h"
+#include "aggregator/alerts/checks/describe.h"
 
-struct feeding {
+struct step_reader {
 	struct check *check;
 	const struct step *step;
 	const atomic_bool *stop;
@@ -16,33 +15,24 @@ struct feeding {
 
 static int take_summary(void *context, const struct summary *summary, struct error *err)
 {
-	struct feeding *feeding = context;
-	const struct step *step = feeding->step;
+	struct step_reader *reader = context;
+	const struct step *step = reader->step;
 	uint64_t end_ns = summary->start_ns + summary->length_ns;
 
-	if (feeding->stop && atomic_load(feeding->stop))
+	if (reader->stop && atomic_load(reader->stop))
 		return error_set(err, -ECANCELED, "stopped");
-	/* Live, a quantum that reaches past its first step cannot arrive in time for it. It counts in its
-	 * last. */
+	/* Live, a quantum that spans several steps counts in the last, since it arrives only then. */
 	if (step->live && (end_ns <= step->start_ns || end_ns > step->end_ns))
 		return 0;
-	feeding->count += feeding->count < INT_MAX;
-	return feeding->check->ops->add(feeding->check, summary, err);
-}
-
-/* Hosts are read even without the rule's VMs or reasons: that is how a VM is known to have left. */
-static struct selection hosts_of(const struct rule *rule)
-{
-	const struct selection *all = &rule->selection;
-
-	return (struct selection){ all->event, all->host_groups, all->hosts, all->labels };
+	reader->count += reader->count < INT_MAX;
+	return reader->check->ops->add(reader->check, summary, err);
 }
 
 /* Reads again the earlier steps in which quanta began that end in this one. */
-static int feed_long_quanta(struct store *store, struct feeding *feeding, struct error *err)
+static int read_long_quanta(struct store *store, struct step_reader *reader, struct error *err)
 {
-	const struct step *step = feeding->step;
-	struct selection selection = hosts_of(feeding->check->rule);
+	const struct step *step = reader->step;
+	struct selection selection = rule_hosts(reader->check->rule);
 	uint64_t step_ns = step->end_ns - step->start_ns;
 	struct keymap done = { 0 };
 	int ret = 0;
@@ -55,8 +45,8 @@ static int feed_long_quanta(struct store *store, struct feeding *feeding, struct
 
 		if (first_end_ns <= step->end_ns && since_ns < step->start_ns &&
 		    keymap_add(&done, &since_ns, sizeof(since_ns)) == done_count)
-			ret = store_scan(store, &selection, &feeding->check->needs, since_ns,
-					 since_ns + step_ns, take_summary, feeding, err);
+			ret = store_scan(store, &selection, &reader->check->needs, since_ns,
+					 since_ns + step_ns, take_summary, reader, err);
 	}
 	keymap_release(&done);
 	return ret;
@@ -65,116 +55,55 @@ static int feed_long_quanta(struct store *store, struct feeding *feeding, struct
 int step_read(struct store *store, struct check *check, const struct step *step, const atomic_bool *stop,
 	      struct error *err)
 {
-	struct feeding feeding = { check, step, stop };
-	struct selection selection = hosts_of(check->rule);
+	struct step_reader reader = { check, step, stop };
+	struct selection selection = rule_hosts(check->rule);
 	int ret;
 
 	if (!check->ops->add || check_is_dormant(check))
 		return 0;
-	ret = feed_long_quanta(store, &feeding, err);
+	ret = read_long_quanta(store, &reader, err);
 	if (ret >= 0)
 		ret = store_scan(store, &selection, &check->needs, step->start_ns, step->end_ns, take_summary,
-				 &feeding, err);
-	return ret < 0 ? ret : feeding.count;
+				 &reader, err);
+	return ret < 0 ? ret : reader.count;
 }
 
-static int note_start(void *first_ns, const struct summary *summary, struct error *err)
+static int compare_name_to_host(const void *name, const void *host)
 {
-	*(uint64_t *)first_ns = MIN(*(uint64_t *)first_ns, summary->start_ns);
-	return 0;
+	return strcmp(name, ((const struct host *)host)->name);
 }
 
-/* Moves `*at_ns` to the next step that has data, so that a gap of a year costs a few reads. */
-static int skip_gap(struct store *store, const struct rule *rule, uint64_t *at_ns, uint64_t until_ns,
-		    struct error *err)
+/* No data will come for a host that was forgotten, or has moved to another group or rule. */
+static void withdraw_lost_hosts(struct check *check, const struct step *step)
 {
-	const struct selection selection = hosts_of(rule);
-	uint64_t first_ns = UINT64_MAX;
-	int ret = 0;
+	for (size_t i = 0; i < check->tracker.findings.count; i++) {
+		struct finding *finding = &check->tracker.findings.items[i];
+		const struct host *host = NULL;
 
-	for (uint64_t span_ns = rule->step_ns; ret >= 0 && *at_ns < until_ns; span_ns *= 2) {
-		uint64_t end_ns = *at_ns + MIN(span_ns, until_ns - *at_ns);
-
-		ret = store_scan(store, &selection, &(struct report_needs){ 0 }, *at_ns, end_ns, note_start,
-				 &first_ns, err);
-		if (first_ns != UINT64_MAX) {
-			*at_ns = MAX(*at_ns, time_floor(first_ns, rule->step_ns));
-			break;
-		}
-		*at_ns = end_ns;
-	}
-	return ret;
-}
-
-static void add_copies(struct alerts *list, const struct alerts *from, struct arena *arena)
-{
-	for (size_t i = 0; i < from->count; i++) {
-		struct alert copy = alert_copy(&from->items[i], arena);
-
-		alerts_add(list, &copy, arena);
+		if (finding->state != FINDING_UNKNOWN)
+			continue;
+		if (finding->scope.host && step->host_count)
+			host = bsearch(finding->scope.host, step->hosts, step->host_count, sizeof(*host),
+				       compare_name_to_host);
+		for (size_t j = 0; !finding->scope.host && !host && j < step->host_count; j++)
+			if (!strcmp(step->hosts[j].group, finding->scope.host_group) &&
+			    check_has_host(check, step->hosts[j].group, step->hosts[j].name,
+					   &step->hosts[j].labels))
+				host = &step->hosts[j];
+		if (!host || strcmp(host->group, finding->scope.host_group) ||
+		    !check_has_host(check, host->group, host->name, &host->labels))
+			finding->state = FINDING_WITHDRAWN;
 	}
 }
 
-static int backtest_check(struct store *store, struct check *check, uint64_t since_ns, uint64_t until_ns,
-			  struct arena *arena, struct alerts *list, struct error *err)
+void step_finish(struct check *check, const struct step *step)
 {
-	uint64_t step_ns = check->rule->step_ns;
-	uint64_t first_ns = time_floor(since_ns - MIN(since_ns, check->history_ns), step_ns),
-		 at_ns = first_ns;
-	struct progress progress;
-	int ret = 0;
-
-	progress_start(&progress, check_kind_names[check->tracker.kind], until_ns - first_ns);
-	while (ret >= 0 && at_ns + step_ns <= until_ns) {
-		struct step step = { at_ns, at_ns + step_ns, .only_learn = at_ns + step_ns <= since_ns };
-
-		progress_update(&progress, at_ns - first_ns);
-		at_ns += step_ns;
-		ret = step_read(store, check, &step, NULL, err);
-		if (ret == 0) {
-			ret = skip_gap(store, check->rule, &at_ns, until_ns, err);
-		} else if (ret > 0) {
-			check_finish_step(check, &step);
-			add_copies(list, &check->tracker.ended, arena);
-		}
-	}
-	progress_end(&progress);
-	add_copies(list, &check->tracker.firing, arena);
-	return ret;
-}
-
-/* Or "No alerts" would pass for all being well. */
-static void warn_if_unused(const struct checks *checks, const struct check *check)
-{
-	const struct rule *rule = check->rule;
-	bool has_judged = check->has_judged;
-
-	for (size_t i = 0; i < checks->list.count; i++)
-		has_judged |= checks->list.items[i]->woken_by == check && checks->list.items[i]->has_judged;
-	if (has_judged || rule->stands_in)
-		return;
-	if (check->tracker.kind == CHECK_LATENCY)
-		log_warning("rule %s judged no latency: it selects no exits, or none with over %s of history",
-			    rule->name, duration_exact(rule->warm_up_ns + rule->lag_ns).text);
-	else if (check->tracker.kind == CHECK_LIMIT)
-		log_warning(
-			"a limit of rule %s judged nothing: it selects no exits, or its column has no value",
-			rule->name);
-}
-
-int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, uint64_t until_ns,
-	     struct arena *arena, struct alerts *list, struct error *err)
-{
-	struct checks checks = checks_new(rules);
-	int ret = 0;
-
-	for (size_t i = 0; i < checks.list.count && ret >= 0; i++)
-		if (checks.list.items[i]->ops->add && !check_is_dormant(checks.list.items[i]))
-			ret = backtest_check(store, checks.list.items[i], since_ns, until_ns, arena, list,
-					     err);
-	for (size_t i = 0; i < checks.list.count && ret >= 0 && since_ns < until_ns; i++)
-		warn_if_unused(&checks, checks.list.items[i]);
-	checks_release(&checks);
-	alerts_sort(list);
-	return MIN(ret, 0);
+	check->ops->judge(check, step);
+	if (step->live && !step->only_learn)
+		withdraw_lost_hosts(check, step);
+	if (!step->only_learn)
+		tracker_settle(&check->tracker, step->end_ns, check_describe, check);
+	if (check->ops->learn)
+		check->ops->learn(check, step);
+	check->read_until_ns = step->end_ns;
 }

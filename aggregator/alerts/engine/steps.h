@@ -1,9 +1,9 @@
-/* steps.h: gives checks the summaries in a store, a step at a time. */
+/* steps.h: takes a check through one step, live or in a backtest. */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "aggregator/alerts/engine/check.h"
+#include "aggregator/alerts/checks/check.h"
 
 /*
  * Adds the step's summaries to the check. Returns how many there were, or fails with -ECANCELED once
@@ -12,6 +12,5 @@
 int step_read(struct store *store, struct check *check, const struct step *step, const atomic_bool *stop,
 	      struct error *err);
 
-/* Appends the alerts that the rules would have raised in the window. It writes nothing. */
-int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, uint64_t until_ns,
-	     struct arena *arena, struct alerts *list, struct error *err);
+/* Judges the step that was read. What fires and what has ended is then in the check's tracker. */
+void step_finish(struct check *check, const struct step *step);

@@ -31,7 +31,8 @@ uint64_t stragglers_wait_ns(const struct check *check, const struct step *step)
 		const struct host *host = &step->hosts[i];
 		uint64_t owed = owed_ns(check, step, host);
 
-		/* So a host that has died holds up only one step. */
+		/* A host that owes more than one quantum is not waited for, so a dead one holds up one step
+		 * only. */
 		if (owed && owed <= host->quantum_ns)
 			wait_ns = MAX(wait_ns, timeout_ns(host));
 	}

@@ -1,9 +1,10 @@
 /* stragglers.h: live hosts whose summaries for a step have not all arrived when its delay is over. */
 #pragma once
 
-#include "aggregator/alerts/engine/check.h"
+#include "aggregator/alerts/checks/check.h"
 
-/* Agents spread their sends over 0.5 ms for each host of their aggregator, so this is for 60,000. */
+/* Agents spread their sends over 0.5 ms for each host of their aggregator, so this allows for 60,000 hosts.
+ */
 #define STRAGGLERS_MAX_WAIT_NS (30 * NS_PER_S)
 
 /* How much longer than its rule's delay the step must wait for them; 0 if there are none. */

@@ -3,8 +3,12 @@
 
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/alert_json.h"
+#include "aggregator/alerts/engine/checks.h"
+#include "aggregator/alerts/engine/rules_file.h"
+#include "aggregator/alerts/engine/steps.h"
 #include "aggregator/alerts/engine/stragglers.h"
+#include "aggregator/alerts/findings/tracker_json.h"
 #include "aggregator/alerts/storage.h"
 #include "common/base/log.h"
 
@@ -20,7 +24,7 @@ struct watch {
 	struct rules *rules;
 	struct checks checks;
 	const atomic_bool *stop;
-	bool tidied;
+	bool reconciled;
 	uint64_t stragglers_logged_ns, skip_logged_ns;
 
 	struct step shared; /* the parts of a step that all checks have in common */
@@ -75,7 +79,7 @@ static int load_firing(struct watch *watch, const char *name, struct alerts *fir
 	struct record *record;
 	int ret = get_record(watch, ALERT_STORAGE_FIRING, name, &record, err);
 
-	if (record && alerts_parse(record->data, record->size_bytes, &watch->scratch, firing, err) < 0)
+	if (record && alerts_decode(record->data, record->size_bytes, &watch->scratch, firing, err) < 0)
 		log_warning("the stored alerts of %s are damaged: %s", name, err->message);
 	return ret;
 }
@@ -89,8 +93,7 @@ static int retire_check(struct watch *watch, const char *name, uint64_t now_ns, 
 	int ret = load_firing(watch, name, &firing, err);
 
 	for (size_t i = 0; i < firing.count && ret >= 0; i++) {
-		firing.items[i].end_ns = MAX(time_floor(now_ns, NS_PER_S), firing.items[i].start_ns);
-		firing.items[i].outcome = "withdrawn";
+		alert_end(&firing.items[i], "withdrawn", now_ns);
 		ret = alert_storage_ended(watch->store, firing.items[i].id, &watch->scratch, &ended, err);
 		if (ret == 0)
 			ret = alert_storage_end(watch->store, &firing.items[i], err);
@@ -109,7 +112,7 @@ static struct check *find_check(const struct watch *watch, const char *name)
 }
 
 /* Ends the alerts of checks that the rules no longer have, and wakes those that have run before. */
-static int tidy(struct watch *watch, uint64_t now_ns, struct error *err)
+static int reconcile(struct watch *watch, uint64_t now_ns, struct error *err)
 {
 	struct record *records;
 	size_t count;
@@ -125,7 +128,7 @@ static int tidy(struct watch *watch, uint64_t now_ns, struct error *err)
 		else
 			ret = retire_check(watch, name, now_ns, err);
 	}
-	watch->tidied = ret >= 0;
+	watch->reconciled = ret >= 0;
 	return ret;
 }
 
@@ -133,7 +136,7 @@ static int load_tracker(struct watch *watch, struct tracker *tracker, struct err
 {
 	struct alerts firing = { 0 }, ended = { 0 };
 	struct record *record = NULL;
-	/* In this order, a write in between shows as a step that another aggregator has judged. */
+	/* The alerts are read first: a write between the two reads then shows as a step already judged. */
 	int ret = load_firing(watch, tracker->name, &firing, err);
 
 	if (ret >= 0)
@@ -171,10 +174,10 @@ static int save_baselines(struct watch *watch, struct check *check, struct error
 	uint8_t *data;
 	int ret;
 
-	baselines_save(check->baselines, &data, &record.size_bytes);
+	check->ops->save(check, &data, &record.size_bytes);
 	record.data = data;
 	ret = store_put_records(watch->store, ALERT_STORAGE_KIND, &record, 1, err);
-	check->baselines->unsaved = ret < 0;
+	check->unsaved = ret < 0;
 	free(data);
 	return ret;
 }
@@ -185,7 +188,7 @@ static uint64_t latest_end_ns(const struct rule *rule, uint64_t now_ns)
 	return time_floor(now_ns - rule->delay_ns, rule->step_ns);
 }
 
-/* A step that is further behind than this is history: it is learned from, and pages nobody. */
+/* A step this close to the newest is fresh. An older one is only learned from, and pages nobody. */
 static uint64_t fresh_ns(const struct rule *rule)
 {
 	return FRESH_STEPS * rule->step_ns + time_floor(STRAGGLERS_MAX_WAIT_NS, rule->step_ns);
@@ -196,22 +199,20 @@ static int resume(struct watch *watch, struct check *check, uint64_t now_ns, str
 {
 	uint64_t step_ns = check->rule->step_ns, last_ns = latest_end_ns(check->rule, now_ns) - step_ns;
 	struct record *record = NULL;
-	/* What fires is not to be learned while it catches up. */
+	uint64_t learned_ns;
+	/* The findings come first, so that the series which they cover are not learned from history. */
 	int ret = load_tracker(watch, &check->tracker, err);
 
-	if (ret >= 0 && check->baselines)
+	if (ret >= 0 && check->ops->load)
 		ret = get_record(watch, BASELINES, check->tracker.name, &record, err);
 	if (ret < 0)
 		return ret;
-	check->fed_until_ns = last_ns - MIN(last_ns - step_ns, check->history_ns);
+	check->read_until_ns = last_ns - MIN(last_ns - step_ns, check->history_ns);
 	if (!record)
 		return 0;
-	if (baselines_load(check->baselines, record->data, record->size_bytes, err) < 0)
+	if (check->ops->load(check, record->data, record->size_bytes, &learned_ns, err) < 0)
 		log_warning("rule %s: %s; learning them again", check->rule->name, err->message);
-	/* Those of a store that was empty say nothing of history that has been imported since. */
-	if (check->baselines->hosts.count)
-		check->fed_until_ns =
-			MAX(check->fed_until_ns, time_ceil(check->baselines->learned_until_ns, step_ns));
+	check->read_until_ns = MAX(check->read_until_ns, time_ceil(learned_ns, step_ns));
 	return 0;
 }
 
@@ -237,7 +238,7 @@ static struct step next_step(const struct watch *watch, const struct check *chec
 {
 	struct step step = watch->shared;
 
-	step.start_ns = check->fed_until_ns;
+	step.start_ns = check->read_until_ns;
 	step.end_ns = step.start_ns + check->rule->step_ns;
 	return step;
 }
@@ -249,21 +250,24 @@ static int run_step(struct watch *watch, struct check *check, bool is_fresh, uin
 	struct step step = next_step(watch, check);
 	int ret;
 
-	/* A verdict from the far future came from a clock that was wrong. */
+	/*
+	 * A step that another aggregator has judged is only learned from. But stored findings from the far
+	 * future came from a clock that was wrong, and do not count.
+	 */
 	step.only_learn =
 		!is_fresh || (judged_ns >= step.end_ns && judged_ns <= now_ns + FRESH_STEPS * step_ns);
-	if (step.only_learn && !check->baselines) {
-		check->fed_until_ns = step.end_ns;
+	if (step.only_learn && !check->ops->learn) {
+		check->read_until_ns = step.end_ns;
 		return 0;
 	}
 	if (!step.only_learn)
 		stragglers_complain(check, &step, &watch->stragglers_logged_ns);
 	ret = step_read(watch->store, check, &step, watch->stop, err);
 	step.only_learn |= ret < 0;
-	check_finish_step(check, &step);
+	step_finish(check, &step);
 	if (ret >= 0 && !step.only_learn)
 		ret = save_tracker(watch, &check->tracker, err);
-	if (ret >= 0 && is_fresh && check->baselines && check->baselines->unsaved)
+	if (ret >= 0 && is_fresh && check->unsaved)
 		ret = save_baselines(watch, check, err);
 	return MIN(ret, 0);
 }
@@ -272,16 +276,16 @@ static uint64_t due_ns(const struct check *check)
 {
 	if (check_is_dormant(check))
 		return UINT64_MAX;
-	return check->fed_until_ns + check->rule->step_ns + check->rule->delay_ns + check->wait_ns;
+	return check->read_until_ns + check->rule->step_ns + check->rule->delay_ns + check->wait_ns;
 }
 
-/* Returns whether the next step is fresh. On a store too slow to catch up with, none ever would be. */
+/* Returns whether the next step is fresh. If catching up takes too long, it skips to the newest step. */
 static bool catch_up(struct watch *watch, struct check *check, uint64_t now_ns)
 {
 	const struct rule *rule = check->rule;
 	uint64_t latest_ns = latest_end_ns(rule, now_ns);
 
-	if (check->fed_until_ns + fresh_ns(rule) < latest_ns) {
+	if (check->read_until_ns + fresh_ns(rule) < latest_ns) {
 		check->behind_since_ns = MIN(check->behind_since_ns ?: now_ns, now_ns);
 		if (now_ns - check->behind_since_ns <= fresh_ns(rule))
 			return false;
@@ -290,8 +294,8 @@ static bool catch_up(struct watch *watch, struct check *check, uint64_t now_ns)
 				    "raise its step "
 				    "or give the store more CPU",
 				    rule->name,
-				    duration_exact(latest_ns - rule->step_ns - check->fed_until_ns).text);
-		check->fed_until_ns = latest_ns - rule->step_ns;
+				    duration_exact(latest_ns - rule->step_ns - check->read_until_ns).text);
+		check->read_until_ns = latest_ns - rule->step_ns;
 	}
 	check->behind_since_ns = 0;
 	return true;
@@ -301,14 +305,15 @@ static int advance(struct watch *watch, struct check *check, uint64_t now_ns, st
 {
 	uint64_t latest_ns = latest_end_ns(check->rule, now_ns);
 	uint64_t reach_ns = check->history_ns + fresh_ns(check->rule);
-	int ret = check->fed_until_ns ? 0 : resume(watch, check, now_ns, err);
+	int ret = check->read_until_ns ? 0 : resume(watch, check, now_ns, err);
 	struct step step;
 	bool is_fresh;
 
 	if (ret < 0)
 		return ret;
 	/* The clock may have been set, either way. */
-	check->fed_until_ns = MAX(MIN(check->fed_until_ns, latest_ns), latest_ns - MIN(latest_ns, reach_ns));
+	check->read_until_ns =
+		MAX(MIN(check->read_until_ns, latest_ns), latest_ns - MIN(latest_ns, reach_ns));
 	if (due_ns(check) > now_ns)
 		return 0;
 	ret = read_hosts(watch, now_ns, err);
@@ -338,7 +343,7 @@ static void publish_gauges(const struct watch *watch)
 
 uint64_t watch_next_due_ns(const struct watch *watch)
 {
-	uint64_t next_ns = watch->tidied ? UINT64_MAX : 0;
+	uint64_t next_ns = watch->reconciled ? UINT64_MAX : 0;
 
 	for (size_t i = 0; i < watch->checks.list.count; i++)
 		next_ns = MIN(next_ns, due_ns(watch->checks.list.items[i]));
@@ -348,7 +353,7 @@ uint64_t watch_next_due_ns(const struct watch *watch)
 int watch_advance(struct watch *watch, uint64_t now_ns, struct error *err)
 {
 	bool was_due = watch_next_due_ns(watch) <= now_ns;
-	int ret = watch->tidied ? 0 : tidy(watch, now_ns, err);
+	int ret = watch->reconciled ? 0 : reconcile(watch, now_ns, err);
 
 	for (size_t i = 0; i < watch->checks.list.count; i++) {
 		struct check *check = watch->checks.list.items[i];

@@ -4,7 +4,10 @@
  */
 #pragma once
 
-#include "aggregator/alerts/engine/steps.h"
+#include <stdatomic.h>
+
+#include "aggregator/alerts/rules.h"
+#include "aggregator/store/store.h"
 
 struct watch;
 

@@ -10,7 +10,6 @@
 #include "aggregator/alerts/notifiers/outbox.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http_client/curl.h"
-#include "aggregator/serve/service.h"
 #include "common/base/log.h"
 
 #define THROUGH_ALERTMANAGER "alertmanager"
@@ -20,15 +19,15 @@
 /* Long enough to get past the group_wait of a usual route. */
 #define TRIAL_LAPSES_NS (2 * NS_PER_MINUTE)
 
-struct receiver {
+struct alert_receiver {
 	struct outbox *outbox;
-	/* Its record holds a time: it has been told all that happened before that. */
+	/* The record in the store that holds `told_until_ns`: all earlier news has been delivered. */
 	const char *record_name;
 	uint64_t told_until_ns;
 };
 
 struct notifier {
-	VECTOR(struct receiver) receivers;
+	VECTOR(struct alert_receiver) receivers;
 	struct arena arena;
 	bool beats_through_alertmanager, caught_up;
 	uint64_t last_beat_ns, latest_news_ns;
@@ -84,8 +83,9 @@ static int add_receivers(struct notifier *notifier, const struct strings *urls,
 		if (ret < 0)
 			return ret;
 		*VECTOR_PUSH(&notifier->receivers) =
-			(struct receiver){ outbox, arena_printf(&notifier->arena, "told/%016" PRIx64,
-								(uint64_t)XXH3_64bits(url, strlen(url))) };
+			(struct alert_receiver){ outbox,
+						 arena_printf(&notifier->arena, "told/%016" PRIx64,
+							      (uint64_t)XXH3_64bits(url, strlen(url))) };
 	}
 	return 0;
 }
@@ -137,7 +137,7 @@ int notifier_start(struct notifier *notifier, struct error *err)
 	return ret;
 }
 
-static bool is_of_kind(const struct receiver *receiver, enum receiver_kind kind)
+static bool is_of_kind(const struct alert_receiver *receiver, enum receiver_kind kind)
 {
 	return outbox_destination(receiver->outbox)->kind == kind;
 }
@@ -169,7 +169,7 @@ static int in_order_of_news(const void *left, const void *right)
 }
 
 /* A receiver with no record is new, and is told only of what fires. */
-static int catch_up_receiver(struct receiver *receiver, struct store *store, const struct alerts *all,
+static int catch_up_receiver(struct alert_receiver *receiver, struct store *store, const struct alerts *all,
 			     struct arena *arena, struct error *err)
 {
 	struct alerts news = { 0 };
@@ -232,10 +232,10 @@ static int list_ended(const struct notifier *notifier, struct store *store, cons
 				  ? 1
 				  : alert_storage_ended(store, alert.id, arena, ended, err);
 
-		/* Two aggregators judged one step differently, and the other's word stands. */
+		/* It neither fires nor has ended: another aggregator judged that step differently, and won.
+		 */
 		if (ret == 0) {
-			alert.end_ns = MAX(time_floor(now_ns, NS_PER_S), alert.start_ns);
-			alert.outcome = "withdrawn";
+			alert_end(&alert, "withdrawn", now_ns);
 			alerts_add(ended, &alert, arena);
 			ret = alert_storage_end(store, &alert, err);
 		}
@@ -248,7 +248,7 @@ static int list_ended(const struct notifier *notifier, struct store *store, cons
 static int save_progress(struct notifier *notifier, struct store *store, struct error *err)
 {
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		struct receiver *receiver = &notifier->receivers.items[i];
+		struct alert_receiver *receiver = &notifier->receivers.items[i];
 		uint64_t until_ns =
 			MIN(outbox_behind_since_ns(receiver->outbox), notifier->latest_news_ns + 1);
 		char text[24];
@@ -289,13 +289,13 @@ int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_n
 	return save_progress(notifier, store, err);
 }
 
-/* False if alerts have waited for a while, with no receiver taking them. */
+/* False if every receiver has had an alert waiting for over STUCK_NS. */
 static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
 {
 	bool any_stuck = false;
 
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		const struct receiver *receiver = &notifier->receivers.items[i];
+		const struct alert_receiver *receiver = &notifier->receivers.items[i];
 
 		if (is_of_kind(receiver, RECEIVER_HEARTBEAT))
 			continue;
@@ -306,7 +306,7 @@ static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
 	return !any_stuck;
 }
 
-void notifier_beat(struct notifier *notifier, uint64_t now_ns)
+void notifier_heartbeat(struct notifier *notifier, uint64_t now_ns)
 {
 	struct alert beat = { "heartbeat", "heartbeat", .severity = "none",
 			      .summary = "kvmstat's alerting works" };
@@ -316,7 +316,7 @@ void notifier_beat(struct notifier *notifier, uint64_t now_ns)
 	notifier->last_beat_ns = now_ns;
 	beat.start_ns = time_floor(now_ns, NS_PER_S);
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		const struct receiver *receiver = &notifier->receivers.items[i];
+		const struct alert_receiver *receiver = &notifier->receivers.items[i];
 
 		if (is_of_kind(receiver, RECEIVER_HEARTBEAT) ||
 		    (is_of_kind(receiver, RECEIVER_ALERTMANAGER) && notifier->beats_through_alertmanager))
@@ -324,7 +324,7 @@ void notifier_beat(struct notifier *notifier, uint64_t now_ns)
 	}
 }
 
-static int try_receiver(const struct receiver *receiver, uint64_t now_ns, struct error *err)
+static int try_receiver(const struct alert_receiver *receiver, uint64_t now_ns, struct error *err)
 {
 	struct alert trial = { "test",
 			       "test",
@@ -347,7 +347,7 @@ int notifier_test(struct notifier *notifier, uint64_t now_ns, FILE *out, struct 
 	size_t tried = 0, failed = 0;
 
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		const struct receiver *receiver = &notifier->receivers.items[i];
+		const struct alert_receiver *receiver = &notifier->receivers.items[i];
 
 		/* A trial must not tell a dead man's switch that all is well. */
 		if (is_of_kind(receiver, RECEIVER_HEARTBEAT))

@@ -3,7 +3,9 @@
 
 #include "aggregator/store/store.h"
 
-/* The values of alert_options. */
+/* Its values are a struct delivery_config. */
+extern const struct option_group alert_options;
+
 struct delivery_config {
 	struct strings alertmanagers, webhooks, heartbeats;
 	const char *alertmanager_token_file, *webhook_token_file, *ca_file;
@@ -20,7 +22,7 @@ int notifier_start(struct notifier *notifier, struct error *err);
 /* Never waits for a receiver. The first call also hands over what they missed before a restart. */
 int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_ns, struct error *err);
 /* Says that all is well to those who listen for a heartbeat, if it is time to. */
-void notifier_beat(struct notifier *notifier, uint64_t now_ns);
+void notifier_heartbeat(struct notifier *notifier, uint64_t now_ns);
 
 /* Without notifier_start: sends each receiver a trial alert, and prints how that went. */
 int notifier_test(struct notifier *notifier, uint64_t now_ns, FILE *out, struct error *err);

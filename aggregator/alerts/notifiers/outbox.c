@@ -22,10 +22,10 @@
 #define REPEAT_RESOLVED_NS (5 * NS_PER_MINUTE)
 #define MAX_PAUSE_NS (20 * NS_PER_S)
 #define COMPLAIN_NS (10 * NS_PER_MINUTE)
-#define MAX_LETTERS 10000
+#define MAX_MESSAGES 10000
 
-struct letter {
-	char *key; /* a newer letter with the same key replaces it; or NULL */
+struct queued_message {
+	char *key; /* a newer message with the same key replaces it; or NULL */
 	char *text;
 	uint64_t serial, happened_ns, ends_ns;
 	bool delivered;
@@ -43,7 +43,7 @@ struct outbox {
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	VECTOR(struct letter) letters;
+	VECTOR(struct queued_message) messages;
 	uint64_t serial, dropped_complaint_ns;
 };
 
@@ -71,7 +71,7 @@ int outbox_new(struct outbox **out, const struct destination *destination, struc
 								 : destination->url;
 	outbox->name =
 		arena_printf(arena, "%s %s", kinds[destination->kind], net_url_shown(outbox->url, arena));
-	/* A proxy has another loopback. */
+	/* A proxy would take loopback for its own, so such a receiver is reached directly. */
 	outbox->is_local = host_is_loopback(net_url_host(outbox->url, arena) ?: "");
 	pthread_mutex_init(&outbox->lock, NULL);
 	pthread_cond_init(&outbox->changed, NULL);
@@ -85,13 +85,13 @@ int outbox_new(struct outbox **out, const struct destination *destination, struc
 	return 0;
 }
 
-static void remove_letter(struct outbox *outbox, size_t index)
+static void remove_message(struct outbox *outbox, size_t index)
 {
-	struct letter *letter = &outbox->letters.items[index];
+	struct queued_message *message = &outbox->messages.items[index];
 
-	free(letter->key);
-	free(letter->text);
-	memmove(letter, letter + 1, (--outbox->letters.count - index) * sizeof(*letter));
+	free(message->key);
+	free(message->text);
+	memmove(message, message + 1, (--outbox->messages.count - index) * sizeof(*message));
 }
 
 void outbox_free(struct outbox *outbox)
@@ -104,9 +104,9 @@ void outbox_free(struct outbox *outbox)
 	pthread_mutex_unlock(&outbox->lock);
 	if (outbox->started)
 		pthread_join(outbox->thread, NULL);
-	while (outbox->letters.count)
-		remove_letter(outbox, outbox->letters.count - 1);
-	free(outbox->letters.items);
+	while (outbox->messages.count)
+		remove_message(outbox, outbox->messages.count - 1);
+	free(outbox->messages.items);
 	free(outbox->token);
 	net_client_free(outbox->client);
 	arena_release(&outbox->arena);
@@ -124,22 +124,22 @@ const struct destination *outbox_destination(const struct outbox *outbox)
 }
 
 /*
- * Newer figures are no news, so they take over the old letter's serial: a request that is under way with it
+ * Newer figures are no news, so they take over the old message's serial: a request that is under way with it
  * still counts, however often the figures change before a slow receiver answers.
  */
-static void replace_letter(struct outbox *outbox, struct letter *letter, bool is_news)
+static void replace_message(struct outbox *outbox, struct queued_message *message, bool is_news)
 {
-	letter->serial = ++outbox->serial;
-	for (size_t i = 0; letter->key && i < outbox->letters.count; i++) {
-		const struct letter *old = &outbox->letters.items[i];
+	message->serial = ++outbox->serial;
+	for (size_t i = 0; message->key && i < outbox->messages.count; i++) {
+		const struct queued_message *old = &outbox->messages.items[i];
 
-		if (strcmp(old->key, letter->key))
+		if (strcmp(old->key, message->key))
 			continue;
 		if (!is_news) {
-			letter->serial = old->serial;
-			letter->delivered = old->delivered;
+			message->serial = old->serial;
+			message->delivered = old->delivered;
 		}
-		remove_letter(outbox, i);
+		remove_message(outbox, i);
 		return;
 	}
 }
@@ -147,22 +147,23 @@ static void replace_letter(struct outbox *outbox, struct letter *letter, bool is
 void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news, uint64_t lapses_ns)
 {
 	const struct destination *to = &outbox->destination;
-	struct letter letter = { .happened_ns = alert->end_ns ?: alert->start_ns,
-				 .ends_ns = alert->end_ns ?: lapses_ns };
+	struct queued_message message = { .happened_ns = alert->end_ns ?: alert->start_ns,
+					  .ends_ns = alert->end_ns ?: lapses_ns };
 
 	if (to->kind != RECEIVER_ALERTMANAGER && !is_news)
 		return;
-	letter.key = to->kind == RECEIVER_WEBHOOK ? NULL : payload_labels(alert);
-	letter.text = (to->kind == RECEIVER_ALERTMANAGER ? payload_alertmanager
-							 : payload_webhook)(alert, to->page_url);
+	message.key = to->kind == RECEIVER_WEBHOOK ? NULL : payload_labels(alert);
+	message.text = (to->kind == RECEIVER_ALERTMANAGER ? payload_alertmanager
+							  : payload_webhook)(alert, to->page_url);
 	pthread_mutex_lock(&outbox->lock);
-	replace_letter(outbox, &letter, is_news);
-	if (outbox->letters.count == MAX_LETTERS) {
-		remove_letter(outbox, 0);
+	replace_message(outbox, &message, is_news);
+	if (outbox->messages.count == MAX_MESSAGES) {
+		remove_message(outbox, 0);
 		if (log_is_due(&outbox->dropped_complaint_ns, COMPLAIN_NS))
-			log_warning("%s is %d alerts behind; dropping the oldest", outbox->name, MAX_LETTERS);
+			log_warning("%s is %d alerts behind; dropping the oldest", outbox->name,
+				    MAX_MESSAGES);
 	}
-	*VECTOR_PUSH(&outbox->letters) = letter;
+	*VECTOR_PUSH(&outbox->messages) = message;
 	pthread_cond_signal(&outbox->changed);
 	pthread_mutex_unlock(&outbox->lock);
 }
@@ -171,9 +172,9 @@ static uint64_t behind_since_ns(const struct outbox *outbox)
 {
 	uint64_t since_ns = UINT64_MAX;
 
-	for (size_t i = 0; i < outbox->letters.count; i++)
-		if (!outbox->letters.items[i].delivered)
-			since_ns = MIN(since_ns, outbox->letters.items[i].happened_ns);
+	for (size_t i = 0; i < outbox->messages.count; i++)
+		if (!outbox->messages.items[i].delivered)
+			since_ns = MIN(since_ns, outbox->messages.items[i].happened_ns);
 	return since_ns;
 }
 
@@ -187,21 +188,21 @@ uint64_t outbox_behind_since_ns(struct outbox *outbox)
 	return since_ns;
 }
 
-/* The next request's body, which holds the letters up to `*serial`. */
+/* The next request's body, which holds the messages up to `*serial`. */
 static char *next_body(const struct outbox *outbox, uint64_t now_ns, uint64_t *serial)
 {
-	const struct letter *letters = outbox->letters.items;
+	const struct queued_message *messages = outbox->messages.items;
 	size_t size_bytes;
 	char *body;
 	FILE *out;
 
-	*serial = letters[0].serial;
+	*serial = messages[0].serial;
 	if (outbox->destination.kind != RECEIVER_ALERTMANAGER)
-		return xstrdup(letters[0].text);
+		return xstrdup(messages[0].text);
 	out = open_memstream(&body, &size_bytes);
-	for (size_t i = 0; i < outbox->letters.count; i++)
-		fprintf(out, "%c{%s,\"endsAt\":\"%s\"}", i ? ',' : '[', letters[i].text,
-			time_rfc3339(letters[i].ends_ns ?: time_floor(now_ns + VALID_NS, NS_PER_S)).text);
+	for (size_t i = 0; i < outbox->messages.count; i++)
+		fprintf(out, "%c{%s,\"endsAt\":\"%s\"}", i ? ',' : '[', messages[i].text,
+			time_rfc3339(messages[i].ends_ns ?: time_floor(now_ns + VALID_NS, NS_PER_S)).text);
 	fputs("]\n", out);
 	fclose(out);
 	*serial = outbox->serial;
@@ -210,15 +211,15 @@ static char *next_body(const struct outbox *outbox, uint64_t now_ns, uint64_t *s
 
 static void mark_delivered(struct outbox *outbox, uint64_t serial, uint64_t now_ns)
 {
-	for (size_t i = outbox->letters.count; i--;) {
-		struct letter *letter = &outbox->letters.items[i];
+	for (size_t i = outbox->messages.count; i--;) {
+		struct queued_message *message = &outbox->messages.items[i];
 
-		if (letter->serial > serial)
+		if (message->serial > serial)
 			continue;
-		letter->delivered = true;
+		message->delivered = true;
 		if (outbox->destination.kind != RECEIVER_ALERTMANAGER ||
-		    (letter->ends_ns && letter->ends_ns + REPEAT_RESOLVED_NS < now_ns))
-			remove_letter(outbox, i);
+		    (message->ends_ns && message->ends_ns + REPEAT_RESOLVED_NS < now_ns))
+			remove_message(outbox, i);
 	}
 }
 
@@ -245,9 +246,10 @@ static int send_next(struct outbox *outbox, struct error *err)
 	pthread_mutex_unlock(&outbox->lock);
 	ret = net_send(outbox->client, &request, &response, err);
 	free(body);
-	/* What is refused for its content would hold up all that follows, for good. */
+	/* A message that is refused for its content is dropped, or it would block all later ones for good. */
 	is_refused = response.status == 400 || response.status == 413 || response.status == 422;
-	/* Error pages repeat the path or the headers, which may be the secret. */
+	/* The answer's body is not quoted: error pages repeat the path or headers, which may hold a secret.
+	 */
 	if (ret == -EPROTO)
 		error_format(err, "%s answered with status %ld%s", outbox->name, response.status,
 			     is_refused ? ", so that message is dropped" : "");
@@ -289,7 +291,7 @@ static void *run(void *context)
 		struct error err;
 		int ret;
 
-		if (!outbox->letters.count) {
+		if (!outbox->messages.count) {
 			pause_ns = 0;
 			continue;
 		}

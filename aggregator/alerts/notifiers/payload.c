@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "aggregator/alerts/print.h"
 #include "common/base/text.h"
 
 struct member {

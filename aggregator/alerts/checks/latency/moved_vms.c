@@ -2,10 +2,10 @@
  * moved_vms.c: lets a VM that has moved, or been restarted, keep its baselines. Hosts come back from a new
  * kernel with other VMs, so without this the change that matters most would never be judged.
  */
+#include "aggregator/alerts/checks/latency/moved_vms.h"
+
 #include <stdlib.h>
 #include <xxhash.h>
-
-#include "aggregator/alerts/checks/baselines.h"
 
 /* How many steps a VM with no id may be away, for one of its name elsewhere to be taken for it. */
 #define NAMESAKE_STEPS 10
@@ -88,10 +88,12 @@ static void inherit(struct watched_vm *vm, struct watched_vm *from)
 	vm->tries = 0;
 }
 
-void baselines_follow_vms(struct baselines *baselines, uint64_t end_ns)
+void moved_vms_follow(struct baselines *baselines, uint64_t end_ns)
 {
 	struct origins origins = { 0 };
 
+	if (!baselines->has_arrivals)
+		return;
 	list_origins(baselines, &origins);
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		const struct watched_host *host = &baselines->hosts.items[i];

@@ -1,9 +1,8 @@
 /* baselines.c: keeps the hosts, VMs and series, and learns what is usual for each. */
-#include "aggregator/alerts/checks/baselines.h"
+#include "aggregator/alerts/checks/latency/baselines.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 /* Guests choose ports and addresses, and so could make series without end. */
 #define MAX_SERIES_OF_VM 256
@@ -118,13 +117,8 @@ int baselines_reason(struct baselines *baselines, uint64_t key, const char *name
 	return keymap_add(&baselines->reason_numbers, &key, sizeof(key));
 }
 
-/* The name counts too, since VMs cloned from a template may share an id. */
-uint64_t vm_key(const char *name, const char *id, uint32_t pid)
-{
-	return XXH3_64bits_withSeed(name, strlen(name), *id ? XXH3_64bits(id, strlen(id)) : pid);
-}
-
-/* Doubling would waste a third of all memory. */
+/* As VECTOR_PUSH, but grows by a sixteenth: with millions of series, doubling wastes a third of all memory.
+ */
 #define PUSH_SPARINGLY(vector)                                                               \
 	({                                                                                   \
 		if ((vector)->count == (vector)->capacity) {                                 \
@@ -137,7 +131,7 @@ uint64_t vm_key(const char *name, const char *id, uint32_t pid)
 
 struct watched_vm *host_vm(struct watched_host *host, const struct vm *vm, size_t likely_index)
 {
-	uint64_t key = vm_key(vm->name, vm->id, vm->pid);
+	uint64_t key = vm_hash(vm);
 	struct watched_vm *added;
 
 	if (likely_index < host->vms.count && host->vms.items[likely_index].key == key)
@@ -168,7 +162,7 @@ struct series *vm_series(struct watched_vm *vm, uint16_t reason, size_t likely_i
 	return added;
 }
 
-/* Of an even number, the upper one. A baseline errs on the side of not firing. */
+/* Of an even count it takes the upper middle value, so that a baseline errs on the side of not firing. */
 static small_float median(const small_float *values, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++) {
@@ -271,7 +265,6 @@ static void close_slot(struct baselines *baselines, uint64_t now_ns)
 		}
 		host->vms.count = kept;
 	}
-	baselines->unsaved = true;
 }
 
 static const char *cpu_of(const struct baselines *baselines, uint32_t labels)
@@ -294,7 +287,7 @@ static void note_labels(const struct baselines *baselines, struct watched_host *
 
 	if (host->new_labels == host->labels)
 		return;
-	/* Another machine has taken the name. */
+	/* A new CPU model means that another machine has taken the host's name. */
 	if (old_cpu && cpu && strcmp(old_cpu, cpu))
 		forget_baselines(baselines, host);
 	host->old_labels = host->labels;
@@ -302,13 +295,13 @@ static void note_labels(const struct baselines *baselines, struct watched_host *
 	host->changed_ns = now_ns;
 }
 
-void baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64_t end_ns)
+bool baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64_t end_ns)
 {
-	bool any_arrived = false;
+	/* Steps with no data are skipped, and one of them may have been the end of a slot. */
+	bool closes = baselines->learned_until_ns % baselines->slot_ns &&
+		      baselines->learned_until_ns < time_floor(start_ns, baselines->slot_ns);
 
-	/* Steps with no data at all may have been skipped. */
-	if (baselines->learned_until_ns % baselines->slot_ns &&
-	    baselines->learned_until_ns < time_floor(start_ns, baselines->slot_ns))
+	if (closes)
 		close_slot(baselines, start_ns);
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		struct watched_host *host = &baselines->hosts.items[i];
@@ -325,11 +318,10 @@ void baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64
 			}
 			vm->seen_ns = end_ns;
 			vm->moved = false;
-			any_arrived |= vm->tries;
+			baselines->has_arrivals |= vm->tries;
 		}
 	}
-	if (any_arrived)
-		baselines_follow_vms(baselines, end_ns);
+	return closes;
 }
 
 static void end_step_of_vm(struct watched_vm *vm)
@@ -348,8 +340,10 @@ static void end_step_of_vm(struct watched_vm *vm)
 	vm->seconds = vm->vcpu_seconds = vm->runq_ns = vm->watched_ns = 0;
 }
 
-void baselines_end_step(struct baselines *baselines, uint64_t end_ns)
+bool baselines_end_step(struct baselines *baselines, uint64_t end_ns)
 {
+	bool closes = end_ns % baselines->slot_ns == 0;
+
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		struct watched_host *host = &baselines->hosts.items[i];
 
@@ -360,7 +354,9 @@ void baselines_end_step(struct baselines *baselines, uint64_t end_ns)
 		host->seconds = 0;
 		host->seen_ns = end_ns;
 	}
-	if (end_ns % baselines->slot_ns == 0)
+	if (closes)
 		close_slot(baselines, end_ns);
 	baselines->learned_until_ns = end_ns;
+	baselines->has_arrivals = false;
+	return closes;
 }

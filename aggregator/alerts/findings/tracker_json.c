@@ -1,8 +1,8 @@
 /* tracker_json.c: a tracker's findings as JSON, to outlast a restart and to be shared among aggregators. */
+#include "aggregator/alerts/findings/tracker_json.h"
+
 #include <jansson.h>
 #include <stdlib.h>
-
-#include "aggregator/alerts/engine/tracker.h"
 
 /* One list of the members, by name and field, serves for writing and for reading. */
 /* clang-format off */

@@ -1,15 +1,14 @@
-/* describe.c: the words that all kinds of alert share: the place, the worst findings, a command and a link.
- */
+/* describe.c: the words that all kinds of alert share. */
+#include "aggregator/alerts/checks/describe.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "aggregator/alerts/engine/check.h"
 #include "aggregator/http_client/curl.h"
 #include "common/base/text.h"
 
 #define LISTED 5
-/* The command shows this many steps on either side, and the page that many. */
+/* The steps that the command and the page show before the onset, and after the alert fired. */
 #define COMMAND_STEPS 10
 #define PAGE_STEPS 30
 
@@ -50,12 +49,13 @@ const char *findings_list(const struct alert *alert, struct finding *const *find
 	return count > LISTED ? arena_printf(arena, "%s and %zu more", text, count - LISTED) : text;
 }
 
-struct pointers {
+/* One selection, as the words of a command and as the parameters of the page's URL. */
+struct link {
 	struct strings command, query;
 	struct arena *arena;
 };
 
-static void point_at(struct pointers *to, const char *option, const char *value)
+static void link_add(struct link *to, const char *option, const char *value)
 {
 	strings_add(&to->command,
 		    arena_printf(to->arena, "--%s %s", option, text_shell_word(to->arena, value)), to->arena);
@@ -64,30 +64,29 @@ static void point_at(struct pointers *to, const char *option, const char *value)
 }
 
 /* Where the alert is not narrower than its rule, the rule's own selection applies. */
-static void point_at_name(struct pointers *to, const char *option, const char *name,
-			  const struct strings *globs)
+static void link_add_name(struct link *to, const char *option, const char *name, const struct strings *globs)
 {
 	if (name)
-		point_at(to, option, selection_literal(name, to->arena));
+		link_add(to, option, selection_literal(name, to->arena));
 	for (size_t i = 0; !name && i < globs->count; i++)
-		point_at(to, option, globs->items[i]);
+		link_add(to, option, globs->items[i]);
 }
 
-static void add_pointers(const struct check *check, struct alert *alert, struct arena *arena)
+static void add_links(const struct check *check, struct alert *alert, struct arena *arena)
 {
 	const struct selection *selection = &check->rule->selection;
 	uint64_t step_ns = check->rule->step_ns;
-	struct pointers to = { .arena = arena };
+	struct link to = { .arena = arena };
 
 	if (alert->event && selection->event != EVENT_VMEXIT)
-		point_at(&to, "event", alert->event);
-	point_at_name(&to, "host-group", alert->host_group, &selection->host_groups);
-	point_at_name(&to, "host", alert->host, &selection->hosts);
+		link_add(&to, "event", alert->event);
+	link_add_name(&to, "host-group", alert->host_group, &selection->host_groups);
+	link_add_name(&to, "host", alert->host, &selection->hosts);
 	if (alert->event) {
 		if (!alert->host)
-			point_at_name(&to, "label", NULL, &selection->labels);
-		point_at_name(&to, "vm", alert->vm, &selection->vms);
-		point_at_name(&to, "ev-name", alert->ev_name, &selection->ev_names);
+			link_add_name(&to, "label", NULL, &selection->labels);
+		link_add_name(&to, "vm", alert->vm, &selection->vms);
+		link_add_name(&to, "ev-name", alert->ev_name, &selection->ev_names);
 		alert->command = arena_printf(
 			arena,
 			"kvmstat-agg report %s --since %s --until %s --group-by quantum --time-quantum "
@@ -101,9 +100,9 @@ static void add_pointers(const struct check *check, struct alert *alert, struct 
 		alert->command = arena_printf(arena, "kvmstat-agg hosts%s%s", to.command.count ? " " : "",
 					      text_join(arena, &to.command, " "));
 	}
-	point_at(&to, "since",
+	link_add(&to, "since",
 		 time_rfc3339(alert->onset_ns - MIN(alert->onset_ns, PAGE_STEPS * step_ns)).text);
-	point_at(&to, "until", time_rfc3339(alert->start_ns + PAGE_STEPS * step_ns).text);
+	link_add(&to, "until", time_rfc3339(alert->start_ns + PAGE_STEPS * step_ns).text);
 	alert->query = text_join(arena, &to.query, "&");
 }
 
@@ -128,5 +127,5 @@ void check_describe(void *context, struct alert *alert, struct finding **finding
 	keymap_release(&hosts);
 	qsort(findings, count, sizeof(*findings), worst_first);
 	check->ops->describe(check, alert, findings, count, arena);
-	add_pointers(check, alert, arena);
+	add_links(check, alert, arena);
 }

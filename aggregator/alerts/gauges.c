@@ -1,5 +1,5 @@
 /* gauges.c: the latest ratios that this process worked out, for /metrics. */
-#include "aggregator/alerts/engine/gauges.h"
+#include "aggregator/alerts/gauges.h"
 
 #include <pthread.h>
 

@@ -1,17 +1,16 @@
 /* incidents.c: decides which findings are one incident, and so one alert. */
-#include <inttypes.h>
-#include <string.h>
-#include <xxhash.h>
+#include "aggregator/alerts/findings/incidents.h"
 
-#include "aggregator/alerts/engine/tracker.h"
+#include <inttypes.h>
+#include <xxhash.h>
 
 /* This many hosts in trouble together are no coincidence. Two need more in common than that. */
 #define SEVERAL 3
 /* The share of an incident's findings that must name one reason for the alert to name it. */
 #define MOST 0.75
 
-/* What the findings of an alert have in common with those that may follow. */
-struct trail {
+/* What a new finding is compared with to join an alert: when its last finding fired, and its label change. */
+struct precedent {
 	uint64_t last_fired_ns;
 	const char *change;
 };
@@ -19,7 +18,7 @@ struct trail {
 struct placing {
 	struct tracker *tracker;
 	uint64_t now_ns;
-	struct trail *trails; /* of the alerts that there were before this step */
+	struct precedent *precedents; /* of the alerts that there were before this step */
 	size_t old_alerts;
 	struct finding **chosen;
 	size_t chosen_count;
@@ -40,25 +39,34 @@ static bool covers(const char *wide, const char *narrow)
 	return !wide || same_text(wide, narrow);
 }
 
+/* An alert has no pid, since Alertmanager's labels must outlast a restart of the VM. */
+static bool names_vm(const char *name, const char *id, const struct scope *scope)
+{
+	return name && scope->vm &&
+	       vm_same(&(struct vm){ .name = name, .id = id ?: "" },
+		       &(struct vm){ .name = scope->vm, .id = scope->vm_id ?: "" });
+}
+
 static bool belongs_to(const struct placing *placing, size_t index, const struct finding *finding)
 {
 	const struct alert *alert = &placing->tracker->firing.items[index];
-	const struct trail *trail = &placing->trails[index];
+	const struct precedent *precedent = &placing->precedents[index];
 	const struct scope *scope = &finding->scope;
 
 	if (alert->end_ns || !covers(alert->host_group, scope->host_group))
 		return false;
 	if (alert->host)
-		return same_text(alert->host, scope->host) && covers(alert->vm, scope->vm) &&
-		       covers(alert->vm_id, scope->vm_id) && covers(alert->ev_name, scope->ev_name);
-	/* A rollout may take days. */
-	if (share_change(trail->change, finding->change))
+		return same_text(alert->host, scope->host) &&
+		       (!alert->vm || names_vm(alert->vm, alert->vm_id, scope)) &&
+		       covers(alert->ev_name, scope->ev_name);
+	/* The same label change joins however late it comes, since a rollout may take days. */
+	if (share_change(precedent->change, finding->change))
 		return true;
 	/* One device of one VM is not part of what slows whole hosts. */
-	if (!alert->ev_name && scope->vm && scope->ev_name && placing->tracker->kind == CHECK_LATENCY)
+	if (!alert->ev_name && scope->vm && scope->ev_name && placing->tracker->kind->by_series)
 		return false;
 	return covers(alert->ev_name, scope->ev_name) &&
-	       trail->last_fired_ns + placing->tracker->related_ns >= placing->now_ns;
+	       precedent->last_fired_ns + placing->tracker->related_ns >= placing->now_ns;
 }
 
 static void join_old_alerts(struct placing *placing)
@@ -68,10 +76,10 @@ static void join_old_alerts(struct placing *placing)
 
 	for (struct finding *finding = findings->items; finding < end; finding++) {
 		if (finding->alert != NO_ALERT) {
-			struct trail *trail = &placing->trails[finding->alert];
+			struct precedent *precedent = &placing->precedents[finding->alert];
 
-			trail->last_fired_ns = MAX(trail->last_fired_ns, finding->fired_ns);
-			trail->change = trail->change ?: finding->change;
+			precedent->last_fired_ns = MAX(precedent->last_fired_ns, finding->fired_ns);
+			precedent->change = precedent->change ?: finding->change;
 		}
 	}
 	for (struct finding *finding = findings->items; finding < end; finding++)
@@ -102,7 +110,7 @@ static bool same_symptom(const struct placing *placing, const struct finding *se
 	       other->fired_ns + placing->tracker->related_ns >= placing->now_ns;
 }
 
-/* Much can slow a host as a whole, or one of its VMs. Little slows just one reason for all its VMs. */
+/* One reason that is slow for all VMs of a host has few causes, so two such hosts are likely one incident. */
 static bool same_rare_symptom(const struct placing *placing, const struct finding *seed,
 			      const struct finding *other)
 {
@@ -114,7 +122,7 @@ static bool same_host(const struct placing *placing, const struct finding *seed,
 {
 	const struct scope *a = &seed->scope, *b = &other->scope;
 
-	return same_text(a->host, b->host) && (is_unplaced(other) || covers(a->vm, b->vm) ||
+	return same_text(a->host, b->host) && (is_unplaced(other) || !a->vm || names_vm(a->vm, a->vm_id, b) ||
 					       covers(a->ev_name, b->ev_name) || !b->vm || !b->ev_name);
 }
 
@@ -124,7 +132,8 @@ static bool is_related(const struct placing *placing, const struct finding *seed
 	       same_symptom(placing, seed, other);
 }
 
-/* Chooses the seed, and among the findings that have no alert yet, or one of a single host. */
+/* Chooses `seed`, and the related findings that have no alert yet or only a single host's, which may widen.
+ */
 static void choose(struct placing *placing, const struct finding *seed, relation *related, bool any_group)
 {
 	const struct tracker *tracker = placing->tracker;
@@ -143,6 +152,7 @@ static void choose(struct placing *placing, const struct finding *seed, relation
 	}
 }
 
+/* Whether the chosen findings are on at least `wanted` hosts, or with `groups` in that many groups. */
 static bool chosen_span(const struct placing *placing, bool groups, size_t wanted)
 {
 	const char *names[SEVERAL] = { 0 };
@@ -171,7 +181,7 @@ static void choose_incident(struct placing *placing, const struct finding *seed)
 		      { same_symptom, SEVERAL } };
 
 	/* Many groups falling silent at once point at the network, or at the aggregator. */
-	if (placing->tracker->kind == CHECK_SILENT) {
+	if (placing->tracker->kind->spans_groups) {
 		choose(placing, seed, fired_together, true);
 		if (chosen_span(placing, true, SEVERAL))
 			return;
@@ -188,7 +198,7 @@ static void choose_incident(struct placing *placing, const struct finding *seed)
 	choose(placing, seed, same_host, false);
 }
 
-/* By majority vote, then checked. */
+/* The reason that `least_share` of the chosen findings name, or NULL. It is found by Boyer-Moore's vote. */
 static const char *commonest_reason(const struct placing *placing, double least_share)
 {
 	const char *leader = NULL;
@@ -222,7 +232,7 @@ static struct alert alert_of_chosen(const struct placing *placing)
 			alert.host_group = NULL;
 		if (!same_text(alert.host, scope->host))
 			alert.host = NULL;
-		if (!alert.host || !same_text(alert.vm, scope->vm) || !same_text(alert.vm_id, scope->vm_id))
+		if (!alert.host || !names_vm(alert.vm, alert.vm_id, scope))
 			alert.vm = alert.vm_id = NULL;
 		alert.onset_ns = MIN(alert.onset_ns, placing->chosen[i]->onset_ns);
 	}
@@ -250,20 +260,19 @@ static int open_alert(struct tracker *tracker, struct alert *alert)
 	identity = arena_printf(arena, "%s\xff%s\xff%" PRIu64, tracker->name, identity, alert->start_ns);
 	alert->id =
 		arena_printf(arena, "%012" PRIx64, (uint64_t)XXH3_64bits(identity, strlen(identity)) >> 16);
-	alert->kind = check_kind_names[tracker->kind];
+	alert->kind = tracker->kind->name;
 	alert->rule = tracker->rule->name;
-	/* Only what hurts guests, or blinds us to a host, wakes someone by default. */
-	alert->severity = tracker->rule->severity ?: tracker->kind == CHECK_LOSSY ? "warning" : "critical";
+	alert->severity = tracker->rule->severity ?: tracker->kind->severity;
 	alerts_add(&tracker->firing, alert, arena);
 	return tracker->firing.count - 1;
 }
 
-void tracker_place(struct tracker *tracker, uint64_t now_ns)
+void incidents_place(struct tracker *tracker, uint64_t now_ns)
 {
 	struct placing placing = {
 		.tracker = tracker,
 		.now_ns = now_ns,
-		.trails = ARENA_NEW(&tracker->arena, struct trail, tracker->firing.count),
+		.precedents = ARENA_NEW(&tracker->arena, struct precedent, tracker->firing.count),
 		.old_alerts = tracker->firing.count,
 		.chosen = ARENA_NEW(&tracker->arena, struct finding *, tracker->findings.count),
 	};

@@ -1,16 +1,17 @@
 /*
  * baselines.h: what is usual for each (host, VM, reason), and what each did in the current step.
  *
- * There may be millions of them, so history is kept in slots of several steps, as 16-bit numbers.
+ * Each of these is a series. There may be millions, so their history is kept in slots of several steps, as
+ * 16-bit numbers.
  */
 #pragma once
 
 #include <string.h>
 
 #include "aggregator/alerts/rules.h"
-#include "common/base/keymap.h"
+#include "common/model/vm_identity.h"
 
-/* By default: an hour in twelve, and one for the lag. */
+/* By default, twelve slots of five minutes make the baseline, and one more is the lag. */
 #define SLOTS 13
 /* An exit this long may be a pause of the VM rather than work. */
 #define LONG_EXIT_NS (10 * NS_PER_MS)
@@ -45,16 +46,16 @@ struct series {
 	uint16_t reason, streak;
 	uint8_t slot_count;
 	bool covered : 1; /* by a finding, in this step */
-	bool tainted : 1; /* it was at some time in this slot, which is therefore not learned */
+	bool tainted : 1; /* it was covered at some time in this slot, so the slot is not learned */
 	small_float slot_means[SLOTS], slot_loads[SLOTS]; /* the newest first */
 };
 
 struct watched_vm {
-	uint64_t key; /* unique on its host */
+	uint64_t key; /* its vm_hash */
 	char *name, *id;
 	uint32_t pid;
 	uint64_t seen_ns;  /* the end of the last step in which it had exits */
-	uint64_t known_ns; /* the same before it last arrived: how new its own baselines are */
+	uint64_t known_ns; /* `seen_ns` before it last arrived, which dates its own baselines */
 	uint8_t tries;	   /* steps left in which to look for newer baselines elsewhere */
 	bool moved;	   /* it was seen on another host since */
 	uint16_t streak;
@@ -83,7 +84,7 @@ struct baselines {
 	uint64_t slot_ns;
 	unsigned lag_slots, window_slots, least_slots;
 	uint64_t learned_until_ns;
-	bool unsaved;
+	bool has_arrivals; /* some VM of this step has `tries` left */
 
 	struct keymap host_numbers, group_numbers, reason_numbers, label_numbers;
 	VECTOR(struct watched_host) hosts;
@@ -104,22 +105,15 @@ struct series *vm_series(struct watched_vm *vm, uint16_t reason, size_t likely_i
 /* The reason's number, or -1 past the limit. */
 int baselines_reason(struct baselines *baselines, uint64_t key, const char *name);
 struct watched_host *baselines_find_host(const struct baselines *baselines, const char *name);
-uint64_t vm_key(const char *name, const char *id, uint32_t pid);
 
-/* Once a step's summaries are in: notes who is there, and lets VMs that have moved bring their baselines. */
-void baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64_t end_ns);
+/* These two return whether they closed a slot, and so changed the baselines. */
+/* Once a step's summaries are in: notes which hosts and VMs are there. */
+bool baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64_t end_ns);
 /* Learns from the step, and clears it. */
-void baselines_end_step(struct baselines *baselines, uint64_t end_ns);
+bool baselines_end_step(struct baselines *baselines, uint64_t end_ns);
 
 /* Replaces the series' history with `count` slots that are all alike. */
 void series_fill(const struct baselines *baselines, struct series *series, small_float mean_ns,
 		 small_float load_ns, unsigned count);
 /* Takes what it has done lately as its baseline. */
 void series_accept(const struct baselines *baselines, const struct watched_vm *vm, struct series *series);
-
-/* The caller frees `*data`. */
-void baselines_save(const struct baselines *baselines, uint8_t **data, size_t *size_bytes);
-/* Into new baselines. */
-int baselines_load(struct baselines *baselines, const uint8_t *data, size_t size_bytes, struct error *err);
-/* In migration.c: gives the VMs that have arrived the baselines that they had elsewhere. */
-void baselines_follow_vms(struct baselines *baselines, uint64_t end_ns);

@@ -1,81 +1,9 @@
-/* agents.c: the checks on the agents themselves: hosts that are silent, and hosts that lose events. */
+/* lossy.c: the check for hosts whose reports miss exits. */
+#include "aggregator/alerts/checks/lossy.h"
+
 #include <stdlib.h>
-#include <string.h>
 
-#include "aggregator/alerts/engine/check.h"
-#include "aggregator/store/host_state.h"
-
-#define SILENT_RELATED_STEPS 15
-
-static bool is_expected(const struct check *check, const struct host *host)
-{
-	return host->live && check_has_host(check, host->group, host->name, &host->labels);
-}
-
-static void judge_silence(struct check *check, const struct step *step)
-{
-	struct tracker *tracker = &check->tracker;
-	struct silence_limits limits = { step->listening_since_ns, check->rule->silent_ns,
-					 check->rule->grace_ns };
-	bool any_is_new = false;
-
-	for (size_t i = 0; i < step->host_count && !any_is_new; i++) {
-		const struct host *host = &step->hosts[i];
-
-		any_is_new = is_expected(check, host) && host_is_silent(host, &limits, step->now_ns) &&
-			     !tracker_find(tracker, &(struct scope){ host->group, host->name });
-	}
-	/*
-	 * Hosts that went down together last reported up to a quantum apart. So once one is newly silent,
-	 * those that would be by the next step count too, and share its alert.
-	 */
-	limits.early_ns = any_is_new ? check->rule->step_ns : 0;
-	for (size_t i = 0; i < step->host_count; i++) {
-		const struct host *host = &step->hosts[i];
-		struct scope scope = { host->group, host->name };
-		bool is_silent = host_is_silent(host, &limits, step->now_ns);
-		struct finding *finding;
-
-		if (!is_expected(check, host))
-			continue;
-		finding = is_silent ? tracker_raise(tracker, &scope, host->last_seen_ns)
-				    : tracker_find(tracker, &scope);
-		if (!finding)
-			continue;
-		if (is_silent)
-			finding->onset_ns = host->last_seen_ns;
-		finding->state = host->last_seen_ns > finding->onset_ns ? FINDING_CALM : FINDING_BAD;
-		if (finding->state == FINDING_BAD)
-			finding->figures.value = step->now_ns - MIN(step->now_ns, host->last_seen_ns);
-	}
-}
-
-static const char *show_duration(const struct check *check, double duration_ns, struct arena *arena)
-{
-	return arena_strdup(arena, duration_scaled(duration_ns).text);
-}
-
-static void describe_silence(struct check *check, struct alert *alert, struct finding **findings,
-			     size_t count, struct arena *arena)
-{
-	alert->summary = arena_printf(arena, "%s stopped reporting", alert_place(alert, arena));
-	alert->description = arena_printf(
-		arena,
-		"Silent: %s. Check the agent and the network; `kvmstat-agg hosts --forget NAME` retires a "
-		"host.",
-		findings_list(&(struct alert){ 0 }, findings, count, show_duration, check, arena));
-}
-
-struct check *silent_check_new(const struct rule *rule)
-{
-	static const struct check_ops ops = { NULL, judge_silence, describe_silence };
-	struct check *check = xcalloc(1, sizeof(*check));
-
-	check->ops = &ops;
-	check->tracker.for_steps = check->tracker.clear_steps = 1;
-	check->tracker.related_ns = SILENT_RELATED_STEPS * rule->step_ns;
-	return check;
-}
+#include "aggregator/alerts/checks/describe.h"
 
 struct loss {
 	const char *host_group;
@@ -166,12 +94,14 @@ static void release_losses(struct check *check)
 	arena_release(&self->arena);
 }
 
-struct check *lossy_check_new(const struct rule *rule)
+struct check *lossy_check_new(const struct rule *rule, size_t index)
 {
 	static const struct check_ops ops = { add_losses, judge_losses, describe_losses, release_losses };
-	struct lossy_check *self = xcalloc(1, sizeof(*self));
+	struct lossy_check *self;
 
-	self->check.ops = &ops;
-	self->check.needs.all_events = true;
+	if (index || !rule->lossy)
+		return NULL;
+	self = xcalloc(1, sizeof(*self));
+	self->check = (struct check){ &ops, "hosts", .needs.all_events = true };
 	return &self->check;
 }

@@ -1,8 +1,10 @@
-/* latency_text.c: what a latency alert says: how much, where most, what changed, and whether CPUs were short.
- */
+/* text.c: what a latency alert says: how much, where most, what changed, and whether CPUs were short. */
+#include "aggregator/alerts/checks/latency/text.h"
+
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/latency.h"
+#include "aggregator/alerts/checks/describe.h"
+#include "aggregator/alerts/checks/latency/sums.h"
 #include "common/base/text.h"
 #include "common/model/placement.h"
 
@@ -11,7 +13,7 @@
 #define NEARLY_ALL 0.9
 #define WAITING_PERCENT 2
 
-struct telling {
+struct description {
 	const struct baselines *baselines;
 	const struct alert *alert;
 	struct finding **findings;
@@ -20,8 +22,8 @@ struct telling {
 	struct arena *arena;
 };
 
-#define TELL(telling, ...) \
-	strings_add(&(telling)->sentences, arena_printf((telling)->arena, __VA_ARGS__), (telling)->arena)
+#define SAY(text, ...) \
+	strings_add(&(text)->sentences, arena_printf((text)->arena, __VA_ARGS__), (text)->arena)
 
 static const struct labels *labels_of(const struct baselines *baselines, const struct watched_host *host)
 {
@@ -67,16 +69,16 @@ static int most_excess_first(const void *left, const void *right)
 		       ((const struct ranked_vm *)left)->excess_ns);
 }
 
-static void tell_worst_vms(struct telling *telling, const struct watched_host *host)
+static void say_worst_vms(struct description *text, const struct watched_host *host)
 {
-	const struct baselines *baselines = telling->baselines;
-	struct ranked_vm *ranked = ARENA_NEW(telling->arena, struct ranked_vm, host->vms.count);
+	const struct baselines *baselines = text->baselines;
+	struct ranked_vm *ranked = ARENA_NEW(text->arena, struct ranked_vm, host->vms.count);
 	struct host_part part = { .reason = ALL_REASONS };
 	struct finding *worst[LISTED_VMS];
 	size_t count = 0;
 
 	for (size_t i = 0; i < baselines->reason_names.count; i++)
-		if (same_text(baselines->reason_names.items[i], telling->alert->ev_name))
+		if (same_text(baselines->reason_names.items[i], text->alert->ev_name))
 			part.reason = i;
 	for (part.vm = host->vms.items; part.vm < END_OF(&host->vms); part.vm++) {
 		struct latency_sums sums = part_sums(baselines->rule, host, part, true);
@@ -92,41 +94,40 @@ static void tell_worst_vms(struct telling *telling, const struct watched_host *h
 	for (size_t i = 0; i < count; i++)
 		worst[i] = &ranked[i].finding;
 	if (count)
-		TELL(telling, "Worst VMs: %s.",
-		     findings_list(telling->alert, worst, count, show_ratio, NULL, telling->arena));
+		SAY(text, "Worst VMs: %s.",
+		    findings_list(text->alert, worst, count, show_ratio, NULL, text->arena));
 }
 
-static void tell_change(struct telling *telling)
+static void say_change(struct description *text)
 {
 	struct keymap changes = { 0 };
-	size_t *hosts = ARENA_NEW(telling->arena, size_t, telling->count), most = 0;
+	size_t *hosts = ARENA_NEW(text->arena, size_t, text->count), most = 0;
 
-	for (size_t i = 0; i < telling->count; i++)
-		if (telling->findings[i]->change)
-			hosts[keymap_add_text(&changes, telling->findings[i]->change)]++;
+	for (size_t i = 0; i < text->count; i++)
+		if (text->findings[i]->change)
+			hosts[keymap_add_text(&changes, text->findings[i]->change)]++;
 	for (size_t i = 0; i < keymap_count(&changes); i++)
 		most = hosts[i] > hosts[most] ? i : most;
-	if (hosts[most] && telling->alert->host)
-		TELL(telling, "Changed with it: %s.", (const char *)keymap_key(&changes, most));
+	if (hosts[most] && text->alert->host)
+		SAY(text, "Changed with it: %s.", (const char *)keymap_key(&changes, most));
 	else if (hosts[most])
-		TELL(telling, "Changed with it, on %zu of them: %s.", MIN(hosts[most], telling->alert->hosts),
-		     (const char *)keymap_key(&changes, most));
+		SAY(text, "Changed with it, on %zu of them: %s.", MIN(hosts[most], text->alert->hosts),
+		    (const char *)keymap_key(&changes, most));
 	keymap_release(&changes);
 }
 
 /* Some kernels time more of each exit than others, with no guest the worse for it. */
-static void tell_placement(struct telling *telling, const struct watched_host *host)
+static void say_placement(struct description *text, const struct watched_host *host)
 {
-	const struct labels *now = labels_of(telling->baselines, host);
-	const char *old_kernel =
-		labels_get(&telling->baselines->label_sets.items[host->old_labels], "kernel");
+	const struct labels *now = labels_of(text->baselines, host);
+	const char *old_kernel = labels_get(&text->baselines->label_sets.items[host->old_labels], "kernel");
 	const char *kernel = labels_get(now, "kernel"), *difference = NULL;
 
 	for (enum isa isa = ISA_VMX; old_kernel && kernel && isa < ISA_COUNT; isa++)
 		if (same_text(labels_get(now, "isa"), isa_names[isa]))
-			difference = placement_difference(old_kernel, kernel, isa, telling->arena);
+			difference = placement_difference(old_kernel, kernel, isa, text->arena);
 	if (difference)
-		TELL(telling, "%s", difference);
+		SAY(text, "%s", difference);
 }
 
 static bool sets_apart(const struct baselines *baselines, const bool *is_slow, uint32_t group,
@@ -149,42 +150,42 @@ static bool sets_apart(const struct baselines *baselines, const bool *is_slow, u
 	       having[false] <= (1 - NEARLY_ALL) * hosts[false];
 }
 
-static void tell_what_sets_apart(struct telling *telling, const struct watched_host *worst)
+static void say_what_sets_apart(struct description *text, const struct watched_host *worst)
 {
-	const struct baselines *baselines = telling->baselines;
+	const struct baselines *baselines = text->baselines;
 	const struct labels *labels = labels_of(baselines, worst);
-	bool *is_slow = ARENA_NEW(telling->arena, bool, baselines->hosts.count);
+	bool *is_slow = ARENA_NEW(text->arena, bool, baselines->hosts.count);
 	struct strings found = { 0 };
 
-	for (size_t i = 0; i < telling->count; i++) {
+	for (size_t i = 0; i < text->count; i++) {
 		const struct watched_host *host =
-			baselines_find_host(baselines, telling->findings[i]->scope.host ?: "");
+			baselines_find_host(baselines, text->findings[i]->scope.host ?: "");
 
 		if (host)
 			is_slow[host - baselines->hosts.items] = true;
 	}
 	for (const struct label *label = labels->items; label < END_OF(labels); label++)
 		if (sets_apart(baselines, is_slow, worst->group, label))
-			strings_add(&found, arena_printf(telling->arena, "%s=%s", label->key, label->value),
-				    telling->arena);
+			strings_add(&found, arena_printf(text->arena, "%s=%s", label->key, label->value),
+				    text->arena);
 	if (found.count)
-		TELL(telling, "Unlike the rest of the group, %s %s.",
-		     telling->alert->host ? "it has" : "they have", text_join(telling->arena, &found, ", "));
+		SAY(text, "Unlike the rest of the group, %s %s.", text->alert->host ? "it has" : "they have",
+		    text_join(text->arena, &found, ", "));
 }
 
-static void tell_waiting(struct telling *telling, const struct figures *sum)
+static void say_waiting(struct description *text, const struct figures *sum)
 {
-	double percent = telling->alert->percent_runq;
+	double percent = text->alert->percent_runq;
 
 	if (!sum->watched_ns)
-		TELL(telling, "It is not known whether vCPUs were waiting for a CPU.");
+		SAY(text, "It is not known whether vCPUs were waiting for a CPU.");
 	else if (percent >= WAITING_PERCENT)
-		TELL(telling, "vCPUs were waiting for a host CPU %.1f%% of the time.", percent);
+		SAY(text, "vCPUs were waiting for a host CPU %.1f%% of the time.", percent);
 	else
-		TELL(telling, "vCPUs were hardly waiting for a host CPU (%.1f%% of the time).", percent);
+		SAY(text, "vCPUs were hardly waiting for a host CPU (%.1f%% of the time).", percent);
 }
 
-/* As if for one second, since hosts may have measured for different times. */
+/* Scales each finding to one second first, since hosts may have measured for different times. */
 static struct figures sum_figures(struct finding *const *findings, size_t count)
 {
 	struct figures sum = { 0 };
@@ -202,12 +203,11 @@ static struct figures sum_figures(struct finding *const *findings, size_t count)
 	return sum;
 }
 
-void latency_describe(struct check *check, struct alert *alert, struct finding **findings, size_t count,
-		      struct arena *arena)
+void latency_describe(const struct check *check, const struct baselines *baselines, struct alert *alert,
+		      struct finding **findings, size_t count, struct arena *arena)
 {
-	struct telling telling = { check->baselines, alert, findings, count, .arena = arena };
-	const struct watched_host *worst =
-		baselines_find_host(check->baselines, findings[0]->scope.host ?: "");
+	struct description text = { baselines, alert, findings, count, .arena = arena };
+	const struct watched_host *worst = baselines_find_host(baselines, findings[0]->scope.host ?: "");
 	struct figures sum = sum_figures(findings, count);
 
 	alert->event = event_names[check->rule->selection.event];
@@ -220,18 +220,18 @@ void latency_describe(struct check *check, struct alert *alert, struct finding *
 				      alert->ev_name ? " exits" : "Exits", alert_place(alert, arena),
 				      show_ratio(check, alert->ratio, arena));
 
-	TELL(&telling, "The mean went from %s to %s, which adds %s of exit time a second.",
-	     duration_scaled(alert->mean_before_ns).text, duration_scaled(alert->mean_now_ns).text,
-	     duration_scaled(alert->excess_ns).text);
+	SAY(&text, "The mean went from %s to %s, which adds %s of exit time a second.",
+	    duration_scaled(alert->mean_before_ns).text, duration_scaled(alert->mean_now_ns).text,
+	    duration_scaled(alert->excess_ns).text);
 	if (alert->host && worst && !alert->vm)
-		tell_worst_vms(&telling, worst);
+		say_worst_vms(&text, worst);
 	else if (!alert->host)
-		TELL(&telling, "Worst: %s.", findings_list(alert, findings, count, show_ratio, check, arena));
-	tell_change(&telling);
+		SAY(&text, "Worst: %s.", findings_list(alert, findings, count, show_ratio, check, arena));
+	say_change(&text);
 	if (worst && findings[0]->change)
-		tell_placement(&telling, worst);
+		say_placement(&text, worst);
 	if (worst && !alert->vm)
-		tell_what_sets_apart(&telling, worst);
-	tell_waiting(&telling, &sum);
-	alert->description = text_join(arena, &telling.sentences, " ");
+		say_what_sets_apart(&text, worst);
+	say_waiting(&text, &sum);
+	alert->description = text_join(arena, &text.sentences, " ");
 }

@@ -1,21 +1,30 @@
 /*
- * tracker.h: turns what a check finds, step by step, into few and steady alerts.
+ * tracker.h: the findings and the alerts of one check. settle.h takes them from step to step.
  *
  * A finding is trouble in one place. It fires after some bad steps and clears after some calm ones. An
  * alert is a set of findings that are one incident; its scope is fixed, since that is its identity.
  */
 #pragma once
 
+#include <string.h>
+
 #include "aggregator/alerts/alert.h"
 #include "aggregator/alerts/rules.h"
-#include "common/base/keymap.h"
+#include "common/model/vm_identity.h"
 
-/* NULL where it is wider than one of them. */
+/* Where a finding is. A name is NULL where the finding is wider: `vm` is NULL for a whole host. */
 struct scope {
 	const char *host_group, *host, *vm, *vm_id, *ev_name;
 	uint32_t pid;
 };
 
+/* The scope's VM, as vm_identity.h takes it. */
+static inline struct vm scope_vm(const struct scope *scope)
+{
+	return (struct vm){ .name = scope->vm ?: "", .id = scope->vm_id ?: "", .pid = scope->pid };
+}
+
+/* What a check says of a finding in one step. */
 enum finding_state {
 	FINDING_UNKNOWN, /* there is no data */
 	FINDING_BAD,
@@ -39,7 +48,7 @@ struct finding {
 	bool accepted;
 	bool dipped;		     /* the last step's figures were passed over */
 	uint64_t onset_ns, fired_ns; /* `fired_ns` is 0 until it fires */
-	uint64_t judged_ns;	     /* when it last had a verdict */
+	uint64_t judged_ns;	     /* when it last had a state other than unknown */
 	uint32_t bad_steps, calm_steps, left_steps, clear_steps;
 	int alert; /* an index, or NO_ALERT */
 	enum finding_state state;
@@ -54,14 +63,14 @@ struct findings {
 struct tracker {
 	/* Set by its check. */
 	const struct rule *rule;
-	enum check_kind kind;
+	const struct alert_kind *kind;
 	const char *name;
 	unsigned for_steps, clear_steps;
 	uint64_t related_ns; /* trouble that starts within this time of other trouble may be one incident */
 
 	uint64_t judged_until_ns;
 	struct findings findings;
-	struct findings cleared; /* lately: if their hosts relapse, they take longer to clear */
+	struct findings cleared; /* those that cleared lately, by which a relapse is recognized */
 	struct alerts firing;
 	struct alerts ended; /* in the last step */
 	struct arena arena;
@@ -80,22 +89,12 @@ void finding_note(struct finding *finding, const struct figures *figures);
 /* Drops an alert that was ended elsewhere. Unless it was accepted, findings that last get a new one. */
 void tracker_end(struct tracker *tracker, const char *id, bool accepted);
 
-/* Fills in what an alert says, from those of its findings that have not cleared. */
-typedef void alert_describer(void *context, struct alert *alert, struct finding **findings, size_t count,
-			     struct arena *arena);
-/* Acts on the verdicts of the step that ends at `now_ns`, and resets them. */
-void tracker_settle(struct tracker *tracker, uint64_t now_ns, alert_describer *describe, void *context);
-
-/* All but the alerts, as JSON. The caller frees it. */
-char *tracker_save(const struct tracker *tracker);
-/* Replaces the state. On failure it is as it was. */
-int tracker_load(struct tracker *tracker, const char *json, const struct alerts *firing, struct error *err);
-
-/* For the parts of the tracker: */
-/* Gives each finding that fired at `now_ns` an alert. */
-void tracker_place(struct tracker *tracker, uint64_t now_ns);
 /* Copies what is still in use to new memory, and indexes it. */
 void tracker_compact(struct tracker *tracker);
 bool finding_has_cleared(const struct finding *finding);
+
 /* Either may be NULL. */
-bool same_text(const char *a, const char *b);
+static inline bool same_text(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}

@@ -2,9 +2,10 @@
  * checkpoint.c: baselines as bytes. Only each series' medians are kept, which is a tenth of its size and
  * stays valid when a rule's windows change.
  */
+#include "aggregator/alerts/checks/latency/checkpoint.h"
+
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/baselines.h"
 #include "proto/baselines.pb-c.h"
 
 enum { AT_REASON, AT_SLOTS, AT_MEAN, AT_LOAD, SERIES_WORDS };
@@ -38,8 +39,7 @@ static Kvmstat__BaselineVm *vm_to_message(const struct watched_vm *vm, struct ar
 			continue;
 		words[AT_REASON] = series->reason;
 		words[AT_SLOTS] = series->slot_count;
-		/* One that is still warming up has no baseline. Its newest slot is the least likely to hold a
-		 * boot. */
+		/* A series still warming up saves its newest slot, the least likely to hold a boot. */
 		words[AT_MEAN] = series->mean_ns ?: series->slot_means[0];
 		words[AT_LOAD] = series->mean_ns ? series->load_ns : series->slot_loads[0];
 		message.n_series += SERIES_WORDS;
@@ -68,7 +68,7 @@ static ProtobufCBinaryData pack_host(const struct baselines *baselines, const st
 	return (ProtobufCBinaryData){ kvmstat__baseline_host__pack(&message, data), data };
 }
 
-void baselines_save(const struct baselines *baselines, uint8_t **data, size_t *size_bytes)
+void checkpoint_save(const struct baselines *baselines, uint8_t **data, size_t *size_bytes)
 {
 	Kvmstat__Baselines message = KVMSTAT__BASELINES__INIT;
 	struct arena arena = { 0 }, scratch = { 0 };
@@ -146,7 +146,7 @@ static bool load_host(struct baselines *baselines, ProtobufCBinaryData packed, s
 	return is_sound;
 }
 
-int baselines_load(struct baselines *baselines, const uint8_t *data, size_t size_bytes, struct error *err)
+int checkpoint_load(struct baselines *baselines, const uint8_t *data, size_t size_bytes, struct error *err)
 {
 	Kvmstat__Baselines *message = kvmstat__baselines__unpack(NULL, size_bytes, data);
 	bool is_sound = message && message->n_reason_keys == message->n_reason_names;

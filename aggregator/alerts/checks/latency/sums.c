@@ -1,5 +1,5 @@
-/* latency_sums.c: the arithmetic of the latency rule. */
-#include "aggregator/alerts/checks/latency.h"
+/* sums.c: the arithmetic of the latency rule. */
+#include "aggregator/alerts/checks/latency/sums.h"
 
 /* An excess that this few exits account for may be a pause, which catches one exit on each vCPU. */
 #define FEW_EXITS 64
@@ -18,7 +18,10 @@ void sums_add(struct latency_sums *sum, const struct latency_sums *part)
 	sum->least_ns += part->least_ns;
 }
 
-/* A guest that does little but exit takes fewer exits because they are slow: it has not gone quiet. */
+/*
+ * The series' usual exit time for this step. A guest that does little but exit makes fewer exits when they
+ * slow down, which is not going quiet; so its usual time is capped at what it took now.
+ */
 static double usual_ns(const struct watched_vm *vm, const struct series *series)
 {
 	double usual = small_value(series->load_ns) * vm->seconds;

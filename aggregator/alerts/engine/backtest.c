@@ -1,0 +1,99 @@
+/* backtest.c: runs the checks over stored history. */
+#include "aggregator/alerts/engine/backtest.h"
+
+#include "aggregator/alerts/engine/checks.h"
+#include "aggregator/alerts/engine/steps.h"
+#include "common/base/progress.h"
+
+static int note_start(void *first_ns, const struct summary *summary, struct error *err)
+{
+	*(uint64_t *)first_ns = MIN(*(uint64_t *)first_ns, summary->start_ns);
+	return 0;
+}
+
+/* Moves `*at_ns` to the next step that has data, so that a gap of a year costs a few reads. */
+static int skip_gap(struct store *store, const struct rule *rule, uint64_t *at_ns, uint64_t until_ns,
+		    struct error *err)
+{
+	const struct selection selection = rule_hosts(rule);
+	uint64_t first_ns = UINT64_MAX;
+	int ret = 0;
+
+	for (uint64_t span_ns = rule->step_ns; ret >= 0 && *at_ns < until_ns; span_ns *= 2) {
+		uint64_t end_ns = *at_ns + MIN(span_ns, until_ns - *at_ns);
+
+		ret = store_scan(store, &selection, &(struct report_needs){ 0 }, *at_ns, end_ns, note_start,
+				 &first_ns, err);
+		if (first_ns != UINT64_MAX) {
+			*at_ns = MAX(*at_ns, time_floor(first_ns, rule->step_ns));
+			break;
+		}
+		*at_ns = end_ns;
+	}
+	return ret;
+}
+
+static void add_copies(struct alerts *list, const struct alerts *from, struct arena *arena)
+{
+	for (size_t i = 0; i < from->count; i++) {
+		struct alert copy = alert_copy(&from->items[i], arena);
+
+		alerts_add(list, &copy, arena);
+	}
+}
+
+static int backtest_check(struct store *store, struct check *check, uint64_t since_ns, uint64_t until_ns,
+			  struct arena *arena, struct alerts *list, struct error *err)
+{
+	uint64_t step_ns = check->rule->step_ns;
+	uint64_t first_ns = time_floor(since_ns - MIN(since_ns, check->history_ns), step_ns),
+		 at_ns = first_ns;
+	struct progress progress;
+	int ret = 0;
+
+	progress_start(&progress, check->tracker.kind->name, until_ns - first_ns);
+	while (ret >= 0 && at_ns + step_ns <= until_ns) {
+		struct step step = { at_ns, at_ns + step_ns, .only_learn = at_ns + step_ns <= since_ns };
+
+		progress_update(&progress, at_ns - first_ns);
+		at_ns += step_ns;
+		ret = step_read(store, check, &step, NULL, err);
+		if (ret == 0) {
+			ret = skip_gap(store, check->rule, &at_ns, until_ns, err);
+		} else if (ret > 0) {
+			step_finish(check, &step);
+			add_copies(list, &check->tracker.ended, arena);
+		}
+	}
+	progress_end(&progress);
+	add_copies(list, &check->tracker.firing, arena);
+	return ret;
+}
+
+/* Without a warning, "No alerts" from a rule that judged nothing would read as all being well. */
+static void warn_if_unused(const struct checks *checks, const struct check *check)
+{
+	bool has_judged = check->has_judged;
+
+	for (size_t i = 0; i < checks->list.count; i++)
+		has_judged |= checks->list.items[i]->woken_by == check && checks->list.items[i]->has_judged;
+	if (!has_judged && !check->rule->stands_in && check->ops->warn_unused)
+		check->ops->warn_unused(check);
+}
+
+int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, uint64_t until_ns,
+	     struct arena *arena, struct alerts *list, struct error *err)
+{
+	struct checks checks = checks_new(rules);
+	int ret = 0;
+
+	for (size_t i = 0; i < checks.list.count && ret >= 0; i++)
+		if (checks.list.items[i]->ops->add && !check_is_dormant(checks.list.items[i]))
+			ret = backtest_check(store, checks.list.items[i], since_ns, until_ns, arena, list,
+					     err);
+	for (size_t i = 0; i < checks.list.count && ret >= 0 && since_ns < until_ns; i++)
+		warn_if_unused(&checks, checks.list.items[i]);
+	checks_release(&checks);
+	alerts_sort(list);
+	return MIN(ret, 0);
+}
