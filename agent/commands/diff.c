@@ -21,7 +21,7 @@ static int run(const struct invocation *call, struct error *err)
 	const struct diff_input inputs[DIFF_SIDES] = { { selection, SLICE_NS }, { selection, SLICE_NS } };
 	const struct recording_plan plan = {
 		.events = 1u << selection->event,
-		.per_vcpu = selection->vcpus.count,
+		.per_vcpu = selection_narrows(selection, SELECT_VCPUS),
 		.quantum_ns = SLICE_NS,
 		.vm_names = *(struct strings *)options_values(call->options, &vm_name_options),
 		.since = selection->since,

@@ -11,9 +11,10 @@
 static const struct option_group export_options = {
 	"Selection",
 	(const struct option_def[]){
-		{ "host-group", "GLOB", option_each, FIELD(host_groups),
-		  "only this group of hosts; repeatable" },
-		{ "host", "GLOB", option_each, FIELD(hosts), "only this host; repeatable" },
+		{ "host-group", "GLOBS", selection_option_globs, FIELD(host_groups),
+		  "only these groups of hosts" },
+		{ "host", "GLOBS", selection_option_globs, FIELD(hosts),
+		  "only these hosts, as in 'hv*,!hv03'" },
 		{ "since", "TIME", option_instant, FIELD(since),
 		  "from this time; the default is the oldest data" },
 		{ "until", "TIME", option_instant, FIELD(until),
@@ -49,8 +50,8 @@ static int write_line(void *context, const struct summary *summary, const struct
 static int export_store(struct store *store, const struct selection *selection, struct error *err)
 {
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME), first_ns, last_ns;
-	uint64_t since_ns = instant_resolve(selection->since, now_ns, 0);
-	uint64_t until_ns = instant_resolve(selection->until, now_ns, END_OF_TIME_NS);
+	uint64_t since_ns = selection_since_ns(selection, now_ns, 0);
+	uint64_t until_ns = selection_until_ns(selection, now_ns, END_OF_TIME_NS);
 	struct export export = { 0 };
 	int ret;
 

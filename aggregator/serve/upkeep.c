@@ -16,15 +16,15 @@
 const struct option_group upkeep_options = {
 	"Retention",
 	(const struct option_def[]){
-		{ "keep-detail", "DURATION", option_duration, FIELD(detail_ns),
+		{ "keep-detail", "DURATION", option_retention, FIELD(detail_ns),
 		  "how long to keep every time quantum", "6h" },
-		{ "keep-minutes", "DURATION", option_duration, FIELD(minutes_ns), "how long to keep minutes",
+		{ "keep-minutes", "DURATION", option_retention, FIELD(minutes_ns), "how long to keep minutes",
 		  "7d" },
-		{ "keep-hours", "DURATION", option_duration, FIELD(hours_ns),
+		{ "keep-hours", "DURATION", option_retention, FIELD(hours_ns),
 		  "how long to keep the hours of each VM and host", "90d" },
-		{ "keep-groups", "DURATION", option_duration, FIELD(groups_ns),
+		{ "keep-groups", "DURATION", option_retention, FIELD(groups_ns),
 		  "how long to keep each group's hours", "731d" },
-		{ "max-disk", "SIZE", option_bytes, FIELD(cap_bytes),
+		{ "max-disk", "SIZE", option_disk_size, FIELD(cap_bytes),
 		  "drop the oldest detail early to stay under this; the default is half of the space that "
 		  "was free when "
 		  "the store was made" },
