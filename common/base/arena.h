@@ -31,7 +31,8 @@ struct strings {
 	size_t count;
 };
 
-/* Borrows `text`. Only for a list that this function made. */
+/* Borrows `text`. The list must be empty or built by this function, which infers its capacity from its count.
+ */
 void strings_add(struct strings *list, const char *text, struct arena *arena);
 /* A list of one. */
 struct strings strings_of(const char *text, struct arena *arena);

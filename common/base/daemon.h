@@ -1,4 +1,4 @@
-/* daemon.h: what a long-running command owes to signals and to systemd. */
+/* daemon.h: signals and systemd notifications for long-running commands. */
 #pragma once
 
 #include "common/base/error.h"

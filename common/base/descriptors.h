@@ -1,4 +1,4 @@
-/* descriptors.h: room for a descriptor for each vCPU, CPU or agent, where the usual soft limit is 1,024. */
+/* descriptors.h: raises the soft limit of 1,024 descriptors, since each vCPU, CPU or agent may need one. */
 #pragma once
 
 #include <sys/resource.h>

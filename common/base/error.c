@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* By way of a copy, so that the old message may be among the arguments. */
+/* Formats into a copy, so that the old message may be among the arguments. */
 static void write_message(struct error *err, const char *rest, const char *format, va_list arguments)
 {
 	char *start = xvasprintf(format, arguments);

@@ -5,7 +5,7 @@
 
 #include "common/base/util.h"
 
-/* Beside the system's codes: the user asked for something that cannot be meant. Exit status 2, HTTP 400. */
+/* An errno of our own, for wrong usage. It becomes exit status 2, or HTTP status 400. */
 #define EUSAGE 4000
 
 struct error {

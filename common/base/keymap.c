@@ -18,7 +18,10 @@ struct keymap_key {
 	size_t size_bytes;
 };
 
-/* Tenants choose many keys, so the seed must not be known: it is the kernel's gift to each process. */
+/*
+ * Tenants choose many of the keys, and could make them collide if they knew the seed. It comes from the
+ * random bytes that the kernel gives each process.
+ */
 static uint64_t seed;
 
 __attribute__((constructor)) static void choose_seed(void)

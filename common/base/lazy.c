@@ -9,7 +9,7 @@ static int fill(const char *soname, const char *const *names, size_t count, void
 {
 	void *library = dlopen(soname, RTLD_NOW);
 
-	/* Backwards, since the first one says that the table is filled. */
+	/* The first entry marks the table as complete, so it is filled last. */
 	while (library && count && (functions[count - 1] = dlsym(library, names[count - 1])))
 		count--;
 	if (count)

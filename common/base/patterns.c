@@ -25,12 +25,12 @@ static const char *end_of_token(const char *at)
 bool pattern_next(const char *list, size_t *at, struct pattern *pattern)
 {
 	while (!*at || list[*at - 1]) {
-		const char *start = list + *at + (*at ? strspn(list + *at, " ") : 0), *end, *past_text;
+		const char *start = list + *at + (*at ? strspn(list + *at, " \t") : 0), *end, *past_text;
 		bool negated = *start == '!';
 
 		past_text = start += negated;
 		for (end = start; *end && *end != ','; end++) {
-			bool is_space = *end == ' ';
+			bool is_space = *end == ' ' || *end == '\t';
 
 			end = end_of_token(end);
 			past_text = is_space ? past_text : end + 1;

@@ -1,4 +1,4 @@
-/* progress.c: a progress bar. */
+/* progress.c: draws the progress bar, ten times a second at most. */
 #include "common/base/progress.h"
 
 #include <stdio.h>

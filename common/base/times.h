@@ -66,7 +66,7 @@ struct time_text {
 
 /* Three significant digits: "912ns", "1.21ms", "3.50h". */
 struct time_text duration_scaled(double duration_ns);
-/* Exact, and fit for duration_parse: "100ms", "15m". */
+/* Exact, so that duration_parse reads the same value back: "100ms", "15m". */
 struct time_text duration_exact(uint64_t duration_ns);
 /* The length of a window: exact if it is whole seconds ("5m50s"), else scaled. */
 struct time_text duration_of_window(uint64_t duration_ns);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
+#include "common/base/text.h"
 #include "common/cli/help.h"
 #include "common/cli/settings.h"
 
@@ -42,6 +43,30 @@ struct options *command_new_options(const struct command *command)
 	return options_new(groups);
 }
 
+void command_list_options(const struct command *command, struct strings *names, struct arena *arena)
+{
+	struct options *options = command_new_options(command);
+
+	options_list_names(options, names, arena);
+	if (command->divider && !strings_contain(names, command->divider->name))
+		strings_add(names, command->divider->name, arena);
+	options_free(options);
+}
+
+struct strings program_option_takers(const struct program *program, const char *option, struct arena *arena)
+{
+	struct strings takers = { 0 };
+
+	for (size_t i = 0; i < program->command_count; i++) {
+		struct options *options = command_new_options(program->commands[i]);
+
+		if (options_find(options, option))
+			strings_add(&takers, program->commands[i]->name, arena);
+		options_free(options);
+	}
+	return takers;
+}
+
 const struct command *program_find_command(const struct program *program, const char *name)
 {
 	for (size_t i = 0; i < program->command_count; i++)
@@ -59,11 +84,25 @@ struct strings program_command_names(const struct program *program, struct arena
 	return names;
 }
 
+static int refuse_option(const struct program *program, const struct command *command, const char *name,
+			 struct arena *arena, struct error *err)
+{
+	struct strings takers = program_option_takers(program, name, arena), names = { 0 };
+	const char *remedy = arena_printf(arena, "`%s --help` lists the options", command->name);
+
+	if (takers.count)
+		remedy = arena_printf(arena, "%s does not take it, unlike %s", command->name,
+				      text_join(arena, &takers, ", "));
+	command_list_options(command, &names, arena);
+	return option_refuse("option", name, &names, remedy, err);
+}
+
 /*
  * Takes the option at `**argv` and its argument. getopt_long would accept abbreviations, and so take
  * --host for --host-group where a command has only that.
  */
-static int take_option(const struct invocation *call, char ***argv, struct error *err)
+static int take_option(const struct program *program, const struct command *command,
+		       const struct invocation *call, char ***argv, struct error *err)
 {
 	struct options *options = call->options;
 	const char *word = **argv, *name, *text;
@@ -79,9 +118,15 @@ static int take_option(const struct invocation *call, char ***argv, struct error
 		text = word[2] ? word + 2 : NULL;
 	}
 	def = options_find(options, name);
-	if (!def && word[1] != '-')
-		return error_set(err, -EUSAGE, "unknown option '%s'; --help lists them", word);
-	if (def && def->argument && !text) {
+	/* Go programs take "-host", which here would be -h with the value "ost". */
+	if (word[1] != '-' && text &&
+	    options_find(options, arena_strndup(options_arena(options), word + 1, strcspn(word + 1, "="))) &&
+	    *text != '=')
+		return error_set(err, -EUSAGE, "a long option takes two dashes: -%s", word);
+	if (!def)
+		return refuse_option(program, command, word[1] == '-' ? name : word, options_arena(options),
+				     err);
+	if (def->argument && !text) {
 		text = *++*argv;
 		if (!text || !strncmp(text, "--", 2))
 			return error_set(err, -EUSAGE, "--%s needs a value: %s", def->name, def->argument);
@@ -91,8 +136,8 @@ static int take_option(const struct invocation *call, char ***argv, struct error
 	return options_set(options, name, text, err);
 }
 
-static int parse_arguments(const struct command *command, char **argv, struct invocation *call,
-			   struct error *err)
+static int parse_arguments(const struct program *program, const struct command *command, char **argv,
+			   struct invocation *call, struct error *err)
 {
 	bool only_operands = false;
 
@@ -113,7 +158,7 @@ static int parse_arguments(const struct command *command, char **argv, struct in
 			call->divided =
 				options_new((const struct option_group *[]){ command->divided_group, NULL });
 		} else {
-			ret = take_option(call, &argv, err);
+			ret = take_option(program, command, call, &argv, err);
 		}
 		if (ret < 0)
 			return ret;
@@ -146,7 +191,7 @@ static int run_command(const struct program *program, const struct command *comm
 		       struct error *err)
 {
 	struct invocation call = { .options = command_new_options(command) };
-	int ret = parse_arguments(command, argv, &call, err);
+	int ret = parse_arguments(program, command, argv, &call, err);
 
 	if (ret < 0)
 		goto out;

@@ -10,7 +10,7 @@ struct invocation {
 	struct strings operands;
 	char **after_dashes;	 /* the words after `--`, ending with NULL; or NULL */
 	const char *config_path; /* the file that was read, or NULL */
-	/* What was given of the command's `divided_group` after its `divider`; NULL without the divider. */
+	/* The second set of values, given after the command's `divider`; NULL if that was not given. */
 	struct options *divided;
 };
 
@@ -22,7 +22,9 @@ struct command {
 	const char *description; /* paragraphs for --help and the man page; indented lines are examples */
 	const struct option_group *groups[COMMAND_MAX_GROUPS + 1];
 	const char *default_config; /* read if it exists and --config is not given */
-	/* A flag, "vs", after which one of the groups starts anew. The others mean the same on either side.
+	/*
+	 * A flag, such as diff's --vs, after which the options of `divided_group` fill a second set of
+	 * values. Other options mean the same on either side of it.
 	 */
 	const struct option_def *divider;
 	const struct option_group *divided_group;
@@ -47,4 +49,8 @@ const struct command *program_find_command(const struct program *program, const 
 /* Fills `groups` with those of `command` and those that every command has, and a NULL. */
 void command_groups(const struct command *command, const struct option_group *groups[COMMAND_MAX_GROUPS + 2]);
 struct options *command_new_options(const struct command *command);
+/* Adds the long names of its options that are not in `names` yet, the divider's too. */
+void command_list_options(const struct command *command, struct strings *names, struct arena *arena);
+/* The names of the commands that have this option. */
+struct strings program_option_takers(const struct program *program, const char *option, struct arena *arena);
 struct strings program_command_names(const struct program *program, struct arena *arena);

@@ -1,4 +1,5 @@
-/* complete.c: shell completion. The scripts for bash and zsh only ask this. */
+/* complete.c: shell completion. The scripts for bash and zsh hold no words of their own, and ask the program.
+ */
 #include <string.h>
 
 #include "common/cli/help.h"
@@ -41,9 +42,7 @@ static void offer_for_command(FILE *out, const struct command *command, const ch
 	} else if (*word != '-' && command->max_operands) {
 		fputs(strstr(command->operands, "DIR") ? "DIR\n" : "FILE\n", out);
 	} else {
-		options_list_names(options, &names, arena);
-		if (command->divider)
-			strings_add(&names, command->divider->name, arena);
+		command_list_options(command, &names, arena);
 		offer(out, word + strspn(word, "-"), "--", &names);
 	}
 	options_free(options);

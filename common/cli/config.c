@@ -1,8 +1,7 @@
-/* config.c: INI files through inih, and files that hold secrets. */
+/* config.c: reads INI files, and files that hold secrets. */
 #include "common/cli/config.h"
 
 #include <ctype.h>
-#include <ini.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,16 +11,6 @@
 #define LINE_MAX_BYTES 8192
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
-
-struct reader {
-	char *rest; /* of the file */
-	struct config_entry entry;
-	config_visitor *visit;
-	void *context;
-	struct arena *arena;
-	struct error *err;
-	int ret;
-};
 
 /* The whole text, without a byte-order mark. */
 static int load(const char *path, struct arena *arena, char **text, struct error *err)
@@ -48,7 +37,7 @@ static int load(const char *path, struct arena *arena, char **text, struct error
 	return ret;
 }
 
-/* Of spaces, and of the no-break spaces that come along from a web page. */
+/* Cuts the spaces off both ends, with the no-break spaces that come along from a web page. */
 static char *trim(char *text)
 {
 	char *end;
@@ -80,12 +69,29 @@ static char *plain_name(char *name)
 	return name;
 }
 
+/* strchr finds the NUL of a blank text, too. */
 static bool is_blank_or_comment(const char *text)
 {
 	return strchr("#;", text[strspn(text, " \t")]);
 }
 
-/* Not left to inih, which would cut a quoted value, and a key or password that starts with # or ;. */
+static void replace_no_break_spaces(char *text)
+{
+	char *end = text;
+
+	for (; *text; text++) {
+		bool is_no_break = !strncmp(text, NO_BREAK_SPACE, 2);
+
+		*end++ = is_no_break ? ' ' : *text;
+		text += is_no_break;
+	}
+	*end = '\0';
+}
+
+/*
+ * The value without its quotes and its comment. A # or ; starts a comment only beside a space, since a
+ * value may hold one or start with one.
+ */
 static char *plain_value(char *value)
 {
 	static const char *const quotes[][2] = {
@@ -103,6 +109,7 @@ static char *plain_value(char *value)
 			return value + length;
 		}
 	}
+	replace_no_break_spaces(value);
 	for (char *at = value; (at = strpbrk(at, "#;")); at++) {
 		if (isspace((uint8_t)(at == value ? at[1] : at[-1]))) {
 			*at = '\0';
@@ -112,79 +119,71 @@ static char *plain_value(char *value)
 	return trim(value);
 }
 
-/* inih would cut a long name, and say nothing of a section with no keys. */
-static int begin_section(struct reader *reader, char *line)
+static int read_section(char *line, struct config_entry *entry, struct error *err)
 {
 	char *end = strchr(line, ']'), *title;
 
 	if (!end || !is_blank_or_comment(end + 1))
-		return error_set(reader->err, -EUSAGE, "a section's line must end with ]");
+		return error_set(err, -EUSAGE, "a section's line must end with ]");
 	*end = '\0';
 	title = trim(line + 1);
-	reader->entry.section = plain_name(strsep(&title, " \t"));
-	reader->entry.title = title ? plain_value(title) : "";
-	reader->entry.key = NULL;
-	reader->entry.value = "";
-	return reader->visit(reader->context, &reader->entry, reader->err);
+	entry->section = plain_name(strsep(&title, " \t"));
+	entry->title = title ? plain_value(title) : "";
+	entry->key = NULL;
+	entry->value = "";
+	return 0;
 }
 
-static char *give_line(char *buffer, int size_bytes, void *context)
+/* As in TOML or YAML: "a", "b" or ["a"]. Taken as names, quotes and all, these would select nothing. */
+static bool has_quoted_items(const char *value)
 {
-	struct reader *reader = context;
-	char *line;
+	const char *item = value + (*value == '[');
+	const char *end = *item == '"' || *item == '\'' ? strchr(item + 1, *item) : NULL;
 
-	if (reader->ret < 0 || !*reader->rest)
-		return NULL;
-	line = take_line(&reader->rest);
-	reader->entry.line++;
-	*buffer = '\0';
-	if (*line == '[')
-		reader->ret = begin_section(reader, line);
-	else if (snprintf(buffer, size_bytes, "%s", line) >= size_bytes)
-		reader->ret = error_set(reader->err, -EUSAGE, "the line is over the limit of %d bytes",
-					size_bytes - 1);
-	return reader->ret < 0 ? NULL : buffer;
+	return end && (end[1 + strspn(end + 1, " ")] == ',' || (item > value && end[1] == ']'));
 }
 
-static int take_pair(void *context, const char *section, const char *key, const char *value)
+/* "KEY = VALUE", "KEY: VALUE", or a flag's "KEY" alone. */
+static int read_pair(char *line, struct config_entry *entry, struct error *err)
 {
-	struct reader *reader = context;
+	char *end = line + strcspn(line, "=:#;"), *value = *end == '=' || *end == ':' ? trim(end + 1) : end;
 
-	reader->entry.key = plain_name(plain_value(arena_strdup(reader->arena, key)));
-	reader->entry.value = plain_value(arena_strdup(reader->arena, value ? value : ""));
-	if (text_is_utf8(reader->entry.value, strlen(reader->entry.value)))
-		reader->ret = reader->visit(reader->context, &reader->entry, reader->err);
-	else
-		reader->ret =
-			error_set(reader->err, -EUSAGE, "the value is not UTF-8; save the file as UTF-8");
-	return reader->ret >= 0;
-}
-
-__attribute__((constructor)) static void set_up_inih(void)
-{
-	ini_max_line = LINE_MAX_BYTES;
-	ini_allow_multiline = false;
-	ini_allow_inline_comments = false;
-	ini_allow_no_value = true;
+	*end = '\0';
+	if (has_quoted_items(value))
+		return error_set(err, -EUSAGE,
+				 "write a list as a, b, with no brackets or quotes around its items");
+	entry->value = plain_value(value);
+	entry->key = plain_name(plain_value(line));
+	if (!text_is_utf8(entry->value, strlen(entry->value)))
+		return error_set(err, -EUSAGE, "the value is not UTF-8; save the file as UTF-8");
+	return 0;
 }
 
 int config_read(const char *path, config_visitor *visit, void *context, struct error *err)
 {
+	struct config_entry entry = { .section = "", .title = "" };
 	struct arena arena = { 0 };
-	struct reader reader = { .entry = { .section = "", .title = "" },
-				 .visit = visit,
-				 .context = context,
-				 .arena = &arena,
-				 .err = err };
-	int ret = load(path, &arena, &reader.rest, err);
+	char *rest;
+	int ret = load(path, &arena, &rest, err);
 
-	if (ret == 0) {
-		ini_parse_stream(give_line, &reader, take_pair, &reader);
-		if (reader.ret < 0)
-			ret = error_wrap(err, reader.ret, "%s:%d: ", path, reader.entry.line);
+	while (ret >= 0 && *rest) {
+		char *line = take_line(&rest);
+
+		entry.line++;
+		if (is_blank_or_comment(line))
+			continue;
+		if (strlen(line) > LINE_MAX_BYTES)
+			ret = error_set(err, -EUSAGE, "the line is over the limit of %d bytes",
+					LINE_MAX_BYTES);
+		else
+			ret = *line == '[' ? read_section(line, &entry, err) : read_pair(line, &entry, err);
+		if (ret == 0)
+			ret = visit(context, &entry, err);
+		if (ret < 0)
+			error_prepend(err, "%s:%d: ", path, entry.line);
 	}
 	arena_release(&arena);
-	return ret;
+	return MIN(ret, 0);
 }
 
 int config_check_secret(const char *path, struct error *err)
@@ -195,7 +194,7 @@ int config_check_secret(const char *path, struct error *err)
 	if (stat(path, &status) < 0)
 		return error_set(err, -errno, "cannot read %s: %m; %s", path,
 				 errno == EACCES ? "run as a user who may read it" : "check the path");
-	/* Its group may: that is how a service's user reads a file that only root may change. */
+	/* The file's group may read it, so that a service can read a file that only root may change. */
 	if (!(status.st_mode & S_IROTH))
 		return 0;
 	error_format(err, "%s holds a secret that other users can read; run: chmod 600 %s", path,

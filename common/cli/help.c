@@ -24,7 +24,7 @@ const char *help_option_text(const struct option_def *def, struct arena *arena)
 
 	if (def->choices)
 		def->choices(&words, arena);
-	/* Unless the text names them itself. */
+	/* List the choices, unless the help text has them already. */
 	if (words.count && !(strstr(help, words.items[0]) && strstr(help, words.items[words.count - 1])))
 		help = arena_printf(arena, "%s: %s", help, text_join(arena, &words, ", "));
 	return def->preset ? arena_printf(arena, "%s (default: %s)", help, def->preset) : help;
@@ -47,7 +47,7 @@ const char *help_summary(const struct command *command, struct arena *arena)
 	return arena_printf(arena, "%c%s.", toupper(*command->summary), command->summary + 1);
 }
 
-/* The cursor is at column `indent` already. */
+/* Wraps at WIDTH, and indents each further line. The caller has indented the first. */
 static void print_wrapped(FILE *out, const char *text, int indent)
 {
 	for (int column = indent; *text; text += strspn(text, " ")) {

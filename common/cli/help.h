@@ -10,12 +10,12 @@ void help_print_command(FILE *out, const struct program *program, const struct c
 /* The man page, in roff. */
 void help_print_manual(FILE *out, const struct program *program);
 /*
- * What may stand for the last of `words`, which follow the program's name: a line for each. The line
- * FILE or DIR alone leaves it to the shell.
+ * Prints the completions of the last of `words` (the arguments typed so far), one a line. The single line
+ * FILE or DIR tells the shell to complete a path.
  */
 void help_print_completions(FILE *out, const struct program *program, char **words, size_t count);
 
-/* What --help and the man page both say. */
+/* The texts that --help and the man page share. */
 const char *help_usage(const struct program *program, const struct command *command, struct arena *arena);
 const char *help_summary(const struct command *command, struct arena *arena);
 const char *help_option_syntax(const struct option_def *def, struct arena *arena);

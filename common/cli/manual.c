@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "common/cli/help.h"
 
-/* A line of text after `markup`, with nothing in it that roff would act on. `Quoted` words are bold. */
+/* Prints `markup`, then `text` escaped for roff. Words in backquotes become bold. */
 static void print_roff(FILE *out, const char *markup, const char *text)
 {
 	static const char specials[] = "\\-'\"";
@@ -95,7 +95,7 @@ static void print_command(FILE *out, const struct program *program, const struct
 			   arena_printf(arena, "Without --config, it reads %s.", command->default_config));
 }
 
-/* Those of which `command` is the first taker. */
+/* Prints the shared groups that no earlier command takes, so that each appears once. */
 static void print_shared_groups(FILE *out, const struct program *program, const struct command *command,
 				struct arena *arena)
 {

@@ -87,7 +87,7 @@ int options_set(struct options *options, const char *name, const char *text, str
 		struct strings names = { 0 };
 
 		options_list_names(options, &names, &options->arena);
-		return option_unknown("option", name, &names, err);
+		return option_refuse("option", name, &names, NULL, err);
 	}
 	text = arena_strdup(&options->arena, text ? text : "");
 	ret = slot->def->parse(slot->values + slot->def->offset, text, &options->arena, err);

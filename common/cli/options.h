@@ -12,7 +12,7 @@ typedef int option_parser(void *field, const char *text, struct arena *arena, st
 
 struct option_def {
 	const char *name;     /* "host-group" */
-	const char *argument; /* "NAME"; NULL for a flag. "FILE" and "DIR" complete as such. */
+	const char *argument; /* "NAME"; NULL for a flag. For "FILE" and "DIR", the shell completes paths. */
 	option_parser *parse;
 	size_t offset; /* of its field in the group's struct */
 	const char *help;
@@ -46,8 +46,9 @@ option_parser option_duration;	/* a period or a timeout; bare from 1 ms up */
 option_parser option_latency;	/* the time that an exit takes; bare from 1 us up */
 option_parser option_retention; /* how long data is kept; bare from 5 minutes up */
 
-/* Refuses `text`, which is not the name of an option, and suggests one of `names` if any is near. */
-int option_unknown(const char *noun, const char *text, const struct strings *names, struct error *err);
+/* Returns -EUSAGE, and suggests one of `names` if any is near. Without a `remedy`, it lists them all. */
+int option_refuse(const char *noun, const char *text, const struct strings *names, const char *remedy,
+		  struct error *err);
 /* The index of `text` in `names`, in any case; or -EUSAGE, with the nearest and all valid names. */
 int option_choose(const char *noun, const char *text, const struct strings *names, struct error *err);
 /* The same for an array. */
@@ -66,7 +67,7 @@ struct options;
 /* `groups` ends with NULL. The groups themselves must outlive the result. */
 struct options *options_new(const struct option_group *const *groups);
 void options_free(struct options *options);
-/* By long name or alias, in any case and with _ for -. An unknown name gets the nearest valid one. */
+/* By long name or alias, in any case and with _ for -. An unknown name is refused. */
 int options_set(struct options *options, const char *name, const char *text, struct error *err);
 /* The option of that name, alias or letter; or NULL. */
 const struct option_def *options_find(const struct options *options, const char *name);
@@ -78,6 +79,6 @@ void options_finish(struct options *options);
 /* The struct of `group`, which must be one of those passed to options_new. */
 void *options_values(const struct options *options, const struct option_group *group);
 bool options_given(const struct options *options, const char *name);
-/* All that was set, in order, presets aside. */
+/* The options that were given, in order. Presets are not among them. */
 const struct setting *options_settings(const struct options *options, size_t *count);
 struct arena *options_arena(struct options *options);

@@ -153,7 +153,8 @@ int option_latency(void *field, const char *text, struct arena *arena, struct er
 	return read_duration(field, text, NS_PER_US, "us", "ms", err);
 }
 
-/* Years in seconds or in milliseconds, as other stores take them, are all under this limit. */
+/* Other stores take bare seconds or milliseconds. Read as nanoseconds, even nine years are under this limit.
+ */
 int option_retention(void *field, const char *text, struct arena *arena, struct error *err)
 {
 	return read_duration(field, text, 5 * NS_PER_MINUTE, "h", "d", err);
@@ -164,27 +165,23 @@ int option_instant(void *field, const char *text, struct arena *arena, struct er
 	return instant_parse(text, clock_ns(CLOCK_REALTIME), field, err);
 }
 
-int option_unknown(const char *noun, const char *text, const struct strings *names, struct error *err)
+int option_refuse(const char *noun, const char *text, const struct strings *names, const char *remedy,
+		  struct error *err)
 {
 	const char *meant = suggest_word(text, names);
+	struct arena arena = { 0 };
 
-	if (meant)
-		return error_set(err, -EUSAGE, "unknown %s '%.100s'; the nearest is '%s'", noun, text, meant);
-	return error_set(err, -EUSAGE, "unknown %s '%.100s'; --help lists the options", noun, text);
+	error_format(err, "unknown %s '%.100s'%s; %s", noun, text,
+		     meant ? arena_printf(&arena, "; the nearest is '%s'", meant) : "",
+		     remedy ?: arena_printf(&arena, "choose from %s", text_join(&arena, names, ", ")));
+	arena_release(&arena);
+	return -EUSAGE;
 }
 
 int option_choose(const char *noun, const char *text, const struct strings *names, struct error *err)
 {
-	struct arena arena = { 0 };
-	const char *meant;
-
 	for (size_t i = 0; i < names->count; i++)
 		if (!strcasecmp(text, names->items[i]))
 			return i;
-	meant = suggest_word(text, names);
-	error_format(err, "unknown %s '%.100s'%s; choose from %s", noun, text,
-		     meant ? arena_printf(&arena, "; the nearest is '%s'", meant) : "",
-		     text_join(&arena, names, ", "));
-	arena_release(&arena);
-	return -EUSAGE;
+	return option_refuse(noun, text, names, NULL, err);
 }

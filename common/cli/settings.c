@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/text.h"
 #include "common/cli/config.h"
 
 struct file_setting {
@@ -19,25 +20,26 @@ struct file_settings {
 	VECTOR(struct file_setting) found;
 };
 
-/* One file serves all commands, so a key is wrong only if none of those that it is meant for has it. */
+/* One file serves all commands, so a key at the top is wrong only if no command has that option. */
 static int check_key(const struct file_settings *file, const struct config_entry *entry, struct error *err)
 {
 	struct arena *arena = options_arena(file->options);
-	struct strings names = { 0 };
-	bool known = false;
+	const char *first_word = arena_strndup(arena, entry->key, strcspn(entry->key, " \t"));
+	const struct command *section = program_find_command(file->program, entry->section);
+	struct strings takers = program_option_takers(file->program, first_word, arena), names = { 0 };
+	bool is_one_word = !strcmp(first_word, entry->key);
 
-	for (size_t i = 0; i < file->program->command_count && !known; i++) {
-		const struct command *command = file->program->commands[i];
-		struct options *options;
-
-		if (*entry->section && strcmp(entry->section, command->name))
-			continue;
-		options = command_new_options(command);
-		known = options_find(options, entry->key);
-		options_list_names(options, &names, arena);
-		options_free(options);
-	}
-	return known ? 0 : option_unknown("key", entry->key, &names, err);
+	if (is_one_word && (section ? strings_contain(&takers, section->name) : takers.count))
+		return 0;
+	if (takers.count && !is_one_word)
+		return error_set(err, -EUSAGE, "put = between '%s' and its value", first_word);
+	if (takers.count)
+		return error_set(err, -EUSAGE, "%s has no option '%s'; it is for %s", entry->section,
+				 entry->key, text_join(arena, &takers, ", "));
+	for (size_t i = 0; i < file->program->command_count; i++)
+		if (!section || section == file->program->commands[i])
+			command_list_options(file->program->commands[i], &names, arena);
+	return option_refuse("key", entry->key, &names, "the keys are the options that --help lists", err);
 }
 
 static int check_section(const struct file_settings *file, const char *section, struct error *err)
@@ -70,7 +72,10 @@ static int take_entry(void *context, const struct config_entry *entry, struct er
 	return 0;
 }
 
-/* Sets, from the section or from the top, the options that had no value before. */
+/*
+ * Applies the entries of the command's section, or those at the top. An option that has a value already keeps
+ * it, so those are listed first: otherwise a repeated key would stop at its first value.
+ */
 static int apply(const struct file_settings *file, bool in_section, const char *path, struct error *err)
 {
 	struct strings names = { 0 }, unset = { 0 };

@@ -3,6 +3,6 @@
 
 #include "common/cli/command.h"
 
-/* What `options` holds already wins over the command's section, and that over the top of the file. */
+/* A value that `options` has already wins over the command's section, which wins over the top of the file. */
 int settings_read(const char *path, const struct program *program, const struct command *command,
 		  struct options *options, struct error *err);

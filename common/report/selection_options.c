@@ -6,6 +6,9 @@
 #include "common/base/text.h"
 #include "common/report/selection.h"
 
+/* Testing a host takes time that grows with the square of their number. */
+#define MAX_LABEL_ITEMS 256
+
 static int option_event(void *field, const char *text, struct arena *arena, struct error *err)
 {
 	int chosen = OPTION_CHOOSE("event", text, event_names, err);
@@ -46,6 +49,10 @@ static int add_label(struct strings *labels, const char *text, struct arena *are
 			"'%.200s' is not KEY=VALUE, such as kernel=6.1.*; '%.100s=*' selects the hosts "
 			"that have the label, and '%.100s=' those that lack it",
 			text, key, key);
+	if (labels->count == MAX_LABEL_ITEMS)
+		return error_set(err, -EUSAGE,
+				 "over the limit of %d labels; list the values of a key, as in rack=a,b",
+				 MAX_LABEL_ITEMS);
 	end -= negated && key == text;
 	/* "rack = b12", as in a file. */
 	for (; end > key && end[-1] == ' '; end--)

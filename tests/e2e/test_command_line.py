@@ -28,7 +28,9 @@ def report_with(fleet, tmp_path, text, *argv, **more):
     CLEAN.replace("prod", '"prod" ; quoted'), CLEAN.replace(" = ", ":\u00a0"), CLEAN.replace("format", "--format"),
     "# " + "long " * 200 + "\n" + CLEAN, b"; caf\xe9\n" + CLEAN.encode(),
     "listen = tcp://127.0.0.1:1\n[top]\nhost = b\n[alert x]\n[Report]\n" + CLEAN,
-], ids=range(13))
+    CLEAN.replace("prod", "none,\u00a0prod").replace(", ", ",\u00a0"), CLEAN.replace("prod", "none,\tprod"),
+    CLEAN + "no-idle  # as in: --no-idle\n",
+], ids=range(16))
 def test_a_file_as_people_save_it_means_the_same(fleet, tmp_path, text):
     assert report_with(fleet, tmp_path, text).stdout == "ev_name,sample\nCPUID,1\n"
 
@@ -48,7 +50,11 @@ def test_a_commands_section_replaces_the_values_at_the_top(fleet, tmp_path):
     ("[reprot]\n", "agg.conf:1: unknown section 'reprot'"),
     (CLEAN.encode("utf-16"), "save it as UTF-8"),
     ("host = " + "x" * 9000, "agg.conf:1: the line is over the limit"),
-], ids=range(5))
+    ("limit 5", "agg.conf:1: put = between 'limit' and its value"),
+    ("[report]\nmax-disk = 1G", "agg.conf:2: report has no option 'max-disk'; it is for serve"),
+    ("colour = red", "unknown key 'colour'; the keys are"),
+    ('host = "a", "b"', "agg.conf:1: write a list as a, b"), ("host = ['a']", "write a list as a, b"),
+], ids=range(10))
 def test_a_bad_file_is_refused_with_its_line(fleet, tmp_path, text, says):
     assert says in report_with(fleet, tmp_path, text, status=2).stderr
 
@@ -57,6 +63,13 @@ def test_a_bad_file_is_refused_with_its_line(fleet, tmp_path, text, says):
     (["reprot"], "choose from serve, report"), (["report", "--hots", "a"], "the nearest is 'host'"),
     (["report", "--limit"], "needs a value"), (["report", "extra"], "does not expect 'extra'"), ([], "Usage:"),
     (["report", "--since", "1767276300.5"], "has no unit"), (["report", "--since", "15 ago"], "has no unit"),
+    (["report", "--top", "5"], "the nearest is 'limit'"), (["report", "--json"], "the nearest is 'format json'"),
+    (["report", "--uuid", "x"], "the nearest is 'vm'"), (["report", "-o", "json"], "the nearest is 'format'"),
+    (["report", "--verbose"], "unknown option 'verbose'; `report --help` lists"),
+    (["report", "--max-disk", "1G"], "report does not take it, unlike serve"),
+    (["diff", "--versus"], "the nearest is 'vs'"), (["report", "-host", "a"], "two dashes: --host"),
+    (["live"], "the nearest is 'top'"), (["frobnicate"], "'frobnicate'; choose from"),
+    (["report", "--event", "pio"], "the nearest is 'ioport'"),
     (["diff", "--fail-above", "0.2"], "could mean 0.2% or 20%"),
 ])
 def test_wrong_usage_exits_with_2(argv, says):
