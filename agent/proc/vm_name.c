@@ -4,118 +4,92 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "agent/proc/command_line.h"
 #include "common/base/text.h"
 
-struct command_line {
-	const char *words, *end;
-	struct arena *arena;
+/* Words that launchers use in the paths of all their VMs. A file or folder made of these alone names none. */
+static const char *const stock_words[] = {
+	"api",	  "ch",	     "chv",	 "clh",	 "cloud",	"cloudhypervisor",
+	"config", "control", "crosvm",	 "fc",	 "firecracker", "hypervisor",
+	"lib",	  "microvm", "microvms", "root", "run",		"sock",
+	"socket", "sockets", "srv",	 "tmp",	 "var",		"vm",
+	"vmm",	  "vms",     "dev",	 "shm",	 "etc",		"opt",
 };
 
-static const char *next_word(const char *word)
+static const char *either(const char *first, const char *second)
 {
-	return word + strlen(word) + 1;
+	return *first ? first : second;
 }
 
-/* What follows -OPTION, --OPTION or --OPTION= in `word`; or NULL. */
-static const char *value_at(const struct command_line *line, const char *word, const char *option)
+static char *lower_case(const char *text, struct arena *arena)
 {
-	size_t length = strlen(option);
+	char *copy = arena_strdup(arena, text);
 
-	if (*word != '-')
-		return NULL;
-	word += word[1] == '-' ? 2 : 1;
-	if (strncmp(word, option, length))
-		return NULL;
-	if (word[length] == '=')
-		return word + length + 1;
-	return !word[length] && next_word(word) < line->end ? next_word(word) : NULL;
-}
-
-/* A tenant may call a VM "-uuid", so the values of options that carry free text are never read as options. */
-static const char *skip_option(const struct command_line *line, const char *word)
-{
-	static const char *const texts[] = { "name", "id", "append", "cmdline", "params" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		const char *value = value_at(line, word, texts[i]);
-
-		if (value)
-			return next_word(value);
-	}
-	return next_word(word);
-}
-
-/* The last value of `key` in "first,key=value,...", where ",," is a comma and `first` needs no key. */
-static const char *list_value(const char *list, const char *key, struct arena *arena)
-{
-	size_t key_length = strlen(key);
-	char *item = arena_strdup(arena, list);
-	const char *found = NULL;
-
-	for (const char *from = list; *from;) {
-		bool is_first = from == list;
-		char *to = item;
-
-		while (*from && (*from != ',' || *++from == ','))
-			*to++ = *from++;
-		*to = '\0';
-		if (!strncmp(item, key, key_length) && item[key_length] == '=')
-			found = item + key_length + 1;
-		else if (is_first && !strchr(item, '='))
-			found = item;
-		item = to + 1;
-	}
-	return found;
-}
-
-/* The last value of `option`, or of `key` within it if that is not NULL; or "". */
-static const char *find(const struct command_line *line, const char *option, const char *key)
-{
-	const char *found = "";
-
-	for (const char *word = next_word(line->words); word < line->end; word = skip_option(line, word)) {
-		const char *value = value_at(line, word, option);
-
-		if (value && key)
-			value = list_value(value, key, line->arena);
-		if (value)
-			found = value;
-	}
-	return found;
-}
-
-/* In lower case, so that it matches from host to host. QEMU's UUID of zeros stands for none. */
-static const char *qemu_id(const struct command_line *line)
-{
-	char *uuid = arena_strdup(line->arena, find(line, "uuid", NULL));
-
-	if (!uuid[strspn(uuid, "0-")])
-		return find(line, "id", NULL);
-	for (char *at = uuid; *at; at++)
+	for (char *at = copy; *at; at++)
 		*at = tolower((unsigned char)*at);
-	return uuid;
+	return copy;
 }
 
-/* Cloud Hypervisor has no name. Launchers put one in the path of its socket: web.sock, or web/api.sock. */
+/* In lower case, so that it matches from host to host. A UUID of zeros stands for none. */
+static const char *as_uuid(const char *text, struct arena *arena)
+{
+	return text[strspn(text, "0-")] ? lower_case(text, arena) : "";
+}
+
+static bool is_stock(const char *name, struct arena *arena)
+{
+	const struct strings stock = { (const char **)stock_words, ARRAY_SIZE(stock_words) };
+	char *rest = lower_case(name, arena);
+
+	for (const char *word; (word = strsep(&rest, "-_."));)
+		if (*word && !strings_contain(&stock, word))
+			return false;
+	return true;
+}
+
+/* Launchers put a VM's name in the paths of its files: web.sock, web/api.sock or web/run/api.sock. */
+static const char *name_in_path(const char *given, struct arena *arena)
+{
+	char *path = arena_strdup(arena, given), *part = basename(path), *suffix = strrchr(part, '.');
+
+	if (suffix && (!strncmp(suffix, ".sock", 5) || !strcmp(suffix, ".json") || !strcmp(suffix, ".api")))
+		*suffix = '\0';
+	while (is_stock(part, arena)) {
+		if (part == path)
+			return "";
+		*--part = '\0';
+		while (part > path && part[-1] != '/')
+			part--;
+	}
+	/* These folders are a user's, whichever VMs they hold. */
+	for (const char *const *home = (const char *const[]){ "/home/", "/run/user/", NULL }; *home; home++)
+		if (part == path + strlen(*home) && !strncmp(path, *home, strlen(*home)))
+			return "";
+	return part;
+}
+
+static const char *firecracker_name(const struct command_line *line)
+{
+	const char *id = command_line_value(line, "id");
+
+	if (*id && strcmp(id, "anonymous-instance"))
+		return id;
+	return either(name_in_path(command_line_value(line, "api-sock"), line->arena),
+		      name_in_path(command_line_value(line, "config-file"), line->arena));
+}
+
 static const char *cloud_hypervisor_name(const struct command_line *line)
 {
-	static const char *const stock[] = { "api",	"ch",	  "ch-api", "clh",
-					     "clh-api", "socket", "vm",	    "cloud-hypervisor" };
-	const struct strings stock_names = { (const char **)stock, ARRAY_SIZE(stock) };
-	char *path = arena_strdup(line->arena, find(line, "api-socket", "path"));
-	char *file = basename(path), *suffix = strrchr(file, '.');
-	const char *uuid;
+	return either(name_in_path(command_line_main_item(line, "api-socket", "path"), line->arena),
+		      either(command_line_item(line, "platform", "system_uuid"),
+			     command_line_item(line, "platform", "uuid")));
+}
 
-	if (suffix && !strncmp(suffix, ".sock", 5))
-		*suffix = '\0';
-	if (file > path + 1 && strings_contain(&stock_names, file)) {
-		file[-1] = '\0';
-		file = basename(path);
-	}
-	if (*file)
-		return file;
-	uuid = find(line, "platform", "system_uuid");
-	return *uuid ? uuid : find(line, "platform", "uuid");
+static const char *crosvm_name(const struct command_line *line)
+{
+	const char *socket = either(command_line_value(line, "socket"), command_line_value(line, "s"));
+
+	return either(command_line_value(line, "name"), name_in_path(socket, line->arena));
 }
 
 static const char *as_text(const char *bytes, struct arena *arena)
@@ -126,17 +100,25 @@ static const char *as_text(const char *bytes, struct arena *arena)
 struct vm_name vm_name_parse(const char *words, size_t length, struct arena *arena)
 {
 	const struct command_line line = { words, words + length, arena };
-	const char *program = basename(words), *name, *id = "";
+	const char *program = basename(words), *instance = "microvm@";
+	const char *name, *id = "", *number = "";
 
-	if (strstr(program, "firecracker")) {
-		name = find(&line, "id", NULL);
-	} else if (strstr(program, "cloud-hypervisor")) {
+	/* Programs get renamed, so an option that only one VMM has also tells which it is. */
+	if (strstr(program, "firecracker") || *command_line_value(&line, "api-sock")) {
+		name = firecracker_name(&line);
+	} else if (strstr(program, "cloud-hypervisor") || *command_line_value(&line, "api-socket")) {
 		name = cloud_hypervisor_name(&line);
 	} else if (strstr(program, "crosvm")) {
-		name = find(&line, "name", NULL);
+		name = crosvm_name(&line);
 	} else {
-		name = find(&line, "name", "guest");
-		id = qemu_id(&line);
+		name = command_line_main_item(&line, "name", "guest");
+		number = command_line_value(&line, "id");
+		id = either(either(as_uuid(command_line_value(&line, "uuid"), arena),
+				   as_uuid(command_line_item(&line, "smbios", "uuid"), arena)),
+			    number);
 	}
-	return (struct vm_name){ as_text(name, arena), as_text(id, arena) };
+	/* microvm.nix starts every VMM under the name microvm@NAME. */
+	if (!strncmp(program, instance, strlen(instance)))
+		name = either(program + strlen(instance), name);
+	return (struct vm_name){ as_text(name, arena), as_text(id, arena), as_text(number, arena) };
 }

@@ -8,6 +8,7 @@
 /* UTF-8, and "" for what the command line does not give. */
 struct vm_name {
 	const char *name, *id;
+	const char *proxmox_id; /* its number in its cluster, which is also the id if it has no UUID */
 };
 
 /* `words` is as in /proc/PID/cmdline, and has a NUL at `length`. */

@@ -35,6 +35,10 @@ static void proxmox_has_a_number_for_an_id_unless_there_is_a_uuid(void **state)
 	expect("/usr/bin/kvm|-id|101|-name|web,debug-threads=on", "web", "101");
 	expect("/usr/bin/kvm|-id|101|-name|vm101", "vm101", "101");
 	expect("/usr/bin/kvm|-id|101|-name|web|-uuid|" UUID, "web", UUID);
+	expect("/usr/bin/kvm|-id|101|-name|web|-smbios|type=1,uuid=0B7E6C1A-52D4-4F0E-9A35-7C1D2E3F4A5B"
+	       "|-smbios|type=0,vendor=x",
+	       "web", UUID);
+	expect("/usr/bin/kvm|-id|101|-name|web|-smbios|type=1,serial=a,,uuid=b", "web", "101");
 }
 
 static void qemu_by_hand_is_read_as_qemu_reads_it(void **state)
@@ -54,7 +58,6 @@ static void firecracker_and_crosvm_give_a_name_and_no_id(void **state)
 {
 	expect("/firecracker|--id|vm-1|--start-time-us|5", "vm-1", "");
 	expect("firecracker-v1.7.0-x86_64|--id=vm-2", "vm-2", "");
-	expect("firecracker|--api-sock|/tmp/s", "", "");
 	expect("crosvm|run|--name|web,a=b|vmlinux", "web,a=b", "");
 	expect("lkvm|run|--name|web", "web", "");
 }
@@ -63,10 +66,36 @@ static void cloud_hypervisor_is_named_after_its_socket_or_uuid(void **state)
 {
 	expect("cloud-hypervisor|--api-socket|/run/ch/web.sock", "web", "");
 	expect("cloud-hypervisor|--api-socket|path=/run/vc/vm/4f2a/clh-api.sock", "4f2a", "");
-	expect("cloud-hypervisor|--api-socket=api.socket", "api", "");
+	expect("cloud-hypervisor|--api-socket=api.socket", "", "");
 	expect("cloud-hypervisor|--api-socket|fd=3|--platform|num_pci_segments=2,system_uuid=" UUID, UUID,
 	       "");
 	expect("cloud-hypervisor|--kernel|k", "", "");
+}
+
+static void a_vm_without_a_name_is_named_after_its_files(void **state)
+{
+	expect("/fc/firecracker|--api-sock|/tmp/fc-sandbox1.sock", "fc-sandbox1", "");
+	expect("fc|--id|anonymous-instance|--api-sock|/srv/vms/web/firecracker.socket", "web", "");
+	expect("firecracker|--api-sock|/srv/jailer/firecracker/web/root/run/firecracker.socket", "web", "");
+	expect("firecracker|--no-api|--config-file|/etc/vms/web.json", "web", "");
+	expect("cloud-hypervisor|--api-socket|/var/lib/vm/web/cloudhypervisor.sock", "web", "");
+	expect("ch|--api-socket|/run/web.example.org//CH_API.sock", "web.example.org", "");
+	expect("crosvm|run|-s|/run/crosvm/web.sock", "web", "");
+}
+
+static void a_path_that_every_vm_could_have_gives_no_name(void **state)
+{
+	expect("cloud-hypervisor|--api-socket|/tmp/cloud-hypervisor.sock", "", "");
+	expect("cloud-hypervisor|--api-socket|/run/user/1000/ch.sock", "", "");
+	expect("firecracker|--api-sock|/home/ann/fc.sock", "", "");
+	expect("firecracker|--api-sock|/run/firecracker.socket|--config-file|./vm_config.json", "", "");
+}
+
+static void microvm_nix_puts_the_name_in_the_program(void **state)
+{
+	expect("microvm@one|--api-socket|other.sock", "one", "");
+	expect("microvm@two|--config-file|two.json|--api-sock|two.sock", "two", "");
+	expect("microvm@three|run|--socket|three.sock", "three", "");
 }
 
 static void a_tenant_cannot_pose_as_another_vm(void **state)
@@ -116,6 +145,9 @@ int main(void)
 		cmocka_unit_test(qemu_by_hand_is_read_as_qemu_reads_it),
 		cmocka_unit_test(firecracker_and_crosvm_give_a_name_and_no_id),
 		cmocka_unit_test(cloud_hypervisor_is_named_after_its_socket_or_uuid),
+		cmocka_unit_test(a_vm_without_a_name_is_named_after_its_files),
+		cmocka_unit_test(a_path_that_every_vm_could_have_gives_no_name),
+		cmocka_unit_test(microvm_nix_puts_the_name_in_the_program),
 		cmocka_unit_test(a_tenant_cannot_pose_as_another_vm),
 		cmocka_unit_test(any_bytes_give_text_within_the_limit),
 	};
