@@ -20,12 +20,35 @@ download() {
 	apt-get -qq -o APT::Sandbox::User=root download "$@"
 }
 
+# download_from_suite SUITE META: the package that META depends on in another release of Debian. It comes
+# from the mirror that this machine uses, through package lists of its own that are removed afterwards.
+download_from_suite() {
+	local mirror options
+	# shellcheck disable=SC2016 # apt expands it
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+	[[ $mirror ]] || { echo "no Debian mirror is configured, or apt-get update has not run" >&2; return 1; }
+	mkdir -p apt/lists/partial
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >apt/sources.list
+	options=(-o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null
+		-o "Dir::State::Lists=$PWD/apt/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$PWD/apt")
+	apt-get -qq -o APT::Sandbox::User=root "${options[@]}" update
+	download "${options[@]}" "$(first_dependency "${options[@]}" "$2")"
+	rm -r apt
+}
+
+first_dependency() {
+	apt-cache depends "$@" | awk '/Depends/ && !seen++ {print $2}'
+}
+
 # unpack_kernel SERIES MODULE...: makes vmlinuz, root/ with all modules, and initrd/ with busybox and those named.
 unpack_kernel() {
-	local meta=linux-image-$1-amd64 release module
-	[[ $1 == 6.1 ]] && meta=linux-image-amd64
+	local release module
+	case $1 in
+	5.10) download_from_suite bullseye linux-image-amd64 ;;
+	6.1) download "$(first_dependency linux-image-amd64)" ;;
+	*) download "$(first_dependency "linux-image-$1-amd64")" ;;
+	esac
 	shift
-	download "$(apt-cache depends "$meta" | awk '/Depends/ && !seen++ {print $2}')"
 	dpkg -x ./*.deb root
 	rm ./*.deb
 	release=$(ls root/lib/modules)

@@ -1,12 +1,15 @@
 /*
  * A tiny x86 KVM guest that takes a known number of exits, as fast as the host allows.
  *
- *   storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] [-d DELAY_US] [-s SLEEP_US]
+ *   storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer] [-n EXITS] [-c VCPUS] [-d DELAY_US]
+ *         [-s SLEEP_US]
  *
  * Each vCPU takes EXITS exits of that kind, then one more (port 0xf4) that ends it and is never
  * re-entered. -d makes the VMM spend that long on each pio or mmio exit, and while it runs SIGUSR1
  * makes that five times longer, or short again: a real latency regression, and its end.
  * -s makes the VMM sleep that long on each instead, which gives vCPUs that are nearly idle.
+ * `timer` is `pio` with a write to the TSC-deadline MSR before each, which Intel hosts handle on their fast
+ * path. It has one vCPU.
  * Prints the wall time of one round trip in nanoseconds, averaged over the vCPUs.
  */
 #include <err.h>
@@ -28,6 +31,7 @@
 #define MAX_VCPUS 64
 #define RAM_BYTES 0x100000
 #define CODE 0x8000
+#define MSR_TSC_DEADLINE 0x6e0
 #define KVM(fd, request, arg)                     \
 	({                                        \
 		int r_ = ioctl(fd, request, arg); \
@@ -43,7 +47,9 @@ static const struct {
 	{ "pio", { 0xe6, 0x10, 0x90, 0x90 } },	 /* out %al, $0x10 */
 	{ "mmio", { 0x89, 0x07, 0x90, 0x90 } },	 /* mov %eax, (%rdi), just past the RAM */
 	{ "cpuid", { 0x31, 0xc0, 0x0f, 0xa2 } }, /* xor %eax, %eax; cpuid */
+	{ "timer", { 0x0f, 0x30, 0xe6, 0x10 } }, /* wrmsr; out %al, $0x10 */
 };
+#define KIND_COUNT (sizeof(kinds) / sizeof(kinds[0]))
 /* dec %rsi; jnz start; out %al, $0xf4 */
 static const uint8_t tail[] = { 0x48, 0xff, 0xce, 0x75, 0xf7, 0xe6, 0xf4 };
 
@@ -73,7 +79,9 @@ static void enter_long_mode(int fd)
 	struct kvm_segment segment = {
 		.limit = ~0u, .selector = 8, .type = 11, .present = 1, .s = 1, .l = 1, .g = 1
 	};
-	struct kvm_regs regs = { .rip = CODE, .rflags = 2, .rsi = exits, .rdi = RAM_BYTES };
+	struct kvm_regs regs = {
+		.rip = CODE, .rflags = 2, .rcx = MSR_TSC_DEADLINE, .rsi = exits, .rdi = RAM_BYTES
+	};
 	struct kvm_sregs sregs;
 
 	cpuid.head.nent = 256;
@@ -131,7 +139,7 @@ int main(int argc, char **argv)
 
 	for (int flag; (flag = getopt_long_only(argc, argv, "k:n:c:d:s:", options, NULL)) != -1;) {
 		if (flag == 'k')
-			for (kind = 0; kind < 3 && strcmp(optarg, kinds[kind].name);)
+			for (kind = 0; kind < KIND_COUNT && strcmp(optarg, kinds[kind].name);)
 				kind++;
 		else if (flag == 'n')
 			exits = strtoull(optarg, NULL, 0);
@@ -144,15 +152,18 @@ int main(int argc, char **argv)
 		else if (flag != 'N')
 			return 2;
 	}
-	if (kind == 3 || !exits || vcpus < 1 || vcpus > MAX_VCPUS)
-		errx(2,
-		     "usage: storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid] [-n EXITS] [-c VCPUS] "
-		     "[-d DELAY_US] [-s SLEEP_US]");
+	if (kind == KIND_COUNT || !exits || vcpus < 1 || vcpus > MAX_VCPUS)
+		errx(2, "usage: storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer] [-n EXITS] "
+			"[-c VCPUS] [-d DELAY_US] [-s SLEEP_US]");
 
 	signal(SIGUSR1, toggle_slowed);
 	if ((kvm = open("/dev/kvm", O_RDWR)) < 0)
 		err(1, "/dev/kvm");
 	vm = KVM(kvm, KVM_CREATE_VM, 0);
+	if (!strcmp(kinds[kind].name, "timer")) {
+		KVM(vm, KVM_CREATE_IRQCHIP, 0);
+		vcpus = 1;
+	}
 	uint8_t *ram = mmap(0, RAM_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct kvm_userspace_memory_region region = { .memory_size = RAM_BYTES,
 						      .userspace_addr = (uintptr_t)ram };
