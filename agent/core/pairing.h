@@ -92,6 +92,12 @@ PAIRING_INLINE void pairing_access(struct pairing *state, enum event_kind kind, 
 	state->access[kind - EVENT_IOPORT] = code;
 }
 
+/* Whether an entry now would end a sample. PAIRING_STRAY is later than any time. */
+PAIRING_INLINE int pairing_can_end(const struct pairing *state, unsigned long long now_ns)
+{
+	return state->exit_ns && now_ns >= state->exit_ns;
+}
+
 /*
  * At kvm_entry. Returns a bit for each kind of event that gains a sample of `*duration_ns`; their codes
  * stay in `exit_code` and `access`. If there is no exit to end, it returns PAIRING_UNPAIRED, or 0 for the
@@ -102,7 +108,7 @@ PAIRING_INLINE unsigned pairing_entry(struct pairing *state, unsigned long long 
 {
 	unsigned kinds = state->accessed | 1u << EVENT_VMEXIT;
 
-	if (__builtin_expect(!state->exit_ns || now_ns < state->exit_ns, 0))
+	if (__builtin_expect(!pairing_can_end(state, now_ns), 0))
 		kinds = state->accessed & PAIRING_ENTERED || pairing_is_pending(state) ? PAIRING_UNPAIRED : 0;
 	*duration_ns = now_ns - state->exit_ns;
 	state->exit_ns = 0;

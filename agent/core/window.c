@@ -10,6 +10,7 @@
 
 #include "agent/core/tally.h"
 #include "common/base/keymap.h"
+#include "common/model/vm_identity.h"
 
 #define RECENT_BITS 6
 #define WAITING_SAMPLES 64
@@ -31,6 +32,7 @@ struct thread_cell {
 struct thread {
 	struct window_thread public;
 	uint32_t number;
+	int32_t vcpu_id;			      /* KVM's */
 	struct thread_cell *recent[1 << RECENT_BITS]; /* spares nearly all samples the hash table */
 };
 
@@ -61,6 +63,8 @@ struct window {
 	struct keymap vm_keys;
 	VECTOR(struct vm_state) vms;
 	uint32_t thread_count;
+	struct keymap vcpu_keys; /* (VM, number) */
+	VECTOR(struct thread *) vcpu_holders;
 	struct keymap thread_cell_keys;
 	VECTOR(struct thread_cell *) thread_cells;
 	struct keymap pool; /* the access keys that VMs were granted */
@@ -81,6 +85,7 @@ struct window *window_new(const struct window_config *config)
 static void each_keymap(struct window *win, void (*apply)(struct keymap *map))
 {
 	apply(&win->vm_keys);
+	apply(&win->vcpu_keys);
 	apply(&win->thread_cell_keys);
 	apply(&win->pool);
 	apply(&win->reasons);
@@ -95,6 +100,7 @@ void window_free(struct window *win)
 	arena_release(&win->arena);
 	arena_release(&win->closed_arena);
 	free(win->vms.items);
+	free(win->vcpu_holders.items);
 	free(win->thread_cells.items);
 	free(win->cells.items);
 	free(win);
@@ -118,8 +124,7 @@ void window_count_losses(struct window *win, uint64_t lost_events, uint64_t unpa
 
 static uint32_t find_vm(struct window *win, const struct vm *vm)
 {
-	const char *key = arena_printf(&win->arena, "%u %s\xff%s", vm->pid, vm->id, vm->name);
-	uint32_t index = keymap_add_text(&win->vm_keys, key);
+	uint32_t index = vm_number(&win->vm_keys, vm);
 
 	if (index == win->vms.count)
 		*VECTOR_PUSH(&win->vms) =
@@ -131,17 +136,57 @@ static uint32_t find_vm(struct window *win, const struct vm *vm)
 	return index;
 }
 
+/*
+ * One thread may have the VMM's number and another only KVM's id. If that gives two vCPUs of a VM the same
+ * number, the one with only the id is left without.
+ */
+static void claim_vcpu_number(struct window *win, struct thread *thread)
+{
+	const uint32_t key[] = { thread->public.vm_index, thread->public.vcpu };
+	struct thread **holder, *loser = thread;
+	uint32_t index;
+
+	if (thread->public.vcpu == VCPU_NONE || thread->vcpu_id == VCPU_NONE)
+		return;
+	index = keymap_add(&win->vcpu_keys, key, sizeof(key));
+	if (index == win->vcpu_holders.count)
+		*VECTOR_PUSH(&win->vcpu_holders) = thread;
+	holder = &win->vcpu_holders.items[index];
+	if ((*holder)->public.vcpu != thread->public.vcpu)
+		*holder = thread;
+	if ((*holder)->vcpu_id == thread->vcpu_id)
+		return;
+	if ((*holder)->public.vcpu == (*holder)->vcpu_id) {
+		loser = *holder;
+		*holder = thread;
+	}
+	loser->public.vcpu = VCPU_NONE;
+}
+
+void window_learn_vcpu(struct window *win, struct window_thread *public, const struct thread_id *id)
+{
+	struct thread *thread = CONTAINER_OF(public, struct thread, public);
+	struct vm vm = { .name = "", .id = "" };
+
+	if (id->vcpu == thread->vcpu_id || id->vcpu == VCPU_NONE)
+		return;
+	public->vcpu = thread->vcpu_id = id->vcpu;
+	win->config.directory->identify(win->config.directory, id, &vm, &public->vcpu);
+	claim_vcpu_number(win, thread);
+}
+
 struct window_thread *window_add_thread(struct window *win, const struct thread_id *id)
 {
 	struct thread *thread = ARENA_NEW(&win->arena, struct thread, 1);
 	struct vm vm = { .name = "", .id = "" };
 
 	thread->number = win->thread_count++;
-	thread->public.vcpu = id->vcpu;
+	thread->public.vcpu = thread->vcpu_id = id->vcpu;
 	win->config.directory->identify(win->config.directory, id, &vm, &thread->public.vcpu);
 	thread->public.vm_index = find_vm(win, &vm);
 	thread->public.vm = win->vms.items[thread->public.vm_index].vm;
 	win->vms.items[thread->public.vm_index].thread_count++;
+	claim_vcpu_number(win, thread);
 	return &thread->public;
 }
 
@@ -388,7 +433,7 @@ static void start_next_quantum(struct window *win)
 	win->arena = spare;
 	arena_reset(&win->arena);
 	each_keymap(win, keymap_reset);
-	win->vms.count = win->thread_cells.count = win->cells.count = 0;
+	win->vms.count = win->vcpu_holders.count = win->thread_cells.count = win->cells.count = 0;
 	win->thread_count = 0;
 	win->lost_events = win->unpaired = 0;
 	win->generation++;

@@ -6,15 +6,17 @@
 /* The thread that a sample came from, as far as its source knows. */
 struct thread_id {
 	uint32_t tid;
-	uint32_t pid; /* or 0 */
-	int32_t vcpu; /* or VCPU_NONE */
+	uint32_t pid;		 /* or 0 */
+	int32_t vcpu;		 /* KVM's id for it, which on x86 is the APIC id; or VCPU_NONE */
+	uint32_t index_plus_one; /* its place among the VM's vCPUs, in order of creation; 0 if unknown */
 };
 
 /* Knows the VM of a thread: /proc on a live host, and what a recording says about itself. */
 struct vm_directory {
 	/*
-	 * Fills in the name, id and pid of `vm`, whose text is copied at once. May replace
-	 * a `*vcpu` of VCPU_NONE. It never fails: an unknown thread gets a fallback name.
+	 * Fills in the name, id and pid of `vm`, whose text is copied at once. `*vcpu` starts as KVM's id,
+	 * and is replaced by the VMM's number if that is known. It never fails: an unknown thread gets a
+	 * fallback name.
 	 */
 	void (*identify)(struct vm_directory *directory, const struct thread_id *thread, struct vm *vm,
 			 int32_t *vcpu);
@@ -56,12 +58,14 @@ void window_free(struct window *win);
 /* A thread's place in the window. It, and the text of `vm`, last until the window is closed. */
 struct window_thread {
 	struct vm vm;
-	int32_t vcpu; /* the caller may set it, on learning it late */
+	int32_t vcpu; /* the number that users see, or VCPU_NONE */
 	uint32_t vm_index;
 };
 
 /* Asks the directory about a thread that has its first sample in this quantum. */
 struct window_thread *window_add_thread(struct window *win, const struct thread_id *thread);
+/* For a thread whose vCPU id was unknown when it was added. It does nothing unless the id is new. */
+void window_learn_vcpu(struct window *win, struct window_thread *thread, const struct thread_id *id);
 /* Adds one sample, of a kind that the window keeps. `key` is as reason_key() makes it. */
 void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
 		uint64_t duration_ns);

@@ -15,11 +15,13 @@
 #include "agent/core/vcpu_name.h"
 #include "agent/proc/files.h"
 #include "agent/proc/host.h"
+#include "agent/proc/vcpu_numbering.h"
 #include "agent/proc/vcpu_watch.h"
 #include "agent/proc/vm_name.h"
 #include "common/base/descriptors.h"
 #include "common/base/keymap.h"
 #include "common/base/times.h"
+#include "common/model/vm_identity.h"
 
 /* QEMU with hundreds of devices stays far below it, and has its name near the start. */
 #define COMMAND_LINE_MAX_BYTES (256 * 1024)
@@ -28,13 +30,14 @@ struct machine {
 	struct vm vm; /* owns its text; its times are those since the last census */
 	uint32_t pid;
 	uint64_t present_until_ns;
+	struct vcpu_numbering numbering;
 	VECTOR(struct thread *) threads;
 };
 
 struct thread {
 	struct vcpu_watch watch;
 	struct machine *machine;
-	int32_t vcpu;
+	int32_t vcpu;	     /* from its name, or VCPU_NONE */
 	bool finished;	     /* it has ended, and all its time is counted */
 	bool in_last_census; /* and a census has been taken since */
 };
@@ -137,6 +140,7 @@ static void machine_free(struct machine *machine)
 		free(machine->threads.items[i]);
 	}
 	free(machine->threads.items);
+	vcpu_numbering_release(&machine->numbering);
 	free((char *)machine->vm.name);
 	free((char *)machine->vm.id);
 	free(machine);
@@ -147,6 +151,7 @@ static struct machine *find_machine(struct proc_directory *directory, uint32_t p
 {
 	struct machine *machine = index_get(&directory->machines_by_pid, pid, 0);
 	struct vm_name found;
+	struct vm vm;
 	char *words;
 	ssize_t length;
 
@@ -163,12 +168,15 @@ static struct machine *find_machine(struct proc_directory *directory, uint32_t p
 	found = vm_name_parse(words, MAX(length, 0), &directory->scratch);
 	if (!*found.name)
 		found.name = arena_printf(&directory->scratch, "pid-%u", pid);
-	if (machine && !strcmp(machine->vm.name, found.name) && !strcmp(machine->vm.id, found.id))
+	vm = (struct vm){ .name = found.name, .id = found.id, .pid = *found.id ? 0 : pid };
+	if (machine && vm_same(&machine->vm, &vm))
 		return machine;
 
 	machine = xcalloc(1, sizeof(*machine));
 	machine->pid = pid;
 	machine->vm = (struct vm){ xstrdup(found.name), xstrdup(found.id), *found.id ? 0 : pid };
+	vcpu_numbering_init(&machine->numbering, pid,
+			    &(struct command_line){ words, words + MAX(length, 0), &directory->scratch });
 	*VECTOR_PUSH(&directory->machines) = machine;
 	index_set(&directory->machines_by_pid, pid, 0, machine);
 	return machine;
@@ -237,8 +245,8 @@ static void identify(struct vm_directory *interface, const struct thread_id *id,
 	if (thread) {
 		*vm = (struct vm){ thread->machine->vm.name, thread->machine->vm.id,
 				   thread->machine->vm.pid };
-		if (*vcpu == VCPU_NONE)
-			*vcpu = thread->vcpu;
+		*vcpu = thread->vcpu != VCPU_NONE ? thread->vcpu
+						  : vcpu_numbering_find(&thread->machine->numbering, id);
 	} else if (directory->pids->count) {
 		*vm = (struct vm){ "", "", PID_UNSELECTED };
 	} else {

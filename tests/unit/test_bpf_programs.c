@@ -39,7 +39,7 @@ static int load(void **state)
 	struct error error;
 
 	offsets_find(&settings, "/sys", &error);
-	settings.vcpu_id_offset = settings.vmx_reason_offset = 0;
+	settings.vcpu_id_offset = settings.vcpu_index_offset = settings.vmx_reason_offset = 0;
 	if (loader_new(&loader, &settings, (1u << PROGRAM_COUNT) - 1, &error) < 0 ||
 	    pool_new(&pool, loader, &error) < 0)
 		fail_msg("%s", error.message);

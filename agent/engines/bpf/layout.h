@@ -86,9 +86,10 @@ struct slot {
 	/* All that an exit touches is in the first cache line. */
 	struct pairing pairing;
 	unsigned pid;
-	unsigned vcpu_plus_one; /* 0 until it is known */
+	unsigned vcpu_plus_one; /* KVM's id for the vCPU; 0 until its first exit */
 	unsigned tid;
-	unsigned ended; /* the thread will not write again, and the slot is the agent's to free */
+	unsigned short index_plus_one; /* as in struct thread_id */
+	unsigned short ended; /* the thread will not write again, and the slot is the agent's to free */
 	struct bank banks[2];
 };
 
@@ -127,7 +128,7 @@ struct settings {
 	unsigned events;	       /* a bit for each kind */
 	unsigned entry_ends_userspace; /* where there is no kvm_fpu to come first */
 	/* In bytes from the start of struct kvm_vcpu, or from the VMCB; 0 if unknown. */
-	unsigned vcpu_id_offset, vmx_reason_offset, vmcb_offset, svm_code_offset;
+	unsigned vcpu_id_offset, vcpu_index_offset, vmx_reason_offset, vmcb_offset, svm_code_offset;
 	struct direct_reads direct;
 };
 

@@ -77,8 +77,10 @@ static bool find_in_module(struct settings *settings, const struct vendor *vendo
 	const struct btf *btf = module ? module : kernel;
 	bool found = vendor->find(settings, btf);
 
-	if (found)
+	if (found) {
 		settings->vcpu_id_offset = MAX(field(btf, "kvm_vcpu", "vcpu_id"), 0);
+		settings->vcpu_index_offset = MAX(field(btf, "kvm_vcpu", "vcpu_idx"), 0);
+	}
 	btf__free(module);
 	return found;
 }

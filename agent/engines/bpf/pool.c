@@ -38,19 +38,19 @@ static void give_back(struct pool *pool, int stack_fd, uint32_t number)
 		pool->fault = -errno;
 }
 
-static int32_t vcpu_of(const struct slot *slot)
+static struct thread_id id_of(const struct slot *slot)
 {
-	uint32_t vcpu = slot->vcpu_plus_one - 1;
+	uint32_t vcpu = __atomic_load_n(&slot->vcpu_plus_one, __ATOMIC_ACQUIRE) - 1;
 
-	return vcpu < VCPU_UNKNOWN ? (int32_t)vcpu : VCPU_NONE;
+	return (struct thread_id){ slot->tid, slot->pid, vcpu < VCPU_UNKNOWN ? (int32_t)vcpu : VCPU_NONE,
+				   slot->index_plus_one };
 }
 
 static void add_thread(struct pool *pool, struct taken_slot *taken)
 {
-	const struct slot *slot = mapped_array_at(&pool->slots, taken->number);
+	struct thread_id id = id_of(mapped_array_at(&pool->slots, taken->number));
 
-	taken->thread =
-		window_add_thread(pool->win, &(struct thread_id){ slot->tid, slot->pid, vcpu_of(slot) });
+	taken->thread = window_add_thread(pool->win, &id);
 }
 
 static int on_new_slot(void *context, void *record, size_t size_bytes)
@@ -270,12 +270,13 @@ static void drain_bank(struct pool *pool, struct bank *bank, const struct window
 static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned closed)
 {
 	struct slot *slot = mapped_array_at(&pool->slots, taken->number);
+	struct thread_id id = id_of(slot);
 
 	if (!taken->thread && has_cells(&slot->banks[closed]))
 		add_thread(pool, taken);
-	/* A thread can be met before the first exit, which tells its number, is through. */
-	if (taken->thread && vcpu_of(slot) != VCPU_NONE)
-		taken->thread->vcpu = vcpu_of(slot);
+	/* The agent may have met the thread before its first exit had stored the vCPU's id. */
+	if (taken->thread)
+		window_learn_vcpu(pool->win, taken->thread, &id);
 	if (!bank_is_empty(&slot->banks[closed]))
 		drain_bank(pool, &slot->banks[closed], taken->thread);
 	if (!taken->ended || !bank_is_empty(&slot->banks[!closed]))

@@ -34,14 +34,20 @@ static __always_inline __u64 read_kernel_word(__u64 address)
 	return word;
 }
 
+/* `vcpu` is the address of the struct kvm_vcpu, or 0 on arm64. */
 static __always_inline void learn_vcpu(struct slot *slot, enum isa isa, __u64 vcpu)
 {
-	__u32 id = VCPU_UNKNOWN;
+	__u32 id = VCPU_UNKNOWN, index = -1;
 
-	if (isa != ISA_ARM64 && SETTING(vcpu_id_offset))
+	if (vcpu && SETTING(vcpu_id_offset))
 		bpf_probe_read_kernel(&id, sizeof(id), (const char *)vcpu + SETTING(vcpu_id_offset));
+	if (vcpu && SETTING(vcpu_index_offset))
+		bpf_probe_read_kernel(&index, sizeof(index), (const char *)vcpu + SETTING(vcpu_index_offset));
+	slot->index_plus_one = index + 1;
+	barrier(); /* the agent reads the index once it sees the id */
 	slot->vcpu_plus_one = id + 1;
-	control.isa = isa;
+	/* On x86 the number of ISA_ARM64 is that of PVM, whose reasons have no names. */
+	control.isa = vcpu && isa > ISA_SVM ? ISA_NONE : isa;
 }
 
 static __always_inline int on_exit(__u64 now_ns, enum isa isa, __u32 code, __u64 vcpu)
@@ -119,14 +125,16 @@ int kvmstat_entry(struct bpf_raw_tracepoint_args *context)
 	if (wanted(EVENT_USERSPACE) && SETTING(entry_ends_userspace))
 		on_userspace_return(&thread, now_ns);
 	struct pairing *pairing = &thread.slot->pairing;
-	__u32 kinds = pairing_entry(pairing, now_ns, &duration_ns);
 
-	if (UNLIKELY(!(kinds & 1u << EVENT_VMEXIT))) {
+	/* A branch of its own, so that the usual entry pays nothing for it. */
+	if (UNLIKELY(!pairing_can_end(pairing, now_ns))) {
 		/* kvm_exit is attached last, so no exit is missing before the thread's first. */
-		if (kinds && thread.slot->vcpu_plus_one && SETTING(events) != 1u << EVENT_USERSPACE)
+		if (pairing_entry(pairing, now_ns, &duration_ns) && thread.slot->vcpu_plus_one &&
+		    SETTING(events) != 1u << EVENT_USERSPACE)
 			thread.slot->banks[bank_at(now_ns)].unpaired++;
 		return 0;
 	}
+	__u32 kinds = pairing_entry(pairing, now_ns, &duration_ns);
 	__u32 bank = bank_at(now_ns);
 
 	if (wanted(EVENT_VMEXIT))
