@@ -14,6 +14,7 @@
 #include "agent/proc/proc_directory.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/model/unpaired.h"
 
 #define TRIAL_NS (500 * NS_PER_MS)
 /* vCPUs that use this much CPU time in the trial cannot have done without an exit. */
@@ -169,14 +170,18 @@ static void examine_vms(struct diagnosis *diagnosis, const struct summary *summa
 
 static void examine_exits(struct diagnosis *diagnosis, const struct summary *summary, bool guests_ran)
 {
-	uint64_t exits = summary->unpaired;
+	struct unpaired_tally tally = { 0 };
+	uint64_t exits;
 	u128 busy_ns = 0;
 
-	for (size_t i = 0; i < summary->cell_count; i++)
-		exits += summary->cells[i].moments.count;
+	unpaired_add(&tally, summary);
+	exits = tally.paired + tally.unpaired;
 	for (size_t i = 0; i < summary->vm_count; i++)
 		busy_ns += summary->vms[i].host_cpu_ns;
-	if (exits)
+	if (unpaired_is_high(&tally))
+		diagnosis_add(diagnosis, "exits", DIAGNOSIS_WARNING, "%" PRIu64 " in %s. %s", exits,
+			      duration_exact(TRIAL_NS).text, unpaired_text(&tally, &diagnosis->arena));
+	else if (exits)
 		diagnosis_add(diagnosis, "exits", DIAGNOSIS_OK, "%" PRIu64 " in %s", exits,
 			      duration_exact(TRIAL_NS).text);
 	else if (guests_ran || busy_ns > BUSY_NS)

@@ -14,6 +14,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/model/unpaired.h"
 
 #define MODULE_POLL_NS (100 * NS_PER_MS)
 /*
@@ -43,6 +44,7 @@ struct monitor {
 	uint64_t stop_ns; /* when the caller's descriptor was found readable, until that is reached; or 0 */
 
 	uint64_t first_guest_ticks;
+	struct unpaired_tally unpaired; /* of all VMs, selected or not */
 	bool had_sample, saw_exits, guests_ran, blind;
 };
 
@@ -302,6 +304,7 @@ struct summary *monitor_summary(struct monitor *monitor)
 	monitor->begun_ns = monitor->reached_ns;
 	monitor->read_gap_ns = LONGEST_READ_NS;
 	watch_for_blindness(monitor, summary);
+	unpaired_add(&monitor->unpaired, summary);
 	drop_unselected(summary, &monitor->arena);
 	describe_host(monitor, summary);
 	monitor->had_sample |= summary->cell_count > 0;
@@ -326,6 +329,8 @@ const char *monitor_why_empty(struct monitor *monitor)
 		return NULL;
 	if (!monitor->engine)
 		return "The kvm module is not loaded: run `modprobe kvm_intel` or `modprobe kvm_amd`.";
+	if (unpaired_is_high(&monitor->unpaired))
+		return "VMs took exits that could not be timed, and any of this kind are among those.";
 	return "No VM took such an exit meanwhile. `kvmstat-agent check` lists the VMs, and tells whether "
 	       "their exits are traced.";
 }
