@@ -29,7 +29,8 @@ struct agent {
 
 static void list_events(struct strings *words, struct arena *arena)
 {
-	selection_list_events(words, arena);
+	for (int kind = 0; EVENTS_OF_KVM >> kind; kind++)
+		strings_add(words, event_names[kind], arena);
 	strings_add(words, "all", arena);
 }
 
@@ -42,8 +43,7 @@ static int parse_events(void *field, const char *text, struct arena *arena, stru
 	for (size_t i = 0; i < words.count && ret >= 0; i++) {
 		ret = option_choose("event", words.items[i], &names, err);
 		if (ret >= 0)
-			*(unsigned *)field |=
-				ret == EVENT_KIND_COUNT ? (1u << EVENT_KIND_COUNT) - 1 : 1u << ret;
+			*(unsigned *)field |= (size_t)ret + 1 == names.count ? EVENTS_OF_KVM : 1u << ret;
 	}
 	return MIN(ret, 0);
 }

@@ -377,11 +377,7 @@ static void take_census(struct window *win)
 
 		/* A VM that was restarted within the quantum is there twice, under one id. */
 		state->has_times = true;
-		state->vm.present_ns += vms[i].present_ns;
-		state->vm.vcpu_ns += vms[i].vcpu_ns;
-		state->vm.watched_ns += vms[i].watched_ns;
-		state->vm.runq_ns += vms[i].runq_ns;
-		state->vm.host_cpu_ns += vms[i].host_cpu_ns;
+		measures_merge(&state->vm.measures, &vms[i].measures, &win->arena);
 	}
 }
 
@@ -393,10 +389,11 @@ static void list_vms(struct window *win, struct summary *summary)
 		const struct vm_state *state = &win->vms.items[i];
 
 		vms[i] = state->vm;
-		if (!state->has_times) {
-			vms[i].present_ns = summary->measured_ns;
-			vms[i].vcpu_ns = summary->measured_ns * state->thread_count;
-		}
+		if (!state->has_times)
+			vms[i].measures = measures_of_vm_times(
+				(u128[VM_TIME_COUNT]){ summary->measured_ns,
+						       summary->measured_ns * state->thread_count },
+				&win->arena);
 	}
 	summary->vms = vms;
 	summary->vm_count = win->vms.count;

@@ -177,7 +177,7 @@ static void examine_exits(struct diagnosis *diagnosis, const struct summary *sum
 	unpaired_add(&tally, summary);
 	exits = tally.paired + tally.unpaired;
 	for (size_t i = 0; i < summary->vm_count; i++)
-		busy_ns += summary->vms[i].host_cpu_ns;
+		busy_ns += measures_get(&summary->vms[i].measures, MEASURE_HOST_CPU_NS);
 	if (unpaired_is_high(&tally))
 		diagnosis_add(diagnosis, "exits", DIAGNOSIS_WARNING, "%" PRIu64 " in %s. %s", exits,
 			      duration_exact(TRIAL_NS).text, unpaired_text(&tally, &diagnosis->arena));

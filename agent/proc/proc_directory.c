@@ -27,7 +27,8 @@
 #define COMMAND_LINE_MAX_BYTES (256 * 1024)
 
 struct machine {
-	struct vm vm; /* owns its text; its times are those since the last census */
+	struct vm vm;		   /* owns its text */
+	struct measure_sums times; /* since the last census */
 	uint32_t pid;
 	uint64_t present_until_ns;
 	struct vcpu_numbering numbering;
@@ -56,6 +57,7 @@ struct proc_directory {
 	struct index machines_by_pid;
 	struct index threads_by_id; /* by (tid, pid), and by (tid, 0) for engines that know no pid */
 	VECTOR(struct vm) census;
+	struct arena census_arena;
 	struct arena scratch;
 };
 
@@ -267,13 +269,13 @@ static void read_machine(struct machine *machine, uint64_t now_ns)
 		if (thread->finished)
 			continue;
 		from_ns = MIN(from_ns, thread->watch.read_ns);
-		read_ns = vcpu_watch_read(&thread->watch, now_ns, &machine->vm);
+		read_ns = vcpu_watch_read(&thread->watch, now_ns, &machine->times);
 		until_ns = MAX(until_ns, read_ns);
 		thread->finished = thread->watch.fd < 0;
 	}
 	from_ns = MAX(from_ns, machine->present_until_ns);
 	if (until_ns > from_ns) {
-		machine->vm.present_ns += until_ns - from_ns;
+		measure_sums_add(&machine->times, MEASURE_PRESENT_NS, until_ns - from_ns);
 		machine->present_until_ns = until_ns;
 	}
 }
@@ -327,6 +329,7 @@ static const struct vm *take_census(struct vm_directory *interface, size_t *coun
 	size_t kept = 0;
 
 	directory->census.count = 0;
+	arena_reset(&directory->census_arena);
 	for (size_t i = 0; i < directory->machines.count; i++) {
 		struct machine *machine = directory->machines.items[i];
 
@@ -337,9 +340,13 @@ static const struct vm *take_census(struct vm_directory *interface, size_t *coun
 		}
 		directory->machines.items[kept++] = machine;
 		/* One that was found just after the last reading has no time yet. */
-		if (machine->vm.present_ns || !machine->present_until_ns)
-			*VECTOR_PUSH(&directory->census) = machine->vm;
-		machine->vm = (struct vm){ machine->vm.name, machine->vm.id, machine->vm.pid };
+		if (machine->times.values[MEASURE_PRESENT_NS] || !machine->present_until_ns) {
+			struct vm *vm = VECTOR_PUSH(&directory->census);
+
+			*vm = machine->vm;
+			vm->measures = measures_of_sums(&machine->times, &directory->census_arena);
+		}
+		machine->times = (struct measure_sums){ 0 };
 	}
 	directory->machines.count = kept;
 	if (forgot)
@@ -374,6 +381,7 @@ void proc_directory_free(struct proc_directory *directory)
 		machine_free(directory->machines.items[i]);
 	free(directory->machines.items);
 	free(directory->census.items);
+	arena_release(&directory->census_arena);
 	index_clear(&directory->machines_by_pid);
 	index_clear(&directory->threads_by_id);
 	arena_release(&directory->scratch);

@@ -80,7 +80,7 @@ bool vcpu_watch_is_alive(const struct vcpu_watch *watch)
 	return read_schedstat(watch->fd, &run_ns, &runq_ns);
 }
 
-uint64_t vcpu_watch_read(struct vcpu_watch *watch, uint64_t now_ns, struct vm *vm)
+uint64_t vcpu_watch_read(struct vcpu_watch *watch, uint64_t now_ns, struct measure_sums *times)
 {
 	uint64_t span_ns = now_ns > watch->read_ns ? now_ns - watch->read_ns : 0;
 	int64_t runq_ns, host_cpu_ns;
@@ -89,15 +89,16 @@ uint64_t vcpu_watch_read(struct vcpu_watch *watch, uint64_t now_ns, struct vm *v
 		/* A wait is counted only when it ends, so one reading can bring more than its span. */
 		uint64_t in_host_ns = meter_take(&watch->host_cpu, host_cpu_ns, span_ns);
 
-		vm->host_cpu_ns += in_host_ns;
-		vm->runq_ns += meter_take(&watch->runq, runq_ns, span_ns - in_host_ns);
-		vm->watched_ns += span_ns;
+		measure_sums_add(times, MEASURE_HOST_CPU_NS, in_host_ns);
+		measure_sums_add(times, MEASURE_RUNQ_NS,
+				 meter_take(&watch->runq, runq_ns, span_ns - in_host_ns));
+		measure_sums_add(times, MEASURE_WATCHED_NS, span_ns);
 	} else {
 		/* Nothing says when it ended: take halfway, but no longer than it was known to have lived. */
 		span_ns = MIN(span_ns / 2, MAX(watch->read_ns - watch->since_ns, SHORTEST_LIFE_NS));
 		vcpu_watch_end(watch);
 	}
-	vm->vcpu_ns += span_ns;
+	measure_sums_add(times, MEASURE_VCPU_NS, span_ns);
 	watch->read_ns += span_ns;
 	return watch->read_ns;
 }

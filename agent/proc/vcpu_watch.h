@@ -22,10 +22,10 @@ void vcpu_watch_end(struct vcpu_watch *watch);
 bool vcpu_watch_is_alive(const struct vcpu_watch *watch);
 
 /*
- * Adds the thread's times since the last reading to `vm`, all but present_ns, and ends the watch if the
+ * Adds the thread's times since the last reading to `times`, all but present_ns, and ends the watch if the
  * thread has ended. Returns the time up to which it was there.
  */
-uint64_t vcpu_watch_read(struct vcpu_watch *watch, uint64_t now_ns, struct vm *vm);
+uint64_t vcpu_watch_read(struct vcpu_watch *watch, uint64_t now_ns, struct measure_sums *times);
 
 /* What the counter, now at `total_ns`, has gained: at most `limit_ns`, with the rest kept for later. */
 uint64_t meter_take(struct meter *meter, int64_t total_ns, uint64_t limit_ns);

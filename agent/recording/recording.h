@@ -8,7 +8,7 @@
 /* --vm-name. Its values are a struct strings. */
 extern const struct option_group vm_name_options;
 
-#define RECORDING_ALL_KINDS ((1u << EVENT_KIND_COUNT) - 1)
+#define RECORDING_ALL_KINDS EVENTS_OF_KVM
 /* A recording's distinct ports, addresses and MSRs beyond this many, in one quantum, go to `other`. */
 #define RECORDING_MAX_ACCESS_KEYS 32768
 

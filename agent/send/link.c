@@ -35,6 +35,7 @@ struct link {
 	void *context;
 	struct channel *channel; /* NULL while resting */
 	bool up;
+	uint32_t peer_version; /* from its welcome */
 	struct peer *peers;
 	size_t current, failures_in_round;
 	uint64_t rest_ns;
@@ -113,6 +114,7 @@ static size_t transmit(struct link *link, struct request *request)
 	struct bytes message;
 
 	request->sent_ns = clock_ns(CLOCK_BOOTTIME);
+	request->peer_version = link->peer_version;
 	message = request_pack(request, &link->sent);
 	channel_send(link->channel, message);
 	arena_release(&link->sent);
@@ -223,6 +225,11 @@ static int take_welcome(struct link *link, struct link_news *news)
 	ret = accept_store(link, news->reply.store_id, &news->err);
 	if (ret < 0)
 		return ret;
+	if (news->reply.version < WIRE_VERSION && news->reply.version != link->peer_version)
+		log_warning("%s is an aggregator of an earlier release, and is sent only what it "
+			    "understands; upgrade it",
+			    link_address(link));
+	link->peer_version = news->reply.version;
 	link->up = true;
 	link->due_ns = UINT64_MAX;
 	news->kind = LINK_CAME_UP;

@@ -3,7 +3,7 @@
 
 #include "common/wire/codec.h"
 
-#define SPOOL_VERSION 1
+#define SPOOL_VERSION 2
 
 struct spool_record {
 	struct summary summary; /* a live agent's start is on the boot clock */

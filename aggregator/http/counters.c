@@ -273,9 +273,9 @@ static void add_share(struct counters *counters, const struct summary *summary, 
 
 static void add_vm_times(struct series *series, const struct vm *vm)
 {
-	series->totals[WATCHED_NS] += vm->watched_ns;
-	series->totals[RUNQ_NS] += vm->runq_ns;
-	series->totals[HOST_CPU_NS] += vm->host_cpu_ns;
+	series->totals[WATCHED_NS] += measures_get(&vm->measures, MEASURE_WATCHED_NS);
+	series->totals[RUNQ_NS] += measures_get(&vm->measures, MEASURE_RUNQ_NS);
+	series->totals[HOST_CPU_NS] += measures_get(&vm->measures, MEASURE_HOST_CPU_NS);
 }
 
 static void add_by_host_and_vm(struct counters *counters, const struct summary *summary, uint64_t now_ns)

@@ -60,6 +60,8 @@ struct provenance {
 	/* Of a rollup: the quanta that the host reported. With DETAIL_GROUPS, a host brings only these. */
 	const struct span *covers;
 	size_t cover_count;
+	/* The summary is as summary_of_slow_samples makes it. It says nothing of its host or of coverage. */
+	bool only_slow_samples;
 };
 
 struct arrival {

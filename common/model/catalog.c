@@ -1,4 +1,4 @@
-/* catalog.c: what makes two reasons, or two VMs, the same. */
+/* catalog.c: what makes two reasons, or two VMs, one entry of a summary. */
 #include "common/model/catalog.h"
 
 #include <stdlib.h>
@@ -11,15 +11,17 @@ static void key_append(struct catalog *catalog, const void *data, size_t size_by
 	catalog->key.count += size_bytes;
 }
 
-/* The name is part of the key: --ev-name must select the same cells in a rollup as in its summaries. */
+/* The name and the class are part of the key: they must select the same cells in a rollup as before. */
 uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, size_t guess)
 {
-	const uint64_t identity[] = { reason->code, reason->event, reason->isa };
+	const uint64_t identity[] = { reason->code,
+				      reason->event | reason->isa << 8 | reason->stated_class << 16 };
 	const struct reason *known = guess < catalog->reasons.count ? &catalog->reasons.items[guess] : NULL;
 	uint32_t number;
 
 	if (known && known->code == reason->code && known->event == reason->event &&
-	    known->isa == reason->isa && !strcmp(known->name, reason->name))
+	    known->isa == reason->isa && known->stated_class == reason->stated_class &&
+	    !strcmp(known->name, reason->name))
 		return guess;
 	catalog->key.count = 0;
 	key_append(catalog, identity, sizeof(identity));
@@ -42,14 +44,31 @@ uint32_t catalog_vm(struct catalog *catalog, const struct vm *vm)
 	catalog->key.count = 0;
 	key_append(catalog, &vm->pid, sizeof(vm->pid));
 	key_append(catalog, vm->name, name_bytes);
-	key_append(catalog, vm->id, strlen(vm->id));
+	key_append(catalog, vm->id, strlen(vm->id) + 1);
+	for (size_t i = 0; i < vm->labels.count; i++) {
+		const struct label *label = &vm->labels.items[i];
+
+		key_append(catalog, label->key, strlen(label->key) + 1);
+		key_append(catalog, label->value, strlen(label->value) + 1);
+	}
 	number = keymap_add(&catalog->vm_numbers, catalog->key.items, catalog->key.count);
 	if (number == catalog->vms.count) {
 		const char *name = (const char *)keymap_key(&catalog->vm_numbers, number) + sizeof(vm->pid);
 
 		*VECTOR_PUSH(&catalog->vms) =
-			(struct vm){ .name = name, .id = name + name_bytes, .pid = vm->pid };
+			(struct vm){ .name = name,
+				     .id = name + name_bytes,
+				     .pid = vm->pid,
+				     .labels = labels_copy(&vm->labels, &catalog->arena) };
 	}
+	return number;
+}
+
+uint32_t catalog_merge_vm(struct catalog *catalog, const struct vm *vm)
+{
+	uint32_t number = catalog_vm(catalog, vm);
+
+	measures_merge(&catalog->vms.items[number].measures, &vm->measures, &catalog->arena);
 	return number;
 }
 
@@ -73,6 +92,7 @@ void catalog_reset(struct catalog *catalog)
 {
 	keymap_reset(&catalog->reason_numbers);
 	keymap_reset(&catalog->vm_numbers);
+	arena_reset(&catalog->arena);
 	catalog->reasons.count = catalog->vms.count = 0;
 }
 
@@ -83,4 +103,5 @@ void catalog_release(struct catalog *catalog)
 	free(catalog->reasons.items);
 	free(catalog->vms.items);
 	free(catalog->key.items);
+	arena_release(&catalog->arena);
 }

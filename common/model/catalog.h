@@ -10,11 +10,15 @@ struct catalog {
 	VECTOR(struct vm) vms;
 	struct keymap reason_numbers, vm_numbers;
 	VECTOR(char) key;
+	struct arena arena;
 };
 
-/* Both copy the text of what is new. `guess` spares the hash if it is the answer. A new VM's times are 0. */
+/* Both copy the text of what is new. `guess` spares the hash if it is the answer. A new VM has no measures.
+ */
 uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, size_t guess);
 uint32_t catalog_vm(struct catalog *catalog, const struct vm *vm);
+/* As catalog_vm, and adds the VM's measures to those of its entry. */
+uint32_t catalog_merge_vm(struct catalog *catalog, const struct vm *vm);
 /* Sets the summary's reasons and VMs to copies. */
 void catalog_copy_to(const struct catalog *catalog, struct summary *summary, struct arena *arena);
 

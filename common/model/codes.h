@@ -1,7 +1,18 @@
 /* codes.h: the numbers that identify what a sample measured. They are stored and sent; BPF includes this. */
 #pragma once
 
-enum event_kind { EVENT_VMEXIT, EVENT_IOPORT, EVENT_MMIO, EVENT_MSR, EVENT_USERSPACE, EVENT_KIND_COUNT };
+enum event_kind {
+	EVENT_VMEXIT,
+	EVENT_IOPORT,
+	EVENT_MMIO,
+	EVENT_MSR,
+	EVENT_USERSPACE,
+	EVENT_WAKEUP,
+	EVENT_KIND_COUNT
+};
+
+/* The kinds that KVM's tracepoints give, as a set of bits. Version 1 of every format has only these. */
+#define EVENTS_OF_KVM ((1u << EVENT_WAKEUP) - 1)
 
 static inline __attribute__((always_inline)) int event_is_access(unsigned event)
 {
@@ -25,6 +36,9 @@ static inline __attribute__((always_inline)) unsigned code_of_x86_exit(enum isa 
 #define CODE_ACCESS(address, is_write) ((unsigned long long)(address) << 1 | !!(is_write))
 /* The accesses that found no room for a cell of their own. No address is that high. */
 #define CODE_OTHER ((1ull << 62) - 1)
+
+/* Of any kind: the VM was stopped during the sample, so its length says nothing about the host. */
+#define CODE_STOPPED (CODE_OTHER - 1)
 
 /* userspace: the KVM_EXIT_* number. */
 #define CODE_USERSPACE_INTR 10

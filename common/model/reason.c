@@ -6,10 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const event_names[EVENT_KIND_COUNT] = { "vmexit", "ioport", "mmio", "msr", "userspace" };
+const char *const event_names[EVENT_KIND_COUNT] = {
+	"vmexit", "ioport", "mmio", "msr", "userspace", "wakeup"
+};
 const char *const isa_names[ISA_COUNT] = { "", "vmx", "svm", "arm64" };
-const char *const class_names[CLASS_COUNT] = { "idle",	"io",	     "memory",	    "msr",  "interrupt",
-					       "timer", "hypercall", "instruction", "other" };
+const char *const class_names[CLASS_COUNT] = { "",	    "idle",  "io",	  "memory",	 "msr",
+					       "interrupt", "timer", "hypercall", "instruction", "other",
+					       "ipi",	    "clock", "nested" };
 
 /* The numbers are the architectures' own, and so the same under every kernel. */
 static enum reason_class vmx_class(uint64_t code)
@@ -153,6 +156,10 @@ static enum reason_class userspace_class(uint64_t code)
 
 enum reason_class reason_class(const struct reason *reason)
 {
+	if (reason->stated_class != CLASS_UNSTATED)
+		return reason->stated_class;
+	if (reason->code == CODE_STOPPED)
+		return CLASS_IDLE;
 	if (event_is_access(reason->event))
 		return reason->event == EVENT_MSR ? CLASS_MSR : CLASS_IO;
 	if (reason->event == EVENT_USERSPACE)
@@ -162,6 +169,11 @@ enum reason_class reason_class(const struct reason *reason)
 	if (reason->isa == ISA_SVM)
 		return svm_class(reason->code);
 	return reason->isa == ISA_ARM64 ? arm64_class(reason->code) : CLASS_OTHER;
+}
+
+bool reason_is_idle(const struct reason *reason)
+{
+	return reason_class(reason) == CLASS_IDLE;
 }
 
 static const char *direction_name(enum event_kind event, bool is_write)
@@ -175,6 +187,8 @@ const char *reason_plain_name(enum event_kind event, uint64_t code, struct arena
 {
 	if (code == CODE_OTHER)
 		return "other";
+	if (code == CODE_STOPPED)
+		return STOPPED_NAME;
 	if (!event_is_access(event))
 		return arena_printf(arena, "%" PRIu64, code);
 	return arena_printf(arena, "0x%" PRIx64 ":%s", code >> 1, direction_name(event, code & 1));

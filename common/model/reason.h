@@ -5,15 +5,9 @@
 #include "common/base/error.h"
 #include "common/model/codes.h"
 
-/* (event, isa, code) is the identity. Kernels differ on the name, and some have none. */
-struct reason {
-	uint64_t code;
-	const char *name;
-	enum event_kind event;
-	enum isa isa;
-};
-
+/* These numbers are stored and sent. */
 enum reason_class {
+	CLASS_UNSTATED,
 	CLASS_IDLE,
 	CLASS_IO,
 	CLASS_MEMORY,
@@ -23,12 +17,26 @@ enum reason_class {
 	CLASS_HYPERCALL,
 	CLASS_INSTRUCTION,
 	CLASS_OTHER,
+	CLASS_IPI,
+	CLASS_CLOCK,
+	CLASS_NESTED,
 	CLASS_COUNT
 };
 
+/* (event, isa, code) is the identity. Kernels differ on the name, and some have none. */
+struct reason {
+	uint64_t code;
+	const char *name;
+	enum event_kind event;
+	enum isa isa;
+	/* An agent that saw more than the code, such as the MSR, states the class. One reason can have
+	 * several. */
+	enum reason_class stated_class;
+};
+
 extern const char *const event_names[EVENT_KIND_COUNT];
-extern const char *const isa_names[ISA_COUNT]; /* "" for ISA_NONE */
-extern const char *const class_names[CLASS_COUNT];
+extern const char *const isa_names[ISA_COUNT];	   /* "" for ISA_NONE */
+extern const char *const class_names[CLASS_COUNT]; /* "" for CLASS_UNSTATED */
 
 /* The identity as one number, for a code up to CODE_OTHER and reasons of one kind of event. */
 static inline uint64_t reason_key(const struct reason *reason)
@@ -36,9 +44,14 @@ static inline uint64_t reason_key(const struct reason *reason)
 	return (uint64_t)reason->isa << 62 | reason->code;
 }
 
+/* The stated class, or else the one that follows from the code. */
 enum reason_class reason_class(const struct reason *reason);
+/* Whether the guest had no work meanwhile, so that the sample's length is no latency. */
+bool reason_is_idle(const struct reason *reason);
 /* What a well-known port, address or MSR is; or NULL. */
 const char *reason_description(const struct reason *reason);
+
+#define STOPPED_NAME "STOPPED"
 
 /* The name that needs no table: "0xcf8:POUT" or "other" for an access, and else the number. */
 const char *reason_plain_name(enum event_kind event, uint64_t code, struct arena *arena);

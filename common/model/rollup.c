@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/model/catalog.h"
+#include "common/model/wait_sums.h"
 
 struct slot_key {
 	uint32_t reason, vm;
@@ -14,6 +15,7 @@ struct slot_key {
 struct slot {
 	struct slot_key key;
 	struct stats stats;
+	struct measures measures;
 };
 
 struct rollup {
@@ -24,6 +26,7 @@ struct rollup {
 	struct catalog catalog;
 	struct keymap slot_numbers;
 	VECTOR(struct slot) slots;
+	struct wait_sums waits;
 	/* From the indexes of the summary that is being added to our own. */
 	VECTOR(uint32_t) own_reasons, own_vms;
 };
@@ -41,6 +44,7 @@ void rollup_free(struct rollup *rollup)
 	catalog_release(&rollup->catalog);
 	keymap_release(&rollup->slot_numbers);
 	free(rollup->slots.items);
+	wait_sums_release(&rollup->waits);
 	free(rollup->own_reasons.items);
 	free(rollup->own_vms.items);
 	free(rollup);
@@ -59,6 +63,7 @@ void rollup_start(struct rollup *rollup, const struct summary *like, bool keep_v
 	catalog_reset(&rollup->catalog);
 	keymap_reset(&rollup->slot_numbers);
 	rollup->slots.count = 0;
+	wait_sums_reset(&rollup->waits);
 	if (!keep_vms)
 		catalog_vm(&rollup->catalog, &(struct vm){ .name = "", .id = "" });
 }
@@ -68,16 +73,14 @@ static void add_vms(struct rollup *rollup, const struct summary *summary)
 	VECTOR_RESERVE(&rollup->own_vms, summary->vm_count);
 	for (size_t i = 0; i < summary->vm_count; i++) {
 		const struct vm *vm = &summary->vms[i];
-		uint32_t number = rollup->keep_vms ? catalog_vm(&rollup->catalog, vm) : 0;
-		struct vm *sums = &rollup->catalog.vms.items[number];
 
-		rollup->own_vms.items[i] = number;
-		sums->present_ns += vm->present_ns;
-		sums->vcpu_ns += vm->vcpu_ns;
-		sums->watched_ns += vm->watched_ns;
-		sums->runq_ns += vm->runq_ns;
-		sums->host_cpu_ns += vm->host_cpu_ns;
+		rollup->own_vms.items[i] = rollup->keep_vms ? catalog_merge_vm(&rollup->catalog, vm) : 0;
+		if (!rollup->keep_vms)
+			measures_merge(&rollup->catalog.vms.items[0].measures, &vm->measures, &rollup->arena);
 	}
+	for (size_t i = 0; i < summary->wait_count; i++)
+		wait_sums_add(&rollup->waits, rollup->own_vms.items[summary->waits[i].vm],
+			      &summary->waits[i]);
 }
 
 /* Summaries list their cells in much the same order, so `guess` mostly spares the hash. */
@@ -120,6 +123,9 @@ void rollup_add(struct rollup *rollup, const struct summary *summary)
 		/* Only absurd input wraps it, but that would read as damage, and halt all rolling up. */
 		if (stats->moments.count < cell->moments.count)
 			stats->moments.count = UINT64_MAX;
+		if (cell->measures.measured)
+			measures_merge(&rollup->slots.items[number].measures, &cell->measures,
+				       &rollup->arena);
 		next = number + 1;
 	}
 }
@@ -133,7 +139,8 @@ const struct summary *rollup_finish(struct rollup *rollup)
 		const struct slot *slot = &rollup->slots.items[i];
 
 		cells[i] = (struct cell){ slot->stats.moments, stats_histogram(&slot->stats, &rollup->arena),
-					  slot->key.reason, slot->key.vm, slot->key.vcpu };
+					  slot->key.reason,    slot->key.vm,
+					  slot->key.vcpu,      slot->measures };
 	}
 	result->length_ns = rollup->end_ns - result->start_ns;
 	result->reasons = rollup->catalog.reasons.items;
@@ -142,5 +149,7 @@ const struct summary *rollup_finish(struct rollup *rollup)
 	result->vm_count = rollup->catalog.vms.count;
 	result->cells = cells;
 	result->cell_count = rollup->slots.count;
+	result->waits = rollup->waits.list.items;
+	result->wait_count = rollup->waits.list.count;
 	return result;
 }

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+const char *const wait_kind_names[WAIT_KIND_COUNT] = { "other",	      "process", "vm",
+						       "own_threads", "quota",	 "sleep" };
+
 const char *labels_get(const struct labels *labels, const char *key)
 {
 	for (size_t i = 0; i < labels->count; i++)
@@ -25,15 +28,47 @@ void labels_set(struct labels *labels, const char *key, const char *value, struc
 	*labels = (struct labels){ items, count };
 }
 
+bool labels_equal(const struct labels *a, const struct labels *b)
+{
+	for (size_t i = 0; i < a->count && a->count == b->count; i++)
+		if (strcmp(a->items[i].key, b->items[i].key) || strcmp(a->items[i].value, b->items[i].value))
+			return false;
+	return a->count == b->count;
+}
+
 struct labels labels_copy(const struct labels *labels, struct arena *arena)
 {
-	struct label *items = ARENA_NEW(arena, struct label, labels->count);
+	struct label *items = labels->count ? ARENA_NEW(arena, struct label, labels->count) : NULL;
 
 	for (size_t i = 0; i < labels->count; i++) {
 		items[i].key = arena_strdup(arena, labels->items[i].key);
 		items[i].value = arena_strdup(arena, labels->items[i].value);
 	}
 	return (struct labels){ items, labels->count };
+}
+
+static const struct wait *copy_waits(const struct summary *summary, struct arena *arena)
+{
+	struct wait *waits = arena_copy(arena, summary->waits, summary->wait_count * sizeof(*waits));
+
+	for (size_t i = 0; i < summary->wait_count; i++)
+		waits[i].name = arena_strdup(arena, waits[i].name);
+	return waits;
+}
+
+static const struct slow_sample *copy_slow_samples(const struct summary *summary, struct arena *arena)
+{
+	struct slow_sample *samples =
+		arena_copy(arena, summary->slow_samples, summary->slow_sample_count * sizeof(*samples));
+
+	for (struct slow_sample *slow = samples; slow < samples + summary->slow_sample_count; slow++) {
+		slow->reason.name = arena_strdup(arena, slow->reason.name);
+		slow->access.name = arena_strdup(arena, slow->access.name);
+		slow->measures = measures_copy(&slow->measures, arena);
+		slow->holder = arena_strdup(arena, slow->holder);
+		slow->stack = arena_strdup(arena, slow->stack);
+	}
+	return samples;
 }
 
 struct summary *summary_copy(const struct summary *summary, struct arena *arena)
@@ -49,6 +84,8 @@ struct summary *summary_copy(const struct summary *summary, struct arena *arena)
 	for (size_t i = 0; i < summary->vm_count; i++) {
 		vms[i].name = arena_strdup(arena, vms[i].name);
 		vms[i].id = arena_strdup(arena, vms[i].id);
+		vms[i].labels = labels_copy(&vms[i].labels, arena);
+		vms[i].measures = measures_copy(&vms[i].measures, arena);
 	}
 	for (size_t i = 0; i < summary->cell_count; i++) {
 		struct histogram *histogram = &cells[i].histogram;
@@ -57,6 +94,7 @@ struct summary *summary_copy(const struct summary *summary, struct arena *arena)
 			arena_copy(arena, histogram->buckets, histogram->length * sizeof(uint16_t));
 		histogram->counts =
 			arena_copy(arena, histogram->counts, histogram->length * sizeof(uint64_t));
+		cells[i].measures = measures_copy(&cells[i].measures, arena);
 	}
 	copy->host = arena_strdup(arena, summary->host);
 	copy->host_group = arena_strdup(arena, summary->host_group);
@@ -64,5 +102,7 @@ struct summary *summary_copy(const struct summary *summary, struct arena *arena)
 	copy->reasons = reasons;
 	copy->vms = vms;
 	copy->cells = cells;
+	copy->waits = copy_waits(summary, arena);
+	copy->slow_samples = copy_slow_samples(summary, arena);
 	return copy;
 }

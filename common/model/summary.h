@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "common/model/measures.h"
 #include "common/model/reason.h"
 #include "common/model/stats.h"
 
@@ -22,13 +23,10 @@ struct labels {
 /* A rollup across VMs has one entry, with empty name and id, that holds the sums. */
 struct vm {
 	const char *name;
-	const char *id; /* "" if it has none */
-	uint32_t pid;	/* tells VMs of one name apart where they have no id; else 0 */
-	/* The time it was there, and that time over all its vCPUs (0 if their number is unknown). */
-	u128 present_ns, vcpu_ns;
-	/* From /proc: of `watched_ns` of vCPU wall time, the part waiting for a CPU and the part in the host.
-	 */
-	u128 watched_ns, runq_ns, host_cpu_ns;
+	const char *id;	      /* "" if it has none */
+	uint32_t pid;	      /* tells VMs of one name apart where they have no id; else 0 */
+	struct labels labels; /* a VM whose labels change within a rollup has an entry for each set */
+	struct measures measures;
 };
 
 #define VCPU_NONE (-1)
@@ -39,6 +37,41 @@ struct cell {
 	struct histogram histogram;
 	uint32_t reason, vm; /* indexes into the summary's arrays */
 	int32_t vcpu;	     /* or VCPU_NONE */
+	struct measures measures;
+};
+
+/* These numbers are stored and sent. */
+enum wait_kind {
+	WAIT_OTHER,	  /* all that has no entry of its own; its name is "" */
+	WAIT_PROCESS,	  /* a host process or kernel thread had the CPU */
+	WAIT_VM,	  /* another VM had it */
+	WAIT_OWN_THREADS, /* another thread of the same VMM had it */
+	WAIT_QUOTA,	  /* the named cgroup's CPU quota had run out */
+	WAIT_SLEEP,	  /* it slept, in the named place */
+	WAIT_KIND_COUNT
+};
+
+extern const char *const wait_kind_names[WAIT_KIND_COUNT];
+
+/* The time that a VM's vCPUs spent waiting for one thing. Those of one VM, kind and name merge by adding. */
+struct wait {
+	u128 time_ns;
+	const char *name;
+	uint32_t vm;
+	enum wait_kind kind;
+};
+
+/* A single sample that took long. It is counted in its cell too. These do not merge, so no rollup has any. */
+struct slow_sample {
+	uint64_t end_offset_ns; /* when it ended, from the start of its summary */
+	uint64_t duration_ns;
+	struct reason reason;
+	struct reason access;	  /* the port, address or MSR; its name is NULL if none is known */
+	struct measures measures; /* those of a cell */
+	const char *holder;	  /* who had the CPU for most of its wait, or "" */
+	const char *stack; /* where it slept: function names from the innermost on, with ";" between; or "" */
+	uint32_t vm;
+	int32_t vcpu;
 };
 
 struct summary {
@@ -57,6 +90,10 @@ struct summary {
 	const struct vm *vms;
 	const struct cell *cells;
 	size_t reason_count, vm_count, cell_count;
+
+	const struct wait *waits;
+	const struct slow_sample *slow_samples;
+	size_t wait_count, slow_sample_count;
 };
 
 typedef int summary_visitor(void *context, const struct summary *summary, struct error *err);
@@ -65,6 +102,7 @@ typedef int summary_visitor(void *context, const struct summary *summary, struct
 const char *labels_get(const struct labels *labels, const char *key);
 /* Adds or replaces one, in a new array. Borrows `key` and `value`. */
 void labels_set(struct labels *labels, const char *key, const char *value, struct arena *arena);
+bool labels_equal(const struct labels *a, const struct labels *b);
 struct labels labels_copy(const struct labels *labels, struct arena *arena);
 
 /* A deep copy. */

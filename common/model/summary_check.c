@@ -87,15 +87,37 @@ static int check_reason(const struct reason *reason, struct error *err)
 		return invalid(err, "isa: %u is not known", reason->isa);
 	if (reason->isa != ISA_NONE && reason->event != EVENT_VMEXIT)
 		return invalid(err, "isa: only vmexit events have one");
+	if ((unsigned)reason->stated_class >= CLASS_COUNT)
+		return invalid(err, "class: %u is not known", reason->stated_class);
 	if (reason->code > CODE_OTHER)
 		return invalid(err, "code: must be below 2^62");
 	return check_text("ev_name", reason->name, SUMMARY_MAX_TEXT_BYTES, err);
 }
 
+/* `allowed` is MEASURES_OF_VM or MEASURES_OF_CELL, and `total_ns` the time that the parts are of. */
+static int check_measures(const struct measures *measures, uint64_t allowed, u128 total_ns, struct error *err)
+{
+	const u128 *value = measures->values;
+	u128 parts_ns = 0;
+
+	FOR_EACH_MEASURE(id, measures->measured) {
+		if (!(allowed >> id & 1))
+			return invalid(err, "%s: is a measure of a %s", measure_table[id].name,
+				       allowed == MEASURES_OF_VM ? "cell" : "VM");
+		if (*value >= MAX_SUMMED_NS)
+			return invalid(err, "%s: must be below 2^96", measure_table[id].name);
+		parts_ns += MEASURES_OF_PARTS >> id & 1 ? *value : 0;
+		if (parts_ns > total_ns)
+			return invalid(err, "%s: the parts add up to more than time", measure_table[id].name);
+		value++;
+	}
+	return 0;
+}
+
 static int check_vm(const struct vm *vm, struct error *err)
 {
-	if ((vm->present_ns | vm->vcpu_ns | vm->watched_ns | vm->runq_ns | vm->host_cpu_ns) >= MAX_SUMMED_NS)
-		return invalid(err, "vm: its times must be below 2^96");
+	if (check_measures(&vm->measures, MEASURES_OF_VM, 0, err) < 0 || check_labels(&vm->labels, err) < 0)
+		return -EBADMSG;
 	if (check_text("vm", vm->name, SUMMARY_MAX_TEXT_BYTES, err) < 0)
 		return -EBADMSG;
 	return check_text("vm_id", vm->id, SUMMARY_MAX_TEXT_BYTES, err);
@@ -148,16 +170,52 @@ static int check_histogram(const struct histogram *histogram, const struct momen
 	return 0;
 }
 
+static int check_place(const struct summary *summary, uint32_t vm, int32_t vcpu, struct error *err)
+{
+	if (vm >= summary->vm_count)
+		return invalid(err, "vm: there is no VM number %u", vm);
+	if (vcpu < VCPU_NONE || vcpu > SUMMARY_MAX_VCPU)
+		return invalid(err, "vcpu: must be from 0 to %d", SUMMARY_MAX_VCPU);
+	return 0;
+}
+
+static int check_wait(const struct summary *summary, const struct wait *wait, struct error *err)
+{
+	if (check_place(summary, wait->vm, VCPU_NONE, err) < 0)
+		return -EBADMSG;
+	if ((unsigned)wait->kind >= WAIT_KIND_COUNT)
+		return invalid(err, "kind: %u is not known", wait->kind);
+	if (wait->time_ns >= MAX_SUMMED_NS)
+		return invalid(err, "time: must be below 2^96");
+	return check_text("name", wait->name, SUMMARY_MAX_TEXT_BYTES, err);
+}
+
+static int check_slow_sample(const struct summary *summary, const struct slow_sample *slow, struct error *err)
+{
+	if (slow->end_offset_ns > summary->length_ns)
+		return invalid(err, "end_offset_ns: must not be more than length_ns");
+	if (slow->duration_ns > INT64_MAX)
+		return invalid(err, "time: must be below 2^63");
+	if (slow->access.name &&
+	    (!event_is_access(slow->access.event) || check_reason(&slow->access, err) < 0))
+		return invalid(err, "access: not a port, an address or an MSR");
+	if (check_place(summary, slow->vm, slow->vcpu, err) < 0 || check_reason(&slow->reason, err) < 0 ||
+	    check_measures(&slow->measures, MEASURES_OF_CELL, slow->duration_ns, err) < 0 ||
+	    check_text("holder", slow->holder, SUMMARY_MAX_TEXT_BYTES, err) < 0)
+		return -EBADMSG;
+	return check_text("stack", slow->stack, SUMMARY_MAX_TEXT_BYTES, err);
+}
+
 static int check_cell(const struct summary *summary, const struct cell *cell, const struct limits *limits,
 		      struct error *err)
 {
 	if (cell->reason >= summary->reason_count)
 		return invalid(err, "ev_name: there is no reason number %u", cell->reason);
-	if (cell->vm >= summary->vm_count)
-		return invalid(err, "vm: there is no VM number %u", cell->vm);
-	if (cell->vcpu < VCPU_NONE || cell->vcpu > SUMMARY_MAX_VCPU)
-		return invalid(err, "vcpu: must be from 0 to %d", SUMMARY_MAX_VCPU);
-	if (check_moments(&cell->moments, limits, err) < 0)
+	if (check_place(summary, cell->vm, cell->vcpu, err) < 0 ||
+	    check_moments(&cell->moments, limits, err) < 0)
+		return -EBADMSG;
+	if (cell->measures.measured &&
+	    check_measures(&cell->measures, MEASURES_OF_CELL, cell->moments.total_ns, err) < 0)
 		return -EBADMSG;
 	return check_histogram(&cell->histogram, &cell->moments, err);
 }
@@ -180,6 +238,8 @@ static int check_summary(const struct summary *summary, const struct limits *lim
 	    check_count("unpaired", summary->unpaired, limits->samples, err) < 0 ||
 	    check_count("cells", summary->cell_count, limits->cells, err) < 0 ||
 	    check_count("reasons", summary->reason_count, limits->cells, err) < 0 ||
+	    check_count("waits", summary->wait_count, limits->cells, err) < 0 ||
+	    check_count("slow_exits", summary->slow_sample_count, SUMMARY_MAX_SLOW_SAMPLES, err) < 0 ||
 	    check_count("vms", summary->vm_count, limits->vms, err) < 0)
 		return -EBADMSG;
 	if (summary->events >> EVENT_KIND_COUNT)
@@ -193,6 +253,12 @@ static int check_summary(const struct summary *summary, const struct limits *lim
 	for (size_t i = 0; i < summary->cell_count; i++)
 		if (check_cell(summary, &summary->cells[i], limits, err) < 0)
 			return error_wrap(err, -EBADMSG, "cells[%zu].", i);
+	for (size_t i = 0; i < summary->wait_count; i++)
+		if (check_wait(summary, &summary->waits[i], err) < 0)
+			return error_wrap(err, -EBADMSG, "waits[%zu].", i);
+	for (size_t i = 0; i < summary->slow_sample_count; i++)
+		if (check_slow_sample(summary, &summary->slow_samples[i], err) < 0)
+			return error_wrap(err, -EBADMSG, "slow_exits[%zu].", i);
 	return 0;
 }
 

@@ -7,9 +7,10 @@
 #define SUMMARY_MAX_HOST_BYTES 255 /* and of a group */
 #define SUMMARY_MAX_LABELS 128
 #define SUMMARY_MAX_LABEL_KEY_BYTES 255
-#define SUMMARY_MAX_TEXT_BYTES 1024 /* a label's value, a VM's name or id, a reason's name */
+#define SUMMARY_MAX_TEXT_BYTES 1024 /* a label's value, a VM's name or id, any other name, a stack */
 #define SUMMARY_MAX_VMS 100000
-#define SUMMARY_MAX_CELLS 1000000 /* and reasons */
+#define SUMMARY_MAX_CELLS 1000000 /* and reasons, and waits */
+#define SUMMARY_MAX_SLOW_SAMPLES 1000
 #define SUMMARY_MAX_VCPU 65535
 #define SUMMARY_MAX_SAMPLES (UINT64_C(1) << 53) /* in a cell; also lost and unpaired events */
 #define ROLLUP_MAX_SAMPLES (UINT64_C(1) << 63)

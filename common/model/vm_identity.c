@@ -127,7 +127,7 @@ uint32_t vm_stays_add(struct vm_stays *stays, const struct summary *summary, con
 
 	stay->since_ns = MIN(stay->since_ns, summary->start_ns);
 	stay->until_ns = MAX(stay->until_ns, summary->start_ns + summary->length_ns);
-	stay->present_ns += vm->present_ns;
+	stay->present_ns += measures_get(&vm->measures, MEASURE_PRESENT_NS);
 	return number;
 }
 

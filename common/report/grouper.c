@@ -191,11 +191,11 @@ static uint32_t find_scope(struct grouper *grouper, const struct vm *vm, int32_t
 
 static void expose(struct exposure *exposure, const struct vm *vm)
 {
-	exposure->vm_ns += vm->present_ns;
-	exposure->vcpu_ns += vm->vcpu_ns;
-	exposure->watched_ns += vm->watched_ns;
-	exposure->runq_ns += vm->runq_ns;
-	exposure->host_cpu_ns += vm->host_cpu_ns;
+	exposure->vm_ns += measures_get(&vm->measures, MEASURE_PRESENT_NS);
+	exposure->vcpu_ns += measures_get(&vm->measures, MEASURE_VCPU_NS);
+	exposure->watched_ns += measures_get(&vm->measures, MEASURE_WATCHED_NS);
+	exposure->runq_ns += measures_get(&vm->measures, MEASURE_RUNQ_NS);
+	exposure->host_cpu_ns += measures_get(&vm->measures, MEASURE_HOST_CPU_NS);
 }
 
 static void find_scopes_by_vm(struct grouper *grouper)
@@ -211,7 +211,8 @@ static void find_scopes_by_vm(struct grouper *grouper)
 		if (*number == SKIPPED || grouper->by & BY_VCPU)
 			continue;
 		*number = find_scope(grouper, vm, VCPU_NONE);
-		grouper->scopes.items[*number]->shown.exposure.host_ns += vm->present_ns;
+		grouper->scopes.items[*number]->shown.exposure.host_ns +=
+			measures_get(&vm->measures, MEASURE_PRESENT_NS);
 		expose(&grouper->scopes.items[*number]->shown.exposure, vm);
 	}
 }
@@ -230,7 +231,7 @@ static void find_scope_of_host(struct grouper *grouper)
 		grouper->scope_of_vm.items[i] = selected ? number : SKIPPED;
 		if (selected) {
 			expose(exposure, &summary->vms[i]);
-			present_ns += summary->vms[i].present_ns;
+			present_ns += measures_get(&summary->vms[i].measures, MEASURE_PRESENT_NS);
 		}
 	}
 	/* With --vm, a host counts only while such a VM is on it. */

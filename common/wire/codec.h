@@ -22,7 +22,10 @@ ProtobufCBinaryData wire_from_text(const char *text);
 /* A NUL in it becomes a byte that is not UTF-8, so that the check of the text fails. */
 const char *wire_to_text(ProtobufCBinaryData data, struct arena *arena);
 
-#define WIRE_VM_TIMES 5
+/* Gives the repeated `field` of `message` room for `count` items. */
+#define WIRE_MAKE_ARRAY(message, field, count, arena) \
+	((message)->n_##field = (count),              \
+	 (message)->field = arena_alloc(arena, (count) * sizeof(*(message)->field)))
 
 /* A cell's share of `bucket_bits`. Its min must not be above its max. */
 static inline size_t wire_bucket_bytes(const struct moments *moments)
@@ -32,6 +35,11 @@ static inline size_t wire_bucket_bytes(const struct moments *moments)
 
 /* `summary` must be valid, though its start may be on any clock. The result borrows its text. */
 Kvmstat__Summary *summary_encode(const struct summary *summary, struct arena *arena);
-/* Fails with -EBADMSG if the arrays do not fit together. The result has yet to pass summary_check. */
+/* The same for a reader of version 1: what that could not hold, or would misread, is left out. */
+Kvmstat__Summary *summary_encode_version_1(const struct summary *summary, struct arena *arena);
+/* The fields that both versions have. */
+Kvmstat__Summary *summary_encode_common(const struct summary *summary, struct arena *arena);
+/* Reads either version. Fails with -EBADMSG if the arrays do not fit together. The result has yet to pass
+ * summary_check. */
 int summary_decode(const Kvmstat__Summary *message, struct summary *summary, struct arena *arena,
 		   struct error *err);

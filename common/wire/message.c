@@ -11,14 +11,14 @@
 #define MAX_RELEASE_BYTES 64
 
 _Static_assert((int)REQUEST_HISTORY == KVMSTAT__REQUEST__KIND__HISTORY, "the kinds are those of the schema");
-_Static_assert((int)REPLY_INVALID == KVMSTAT__REPLY__VERDICT__INVALID, "and so are the verdicts");
+_Static_assert((int)REPLY_INVALID == KVMSTAT__REPLY__VERDICT__INVALID, "and so are the statuses");
 
 struct bytes request_pack(const struct request *request, struct arena *arena)
 {
 	Kvmstat__Request out = KVMSTAT__REQUEST__INIT;
 	Kvmstat__AgentStatus status = KVMSTAT__AGENT_STATUS__INIT;
 
-	out.version = WIRE_VERSION;
+	out.version = MIN(request->peer_version ?: WIRE_VERSION, WIRE_VERSION);
 	out.kind = (Kvmstat__Request__Kind)request->kind;
 	out.token = request->token;
 	out.sent_ns = request->sent_ns;
@@ -35,7 +35,8 @@ struct bytes request_pack(const struct request *request, struct arena *arena)
 	status.dropped_quanta = request->status.dropped_quanta;
 	status.stopped = request->status.stopped;
 	out.status = &status;
-	out.summary = summary_encode(&request->summary, arena);
+	out.summary = out.version == 1 ? summary_encode_version_1(&request->summary, arena)
+				       : summary_encode(&request->summary, arena);
 	return wire_pack(&out.base, arena);
 }
 
@@ -129,6 +130,7 @@ int reply_unpack(struct bytes packed, struct wire_reply *reply, struct arena *ar
 		.spread_ns = in->spread_ns,
 		.store_id = in->store_id,
 		.why = in->why,
+		.version = in->version,
 	};
 	return 0;
 }

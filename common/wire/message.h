@@ -7,7 +7,7 @@
 
 #include "common/wire/codec.h"
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 
 enum request_kind { REQUEST_HELLO, REQUEST_LIVE, REQUEST_BACKLOG, REQUEST_HISTORY, REQUEST_KIND_COUNT };
 
@@ -26,6 +26,7 @@ struct request {
 	/* A greeting has only its host and group. */
 	struct summary summary;
 	struct self_report status;
+	uint32_t peer_version; /* when packing: the newest that the aggregator reads, or 0 for WIRE_VERSION */
 };
 
 enum reply_status { REPLY_LATER, REPLY_WELCOME, REPLY_STORED, REPLY_REFUSED, REPLY_INVALID };
@@ -34,6 +35,7 @@ struct wire_reply {
 	enum reply_status status;
 	uint64_t token, sent_ns, now_ns, pause_ns, spread_ns;
 	const char *store_id, *why; /* NULL is sent as "" */
+	uint32_t version;	    /* when unpacked: the newest that the aggregator reads */
 };
 
 struct bytes request_pack(const struct request *request, struct arena *arena);

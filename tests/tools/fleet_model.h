@@ -142,12 +142,13 @@ static inline struct vm model_vm(unsigned number, uint64_t length_ns, uint64_t *
 	unsigned long long high = model_bits(fixed), low = model_bits(fixed);
 	struct vm vm = { arena_printf(arena, "instance-%08x", number),
 			 arena_printf(arena, "%08llx-%04llx-%04llx-%04llx-%012llx", high >> 32,
-				      high >> 16 & 0xffff, high & 0xffff, low >> 48, low & 0xffffffffffff),
-			 .present_ns = length_ns };
+				      high >> 16 & 0xffff, high & 0xffff, low >> 48, low & 0xffffffffffff) };
+	uint64_t vcpu_ns = length_ns << model_bits(fixed) % 4;
+	uint64_t runq_ns = (uint64_t)((double)vcpu_ns * 0.01 * model_uniform(seed));
+	uint64_t host_cpu_ns = (uint64_t)((double)vcpu_ns * 0.05 * model_uniform(seed));
 
-	vm.watched_ns = vm.vcpu_ns = length_ns << model_bits(fixed) % 4;
-	vm.runq_ns = (uint64_t)((double)vm.vcpu_ns * 0.01 * model_uniform(seed));
-	vm.host_cpu_ns = (uint64_t)((double)vm.vcpu_ns * 0.05 * model_uniform(seed));
+	vm.measures = measures_of_vm_times(
+		(u128[VM_TIME_COUNT]){ length_ns, vcpu_ns, vcpu_ns, runq_ns, host_cpu_ns }, arena);
 	return vm;
 }
 

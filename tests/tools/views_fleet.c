@@ -72,12 +72,11 @@ static struct summary *make_summary(unsigned host, uint64_t start_ns, uint64_t l
 
 	labels_set(&summary.labels, "cpu", arena_printf(arena, "gen%u", host % 3), arena);
 	for (unsigned vm = 0; vm < VMS; vm++) {
-		vms[vm] = (struct vm){ arena_printf(arena, "vm-%u-%u", host, vm),
-				       "",
-				       .present_ns = length_ns,
-				       .vcpu_ns = 4 * length_ns,
-				       .watched_ns = 4 * length_ns,
-				       .runq_ns = lrand48() % (length_ns / 50) };
+		const u128 times_ns[VM_TIME_COUNT] = { length_ns, 4 * length_ns, 4 * length_ns,
+						       lrand48() % (length_ns / 50) };
+
+		vms[vm] = (struct vm){ arena_printf(arena, "vm-%u-%u", host, vm), "",
+				       .measures = measures_of_vm_times(times_ns, arena) };
 		for (unsigned reason = 0; reason < ARRAY_SIZE(reasons); reason++, cell++) {
 			*cell = (struct cell){ .reason = reason, .vm = vm, .vcpu = VCPU_NONE };
 			fill_cell(cell, 44 + 2 * reason + 2 * (host % 3) + lrand48() % 4 + 8 * is_slow,

@@ -95,11 +95,13 @@ static inline void random_contents(struct summary *summary, uint64_t *seed, unsi
 	summary->vms = vms;
 	summary->vm_count = 1 + random_below(seed, 3);
 	for (struct vm *vm = vms; vm < vms + summary->vm_count; vm++) {
-		vm->present_ns = summary->measured_ns >> random_below(seed, 2);
-		vm->vcpu_ns = vm->present_ns * random_below(seed, 3) + random_below(seed, 2);
-		vm->watched_ns = vm->vcpu_ns >> random_below(seed, 2);
-		vm->runq_ns = random_below(seed, vm->watched_ns + 1);
-		vm->host_cpu_ns = random_below(seed, vm->watched_ns + 1);
+		u128 present_ns = summary->measured_ns >> random_below(seed, 2);
+		u128 vcpu_ns = present_ns * random_below(seed, 3) + random_below(seed, 2);
+		u128 times_ns[VM_TIME_COUNT] = { present_ns, vcpu_ns, vcpu_ns >> random_below(seed, 2) };
+
+		times_ns[MEASURE_RUNQ_NS] = random_below(seed, times_ns[MEASURE_WATCHED_NS] + 1);
+		times_ns[MEASURE_HOST_CPU_NS] = random_below(seed, times_ns[MEASURE_WATCHED_NS] + 1);
+		vm->measures = measures_of_vm_times(times_ns, arena);
 	}
 	summary->cell_count = random_below(seed, 8);
 	summary->cells = cells = ARENA_NEW(arena, struct cell, summary->cell_count);

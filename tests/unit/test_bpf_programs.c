@@ -14,7 +14,7 @@
 #include "tests/tools/bpf_rig.h"
 #include "tests/unit/unit.h"
 
-#define ALL_KINDS ((1u << EVENT_KIND_COUNT) - 1)
+#define ALL_KINDS EVENTS_OF_KVM
 #define ANY UINT64_MAX
 #define VMX_IO 30
 #define RUN(program, ...) FIRE(loader_program_fd(loader, PROGRAM_##program), __VA_ARGS__)

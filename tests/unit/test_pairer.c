@@ -8,7 +8,7 @@
 #include "agent/core/vcpu_name.h"
 #include "common/model/summary_check.h"
 
-#define ALL_KINDS ((1u << EVENT_KIND_COUNT) - 1)
+#define ALL_KINDS EVENTS_OF_KVM
 #define THREADS_PER_VM 4
 
 struct rig {
@@ -219,7 +219,7 @@ static void any_interleaving_matches_a_two_pass_reference(void **state)
 	}
 	summary = close_window(rig);
 	assert_int_equal(summary->vm_count, THREADS / THREADS_PER_VM);
-	assert_int_equal(summary->vms[0].vcpu_ns, THREADS_PER_VM * NS_PER_S);
+	assert_int_equal(measures_get(&summary->vms[0].measures, MEASURE_VCPU_NS), THREADS_PER_VM * NS_PER_S);
 	for (unsigned reason = 0; reason < REASONS; reason++) {
 		struct moments got = sum_of(summary, NULL, EVENT_VMEXIT, reason);
 		uint64_t total_ns = 0, max_ns = 0;

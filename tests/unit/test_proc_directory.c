@@ -118,6 +118,11 @@ static struct vm census(struct proc_directory *directory, uint32_t pid, uint64_t
 	return (struct vm){ 0 };
 }
 
+static uint64_t host_cpu_ns(struct vm vm)
+{
+	return measures_get(&vm.measures, MEASURE_HOST_CPU_NS);
+}
+
 static struct proc_directory *directory_of_all(void)
 {
 	static const struct strings all;
@@ -138,9 +143,9 @@ static void a_vm_without_exits_is_found_with_its_vcpus(void **state)
 	census(directory, vmm.pid, now_ns);
 	vm = census(directory, vmm.pid, now_ns + NS_PER_S);
 	assert_string_equal(vm.name, "quiet");
-	assert_int_equal(vm.present_ns, NS_PER_S);
-	assert_int_equal(vm.vcpu_ns, 2 * NS_PER_S);
-	assert_int_equal(vm.watched_ns, 2 * NS_PER_S);
+	assert_int_equal(measures_get(&vm.measures, MEASURE_PRESENT_NS), NS_PER_S);
+	assert_int_equal(measures_get(&vm.measures, MEASURE_VCPU_NS), 2 * NS_PER_S);
+	assert_int_equal(measures_get(&vm.measures, MEASURE_WATCHED_NS), 2 * NS_PER_S);
 	proc_directory_free(directory);
 	vmm_end(&vmm);
 }
@@ -157,8 +162,8 @@ static void cpu_time_outside_the_guest_is_counted_once(void **state)
 		await_answer(&vmm);
 	}
 	/* The worker is no vCPU. The kernel brings a running thread's time up to date only at a tick. */
-	assert_in_range(census(directory, vmm.pid, 0).host_cpu_ns, WORK_NS * 3 / 4, WORK_NS * 3 / 2);
-	assert_in_range(census(directory, vmm.pid, clock_ns(CLOCK_MONOTONIC) + NS_PER_S).host_cpu_ns, 0,
+	assert_in_range(host_cpu_ns(census(directory, vmm.pid, 0)), WORK_NS * 3 / 4, WORK_NS * 3 / 2);
+	assert_in_range(host_cpu_ns(census(directory, vmm.pid, clock_ns(CLOCK_MONOTONIC) + NS_PER_S)), 0,
 			WORK_NS / 2);
 	proc_directory_free(directory);
 	vmm_end(&vmm);

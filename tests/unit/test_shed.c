@@ -19,7 +19,8 @@ static struct summary make_summary(size_t vm_count, size_t ports, struct arena *
 
 	*bucket = bucket_of(DURATION_NS);
 	for (size_t i = 0; i < vm_count; i++)
-		vms[i] = (struct vm){ "vm", "", .pid = i, .present_ns = i };
+		vms[i] = (struct vm){ "vm", "", .pid = i,
+				      .measures = measures_of_vm_times((u128[VM_TIME_COUNT]){ i }, arena) };
 	for (size_t i = 0; i <= ports; i++)
 		reasons[i] = (struct reason){ i, "r", i < ports ? EVENT_IOPORT : EVENT_VMEXIT };
 	for (size_t i = 0; i < ports + vm_count; i++)
@@ -51,8 +52,10 @@ static void a_vm_with_many_keys_loses_some_and_no_exit_of_any_vm_goes(void **sta
 	assert_int_equal(summary.reason_count, 500);
 	assert_int_equal(summary.lost_events, 500 * SAMPLES);
 	for (size_t i = 0; i < 3; i++) {
-		assert_int_equal(summary.reasons[summary.cells[i].reason].event, EVENT_VMEXIT);
-		assert_int_equal(summary.vms[summary.cells[i].vm].pid, i);
+		const struct cell *cell = &summary.cells[499 + i];
+
+		assert_int_equal(summary.reasons[cell->reason].event, EVENT_VMEXIT);
+		assert_int_equal(summary.vms[cell->vm].pid, i);
 	}
 	arena_release(&arena);
 }

@@ -26,7 +26,7 @@ static uint32_t stay_on_clock(struct vm_stays *stays, const char *host, struct v
 	const char group[] = { *host, '\0' };
 	uint32_t number = 0;
 
-	vm->present_ns = NS_PER_MINUTE;
+	vm->measures = (struct measures){ MEASURE_BIT(MEASURE_PRESENT_NS), &(u128){ NS_PER_MINUTE } };
 	for (unsigned minute = from; minute < to; minute++)
 		number = vm_stays_add(stays,
 				      &(struct summary){ .host = host,

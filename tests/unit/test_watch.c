@@ -94,7 +94,8 @@ static struct arrival arrival_of(struct sim *sim, const struct sim_host *host, u
 	uint64_t length_ns = host->quantum_minutes * NS_PER_MINUTE,
 		 exits = host->quantum_minutes * EXITS_A_MINUTE;
 	uint16_t bucket = bucket_of(host->mean_ns);
-	struct vm vm = { "db", host->name, .present_ns = length_ns };
+	struct vm vm = { "db", host->name,
+			 .measures = { MEASURE_BIT(MEASURE_PRESENT_NS), &(u128){ length_ns } } };
 	struct cell cell = { { (u128)exits * host->mean_ns, exits, host->mean_ns, host->mean_ns },
 			     { &bucket, &exits, 1 },
 			     .vcpu = VCPU_NONE };

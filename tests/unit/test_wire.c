@@ -35,7 +35,10 @@ static struct summary random_summary(uint64_t *seed, struct arena *arena)
 	static const struct label labels[] = { { "cpu", "" }, { "rack", "é" } };
 	static const struct reason reasons[] = { { 48, "EPT_VIOLATION", EVENT_VMEXIT, ISA_VMX },
 						 { CODE_OTHER, "other", EVENT_MMIO, ISA_NONE } };
-	struct vm vms[] = { { "web", "1-2", 0, (u128)random_size(seed) << 20, 2, 3, 4, 5 }, { "", "", 77 } };
+	struct vm vms[] = { { "web", "1-2",
+			      .measures = measures_of_vm_times(
+				      (u128[]){ (u128)random_size(seed) << 20, 2, 3, 4, 5 }, arena) },
+			    { "", "", 77 } };
 	size_t count = random_below(seed, 20);
 	struct cell *cells = ARENA_NEW(arena, struct cell, count);
 
@@ -85,8 +88,9 @@ static void assert_same_summary(const struct summary *a, const struct summary *b
 		assert_string_equal(a->vms[i].name, b->vms[i].name);
 		assert_string_equal(a->vms[i].id, b->vms[i].id);
 		assert_int_equal(a->vms[i].pid, b->vms[i].pid);
-		assert_memory_equal(&a->vms[i].present_ns, &b->vms[i].present_ns,
-				    WIRE_VM_TIMES * sizeof(u128));
+		assert_int_equal(a->vms[i].measures.measured, b->vms[i].measures.measured);
+		assert_memory_equal(a->vms[i].measures.values, b->vms[i].measures.values,
+				    measures_count(&a->vms[i].measures) * sizeof(u128));
 	}
 	assert_int_equal(a->cell_count, b->cell_count);
 	for (size_t i = 0; i < a->cell_count; i++)

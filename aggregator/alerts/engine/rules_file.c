@@ -320,7 +320,7 @@ static void add_stand_ins(struct rules *rules)
 				copy.kinds[copy.kind_count++] = rule->kinds[i];
 		if (!copy.kind_count || options_given(rule->options, "event"))
 			continue;
-		while (++copy.selection.event < EVENT_KIND_COUNT)
+		while (EVENTS_OF_KVM >> ++copy.selection.event)
 			*VECTOR_PUSH(&all.list) = copy;
 	}
 	free(rules->list.items);

@@ -16,6 +16,7 @@ enum kind { KIND_SUMMARY, KIND_VM, KIND_CELL };
 struct data_row {
 	enum kind kind;
 	struct vm vm;
+	u128 times_ns[VM_TIME_COUNT];
 	struct reason reason;
 	int32_t vcpu;
 	struct moments moments;
@@ -68,11 +69,8 @@ static void put_row(struct buffer *out, const struct place *place, uint32_t posi
 	put_double(out, row->moments.m2);
 	put_u128(out, row->squares.high);
 	put_u128(out, row->squares.low);
-	put_u128(out, row->vm.present_ns);
-	put_u128(out, row->vm.vcpu_ns);
-	put_u128(out, row->vm.watched_ns);
-	put_u128(out, row->vm.runq_ns);
-	put_u128(out, row->vm.host_cpu_ns);
+	for (int id = 0; id < VM_TIME_COUNT; id++)
+		put_u128(out, row->times_ns[id]);
 	put_u64(out, row->lost_events);
 	put_u64(out, row->unpaired);
 	put_histogram(out, &row->histogram);
@@ -88,7 +86,7 @@ size_t rows_put_summary(struct buffer *out, const struct place *place, const str
 			enum origin origin)
 {
 	struct data_row row = {
-		.vm.present_ns = summary->measured_ns,
+		.times_ns = { summary->measured_ns },
 		.reason.code = origin,
 		.vcpu = VCPU_NONE,
 		.moments = { 0, 1, summary->start_ns, summary->start_ns + summary->length_ns },
@@ -101,6 +99,8 @@ size_t rows_put_summary(struct buffer *out, const struct place *place, const str
 	row = (struct data_row){ KIND_VM, .vcpu = VCPU_NONE, .moments.count = 1 };
 	for (size_t i = 0; i < summary->vm_count; i++) {
 		row.vm = summary->vms[i];
+		for (int id = 0; id < VM_TIME_COUNT; id++)
+			row.times_ns[id] = measures_get(&row.vm.measures, id);
 		put_row(out, place, position++, &row);
 	}
 	row = (struct data_row){ KIND_CELL };
@@ -138,11 +138,8 @@ static void get_row(struct reader *in, struct data_row *row)
 	row->moments.m2 = get_double(in);
 	row->squares.high = get_u128(in);
 	row->squares.low = get_u128(in);
-	row->vm.present_ns = get_u128(in);
-	row->vm.vcpu_ns = get_u128(in);
-	row->vm.watched_ns = get_u128(in);
-	row->vm.runq_ns = get_u128(in);
-	row->vm.host_cpu_ns = get_u128(in);
+	for (int id = 0; id < VM_TIME_COUNT; id++)
+		row->times_ns[id] = get_u128(in);
 	row->lost_events = get_u64(in);
 	row->unpaired = get_u64(in);
 }
@@ -245,7 +242,7 @@ static void add_head(struct summary *summary, const struct data_row *row)
 	summary->start_ns =
 		summary->length_ns ? MIN(summary->start_ns, row->moments.min_ns) : row->moments.min_ns;
 	summary->length_ns = end_ns - summary->start_ns;
-	summary->measured_ns += row->vm.present_ns;
+	summary->measured_ns += row->times_ns[MEASURE_PRESENT_NS];
 	summary->lost_events += row->lost_events;
 	summary->unpaired += row->unpaired;
 }
@@ -262,13 +259,9 @@ static void add_row(struct assembly *assembly, struct data_row *row)
 	}
 	vm = catalog_vm(catalog, &row->vm);
 	if (row->kind == KIND_VM) {
-		struct vm *sums = &catalog->vms.items[vm];
+		struct measures times = measures_of_vm_times(row->times_ns, &catalog->arena);
 
-		sums->present_ns += row->vm.present_ns;
-		sums->vcpu_ns += row->vm.vcpu_ns;
-		sums->watched_ns += row->vm.watched_ns;
-		sums->runq_ns += row->vm.runq_ns;
-		sums->host_cpu_ns += row->vm.host_cpu_ns;
+		measures_merge(&catalog->vms.items[vm].measures, &times, &catalog->arena);
 		return;
 	}
 	guess = assembly->cells.count ? assembly->cells.items[assembly->cells.count - 1].reason + 1 : 0;

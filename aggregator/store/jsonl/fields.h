@@ -3,8 +3,9 @@
 
 #include "aggregator/store/jsonl/json_tokens.h"
 #include "common/base/keymap.h"
+#include "common/model/measures.h"
 
-#define MAX_FIELDS 20
+#define MAX_FIELDS MAX(20, 19 + MEASURE_COUNT)
 
 /* One line's reading. The first failure sticks, and the getters then yield harmless values. */
 struct reading {

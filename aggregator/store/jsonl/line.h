@@ -4,7 +4,9 @@
 #include "aggregator/store/jsonl/json_tokens.h"
 #include "aggregator/store/store.h"
 
-#define LINE_FORMAT 1
+#define LINE_FORMAT 2
+/* The `detail` of a line that has nothing but slow exits. */
+#define LINE_DETAIL_SLOW_EXITS "slow_exits"
 
 struct line_reader;
 

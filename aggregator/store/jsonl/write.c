@@ -31,29 +31,102 @@ static void put_vm_keys(FILE *out, const char *key, const struct vm *vm)
 		put_number(out, ",\"pid\":", vm->pid);
 }
 
-static void put_vm(FILE *out, const struct vm *vm)
+static void put_labels(FILE *out, const struct labels *labels)
 {
-	put_vm_keys(out, "{\"vm\":", vm);
-	put_number(out, ",\"present_ns\":", vm->present_ns);
-	put_number(out, ",\"vcpu_ns\":", vm->vcpu_ns);
-	put_number(out, ",\"watched_ns\":", vm->watched_ns);
-	put_number(out, ",\"runq_ns\":", vm->runq_ns);
-	put_number(out, ",\"host_cpu_ns\":", vm->host_cpu_ns);
+	fputs_unlocked(",\"labels\":{", out);
+	for (size_t i = 0; i < labels->count; i++) {
+		put_text(out, i ? "," : "", labels->items[i].key);
+		put_text(out, ":", labels->items[i].value);
+	}
 	putc_unlocked('}', out);
 }
 
-static void put_cell(FILE *out, const struct summary *summary, const struct cell *cell)
+static void put_measures(FILE *out, const struct measures *measures, uint64_t wanted)
 {
-	const struct reason *reason = &summary->reasons[cell->reason];
+	FOR_EACH_MEASURE(id, wanted) {
+		fputs_unlocked(",\"", out);
+		fputs_unlocked(measure_table[id].name, out);
+		put_number(out, "\":", measures_get(measures, id));
+	}
+}
 
+/* Programs count on a VM's five times, so one that was not measured is written wherever 0 says so. */
+static void put_vm(FILE *out, const struct vm *vm)
+{
+	u128 times_ns[VM_TIME_COUNT];
+
+	for (int id = 0; id < VM_TIME_COUNT; id++)
+		times_ns[id] = measures_get(&vm->measures, id);
+	put_vm_keys(out, "{\"vm\":", vm);
+	if (vm->labels.count)
+		put_labels(out, &vm->labels);
+	put_measures(out, &vm->measures,
+		     vm->measures.measured | (MEASURES_OF_VM_TIMES & ~vm_times_measured(times_ns)) |
+			     MEASURE_BIT(MEASURE_PRESENT_NS));
+	putc_unlocked('}', out);
+}
+
+/* Entries of "vms" can differ in nothing but their labels, so one that has any is named by its index too. */
+static void put_owner(FILE *out, const struct summary *summary, uint32_t vm, int32_t vcpu)
+{
+	put_vm_keys(out, ",\"vm\":", &summary->vms[vm]);
+	if (summary->vms[vm].labels.count)
+		put_number(out, ",\"vm_index\":", vm);
+	if (vcpu != VCPU_NONE)
+		put_number(out, ",\"vcpu\":", vcpu);
+}
+
+/* Opens an object. */
+static void put_reason(FILE *out, const struct reason *reason)
+{
 	put_text(out, "{\"event\":", event_names[reason->event]);
 	if (reason->event == EVENT_VMEXIT)
 		put_text(out, ",\"isa\":", isa_names[reason->isa]);
 	put_number(out, ",\"code\":", reason->code);
 	put_text(out, ",\"ev_name\":", reason->name);
-	put_vm_keys(out, ",\"vm\":", &summary->vms[cell->vm]);
-	if (cell->vcpu != VCPU_NONE)
-		put_number(out, ",\"vcpu\":", cell->vcpu);
+	if (reason->stated_class != CLASS_UNSTATED)
+		put_text(out, ",\"class\":", class_names[reason->stated_class]);
+}
+
+static void put_waits(FILE *out, const struct summary *summary)
+{
+	for (size_t i = 0; i < summary->wait_count; i++) {
+		const struct wait *wait = &summary->waits[i];
+
+		put_text(out, i ? ",{\"kind\":" : ",\"waits\":[{\"kind\":", wait_kind_names[wait->kind]);
+		put_text(out, ",\"name\":", wait->name);
+		put_owner(out, summary, wait->vm, VCPU_NONE);
+		put_number(out, ",\"time\":", wait->time_ns);
+		fputs_unlocked(i + 1 < summary->wait_count ? "}" : "}]", out);
+	}
+}
+
+static void put_slow_samples(FILE *out, const struct summary *summary)
+{
+	for (size_t i = 0; i < summary->slow_sample_count; i++) {
+		const struct slow_sample *slow = &summary->slow_samples[i];
+
+		fputs_unlocked(i ? "," : ",\"slow_exits\":[", out);
+		put_reason(out, &slow->reason);
+		put_owner(out, summary, slow->vm, slow->vcpu);
+		put_number(out, ",\"end_offset_ns\":", slow->end_offset_ns);
+		put_number(out, ",\"time\":", slow->duration_ns);
+		put_measures(out, &slow->measures, slow->measures.measured);
+		if (slow->access.name) {
+			fputs_unlocked(",\"access\":", out);
+			put_reason(out, &slow->access);
+			putc_unlocked('}', out);
+		}
+		put_text(out, ",\"holder\":", slow->holder);
+		put_text(out, ",\"stack\":", slow->stack);
+		fputs_unlocked(i + 1 < summary->slow_sample_count ? "}" : "}]", out);
+	}
+}
+
+static void put_cell(FILE *out, const struct summary *summary, const struct cell *cell)
+{
+	put_reason(out, &summary->reasons[cell->reason]);
+	put_owner(out, summary, cell->vm, cell->vcpu);
 	put_number(out, ",\"sample\":", cell->moments.count);
 	put_number(out, ",\"time\":", cell->moments.total_ns);
 	put_number(out, ",\"min_t\":", cell->moments.min_ns);
@@ -65,7 +138,9 @@ static void put_cell(FILE *out, const struct summary *summary, const struct cell
 		put_number(out, ",", cell->histogram.counts[i]);
 		putc_unlocked(']', out);
 	}
-	fputs_unlocked("]}", out);
+	putc_unlocked(']', out);
+	put_measures(out, &cell->measures, cell->measures.measured);
+	putc_unlocked('}', out);
 }
 
 static void put_provenance(FILE *out, const struct summary *summary, const struct provenance *provenance)
@@ -76,6 +151,10 @@ static void put_provenance(FILE *out, const struct summary *summary, const struc
 	if (summary->run) {
 		put_number(out, ",\"run\":\"", summary->run);
 		put_number(out, "\",\"sequence\":", summary->sequence);
+	}
+	if (provenance->only_slow_samples) {
+		put_text(out, ",\"detail\":", LINE_DETAIL_SLOW_EXITS);
+		return;
 	}
 	if (level_number(level) == level_number(LEVEL_RAW))
 		put_text(out, ",\"origin\":", origin_names[provenance->origin]);
@@ -100,12 +179,8 @@ void line_write(FILE *out, const struct summary *summary, const struct provenanc
 	put_number(out, "{\"format\":", LINE_FORMAT);
 	put_text(out, ",\"host\":", summary->host);
 	put_text(out, ",\"host_group\":", summary->host_group);
-	fputs_unlocked(",\"labels\":{", out);
-	for (size_t i = 0; i < summary->labels.count; i++) {
-		put_text(out, i ? "," : "", summary->labels.items[i].key);
-		put_text(out, ":", summary->labels.items[i].value);
-	}
-	put_text(out, "},\"start\":", time_rfc3339(summary->start_ns).text);
+	put_labels(out, &summary->labels);
+	put_text(out, ",\"start\":", time_rfc3339(summary->start_ns).text);
 	put_number(out, ",\"length_ns\":", summary->length_ns);
 	put_provenance(out, summary, provenance);
 	put_number(out, ",\"measured_ns\":", summary->measured_ns);
@@ -125,5 +200,8 @@ void line_write(FILE *out, const struct summary *summary, const struct provenanc
 		fputs_unlocked(i ? "," : "", out);
 		put_cell(out, summary, &summary->cells[i]);
 	}
-	fputs_unlocked("]}\n", out);
+	putc_unlocked(']', out);
+	put_waits(out, summary);
+	put_slow_samples(out, summary);
+	fputs_unlocked("}\n", out);
 }

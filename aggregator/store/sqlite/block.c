@@ -176,26 +176,32 @@ static u128 get_time(struct bit_reader *bits, u128 likely_ns)
 
 static void put_vm_times(struct bit_writer *bits, const struct vm *vm, u128 measured_ns)
 {
-	u128 vcpus = vm->present_ns ? vm->vcpu_ns / vm->present_ns : 0;
+	u128 vcpus = measures_get(&vm->measures, MEASURE_PRESENT_NS)
+			     ? measures_get(&vm->measures, MEASURE_VCPU_NS) /
+				       measures_get(&vm->measures, MEASURE_PRESENT_NS)
+			     : 0;
 
-	put_time(bits, vm->present_ns, measured_ns);
+	put_time(bits, measures_get(&vm->measures, MEASURE_PRESENT_NS), measured_ns);
 	bits_put_number(bits, vcpus);
-	put_time(bits, vm->vcpu_ns, vcpus * vm->present_ns);
-	put_time(bits, vm->watched_ns, vm->vcpu_ns);
-	put_time(bits, vm->runq_ns, 0);
-	put_time(bits, vm->host_cpu_ns, 0);
+	put_time(bits, measures_get(&vm->measures, MEASURE_VCPU_NS),
+		 vcpus * measures_get(&vm->measures, MEASURE_PRESENT_NS));
+	put_time(bits, measures_get(&vm->measures, MEASURE_WATCHED_NS),
+		 measures_get(&vm->measures, MEASURE_VCPU_NS));
+	put_time(bits, measures_get(&vm->measures, MEASURE_RUNQ_NS), 0);
+	put_time(bits, measures_get(&vm->measures, MEASURE_HOST_CPU_NS), 0);
 }
 
-static void get_vm_times(struct bit_reader *bits, struct vm *vm, u128 measured_ns)
+static struct measures get_vm_times(struct bit_reader *bits, u128 measured_ns, struct arena *arena)
 {
-	u128 vcpus;
+	u128 times_ns[VM_TIME_COUNT], vcpus;
 
-	vm->present_ns = get_time(bits, measured_ns);
+	times_ns[MEASURE_PRESENT_NS] = get_time(bits, measured_ns);
 	vcpus = bits_get_number(bits);
-	vm->vcpu_ns = get_time(bits, vcpus * vm->present_ns);
-	vm->watched_ns = get_time(bits, vm->vcpu_ns);
-	vm->runq_ns = get_time(bits, 0);
-	vm->host_cpu_ns = get_time(bits, 0);
+	times_ns[MEASURE_VCPU_NS] = get_time(bits, vcpus * times_ns[MEASURE_PRESENT_NS]);
+	times_ns[MEASURE_WATCHED_NS] = get_time(bits, times_ns[MEASURE_VCPU_NS]);
+	times_ns[MEASURE_RUNQ_NS] = get_time(bits, 0);
+	times_ns[MEASURE_HOST_CPU_NS] = get_time(bits, 0);
+	return measures_of_vm_times(times_ns, arena);
 }
 
 enum {
@@ -279,7 +285,7 @@ static void get_vms(struct bit_reader *bits, const struct roster *roster, struct
 
 	for (size_t i = 0; i < summary->vm_count; i++) {
 		vms[i] = roster ? roster->vms[i] : (struct vm){ .name = "", .id = "" };
-		get_vm_times(bits, &vms[i], summary->measured_ns);
+		vms[i].measures = get_vm_times(bits, summary->measured_ns, arena);
 	}
 	summary->vms = vms;
 }

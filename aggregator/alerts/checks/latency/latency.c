@@ -87,10 +87,12 @@ static void add_cell(struct series *series, const struct moments *moments)
 
 static void add_presence(struct watched_vm *watched, const struct vm *vm, double host_seconds)
 {
-	watched->seconds += vm->present_ns ? (double)vm->present_ns / NS_PER_S : host_seconds;
-	watched->vcpu_seconds += (double)vm->vcpu_ns / NS_PER_S;
-	watched->runq_ns += (double)vm->runq_ns;
-	watched->watched_ns += (double)vm->watched_ns;
+	watched->seconds += measures_get(&vm->measures, MEASURE_PRESENT_NS)
+				    ? (double)measures_get(&vm->measures, MEASURE_PRESENT_NS) / NS_PER_S
+				    : host_seconds;
+	watched->vcpu_seconds += (double)measures_get(&vm->measures, MEASURE_VCPU_NS) / NS_PER_S;
+	watched->runq_ns += (double)measures_get(&vm->measures, MEASURE_RUNQ_NS);
+	watched->watched_ns += (double)measures_get(&vm->measures, MEASURE_WATCHED_NS);
 }
 
 static int add(struct check *check, const struct summary *summary, struct error *err)
