@@ -65,7 +65,7 @@ def test_an_access_is_known_by_its_name(agg):
     (LINES[1] | {"rollup": "hour", "covers": [COVER | {"quantum_ns": 11}]}, "covers[0].length_ns: must be a multiple"),
     (LINES[1] | {"host": "", "detail": "group"}, "rollup: must be minute"),
     (LINES[1] | {"start": "2262-04-11T00:00:00Z"}, "start: "),
-    (LINES[1] | {"format": 2}, "format: a newer release"),
+    (LINES[1] | {"format": 3}, "format: a newer release"),
     (with_cell(sample=-3), "cells[1].sample: must be a whole number"),
     (with_cell(sample=4, time=3600), "cells[1].histogram: its counts add up to 3"),
     (with_cell(min_t=2000), "cells[1].min_t: "),

@@ -84,11 +84,11 @@ def test_a_later_agent_is_welcomed_and_told_which_version_to_speak(agg):
     agg.serve()
     with local(agg) as client:
         reply = client.ask(schema("Request")(version=9, kind=HELLO, host=b"hv1", host_group=b"prod"))
-        assert (reply.verdict, reply.version) == (WELCOME, 1) and reply.store_id
+        assert (reply.verdict, reply.version) == (WELCOME, 2) and reply.store_id
         unknown_field = b"\xf8\x07\x01"
         assert client.ask(request().SerializeToString() + unknown_field).verdict == STORED
         later = request(sequence=2)
-        later.version = 2
+        later.version = 3
         assert client.ask(later).verdict == LATER
 
 
