@@ -11,8 +11,6 @@
 #include "common/base/log.h"
 #include "common/cli/config.h"
 
-LAZY_DEFINE(libmhd, MHD_FUNCTIONS, "libmicrohttpd.so.12")
-
 #define MAX_CONNECTIONS 256
 /* Holds the address, the headers and libmicrohttpd's index of them. */
 #define MAX_REQUEST_BYTES (64 * 1024)
