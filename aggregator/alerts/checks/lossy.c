@@ -1,13 +1,16 @@
-/* lossy.c: the check for hosts whose reports miss exits. */
+/* lossy.c: the check for hosts whose reports miss exits, through lost events or unpaired exits. */
 #include "aggregator/alerts/checks/lossy.h"
 
 #include <stdlib.h>
 
 #include "aggregator/alerts/checks/describe.h"
+#include "common/base/text.h"
+#include "common/model/unpaired.h"
 
 struct loss {
 	const char *host_group;
-	double lost_events, exits[EVENT_KIND_COUNT];
+	double lost_events;
+	struct unpaired_tally exits;
 };
 
 struct lossy_check {
@@ -31,39 +34,42 @@ static int add_losses(struct check *check, const struct summary *summary, struct
 			(struct loss){ arena_strdup(&self->arena, summary->host_group) };
 	loss = &self->losses.items[number];
 	loss->lost_events += summary->lost_events;
-	for (size_t i = 0; i < summary->cell_count; i++)
-		loss->exits[summary->reasons[summary->cells[i].reason].event] +=
-			summary->cells[i].moments.count;
+	unpaired_add(&loss->exits, summary);
 	return 0;
 }
 
-/* Kinds of event overlap, so the one with the most exits stands for all. An exit is two events. */
-static double share_lost(const struct loss *loss)
+static void judge_host(struct check *check, const struct scope *scope, const struct loss *loss,
+		       const struct step *step)
 {
-	double exits = 0;
+	/* An exit is two events. */
+	double lost = loss->lost_events / (loss->lost_events + 2.0 * loss->exits.paired ?: 1);
+	double unpaired = unpaired_share(&loss->exits);
+	/* A rule that tolerates more lost events than this tolerates as many unpaired exits. */
+	double most_lost = check->rule->lossy, most_unpaired = MAX(most_lost, UNPAIRED_HIGH_SHARE);
+	struct finding *finding;
 
-	for (size_t event = 0; event < EVENT_KIND_COUNT; event++)
-		exits = MAX(exits, loss->exits[event]);
-	return loss->lost_events ? loss->lost_events / (loss->lost_events + 2 * exits) : 0;
+	if (lost > most_lost || unpaired > most_unpaired) {
+		finding = tracker_raise(&check->tracker, scope, step->start_ns);
+		finding->state = FINDING_BAD;
+		/* Lost events leave exits unpaired, so where there are both, they are the cause to name. */
+		finding_note(finding, lost > most_lost
+					      ? &(struct figures){ .value = lost }
+					      : &(struct figures){ .value = unpaired,
+								   .unpaired = loss->exits.unpaired });
+	} else if ((finding = tracker_find(&check->tracker, scope))) {
+		finding->state =
+			lost > most_lost / 2 || unpaired > most_unpaired / 2 ? FINDING_UNSURE : FINDING_CALM;
+	}
 }
 
 static void judge_losses(struct check *check, const struct step *step)
 {
 	struct lossy_check *self = (struct lossy_check *)check;
 
-	for (uint32_t i = 0; i < self->losses.count; i++) {
-		struct scope scope = { self->losses.items[i].host_group, keymap_key(&self->hosts, i) };
-		double share = share_lost(&self->losses.items[i]);
-		struct finding *finding;
-
-		if (share > check->rule->lossy) {
-			finding = tracker_raise(&check->tracker, &scope, step->start_ns);
-			finding->state = FINDING_BAD;
-			finding_note(finding, &(struct figures){ .value = share });
-		} else if ((finding = tracker_find(&check->tracker, &scope))) {
-			finding->state = share > check->rule->lossy / 2 ? FINDING_UNSURE : FINDING_CALM;
-		}
-	}
+	for (uint32_t i = 0; i < self->losses.count; i++)
+		judge_host(check,
+			   &(struct scope){ self->losses.items[i].host_group, keymap_key(&self->hosts, i) },
+			   &self->losses.items[i], step);
 	self->losses.count = 0;
 	keymap_reset(&self->hosts);
 	arena_reset(&self->arena);
@@ -77,12 +83,31 @@ static const char *show_share(const struct check *check, double share, struct ar
 static void describe_losses(struct check *check, struct alert *alert, struct finding **findings, size_t count,
 			    struct arena *arena)
 {
+	static const char *const causes[][2] = {
+		{ "Lost", "Reports count too few exits there; run `kvmstat-agent check` on the host." },
+		{ "Unpaired", UNPAIRED_ADVICE },
+	};
+	struct finding **of_cause = ARENA_NEW(arena, struct finding *, count);
+	struct strings sentences = { 0 };
+
+	for (size_t cause = 0; cause < ARRAY_SIZE(causes); cause++) {
+		size_t found = 0;
+
+		for (size_t i = 0; i < count; i++)
+			if ((findings[i]->figures.unpaired > 0) == cause)
+				of_cause[found++] = findings[i];
+		if (found)
+			strings_add(&sentences,
+				    arena_printf(arena, "%s: %s. %s", causes[cause][0],
+						 findings_list(&(struct alert){ 0 }, of_cause, found,
+							       show_share, check, arena),
+						 causes[cause][1]),
+				    arena);
+	}
 	alert->value = 100 * findings[0]->figures.value;
 	alert->summary = arena_printf(arena, "%s %s losing events", alert_place(alert, arena),
 				      alert->hosts == 1 ? "is" : "are");
-	alert->description = arena_printf(
-		arena, "Lost: %s. Reports count too few exits there; run `kvmstat-agent check` on the host.",
-		findings_list(&(struct alert){ 0 }, findings, count, show_share, check, arena));
+	alert->description = text_join(arena, &sentences, " ");
 }
 
 static void release_losses(struct check *check)

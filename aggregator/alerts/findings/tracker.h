@@ -36,7 +36,8 @@ enum finding_state {
 
 struct figures {
 	double value; /* the ratio, the column, the share lost, or how long the silence is */
-	double actual_ns, expected_ns, exits, seconds, runq_ns, watched_ns;
+	double actual_ns, expected_ns, exits, seconds, runq_ns, watched_ns; /* latency */
+	double unpaired; /* lossy: the number of unpaired exits, if `value` is their share; else 0 */
 };
 
 #define NO_ALERT (-1)

@@ -15,7 +15,8 @@
 	INTEGER(judged_ns, judged_ns) INTEGER(bad_steps, bad_steps) INTEGER(calm_steps, calm_steps)     \
 	INTEGER(left_steps, left_steps) INTEGER(clear_steps, clear_steps)
 #define REALS(REAL)                                                                                     \
-	REAL(value) REAL(actual_ns) REAL(expected_ns) REAL(exits) REAL(seconds) REAL(runq_ns) REAL(watched_ns)
+	REAL(value) REAL(actual_ns) REAL(expected_ns) REAL(exits) REAL(seconds) REAL(runq_ns)          \
+	REAL(watched_ns) REAL(unpaired)
 
 /* clang-format on */
 
