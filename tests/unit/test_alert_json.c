@@ -1,0 +1,91 @@
+/* test_alert_json.c: alerts as they are stored. */
+#include <stdlib.h>
+
+#include "aggregator/alerts/alert_json.h"
+#include "aggregator/alerts/print.h"
+#include "tests/unit/unit.h"
+
+static struct alerts decode(const char *json, struct arena *arena)
+{
+	struct alerts list = { 0 };
+	struct error err;
+
+	assert_int_equal(alerts_decode(json, strlen(json), arena, &list, &err), 0);
+	assert_int_equal(list.count, 1);
+	return list;
+}
+
+static struct alerts store_and_read(const struct alerts *list, struct arena *arena)
+{
+	char *json = alerts_encode(list);
+	struct alerts read = decode(json, arena);
+
+	free(json);
+	return read;
+}
+
+#define FILL_TEXT(member, header) alert.member = "\"\n\xc3\xa9 " #member;
+#define FILL_TIME(name, member, header) alert.member = 1767225600 * NS_PER_S + ++count;
+#define FILL_COUNT(member) alert.member = ++count;
+#define FILL_REAL(name, member, header, unit) alert.member = (double)++count / 7e9;
+#define SAME_TEXT(member, header) assert_string_equal(read->member, alert.member);
+#define SAME_NUMBER(name, member, ...) assert_true(read->member == alert.member);
+#define SAME_COUNT(member) SAME_NUMBER(, member)
+#define ADD_BYTES(member, ...) listed_bytes += sizeof(alert.member);
+#define ADD_NAMED_BYTES(name, member, ...) ADD_BYTES(member)
+
+static void every_field_comes_back_exactly(void **state)
+{
+	size_t count = 0, listed_bytes = 0;
+	struct arena arena = { 0 };
+	struct alert alert, *read;
+
+	ALERT_FIELDS(ADD_BYTES, ADD_NAMED_BYTES, ADD_BYTES, ADD_NAMED_BYTES)
+	assert_int_equal(listed_bytes, sizeof(alert));
+	ALERT_FIELDS(FILL_TEXT, FILL_TIME, FILL_COUNT, FILL_REAL)
+	read = store_and_read(&(struct alerts){ &alert, 1 }, &arena).items;
+	ALERT_FIELDS(SAME_TEXT, SAME_NUMBER, SAME_COUNT, SAME_NUMBER)
+	arena_release(&arena);
+}
+
+static void a_severity_in_latin_1_does_not_lose_the_alert(void **state)
+{
+	struct alert alert = { "id", "limit", .severity = "s\xe9v\xe8re", .start_ns = NS_PER_S,
+			       .summary = "slow" };
+	struct arena arena = { 0 };
+
+	assert_string_equal(store_and_read(&(struct alerts){ &alert, 1 }, &arena).items->severity,
+			    "s\\xe9v\\xe8re");
+	arena_release(&arena);
+}
+
+/* That format is what `alerts --format json` printed, so printing it again shows that no field is lost. */
+static void an_alert_of_the_first_format_keeps_every_field(void **state)
+{
+	static char stored[4096], printed[4096];
+	FILE *file = fopen(TEST_DATA "/formats/alerts-1/firing", "re");
+	FILE *out = fmemopen(printed, sizeof(printed), "w");
+	struct arena arena = { 0 };
+	struct alerts list;
+
+	assert_non_null(file);
+	assert_true(fread(stored, 1, sizeof(stored) - 1, file) > 0);
+	fclose(file);
+	list = decode(stored, &arena);
+	list = store_and_read(&list, &arena);
+	alerts_print(out, &list, &(struct output){ .format = FORMAT_JSON });
+	fclose(out);
+	assert_string_equal(printed, stored);
+	arena_release(&arena);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_field_comes_back_exactly),
+		cmocka_unit_test(a_severity_in_latin_1_does_not_lose_the_alert),
+		cmocka_unit_test(an_alert_of_the_first_format_keeps_every_field),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
