@@ -68,14 +68,14 @@ struct slow_list {
 static int find_column(struct slow_list *list, const char *text, const struct column **column,
 		       struct error *err)
 {
-	const char *names[ARRAY_SIZE(all_columns)];
-	int index;
+	struct strings names = { 0 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		names[i] = all_columns[i].name;
-	index = OPTION_CHOOSE("column of --slower-than", text, names, err);
-	*column = &list->columns[MAX(index, 0)];
-	return MIN(index, 0);
+	*column = column_find(list->columns, ARRAY_SIZE(list->columns), text);
+	if (*column)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(all_columns); i++)
+		strings_add(&names, all_columns[i].name, &list->scratch);
+	return option_refuse("column of --slower-than", text, &names, NULL, err);
 }
 
 static int choose_fields(struct slow_list *list, const struct strings *fields, struct error *err)

@@ -58,14 +58,13 @@ void alert_end(struct alert *alert, const char *outcome, uint64_t now_ns)
 static bool concerns(const struct alert *alert, const struct selection *selection)
 {
 	static const struct labels no_labels;
-	struct selection names = { .vms = selection->vms };
+	/* An alert about a whole group concerns each of its hosts, and so on down. It has no labels. */
+	struct selection names =
+		selection_without(selection, SELECT_LABELS | (alert->host_group ? 0 : SELECT_HOST_GROUPS) |
+						     (alert->ev_name ? 0 : SELECT_REASONS));
 
-	if (alert->host_group)
-		names.host_groups = selection->host_groups;
-	if (alert->host)
-		names.hosts = selection->hosts;
-	if (alert->ev_name)
-		names.ev_names = selection->ev_names;
+	names.event = EVENT_VMEXIT;
+	names.no_idle = false;
 	return selection_has_host(&names, alert->host_group ?: "", alert->host ?: "", &no_labels) &&
 	       (!alert->vm || selection_has_vm(&names, &(struct vm){ alert->vm, alert->vm_id ?: "" })) &&
 	       selection_has_reason(&names, &(struct reason){ .name = alert->ev_name ?: "" });
@@ -73,8 +72,8 @@ static bool concerns(const struct alert *alert, const struct selection *selectio
 
 void alerts_select(struct alerts *list, const struct selection *selection, uint64_t now_ns)
 {
-	uint64_t since_ns = instant_resolve(selection->since, now_ns, 0);
-	uint64_t until_ns = instant_resolve(selection->until, now_ns, UINT64_MAX);
+	uint64_t since_ns = selection_since_ns(selection, now_ns, 0);
+	uint64_t until_ns = selection_until_ns(selection, now_ns, UINT64_MAX);
 	size_t kept = 0;
 
 	for (size_t i = 0; i < list->count; i++) {

@@ -25,7 +25,7 @@ bool rules_give_host(const struct rules *rules, const struct rule *rule, const s
 {
 	for (const struct rule *earlier = rules->list.items; earlier < rule; earlier++) {
 		const struct selection *theirs = &earlier->selection;
-		bool in_part = kind->by_series && (theirs->vms.count || theirs->ev_names.count);
+		bool in_part = kind->by_series && selection_narrows(theirs, SELECT_VMS | SELECT_REASONS);
 
 		if (rule_overrides(earlier, rule, kind) && !in_part &&
 		    selection_has_host(theirs, host_group, host, labels))

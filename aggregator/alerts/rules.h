@@ -55,12 +55,10 @@ static inline unsigned rule_steps(const struct rule *rule, uint64_t window_ns)
 /* What its checks read: its hosts, with all their VMs and reasons. That is how a VM is known to have left. */
 static inline struct selection rule_hosts(const struct rule *rule)
 {
-	const struct selection *all = &rule->selection;
+	struct selection hosts = selection_without(&rule->selection, SELECT_VMS | SELECT_REASONS);
 
-	return (struct selection){ .event = all->event,
-				   .host_groups = all->host_groups,
-				   .hosts = all->hosts,
-				   .labels = all->labels };
+	hosts.no_idle = false;
+	return hosts;
 }
 
 bool rule_has_kind(const struct rule *rule, const struct alert_kind *kind);

@@ -42,10 +42,8 @@ static int choose_window(struct store *store, const struct selection *selection,
 	if (ret < 0)
 		return ret;
 	/* One host with its clock ahead must not move the default window into the future. */
-	*until_ns =
-		MIN(instant_resolve(selection->until, now_ns, first_ns < now_ns ? now_ns : last_ns), last_ns);
-	*since_ns =
-		instant_resolve(selection->since, now_ns, *until_ns - MIN(*until_ns, DEFAULT_BACKTEST_NS));
+	*until_ns = MIN(selection_until_ns(selection, now_ns, first_ns < now_ns ? now_ns : last_ns), last_ns);
+	*since_ns = selection_since_ns(selection, now_ns, *until_ns - MIN(*until_ns, DEFAULT_BACKTEST_NS));
 	*since_ns = MAX(*since_ns, first_ns);
 	if (*since_ns < *until_ns) {
 		log_info("judging %s to %s", time_local(*since_ns).text, time_local(*until_ns).text);

@@ -10,11 +10,13 @@ static const struct option_def defs[] = {
 	{ "since", "TIME", option_instant, FIELD(selection.since),
 	  "only those that fired at some time after this: 2h (that long ago), 14:05, or an RFC 3339 time" },
 	{ "until", "TIME", option_instant, FIELD(selection.until), "only those that fired before this" },
-	{ "host-group", "GLOB", option_each, FIELD(selection.host_groups),
+	{ "host-group", "GLOBS", selection_option_globs, FIELD(selection.host_groups),
 	  "none about other groups; repeatable" },
-	{ "host", "GLOB", option_each, FIELD(selection.hosts), "none about other hosts; repeatable" },
-	{ "vm", "GLOB", option_each, FIELD(selection.vms), "none about other VMs; repeatable" },
-	{ "ev-name", "GLOB", option_each, FIELD(selection.ev_names), "none about other reasons; repeatable" },
+	{ "host", "GLOBS", selection_option_globs, FIELD(selection.hosts),
+	  "none about other hosts; repeatable" },
+	{ "vm", "GLOBS", selection_option_globs, FIELD(selection.vms), "none about other VMs; repeatable" },
+	{ "ev-name", "GLOBS", selection_option_globs, FIELD(selection.ev_names),
+	  "none about other reasons; repeatable" },
 	{ 0 },
 };
 const struct option_group alerts_filter_options = { "Which alerts", defs, sizeof(struct alerts_filter) };

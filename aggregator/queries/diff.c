@@ -30,7 +30,8 @@ static int choose_selections(const struct endpoint_call *call, struct choice *a,
 	    a->selection.event != second->event)
 		return error_set(err, -EUSAGE, "kinds of event cannot be compared; give --event once");
 	a->selection.event = b->selection.event;
-	if (!selection_same_reasons(&a->selection, &b->selection) && a->selection.ev_names.count)
+	if (!selection_same_reasons(&a->selection, &b->selection) &&
+	    selection_narrows(&a->selection, SELECT_REASONS))
 		return error_set(err, -EUSAGE,
 				 "each reason is compared with itself; give --ev-name on one side");
 	a->selection.ev_names = b->selection.ev_names;
@@ -106,12 +107,15 @@ static int scan_side(struct store *store, const struct choice *choices, int side
 	const struct selection *a = &choices[DIFF_A].selection, *b = &choices[DIFF_B].selection;
 	const struct choice *choice = &choices[side];
 	const struct report_needs totals = { .hosts = true, .histograms = true };
-	struct report_needs series = {
-		.hosts = true, .vms = true, .vcpus = a->vcpus.count || b->vcpus.count, .quantum_ns = slice_ns
-	};
+	struct report_needs series = { .hosts = true,
+				       .vms = true,
+				       .vcpus = selection_narrows(a, SELECT_VCPUS) ||
+						selection_narrows(b, SELECT_VCPUS),
+				       .quantum_ns = slice_ns };
 	int ret;
 
-	series.histograms = series.vcpus || a->vms.count || b->vms.count;
+	series.histograms =
+		series.vcpus || selection_narrows(a, SELECT_VMS) || selection_narrows(b, SELECT_VMS);
 	ret = store_scan(store, &choice->selection, &series, choice->since_ns, choice->until_ns,
 			 series.histograms ? diff_add : diff_add_series, diff_side(diff, side), err);
 	if (ret < 0 || series.histograms)

@@ -1,6 +1,8 @@
 /* endpoint.c: runs a command's endpoint on the store, or with --server on a running aggregator. */
 #include "aggregator/queries/endpoint.h"
 
+#include <string.h>
+
 static bool takes_option(const struct api_endpoint *endpoint, const struct option_def *wanted)
 {
 	for (const struct option_group *const *group = endpoint->groups; *group; group++)
@@ -10,29 +12,27 @@ static bool takes_option(const struct api_endpoint *endpoint, const struct optio
 	return false;
 }
 
-/* "14:05" and "yesterday" are in our zone, which the server does not know. */
-static const char *portable_text(const struct setting *setting, struct arena *arena)
-{
-	struct instant instant;
-	struct error err;
-
-	if (setting->def->parse == option_instant &&
-	    option_instant(&instant, setting->text, arena, &err) >= 0 && instant.kind == INSTANT_AT)
-		return arena_strdup(arena, time_rfc3339(instant.ns).text);
-	return setting->text;
-}
-
+/* What `window` holds stays, unless the options replace it: the second side of a diff inherits the first's.
+ */
 static const char *with_settings(const char *request, const struct api_endpoint *endpoint,
-				 const struct options *options, struct arena *arena)
+				 const struct options *options, struct selection *window, struct arena *arena)
 {
 	size_t count;
 	const struct setting *settings = options_settings(options, &count);
 
-	for (size_t i = 0; i < count; i++)
-		if (takes_option(endpoint, settings[i].def))
-			request = remote_with(request, settings[i].def->name,
-					      portable_text(&settings[i], arena), arena);
-	return request;
+	for (const struct setting *setting = settings; setting < settings + count; setting++) {
+		const char *name = setting->def->name;
+
+		if (!takes_option(endpoint, setting->def))
+			continue;
+		if (!strcmp(name, "since"))
+			window->since = *(const struct instant *)options_field(options, name);
+		else if (!strcmp(name, "until"))
+			window->until = *(const struct instant *)options_field(options, name);
+		else
+			request = remote_with(request, name, setting->text, arena);
+	}
+	return remote_with_window(request, window->since, window->until, arena);
 }
 
 static int ask_server(struct remote *remote, const struct api_endpoint *endpoint,
@@ -41,12 +41,13 @@ static int ask_server(struct remote *remote, const struct api_endpoint *endpoint
 	struct arena arena = { 0 };
 	/* The API's default is JSON; a --format that was given comes later, and wins. */
 	const char *request = remote_with(endpoint->name, "format", "table", &arena);
+	struct selection window = { 0 };
 	int ret;
 
-	request = with_settings(request, endpoint, invocation->options, &arena);
+	request = with_settings(request, endpoint, invocation->options, &window, &arena);
 	if (invocation->divided) {
 		request = remote_with(request, endpoint->divider, "", &arena);
-		request = with_settings(request, endpoint, invocation->divided, &arena);
+		request = with_settings(request, endpoint, invocation->divided, &window, &arena);
 	}
 	ret = remote_get(remote, request, stdout, err);
 	arena_release(&arena);

@@ -85,9 +85,10 @@ struct hosts_config {
 #define FIELD(name) offsetof(struct hosts_config, name)
 
 static const struct option_def defs[] = {
-	{ "host-group", "GLOB", option_each, FIELD(selection.host_groups), "only this group; repeatable" },
-	{ "host", "GLOB", option_each, FIELD(selection.hosts), "only this host; repeatable" },
-	{ "label", "KEY=GLOB", option_each, FIELD(selection.labels),
+	{ "host-group", "GLOBS", selection_option_globs, FIELD(selection.host_groups), "only these groups" },
+	{ "host", "GLOBS", selection_option_globs, FIELD(selection.hosts),
+	  "only these hosts, as in 'hv*,!hv03'" },
+	{ "label", "KEY=GLOBS", selection_option_label, FIELD(selection.labels),
 	  "only hosts with this label; repeatable" },
 	{ "fields", "LIST", option_list, FIELD(fields),
 	  "which columns, in which order; +NAME adds to the default", .letter = 'F',
@@ -121,11 +122,9 @@ static int choose_columns(struct table *table, const struct strings *fields, enu
 	table->columns = chosen = ARENA_NEW(arena, const struct column *, wanted.count);
 	table->column_count = wanted.count;
 	for (size_t i = 0; i < wanted.count; i++) {
-		int index = option_choose("column", wanted.items[i], &all, err);
-
-		if (index < 0)
-			return index;
-		chosen[i] = &host_columns[index];
+		chosen[i] = column_find(host_columns, ARRAY_SIZE(host_columns), wanted.items[i]);
+		if (!chosen[i])
+			return option_refuse("column", wanted.items[i], &all, NULL, err);
 	}
 	return 0;
 }
@@ -137,10 +136,6 @@ static int select_hosts(const struct endpoint_call *call, const struct selection
 	size_t count;
 	int ret;
 
-	for (size_t i = 0; i < selection->labels.count; i++)
-		if (!strchr(selection->labels.items[i], '='))
-			return error_set(err, -EUSAGE, "--label: '%s' is not KEY=VALUE, such as kernel=6.1.*",
-					 selection->labels.items[i]);
 	ret = store_hosts(call->store, arena, &hosts, &count, err);
 	if (ret < 0)
 		return ret;

@@ -244,6 +244,15 @@ static const char *with_instant(const char *request, const char *name, struct in
 	return request;
 }
 
+const char *remote_with_window(const char *request, struct instant since, struct instant until,
+			       struct arena *arena)
+{
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+
+	request = with_instant(request, "since", instant_as_since(since, now_ns), arena);
+	return with_instant(request, "until", instant_as_until(until, since, now_ns), arena);
+}
+
 /* From the query rather than from the options, because `top` changes it as the user drills down. */
 static const char *report_request(const struct query *query, struct arena *arena)
 {
@@ -253,20 +262,18 @@ static const char *report_request(const struct query *query, struct arena *arena
 		const char *name;
 		const struct strings *values;
 	} lists[] = {
-		{ "host-group", &selection->host_groups },
-		{ "host", &selection->hosts },
-		{ "label", &selection->labels },
-		{ "vm", &selection->vms },
-		{ "vcpu", &selection->vcpus },
-		{ "ev-name", &selection->ev_names },
 		{ "group-by", &shape->group_by },
 		{ "sort", &shape->sort },
 		{ "fields", &shape->fields },
 	};
+	size_t count;
+	const struct setting *selected = selection_settings(selection, SELECT_ALL_PARTS, &count, arena);
 	const char *request =
 		arena_printf(arena, API_PACKED_REPORT "?event=%s&no-idle=%d&histogram=%d",
 			     event_names[selection->event], selection->no_idle, shape->histogram);
 
+	for (size_t i = 0; i < count; i++)
+		request = remote_with(request, selected[i].def->name, selected[i].text, arena);
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		for (size_t j = 0; j < lists[i].values->count; j++)
 			request = remote_with(request, lists[i].name, lists[i].values->items[j], arena);
@@ -274,8 +281,7 @@ static const char *report_request(const struct query *query, struct arena *arena
 		request = remote_with(request, "time-quantum", duration_exact(shape->quantum_ns).text, arena);
 	if (shape->limit)
 		request = arena_printf(arena, "%s&limit=%llu", request, (unsigned long long)shape->limit);
-	request = with_instant(request, "since", selection->since, arena);
-	return with_instant(request, "until", selection->until, arena);
+	return remote_with_window(request, selection->since, selection->until, arena);
 }
 
 int remote_report(struct remote *remote, const struct query *query, struct report **out, struct error *err)

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/text.h"
+
 struct slot {
 	const struct option_group *group;
 	const struct option_def *def;
@@ -119,6 +121,13 @@ void *options_values(const struct options *options, const struct option_group *g
 	abort();
 }
 
+const void *options_field(const struct options *options, const char *name)
+{
+	const struct slot *slot = find_slot(options, name);
+
+	return slot->values + slot->def->offset;
+}
+
 bool options_given(const struct options *options, const char *name)
 {
 	const struct slot *slot = find_slot(options, name);
@@ -130,6 +139,13 @@ const struct setting *options_settings(const struct options *options, size_t *co
 {
 	*count = options->settings.count;
 	return options->settings.items;
+}
+
+const char *option_for_shell(const char *name, const char *text, struct arena *arena)
+{
+	/* On its own, a value that starts with two dashes would be taken for the next option. */
+	return arena_printf(arena, "--%s%c%s", name, strncmp(text, "--", 2) ? ' ' : '=',
+			    text_shell_word(arena, text));
 }
 
 struct arena *options_arena(struct options *options)

@@ -55,6 +55,9 @@ int option_choose(const char *noun, const char *text, const struct strings *name
 #define OPTION_CHOOSE(noun, text, array, err) \
 	option_choose(noun, text, &(struct strings){ (const char **)(array), ARRAY_SIZE(array) }, err)
 
+/* "--host 'a b'": safe for a terminal, and read back as the same value. */
+const char *option_for_shell(const char *name, const char *text, struct arena *arena);
+
 /* A name and a value as a user gave them. */
 struct setting {
 	const struct option_def *def;
@@ -78,6 +81,8 @@ void options_finish(struct options *options);
 
 /* The struct of `group`, which must be one of those passed to options_new. */
 void *options_values(const struct options *options, const struct option_group *group);
+/* The field that holds the value of an option, which must exist. */
+const void *options_field(const struct options *options, const char *name);
 bool options_given(const struct options *options, const char *name);
 /* The options that were given, in order. Presets are not among them. */
 const struct setting *options_settings(const struct options *options, size_t *count);

@@ -177,13 +177,8 @@ const char *selection_text(const struct selection *selection, struct arena *aren
 	size_t count;
 	const struct setting *settings = selection_settings(selection, SELECT_ALL_PARTS, &count, arena);
 
-	/* A value that starts with two dashes would be taken for the next option. */
 	for (size_t i = 0; i < count; i++)
-		strings_add(&words,
-			    arena_printf(arena, "--%s%c%s", settings[i].def->name,
-					 strncmp(settings[i].text, "--", 2) ? ' ' : '=',
-					 text_shell_word(arena, settings[i].text)),
-			    arena);
+		strings_add(&words, option_for_shell(settings[i].def->name, settings[i].text, arena), arena);
 	return text_join(arena, &words, " ");
 }
 

@@ -57,19 +57,22 @@ struct link {
 
 static void link_add(struct link *to, const char *option, const char *value)
 {
-	strings_add(&to->command,
-		    arena_printf(to->arena, "--%s %s", option, text_shell_word(to->arena, value)), to->arena);
+	strings_add(&to->command, option_for_shell(option, value, to->arena), to->arena);
 	strings_add(&to->query, arena_printf(to->arena, "%s=%s", option, net_escape(value, to->arena)),
 		    to->arena);
 }
 
 /* Where the alert is not narrower than its rule, the rule's own selection applies. */
-static void link_add_name(struct link *to, const char *option, const char *name, const struct strings *globs)
+static void link_add_name(struct link *to, const char *option, const char *name,
+			  const struct selection *selection, enum selection_part part)
 {
+	size_t count;
+	const struct setting *settings = selection_settings(selection, part, &count, to->arena);
+
 	if (name)
 		link_add(to, option, selection_literal(name, to->arena));
-	for (size_t i = 0; !name && i < globs->count; i++)
-		link_add(to, option, globs->items[i]);
+	for (size_t i = 0; !name && i < count; i++)
+		link_add(to, option, settings[i].text);
 }
 
 static void add_links(const struct check *check, struct alert *alert, struct arena *arena)
@@ -80,13 +83,13 @@ static void add_links(const struct check *check, struct alert *alert, struct are
 
 	if (alert->event && selection->event != EVENT_VMEXIT)
 		link_add(&to, "event", alert->event);
-	link_add_name(&to, "host-group", alert->host_group, &selection->host_groups);
-	link_add_name(&to, "host", alert->host, &selection->hosts);
+	link_add_name(&to, "host-group", alert->host_group, selection, SELECT_HOST_GROUPS);
+	link_add_name(&to, "host", alert->host, selection, SELECT_HOSTS);
 	if (alert->event) {
 		if (!alert->host)
-			link_add_name(&to, "label", NULL, &selection->labels);
-		link_add_name(&to, "vm", alert->vm, &selection->vms);
-		link_add_name(&to, "ev-name", alert->ev_name, &selection->ev_names);
+			link_add_name(&to, "label", NULL, selection, SELECT_LABELS);
+		link_add_name(&to, "vm", alert->vm, selection, SELECT_VMS);
+		link_add_name(&to, "ev-name", alert->ev_name, selection, SELECT_REASONS);
 		alert->command = arena_printf(
 			arena,
 			"kvmstat-agg report %s --since %s --until %s --group-by quantum --time-quantum "

@@ -22,7 +22,7 @@ static bool is_off(const char *text)
 	return option_flag(&on, text, NULL, &ignored) == 0 && *text && !on;
 }
 
-/* A bare number would be nanoseconds, and whoever writes `for = 3` does not mean that. */
+/* Unlike an option, a rule takes no bare number at all: `for = 3` might mean three steps. */
 static int option_window(void *field, const char *text, struct arena *arena, struct error *err)
 {
 	if (*text && !text[strspn(text, "0123456789.")])
@@ -74,22 +74,20 @@ static int option_by(void *field, const char *text, struct arena *arena, struct 
 
 static int find_measure(const char *name, struct arena *arena, const struct column **out, struct error *err)
 {
-	const struct column **columns = ARENA_NEW(arena, const struct column *, report_column_count);
 	struct strings names = { 0 };
-	int chosen;
 
 	for (size_t i = 0; i < report_column_count; i++) {
 		enum unit unit = report_columns[i].unit;
 
 		if (unit == UNIT_TEXT || unit == UNIT_ID || unit == UNIT_TIME)
 			continue;
-		columns[names.count] = &report_columns[i];
+		if (column_is_called(&report_columns[i], name)) {
+			*out = &report_columns[i];
+			return 0;
+		}
 		strings_add(&names, report_columns[i].name, arena);
 	}
-	chosen = option_choose("column", name, &names, err);
-	if (chosen >= 0)
-		*out = columns[chosen];
-	return MIN(chosen, 0);
+	return option_refuse("column", name, &names, NULL, err);
 }
 
 static int parse_amount(const char *text, enum unit unit, struct arena *arena, double *value,
@@ -203,7 +201,7 @@ static void fill_in_defaults(struct rule *rule)
 	rule->lag_ns = rule->lag_ns ?: rule->for_ns + 2 * step_ns;
 	rule->warm_up_ns = rule->warm_up_ns ?: rule->baseline_ns / 4;
 	rule->group_ratio = rule->group_ratio ?: (1 + rule->ratio) / 2;
-	rule->selection.no_idle = !rule->selection.ev_names.count;
+	rule->selection.no_idle = !selection_names(&rule->selection, SELECT_REASONS);
 }
 
 static int finish_rule(struct rule *rule, struct error *err)
