@@ -203,6 +203,31 @@ static int resolve(const struct recording *rec, struct instant instant, uint64_t
 	return 0;
 }
 
+/* Sets the feed's window. A time of day is on the recording's day, whenever that was, and not on today. */
+static int resolve_window(struct feed *feed, struct error *err)
+{
+	const struct recording_overview *overview = &feed->rec->overview;
+	struct instant since = feed->plan->since, until = feed->plan->until;
+	bool is_on_wall_clock = overview->first_ns >= FIRST_WALL_TIME_NS;
+	uint64_t shift_ns = is_on_wall_clock ? 0 : overview->wall_shift_ns;
+	uint64_t middle_ns = overview->first_ns / 2 + overview->last_ns / 2 + shift_ns;
+	bool has_day = is_on_wall_clock || overview->has_wall_clock;
+	int ret;
+
+	if (has_day)
+		since = instant_near(since, middle_ns);
+	ret = resolve(feed->rec, since, &feed->since_ns, err);
+	if (ret < 0)
+		return ret;
+	if (since.kind == INSTANT_AGO || (since.kind && since.ns < FIRST_WALL_TIME_NS))
+		since = (struct instant){ INSTANT_AT, feed->since_ns + shift_ns };
+	if (has_day && since.kind && until.repeats == REPEATS_DAILY)
+		until = instant_as_until(until, since, 0);
+	else if (has_day)
+		until = instant_near(until, middle_ns);
+	return resolve(feed->rec, until, &feed->until_ns, err);
+}
+
 static int prepare(struct feed *feed, struct error *err)
 {
 	const struct recording_plan *plan = feed->plan;
@@ -218,9 +243,7 @@ static int prepare(struct feed *feed, struct error *err)
 	    (rec->format != RECORDING_TRACE_DAT && hands_out_early && input_can_seek(&rec->input)))
 		ret = recording_get_overview(rec, &overview, err);
 	if (ret == 0)
-		ret = resolve(rec, plan->since, &feed->since_ns, err);
-	if (ret == 0)
-		ret = resolve(rec, plan->until, &feed->until_ns, err);
+		ret = resolve_window(feed, err);
 	if (ret == 0 && feed->since_ns > feed->until_ns)
 		ret = error_set(err, -EUSAGE, "--since must be before --until");
 	return ret;

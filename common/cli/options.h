@@ -43,7 +43,7 @@ option_parser option_instant; /* struct instant */
 option_parser option_bytes;	/* "256M", "2 GiB", in powers of 1024; bare from 1M up */
 option_parser option_disk_size; /* the same, and 1M at least in any unit */
 option_parser option_duration;	/* a period or a timeout; bare from 1 ms up */
-option_parser option_latency;	/* the time that an exit takes; bare from 1 us up */
+option_parser option_latency;	/* the time that an exit takes; bare from 1 us up, or 1 */
 option_parser option_retention; /* how long data is kept; bare from 5 minutes up */
 
 /* Returns -EUSAGE, and suggests one of `names` if any is near. Without a `remedy`, it lists them all. */

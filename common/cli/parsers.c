@@ -138,8 +138,8 @@ static int read_duration(uint64_t *duration_ns, const char *text, uint64_t least
 	if (is_bare_number(text) && read_number(text, &number) && number > 0 && number < least_bare_ns)
 		return error_set(
 			err, -EUSAGE,
-			"'%s' has no unit, and cannot mean nanoseconds; write one, as in %s%s or %s%s", text,
-			text, unit, text, other_unit);
+			"'%s' has no unit, and %sns is too short to be meant; write one, as in %s%s or %s%s",
+			text, text, text, unit, text, other_unit);
 	return duration_parse(text, duration_ns, err);
 }
 
@@ -150,7 +150,8 @@ int option_duration(void *field, const char *text, struct arena *arena, struct e
 
 int option_latency(void *field, const char *text, struct arena *arena, struct error *err)
 {
-	return read_duration(field, text, NS_PER_US, "us", "ms", err);
+	/* A threshold of 1 is how scripts ask for every exit. */
+	return read_duration(field, text, strcmp(text, "1") ? NS_PER_US : 1, "us", "ms", err);
 }
 
 /* Other stores take bare seconds or milliseconds. Read as nanoseconds, even nine years are under this limit.

@@ -2,12 +2,14 @@
 import json
 import os
 import re
+import struct
 import time
 
 import pytest
 
-from harness import AGENT, AGG, run
-from samples import WINDOW, cell, summary
+from forge import PerfData, exit_of
+from harness import AGENT, AGG, run, run_json
+from samples import EPOCH_S, WINDOW, cell, summary
 from web import Site, alerting_site
 
 DAY_S = 86400
@@ -61,6 +63,21 @@ def test_alerts_read_a_window_as_report_does(agg):
         for since, count in ("yesterday 14:00", 0), ("yesterday 23:30", 1):
             listed = agg.json("alerts", *server, "--since", since, "--until", "23:00", env=Evening().environment)
             assert len(listed["alerts"]) == count
+
+
+def test_a_time_of_day_in_a_recording_is_on_the_recordings_day(tmp_path):
+    """Exits of 1, 2, 4 and 8 ns, at 23:45, 23:55, 00:05 and 00:15 UTC around the start of 2026."""
+    events = [event for step in range(4) for event in exit_of(2 ** step, (1 + 600 * step) * 10 ** 9)]
+    path = tmp_path / "perf.data"
+    path.write_bytes(PerfData(features={29: struct.pack("<IIQQ", 1, 1, (EPOCH_S - 901) * 10 ** 9, 0)}).file(events))
+    for options, time_ns in [("--since 23:50 --until 00:10", 6), ("--since 00:00", 12), ("--until 23:50", 1),
+                             ("--since 2025-12-31T23:50:00Z --until 00:00", 2), ("--since 25m --until 00:10", 6),
+                             ("--since @0 --until 00:00", 3), ("--until thursday", 3)]:
+        report = run_json(AGENT, "report", path, *options.split(), env={**os.environ, "TZ": "UTC"})
+        assert report["total"]["time"] == time_ns, options
+    assert "leave out" in run(AGENT, "report", path, "--since", "00:20Z", status=1).stderr
+    path.write_bytes(PerfData().file(events))
+    assert "no wall clock" in run(AGENT, "report", path, "--since", "23:50", status=2).stderr
 
 
 def options_with_units():
