@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/serve/service.h"
 #include "common/base/daemon.h"
 #include "common/base/log.h"

@@ -36,4 +36,4 @@ struct service {
 };
 
 extern const struct service http_service, alert_service, upkeep_service, receiver_service;
-extern const struct option_group http_options, alert_options, upkeep_options, receiver_options;
+extern const struct option_group http_options, upkeep_options, receiver_options;

@@ -1,6 +1,7 @@
 /* arrival.c: the rules by which a summary changes what a store knows about its host. */
 #include "aggregator/store/arrival.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 struct level arrival_level(const struct arrival *arrival)
@@ -18,12 +19,37 @@ bool arrival_is_only_coverage(const struct arrival *arrival)
 	return arrival_level(arrival).detail == DETAIL_GROUPS && *arrival->summary->host;
 }
 
+bool arrival_is_only_slow_samples(const struct arrival *arrival)
+{
+	return arrival->provenance && arrival->provenance->only_slow_samples;
+}
+
+static uint64_t hash_text(const char *text, uint64_t hash)
+{
+	return XXH3_64bits_withSeed(text, strlen(text), hash);
+}
+
+struct identity group_identity(const struct summary *summary, enum period period)
+{
+	uint64_t hash = hash_text(summary->host_group, (uint64_t)summary->events * PERIOD_COUNT + period);
+
+	for (size_t i = 0; i < summary->labels.count; i++) {
+		const struct label *label = &summary->labels.items[i];
+
+		if (level_keeps_group_label(label->key, strlen(label->key)))
+			hash = hash_text(label->value, hash_text(label->key, hash));
+	}
+	return (struct identity){ hash, summary->start_ns / period_ns(period) };
+}
+
 struct identity arrival_identity(const struct arrival *arrival)
 {
 	const struct summary *summary = arrival->summary;
 	/* Without a run, the quanta of one length and phase make one, so that they too form ranges. */
 	const uint64_t grid[] = { summary->length_ns, summary->start_ns % summary->length_ns };
 
+	if (!*summary->host)
+		return group_identity(summary, arrival_level(arrival).period);
 	if (summary->run)
 		return (struct identity){ summary->run, summary->sequence };
 	return (struct identity){ XXH3_64bits(grid, sizeof(grid)), summary->start_ns / summary->length_ns };

@@ -1,10 +1,11 @@
 /*
  * backend.h: what a database must do to be a store. Planning, coverage, the retention policy and export
- * are written once, above it; arrival.h and rollup.h hold the logic that backends share.
+ * are written once, above it; host_record.h, slow_samples.h and rollup.h hold the logic that backends share.
+ * Only code under aggregator/store includes this.
  */
 #pragma once
 
-#include "aggregator/store/store.h"
+#include "aggregator/store/slow_samples.h"
 
 /* A backend embeds this in its own handle. */
 struct store {
@@ -25,21 +26,15 @@ struct scan {
 	/*
 	 * For an export: every kind of event, nothing left out of a summary, raw ones with their identity,
 	 * and only the selection's groups, hosts and labels count. The window is one period (a minute for
-	 * quanta), and the summaries of one host come together.
+	 * quanta), and the summaries of one host come together; at DETAIL_GROUPS it may be several periods.
 	 */
 	bool whole;
 	summary_visitor *visit;
 	void *context;
 };
 
-/* A time over which a level has lost data, in multiples of period_batch_ns. Finer levels count as lost too.
- */
-struct hole {
-	struct level level;
-	uint64_t since_ns, until_ns;
-	/* The latest arrival_fresh_ns of what was dropped: a span that is all fresher has lost nothing. */
-	uint64_t fresh_ns;
-};
+/* The `needs` of a scan that is `whole`. */
+extern const struct report_needs scan_needs_all;
 
 /* The data of one level over one period_batch_ns, or more: what expires together. */
 struct batch {
@@ -58,12 +53,15 @@ struct backend {
 		    struct error *err);
 	void (*close)(struct store *store);
 
-	/* As in store.h. Each new summary reaches every level, at once or through `compact`. */
+	/*
+	 * As in store.h. host_record_enter says which arrivals are new. Each of those reaches every level, at
+	 * once or through `compact`, and its slow_row is stored no later than its identity. An arrival of
+	 * only_slow_samples is just a slow_row, and is new if the store had none with its key.
+	 */
 	int (*put)(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns,
 		   struct error *err);
 	int (*hosts)(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
 		     struct error *err);
-	/* Also turns the origin of the host's last span into ORIGIN_ENDED. */
 	int (*forget_host)(struct store *store, const char *name, struct error *err);
 	int (*put_records)(struct store *store, const char *kind, const struct record *records, size_t count,
 			   struct error *err);
@@ -80,6 +78,7 @@ struct backend {
 	 * beyond its period unless `needs` allows. That includes what is not rolled up to the level yet.
 	 */
 	int (*scan)(struct store *store, const struct scan *scan, struct error *err);
+	int (*scan_slow)(struct store *store, const struct slow_scan *scan, struct error *err);
 	/*
 	 * The normalized timeline of every host, forgotten or not, by name, in `arena`. Of the spans that lie
 	 * outside the window, only the nearest on each side is needed.
@@ -96,6 +95,8 @@ struct backend {
 	int (*oldest)(struct store *store, struct level level, struct batch *batch, struct error *err);
 	/* Records the hole, and drops the batch or, to keep the step short, a part of it. */
 	int (*drop)(struct store *store, struct level level, const struct batch *batch, struct error *err);
+	/* Does one short step of dropping the slow_rows that are no fresher. Returns 1 if it dropped any. */
+	int (*drop_slow)(struct store *store, uint64_t fresh_ns, struct error *err);
 	/* The rest is for the disk cap: all or none. `oldest`, of the batches that end by `time_ns` or are no
 	 * fresher. */
 	int (*oldest_before)(struct store *store, struct level level, uint64_t time_ns, struct batch *batch,

@@ -51,6 +51,14 @@ static inline uint64_t period_batch_ns(enum period period)
 	return period_ns(MIN(period + 1, PERIOD_DAY));
 }
 
+/* A time, in multiples of period_batch_ns, over which a level and all finer ones have lost data. */
+struct hole {
+	struct level level;
+	uint64_t since_ns, until_ns;
+	/* The latest arrival_fresh_ns of what was dropped: a span that is all fresher has lost nothing. */
+	uint64_t fresh_ns;
+};
+
 /* Whether DETAIL_GROUPS keeps the label whose key is the first `length` bytes of `key`. */
 bool level_keeps_group_label(const char *key, size_t length);
 /* Those of `labels` that DETAIL_GROUPS keeps. Borrows their text. */

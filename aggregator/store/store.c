@@ -26,6 +26,8 @@ const struct option_group store_options = {
 	sizeof(struct store_config),
 };
 
+const struct report_needs scan_needs_all = { .hosts = true, .vms = true, .vcpus = true, .histograms = true };
+
 int store_make_folder(const char *path, struct error *err)
 {
 	char *partial = xstrdup(path);
@@ -70,11 +72,6 @@ void store_close(struct store *store)
 const char *store_id(const struct store *store)
 {
 	return store->id;
-}
-
-int store_put(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns, struct error *err)
-{
-	return count ? store->backend->put(store, batch, count, now_ns, err) : 0;
 }
 
 int store_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err)

@@ -70,6 +70,8 @@ struct arrival {
 	const struct agent_status *status;   /* NULL for an import */
 	bool is_new;			     /* set by store_put: false if it was stored before */
 	const struct provenance *provenance; /* only for an import, and optional */
+	/* Set by store_put: it is a rollup that was left out, although the store holds only a part of it. */
+	bool overlaps;
 };
 
 /* Returns 0 once all of the batch is on disk. After a failure, all of it may be put again. */
@@ -90,6 +92,14 @@ int store_report(struct store *store, const struct query *query, uint64_t now_ns
 int store_scan(struct store *store, const struct selection *selection, const struct report_needs *needs,
 	       uint64_t since_ns, uint64_t until_ns, summary_visitor *visit, void *context,
 	       struct error *err);
+/*
+ * Visits the slow samples of the selected hosts' summaries that start in the window, as
+ * summary_of_slow_samples makes them. Each summary has a sample that took longer than `longer_than_ns`; it
+ * may have others too, and of VMs or reasons that are not selected.
+ */
+int store_scan_slow_samples(struct store *store, const struct selection *selection, uint64_t since_ns,
+			    uint64_t until_ns, uint64_t longer_than_ns, summary_visitor *visit, void *context,
+			    struct error *err);
 /* From the first start to the last end of all data; both 0 if there is none. */
 int store_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err);
 /* Makes reports and scans fail with -ETIMEDOUT after this CLOCK_MONOTONIC time; 0 lifts it. */
