@@ -10,7 +10,7 @@
 #include "common/cli/command.h"
 #include "common/report/selection.h"
 
-/* A bare number is in nanoseconds, and `--time-quantum 10` must not flood the host and the store. */
+/* Shorter quanta would flood the host and the store. */
 #define LEAST_QUANTUM_NS (10 * NS_PER_MS)
 
 struct run_config {
@@ -91,24 +91,46 @@ static int measure_until(struct agent *agent, uint64_t end_ns, struct error *err
 	}
 }
 
+/*
+ * Measures the quantum that begins at `start_ns`, and sets `*length_ns` to the whole quanta that this took.
+ * That is several if a BPF agent was held up, as the kernel keeps no times by which to sort its samples. The
+ * agent then also finishes the quantum in which it woke, so that no sample counts outside its summary's time.
+ */
+static int measure_quanta(struct agent *agent, uint64_t start_ns, uint64_t quantum_ns, uint64_t *length_ns,
+			  struct error *err)
+{
+	int ret = measure_until(agent, start_ns + quantum_ns, err);
+
+	*length_ns = grid_covering_ns(monitor_reached_ns(agent->monitor) - start_ns, quantum_ns);
+	if (*length_ns == quantum_ns || ret < 0 || agent->stopping)
+		return ret;
+	ret = measure_until(agent, start_ns + *length_ns, err);
+	/* A starved agent may be late again. It must send some time, so the next summary starts late instead.
+	 */
+	if (ret == 0 && !agent->stopping)
+		*length_ns = grid_passed_ns(monitor_reached_ns(agent->monitor) - start_ns, quantum_ns);
+	else
+		*length_ns = grid_covering_ns(monitor_reached_ns(agent->monitor) - start_ns, quantum_ns);
+	return ret;
+}
+
 static int send_quantum(struct agent *agent, uint64_t quantum_ns, bool is_first, struct error *err)
 {
-	uint64_t begun_ns = monitor_begun_ns(agent->monitor);
+	uint64_t begun_ns = monitor_begun_ns(agent->monitor), length_ns;
 	uint64_t begun_boot_ns = begun_ns + (clock_ns(CLOCK_BOOTTIME) - clock_ns(CLOCK_MONOTONIC));
 	int64_t elapsed_ns =
 		grid_elapsed_ns(begun_boot_ns + sender_clock_offset_ns(agent->sender), quantum_ns, is_first);
-	int measured = measure_until(agent, begun_ns - elapsed_ns + quantum_ns, err);
+	int measured = measure_quanta(agent, begun_ns - elapsed_ns, quantum_ns, &length_ns, err);
 	/* Even after a failure: what was measured up to it is right. */
 	struct summary *summary = monitor_summary(agent->monitor);
 	int sent;
 
 	summary->start_ns = begun_boot_ns - elapsed_ns;
-	summary->length_ns = quantum_ns;
-	/* BPF has no times of samples to sort them by. The summary says how long it really measured. */
-	if (summary->measured_ns >= 2 * quantum_ns && log_is_due(&agent->late_logged_ns, NS_PER_MINUTE))
-		log_warning("the agent was held up, so the samples of %s count in one quantum and those that "
-			    "follow it show as missing; give it more CPU, or a longer --time-quantum",
-			    duration_scaled((double)summary->measured_ns).text);
+	summary->length_ns = length_ns;
+	if (length_ns > quantum_ns && log_is_due(&agent->late_logged_ns, NS_PER_MINUTE))
+		log_warning("the agent was held up, so one summary covers %s; give it more CPU, or a longer "
+			    "--time-quantum",
+			    duration_exact(length_ns).text);
 	sent = (agent->stopping ? sender_submit_last : sender_submit)(agent->sender, summary, err);
 	if (monitor_is_blind(agent->monitor) && !agent->warned_blind) {
 		log_warning(MONITOR_BLIND_TEXT);
@@ -130,6 +152,7 @@ static int run(const struct invocation *call, struct error *err)
 	ret = sender_new(&agent.sender, options_values(call->options, &sender_options), SENDER_LIVE, err);
 	if (ret < 0)
 		goto out;
+	sender_use_quantum(agent.sender, config->quantum_ns);
 	ret = monitor_open(&agent.monitor, &what, err);
 	if (ret < 0)
 		goto out;

@@ -132,6 +132,7 @@ static uint32_t find_vm(struct window *win, const struct vm *vm)
 						   .name = arena_strdup(&win->arena, vm->name),
 						   .id = arena_strdup(&win->arena, vm->id),
 						   .pid = vm->pid,
+						   .labels = labels_copy(&vm->labels, &win->arena),
 					   } };
 	return index;
 }
@@ -188,6 +189,12 @@ struct window_thread *window_add_thread(struct window *win, const struct thread_
 	win->vms.items[thread->public.vm_index].thread_count++;
 	claim_vcpu_number(win, thread);
 	return &thread->public;
+}
+
+void window_end_thread(struct window *win, const struct thread_id *thread, uint64_t time_ns)
+{
+	if (win->config.directory->end_thread)
+		win->config.directory->end_thread(win->config.directory, thread, time_ns);
 }
 
 /* Returns `key`, or CODE_OTHER if the pool has no room for it. */

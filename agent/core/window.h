@@ -9,14 +9,15 @@ struct thread_id {
 	uint32_t pid;		 /* or 0 */
 	int32_t vcpu;		 /* KVM's id for it, which on x86 is the APIC id; or VCPU_NONE */
 	uint32_t index_plus_one; /* its place among the VM's vCPUs, in order of creation; 0 if unknown */
+	uint64_t seen_ns; /* the time of an early event of it, which a late agent finds long after; or 0 */
 };
 
 /* Knows the VM of a thread: /proc on a live host, and what a recording says about itself. */
 struct vm_directory {
 	/*
-	 * Fills in the name, id and pid of `vm`, whose text is copied at once. `*vcpu` starts as KVM's id,
-	 * and is replaced by the VMM's number if that is known. It never fails: an unknown thread gets a
-	 * fallback name.
+	 * Fills in the name, id, pid and labels of `vm`, whose text is copied at once. `*vcpu` starts as
+	 * KVM's id, and is replaced by the VMM's number if that is known. It never fails: an unknown thread
+	 * gets a fallback name.
 	 */
 	void (*identify)(struct vm_directory *directory, const struct thread_id *thread, struct vm *vm,
 			 int32_t *vcpu);
@@ -25,6 +26,8 @@ struct vm_directory {
 	 * without an exit. Without it, a VM's times follow from the threads that had samples.
 	 */
 	const struct vm *(*census)(struct vm_directory *directory, size_t *count);
+	/* Optional: hears when a thread ended. It may be any thread of the host, and may be told twice. */
+	void (*end_thread)(struct vm_directory *directory, const struct thread_id *thread, uint64_t time_ns);
 };
 
 /* Knows the kernel's names for `vmexit` and `userspace` reasons. Returns NULL if there is none. */
@@ -66,6 +69,8 @@ struct window_thread {
 struct window_thread *window_add_thread(struct window *win, const struct thread_id *thread);
 /* For a thread whose vCPU id was unknown when it was added. It does nothing unless the id is new. */
 void window_learn_vcpu(struct window *win, struct window_thread *thread, const struct thread_id *id);
+/* Passes the end of a thread on to the directory. */
+void window_end_thread(struct window *win, const struct thread_id *thread, uint64_t time_ns);
 /* Adds one sample, of a kind that the window keeps. `key` is as reason_key() makes it. */
 void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
 		uint64_t duration_ns);

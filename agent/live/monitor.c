@@ -112,10 +112,16 @@ static void start_clocks(struct monitor *monitor)
 
 int monitor_open(struct monitor **out, const struct monitor_config *config, struct error *err)
 {
-	struct monitor *monitor = xcalloc(1, sizeof(*monitor));
 	struct vm_directory *directory;
+	struct monitor *monitor;
 	int ret;
 
+	if (config->events & ~EVENTS_OF_KVM)
+		return error_set(err, -EUSAGE,
+				 "this release cannot measure %s events; choose vmexit, ioport, mmio, msr or "
+				 "userspace",
+				 event_names[__builtin_ctz(config->events & ~EVENTS_OF_KVM)]);
+	monitor = xcalloc(1, sizeof(*monitor));
 	host_describe(&monitor->host);
 	monitor->choice = config->choice->engine;
 	monitor->names.lookup = lookup_name;
@@ -314,6 +320,11 @@ struct summary *monitor_summary(struct monitor *monitor)
 uint64_t monitor_begun_ns(const struct monitor *monitor)
 {
 	return monitor->begun_ns;
+}
+
+uint64_t monitor_reached_ns(const struct monitor *monitor)
+{
+	return monitor->reached_ns;
 }
 
 bool monitor_is_blind(const struct monitor *monitor)

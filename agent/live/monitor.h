@@ -52,6 +52,8 @@ struct summary *monitor_summary(struct monitor *monitor);
 
 /* Where the next summary starts, on CLOCK_MONOTONIC. */
 uint64_t monitor_begun_ns(const struct monitor *monitor);
+/* How far it has measured. A BPF agent that was held up is past the time that was asked for. */
+uint64_t monitor_reached_ns(const struct monitor *monitor);
 
 /* Why there is no sample so far, and what to do about it, in a sentence; NULL if there was one. */
 const char *monitor_why_empty(struct monitor *monitor);

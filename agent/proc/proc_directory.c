@@ -27,7 +27,8 @@
 #define COMMAND_LINE_MAX_BYTES (256 * 1024)
 
 struct machine {
-	struct vm vm;		   /* owns its text */
+	struct vm vm; /* owns its text */
+	struct label proxmox_id;
 	struct measure_sums times; /* since the last census */
 	uint32_t pid;
 	uint64_t present_until_ns;
@@ -39,8 +40,7 @@ struct thread {
 	struct vcpu_watch watch;
 	struct machine *machine;
 	int32_t vcpu;	     /* from its name, or VCPU_NONE */
-	bool finished;	     /* it has ended, and all its time is counted */
-	bool in_last_census; /* and a census has been taken since */
+	bool in_last_census; /* its watch is over, and a census has been taken since */
 };
 
 /* The latest item for each key. */
@@ -52,7 +52,8 @@ struct index {
 struct proc_directory {
 	struct vm_directory interface;
 	const struct strings *pids;
-	bool foreign; /* the ids in /proc are not those in the events */
+	uint64_t read_ns; /* of the last reading */
+	bool foreign;	  /* the ids in /proc are not those in the events */
 	VECTOR(struct machine *) machines;
 	struct index machines_by_pid;
 	struct index threads_by_id; /* by (tid, pid), and by (tid, 0) for engines that know no pid */
@@ -138,13 +139,14 @@ static bool machine_is_alive(const struct machine *machine)
 static void machine_free(struct machine *machine)
 {
 	for (size_t i = 0; i < machine->threads.count; i++) {
-		vcpu_watch_end(&machine->threads.items[i]->watch);
+		vcpu_watch_close(&machine->threads.items[i]->watch);
 		free(machine->threads.items[i]);
 	}
 	free(machine->threads.items);
 	vcpu_numbering_release(&machine->numbering);
 	free((char *)machine->vm.name);
 	free((char *)machine->vm.id);
+	free((char *)machine->proxmox_id.value);
 	free(machine);
 }
 
@@ -176,7 +178,11 @@ static struct machine *find_machine(struct proc_directory *directory, uint32_t p
 
 	machine = xcalloc(1, sizeof(*machine));
 	machine->pid = pid;
-	machine->vm = (struct vm){ xstrdup(found.name), xstrdup(found.id), *found.id ? 0 : pid };
+	machine->vm = (struct vm){ xstrdup(found.name), xstrdup(found.id), vm.pid };
+	if (*found.proxmox_id) {
+		machine->proxmox_id = (struct label){ VM_LABEL_PROXMOX_ID, xstrdup(found.proxmox_id) };
+		machine->vm.labels = (struct labels){ &machine->proxmox_id, 1 };
+	}
 	vcpu_numbering_init(&machine->numbering, pid,
 			    &(struct command_line){ words, words + MAX(length, 0), &directory->scratch });
 	*VECTOR_PUSH(&directory->machines) = machine;
@@ -184,19 +190,20 @@ static struct machine *find_machine(struct proc_directory *directory, uint32_t p
 	return machine;
 }
 
-static struct thread *add_thread(struct proc_directory *directory, uint32_t pid, uint32_t tid)
+static struct thread *add_thread(struct proc_directory *directory, uint32_t pid, uint32_t tid,
+				 uint64_t since_ns)
 {
 	struct thread *thread = xcalloc(1, sizeof(*thread));
 
 	thread->machine = find_machine(directory, pid, tid);
 	thread->vcpu = read_vcpu_number(pid, tid);
-	vcpu_watch_start(&thread->watch, pid, tid, clock_ns(CLOCK_MONOTONIC));
+	vcpu_watch_start(&thread->watch, pid, tid, since_ns);
 	*VECTOR_PUSH(&thread->machine->threads) = thread;
 	index_thread(directory, thread);
 	return thread;
 }
 
-static void add_named_threads(struct proc_directory *directory, uint32_t pid)
+static void add_named_threads(struct proc_directory *directory, uint32_t pid, uint64_t since_ns)
 {
 	char path[32];
 	DIR *tasks;
@@ -210,7 +217,7 @@ static void add_named_threads(struct proc_directory *directory, uint32_t pid)
 		if (tid == pid || (known && vcpu_watch_is_alive(&known->watch)))
 			continue;
 		if (read_vcpu_number(pid, tid) != VCPU_NONE)
-			add_thread(directory, pid, tid);
+			add_thread(directory, pid, tid, since_ns);
 	}
 	if (tasks)
 		closedir(tasks);
@@ -220,6 +227,7 @@ static void add_named_threads(struct proc_directory *directory, uint32_t pid)
 static struct thread *find_thread(struct proc_directory *directory, const struct thread_id *id)
 {
 	struct thread *thread = index_get(&directory->threads_by_id, id->tid, id->pid);
+	uint64_t since_ns;
 	uint32_t pid;
 
 	if (thread && vcpu_watch_is_alive(&thread->watch))
@@ -233,20 +241,22 @@ static struct thread *find_thread(struct proc_directory *directory, const struct
 	}
 	if (!pid || !is_selected(directory, pid))
 		return NULL;
-	thread = add_thread(directory, pid, id->tid);
+	/* An agent that was held up meets a thread long after its first samples, and rates need that time. */
+	since_ns = id->seen_ns ? MAX(id->seen_ns, directory->read_ns) : clock_ns(CLOCK_MONOTONIC);
+	thread = add_thread(directory, pid, id->tid, since_ns);
 	if (thread->machine->threads.count == 1)
-		add_named_threads(directory, pid);
+		add_named_threads(directory, pid, since_ns);
 	return thread;
 }
 
 static void identify(struct vm_directory *interface, const struct thread_id *id, struct vm *vm, int32_t *vcpu)
 {
 	struct proc_directory *directory = CONTAINER_OF(interface, struct proc_directory, interface);
-	const struct thread *thread = directory->foreign ? NULL : find_thread(directory, id);
+	struct thread *thread = directory->foreign ? NULL : find_thread(directory, id);
 
 	if (thread) {
-		*vm = (struct vm){ thread->machine->vm.name, thread->machine->vm.id,
-				   thread->machine->vm.pid };
+		thread->watch.is_followed |= id->seen_ns != 0;
+		*vm = thread->machine->vm;
 		*vcpu = thread->vcpu != VCPU_NONE ? thread->vcpu
 						  : vcpu_numbering_find(&thread->machine->numbering, id);
 	} else if (directory->pids->count) {
@@ -258,6 +268,16 @@ static void identify(struct vm_directory *interface, const struct thread_id *id,
 	}
 }
 
+static void end_thread(struct vm_directory *interface, const struct thread_id *id, uint64_t time_ns)
+{
+	struct proc_directory *directory = CONTAINER_OF(interface, struct proc_directory, interface);
+	struct thread *thread = index_get(&directory->threads_by_id, id->tid, id->pid);
+
+	/* An earlier time is the end of another thread that had this id. */
+	if (thread && !thread->watch.ended_ns && time_ns >= thread->watch.since_ns)
+		thread->watch.ended_ns = time_ns;
+}
+
 static void read_machine(struct machine *machine, uint64_t now_ns)
 {
 	uint64_t from_ns = UINT64_MAX, until_ns = 0;
@@ -266,12 +286,11 @@ static void read_machine(struct machine *machine, uint64_t now_ns)
 		struct thread *thread = machine->threads.items[i];
 		uint64_t read_ns;
 
-		if (thread->finished)
+		if (thread->watch.is_over)
 			continue;
 		from_ns = MIN(from_ns, thread->watch.read_ns);
 		read_ns = vcpu_watch_read(&thread->watch, now_ns, &machine->times);
-		until_ns = MAX(until_ns, read_ns);
-		thread->finished = thread->watch.fd < 0;
+		until_ns = MAX(until_ns, MIN(read_ns, now_ns));
 	}
 	from_ns = MAX(from_ns, machine->present_until_ns);
 	if (until_ns > from_ns) {
@@ -282,6 +301,7 @@ static void read_machine(struct machine *machine, uint64_t now_ns)
 
 void proc_directory_read(struct proc_directory *directory, uint64_t now_ns)
 {
+	directory->read_ns = now_ns;
 	for (size_t i = 0; i < directory->machines.count; i++)
 		read_machine(directory->machines.items[i], now_ns);
 }
@@ -298,7 +318,7 @@ static bool forget_ended_threads(struct machine *machine)
 			free(thread);
 			continue;
 		}
-		thread->in_last_census = thread->finished;
+		thread->in_last_census = thread->watch.is_over;
 		machine->threads.items[kept++] = thread;
 	}
 	machine->threads.count = kept;
@@ -316,7 +336,8 @@ static void rebuild_indexes(struct proc_directory *directory)
 		for (size_t j = 0; j < machine->threads.count; j++) {
 			struct thread *thread = machine->threads.items[j];
 
-			if (!thread->finished || !index_get(&directory->threads_by_id, thread->watch.tid, 0))
+			if (!thread->watch.is_over ||
+			    !index_get(&directory->threads_by_id, thread->watch.tid, 0))
 				index_thread(directory, thread);
 		}
 	}
@@ -360,14 +381,14 @@ struct proc_directory *proc_directory_new(const struct strings *pids)
 	struct proc_directory *directory = xcalloc(1, sizeof(*directory));
 	DIR *processes;
 
-	directory->interface = (struct vm_directory){ .identify = identify, .census = take_census };
+	directory->interface = (struct vm_directory){ identify, take_census, end_thread };
 	directory->pids = pids;
 	directory->foreign = host_proc_is_foreign();
 	descriptors_raise_limit();
 	processes = directory->foreign ? NULL : opendir("/proc");
 	for (uint32_t pid; (pid = next_id(processes));)
 		if (is_selected(directory, pid))
-			add_named_threads(directory, pid);
+			add_named_threads(directory, pid, clock_ns(CLOCK_MONOTONIC));
 	if (processes)
 		closedir(processes);
 	return directory;

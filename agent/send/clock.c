@@ -66,17 +66,18 @@ uint64_t true_clock_start_ns(const struct true_clock *clock, uint64_t boot_start
 uint64_t true_clock_date(struct true_clock *clock, const struct spool_record *record, int64_t skew_ns)
 {
 	uint64_t length_ns = record->summary.length_ns, start_ns = record->summary.start_ns;
-	uint64_t next_ns = clock->dated_back_to_ns ?: time_ceil(clock->offset_ns, length_ns);
+	uint64_t grid_ns = spool_record_grid_ns(record);
+	uint64_t next_ns = clock->dated_back_to_ns ?: time_ceil(clock->offset_ns, grid_ns);
 
 	if (!strcmp(record->boot_id, clock->boot_id))
-		return true_clock_start_ns(clock, start_ns, length_ns);
+		return true_clock_start_ns(clock, start_ns, grid_ns);
 	/*
 	 * No aggregator answered in that boot. Take it that the host's clock was then as wrong as it is now,
 	 * but place the summary no later than before this boot, and before the one that followed it.
 	 */
-	start_ns = nearest_on_grid(start_ns + record->host_offset_ns - skew_ns, length_ns);
+	start_ns = nearest_on_grid(start_ns + record->host_offset_ns - skew_ns, grid_ns);
 	if (!start_ns || start_ns + length_ns > next_ns)
-		start_ns = time_floor(next_ns - MIN(next_ns, length_ns), length_ns);
+		start_ns = time_floor(next_ns - MIN(next_ns, length_ns), grid_ns);
 	clock->dated_back_to_ns = start_ns;
 	return start_ns;
 }

@@ -106,11 +106,11 @@ void delivery_take(struct delivery *delivery, const struct packed_summary *packe
 
 	if (delivery->live) {
 		start_ns = delivery->clock.learned ? true_clock_start_ns(&delivery->clock, start_ns,
-									 packed_summary->length_ns)
+									 packed_summary->quantum_ns)
 						   : SPOOL_UNDATED;
 		delivery->live_ns =
 			now_ns + (uint64_t)(delivery->spread_share *
-					    (double)MIN(delivery->spread_ns, packed_summary->length_ns / 2));
+					    (double)MIN(delivery->spread_ns, packed_summary->quantum_ns / 2));
 		delivery->flush_ns = MIN(delivery->flush_ns, delivery->live_ns + FLUSH_DELAY_NS);
 	}
 	if (packed_summary->is_last) {

@@ -11,7 +11,7 @@
 struct packed_summary {
 	uint8_t *data; /* from malloc */
 	size_t size_bytes;
-	uint64_t start_ns, length_ns;
+	uint64_t start_ns, quantum_ns;
 	bool is_last;
 };
 

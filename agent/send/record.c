@@ -33,6 +33,7 @@ int spool_record_pack(const struct spool_record *record, struct bytes *packed, s
 	out.version = SPOOL_VERSION;
 	out.boot_id = (char *)record->boot_id;
 	out.host_offset_ns = record->host_offset_ns;
+	out.quantum_ns = record->quantum_ns;
 	out.summary = summary_encode(&record->summary, arena);
 	size_bytes = kvmstat__spooled__get_packed_size(&out);
 	if (size_bytes > WIRE_MAX_BYTES - ENVELOPE_BYTES)
@@ -73,6 +74,7 @@ int spool_record_unpack(struct bytes packed, struct spool_record *record, struct
 		return -EBADMSG;
 	record->boot_id = in->boot_id;
 	record->host_offset_ns = in->host_offset_ns;
+	record->quantum_ns = in->quantum_ns < record->summary.length_ns ? in->quantum_ns : 0;
 	undated = record->summary;
 	undated.start_ns = 0;
 	return summary_check(&undated, err);

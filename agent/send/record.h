@@ -9,7 +9,14 @@ struct spool_record {
 	struct summary summary; /* a live agent's start is on the boot clock */
 	const char *boot_id;
 	int64_t host_offset_ns; /* the host's wall clock less its boot clock */
+	uint64_t quantum_ns;	/* if the summary is several quanta long; else 0 */
 };
+
+/* The summary starts on a multiple of this. */
+static inline uint64_t spool_record_grid_ns(const struct spool_record *record)
+{
+	return record->quantum_ns ?: record->summary.length_ns;
+}
 
 /* Fails with -EMSGSIZE if the summary would not fit in a message. */
 int spool_record_pack(const struct spool_record *record, struct bytes *packed, struct arena *arena,

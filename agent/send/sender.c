@@ -37,7 +37,7 @@ struct sender {
 	_Atomic int64_t offset_ns;
 
 	/* The caller's. */
-	uint64_t run, sequence;
+	uint64_t run, sequence, quantum_ns;
 	uint64_t dropped_logged_ns, shed_logged_ns;
 	enum last_run last_run;
 	char boot_id[BOOT_ID_BYTES];
@@ -222,7 +222,8 @@ static int make_packed_summary(struct sender *sender, const struct summary *summ
 			       struct packed_summary *packed_summary, struct error *err)
 {
 	const struct send_settings *settings = &sender->settings;
-	struct spool_record record = { *summary, sender->boot_id, host_clock_offset_ns() };
+	struct spool_record record = { *summary, sender->boot_id, host_clock_offset_ns(),
+				       summary->length_ns > sender->quantum_ns ? sender->quantum_ns : 0 };
 	struct arena arena = { 0 };
 	struct bytes packed;
 	int ret;
@@ -243,7 +244,7 @@ static int make_packed_summary(struct sender *sender, const struct summary *summ
 									  packed.data, packed.size),
 							   .size_bytes = packed.size,
 							   .start_ns = summary->start_ns,
-							   .length_ns = summary->length_ns };
+							   .quantum_ns = spool_record_grid_ns(&record) };
 	arena_release(&arena);
 	return ret;
 }
@@ -284,6 +285,11 @@ static int submit(struct sender *sender, const struct summary *summary, bool is_
 	if (log_is_due(&sender->dropped_logged_ns, NS_PER_MINUTE))
 		log_error("a summary is dropped, and reports will show a gap: %s", err->message);
 	return 0;
+}
+
+void sender_use_quantum(struct sender *sender, uint64_t quantum_ns)
+{
+	sender->quantum_ns = quantum_ns;
 }
 
 int sender_submit(struct sender *sender, const struct summary *summary, struct error *err)

@@ -30,6 +30,9 @@ void sender_free(struct sender *sender);
  */
 int64_t sender_clock_offset_ns(struct sender *sender);
 
+/* Lets a live agent submit summaries of several quanta, which start on the grid of one. */
+void sender_use_quantum(struct sender *sender, uint64_t quantum_ns);
+
 /*
  * Adds host, group and the user's labels to a copy of `summary` and queues that. Live, `start_ns` is on
  * CLOCK_BOOTTIME and is where the quantum starts on the grid, even if only a part was measured; the

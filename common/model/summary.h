@@ -29,6 +29,9 @@ struct vm {
 	struct measures measures;
 };
 
+/* The key of the label that has a Proxmox VM's number. Selecting a VM by name or id matches it too. */
+#define VM_LABEL_PROXMOX_ID "vmid"
+
 #define VCPU_NONE (-1)
 
 /* Holds at least one sample. Several cells may have the same keys. */

@@ -1,6 +1,8 @@
 /* unpaired.c: see unpaired.h. */
 #include "common/model/unpaired.h"
 
+#include "common/model/summary_check.h"
+
 /* A vCPU may lack its first exit and its last entry. */
 #define NORMAL_PER_VCPU 2
 /* Fewer than this say nothing about a host, however few exits it took. */
@@ -20,7 +22,15 @@ static uint64_t paired_exits(const struct summary *summary)
 
 static uint64_t vcpu_count(const struct summary *summary)
 {
-	return summary->vm_count;
+	uint64_t count = 0;
+
+	for (const struct vm *vm = summary->vms; vm < summary->vms + summary->vm_count; vm++) {
+		u128 present_ns = measures_get(&vm->measures, MEASURE_PRESENT_NS);
+		u128 vcpus = present_ns ? measures_get(&vm->measures, MEASURE_VCPU_NS) / present_ns : 0;
+
+		count += MIN(MAX(vcpus, 1), SUMMARY_MAX_VCPU);
+	}
+	return count;
 }
 
 void unpaired_add(struct unpaired_tally *tally, const struct summary *summary)

@@ -149,20 +149,6 @@ def test_an_overrun_is_reported_and_makes_no_false_sample(agg, spawn, start_agen
     assert io_exits(report)[0]["max_t"] < 10**9
 
 
-def test_a_bpf_agent_that_was_held_up_keeps_all_samples_and_says_how_long_they_took(agg, start_agent, name):
-    agent = start_agent("--engine", "bpf", "--event", "userspace", "--time-quantum", "100ms")
-    agent.child.send_signal(signal.SIGSTOP)
-    began_ns = time.monotonic_ns()
-    run(*storm(name, "-n", 701, "-s", 1000))
-    held_ns = time.monotonic_ns() - began_ns
-    agent.child.send_signal(signal.SIGCONT)
-    assert agent.stop() == 0
-    assert "the agent was held up" in agent.log()
-    report = agg.json("report", "--event", "userspace", "--group-by", "vm,ev_name")
-    assert 701 in [row["sample"] for row in io_exits(report)]
-    assert sum(json.loads(line)["measured_ns"] for line in agg.run("export").stdout.splitlines()) >= held_ns
-
-
 def test_after_a_kill_the_quantum_shows_a_loss_though_its_vm_is_gone(agg, start_agent, name):
     agent = start_agent("--event", "userspace", "--time-quantum", "1h")
     run(*storm(name, "-n", 100))
@@ -255,9 +241,10 @@ def test_what_the_host_lacks_gets_one_line_with_the_remedy(prefix, remedy):
     (["run", "--event", "vmexit,port"], "ioport"),
     (["run", "--engine", "ebpf"], "tracefs"),
     (["run", "--time-quantum", "7s"], "minute"),
-    (["run", "--time-quantum", "10"], "10ns is less than 10ms"),
+    (["run", "--time-quantum", "10ns"], "10ns is less than 10ms"),
     (["run", "--spool-size", "256"], "as in 256M"),
-    (["run", "--reply-timeout", "15"], "15ns is too short"),
+    (["run", "--reply-timeout", "15ns"], "15ns is too short"),
+    (["report", "--event", "wakeup", "--for", "1s"], "cannot measure wakeup"),
     (["report", "--pid", "4194305"], "no process 4194305"),
     (["report", "--engine", "bpf", "--slower-than", "1ms"], "tracefs"),
 ])

@@ -73,6 +73,19 @@ static void an_earlier_boot_is_dated_by_todays_skew_and_never_after_this_boot(vo
 			 TRUE_OFFSET_NS - 2 * QUANTUM_NS);
 }
 
+static void a_summary_of_several_quanta_stays_on_the_grid_of_one(void **state)
+{
+	struct true_clock clock = { TRUE_OFFSET_NS, true, "now" };
+
+	for (uint64_t start_ns = 0; start_ns < 7 * QUANTUM_NS; start_ns += QUANTUM_NS) {
+		struct spool_record record = { { .start_ns = start_ns, .length_ns = 7 * QUANTUM_NS },
+					       "now",
+					       .quantum_ns = QUANTUM_NS };
+
+		assert_int_equal(true_clock_date(&clock, &record, 0), TRUE_OFFSET_NS + start_ns);
+	}
+}
+
 static void a_spool_without_a_disk_keeps_the_newest_within_its_memory(void **state)
 {
 	struct agent_state agent = AGENT_STATE_NONE;
@@ -167,6 +180,7 @@ int main(void)
 		cmocka_unit_test(the_hosts_clock_counts_only_until_an_aggregator_answers),
 		cmocka_unit_test(a_quantum_that_began_before_the_boot_has_its_start),
 		cmocka_unit_test(an_earlier_boot_is_dated_by_todays_skew_and_never_after_this_boot),
+		cmocka_unit_test(a_summary_of_several_quanta_stays_on_the_grid_of_one),
 		cmocka_unit_test(a_spool_without_a_disk_keeps_the_newest_within_its_memory),
 		cmocka_unit_test(restarts_never_pass_for_clones),
 		cmocka_unit_test(any_number_of_clones_is_noticed_within_six_quanta),

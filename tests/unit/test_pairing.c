@@ -92,7 +92,8 @@ static struct unpaired_tally tally_of(uint64_t paired, uint64_t unpaired, unsign
 	const struct reason reasons[] = { { .event = EVENT_VMEXIT }, { .event = EVENT_MSR } };
 	const struct cell cells[] = { { .moments.count = paired, .reason = 0 },
 				      { .moments.count = paired / 2, .reason = 1 } };
-	const struct vm vm = { .name = "vm", .id = "" };
+	const struct vm vm = { .measures = { MEASURE_BIT(MEASURE_PRESENT_NS) | MEASURE_BIT(MEASURE_VCPU_NS),
+					     (u128[]){ 1000, 1000 * vcpus } } };
 	struct unpaired_tally tally = { 0 };
 
 	unpaired_add(&tally, &(struct summary){ .unpaired = unpaired,
@@ -122,6 +123,8 @@ static void a_high_share_takes_more_than_a_few_unpaired_exits(void **state)
 	assert_true(is_high(9800, 200, 1));
 	assert_false(is_high(99800, 200, 1));
 	assert_false(is_high(3, 7, 1));
+	assert_false(is_high(1000, 256, 128));
+	assert_true(is_high(1000, 300, 128));
 	assert_false(is_high(0, 0, 1));
 }
 

@@ -90,6 +90,7 @@ struct slot {
 	unsigned tid;
 	unsigned short index_plus_one; /* as in struct thread_id */
 	unsigned short ended; /* the thread will not write again, and the slot is the agent's to free */
+	unsigned long long taken_ns, ended_ns;
 	struct bank banks[2];
 };
 

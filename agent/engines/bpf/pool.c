@@ -43,7 +43,7 @@ static struct thread_id id_of(const struct slot *slot)
 	uint32_t vcpu = __atomic_load_n(&slot->vcpu_plus_one, __ATOMIC_ACQUIRE) - 1;
 
 	return (struct thread_id){ slot->tid, slot->pid, vcpu < VCPU_UNKNOWN ? (int32_t)vcpu : VCPU_NONE,
-				   slot->index_plus_one };
+				   slot->index_plus_one, slot->taken_ns };
 }
 
 static void add_thread(struct pool *pool, struct taken_slot *taken)
@@ -277,6 +277,8 @@ static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned clo
 	/* The agent may have met the thread before its first exit had stored the vCPU's id. */
 	if (taken->thread)
 		window_learn_vcpu(pool->win, taken->thread, &id);
+	if (taken->ended)
+		window_end_thread(pool->win, &id, slot->ended_ns);
 	if (!bank_is_empty(&slot->banks[closed]))
 		drain_bank(pool, &slot->banks[closed], taken->thread);
 	if (!taken->ended || !bank_is_empty(&slot->banks[!closed]))

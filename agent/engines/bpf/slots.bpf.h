@@ -54,8 +54,9 @@ static __always_inline void slot_end(__u32 tid)
 	*number = 0;
 	if (!slot)
 		return;
+	slot->ended_ns = bpf_ktime_get_ns();
 	if (pairing_is_pending(&slot->pairing))
-		slot->banks[bank_at(bpf_ktime_get_ns())].unpaired++;
+		slot->banks[bank_at(slot->ended_ns)].unpaired++;
 	slot->ended = 1;
 }
 
@@ -76,6 +77,7 @@ static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
 		return 0;
 	slot->pid = pid;
 	slot->tid = tid;
+	slot->taken_ns = bpf_ktime_get_ns();
 	if (bpf_ringbuf_output(&new_slots, &number, sizeof(number), 0)) {
 		bpf_map_push_elem(&free_slots, &number, 0);
 		return 0;

@@ -144,17 +144,30 @@ static int tracefs_open(struct engine **out, const struct engine_config *config,
 	return 0;
 }
 
-/* A full page has no room to say how many events were lost before it, so count_overruns does the counting. */
-static void inspect(struct tracefs *self, struct event *events, int count)
+/* Notes gaps, and whether VMs are at work. Returns whether a thread ends among the events. */
+static bool inspect(struct tracefs *self, struct event *events, int count)
 {
+	bool has_end = false;
+
 	for (struct event *event = events; event < events + count; event++) {
-		if (event->type != TRACE_THREAD_END)
+		if (event->type == TRACE_THREAD_END)
+			has_end = true;
+		else
 			self->busy_ns = self->watermark_ns;
+		/* A full page has no room to say how many events were lost, so count_overruns counts them. */
 		if (event->type == TRACE_LOST) {
 			event->lost_count = 0;
 			self->saw_gap = true;
 		}
 	}
+	return has_end;
+}
+
+static void end_threads(struct window *win, const struct event *events, int count)
+{
+	for (const struct event *event = events; event < events + count; event++)
+		if (event->type == TRACE_THREAD_END)
+			window_end_thread(win, &(struct thread_id){ event->tid, event->pid }, event->time_ns);
 }
 
 static void count_overruns(struct tracefs *self, struct window *win)
@@ -174,8 +187,12 @@ static int read_round(struct tracefs *self, struct window *win, uint64_t waterma
 
 	self->watermark_ns = MAX(self->watermark_ns, watermark_ns);
 	while ((count = page_merge_read(self->merge, self->watermark_ns, events, BATCH_EVENTS, err)) > 0) {
-		inspect(self, events, count);
+		bool has_end = inspect(self, events, count);
+
 		pairer_feed(self->pairer, win, events, count);
+		/* After the pairer, which introduces a short-lived thread to the directory. */
+		if (has_end)
+			end_threads(win, events, count);
 	}
 	return count;
 }
