@@ -10,6 +10,7 @@
 
 #include "agent/core/tally.h"
 #include "common/base/keymap.h"
+#include "common/model/reason_names.h"
 #include "common/model/vm_identity.h"
 
 #define RECENT_BITS 6
@@ -338,11 +339,12 @@ struct reason window_reason(const struct window *win, enum event_kind event, uin
 {
 	const struct reason_names *names = win->config.names;
 	struct reason reason = { .code = key & CODE_OTHER, .event = event, .isa = key >> 62 };
+	const char *kernels_name = NULL;
 
 	if (names && !event_is_access(event))
-		reason.name = arena_strdup(arena, names->lookup(names, event, reason.isa, reason.code));
-	if (!reason.name)
-		reason.name = reason_plain_name(event, reason.code, arena);
+		kernels_name =
+			names->lookup(names, event, reason.isa, code_without_flags(reason.isa, reason.code));
+	reason.name = reason_name(&reason, kernels_name, arena);
 	return reason;
 }
 

@@ -10,6 +10,7 @@ enum record_type {
 	RECORD_UNKNOWN,
 	RECORD_EXIT_X86,
 	RECORD_EXIT_ARM64,
+	RECORD_EXIT_OLD_ARM64,
 	RECORD_ENTRY,
 	RECORD_PIO,
 	RECORD_MMIO,
@@ -51,6 +52,22 @@ static inline int32_t decode_vcpu(uint32_t vcpu)
 	return vcpu <= SUMMARY_MAX_VCPU ? (int32_t)vcpu : VCPU_NONE;
 }
 
+/* Back ends outside Linux's own tree, such as PVM, count on from SVM. Their reasons stay plain numbers. */
+#define DECODE_MAX_X86_ISA 15
+
+static inline enum decoded decode_x86_exit(uint32_t isa, uint32_t reason, struct event *event)
+{
+	event->isa = isa <= ISA_SVM ? isa : ISA_NONE;
+	event->code = reason;
+	return isa >= ISA_VMX && isa <= DECODE_MAX_X86_ISA ? DECODED_EVENT : DECODED_DAMAGE;
+}
+
+/* Up to Linux 4.7 a trap was exception 1, and up to 4.19 the kernel's table of names says so. */
+static inline uint32_t decode_old_arm64_exit(uint32_t exception, uint32_t trap_class)
+{
+	return code_of_arm64_exit(exception == 1 ? CODE_ARM64_TRAP : exception, trap_class);
+}
+
 /* Fills in all but `time_ns` and `pid`. */
 static inline __attribute__((always_inline)) enum decoded
 trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t size_bytes, struct event *event)
@@ -70,19 +87,15 @@ trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t si
 	event->vcpu = VCPU_NONE;
 	switch (type) {
 	case RECORD_EXIT_X86:
-		if (FIELD(1) != ISA_VMX && FIELD(1) != ISA_SVM)
-			return DECODED_DAMAGE;
 		event->type = TRACE_EXIT;
-		event->isa = FIELD(1);
-		event->code = code_of_x86_exit(event->isa, FIELD(0));
 		event->vcpu = at[2] ? decode_vcpu(FIELD(2)) : VCPU_NONE;
-		return DECODED_EVENT;
+		return decode_x86_exit(FIELD(1), FIELD(0), event);
 	case RECORD_EXIT_ARM64:
+	case RECORD_EXIT_OLD_ARM64:
 		event->type = TRACE_EXIT;
 		event->isa = ISA_ARM64;
-		/* Pairing keeps 32 bits, which cuts HYP_GONE short; the same is done to the table of names.
-		 */
-		event->code = (uint32_t)CODE_ARM64(FIELD(0), (uint8_t)FIELD(1));
+		event->code = type == RECORD_EXIT_ARM64 ? code_of_arm64_exit(FIELD(0), FIELD(1))
+							: decode_old_arm64_exit(FIELD(0), FIELD(1));
 		return DECODED_EVENT;
 	case RECORD_ENTRY:
 		event->type = TRACE_ENTRY;

@@ -4,7 +4,6 @@
 #include <event-parse.h>
 #include <stdlib.h>
 
-#include "agent/trace/decode.h"
 #include "agent/trace/symbols.h"
 #include "common/base/keymap.h"
 
@@ -40,6 +39,8 @@ static const struct recipe {
 	[RECORD_UNKNOWN] = { "" },
 	[RECORD_EXIT_X86] = { "kvm_exit", { { "exit_reason", 4 }, { "isa", 4 }, { "vcpu_id", 4, true } } },
 	[RECORD_EXIT_ARM64] = { "kvm_exit", { { "ret", 4 }, { "esr_ec", 4 } } },
+	/* Linux 4.4 to 4.19. 32-bit Arm has these fields too, with other numbers and a shorter address. */
+	[RECORD_EXIT_OLD_ARM64] = { "kvm_exit", { { "idx", 4 }, { "exit_reason", 4 }, { "vcpu_pc", 8 } } },
 	[RECORD_ENTRY] = { "kvm_entry", { { "vcpu_id", 4, true } } },
 	[RECORD_PIO] = { "kvm_pio", { { "port", 4 }, { "rw", 4 } } },
 	[RECORD_MMIO] = { "kvm_mmio", { { "gpa", 8 }, { "type", 4 } } },
@@ -49,6 +50,52 @@ static const struct recipe {
 	[RECORD_FPU] = { "kvm_fpu", { { "load", 4 } } },
 	[RECORD_PROCESS_EXIT] = { "sched_process_exit" },
 };
+
+const struct tracepoint *tracepoint_find(const char *system, const char *name)
+{
+	for (const struct tracepoint *point = tracepoints; point < tracepoints + tracepoint_count; point++) {
+		if (!strcmp(name, point->name) && (!system || !strcmp(system, point->system)))
+			return point;
+	}
+	return NULL;
+}
+
+enum record_type tracepoint_record_type(const struct tracepoint *tracepoint)
+{
+	enum record_type type = RECORD_UNKNOWN;
+
+	while (strcmp(recipes[type].event, tracepoint->name))
+		type++;
+	return type;
+}
+
+int trace_formats_check_event(const char *name, struct error *err)
+{
+	static const struct {
+		const char *prefix, *architecture;
+	} others[] = { { "kvm_s390_", "s390" },
+		       { "kvm_ppc_", "POWER" },
+		       { "kvm_guest_enter", "POWER" },
+		       { "kvm_guest_exit", "POWER" },
+		       { "kvm_reenter", "LoongArch or MIPS" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		if (!strncmp(name, others[i].prefix, strlen(others[i].prefix)))
+			return error_set(err, -ENOTSUP,
+					 "its KVM events are those of %s, and this architecture is not "
+					 "supported; kvmstat knows x86 and arm64",
+					 others[i].architecture);
+	}
+	return 0;
+}
+
+int trace_formats_refuse_exit(struct error *err)
+{
+	return error_set(
+		err, -ENOTSUP,
+		"kvm_exit has other fields than on x86 and arm64: this architecture is not supported, "
+		"or this kernel is too old (before Linux 3.0 on x86, or 4.4 on arm64)");
+}
 
 /* Names by number. */
 struct name_table {
@@ -84,10 +131,9 @@ static void name_table_release(struct name_table *table)
 	free(table->names.items);
 }
 
-/* `userspace` reasons have no ISA and all others have one, so one table holds both. */
-static uint64_t reason_number(enum isa isa, uint32_t code)
+static uint64_t reason_number(enum event_kind event, enum isa isa, uint32_t code)
 {
-	return (uint64_t)isa << 32 | code;
+	return (uint64_t)event << 40 | (uint64_t)isa << 32 | code;
 }
 
 static const char *lookup_reason(const struct reason_names *names, enum event_kind event, enum isa isa,
@@ -95,8 +141,7 @@ static const char *lookup_reason(const struct reason_names *names, enum event_ki
 {
 	const struct trace_formats *formats = CONTAINER_OF(names, struct trace_formats, names);
 
-	return name_table_find(&formats->reasons,
-			       reason_number(event == EVENT_VMEXIT ? isa : ISA_NONE, code));
+	return code >> 32 ? NULL : name_table_find(&formats->reasons, reason_number(event, isa, code));
 }
 
 struct trace_formats *trace_formats_new(bool big_endian)
@@ -124,6 +169,18 @@ void trace_formats_limit(struct trace_formats *formats, unsigned kinds)
 	formats->skipped_kinds = ~kinds;
 }
 
+void trace_formats_add_printed(struct trace_formats *formats, enum record_type type)
+{
+	formats->layout.records[type].least_bytes = RECORD_COMMON_BYTES;
+}
+
+void trace_formats_add_name(struct trace_formats *formats, enum event_kind event, enum isa isa, uint32_t code,
+			    const char *name)
+{
+	name_table_add(&formats->reasons, reason_number(event, isa, code),
+		       arena_strdup(&formats->arena, name));
+}
+
 struct symbol_context {
 	struct trace_formats *formats;
 	enum record_type type;
@@ -132,19 +189,18 @@ struct symbol_context {
 static void add_symbol(void *pointer, unsigned table, uint32_t number, const char *name)
 {
 	const struct symbol_context *context = pointer;
-	uint64_t reason;
+	struct trace_formats *formats = context->formats;
+	enum record_type type = context->type;
 
-	if (context->type == RECORD_USERSPACE_EXIT)
-		reason = reason_number(ISA_NONE, number);
-	else if (context->type == RECORD_EXIT_X86 && table < 2)
-		reason = reason_number(table ? ISA_SVM : ISA_VMX, number);
-	else if (context->type == RECORD_EXIT_ARM64 && table == 0 && number != CODE_ARM64_TRAP)
-		reason = reason_number(ISA_ARM64, CODE_ARM64(number, 0));
-	else if (context->type == RECORD_EXIT_ARM64 && table == 1)
-		reason = reason_number(ISA_ARM64, CODE_ARM64(CODE_ARM64_TRAP, number));
-	else
-		return;
-	name_table_add(&context->formats->reasons, reason, arena_strdup(&context->formats->arena, name));
+	if (type == RECORD_USERSPACE_EXIT)
+		trace_formats_add_name(formats, EVENT_USERSPACE, ISA_NONE, number, name);
+	else if (type == RECORD_EXIT_X86 && table < 2)
+		trace_formats_add_name(formats, EVENT_VMEXIT, table ? ISA_SVM : ISA_VMX, number, name);
+	else if (type == RECORD_EXIT_ARM64 && table == 0 && number != CODE_ARM64_TRAP)
+		trace_formats_add_name(formats, EVENT_VMEXIT, ISA_ARM64, code_of_arm64_exit(number, 0), name);
+	else if ((type == RECORD_EXIT_ARM64 || type == RECORD_EXIT_OLD_ARM64) && table == 1)
+		trace_formats_add_name(formats, EVENT_VMEXIT, ISA_ARM64, CODE_ARM64(CODE_ARM64_TRAP, number),
+				       name);
 }
 
 static bool recipe_fits(const struct recipe *recipe, struct tep_event *event, struct record_layout *layout)
@@ -225,10 +281,11 @@ static int add_tracepoint(struct trace_formats *formats, const struct tracepoint
 	if (print_format)
 		*print_format++ = '\0';
 	context.type = choose_recipe(text, point->name, &layout, scratch);
+	if (!context.type && !strcmp(point->name, "kvm_exit"))
+		return trace_formats_refuse_exit(err);
 	if (!context.type)
 		return error_set(err, -ENOTSUP,
-				 "the format of %s lacks the fields that it has on x86 and arm64, the two "
-				 "architectures that kvmstat knows",
+				 "the format of %s lacks the fields that it has on x86 and arm64",
 				 point->name);
 	formats->layout.records[context.type] = layout;
 	if (point->kinds & ~formats->skipped_kinds)
@@ -243,6 +300,7 @@ int trace_formats_add(struct trace_formats *formats, const char *system, const c
 {
 	struct arena scratch = { 0 };
 	char *text = arena_strndup(&scratch, bytes, length);
+	const struct tracepoint *point;
 	char name[128], digits[6];
 	unsigned long id = UINT16_MAX + 1;
 	int ret = 0;
@@ -251,10 +309,9 @@ int trace_formats_add(struct trace_formats *formats, const char *system, const c
 		id = strtoul(digits, NULL, 10);
 	if (id <= UINT16_MAX && !name_table_find(&formats->events, id)) {
 		name_table_add(&formats->events, id, arena_printf(&formats->arena, "%.64s:%s", system, name));
-		for (size_t i = 0; i < tracepoint_count; i++) {
-			if (!strcmp(system, tracepoints[i].system) && !strcmp(name, tracepoints[i].name))
-				ret = add_tracepoint(formats, &tracepoints[i], id, text, &scratch, err);
-		}
+		point = tracepoint_find(system, name);
+		ret = point ? add_tracepoint(formats, point, id, text, &scratch, err)
+			    : trace_formats_check_event(name, err);
 	}
 	arena_release(&scratch);
 	return ret;
@@ -348,7 +405,7 @@ unsigned trace_formats_kinds(const struct trace_formats *formats)
 	bool entry = has_record(formats, RECORD_ENTRY);
 	unsigned kinds = 0;
 
-	if (entry && (has_record(formats, RECORD_EXIT_X86) || has_record(formats, RECORD_EXIT_ARM64)))
+	if (entry && (has_record(formats, RECORD_EXIT_X86) || trace_formats_isa(formats) == ISA_ARM64))
 		kinds = KIND(VMEXIT) | has_record(formats, RECORD_PIO) << EVENT_IOPORT |
 			has_record(formats, RECORD_MMIO) << EVENT_MMIO |
 			has_record(formats, RECORD_MSR) << EVENT_MSR;
@@ -359,7 +416,9 @@ unsigned trace_formats_kinds(const struct trace_formats *formats)
 
 enum isa trace_formats_isa(const struct trace_formats *formats)
 {
-	return has_record(formats, RECORD_EXIT_ARM64) ? ISA_ARM64 : ISA_NONE;
+	return has_record(formats, RECORD_EXIT_ARM64) || has_record(formats, RECORD_EXIT_OLD_ARM64)
+		       ? ISA_ARM64
+		       : ISA_NONE;
 }
 
 const struct reason_names *trace_formats_names(const struct trace_formats *formats)

@@ -3,7 +3,7 @@
 
 #include "agent/core/event.h"
 #include "agent/core/window.h"
-#include "agent/trace/bytes.h"
+#include "agent/trace/decode.h"
 
 struct tracepoint {
 	const char *system, *name;
@@ -13,6 +13,16 @@ struct tracepoint {
 /* All that can be decoded. Not every kernel has all: arm64 lacks kvm_pio, kvm_msr, kvm_fpu and more. */
 extern const struct tracepoint tracepoints[];
 extern const size_t tracepoint_count;
+
+/* `system` may be NULL, for any. Returns NULL if it is not among them. */
+const struct tracepoint *tracepoint_find(const char *system, const char *name);
+/* For kvm_exit, that of x86. */
+enum record_type tracepoint_record_type(const struct tracepoint *tracepoint);
+
+/* Fails if only KVM on an architecture that is not supported has an event of this name. */
+int trace_formats_check_event(const char *name, struct error *err);
+/* Explains a kvm_exit whose fields are not known. */
+int trace_formats_refuse_exit(struct error *err);
 
 struct trace_formats;
 
@@ -25,6 +35,10 @@ void trace_formats_limit(struct trace_formats *formats, unsigned kinds);
 /* The text of one events/SYSTEM/NAME/format. Other events than `tracepoints` are only noted by name. */
 int trace_formats_add(struct trace_formats *formats, const char *system, const char *text, size_t length,
 		      struct error *err);
+/* In place of format files: what the text of a trace shows of its kernel. */
+void trace_formats_add_printed(struct trace_formats *formats, enum record_type type);
+void trace_formats_add_name(struct trace_formats *formats, enum event_kind event, enum isa isa, uint32_t code,
+			    const char *name);
 /* The text of events/header_page. */
 int trace_formats_add_page_header(struct trace_formats *formats, const char *text, size_t length,
 				  struct error *err);

@@ -22,15 +22,32 @@ static inline __attribute__((always_inline)) int event_is_access(unsigned event)
 /* Only `vmexit` reasons have an ISA. The first two are the values of kvm_exit's `isa` field. */
 enum isa { ISA_NONE, ISA_VMX, ISA_SVM, ISA_ARM64, ISA_COUNT };
 
-/* vmx: the low 16 bits of the exit reason, whose upper half holds flags. svm: the exit code, as 32 bits. */
-static inline __attribute__((always_inline)) unsigned code_of_x86_exit(enum isa isa, unsigned reason)
+/*
+ * svm: the exit code, as 32 bits. vmx: the exit reason, whose upper 16 bits are flags, such as that of a
+ * failed entry. Its class and its place in the kernel's table of names follow from the rest.
+ */
+static inline unsigned long long code_without_flags(enum isa isa, unsigned long long code)
 {
-	return isa == ISA_VMX ? reason & 0xffff : reason;
+	return isa == ISA_VMX && !(code >> 32) ? code & 0xffff : code;
 }
 
 /* arm64: the kind of exception, and for a trap its class. */
+#define CODE_ARM64_IRQ 0
+#define CODE_ARM64_SERROR 1
 #define CODE_ARM64_TRAP 2
+#define CODE_ARM64_HYP_GONE 0xbadca11
 #define CODE_ARM64(exception, trap_class) ((unsigned long long)(exception) << 8 | (trap_class))
+
+/*
+ * The exception's top bit says that an SError is pending. Unless it is a trap, the class is left over from
+ * an earlier one. Pairing keeps 32 bits, which cuts HYP_GONE short.
+ */
+static inline __attribute__((always_inline)) unsigned code_of_arm64_exit(unsigned exception,
+									 unsigned char trap_class)
+{
+	exception &= ~(1u << 31);
+	return CODE_ARM64(exception, exception == CODE_ARM64_TRAP ? trap_class : 0);
+}
 
 /* ioport, mmio and msr: the port, address or MSR number, and the direction. */
 #define CODE_ACCESS(address, is_write) ((unsigned long long)(address) << 1 | !!(is_write))

@@ -165,7 +165,7 @@ enum reason_class reason_class(const struct reason *reason)
 	if (reason->event == EVENT_USERSPACE)
 		return userspace_class(reason->code);
 	if (reason->isa == ISA_VMX)
-		return vmx_class(reason->code);
+		return vmx_class(code_without_flags(ISA_VMX, reason->code));
 	if (reason->isa == ISA_SVM)
 		return svm_class(reason->code);
 	return reason->isa == ISA_ARM64 ? arm64_class(reason->code) : CLASS_OTHER;

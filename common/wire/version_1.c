@@ -1,4 +1,5 @@
 /* version_1.c: a summary as an aggregator of version 1 of the wire understands it. */
+#include "common/model/reason_names.h"
 #include "common/model/subset.h"
 #include "common/wire/codec.h"
 
@@ -19,12 +20,28 @@ static struct summary without_new_cells(const struct summary *summary, struct ar
 	return known;
 }
 
+/* It would not know a halt with flags for idle, and count it as latency. It adds up cells of equal reasons.
+ */
+static void drop_flags_of_idle_reasons(struct summary *summary, struct arena *arena)
+{
+	struct reason *reasons = ARENA_NEW(arena, struct reason, summary->reason_count);
+
+	for (size_t i = 0; i < summary->reason_count; i++) {
+		const struct reason *reason = &summary->reasons[i];
+
+		reasons[i] = reason_is_idle(reason) ? reason_without_flags(reason, arena) : *reason;
+	}
+	summary->reasons = reasons;
+}
+
 Kvmstat__Summary *summary_encode_version_1(const struct summary *summary, struct arena *arena)
 {
 	struct summary known = without_new_cells(summary, arena);
-	Kvmstat__Summary *out = summary_encode_common(&known, arena);
+	Kvmstat__Summary *out;
 	uint64_t any_high = 0;
 
+	drop_flags_of_idle_reasons(&known, arena);
+	out = summary_encode_common(&known, arena);
 	WIRE_MAKE_ARRAY(out, vm_times_ns, known.vm_count * VM_TIME_COUNT, arena);
 	WIRE_MAKE_ARRAY(out, vm_times_ns_high, known.vm_count * VM_TIME_COUNT, arena);
 	for (size_t i = 0; i < out->n_vm_times_ns; i++) {

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/engines/bpf/names.h"
 #include "agent/engines/bpf/offsets.h"
 #include "tests/unit/unit.h"
 
@@ -114,21 +113,6 @@ static void a_module_without_btf_is_named_with_the_remedy(void **state)
 	assert_contains(error.message, "CONFIG_DEBUG_INFO_BTF_MODULES");
 }
 
-static void reasons_have_names_without_tracefs(void **state)
-{
-	const struct reason_names *names = &built_in_names;
-
-	assert_string_equal(names->lookup(names, EVENT_USERSPACE, ISA_NONE, 10), "KVM_EXIT_INTR");
-	assert_string_equal(names->lookup(names, EVENT_VMEXIT, ISA_ARM64, 0), "IRQ");
-	assert_string_equal(names->lookup(names, EVENT_VMEXIT, ISA_ARM64, 0x201), "WFx");
-	assert_null(names->lookup(names, EVENT_VMEXIT, ISA_SVM, 0x3ff));
-#ifdef __x86_64__
-	assert_string_equal(names->lookup(names, EVENT_VMEXIT, ISA_VMX, 32), "MSR_WRITE");
-	assert_string_equal(names->lookup(names, EVENT_VMEXIT, ISA_SVM, 0x400), "npf");
-	assert_string_equal(names->lookup(names, EVENT_VMEXIT, ISA_SVM, UINT32_MAX), "invalid_guest_state");
-#endif
-}
-
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_sysfs, remove_sysfs)
@@ -137,7 +121,6 @@ int main(void)
 		TEST(a_built_in_module_may_keep_fields_in_an_unnamed_struct),
 		TEST(a_struct_that_does_not_start_with_the_vcpu_is_not_trusted),
 		TEST(a_module_without_btf_is_named_with_the_remedy),
-		cmocka_unit_test(reasons_have_names_without_tracefs),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -180,7 +180,7 @@ static void an_intel_reason_loses_its_flags(void **state)
 	take_exit(1u << 31 | 33, ISA_VMX);
 	const struct summary *summary = close_quantum();
 
-	assert_int_equal(samples(summary, EVENT_VMEXIT, 33, getpid()), 1);
+	assert_int_equal(samples(summary, EVENT_VMEXIT, 1u << 31 | 33, getpid()), 1);
 	assert_int_equal(summary->reasons[0].isa, ISA_VMX);
 }
 

@@ -172,6 +172,22 @@ static void version_1_gets_no_stop_no_new_kind_and_five_times(void **state)
 	assert_false(measures_have(&got.vms[2].measures, MEASURE_RUNQ_NS));
 }
 
+static void version_1_gets_flags_but_not_on_a_halt(void **state)
+{
+	struct summary flagged = sent, got;
+	struct reason *reasons = arena_copy(&arena, sent.reasons, sent.reason_count * sizeof(*reasons));
+
+	reasons[0] = (struct reason){ 1u << 26 | 12, "HLT BUS_LOCK_DETECTED", EVENT_VMEXIT, ISA_VMX };
+	reasons[1] = (struct reason){ 1u << 31 | 33, "INVALID_STATE FAILED_VMENTRY", EVENT_VMEXIT, ISA_VMX };
+	flagged.reasons = reasons;
+	got = unpacked(request_pack(&(struct request){ REQUEST_LIVE, .summary = flagged, .peer_version = 1 },
+				    &arena));
+	assert_int_equal(got.reasons[0].code, 12);
+	assert_string_equal(got.reasons[0].name, "HLT");
+	assert_int_equal(got.reasons[1].code, reasons[1].code);
+	assert_string_equal(got.reasons[1].name, reasons[1].name);
+}
+
 static void measures_of_a_later_release_are_left_out(void **state)
 {
 	Kvmstat__Summary *message = summary_encode(&sent, &arena);
@@ -199,6 +215,7 @@ int main(void)
 		cmocka_unit_test(json_lines_carry_it),
 		cmocka_unit_test(a_rollup_adds_every_measure_and_wait),
 		cmocka_unit_test(version_1_gets_no_stop_no_new_kind_and_five_times),
+		cmocka_unit_test(version_1_gets_flags_but_not_on_a_halt),
 		cmocka_unit_test(measures_of_a_later_release_are_left_out),
 	};
 

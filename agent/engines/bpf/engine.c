@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "agent/engines/bpf/names.h"
 #include "agent/engines/bpf/offsets.h"
 #include "agent/engines/bpf/pool.h"
 #include "agent/proc/files.h"
@@ -96,7 +95,7 @@ static const struct reason_names *find_names(struct bpf_state *state)
 	struct error unreadable;
 
 	if (trace_formats_load(&state->formats, "/sys/kernel/tracing", &unreadable) < 0)
-		return &built_in_names;
+		return NULL;
 	return trace_formats_names(state->formats);
 }
 

@@ -6,8 +6,6 @@
  */
 #include "agent/engines/bpf/cells.bpf.h"
 
-#define ARM_SERROR_PENDING (1u << 31)
-
 /* The kernel lets only programs with a GPL-compatible licence read its memory. */
 const char program_licence[] SEC("license") = "Dual MIT/GPL";
 
@@ -71,7 +69,7 @@ int kvmstat_exit3(struct bpf_raw_tracepoint_args *context)
 	__u64 now_ns = bpf_ktime_get_ns();
 	__u32 reason = context->args[0], isa = context->args[2];
 
-	return on_exit(now_ns, isa, code_of_x86_exit(isa, reason), context->args[1]);
+	return on_exit(now_ns, isa, reason, context->args[1]);
 }
 
 /* Later x86: (vcpu, isa). The reason is in the vendor's struct, which starts with the vcpu. */
@@ -91,18 +89,16 @@ int kvmstat_exit2(struct bpf_raw_tracepoint_args *context)
 	} else {
 		return count_lost();
 	}
-	return on_exit(now_ns, isa, code_of_x86_exit(isa, code), vcpu);
+	return on_exit(now_ns, isa, code, vcpu);
 }
 
-/* (exception, trap class, pc). The class is stale unless the exception is a trap. */
+/* (exception, trap class, pc). */
 SEC("raw_tp/kvm_exit")
 int kvmstat_exitarm(struct bpf_raw_tracepoint_args *context)
 {
 	__u64 now_ns = bpf_ktime_get_ns();
-	__u32 exception = context->args[0] & ~ARM_SERROR_PENDING;
-	__u8 trap_class = exception == CODE_ARM64_TRAP ? context->args[1] : 0;
 
-	return on_exit(now_ns, ISA_ARM64, CODE_ARM64(exception, trap_class), 0);
+	return on_exit(now_ns, ISA_ARM64, code_of_arm64_exit(context->args[0], context->args[1]), 0);
 }
 
 static __always_inline void on_userspace_return(const struct thread *thread, __u64 now_ns)

@@ -1,0 +1,481 @@
+/*
+ * parser.c: reads the whole text of a trace, and keeps its events and what else it tells.
+ *
+ * An event starts at a timestamp, and is *pending* until a line comes that cannot be the rest of it.
+ */
+#include "agent/recording/text/parser.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/recording/text/fields.h"
+#include "agent/recording/text/lines.h"
+#include "agent/recording/text/losses.h"
+#include "agent/recording/text/prose.h"
+#include "agent/recording/text/scan.h"
+#include "agent/recording/text/text_threads.h"
+
+#define MAX_OTHER_EVENTS 4096
+#define MAX_EVENT_NAME_BYTES 64
+#define MAX_INSTANCE_NAME_BYTES 255
+#define MAX_LOST_COUNT (UINT64_C(1) << 40)
+#define PROGRESS_LINES 65536
+
+struct pending_event {
+	bool exists, has_call_chain;
+	uint64_t line, time_ns, step_ns;
+	struct text_origin origin;
+	unsigned instance;
+	size_t length;
+	char leading[32];		/* the end of the origin's text, which must outlast its line */
+	char text[TEXT_LINE_BYTES + 1]; /* what follows the timestamp */
+};
+
+struct parser {
+	struct recording *rec;
+	struct text_excerpts *excerpts;
+	struct text_facts *facts;
+	struct text_lines lines;
+	struct text_reasons reasons;
+	struct text_losses losses;
+	struct text_threads threads;
+	struct pending_event pending;
+	unsigned events_in_a_row; /* with no empty line between them */
+	int marked_instance;	  /* that of a mark of loss on the last line, or -1 */
+	bool was_threadless;
+	enum isa last_isa;
+	uint64_t stretch; /* changes at each cut and each loss */
+	struct keymap instances;
+	/* Event names as they are spelled, and what each is. */
+	struct keymap names;
+	VECTOR(enum record_type) name_types;
+};
+
+static void cut(struct parser *parser)
+{
+	text_excerpts_cut(parser->excerpts);
+	text_losses_cut(&parser->losses);
+	parser->events_in_a_row = 0;
+	parser->stretch++;
+}
+
+static void mark_loss(struct parser *parser, unsigned instance, uint32_t cpu, uint64_t count)
+{
+	text_losses_mark(&parser->losses, instance, cpu, MIN(count, MAX_LOST_COUNT));
+	parser->facts->has_loss_marks = true;
+	parser->stretch++;
+}
+
+static void count_unreadable(struct parser *parser, unsigned instance, uint64_t line)
+{
+	parser->facts->unreadable_count++;
+	parser->facts->unreadable_line = parser->facts->unreadable_line ?: line;
+	text_losses_count(&parser->losses, instance, 1);
+	cut(parser);
+}
+
+/* `spelling` is "kvm_exit", or from perf "kvm:kvm_exit", which may have modifiers behind a third colon. */
+static int classify_name(struct parser *parser, char *spelling, enum record_type *type, struct error *err)
+{
+	struct recording *rec = parser->rec;
+	char *rest = spelling, *first = strsep(&rest, ":"), *name = rest ? strsep(&rest, ":") : first;
+	const struct tracepoint *point = tracepoint_find(name == first ? NULL : first, name);
+
+	if (name != first)
+		parser->facts->tool = TEXT_BY_PERF;
+	*type = point && point->kinds & rec->kinds ? tracepoint_record_type(point) : RECORD_UNKNOWN;
+	if (point)
+		trace_formats_add_printed(rec->formats, tracepoint_record_type(point));
+	if (!*type && *name)
+		keymap_add_text(&rec->other_events,
+				point		? arena_printf(&rec->arena, "%s:%s", point->system, name)
+				: name != first ? arena_printf(&rec->arena, "%s:%s", first, name)
+						: name);
+	return trace_formats_check_event(name, err);
+}
+
+static int find_type(struct parser *parser, struct text_span name, enum record_type *type, struct error *err)
+{
+	uint32_t index = keymap_find(&parser->names, name.at, name.length);
+	char spelling[MAX_EVENT_NAME_BYTES + 1];
+	int ret;
+
+	*type = index == KEYMAP_NONE ? RECORD_UNKNOWN : parser->name_types.items[index];
+	if (index != KEYMAP_NONE || name.length > MAX_EVENT_NAME_BYTES)
+		return 0;
+	snprintf(spelling, sizeof(spelling), "%.*s", (int)name.length, name.at);
+	if (parser->name_types.count >= MAX_OTHER_EVENTS && !strstr(spelling, "kvm_"))
+		return 0;
+	if (parser->name_types.count >= 2 * MAX_OTHER_EVENTS)
+		return error_set(err, -EFBIG, "there are more names of events than any kernel has");
+	ret = classify_name(parser, spelling, type, err);
+	keymap_add(&parser->names, name.at, name.length);
+	*VECTOR_PUSH(&parser->name_types) = *type;
+	return ret;
+}
+
+static int keep_event(struct parser *parser, struct event *event, struct error *err)
+{
+	const struct pending_event *pending = &parser->pending;
+	const struct text_origin *origin = &pending->origin;
+	struct text_facts *facts = parser->facts;
+	int thread = text_threads_find(&parser->threads, origin, err), ret = thread;
+
+	/* A line that lacks its thread may be of any of those that are named. */
+	if (parser->was_threadless != !origin->tid)
+		cut(parser);
+	parser->was_threadless = !origin->tid;
+	if (!origin->tid)
+		facts->threadless_line = facts->threadless_line ?: pending->line;
+	if (event->type == TRACE_EXIT && event->isa == TEXT_ISA_OF_OTHERS) {
+		event->isa = parser->last_isa ?: TEXT_ISA_OF_OTHERS;
+	} else if (event->type == TRACE_EXIT && event->isa && event->isa != parser->last_isa) {
+		parser->last_isa = event->isa;
+		facts->first_isa = facts->first_isa ?: event->isa;
+		if (event->isa == ISA_ARM64)
+			trace_formats_add_printed(parser->rec->formats, RECORD_EXIT_ARM64);
+	}
+	instance_candidate_count(&facts->instances[pending->instance], event);
+	if (event->type < TRACE_THREAD_END)
+		facts->step_ns = MAX(facts->step_ns, pending->step_ns);
+	/* To pairing, a time of 0 means none. */
+	event->time_ns = MAX(pending->time_ns, 1);
+	if (ret >= 0)
+		ret = text_threads_follow(&parser->threads, thread, event, origin->may_be_pid || !origin->tid,
+					  parser->stretch, err);
+	parser->rec->events_in++;
+	return ret < 0 ? ret : text_excerpts_add(parser->excerpts, event, thread, pending->instance, err);
+}
+
+static void append(struct pending_event *pending, const char *text, size_t length)
+{
+	if (pending->length && pending->length < TEXT_LINE_BYTES)
+		pending->text[pending->length++] = ' ';
+	length = MIN(length, TEXT_LINE_BYTES - pending->length);
+	memcpy(pending->text + pending->length, text, length);
+	pending->length += length;
+	pending->text[pending->length] = '\0';
+}
+
+/* perf's own records, which it prints on request. */
+static enum record_type read_perf_record(struct parser *parser, const char *at)
+{
+	uint64_t count;
+
+	parser->facts->tool = TEXT_BY_PERF;
+	if (scan_text(&at, "LOST lost") && scan_number(&at, 10, &count))
+		mark_loss(parser, parser->pending.instance, parser->pending.origin.cpu, count);
+	return scan_text(&at, "EXIT(") ? RECORD_PROCESS_EXIT : RECORD_UNKNOWN;
+}
+
+/* Returns 1, and does nothing, if more of the event must follow and `is_last_try` is not set. */
+static int read_pending(struct parser *parser, bool is_last_try, struct error *err)
+{
+	struct pending_event *pending = &parser->pending;
+	const char *fields = pending->text;
+	struct text_span name = text_read_event_name(&fields);
+	const char *record = name.at;
+	enum record_type type = RECORD_UNKNOWN;
+	enum decoded decoded = DECODED_NOTHING;
+	struct event event = { 0 };
+	int ret = 0;
+
+	if (name.at[name.length] == ':')
+		ret = find_type(parser, name, &type, err);
+	else if (scan_text(&record, "PERF_RECORD_"))
+		type = read_perf_record(parser, record);
+	else if (!name.length || !strncmp(name.at, "kvm_", MIN(name.length, 4)))
+		decoded = DECODED_DAMAGE;
+	if (name.at[name.length] != ':' && record == name.at)
+		parser->facts->nameless_line = parser->facts->nameless_line ?: pending->line;
+	if (type)
+		decoded = text_read_fields(&parser->reasons, type, fields, &event);
+	if (decoded == DECODED_DAMAGE && !is_last_try)
+		return 1;
+	pending->exists = false;
+	parser->facts->event_lines++;
+	/* Only trace-cmd lines up the fields. */
+	if (type && !parser->facts->tool && fields[0] == ' ' && fields[1] == ' ')
+		parser->facts->tool = TEXT_BY_TRACE_CMD;
+	text_losses_see_event(&parser->losses, pending->instance, pending->origin.cpu, pending->time_ns);
+	if (decoded == DECODED_DAMAGE)
+		count_unreadable(parser, pending->instance, pending->line);
+	if (decoded == DECODED_FOREIGN)
+		ret = trace_formats_refuse_exit(err);
+	/* The end of a thread that has no id would end the one that all such lines are taken to be. */
+	if (decoded == DECODED_EVENT && (type != RECORD_PROCESS_EXIT || pending->origin.tid))
+		ret = keep_event(parser, &event, err);
+	return ret < 0 ? error_wrap(err, ret, "line %" PRIu64 ": ", pending->line) : 0;
+}
+
+static int end_pending(struct parser *parser, struct error *err)
+{
+	return parser->pending.exists ? read_pending(parser, true, err) : 0;
+}
+
+static int find_instance(struct parser *parser, struct text_span name, struct error *err)
+{
+	struct text_facts *facts = parser->facts;
+	uint32_t index;
+
+	if (!name.length)
+		return 0;
+	index = keymap_add(&parser->instances, name.at, MIN(name.length, MAX_INSTANCE_NAME_BYTES)) + 1;
+	if (index == TEXT_MAX_INSTANCES)
+		return error_set(err, -EFBIG,
+				 "line %" PRIu64 ": more than %d different words stand in front of events, "
+				 "where trace-cmd names an instance; remove them",
+				 parser->lines.number, TEXT_MAX_INSTANCES - 1);
+	if (index == facts->instance_count)
+		facts->instances[facts->instance_count++] = (struct instance_candidate){
+			arena_strdup(&parser->rec->arena, keymap_key(&parser->instances, index - 1)), index
+		};
+	return (int)index;
+}
+
+/*
+ * The columns in front of the timestamp, which a mailer may have left on the line before. Returns what
+ * this line has in front of the thread's id.
+ */
+static struct text_span read_origin(struct parser *parser, const char *start, const char *end)
+{
+	struct pending_event *pending = &parser->pending;
+	struct text_origin origin = text_read_origin(start, end);
+	struct text_span leading = origin.leading;
+	char joined[2 * TEXT_LINE_BYTES + 2];
+	size_t kept;
+
+	if (!origin.tid) {
+		const char *rest = MIN(scan_quotes(start), end);
+		int length = snprintf(joined, sizeof(joined), "%s %.*s", parser->lines.previous,
+				      (int)(end - rest), rest);
+		struct text_origin whole = text_read_origin(joined, joined + length);
+
+		if (whole.tid && whole.cpu != TEXT_NO_CPU)
+			origin = whole;
+	}
+	kept = MIN(origin.leading.length, sizeof(pending->leading));
+	memcpy(pending->leading, origin.leading.at + origin.leading.length - kept, kept);
+	pending->origin = origin;
+	pending->origin.leading = (struct text_span){ pending->leading, kept };
+	return leading;
+}
+
+/* `start` to the timestamp is the origin, and may begin with the rest of the last event. */
+static int start_event(struct parser *parser, const char *start, const struct text_stamp *stamp,
+		       const char *end, bool starts_line, struct error *err)
+{
+	struct pending_event *pending = &parser->pending;
+	const char *first = MIN(scan_quotes(start), stamp->start);
+	int ret = pending->exists ? read_pending(parser, false, err) : 0;
+	struct text_span leading;
+
+	if (ret == 1) {
+		append(pending, first, stamp->start - first);
+		ret = end_pending(parser, err);
+	}
+	if (ret < 0)
+		return ret;
+	if (starts_line && text_starts_with_cut(first))
+		cut(parser);
+	leading = read_origin(parser, start, stamp->start);
+	if (starts_line)
+		ret = find_instance(parser, text_read_instance(leading), err);
+	/* trace-cmd names the instance in front of a mark of loss, and not again in front of its event. */
+	pending->instance = ret > 0 ? ret : MAX(parser->marked_instance, 0);
+	parser->marked_instance = -1;
+	pending->exists = true;
+	pending->has_call_chain = false;
+	pending->line = parser->lines.number;
+	pending->time_ns = stamp->time_ns;
+	pending->step_ns = stamp->step_ns;
+	pending->length = 0;
+	append(pending, stamp->end, end - stamp->end);
+	parser->events_in_a_row++;
+	return MIN(ret, 0);
+}
+
+/* A line has several events if its paragraph was filled. */
+static int read_event_line(struct parser *parser, const char *line, struct text_stamp stamp,
+			   struct error *err)
+{
+	for (const char *start = line;;) {
+		struct text_stamp next;
+		bool has_next = text_find_stamp(stamp.end, &next);
+		int ret = start_event(parser, start, &stamp, has_next ? next.start : strchr(stamp.end, '\0'),
+				      start == line, err);
+
+		if (ret < 0 || !has_next)
+			return ret;
+		start = stamp.end;
+		stamp = next;
+	}
+}
+
+/* "CPU:1 [78 EVENTS DROPPED]" from trace-cmd, or "CPU:1 [LOST 78 EVENTS]". Either may lack the number. */
+static bool is_loss_mark(const char *at, uint64_t *cpu, uint64_t *count)
+{
+	if (!at || !scan_text(&at, "CPU:") || !scan_number(&at, 10, cpu) || !scan_text(&at, "["))
+		return false;
+	scan_text(&at, "LOST");
+	*count = 1;
+	scan_number(&at, 10, count);
+	return scan_text(&at, "EVENTS");
+}
+
+/* perf's header holds the command that made the recording. */
+static bool chooses_cpus(const char *command)
+{
+	const char *option = strstr(command, " -C") ?: strstr(command, " --cpu"),
+		   *end = strstr(command, " -- ");
+
+	return option && (!end || option < end);
+}
+
+static void read_comment(struct parser *parser, const char *at)
+{
+	struct recording *rec = parser->rec;
+	uint64_t in_buffer, written;
+
+	if ((scan_text(&at, "# entries-in-buffer/entries-written:") ||
+	     (scan_text(&at, "# latency:") && (at = strchrnul(at, '#'), scan_text(&at, "#")))) &&
+	    scan_number(&at, 10, &in_buffer) && scan_text(&at, "/") && scan_number(&at, 10, &written))
+		text_losses_header(&parser->losses, in_buffer, MIN(written, MAX_LOST_COUNT));
+	else if (scan_text(&at, "# hostname : "))
+		recording_label(rec, NULL, at, SIZE_MAX);
+	else if (scan_text(&at, "# os release : "))
+		recording_label(rec, "kernel", at, SIZE_MAX);
+	else if (scan_text(&at, "# cpudesc : "))
+		recording_label(rec, "cpu", at, SIZE_MAX);
+	else if (scan_text(&at, "# cmdline : ") && chooses_cpus(at))
+		recording_lacks_cpus(rec, "perf recorded only some CPUs");
+}
+
+/* Notes a line that names a KVM event and has no timestamp that can be read. Returns whether this is one. */
+static bool note_timeless(struct parser *parser, const char *line)
+{
+	const char *name = strstr(line, "kvm_exit: ") ?: strstr(line, "kvm_entry: ");
+	const char *before = name;
+	uint64_t *first;
+
+	if (!name)
+		return false;
+	while (before > line && strchr(" :kvm", before[-1]))
+		before--;
+	first = before > line && scan_is_digit(before[-1]) && *before == ':' ? &parser->facts->ticks_line
+									     : &parser->facts->timeless_line;
+	*first = *first ?: parser->lines.number;
+	return true;
+}
+
+static bool is_rest_of_pending(struct parser *parser, const char *line)
+{
+	struct pending_event *pending = &parser->pending;
+	const char *fields = pending->text, *end = strchr(line, '\0');
+	struct text_span name = text_read_event_name(&fields);
+	uint32_t index = keymap_find(&parser->names, name.at, name.length);
+	struct text_origin origin;
+
+	if (!pending->exists || text_starts_with_cut(line) || *line == '#')
+		return !strcmp(line, "(...)") && pending->exists && strstr(pending->text, "pio_");
+	if (pending->has_call_chain)
+		return text_starts_call_chain(line) ||
+		       strspn(line, "0123456789abcdef") == strcspn(line, " ") ||
+		       text_continues_event(line, false);
+	if (name.length && text_starts_call_chain(line))
+		return pending->has_call_chain = true;
+	if (name.length && note_timeless(parser, line))
+		return false;
+	origin = text_read_origin(line, end);
+	if (name.length && !(origin.tid && origin.cpu != TEXT_NO_CPU) &&
+	    !text_continues_event(line, index != KEYMAP_NONE
+						? parser->name_types.items[index] != RECORD_UNKNOWN
+						: memmem(name.at, name.length, "kvm_e", 5) != NULL))
+		return false;
+	append(pending, line, end - line);
+	return true;
+}
+
+static int read_other_line(struct parser *parser, const char *whole_line, struct error *err)
+{
+	const char *line = scan_quotes(whole_line), *mark = strstr(line, "CPU:"), *at = line;
+	bool had_call_chain = parser->pending.exists && parser->pending.has_call_chain;
+	uint64_t cpu, count;
+	bool is_mark = is_loss_mark(mark, &cpu, &count);
+	int ret;
+
+	if (*line && !is_mark && is_rest_of_pending(parser, line))
+		return 0;
+	/* Where every line is followed by an empty one, those mean nothing. Nor do those after call chains.
+	 */
+	if (!*line && (parser->events_in_a_row < 2 || had_call_chain)) {
+		parser->events_in_a_row = 0;
+		return 0;
+	}
+	ret = end_pending(parser, err);
+	if (ret < 0)
+		return ret;
+	if (is_mark) {
+		ret = find_instance(parser, text_read_instance((struct text_span){ line, mark - line }), err);
+		parser->marked_instance = ret;
+		if (ret >= 0)
+			mark_loss(parser, ret, MIN(cpu, TEXT_NO_CPU), count);
+	} else if (scan_text(&at, "##### CPU") && scan_number(&at, 10, &cpu) &&
+		   scan_text(&at, "buffer started")) {
+		text_losses_cpu_started(&parser->losses, MIN(cpu, TEXT_NO_CPU));
+		parser->stretch++;
+	} else {
+		cut(parser);
+		note_timeless(parser, line);
+		read_comment(parser, line);
+		if (!strncmp(line, "cpus=", strlen("cpus=")))
+			parser->facts->tool = TEXT_BY_TRACE_CMD;
+	}
+	return MIN(ret, 0);
+}
+
+static int read_lines(struct parser *parser, struct error *err)
+{
+	struct input *in = parser->lines.in;
+	int ret = 0;
+
+	for (const char *line; ret == 0 && (line = text_lines_next(&parser->lines));) {
+		struct text_stamp stamp;
+
+		ret = text_find_stamp(line, &stamp) ? read_event_line(parser, line, stamp, err)
+						    : read_other_line(parser, line, err);
+		if (parser->lines.number % PROGRESS_LINES == 0)
+			progress_update(&parser->rec->progress, input_offset(in));
+	}
+	if (ret == 0 && in->failure != -ENODATA)
+		return input_explain(in, "the text", err);
+	return ret < 0 ? ret : end_pending(parser, err);
+}
+
+int text_parse(struct recording *rec, struct text_excerpts *excerpts, struct text_facts *facts,
+	       struct error *err)
+{
+	struct parser *parser = xcalloc(1, sizeof(*parser));
+	int ret;
+
+	trace_formats_free(rec->formats);
+	rec->formats = trace_formats_new(HOST_IS_BIG_ENDIAN);
+	*facts = (struct text_facts){ .instances = { { "" } }, .instance_count = 1 };
+	parser->rec = parser->losses.rec = parser->threads.rec = rec;
+	parser->excerpts = parser->losses.excerpts = excerpts;
+	parser->facts = facts;
+	parser->lines.in = &rec->input;
+	parser->reasons.formats = rec->formats;
+	parser->marked_instance = -1;
+	ret = read_lines(parser, err);
+	text_losses_finish(&parser->losses);
+	text_losses_release(&parser->losses);
+	text_reasons_release(&parser->reasons);
+	text_threads_release(&parser->threads);
+	keymap_release(&parser->instances);
+	keymap_release(&parser->names);
+	free(parser->name_types.items);
+	free(parser);
+	return ret;
+}
