@@ -1,6 +1,7 @@
 /* patterns.c: splits lists of globs, and matches them. */
 #include "common/base/patterns.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,6 +98,22 @@ static bool is_spelled_like(const char *text, size_t length, const char *name, u
 	       !escapes_any(text, length);
 }
 
+/* Compares the plain ASCII at the start of a pattern. Most names fail here, and fnmatch is slow. */
+static bool starts_otherwise(const char *pattern, const char *name, unsigned flags)
+{
+	for (;; pattern++, name++) {
+		char c = *pattern;
+
+		if (c == '*' || c == '?' || c == '[' || c == '\\' || c == '!' || c == ',' ||
+		    (c | *name) & 0x80)
+			return false;
+		if (c != *name && !(flags & PATTERN_ANY_CASE && tolower(c) == tolower(*name)))
+			return true;
+		if (!c)
+			return false;
+	}
+}
+
 static bool matches(struct pattern pattern, const char *name, unsigned flags)
 {
 	char short_glob[256], *glob;
@@ -112,7 +129,8 @@ static bool matches(struct pattern pattern, const char *name, unsigned flags)
 		return false;
 	glob = pattern.length < sizeof(short_glob) ? short_glob : xcalloc(pattern.length + 1, 1);
 	*(char *)mempcpy(glob, pattern.text, pattern.length) = '\0';
-	matched = !fnmatch(glob, name, flags & PATTERN_ANY_CASE ? FNM_CASEFOLD : 0);
+	matched = !starts_otherwise(glob, name, flags) &&
+		  !fnmatch(glob, name, flags & PATTERN_ANY_CASE ? FNM_CASEFOLD : 0);
 	if (glob != short_glob)
 		free(glob);
 	return matched;
@@ -120,13 +138,16 @@ static bool matches(struct pattern pattern, const char *name, unsigned flags)
 
 void patterns_vote(const char *list, const char *name, unsigned flags, struct pattern_votes *votes)
 {
-	size_t length = strcspn(list, SPECIAL);
 	struct pattern pattern;
 
-	/* One plain name is by far the most usual, and scans try it on every name that they meet. */
-	if (!list[length]) {
+	/* A list of one pattern is by far the most usual, and scans try it on every name that they meet. */
+	if (*list && !strpbrk(list, SPECIAL)) {
 		votes->any_wanted = true;
-		votes->wanted |= is_spelled_like(list, length, name, flags);
+		votes->wanted |= !(flags & PATTERN_ANY_CASE ? strcasecmp : strcmp)(list, name);
+		return;
+	}
+	if (starts_otherwise(list, name, flags) && !strchr(list, ',')) {
+		votes->any_wanted = true;
 		return;
 	}
 	for (size_t at = 0; pattern_next(list, &at, &pattern);) {

@@ -87,21 +87,27 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 /* Tools print a UUID in either case: dmidecode and Windows in upper, libvirt in lower. */
 static unsigned case_of(const char *name)
 {
-	size_t length = strspn(name, "0123456789abcdefABCDEF-");
+	size_t length = strlen(name);
+	bool is_uuid = length == 36 ? name[8] == '-' && name[13] == '-' && name[18] == '-' && name[23] == '-'
+				    : length == 32 && !name[strspn(name, "0123456789abcdefABCDEF")];
 
-	return length >= 32 && !name[length] ? PATTERN_ANY_CASE : 0;
+	return is_uuid ? PATTERN_ANY_CASE : 0;
 }
 
 bool selection_has_vm(const struct selection *selection, const struct vm *vm)
 {
 	const struct strings *items = &selection->vms;
 	struct pattern_votes votes = { 0 };
+	const char *number;
 
 	if (!items->count)
 		return true;
 	vote(items, vm->name, case_of(vm->name), &votes);
 	if (*vm->id)
 		vote(items, vm->id, case_of(vm->id), &votes);
+	number = vm->labels.count ? labels_get(&vm->labels, VM_LABEL_PROXMOX_ID) : NULL;
+	if (number && *number)
+		vote(items, number, 0, &votes);
 	for (size_t i = 0; *vm->id && i < items->count; i++) {
 		char both[2 * SUMMARY_MAX_TEXT_BYTES + 2];
 

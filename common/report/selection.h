@@ -55,6 +55,7 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 			const struct labels *labels);
 /* By --host alone. */
 bool selection_has_host_name(const struct selection *selection, const char *host);
+/* By name, by id, or by the number that Proxmox gives it, which is among its labels. */
 bool selection_has_vm(const struct selection *selection, const struct vm *vm);
 bool selection_has_vcpu(const struct selection *selection, int32_t vcpu);
 /* By kind of event, --ev-name and --no-idle. */

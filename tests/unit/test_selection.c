@@ -105,6 +105,15 @@ static void a_vm_is_found_by_its_name_its_id_or_both(void **state)
 	assert_true(selection_has_vm(with(state, "vm", found[2]), &named_by_uuid));
 }
 
+static void a_proxmox_vm_is_found_by_its_number(void **state)
+{
+	const struct vm web = { "web", UUID, .labels = { &(struct label){ VM_LABEL_PROXMOX_ID, "100" }, 1 } };
+
+	assert_true(selection_has_vm(with(state, "vm", "100"), &web));
+	assert_false(selection_has_vm(with(state, "vm", "101"), &web));
+	assert_false(selection_has_vm(with(state, "vm", "web,!100"), &web));
+}
+
 static void vcpus_take_ranges_and_negations(void **state)
 {
 	const struct selection *selection = with(state, "vcpu", "0,2-5,!3");
@@ -195,6 +204,7 @@ int main(void)
 		TEST(lists_and_negations_choose_hosts),
 		TEST(a_missing_label_matches_only_the_empty_value),
 		TEST(a_vm_is_found_by_its_name_its_id_or_both),
+		TEST(a_proxmox_vm_is_found_by_its_number),
 		TEST(vcpus_take_ranges_and_negations),
 		TEST(only_a_pattern_that_asks_for_something_names_it),
 		TEST(what_is_empty_or_ambiguous_is_refused),
