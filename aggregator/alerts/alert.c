@@ -54,7 +54,6 @@ void alert_end(struct alert *alert, const char *outcome, uint64_t now_ns)
 	alert->outcome = outcome;
 }
 
-/* An alert is tested only by the names that it has, so one about a group concerns each of its hosts. */
 static bool concerns(const struct alert *alert, const struct selection *selection)
 {
 	static const struct labels no_labels;

@@ -46,6 +46,12 @@ int alert_storage_overruled(struct store *store, struct arena *arena, struct ale
 	return read_alerts(store, OVERRULED, arena, list, err);
 }
 
+int alert_storage_of_check(struct store *store, const char *name, struct arena *arena, struct alerts *list,
+			   struct error *err)
+{
+	return read_alerts(store, arena_printf(arena, ALERT_STORAGE_FIRING "%s", name), arena, list, err);
+}
+
 int alert_storage_firing(struct store *store, struct arena *arena, struct alerts *list, struct error *err)
 {
 	struct alerts claimed = { 0 }, overruled = { 0 };

@@ -15,6 +15,9 @@ int alert_storage_firing(struct store *store, struct arena *arena, struct alerts
 /* Firing and ended ones, as far as alerts_select keeps them. */
 int alert_storage_list(struct store *store, const struct selection *selection, uint64_t now_ns,
 		       struct arena *arena, struct alerts *list, struct error *err);
+/* Appends those that the check of this name holds to be firing, in its own order. */
+int alert_storage_of_check(struct store *store, const char *name, struct arena *arena, struct alerts *list,
+			   struct error *err);
 /* Appends the alert of this id, if it has ended. Returns how many were appended. */
 int alert_storage_ended(struct store *store, const char *id, struct arena *arena, struct alerts *list,
 			struct error *err);

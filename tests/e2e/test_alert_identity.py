@@ -1,4 +1,6 @@
 """Which VMs alerts take for the same: those that keep their baselines, and those that share an alert."""
+import shlex
+
 import pytest
 
 from samples import cell, summary
@@ -47,3 +49,11 @@ def test_a_vm_does_not_hide_in_the_alert_of_a_namesake_with_no_id(agg):
     agg.load(summary("a1", cells(m), 60 * m) | {"length_ns": 60 * 10 ** 9} for m in range(45))
     assert [(alert["vm"], alert["outcome"]) for alert in agg.json("alerts", "--backtest")["alerts"]] == [
         (None, None), ("web", "widened")]
+
+
+def test_the_command_of_an_alert_leaves_out_a_namesake(agg):
+    agg.load(summary("a1", [cell("MSR_WRITE", "web", {3000 if m >= 30 else 1000: 10 ** 6}, vm_id="100"),
+                            cell("MSR_WRITE", "web", {1000: 10 ** 6}, vm_id="101")], 60 * m)
+             | {"length_ns": 60 * 10 ** 9} for m in range(40))
+    [alert] = agg.json("alerts", "--backtest")["alerts"]
+    assert agg.json(*shlex.split(alert["command"])[1:])["rows"][-1]["mean_t"] == 3000

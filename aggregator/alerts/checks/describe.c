@@ -88,7 +88,11 @@ static void add_links(const struct check *check, struct alert *alert, struct are
 	if (alert->event) {
 		if (!alert->host)
 			link_add_name(&to, "label", NULL, selection, SELECT_LABELS);
-		link_add_name(&to, "vm", alert->vm, selection, SELECT_VMS);
+		/* Another VM of the host may have the name, so an id goes with it. */
+		link_add_name(&to, "vm",
+			      alert->vm_id ? arena_printf(arena, "%s@%s", alert->vm, alert->vm_id)
+					   : alert->vm,
+			      selection, SELECT_VMS);
 		link_add_name(&to, "ev-name", alert->ev_name, selection, SELECT_REASONS);
 		alert->command = arena_printf(
 			arena,

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "aggregator/alerts/alert_json.h"
 #include "aggregator/alerts/engine/checks.h"
 #include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/steps.h"
@@ -73,24 +72,13 @@ static struct record record_of(struct watch *watch, const char *prefix, const ch
 	return (struct record){ arena_printf(&watch->scratch, "%s%s", prefix, name), data, size_bytes };
 }
 
-/* A damaged record is as good as none: alerting must go on. */
-static int load_firing(struct watch *watch, const char *name, struct alerts *firing, struct error *err)
-{
-	struct record *record;
-	int ret = get_record(watch, ALERT_STORAGE_FIRING, name, &record, err);
-
-	if (record && alerts_decode(record->data, record->size_bytes, &watch->scratch, firing, err) < 0)
-		log_warning("the stored alerts of %s are damaged: %s", name, err->message);
-	return ret;
-}
-
 static int retire_check(struct watch *watch, const char *name, uint64_t now_ns, struct error *err)
 {
 	struct record deletions[] = { record_of(watch, ALERT_STORAGE_FIRING, name, NULL, 0),
 				      record_of(watch, BASELINES, name, NULL, 0),
 				      record_of(watch, FINDINGS, name, NULL, 0) };
 	struct alerts firing = { 0 }, ended = { 0 };
-	int ret = load_firing(watch, name, &firing, err);
+	int ret = alert_storage_of_check(watch->store, name, &watch->scratch, &firing, err);
 
 	for (size_t i = 0; i < firing.count && ret >= 0; i++) {
 		alert_end(&firing.items[i], "withdrawn", now_ns);
@@ -137,7 +125,7 @@ static int load_tracker(struct watch *watch, struct tracker *tracker, struct err
 	struct alerts firing = { 0 }, ended = { 0 };
 	struct record *record = NULL;
 	/* The alerts are read first: a write between the two reads then shows as a step already judged. */
-	int ret = load_firing(watch, tracker->name, &firing, err);
+	int ret = alert_storage_of_check(watch->store, tracker->name, &watch->scratch, &firing, err);
 
 	if (ret >= 0)
 		ret = get_record(watch, FINDINGS, tracker->name, &record, err);

@@ -21,6 +21,7 @@
 
 struct alert_receiver {
 	struct outbox *outbox;
+	enum receiver_kind kind;
 	/* The record in the store that holds `told_until_ns`: all earlier news has been delivered. */
 	const char *record_name;
 	uint64_t told_until_ns;
@@ -83,7 +84,7 @@ static int add_receivers(struct notifier *notifier, const struct strings *urls,
 		if (ret < 0)
 			return ret;
 		*VECTOR_PUSH(&notifier->receivers) =
-			(struct alert_receiver){ outbox,
+			(struct alert_receiver){ outbox, destination.kind,
 						 arena_printf(&notifier->arena, "told/%016" PRIx64,
 							      (uint64_t)XXH3_64bits(url, strlen(url))) };
 	}
@@ -137,11 +138,6 @@ int notifier_start(struct notifier *notifier, struct error *err)
 	return ret;
 }
 
-static bool is_of_kind(const struct alert_receiver *receiver, enum receiver_kind kind)
-{
-	return outbox_destination(receiver->outbox)->kind == kind;
-}
-
 static uint64_t happened_ns(const struct alert *alert)
 {
 	return alert->end_ns ?: alert->start_ns;
@@ -156,7 +152,7 @@ static void tell(struct notifier *notifier, const struct alert *alert, bool is_n
 			    alert->description ?: "", alert->command ?: "");
 	notifier->latest_news_ns = MAX(notifier->latest_news_ns, happened_ns(alert));
 	for (size_t i = 0; i < notifier->receivers.count; i++)
-		if (!is_of_kind(&notifier->receivers.items[i], RECEIVER_HEARTBEAT))
+		if (notifier->receivers.items[i].kind != RECEIVER_HEARTBEAT)
 			outbox_post(notifier->receivers.items[i].outbox, alert, is_news, 0);
 }
 
@@ -205,7 +201,7 @@ static int catch_up(struct notifier *notifier, struct store *store, uint64_t now
 	int ret = alert_storage_list(store, &(struct selection){ 0 }, now_ns, arena, &all, err);
 
 	for (size_t i = 0; i < notifier->receivers.count && ret >= 0; i++)
-		if (!is_of_kind(&notifier->receivers.items[i], RECEIVER_HEARTBEAT))
+		if (notifier->receivers.items[i].kind != RECEIVER_HEARTBEAT)
 			ret = catch_up_receiver(&notifier->receivers.items[i], store, &all, arena, err);
 	if (ret < 0) {
 		arena_reset(arena);
@@ -255,7 +251,7 @@ static int save_progress(struct notifier *notifier, struct store *store, struct 
 		struct record record = { receiver->record_name, text, sprintf(text, "%" PRIu64, until_ns) };
 		int ret;
 
-		if (is_of_kind(receiver, RECEIVER_HEARTBEAT) || until_ns == receiver->told_until_ns)
+		if (receiver->kind == RECEIVER_HEARTBEAT || until_ns == receiver->told_until_ns)
 			continue;
 		ret = store_put_records(store, ALERT_STORAGE_KIND, &record, 1, err);
 		if (ret < 0)
@@ -297,7 +293,7 @@ static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
 		const struct alert_receiver *receiver = &notifier->receivers.items[i];
 
-		if (is_of_kind(receiver, RECEIVER_HEARTBEAT))
+		if (receiver->kind == RECEIVER_HEARTBEAT)
 			continue;
 		if (outbox_behind_since_ns(receiver->outbox) > now_ns - STUCK_NS)
 			return true;
@@ -318,8 +314,8 @@ void notifier_heartbeat(struct notifier *notifier, uint64_t now_ns)
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
 		const struct alert_receiver *receiver = &notifier->receivers.items[i];
 
-		if (is_of_kind(receiver, RECEIVER_HEARTBEAT) ||
-		    (is_of_kind(receiver, RECEIVER_ALERTMANAGER) && notifier->beats_through_alertmanager))
+		if (receiver->kind == RECEIVER_HEARTBEAT ||
+		    (receiver->kind == RECEIVER_ALERTMANAGER && notifier->beats_through_alertmanager))
 			outbox_post(receiver->outbox, &beat, true, beat.start_ns + BEAT_LAPSES_NS);
 	}
 }
@@ -334,7 +330,7 @@ static int try_receiver(const struct alert_receiver *receiver, uint64_t now_ns, 
 			       .description = "Someone ran `kvmstat-agg alerts --test`. Nothing is wrong." };
 
 	outbox_post(receiver->outbox, &trial, true, trial.start_ns + TRIAL_LAPSES_NS);
-	if (is_of_kind(receiver, RECEIVER_WEBHOOK)) {
+	if (receiver->kind == RECEIVER_WEBHOOK) {
 		trial.end_ns = trial.start_ns;
 		trial.outcome = "recovered";
 		outbox_post(receiver->outbox, &trial, true, 0);
@@ -350,7 +346,7 @@ int notifier_test(struct notifier *notifier, uint64_t now_ns, FILE *out, struct 
 		const struct alert_receiver *receiver = &notifier->receivers.items[i];
 
 		/* A trial must not tell a dead man's switch that all is well. */
-		if (is_of_kind(receiver, RECEIVER_HEARTBEAT))
+		if (receiver->kind == RECEIVER_HEARTBEAT)
 			continue;
 		tried++;
 		if (try_receiver(receiver, now_ns, err) < 0) {

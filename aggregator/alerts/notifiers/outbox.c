@@ -118,11 +118,6 @@ const char *outbox_name(const struct outbox *outbox)
 	return outbox->name;
 }
 
-const struct destination *outbox_destination(const struct outbox *outbox)
-{
-	return &outbox->destination;
-}
-
 /*
  * Newer figures are no news, so they take over the old message's serial: a request that is under way with it
  * still counts, however often the figures change before a slow receiver answers.

@@ -22,7 +22,6 @@ int outbox_deliver(struct outbox *outbox, struct error *err);
 
 /* "Alertmanager http://am1:9093", with no secret in it. */
 const char *outbox_name(const struct outbox *outbox);
-const struct destination *outbox_destination(const struct outbox *outbox);
 
 /*
  * Hands over an alert. It is news if it has just fired or ended; otherwise only its figures are newer.

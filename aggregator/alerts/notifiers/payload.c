@@ -2,119 +2,78 @@
 #include "aggregator/alerts/notifiers/payload.h"
 
 #include <ctype.h>
+#include <jansson.h>
+#include <string.h>
 
 #include "aggregator/alerts/print.h"
 #include "common/base/text.h"
 
-struct member {
-	const char *name, *text;
-};
-
-/* Leaves out the members that have no text. */
-static void put_object(FILE *out, const struct member *members, size_t count)
+/* Nothing here may change while an alert fires, or differ between aggregators. "s*" leaves out a NULL. */
+static json_t *labels_of(const struct alert *alert)
 {
-	const char *before = "";
+	json_t *name = json_sprintf("Kvmstat%c%s", toupper((unsigned char)*alert->kind),
+				    alert->kind + !!*alert->kind);
 
-	fputc('{', out);
-	for (size_t i = 0; i < count; i++) {
-		if (!members[i].text)
-			continue;
-		fprintf(out, "%s\"%s\":", before, members[i].name);
-		text_put_json(out, members[i].text);
-		before = ",";
-	}
-	fputc('}', out);
-}
-
-/* Nothing here may change while an alert fires, or differ between aggregators. */
-static void put_labels(FILE *out, const struct alert *alert)
-{
-	char name[32];
-	const struct member labels[] = {
-		{ "alertname", name },	   { "kind", alert->kind },
-		{ "rule", alert->rule },   { "severity", alert->severity },
-		{ "event", alert->event }, { "host_group", alert->host_group },
-		{ "host", alert->host },   { "vm", alert->vm },
-		{ "vm_id", alert->vm_id }, { "ev_name", alert->ev_name },
-		{ "limit", alert->limit },
-	};
-
-	snprintf(name, sizeof(name), "Kvmstat%c%s", toupper((unsigned char)*alert->kind),
-		 alert->kind + !!*alert->kind);
-	put_object(out, labels, ARRAY_SIZE(labels));
+	return json_pack("{so* ss ss* ss* ss* ss* ss* ss* ss* ss* ss*}", "alertname", name, "kind",
+			 alert->kind, "rule", alert->rule, "severity", alert->severity, "event", alert->event,
+			 "host_group", alert->host_group, "host", alert->host, "vm", alert->vm, "vm_id",
+			 alert->vm_id, "ev_name", alert->ev_name, "limit", alert->limit);
 }
 
 static const char *link_to(const struct alert *alert, const char *page_url, struct arena *arena)
 {
-	return page_url && alert->query ? arena_printf(arena, "%s?%s", page_url, alert->query) : page_url;
+	if (!page_url)
+		return NULL;
+	/* Unlike the text of a stored alert, this comes from an option, and need not be UTF-8. */
+	page_url = text_to_utf8(arena, page_url, strlen(page_url), SIZE_MAX);
+	return alert->query ? arena_printf(arena, "%s?%s", page_url, alert->query) : page_url;
 }
 
-static void put_entry(FILE *out, const struct alert *alert, const char *page_url, struct arena *arena)
+/* Takes `object`, and writes its members with no braces around them. */
+static char *members_of(json_t *object)
 {
-	const char *link = link_to(alert, page_url, arena);
-	const struct member annotations[] = {
-		{ "summary", alert->summary },
-		{ "description", alert->description },
-		{ "command", alert->command },
-		{ "url", link },
-		{ "id", alert->id },
-		{ "ratio", alert->ratio ? arena_printf(arena, "%.2f", alert->ratio) : NULL },
-		{ "outcome", alert->outcome },
-	};
+	char *text = json_dumps(object, JSON_COMPACT | JSON_EMBED);
 
-	fputs("\"labels\":", out);
-	put_labels(out, alert);
-	fputs(",\"annotations\":", out);
-	put_object(out, annotations, ARRAY_SIZE(annotations));
-	fprintf(out, ",\"startsAt\":\"%s\"", time_rfc3339(alert->start_ns).text);
-	if (link) {
-		fputs(",\"generatorURL\":", out);
-		text_put_json(out, link);
-	}
+	json_decref(object);
+	return text;
 }
 
-static void put_event(FILE *out, const struct alert *alert, const char *page_url, struct arena *arena)
+char *payload_labels(const struct alert *alert)
 {
-	fprintf(out, "{\"version\":1,\"status\":\"%s\",\"url\":", alert->end_ns ? "resolved" : "firing");
-	if (page_url)
-		text_put_json(out, link_to(alert, page_url, arena));
-	else
-		fputs("null", out);
-	fputs(",\"alert\":", out);
-	alert_print_json(out, alert);
-	fputs("}\n", out);
+	return members_of(labels_of(alert));
 }
 
-static void put_only_labels(FILE *out, const struct alert *alert, const char *page_url, struct arena *arena)
+char *payload_alertmanager(const struct alert *alert, const char *page_url)
 {
-	put_labels(out, alert);
+	struct arena arena = { 0 };
+	const char *link = link_to(alert, page_url, &arena);
+	json_t *entry = json_pack("{so s{ss ss* ss* ss* ss ss* ss*} ss ss*}", "labels", labels_of(alert),
+				  "annotations", "summary", alert->summary, "description", alert->description,
+				  "command", alert->command, "url", link, "id", alert->id, "ratio",
+				  alert->ratio ? arena_printf(&arena, "%.2f", alert->ratio) : NULL, "outcome",
+				  alert->outcome, "startsAt", time_rfc3339(alert->start_ns).text,
+				  "generatorURL", link);
+
+	arena_release(&arena);
+	return members_of(entry);
 }
 
-static char *render(void (*put)(FILE *, const struct alert *, const char *, struct arena *),
-		    const struct alert *alert, const char *page_url)
+char *payload_webhook(const struct alert *alert, const char *page_url)
 {
 	struct arena arena = { 0 };
 	size_t size_bytes;
 	char *text;
 	FILE *out = open_memstream(&text, &size_bytes);
 
-	put(out, alert, page_url, &arena);
+	fprintf(out, "{\"version\":1,\"status\":\"%s\",\"url\":", alert->end_ns ? "resolved" : "firing");
+	if (page_url)
+		text_put_json(out, link_to(alert, page_url, &arena));
+	else
+		fputs("null", out);
+	fputs(",\"alert\":", out);
+	alert_print_json(out, alert);
+	fputs("}\n", out);
 	fclose(out);
 	arena_release(&arena);
 	return text;
-}
-
-char *payload_labels(const struct alert *alert)
-{
-	return render(put_only_labels, alert, NULL);
-}
-
-char *payload_alertmanager(const struct alert *alert, const char *page_url)
-{
-	return render(put_entry, alert, page_url);
-}
-
-char *payload_webhook(const struct alert *alert, const char *page_url)
-{
-	return render(put_event, alert, page_url);
 }

@@ -3,7 +3,7 @@
 
 #include "aggregator/alerts/alert.h"
 
-/* The JSON object by which Alertmanager knows the alert. */
+/* The labels by which Alertmanager knows the alert. */
 char *payload_labels(const struct alert *alert);
 /* The members of its entry, but for `endsAt`. `page_url` may be NULL. */
 char *payload_alertmanager(const struct alert *alert, const char *page_url);
