@@ -23,7 +23,7 @@ static int run(const struct invocation *call, struct error *err)
 		.events = 1u << selection->event,
 		.per_vcpu = selection_narrows(selection, SELECT_VCPUS),
 		.quantum_ns = SLICE_NS,
-		.vm_names = *(struct strings *)options_values(call->options, &vm_name_options),
+		.config = *(struct recording_config *)options_values(call->options, &recording_options),
 		.since = selection->since,
 		.until = selection->until,
 	};
@@ -52,6 +52,6 @@ const struct command agent_diff_command = {
 		"A and B are trace.dat or perf.data files. Idle exits are left out unless --ev-name asks for "
 		"them.\n\n"
 		"  kvmstat-agent diff before.dat after.dat --fail-above 20%",
-	.groups = { &selection_options, &vm_name_options, &diff_options, &output_options },
+	.groups = { &selection_options, &recording_options, &diff_options, &output_options },
 	.run = run,
 };

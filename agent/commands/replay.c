@@ -87,8 +87,8 @@ static int send_recording(struct replay *replay, struct recording *rec, const st
 			  struct error *err)
 {
 	const struct replay_config *config = options_values(call->options, &replay_options);
-	const struct strings *vm_names = options_values(call->options, &vm_name_options);
-	struct recording_plan plan = { RECORDING_ALL_KINDS, config->per_vcpu, config->quantum_ns, *vm_names };
+	const struct recording_config *known = options_values(call->options, &recording_options);
+	struct recording_plan plan = { RECORDING_ALL_KINDS, config->per_vcpu, config->quantum_ns, *known };
 	struct recording_overview overview;
 	uint64_t start_ns;
 	int ret = recording_get_overview(rec, &overview, err), drained;
@@ -147,7 +147,7 @@ const struct command agent_replay_command = {
 		       "however often it is sent.\n\n"
 		       "  kvmstat-agent replay trace.dat --aggregator agg.example.com --key-file lab.key "
 		       "--host hv07",
-	.groups = { &replay_options, &vm_name_options, &sender_options },
+	.groups = { &replay_options, &recording_options, &sender_options },
 	.default_config = AGENT_DEFAULT_CONFIG,
 	.run = run,
 };

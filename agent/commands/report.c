@@ -69,11 +69,11 @@ static void outlast_one_interrupt(void)
 
 static int read_recording(struct job *job, const char *path, struct error *err)
 {
-	const struct strings *vm_names = options_values(job->call->options, &vm_name_options);
+	const struct recording_config *known = options_values(job->call->options, &recording_options);
 	struct recording_plan plan = { job->events,
 				       job->per_vcpu,
 				       job->quantum_ns,
-				       *vm_names,
+				       *known,
 				       job->query.selection.since,
 				       job->query.selection.until,
 				       .slow = job->slow };
@@ -233,7 +233,7 @@ const struct command agent_report_command = {
 		       "  kvmstat-agent report perf.data --event ioport --sort time\n"
 		       "  kvmstat-agent report --for 10s --group-by vcpu,ev_name --vm web-1\n"
 		       "  kvmstat-agent report --slower-than 5ms",
-	.groups = { &report_options, &monitor_options, &vm_name_options, &selection_options,
+	.groups = { &report_options, &monitor_options, &recording_options, &selection_options,
 		    &report_shape_options, &output_options },
 	.takes_command = true,
 	.run = run,

@@ -17,12 +17,9 @@ enum event_type {
 	 * gap, for a thread may have visited that CPU between any two of its events on the others.
 	 */
 	TRACE_LOST,
-	/* A damaged file lacks all later events of some CPU. Only short samples are taken from here on. */
+	/* A damaged file lacks all later events of some CPU. The pairer leaves that to its judge. */
 	TRACE_CUT,
 };
-
-/* To hide an exit in a sample this short, a thread would have to change CPU twice within it. */
-#define LONGEST_AFTER_CUT_NS 1000000
 
 struct event {
 	uint64_t time_ns;

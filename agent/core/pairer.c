@@ -14,17 +14,18 @@ struct thread {
 	struct thread_id id;
 	enum isa isa;
 	uint64_t seen_ns;
+	uint64_t entered_ns;		 /* of its last entry */
 	struct window_thread *in_window; /* if `epoch` is the pairer's */
 	uint64_t epoch;
 };
 
 struct pairer {
 	struct slow_watch *slow;
-	uint64_t threshold_ns;
+	struct sample_judge *judge;
+	uint64_t threshold_ns; /* the lower of those two's */
 	struct arena slow_names;
 	/* What a thread did before this time may be incomplete, so none of it may reach a sample. */
 	uint64_t blind_until_ns;
-	uint64_t longest_ns; /* that a sample may be */
 
 	struct window *win;
 	unsigned kinds;
@@ -41,8 +42,6 @@ struct pairer *pairer_new(struct slow_watch *slow)
 	struct pairer *pairer = xcalloc(1, sizeof(*pairer));
 
 	pairer->slow = slow;
-	pairer->threshold_ns = slow ? slow->threshold_ns : UINT64_MAX;
-	pairer->longest_ns = UINT64_MAX;
 	pairer->prune_at = FIRST_PRUNE_AT;
 	return pairer;
 }
@@ -55,6 +54,11 @@ void pairer_free(struct pairer *pairer)
 	arena_release(&pairer->slow_names);
 	free(pairer->threads.items);
 	free(pairer);
+}
+
+void pairer_set_judge(struct pairer *pairer, struct sample_judge *judge)
+{
+	pairer->judge = judge;
 }
 
 static void forget_pending(struct pairer *pairer, struct thread *thread)
@@ -134,12 +138,13 @@ static inline void learn_vcpu(struct pairer *pairer, struct thread *thread, cons
 	}
 	thread->id.vcpu = event->vcpu;
 	if (thread->epoch == pairer->epoch)
-		thread->in_window->vcpu = event->vcpu;
+		window_learn_vcpu(pairer->win, thread->in_window, &thread->id);
 }
 
 static struct window_thread *in_window(struct pairer *pairer, struct thread *thread)
 {
 	if (thread->epoch != pairer->epoch) {
+		thread->id.seen_ns = thread->seen_ns;
 		thread->in_window = window_add_thread(pairer->win, &thread->id);
 		thread->epoch = pairer->epoch;
 	}
@@ -154,12 +159,15 @@ static uint64_t sample_key(const struct thread *thread, enum event_kind kind)
 				       : thread->state.access[kind - EVENT_IOPORT];
 }
 
-static __attribute__((noinline)) void tell_slow(struct pairer *pairer, struct thread *thread, unsigned kinds,
-						uint64_t duration_ns)
+/* Shows a sample to the judge and then to the watch. Returns whether it is to be taken. */
+static __attribute__((noinline)) bool review_long_sample(struct pairer *pairer, struct thread *thread,
+							 unsigned kinds, uint64_t duration_ns)
 {
 	const struct window_thread *known = in_window(pairer, thread);
 	struct slow_exit slow = { thread->seen_ns - duration_ns, duration_ns, &known->vm, thread->id.tid,
 				  known->vcpu };
+	struct sample_judge *judge = pairer->judge;
+	bool is_taken;
 
 	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
 		if (kinds & 1u << kind)
@@ -167,8 +175,13 @@ static __attribute__((noinline)) void tell_slow(struct pairer *pairer, struct th
 				window_reason(pairer->win, kind, sample_key(thread, kind),
 					      &pairer->slow_names);
 	}
-	pairer->slow->found(pairer->slow, &slow);
+	is_taken = !judge || duration_ns <= judge->threshold_ns || judge->accepts(judge, &slow);
+	if (!is_taken)
+		window_count_losses(pairer->win, 0, !!(kinds & 1u << EVENT_VMEXIT));
+	else if (pairer->slow && duration_ns > pairer->slow->threshold_ns)
+		pairer->slow->found(pairer->slow, &slow);
 	arena_reset(&pairer->slow_names);
+	return is_taken;
 }
 
 /* `kinds` has a bit for each kind of event that gains this sample. */
@@ -179,12 +192,8 @@ static inline void add_sample(struct pairer *pairer, struct thread *thread, unsi
 
 	if (!wanted)
 		return;
-	if (duration_ns > pairer->longest_ns) {
-		window_count_losses(pairer->win, 0, kinds & 1u << EVENT_VMEXIT);
+	if (duration_ns > pairer->threshold_ns && !review_long_sample(pairer, thread, kinds, duration_ns))
 		return;
-	}
-	if (duration_ns > pairer->threshold_ns)
-		tell_slow(pairer, thread, kinds, duration_ns);
 	for (; wanted; wanted &= wanted - 1) {
 		enum event_kind kind = __builtin_ctz(wanted);
 
@@ -201,11 +210,24 @@ static void return_from_userspace(struct pairer *pairer, struct thread *thread, 
 		add_sample(pairer, thread, 1u << EVENT_USERSPACE, duration_ns);
 }
 
+/* `had_exit` is true if the clocks of two CPUs differ so much that the entry seems to precede its exit. */
+static __attribute__((noinline)) void count_unpaired_entry(struct pairer *pairer, const struct thread *thread,
+							   bool had_exit)
+{
+	/* Trips to user space are measured without kvm_exit. */
+	if (pairer->kinds == 1u << EVENT_USERSPACE)
+		return;
+	window_count_losses(pairer->win, 0, 1);
+	if (pairer->judge && !had_exit && thread->seen_ns >= thread->entered_ns)
+		pairer->judge->exit_is_missing(pairer->judge, thread->entered_ns, thread->seen_ns);
+}
+
 static void follow(struct pairer *pairer, const struct event *event)
 {
 	struct thread *thread = find_thread(pairer, event);
 	unsigned long long duration_ns;
 	unsigned kinds;
+	bool had_exit;
 
 	switch (event->type) {
 	case TRACE_EXIT:
@@ -217,11 +239,13 @@ static void follow(struct pairer *pairer, const struct event *event)
 	case TRACE_ENTRY:
 		learn_vcpu(pairer, thread, event);
 		return_from_userspace(pairer, thread, event->time_ns);
+		had_exit = pairing_is_pending(&thread->state);
 		kinds = pairing_entry(&thread->state, event->time_ns, &duration_ns);
 		if (kinds != PAIRING_UNPAIRED)
 			add_sample(pairer, thread, kinds, duration_ns);
-		else if (pairer->kinds != 1u << EVENT_USERSPACE) /* which needs no kvm_exit */
-			window_count_losses(pairer->win, 0, 1);
+		else
+			count_unpaired_entry(pairer, thread, had_exit);
+		thread->entered_ns = event->time_ns;
 		break;
 	case TRACE_IOPORT:
 		pairing_access(&thread->state, EVENT_IOPORT, event->code);
@@ -254,15 +278,15 @@ static void use_window(struct pairer *pairer, struct window *win)
 void pairer_feed(struct pairer *pairer, struct window *win, const struct event *events, size_t count)
 {
 	use_window(pairer, win);
+	pairer->threshold_ns = MIN(pairer->slow ? pairer->slow->threshold_ns : UINT64_MAX,
+				   pairer->judge ? pairer->judge->threshold_ns : UINT64_MAX);
 	for (const struct event *event = events; event < events + count; event++) {
 		if (event->type < TRACE_THREAD_END) {
 			follow(pairer, event);
 		} else if (event->type == TRACE_LOST) {
 			pairer->blind_until_ns = MAX(pairer->blind_until_ns, event->lost_until_ns);
 			window_count_losses(win, event->lost_count, 0);
-		} else if (event->type == TRACE_CUT) {
-			pairer->longest_ns = LONGEST_AFTER_CUT_NS;
-		} else {
+		} else if (event->type == TRACE_THREAD_END) {
 			uint32_t index = keymap_find(&pairer->tids, &event->tid, sizeof(event->tid));
 
 			if (index != KEYMAP_NONE)

@@ -21,11 +21,23 @@ struct slow_watch {
 	void (*found)(struct slow_watch *watch, const struct slow_exit *slow);
 };
 
+/* Decides on long samples, where the events may have gaps that no TRACE_LOST marks. */
+struct sample_judge {
+	uint64_t threshold_ns; /* it is asked only about longer samples; may change between calls of
+				  pairer_feed */
+	/* A sample that it refuses counts as an unpaired exit. */
+	bool (*accepts)(struct sample_judge *judge, const struct slow_exit *sample);
+	/* Hears of a thread that had entries at these two times, and no exit between them. */
+	void (*exit_is_missing)(struct sample_judge *judge, uint64_t from_ns, uint64_t until_ns);
+};
+
 struct pairer;
 
 /* Borrows `slow`, which may be NULL. */
 struct pairer *pairer_new(struct slow_watch *slow);
 void pairer_free(struct pairer *pairer);
+/* Borrows `judge`. Without one, every sample is taken. */
+void pairer_set_judge(struct pairer *pairer, struct sample_judge *judge);
 
 /*
  * Takes events in time order. Samples that end among them, lost events and unpaired exits go to `win`,

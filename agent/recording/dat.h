@@ -3,6 +3,7 @@
 
 #include <zstd.h>
 
+#include "agent/recording/dat_stats.h"
 #include "agent/recording/reader.h"
 
 /* One CPU's pages, or its chunks of compressed pages. It may reach past the end of a truncated file. */
@@ -16,13 +17,9 @@ struct dat_instance {
 	uint32_t page_bytes;
 	bool compressed;
 	VECTOR(struct dat_region) regions;
-};
-
-/* What the kernel's own counters said of a CPU when the recording ended. */
-struct dat_cpu_stats {
-	const char *instance;
-	uint32_t cpu;
-	uint64_t overwritten, dropped;
+	/* dat_choose_instances sets these. */
+	bool is_chosen;
+	uint64_t lost_without_pages; /* the events of CPUs that have no region */
 };
 
 /* It starts zeroed, but for `rec`. */
@@ -32,11 +29,11 @@ struct dat {
 	ZSTD_DCtx *zstd;
 	uint32_t page_bytes, cpu_count;
 	const char *clock;
+	bool has_clock;			      /* the file gave `clock`, that of the top instance */
 	uint32_t tick_multiplier, tick_shift; /* the multiplier is 0 if the file does not say */
 	uint64_t offset_ns;		      /* trace-cmd adds it to every time, modulo 2^64 */
 	VECTOR(struct dat_instance) instances;
-	VECTOR(struct dat_cpu_stats) stats;
-	const char *stats_instance; /* the one that the next statistics are of */
+	struct dat_stats stats;
 	struct arena arena;
 };
 
@@ -46,6 +43,18 @@ void dat_release(struct dat *dat);
 void dat_read_option(struct dat *dat, unsigned id, struct input *in);
 /* The name in brackets in the text of trace_clock; or `otherwise`. */
 const char *dat_chosen_clock(struct dat *dat, const void *text, size_t length, const char *otherwise);
+
+struct dat_candidate {
+	struct dat_instance *instance;
+	unsigned types;	      /* a bit for each type of event in it, marks of gaps aside */
+	uint64_t event_count; /* of KVM's */
+};
+
+/* Reads all of the candidate's instance, and fills in the rest of it. */
+typedef void dat_surveyor(void *context, struct dat_candidate *candidate);
+/* Marks the instances that are to be merged, and settles their clocks. */
+int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, struct error *err);
+bool dat_clock_counts_ns(const char *clock);
 
 /* False unless `packed` gives exactly `size_bytes`. */
 bool dat_unpack(struct dat *dat, const void *packed, size_t packed_bytes, void *data, size_t size_bytes);

@@ -6,7 +6,14 @@
 #include "agent/recording/tracing_data.h"
 
 /* An option and the section that it points to have the same id. */
-enum { ID_DONE = 0, ID_BUFFER = 3, ID_HEADER_INFO = 16, ID_EVENT_FORMATS = 18, ID_CMDLINES = 21 };
+enum {
+	ID_DONE = 0,
+	ID_BUFFER = 3,
+	ID_HEADER_INFO = 16,
+	ID_EVENT_FORMATS = 18,
+	ID_CMDLINES = 21,
+	ID_BUFFER_TEXT = 22
+};
 
 #define SECTION_COMPRESSED 1
 #define MAX_SECTION_BYTES (32 << 20) /* the formats of every event of a kernel take 2 MB */
@@ -19,7 +26,7 @@ void dat_release(struct dat *dat)
 	for (size_t i = 0; i < dat->instances.count; i++)
 		free(dat->instances.items[i].regions.items);
 	free(dat->instances.items);
-	free(dat->stats.items);
+	dat_stats_release(&dat->stats);
 	ZSTD_freeDCtx(dat->zstd);
 	arena_release(&dat->arena);
 }
@@ -67,6 +74,11 @@ static bool take_marker(struct input *in, const char marker[MARKER_BYTES])
 	return found && !memcmp(found, marker, MARKER_BYTES) && input_take(in, MARKER_BYTES);
 }
 
+static int refuse_latency_text(struct error *err)
+{
+	return error_set(err, -ENOTSUP, "holds the text of a latency tracer, not events; record without -p");
+}
+
 static int read_v6_instance(struct dat *dat, const char *name, struct error *err)
 {
 	struct input *in = &dat->rec->input;
@@ -74,8 +86,7 @@ static int read_v6_instance(struct dat *dat, const char *name, struct error *err
 	uint64_t clock_bytes;
 
 	if (take_marker(in, "latency  "))
-		return error_set(err, -ENOTSUP,
-				 "holds the text of a latency tracer, not events; record without -p");
+		return refuse_latency_text(err);
 	if (!take_marker(in, "flyrecord") || !read_regions(instance, in, dat->cpu_count, false))
 		return input_explain(in, "the table of CPUs", err);
 	/* Old files have padding here instead. */
@@ -196,6 +207,7 @@ static bool read_v7_instance(struct dat *dat, struct input *option)
 struct v7_offsets {
 	uint64_t page_header, event_formats, thread_names;
 	uint64_t next_options, after_options;
+	bool has_latency_text;
 };
 
 static bool read_v7_options(struct dat *dat, struct v7_offsets *offsets)
@@ -220,6 +232,8 @@ static bool read_v7_options(struct dat *dat, struct v7_offsets *offsets)
 			offsets->event_formats = input_u64(&option);
 		else if (id == ID_CMDLINES)
 			offsets->thread_names = input_u64(&option);
+		else if (id == ID_BUFFER_TEXT)
+			offsets->has_latency_text = true;
 		else if (id == ID_BUFFER)
 			is_whole = read_v7_instance(dat, &option);
 		else
@@ -249,7 +263,7 @@ static void salvage_instance(struct dat *dat, uint64_t offset)
 	struct section section;
 
 	if (find_section(dat, offset, ID_BUFFER, &section)) {
-		struct dat_instance *instance = add_instance(dat, dat->stats_instance ?: "");
+		struct dat_instance *instance = add_instance(dat, dat->stats.instance ?: "");
 
 		instance->compressed = section.compressed;
 		dat_salvage_regions(dat, instance, input_offset(&dat->rec->input), section.size_bytes);
@@ -285,6 +299,11 @@ static int read_v7(struct dat *dat, struct error *err)
 	if (ret < 0)
 		return ret;
 	offsets.next_options = input_u64(in);
+	if (!offsets.next_options && !in->failure)
+		return error_set(
+			err, -EBADMSG,
+			"trace-cmd is still writing it, or was killed before it wrote the list of its parts; "
+			"stop trace-cmd with Ctrl-C");
 	do {
 		if (!read_v7_options(dat, &offsets)) {
 			/* Only pages lie between the formats and the options that follow them. */
@@ -298,6 +317,8 @@ static int read_v7(struct dat *dat, struct error *err)
 			break;
 		}
 	} while (offsets.next_options);
+	if (offsets.has_latency_text && !dat->instances.count)
+		return refuse_latency_text(err);
 	if (offsets.thread_names &&
 	    read_v7_part(dat, offsets.thread_names, ID_CMDLINES, tracing_read_thread_names, err) < 0)
 		recording_damaged(dat->rec, err);

@@ -25,26 +25,6 @@ const char *dat_chosen_clock(struct dat *dat, const void *text, size_t length, c
 								 : otherwise;
 }
 
-static uint64_t counter(const char *text, const char *label)
-{
-	const char *line = strstr(text, label);
-
-	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
-}
-
-/* The statistics of a named instance follow an option that holds only its name. */
-static void read_cpu_stats(struct dat *dat, const char *text)
-{
-	struct dat_cpu_stats stats = { dat->stats_instance ?: "", counter(text, "CPU: "),
-				       counter(text, "\noverrun: "), counter(text, "\ndropped events: ") };
-	char name[256];
-
-	if (sscanf(text, " Buffer: %255[^\n]", name) == 1)
-		dat->stats_instance = arena_strdup(&dat->arena, name);
-	else if ((stats.overwritten || stats.dropped) && dat->stats.count < RECORDING_MAX_RINGS)
-		*VECTOR_PUSH(&dat->stats) = stats;
-}
-
 static void read_uname(struct dat *dat, const char *text)
 {
 	char host[65], release[65];
@@ -71,6 +51,7 @@ static void read_guest(struct dat *dat, struct input *in)
 
 void dat_read_option(struct dat *dat, unsigned id, struct input *in)
 {
+	const char *clock;
 	char text[1024];
 
 	snprintf(text, sizeof(text), "%.*s", (int)in->size_bytes, (const char *)in->at);
@@ -83,10 +64,12 @@ void dat_read_option(struct dat *dat, unsigned id, struct input *in)
 		dat->offset_ns += strtoull(text, NULL, 0);
 		break;
 	case OPTION_CPUSTAT:
-		read_cpu_stats(dat, text);
+		dat_stats_add(&dat->stats, text);
 		break;
 	case OPTION_TRACECLOCK:
-		dat->clock = dat_chosen_clock(dat, text, strlen(text), dat->clock);
+		clock = dat_chosen_clock(dat, text, strlen(text), NULL);
+		dat->has_clock |= !!clock;
+		dat->clock = clock ?: dat->clock;
 		break;
 	case OPTION_UNAME:
 		read_uname(dat, text);

@@ -1,5 +1,4 @@
-/* dat_source.c: the events of a trace.dat: chooses among its instances, and supplies their pages to the
- * merge. */
+/* dat_source.c: the events of a trace.dat: supplies its pages to the merge, and counts what they lack. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +18,8 @@ struct cpu_pages {
 	struct page_supply supply;
 	struct dat_source *owner;
 	const struct dat_instance *instance;
-	struct dat_region left; /* of plain pages */
+	struct dat_region left;	 /* of plain pages */
+	struct ring_audit audit; /* its `stats` may be NULL */
 	uint32_t chunks_left;
 	bool started, ended;
 	struct input in;
@@ -33,8 +33,8 @@ struct dat_source {
 	struct page_merge *merge;
 	VECTOR(struct cpu_pages *) cpus;
 	uint64_t done_bytes, buffered_bytes;
-	uint64_t lost_in_all, lost_so_far; /* by the kernel's counters, and by the marks on pages */
-	bool has_told_rest;
+	uint64_t lost_without_pages; /* the events of CPUs that have no page in the file */
+	bool is_audited;
 	uint8_t noted_ids[(UINT16_MAX + 1) / 8];
 };
 
@@ -47,9 +47,8 @@ static int end_with_failure(struct cpu_pages *cpu, struct error *err)
 	return input_explain(&cpu->in, part, err);
 }
 
-static int next_plain_page(struct page_supply *supply, const void **page, struct error *err)
+static int next_plain_page(struct cpu_pages *cpu, const void **page, struct error *err)
 {
-	struct cpu_pages *cpu = CONTAINER_OF(supply, struct cpu_pages, supply);
 	size_t size_bytes = MIN(cpu->left.size_bytes, cpu->instance->page_bytes);
 
 	if (cpu->ended || !size_bytes)
@@ -90,9 +89,8 @@ static int unpack_chunk(struct cpu_pages *cpu, struct error *err)
 	return 0;
 }
 
-static int next_packed_page(struct page_supply *supply, const void **page, struct error *err)
+static int next_packed_page(struct cpu_pages *cpu, const void **page, struct error *err)
 {
-	struct cpu_pages *cpu = CONTAINER_OF(supply, struct cpu_pages, supply);
 	size_t size_bytes;
 
 	if (!cpu->started) {
@@ -116,11 +114,14 @@ static int next_packed_page(struct page_supply *supply, const void **page, struc
 	return (int)size_bytes;
 }
 
-static bool counts_nanoseconds(const char *clock)
+static int next_page(struct page_supply *supply, const void **page, struct error *err)
 {
-	static const char *names[] = { "local", "global", "perf", "mono", "mono_raw", "boot", "tai" };
+	struct cpu_pages *cpu = CONTAINER_OF(supply, struct cpu_pages, supply);
+	int ret = (cpu->instance->compressed ? next_packed_page : next_plain_page)(cpu, page, err);
 
-	return strings_contain(&(struct strings){ names, ARRAY_SIZE(names) }, clock);
+	if (ret > 0 && cpu->audit.stats)
+		ring_audit_page(&cpu->audit, &supply->counts);
+	return ret;
 }
 
 static uint64_t shift_time(struct page_supply *supply, uint64_t ticks)
@@ -147,18 +148,10 @@ static void note_other_event(struct page_supply *supply, unsigned id)
 	}
 }
 
-/* Adds the kernel's count of this CPU's losses to the total. Returns whether some left no mark. */
-static bool count_losses(struct dat_source *self, const struct dat_instance *instance, uint32_t cpu)
+static bool lacks_marks(const struct recording *rec, const struct ring_stats *stats)
 {
-	for (size_t i = 0; i < self->dat.stats.count; i++) {
-		const struct dat_cpu_stats *stats = &self->dat.stats.items[i];
-
-		if (stats->cpu == cpu && !strcmp(stats->instance, instance->name)) {
-			self->lost_in_all += stats->overwritten + stats->dropped;
-			return stats->dropped;
-		}
-	}
-	return false;
+	return stats->dropped ||
+	       keymap_find(&rec->unmarked_rings, stats->name, strlen(stats->name)) != KEYMAP_NONE;
 }
 
 static void merge_instance(struct dat_source *self, const struct dat_instance *instance)
@@ -177,10 +170,11 @@ static void merge_instance(struct dat_source *self, const struct dat_instance *i
 					   .in = input_from_fd(rec->fd, read_bytes) };
 		cpu->in.swap = rec->input.swap;
 		input_seek(&cpu->in, cpu->left.offset);
-		cpu->supply.next = instance->compressed ? next_packed_page : next_plain_page;
+		cpu->supply.next = next_page;
 		cpu->supply.skipped = note_other_event;
-		cpu->supply.unmarked_losses = count_losses(self, instance, cpu->left.cpu);
-		if (!counts_nanoseconds(instance->clock))
+		cpu->audit.stats = dat_stats_find(&self->dat.stats, instance->name, cpu->left.cpu);
+		cpu->supply.unmarked_losses = cpu->audit.stats && lacks_marks(rec, cpu->audit.stats);
+		if (!dat_clock_counts_ns(instance->clock))
 			cpu->supply.to_ns = convert_ticks;
 		else if (self->dat.offset_ns)
 			cpu->supply.to_ns = shift_time;
@@ -199,32 +193,66 @@ static void stop_merging(struct dat_source *self)
 		free(self->cpus.items[i]);
 	}
 	self->cpus.count = 0;
-	self->has_told_rest = false;
-	self->dat.rec->events_in = 0;
-	self->done_bytes = self->buffered_bytes = self->lost_in_all = self->lost_so_far = 0;
+	self->is_audited = false;
+	self->done_bytes = self->buffered_bytes = 0;
+}
+
+/* Holds each CPU's pages against its statistics. Returns the number of lost events that no page told of. */
+static uint64_t audit_cpus(struct dat_source *self, uint64_t *shortfall)
+{
+	struct recording *rec = self->dat.rec;
+	uint64_t untold = 0;
+
+	for (size_t i = 0; i < self->cpus.count; i++) {
+		const struct ring_audit *audit = &self->cpus.items[i]->audit;
+		const struct page_supply *supply = &self->cpus.items[i]->supply;
+
+		if (!audit->stats)
+			continue;
+		untold += ring_audit_untold(audit, &supply->counts);
+		/* What damage has cost is a gap already. */
+		if (rec->damage.message[0])
+			continue;
+		*shortfall += ring_audit_shortfall(audit, &supply->counts);
+		if (!supply->unmarked_losses && ring_audit_has_unmarked_gap(audit, &supply->counts)) {
+			keymap_add_text(&rec->unmarked_rings, audit->stats->name);
+			rec->has_learnt_late = true;
+		}
+	}
+	return untold;
+}
+
+static int read_pages(struct dat_source *self, struct event *events, size_t capacity, struct error *err)
+{
+	int count;
+
+	while ((count = page_merge_read(self->merge, UINT64_MAX, events, capacity, err)) < 0)
+		recording_damaged(self->dat.rec, err);
+	progress_update(&self->dat.rec->progress, self->done_bytes);
+	return count;
 }
 
 static int dat_read(struct source *source, struct event *events, size_t capacity, struct error *err)
 {
 	struct dat_source *self = CONTAINER_OF(source, struct dat_source, source);
-	int count = 0;
+	struct recording *rec = self->dat.rec;
+	uint64_t shortfall = 0, lost;
+	int count;
 
-	while (self->merge && (count = page_merge_read(self->merge, UINT64_MAX, events, capacity, err)) < 0)
-		recording_damaged(self->dat.rec, err);
-	progress_update(&self->dat.rec->progress, self->done_bytes);
-	if (self->merge)
-		self->dat.rec->events_in = page_merge_events_in(self->merge) + self->has_told_rest;
-	if (self->lost_so_far >= self->lost_in_all)
-		return count;
-	for (int i = 0; i < count; i++)
-		self->lost_so_far += events[i].type == TRACE_LOST ? events[i].lost_count : 0;
+	if (!self->merge || self->is_audited)
+		return 0;
+	count = read_pages(self, events, capacity, err);
+	rec->events_in = page_merge_events_in(self->merge);
 	if (count)
 		return count;
-	/* A full page has no room to say how many were lost before it. */
-	events[0] = (struct event){ .type = TRACE_LOST, .lost_count = self->lost_in_all - self->lost_so_far };
-	self->lost_so_far = self->lost_in_all;
-	self->has_told_rest = true;
-	return 1;
+	self->is_audited = true;
+	lost = audit_cpus(self, &shortfall) + self->lost_without_pages;
+	rec->has_learnt_late |= shortfall != rec->doubts.shortfall;
+	rec->doubts.shortfall = shortfall;
+	events[0] = (struct event){ .type = TRACE_LOST, .lost_count = lost + shortfall };
+	count = events[0].lost_count != 0;
+	rec->events_in += count;
+	return count;
 }
 
 static void dat_free(struct source *source)
@@ -237,103 +265,62 @@ static void dat_free(struct source *source)
 	free(self);
 }
 
-struct candidate {
-	const struct dat_instance *instance;
-	unsigned types; /* a bit for each type of KVM event in it */
-	uint64_t event_count;
-};
-
-static void look_through(struct dat_source *self, struct candidate *candidate)
+/* A dat_surveyor. */
+static void look_through(void *context, struct dat_candidate *candidate)
 {
+	struct dat_source *self = context;
 	struct event events[SOURCE_BATCH];
 	struct error ignored;
+	uint64_t shortfall = 0;
 
 	merge_instance(self, candidate->instance);
-	for (int count; (count = dat_read(&self->source, events, SOURCE_BATCH, &ignored)) > 0;) {
+	for (int count; (count = read_pages(self, events, SOURCE_BATCH, &ignored)) > 0;) {
 		for (int i = 0; i < count; i++) {
-			candidate->types |= (events[i].type < TRACE_THREAD_END) << events[i].type;
+			candidate->types |= (events[i].type <= TRACE_THREAD_END) << events[i].type;
 			candidate->event_count += events[i].type < TRACE_THREAD_END;
 		}
 	}
+	audit_cpus(self, &shortfall);
 	stop_merging(self);
 }
 
-static int fullest_first(const void *a, const void *b)
+static int check_sizes(const struct dat *dat, struct error *err)
 {
-	return COMPARE(((const struct candidate *)b)->event_count,
-		       ((const struct candidate *)a)->event_count);
-}
+	uint64_t region_count = 0, page_bytes = 0;
 
-static int check_clock(const struct dat *dat, const char *clock, const char *first_clock, struct error *err)
-{
-	bool counts_ticks = !strcmp(clock, "x86-tsc") || !strcmp(clock, "tsc2nsec");
+	for (size_t i = 0; i < dat->instances.count; i++) {
+		const struct dat_instance *instance = &dat->instances.items[i];
 
-	if (!counts_nanoseconds(clock) && !(counts_ticks && dat->tick_multiplier))
-		return error_set(err, -ENOTSUP,
-				 "was recorded on the clock '%.32s', and does not say how to turn that into "
-				 "time; record with: trace-cmd record -C mono",
-				 clock);
-	if (strcmp(clock, first_clock))
-		return error_set(err, -ENOTSUP,
-				 "has KVM events on two clocks, '%s' and '%s'; record them in one instance",
-				 first_clock, clock);
-	return 0;
-}
-
-/*
- * Instances that hold different KVM events complete each other. Of those that hold the same, only the
- * fullest is read, and those that hold none must not blind us with their losses or their clock.
- */
-static int choose_instances(struct dat_source *self, struct candidate *candidates, size_t count,
-			    struct error *err)
-{
-	unsigned taken = 0;
-
-	for (size_t i = 0; count > 1 && i < count; i++)
-		look_through(self, &candidates[i]);
-	qsort(candidates, count, sizeof(*candidates), fullest_first);
-	for (size_t i = 0; i < count && (count == 1 || candidates[i].types); i++) {
-		const struct dat_instance *instance = candidates[i].instance;
-		int ret;
-
-		if (candidates[i].types & taken) {
-			recording_note(self->dat.rec,
-				       "The instance '%s' is left out: '%s' holds KVM events of the same "
-				       "kinds, and no fewer.",
-				       instance->name, candidates[0].instance->name);
-			continue;
-		}
-		ret = check_clock(&self->dat, instance->clock, candidates[0].instance->clock, err);
-		if (ret < 0)
-			return ret;
-		taken |= candidates[i].types;
-		merge_instance(self, instance);
+		if (instance->regions.count &&
+		    (instance->page_bytes < MIN_PAGE_BYTES || instance->page_bytes > MAX_PAGE_BYTES))
+			return error_set(err, -EBADMSG, "damaged: it claims pages of %u bytes",
+					 instance->page_bytes);
+		region_count += instance->regions.count;
+		page_bytes += (uint64_t)instance->regions.count * instance->page_bytes;
 	}
+	if (region_count > RECORDING_MAX_RINGS || page_bytes > MAX_BUFFERED_BYTES)
+		return error_set(err, -E2BIG,
+				 "has %" PRIu64 " buffers, too many to read at once; record fewer instances",
+				 region_count);
 	return 0;
 }
 
 static int start_merging(struct dat_source *self, struct error *err)
 {
 	struct dat *dat = &self->dat;
-	struct candidate *candidates = ARENA_NEW(&dat->arena, struct candidate, dat->instances.count + 1);
-	size_t count = 0, region_count = 0;
-	uint64_t page_bytes = 0;
+	int ret = check_sizes(dat, err);
 
-	for (size_t i = 0; i < dat->instances.count; i++) {
+	if (ret == 0)
+		ret = dat_choose_instances(dat, look_through, self, err);
+	for (size_t i = 0; ret == 0 && i < dat->instances.count; i++) {
 		const struct dat_instance *instance = &dat->instances.items[i];
 
-		if (!instance->regions.count)
-			continue;
-		region_count += instance->regions.count;
-		page_bytes += (uint64_t)instance->regions.count * instance->page_bytes;
-		if (instance->page_bytes < MIN_PAGE_BYTES || instance->page_bytes > MAX_PAGE_BYTES ||
-		    region_count > RECORDING_MAX_RINGS || page_bytes > MAX_BUFFERED_BYTES)
-			return error_set(err, -EBADMSG,
-					 "damaged: it claims %zu buffers with pages of %u bytes",
-					 region_count, instance->page_bytes);
-		candidates[count++].instance = instance;
+		if (instance->is_chosen) {
+			self->lost_without_pages += instance->lost_without_pages;
+			merge_instance(self, instance);
+		}
 	}
-	return choose_instances(self, candidates, count, err);
+	return ret;
 }
 
 int trace_dat_open(struct source **out, struct recording *rec, struct error *err)

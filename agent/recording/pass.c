@@ -51,9 +51,11 @@ int recording_start_pass(struct source **out, struct recording *rec, struct erro
 		input_seek(&rec->input, 0);
 	progress_start(&rec->progress, rec->path, can_seek ? rec->input.size_bytes : 0);
 	rec->events_in = 0;
+	doubts_start_pass(&rec->doubts);
 	ret = open_reader[rec->format](&reader, rec, err);
 	if (ret < 0)
 		return error_wrap(err, ret, "%s: ", rec->path);
+	rec->has_learnt_late = false;
 	pass = xcalloc(1, sizeof(*pass));
 	*pass = (struct pass){ { &ops }, rec, reader };
 	*out = &pass->source;

@@ -10,9 +10,10 @@
 struct perf_attr {
 	uint32_t type;
 	uint64_t config, sample_type, read_format;
-	bool is_sampled;       /* not every occurrence was recorded */
-	bool is_backward;      /* --overwrite */
-	bool checked, is_ours; /* both are set at its first sample */
+	size_t first_id, id_count; /* its part of the list of ids */
+	bool is_sampled;	   /* not every occurrence was recorded */
+	bool is_backward;	   /* --overwrite */
+	bool checked, is_ours;	   /* both are set at its first sample */
 	/* In a sample, from the start of the record. Fields of varying size follow `fixed_bytes`. */
 	uint8_t id_at, tid_at, time_at, cpu_at, fixed_bytes;
 	/* In other records, from their end. */
@@ -29,10 +30,13 @@ struct perf_id {
 /* One of the kernel's ring buffers, which is the unit that is in order and that overflows. */
 struct perf_ring {
 	struct order_queue queue;
-	uint64_t last_ns;
-	uint64_t last_round;		 /* the round of its last record */
-	uint64_t drained_ns;		 /* by when perf had surely made room after that record */
-	uint64_t lost_told, lost_in_all; /* by LOST records, and by the totals at the end */
+	uint64_t last_ns;   /* of its last record */
+	uint64_t queued_ns; /* of its last KVM event */
+	bool is_of_cpu;
+	const struct perf_attr *counted_for; /* the last event among whose CPUs it was counted */
+	uint64_t last_round;		     /* the round of its last record */
+	uint64_t drained_ns;		     /* by when perf had surely made room after that record */
+	uint64_t lost_told, lost_in_all;     /* by LOST records, and by the totals at the end */
 };
 
 #define PERF_RECENT_IDS 4096
@@ -43,6 +47,10 @@ struct perf {
 	bool swap, is_pipe, is_folder;
 	uint64_t data_end;
 	struct arena arena;
+
+	uint32_t online_cpus,
+		mapped_cpus;   /* the host's, and those that perf opened; 0 if the file does not say */
+	bool has_thread_rings; /* --per-thread */
 
 	struct perf_attr *first_attr;
 	size_t attr_count;
@@ -60,7 +68,8 @@ struct perf {
 	uint64_t newest_ns;    /* of all records so far */
 	uint64_t round_end_ns; /* the newest when the last round ended */
 	uint64_t complete_ns;  /* no later record is older than this */
-	uint64_t released_ns;
+	uint64_t promised_ns;  /* the latest time up to which the file has seemed complete */
+	uint64_t released_ns;  /* of the last that was given */
 };
 
 /* Leaves the input at the first record. */
@@ -69,6 +78,10 @@ int perf_read_header(struct perf *perf, struct error *err);
 int perf_read_attr_record(struct perf *perf, struct input *in, struct error *err);
 int perf_read_feature(struct perf *perf, uint64_t feature, struct input *in, struct error *err);
 #define PERF_FEATURE_TRACING_DATA 1
+
+void perf_read_cpu_map(struct perf *perf, struct input *body);
+/* Tells the recording if this event was recorded on only some of the host's CPUs. */
+void perf_check_cpus(struct perf *perf, const struct perf_attr *attr);
 
 /* The entry of an id that the header lists; or NULL. */
 struct perf_id *perf_find_id(struct perf *perf, uint64_t id);
@@ -89,6 +102,7 @@ enum {
 	PERF_USER_FINISHED_ROUND = 68,
 	PERF_USER_ID_INDEX = 69,
 	PERF_USER_AUXTRACE = 71,
+	PERF_USER_CPU_MAP = 74,
 	PERF_USER_FEATURE = 80,
 	PERF_USER_COMPRESSED = 81,
 	PERF_USER_COMPRESSED2 = 83,

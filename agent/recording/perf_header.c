@@ -9,6 +9,7 @@
 enum {
 	FEATURE_HOSTNAME = 3,
 	FEATURE_OSRELEASE = 4,
+	FEATURE_NRCPUS = 7,
 	FEATURE_CPUDESC = 8,
 	FEATURE_DIR_FORMAT = 24,
 	FEATURE_CLOCK_DATA = 29
@@ -18,7 +19,8 @@ enum {
 enum { FLAG_FREQ = 10, FLAG_SAMPLE_ID_ALL = 18, FLAG_WRITE_BACKWARD = 27 };
 
 #define SECTION_BYTES 16
-#define ATTR_READ_BYTES 48 /* up to and with the flags */
+#define ATTR_READ_BYTES 48     /* up to and with the flags */
+#define MAX_FEATURE_BYTES 4096 /* that are read of one, the formats aside */
 #define MAX_ATTRS 65536
 #define MAX_IDS (1 << 22)
 
@@ -95,12 +97,14 @@ static bool read_ids(struct perf *perf, struct perf_attr *attr, struct input *in
 {
 	if (perf->attr_count > MAX_ATTRS || count > MAX_IDS - perf->ids.count)
 		return false;
+	attr->first_id = perf->ids.count;
 	for (; count && !in->failure; count--) {
 		struct perf_id entry = { input_u64(in), attr };
 
 		if (keymap_add(&perf->id_numbers, &entry.id, sizeof(entry.id)) == perf->ids.count)
 			*VECTOR_PUSH(&perf->ids) = arena_copy(&perf->arena, &entry, sizeof(entry));
 	}
+	attr->id_count = perf->ids.count - attr->first_id;
 	return !in->failure;
 }
 
@@ -172,6 +176,10 @@ int perf_read_feature(struct perf *perf, uint64_t feature, struct input *in, str
 	case FEATURE_OSRELEASE:
 		read_label(perf, "kernel", in);
 		break;
+	case FEATURE_NRCPUS:
+		input_u32(in); /* those that are present */
+		perf->online_cpus = input_u32(in);
+		break;
 	case FEATURE_CPUDESC:
 		read_label(perf, "cpu", in);
 		break;
@@ -188,40 +196,60 @@ int perf_read_feature(struct perf *perf, uint64_t feature, struct input *in, str
 	return 0;
 }
 
-/* A table of sections follows the data, one for each feature. All that we read are among the first 64. */
-static int read_features(struct perf *perf, uint64_t features, struct error *err)
+/* Reads the section that the input is at. Only the formats are needed; damage to the rest is noted. */
+static int read_feature_section(struct perf *perf, unsigned feature, uint64_t size_bytes, struct error *err)
 {
 	struct input *in = &perf->rec->input;
+	struct input section;
+	const uint8_t *data;
+	size_t wanted_bytes = MIN(size_bytes, MAX_FEATURE_BYTES);
 
-	for (uint64_t entry = perf->data_end; features; features &= features - 1, entry += SECTION_BYTES) {
-		unsigned feature = __builtin_ctzll(features);
-		uint64_t offset, size_bytes;
-		int ret;
+	if (feature == PERF_FEATURE_TRACING_DATA) {
+		uint64_t offset = input_offset(in);
+		int ret = perf_read_feature(perf, feature, in, err);
 
-		input_seek(in, entry);
-		offset = input_u64(in);
-		size_bytes = input_u64(in);
-		if (!in->failure)
-			input_seek(in, offset);
-		ret = perf_read_feature(perf, feature, in, err);
-		if (ret == -EBADMSG)
+		if (ret == -EBADMSG && in->failure == -ENODATA)
 			error_format(err,
 				     "%s; perf puts the formats of events at the end of the file, and "
 				     "without them none can be read",
 				     arena_strdup(&perf->arena, err->message));
 		if (ret < 0)
 			return ret;
-		if (!in->failure) {
-			input_seek(in, 0);
-			input_skip(in, offset);
-			input_skip(in, size_bytes);
-		}
-		if (in->failure) {
-			input_explain(in, "the description of the host", err);
-			recording_damaged(perf->rec, err);
-		}
+		input_seek(in, offset);
+	} else if ((data = input_peek(in, wanted_bytes))) {
+		section = input_from_memory(data, wanted_bytes, perf->swap);
+		perf_read_feature(perf, feature, &section, err);
+	}
+	input_skip(in, size_bytes);
+	if (in->failure) {
+		input_explain(in, "the description of the host", err);
+		recording_damaged(perf->rec, err);
 	}
 	return 0;
+}
+
+/* A table of sections follows the data, one for each feature. All that we read are among the first 64. */
+static int read_features(struct perf *perf, uint64_t features, struct error *err)
+{
+	struct input *in = &perf->rec->input;
+	int ret = 0;
+
+	for (uint64_t entry = perf->data_end; features && ret == 0;
+	     features &= features - 1, entry += SECTION_BYTES) {
+		uint64_t offset, size_bytes;
+
+		input_seek(in, entry);
+		offset = input_u64(in);
+		size_bytes = input_u64(in);
+		/* perf leaves a section empty when it has nothing to say, as of the CPU on some arm64 hosts.
+		 */
+		if (!in->failure && !size_bytes)
+			continue;
+		if (!in->failure)
+			input_seek(in, offset);
+		ret = read_feature_section(perf, __builtin_ctzll(features), size_bytes, err);
+	}
+	return ret;
 }
 
 int perf_read_header(struct perf *perf, struct error *err)

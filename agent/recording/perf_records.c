@@ -20,6 +20,7 @@ static struct perf_ring *find_ring(struct perf *perf, uint64_t key)
 		return NULL;
 	if (index == perf->rings.count)
 		*VECTOR_PUSH(&perf->rings) = ARENA_NEW(&perf->arena, struct perf_ring, 1);
+	perf->rings.items[index]->is_of_cpu = key < THREAD_RING;
 	if (key < PERF_RECENT_RINGS)
 		perf->cpu_rings[key] = perf->rings.items[index];
 	return perf->rings.items[index];
@@ -28,7 +29,8 @@ static struct perf_ring *find_ring(struct perf *perf, uint64_t key)
 /* For a file without an index of ids. `cpu` and `ids` point at the record's fields, or are NULL. */
 static inline struct perf_ring *guess_ring(struct perf *perf, const uint8_t *cpu, const uint8_t *ids)
 {
-	uint64_t key = cpu ? load32(cpu, perf->swap) : THREAD_RING | (ids ? load32(ids + 4, perf->swap) : 0);
+	uint64_t key = cpu && !perf->has_thread_rings ? load32(cpu, perf->swap)
+						      : THREAD_RING | (ids ? load32(ids + 4, perf->swap) : 0);
 
 	return key < PERF_RECENT_RINGS && perf->cpu_rings[key] ? perf->cpu_rings[key] : find_ring(perf, key);
 }
@@ -61,19 +63,27 @@ static __attribute__((noinline)) int check_attr(struct perf *perf, struct perf_a
 	attr->checked = true;
 	attr->is_ours = attr->type == PERF_TYPE_TRACEPOINT && formats && attr->config <= UINT16_MAX &&
 			trace_formats_layout(formats)->type_by_id[attr->config];
-	if (!attr->is_ours)
+	if (attr->type == PERF_TYPE_TRACEPOINT && !formats)
+		return error_set(
+			err, -ENOTSUP,
+			"lacks the formats of its events, without which none can be read; give the file "
+			"as `perf record` wrote it");
+	if (!attr->is_ours) {
 		keymap_add_text(&perf->rec->other_events, name);
-	else if (!attr->time_at || !(attr->sample_type & PERF_SAMPLE_RAW))
+		return 0;
+	}
+	perf_check_cpus(perf, attr);
+	if (!attr->time_at || !(attr->sample_type & PERF_SAMPLE_RAW))
 		return error_set(
 			err, -ENOTSUP,
 			"lacks the time or the fields of %s; record with -R, and without --no-timestamp",
 			name);
-	else if (attr->is_sampled)
+	if (attr->is_sampled)
 		return error_set(err, -ENOTSUP,
 				 "holds only some of the %s events, so they cannot be paired; record with -c "
 				 "1, and without -F",
 				 name);
-	else if (attr->is_backward)
+	if (attr->is_backward)
 		return error_set(
 			err, -ENOTSUP,
 			"was recorded with --overwrite, which does not say what was lost; record without it");
@@ -124,6 +134,28 @@ static inline void take_ids(const struct perf *perf, const uint8_t *ids, struct 
 	event->tid = event->pid ? (uint32_t)tid : event->tid;
 }
 
+/* An event is older than one before it in its ring, or than one that has been given. */
+static __attribute__((noinline)) void note_disorder(struct perf *perf, struct perf_ring *ring,
+						    uint64_t time_ns)
+{
+	struct recording *rec = perf->rec;
+
+	if (time_ns < ring->queued_ns) {
+		/* A queue cannot be sorted, so no sample may span the time by which it is out of order. */
+		recording_keep_late_gap(rec, (struct event){ .type = TRACE_LOST,
+							     .time_ns = time_ns,
+							     .lost_until_ns = ring->queued_ns + 1 });
+		recording_note(rec,
+			       "Some events are out of order within one of perf's buffers. The exits around "
+			       "them count as unpaired.");
+		return;
+	}
+	/* The next pass holds all events back until this one has come. */
+	rec->disorder_ns = MAX(rec->disorder_ns, perf->promised_ns - time_ns + 1);
+	rec->has_learnt_late = true;
+	ring->queued_ns = time_ns;
+}
+
 static inline int take_sample(struct perf *perf, const struct trace_layout *layout, const uint8_t *record,
 			      size_t size_bytes, struct error *err)
 {
@@ -152,7 +184,9 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 	ids = attr->tid_at ? record + attr->tid_at : NULL;
 	ring = ring ?: guess_ring(perf, attr->cpu_at ? record + attr->cpu_at : NULL, ids);
 	if (!ring)
-		return -EBADMSG;
+		return error_set(err, -E2BIG,
+				 "has over %d buffers, one for each CPU or thread; record with -a",
+				 RECORDING_MAX_RINGS);
 	if (attr->time_at)
 		note_time(perf, ring, load64(record + attr->time_at, perf->swap));
 	if (!attr->is_ours || !layout)
@@ -171,6 +205,10 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 	if (decoded != DECODED_EVENT)
 		return decoded == DECODED_NOTHING ? 0 : -EBADMSG;
 	event->time_ns = ring->last_ns;
+	if (event->time_ns < MAX(ring->queued_ns, perf->released_ns))
+		note_disorder(perf, ring, event->time_ns);
+	else
+		ring->queued_ns = event->time_ns;
 	take_ids(perf, ids, event);
 	perf_order_commit(&ring->queue);
 	perf->rec->events_in++;
@@ -307,6 +345,9 @@ static __attribute__((noinline)) int take_other(struct perf *perf, uint32_t type
 		return 0;
 	case PERF_USER_ID_INDEX:
 		return take_id_index(perf, &body);
+	case PERF_USER_CPU_MAP:
+		perf_read_cpu_map(perf, &body);
+		return 0;
 	case PERF_USER_ATTR:
 		return perf_read_attr_record(perf, &body, err);
 	case PERF_USER_FEATURE:

@@ -33,6 +33,7 @@ struct perf_source {
 	/* Those with more to read, by their last time. In a folder, each but the first holds one ring. */
 	struct time_heap unread;
 	uint64_t done_bytes;
+	uint64_t delay_ns; /* how much longer events wait than the rounds ask for */
 	bool settled;
 };
 
@@ -119,7 +120,8 @@ static void note_cut(struct perf *perf, struct record_file *file, uint64_t cut_n
 {
 	struct order_queue *queue = ARENA_NEW(&perf->arena, struct order_queue, 1);
 
-	input_explain(file->in, file->name ?: "the events", err);
+	if (!err->message[0])
+		input_explain(file->in, file->name ?: "the events", err);
 	recording_damaged(perf->rec, err);
 	perf_queue_event(perf, queue, (struct event){ .type = TRACE_CUT, .time_ns = cut_ns });
 }
@@ -133,6 +135,8 @@ static int read_earliest_file(struct perf_source *self, struct error *err)
 
 	if (perf->is_folder)
 		perf->newest_ns = self->unread.items[0].time_ns;
+	/* Damage among the events comes without a message, and that to a header of a pipe with one. */
+	err->message[0] = 0;
 	ret = read_some(perf, file, err);
 	if (ret == -EBADMSG)
 		note_cut(perf, file, perf->is_folder ? perf->newest_ns : perf->complete_ns, err);
@@ -148,17 +152,16 @@ static int read_earliest_file(struct perf_source *self, struct error *err)
 	return 0;
 }
 
-static uint64_t release_limit_ns(const struct perf_source *self)
+static uint64_t release_limit_ns(struct perf_source *self)
 {
-	const struct perf *perf = &self->perf;
+	struct perf *perf = &self->perf;
+	uint64_t complete_ns;
 
 	if (!self->unread.count)
 		return UINT64_MAX;
-	if (perf->is_folder)
-		return self->unread.items[0].time_ns;
-	if (input_can_seek(&perf->rec->input))
-		return perf->complete_ns;
-	return perf->complete_ns - MIN(perf->complete_ns, PIPE_DELAY_NS);
+	complete_ns = perf->is_folder ? self->unread.items[0].time_ns : perf->complete_ns;
+	perf->promised_ns = MAX(perf->promised_ns, complete_ns);
+	return complete_ns - MIN(complete_ns, self->delay_ns);
 }
 
 static int perf_read(struct source *source, struct event *events, size_t capacity, struct error *err)
@@ -285,6 +288,7 @@ int perf_data_open(struct source **out, struct recording *rec, struct error *err
 	self->source.ops = &ops;
 	self->perf.rec = rec;
 	self->perf.order = perf_order_new(ORDER_MEMORY_BYTES);
+	self->delay_ns = input_can_seek(&rec->input) ? rec->disorder_ns : PIPE_DELAY_NS;
 	queue_known_gaps(&self->perf);
 	ret = perf_read_header(&self->perf, err);
 	add_file(self, NULL,

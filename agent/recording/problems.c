@@ -43,10 +43,12 @@ static const char *record_command(struct recording *rec, unsigned kinds, bool is
 	const char *command = is_by_perf(rec) ? "perf record -a" : "trace-cmd record -C mono";
 
 	for (const struct tracepoint *point = tracepoints; point < tracepoints + tracepoint_count; point++) {
-		if (point->kinds & kinds && !strcmp(point->system, "kvm") &&
+		/* perf notes the ends of threads by itself. */
+		if (point->kinds & kinds && (!strcmp(point->system, "kvm") || !is_by_perf(rec)) &&
 		    !(is_arm64 &&
 		      strings_contain(&(struct strings){ x86_only, ARRAY_SIZE(x86_only) }, point->name)))
-			command = arena_printf(&rec->arena, "%s -e kvm:%s", command, point->name);
+			command =
+				arena_printf(&rec->arena, "%s -e %s:%s", command, point->system, point->name);
 	}
 	return command;
 }
@@ -62,12 +64,24 @@ static int explain_no_samples(struct recording *rec, unsigned kinds, const struc
 		described & 1u << EVENT_USERSPACE &&
 		keymap_find(&rec->other_events, USERSPACE_EXIT, strlen(USERSPACE_EXIT)) != KEYMAP_NONE;
 
-	if (found->event_types & TYPE(LOST) && has_exits && kind == EVENT_VMEXIT)
+	if (doubts_left_any_out(&rec->doubts))
+		return error_set(
+			err, -ENODATA,
+			"%s: has only long samples that it cannot vouch for; --keep-long-exits keeps them",
+			rec->path);
+	if (found->event_types & TYPE(LOST) && has_exits && kind == EVENT_VMEXIT &&
+	    found->event_types & TYPE(EXIT))
 		return error_set(err, -ENODATA,
 				 "%s: lost so many events that no %s sample is left; record with a larger "
 				 "buffer: %s %s sleep 10",
 				 rec->path, event_names[kind], record_command(rec, kinds, is_arm64),
 				 is_by_perf(rec) ? "-m 64M" : "-b 65536");
+	if (has_exits && kind == EVENT_VMEXIT && found->event_types & TYPE(EXIT))
+		return error_set(
+			err, -ENODATA,
+			"%s: has exits and entries, but no exit that an entry of the same thread follows; "
+			"record for longer, on all CPUs and with no filter on kvm_entry",
+			rec->path);
 	if (has_exits && is_arm64 && (kind == EVENT_IOPORT || kind == EVENT_MSR)) {
 		recording_note(rec, "The recording is of arm64, which has no %s exits.", event_names[kind]);
 		return 0;
@@ -92,13 +106,11 @@ int recording_report_problems(struct recording *rec, unsigned kinds, const struc
 	const char *unused = recorded_threads_unused_name(&rec->threads);
 
 	if (found->gaps_came_late)
-		recording_note(rec, "The pipe told of some losses too late, so a sample may span them. Read "
+		recording_note(rec, "The pipe told of some losses too late, or gave events too late, so a "
+				    "sample may span them. Read "
 				    "from a file, none can.");
-	if (found->event_types & TYPE(CUT) && found->sampled_kinds)
-		recording_note(rec,
-			       "Where the events of a CPU are missing, samples over %s are left out: they "
-			       "may hide other exits.",
-			       duration_exact(LONGEST_AFTER_CUT_NS).text);
+	if (found->event_types & TYPE(EXIT) || found->sampled_kinds || doubts_left_any_out(&rec->doubts))
+		doubts_explain(&rec->doubts, &rec->notes, &rec->arena);
 	if (unused && found->sampled_kinds)
 		recording_note(rec,
 			       "--vm-name %s names nothing that has samples; --group-by vm lists what does.",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/core/source.h"
+#include "agent/recording/doubts.h"
 #include "agent/recording/input.h"
 #include "agent/recording/recording.h"
 #include "agent/recording/threads.h"
@@ -37,15 +38,19 @@ struct recording {
 	struct keymap other_events; /* the names of those that were skipped */
 	struct strings notes;
 	struct error damage; /* the first place where the file is broken, if the rest could be read */
-	/* Gaps of which the file tells only after their time has passed. The next pass is told in time. */
-	VECTOR(struct event) late_gaps;
+	struct doubts doubts;
 	/*
 	 * A reader adds one for each event that it makes in this pass, marks of gaps included, before the
 	 * event waits to be put in order. The pass fails unless just as many come out of the source.
 	 */
 	uint64_t events_in;
-	/* Why a thread may have run where nothing was recorded; or NULL. See recording_lacks_cpus. */
-	const char *missing_cpus;
+
+	/* What a reader learns only after it has given the events concerned. The next pass knows it in time.
+	 */
+	bool has_learnt_late;
+	VECTOR(struct event) late_gaps;
+	struct keymap unmarked_rings; /* of a trace.dat: the names of those that lack events without a mark */
+	uint64_t disorder_ns;	      /* of a perf.data: by how much events are later than its rounds allow */
 
 	bool has_overview;
 };

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/recording/other_files.h"
 #include "agent/recording/reader.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -50,7 +51,8 @@ void recording_label(struct recording *rec, const char *key, const char *text, s
 
 void recording_lacks_cpus(struct recording *rec, const char *cause)
 {
-	rec->missing_cpus = arena_strdup(&rec->arena, cause);
+	rec->doubts.missing_cpus = arena_strdup(&rec->arena, cause);
+	doubts_update(&rec->doubts);
 }
 
 void recording_keep_late_gap(struct recording *rec, struct event gap)
@@ -59,6 +61,7 @@ void recording_keep_late_gap(struct recording *rec, struct event gap)
 
 	/* The pass that is told in time counts the lost events where the file does. */
 	gap.lost_count = 0;
+	rec->has_learnt_late = true;
 	if (rec->late_gaps.count < MAX_LATE_GAPS) {
 		*VECTOR_PUSH(&rec->late_gaps) = gap;
 		return;
@@ -92,36 +95,6 @@ int recording_make_seekable(struct recording *rec, struct error *err)
 	return ret;
 }
 
-/* Fails for a file that cannot be the text of a trace either. */
-static int check_other_file(const struct recording *rec, struct error *err)
-{
-	static const struct {
-		const char *magic, *program;
-	} packers[] = { { "\x28\xb5\x2f\xfd", "zstd" },
-			{ "\x1f\x8b", "gzip" },
-			{ "\xfd"
-			  "7zXZ",
-			  "xz" },
-			{ "BZh", "bzip2" } };
-	const struct input *in = &rec->input;
-	size_t size_bytes = in->end_offset;
-
-	if (in->failure)
-		return input_explain(in, "the header", err);
-	if (!size_bytes)
-		return error_set(err, -EBADMSG,
-				 "is empty; give a trace.dat from trace-cmd or a perf.data from perf");
-	for (size_t i = 0; i < ARRAY_SIZE(packers); i++) {
-		if (size_bytes >= strlen(packers[i].magic) &&
-		    !memcmp(in->at, packers[i].magic, strlen(packers[i].magic)))
-			return error_set(
-				err, -EBADMSG,
-				"is packed with %1$s; unpack it with `%1$s -d`, or pipe `%1$s -dc` into `-`",
-				packers[i].program);
-	}
-	return 0;
-}
-
 static int tell_kind(struct recording *rec, struct error *err)
 {
 	struct input *in = &rec->input;
@@ -145,7 +118,7 @@ static int tell_kind(struct recording *rec, struct error *err)
 	rec->format = RECORDING_TEXT;
 	if (in->failure == -ENODATA)
 		in->failure = 0;
-	return check_other_file(rec, err);
+	return recording_refuse_other_file(rec, err);
 }
 
 static int open_input(struct recording *rec, const char *path, struct error *err)
@@ -202,6 +175,7 @@ void recording_close(struct recording *rec)
 	trace_formats_free(rec->formats);
 	recorded_threads_release(&rec->threads);
 	keymap_release(&rec->other_events);
+	keymap_release(&rec->unmarked_rings);
 	arena_release(&rec->arena);
 	free(rec->late_gaps.items);
 	free(rec);

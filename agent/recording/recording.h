@@ -1,12 +1,18 @@
-/* recording.h: a trace.dat or a perf.data, as summaries. */
+/* recording.h: a trace.dat, a perf.data or the text of a trace, as summaries. */
 #pragma once
 
 #include "agent/core/pairer.h"
 #include "common/base/times.h"
 #include "common/cli/options.h"
 
-/* --vm-name. Its values are a struct strings. */
-extern const struct option_group vm_name_options;
+/* What the user knows of a recording that the file does not say. */
+struct recording_config {
+	struct strings vm_names;
+	bool keep_long_exits;
+};
+
+/* Its values are a struct recording_config. */
+extern const struct option_group recording_options;
 
 #define RECORDING_ALL_KINDS EVENTS_OF_KVM
 /* A recording's distinct ports, addresses and MSRs beyond this many, in one quantum, go to `other`. */
@@ -17,7 +23,7 @@ struct recording_plan {
 	unsigned events; /* a bit for each kind */
 	bool per_vcpu;
 	uint64_t quantum_ns; /* 0 for one summary of it all */
-	struct strings vm_names;
+	struct recording_config config;
 	/*
 	 * Only samples that end in this span. "Ago" counts from the last event. A point in time is one on
 	 * the recording's clock or, from the year 2001 on, on the wall clock that the file must then have.

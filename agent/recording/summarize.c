@@ -84,6 +84,9 @@ static int send_window(struct feed *feed, uint64_t to_ns, struct error *err)
 	summary->host = feed->rec->host;
 	summary->labels = feed->rec->labels;
 	summary->events &= trace_formats_kinds(feed->rec->formats);
+	/* Where only trips to user space were recorded, it is no loss that entries have no exit. */
+	if (!(feed->found.event_types & 1u << TRACE_EXIT))
+		summary->unpaired = 0;
 	return feed->visit(feed->context, summary, err);
 }
 
@@ -125,8 +128,10 @@ static int take_events(struct feed *feed, const struct event *events, int count,
 
 	for (int i = 0; i < count; i++) {
 		found->event_types |= 1u << events[i].type;
-		if (events[i].type >= TRACE_THREAD_END)
+		if (events[i].type >= TRACE_THREAD_END) {
+			doubts_see(&feed->rec->doubts, &events[i]);
 			continue;
+		}
 		found->first_ns = found->first_ns ?: events[i].time_ns;
 		found->last_ns = MAX(found->last_ns, events[i].time_ns);
 		if (events[i].time_ns >= feed->next_ns) {
@@ -150,7 +155,7 @@ static int make_pass(struct feed *feed, struct error *err)
 	const struct recording_plan *plan = feed->plan;
 	struct window_config config = {
 		plan->events, plan->per_vcpu,
-		true,	      recorded_threads_directory(&rec->threads, &plan->vm_names),
+		true,	      recorded_threads_directory(&rec->threads, &plan->config.vm_names),
 		&feed->names, RECORDING_MAX_ACCESS_KEYS
 	};
 	struct event events[SOURCE_BATCH];
@@ -160,6 +165,7 @@ static int make_pass(struct feed *feed, struct error *err)
 	pairer_free(feed->pairer);
 	window_free(feed->win);
 	feed->pairer = pairer_new(plan->slow ? &feed->watch : NULL);
+	pairer_set_judge(feed->pairer, &rec->doubts.judge);
 	feed->win = window_new(&config);
 	feed->found = (struct pass_facts){ 0 };
 	feed->stage = WAITING;
@@ -228,24 +234,45 @@ static int resolve_window(struct feed *feed, struct error *err)
 	return resolve(feed->rec, until, &feed->until_ns, err);
 }
 
+/* What has been handed out cannot be taken back when the file tells of a gap late. */
+static bool hands_out_early(const struct recording_plan *plan)
+{
+	return plan->quantum_ns || plan->slow || plan->until.kind;
+}
+
 static int prepare(struct feed *feed, struct error *err)
 {
 	const struct recording_plan *plan = feed->plan;
 	struct recording *rec = feed->rec;
-	/* What has been handed out cannot be taken back when the file tells of a gap late. */
-	bool hands_out_early = plan->quantum_ns || plan->slow || plan->until.kind;
 	struct recording_overview overview;
 	int ret = 0;
 
+	rec->doubts.keeps_long_exits = plan->config.keep_long_exits;
 	/* A slow exit is named with its access. */
 	rec->kinds = plan->slow ? RECORDING_ALL_KINDS : plan->events;
 	if (needs_overview(plan->since) || needs_overview(plan->until) ||
-	    (rec->format != RECORDING_TRACE_DAT && hands_out_early && input_can_seek(&rec->input)))
+	    (hands_out_early(plan) && input_can_seek(&rec->input)))
 		ret = recording_get_overview(rec, &overview, err);
 	if (ret == 0)
 		ret = resolve_window(feed, err);
 	if (ret == 0 && feed->since_ns > feed->until_ns)
 		ret = error_set(err, -EUSAGE, "--since must be before --until");
+	return ret;
+}
+
+/* Starts again if it learns of a gap that a sample may have spanned, and nothing is handed out yet. */
+static int make_passes(struct feed *feed, struct error *err)
+{
+	struct recording *rec = feed->rec;
+	bool can_repeat = input_can_seek(&rec->input) && !hands_out_early(feed->plan);
+	int ret = make_pass(feed, err);
+
+	if (ret == 0 && can_repeat && rec->has_learnt_late && !rec->has_overview) {
+		doubts_forget_gaps(&rec->doubts);
+		ret = make_pass(feed, err);
+	}
+	if (ret == 0 && can_repeat && rec->doubts.found.gap_came_late)
+		ret = make_pass(feed, err);
 	return ret;
 }
 
@@ -259,16 +286,14 @@ int recording_summarize(struct recording *rec, const struct recording_plan *plan
 	int ret = prepare(&feed, err);
 
 	if (ret == 0)
-		ret = make_pass(&feed, err);
-	if (ret == 0 && rec->late_gaps.count && !rec->has_overview && input_can_seek(&rec->input))
-		ret = make_pass(&feed, err);
+		ret = make_passes(&feed, err);
 	if (ret == 0 && feed.stage == MEASURING) {
 		pairer_finish(feed.pairer, feed.win);
 		ret = send_window(&feed, MAX(feed.found.last_ns, feed.from_ns), err);
 	}
 	feed.found.span_is_empty |= feed.stage == WAITING && feed.found.first_ns;
 	feed.found.last_ns = MAX(feed.found.last_ns, rec->overview.last_ns);
-	feed.found.gaps_came_late = rec->late_gaps.count && !input_can_seek(&rec->input);
+	feed.found.gaps_came_late = rec->has_learnt_late && !input_can_seek(&rec->input);
 	if (ret == 0)
 		ret = recording_report_problems(rec, plan->events, &feed.found, err);
 	pairer_free(feed.pairer);

@@ -5,38 +5,13 @@
 #include <string.h>
 
 #include "agent/core/vcpu_name.h"
-#include "agent/recording/recording.h"
 #include "common/base/text.h"
 
-#define MAX_VM_NAME_BYTES 255
 #define THREAD_NAME_BYTES 16
 
 struct recorded_thread {
 	int32_t vcpu;
 	const char *guest; /* or NULL */
-};
-
-static int option_vm_name(void *field, const char *text, struct arena *arena, struct error *err)
-{
-	size_t digits = strspn(text, "0123456789");
-	const char *name = text + digits + 1;
-
-	if (!digits || digits > 9 || text[digits] != '=' || !*name)
-		return error_set(err, -EUSAGE, "'%s' is not PID=NAME, such as 4321=web-1", text);
-	if (strlen(name) > MAX_VM_NAME_BYTES || !text_is_utf8(name, strlen(name)))
-		return error_set(err, -EUSAGE, "a VM's name is at most %d bytes of UTF-8", MAX_VM_NAME_BYTES);
-	return option_each(field, text, arena, err);
-}
-
-const struct option_group vm_name_options = {
-	"Recordings",
-	(const struct option_def[]){
-		{ "vm-name", "PID=NAME", option_vm_name, 0,
-		  "name the VM that a report calls pid-PID or tid-PID; threads given one name become one VM; "
-		  "repeatable" },
-		{ 0 },
-	},
-	sizeof(struct strings),
 };
 
 void recorded_threads_release(struct recorded_threads *threads)
@@ -75,7 +50,7 @@ void recorded_threads_assign(struct recorded_threads *threads, uint32_t tid, con
 
 	if (!thread->guest)
 		*thread = (struct recorded_thread){ vcpu, text_to_utf8(&threads->arena, guest, strlen(guest),
-								       MAX_VM_NAME_BYTES) };
+								       RECORDED_VM_NAME_BYTES) };
 }
 
 static uint32_t named_id(const char *pid_and_name)
@@ -103,7 +78,8 @@ static void identify(struct vm_directory *directory, const struct thread_id *thr
 
 	if (index != KEYMAP_NONE)
 		known = threads->threads.items[index];
-	if (*vcpu == VCPU_NONE)
+	/* The number in x86's events is the APIC id, which may skip numbers. */
+	if (known.vcpu != VCPU_NONE)
 		*vcpu = known.vcpu;
 	keymap_add(&threads->seen, &thread->pid, sizeof(thread->pid));
 	keymap_add(&threads->seen, &thread->tid, sizeof(thread->tid));

@@ -28,7 +28,7 @@ enum { TYPE_LONG_DATA = 0, TYPE_PADDING = 29, TYPE_TIME_EXTEND = 30, TYPE_TIME_S
 struct cpu {
 	struct event next;
 	const uint8_t *at, *end; /* the rest of the page */
-	uint64_t ticks;
+	uint64_t ticks, records;
 	uint64_t last_ns; /* of the last record */
 	bool in_gap;	  /* what follows the last record is not known */
 	bool has_failed;
@@ -72,6 +72,7 @@ void page_merge_add(struct page_merge *merge, struct page_supply *supply)
 	struct cpu *cpu = xcalloc(1, sizeof(*cpu));
 
 	cpu->supply = supply;
+	cpu->in_gap = supply->unmarked_losses;
 	*VECTOR_PUSH(&merge->waiting) = cpu;
 }
 
@@ -126,9 +127,12 @@ static __attribute__((noinline)) enum step turn_page(struct page_merge *merge, s
 	const struct trace_layout *layout = merge->layout;
 	const void *page;
 	struct error err;
-	int size_bytes = cpu->supply->next(cpu->supply, &page, &err);
+	struct page_counts *counts = &cpu->supply->counts;
 	uint64_t commit, length, missed;
+	int size_bytes;
 
+	counts->records = cpu->records;
+	size_bytes = cpu->supply->next(cpu->supply, &page, &err);
 	if (size_bytes < 0)
 		fail(merge, cpu, size_bytes, &err);
 	/* Only a file is known to have ended: a live CPU may have more under the next watermark. */
@@ -153,6 +157,8 @@ static __attribute__((noinline)) enum step turn_page(struct page_merge *merge, s
 	cpu->at = (const uint8_t *)page + layout->data_offset;
 	cpu->end = cpu->at + length;
 	missed = commit & COMMIT_MISSED_STORED ? load_long(layout, cpu->end) : !!(commit & COMMIT_MISSED);
+	counts->missed += missed;
+	counts->has_mark_without_count |= missed && !(commit & COMMIT_MISSED_STORED);
 	if (!missed && !cpu->in_gap) {
 		cpu->in_gap = cpu->supply->unmarked_losses;
 		return STEP_ON;
@@ -170,6 +176,7 @@ static inline __attribute__((always_inline)) enum step take_record(struct page_m
 	if (size_bytes > (size_t)(cpu->end - record))
 		return damaged(merge, cpu);
 	cpu->at = record + size_bytes;
+	cpu->records++;
 	decoded = trace_decode(merge->layout, record, size_bytes, &cpu->next);
 	if (decoded == DECODED_DAMAGE)
 		return damaged(merge, cpu);

@@ -3,6 +3,13 @@
 
 #include "agent/trace/formats.h"
 
+/* What the merge has found in one CPU's pages. */
+struct page_counts {
+	uint64_t records; /* of any event, in the pages that it is done with */
+	uint64_t missed;  /* the sum of its TRACE_LOST */
+	bool has_mark_without_count;
+};
+
 /* One CPU's pages, oldest first. */
 struct page_supply {
 	/*
@@ -16,10 +23,12 @@ struct page_supply {
 	/* Optional: is told the id of each record that is no KVM event. */
 	void (*skipped)(struct page_supply *supply, unsigned id);
 	/*
-	 * The kernel dropped events of this CPU without marking where, as it does with `overwrite` off.
-	 * That happens only when a page is full, so every page is taken to be followed by a gap.
+	 * Events of this CPU are missing, and no page marks where: the kernel dropped them, as it does with
+	 * `overwrite` off, or another reader took them. Either happens only between two pages, so there is
+	 * taken to be a gap before and after every page.
 	 */
 	bool unmarked_losses;
+	struct page_counts counts; /* the merge keeps them */
 };
 
 struct page_merge;

@@ -39,7 +39,7 @@ def times(result):
 
 
 def durations(*argv, **more):
-    return [row["time"] for row in report(*argv, "--slower-than", "1", **more)["rows"]]
+    return [row["time"] for row in report(*argv, "--slower-than", "1ns", **more)["rows"]]
 
 
 def refusal(path, *argv):
