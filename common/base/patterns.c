@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SPECIAL "*?[\\,!"
-
 /* The last character of the escape or the [...] that starts at `at`; else `at` itself. */
 static const char *end_of_token(const char *at)
 {
@@ -58,7 +56,7 @@ const char *pattern_literal(const char *name, struct arena *arena)
 	char *list = arena_alloc(arena, 2 * strlen(name) + 1), *end = list;
 
 	for (; *name; name++) {
-		if (strchr(SPECIAL, *name))
+		if (strchr(PATTERN_SPECIALS, *name))
 			*end++ = '\\';
 		*end++ = *name;
 	}
@@ -87,7 +85,7 @@ int patterns_check(const char *list, struct error *err)
 static bool escapes_any(const char *text, size_t length)
 {
 	for (size_t i = 0; i + 1 < length; i++)
-		if (text[i] == '\\' && strchr(SPECIAL, text[i + 1]))
+		if (text[i] == '\\' && strchr(PATTERN_SPECIALS, text[i + 1]))
 			return true;
 	return false;
 }
@@ -141,7 +139,7 @@ void patterns_vote(const char *list, const char *name, unsigned flags, struct pa
 	struct pattern pattern;
 
 	/* A list of one pattern is by far the most usual, and scans try it on every name that they meet. */
-	if (*list && !strpbrk(list, SPECIAL)) {
+	if (*list && !strpbrk(list, PATTERN_SPECIALS)) {
 		votes->any_wanted = true;
 		votes->wanted |= !(flags & PATTERN_ANY_CASE ? strcasecmp : strcmp)(list, name);
 		return;

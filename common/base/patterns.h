@@ -10,6 +10,9 @@
 #include "common/base/arena.h"
 #include "common/base/error.h"
 
+/* A list with none of these is one plain name. */
+#define PATTERN_SPECIALS "*?[\\,!"
+
 struct pattern {
 	const char *text; /* without its '!', and not ended by a NUL */
 	size_t length;

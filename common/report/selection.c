@@ -1,6 +1,7 @@
 /* selection.c: what a selection matches, and selections made from others. */
 #include "common/report/selection.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,17 +32,12 @@ int selection_window(const struct selection *selection, uint64_t now_ns, uint64_
 			 time_local(*until_ns).text);
 }
 
-static void vote(const struct strings *items, const char *name, unsigned flags, struct pattern_votes *votes)
-{
-	for (size_t i = 0; i < items->count; i++)
-		patterns_vote(items->items[i], name, flags, votes);
-}
-
 static bool has_name(const struct strings *items, const char *name, unsigned flags)
 {
 	struct pattern_votes votes = { 0 };
 
-	vote(items, name, flags, &votes);
+	for (size_t i = 0; i < items->count; i++)
+		patterns_vote(items->items[i], name, flags, &votes);
 	return patterns_choose(votes);
 }
 
@@ -94,27 +90,36 @@ static unsigned case_of(const char *name)
 	return is_uuid ? PATTERN_ANY_CASE : 0;
 }
 
+static void vote_on_vm(const char *item, const struct vm *vm, struct pattern_votes *votes)
+{
+	const char *number = labels_get(&vm->labels, VM_LABEL_PROXMOX_ID);
+	char both[2 * SUMMARY_MAX_TEXT_BYTES + 2];
+
+	patterns_vote(item, vm->name, case_of(vm->name), votes);
+	if (number && *number)
+		patterns_vote(item, number, 0, votes);
+	if (!*vm->id)
+		return;
+	patterns_vote(item, vm->id, case_of(vm->id), votes);
+	if (strchr(item, '@')) {
+		snprintf(both, sizeof(both), "%s@%s", vm->name, vm->id);
+		patterns_vote(item, both, case_of(vm->id) | PATTERN_ONLY_WITH_AT, votes);
+	}
+}
+
 bool selection_has_vm(const struct selection *selection, const struct vm *vm)
 {
-	const struct strings *items = &selection->vms;
 	struct pattern_votes votes = { 0 };
-	const char *number;
 
-	if (!items->count)
-		return true;
-	vote(items, vm->name, case_of(vm->name), &votes);
-	if (*vm->id)
-		vote(items, vm->id, case_of(vm->id), &votes);
-	number = vm->labels.count ? labels_get(&vm->labels, VM_LABEL_PROXMOX_ID) : NULL;
-	if (number && *number)
-		vote(items, number, 0, &votes);
-	for (size_t i = 0; *vm->id && i < items->count; i++) {
-		char both[2 * SUMMARY_MAX_TEXT_BYTES + 2];
+	for (size_t i = 0; i < selection->vms.count; i++) {
+		const char *item = selection->vms.items[i];
 
-		if (!strchr(items->items[i], '@'))
-			continue;
-		snprintf(both, sizeof(both), "%s@%s", vm->name, vm->id);
-		patterns_vote(items->items[i], both, case_of(vm->id) | PATTERN_ONLY_WITH_AT, &votes);
+		/* A scan for one VM meets all the others, so a plain name is ruled out quickly. */
+		if (!strpbrk(item, PATTERN_SPECIALS "@") && strcasecmp(item, vm->name) &&
+		    strcasecmp(item, vm->id) && (!vm->labels.count || !isdigit((uint8_t)*item)))
+			votes.any_wanted = true;
+		else
+			vote_on_vm(item, vm, &votes);
 	}
 	return patterns_choose(votes);
 }
