@@ -7,15 +7,12 @@ static int run(const struct invocation *call, struct error *err)
 	struct query query = query_from_options(call->options);
 	struct reporter reporter = { 0 };
 	struct report *report = NULL;
-	/* A mistyped column is reported even where there is no store. */
 	int ret = report_new(&report, &query, err);
 
-	report_free(report);
-	report = NULL;
 	if (ret == 0)
 		ret = reporter_open(&reporter, call->options, err);
 	if (ret == 0)
-		ret = reporter_report(&reporter, &query, &report, err);
+		ret = reporter_fill(&reporter, report, err);
 	if (ret == 0)
 		report_print(stdout, report, options_values(call->options, &output_options));
 	report_free(report);

@@ -18,7 +18,16 @@ struct fleet {
 static int make_report(struct top_source *source, const struct query *query, struct report **out,
 		       struct error *err)
 {
-	return reporter_report(&CONTAINER_OF(source, struct fleet, source)->reporter, query, out, err);
+	struct report *report = NULL;
+	int ret = report_new(&report, query, err);
+
+	if (ret == 0)
+		ret = reporter_fill(&CONTAINER_OF(source, struct fleet, source)->reporter, report, err);
+	if (ret == 0)
+		*out = report;
+	else
+		report_free(report);
+	return ret;
 }
 
 static int ask_server(struct remote *remote, struct arena *arena, struct alerts *list, struct error *err)

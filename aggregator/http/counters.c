@@ -17,13 +17,14 @@
 #define MAX_ACCESS_NAMES 32
 #define MAX_REASON_NAMES 256
 
-/* Hosts and VMs come and go. The gone are left out, and forgotten only when their room is needed. */
+/* A host or VM with no summary for this long is left out of scrapes, and forgotten if its room is needed. */
 #define GONE_AFTER_NS (2 * NS_PER_HOUR)
 
-enum total { EXITS, EXIT_NS, WATCHED_NS, RUNQ_NS, HOST_CPU_NS, LOST_EVENTS, UNPAIRED, TOTAL_COUNT };
+enum total { EXITS, EXIT_NS, LOST_EVENTS, UNPAIRED, TOTAL_COUNT };
 
 struct series {
 	u128 totals[TOTAL_COUNT];
+	struct measures measures; /* those of its cells, or of its VMs */
 	uint64_t updated_ns;
 };
 
@@ -36,6 +37,7 @@ struct distribution {
 struct series_set {
 	struct keymap labels;
 	VECTOR(struct series) series;
+	struct arena arena; /* of their measures */
 	uint64_t swept_ns;
 };
 
@@ -48,8 +50,7 @@ static const size_t max_series[SET_COUNT] = {
 
 struct counters {
 	pthread_mutex_t lock;
-	/* Held for a whole scrape, so that no queue of them forms before `lock`, where ingest would join it.
-	 */
+	/* Held for a whole scrape, so that ingest never waits for `lock` behind more than one scrape. */
 	pthread_mutex_t scrape_lock;
 	struct series_set sets[SET_COUNT];
 	VECTOR(struct distribution) distributions; /* beside the series of BY_REASON */
@@ -71,20 +72,28 @@ static const struct family {
 	{ BY_HOST_EVENT, EXITS, "kvmstat_host_exits_total", "A host's exits, without the idle ones." },
 	{ BY_HOST_EVENT, EXIT_NS, "kvmstat_host_exit_seconds_total",
 	  "Time in a host's exits, without the idle ones." },
-	{ BY_HOST, WATCHED_NS, "kvmstat_host_vcpu_seconds_total", "Wall time of a host's vCPUs." },
-	{ BY_HOST, RUNQ_NS, "kvmstat_host_runq_seconds_total", "Time that a host's vCPUs waited for a CPU." },
-	{ BY_HOST, HOST_CPU_NS, "kvmstat_host_cpu_seconds_total",
-	  "CPU time of a host's vCPUs outside the guest." },
 	{ BY_HOST, LOST_EVENTS, "kvmstat_host_lost_events_total", "Trace events that a host lost." },
 	{ BY_HOST, UNPAIRED, "kvmstat_host_unpaired_exits_total", "Exits that no entry followed." },
 	{ BY_VM_EVENT, EXITS, "kvmstat_vm_exits_total", "A VM's exits, without the idle ones." },
 	{ BY_VM_EVENT, EXIT_NS, "kvmstat_vm_exit_seconds_total",
 	  "Time in a VM's exits, without the idle ones." },
-	{ BY_VM, WATCHED_NS, "kvmstat_vm_vcpu_seconds_total", "Wall time of a VM's vCPUs." },
-	{ BY_VM, RUNQ_NS, "kvmstat_vm_runq_seconds_total", "Time that a VM's vCPUs waited for a CPU." },
-	{ BY_VM, HOST_CPU_NS, "kvmstat_vm_host_cpu_seconds_total",
-	  "CPU time of a VM's vCPUs outside the guest." },
 };
+
+/* Every measure is a counter in the sets of its scope. Its name is the prefix and then its own. */
+static const struct measure_family {
+	enum set set;
+	uint64_t measures;
+	const char *prefix, *whose;
+} measure_families[] = {
+	{ BY_REASON, MEASURES_OF_CELL, "kvmstat_exit_", "Of VM exits, by group and reason" },
+	{ BY_HOST_EVENT, MEASURES_OF_CELL, "kvmstat_host_exit_", "Of a host's exits, without the idle ones" },
+	{ BY_VM_EVENT, MEASURES_OF_CELL, "kvmstat_vm_exit_", "Of a VM's exits, without the idle ones" },
+	{ BY_HOST, MEASURES_OF_VM, "kvmstat_host_", "Of a host's VMs" },
+	{ BY_VM, MEASURES_OF_VM, "kvmstat_vm_", "Of a VM" },
+};
+
+/* These two would add series to every VM and tell nothing new: watched_ns is the vCPUs' time. */
+#define UNEXPORTED (MEASURE_BIT(MEASURE_PRESENT_NS) | MEASURE_BIT(MEASURE_VCPU_NS))
 
 struct counters *counters_new(bool per_vm)
 {
@@ -100,6 +109,7 @@ static void release_set(struct series_set *set)
 {
 	keymap_release(&set->labels);
 	free(set->series.items);
+	arena_release(&set->arena);
 }
 
 void counters_free(struct counters *counters)
@@ -128,8 +138,11 @@ static struct series_set copy_present(const struct counters *counters, enum set 
 
 	for (size_t i = 0; i < set->series.count; i++) {
 		if (!is_gone(which, &set->series.items[i], now_ns)) {
+			struct series series = set->series.items[i];
+
+			series.measures = measures_copy(&series.measures, &copy.arena);
 			keymap_add_text(&copy.labels, keymap_key(&set->labels, i));
-			*VECTOR_PUSH(&copy.series) = set->series.items[i];
+			*VECTOR_PUSH(&copy.series) = series;
 		}
 	}
 	return copy;
@@ -215,8 +228,10 @@ static unsigned bound_of(unsigned bucket)
 	return bucket < first ? 0 : MIN((bucket - first) / 8 + 1, BOUND_COUNT);
 }
 
-static void add_cell(struct series *series, const struct cell *cell)
+static void add_cell(struct series *series, const struct cell *cell, struct arena *arena)
 {
+	if (cell->measures.measured)
+		measures_merge(&series->measures, &cell->measures, arena);
 	series->totals[EXITS] += cell->moments.count;
 	series->totals[EXIT_NS] += cell->moments.total_ns;
 }
@@ -234,7 +249,8 @@ static void add_by_reason(struct counters *counters, const struct summary *summa
 
 		if (number == KEYMAP_NONE)
 			continue;
-		add_cell(&counters->sets[BY_REASON].series.items[number], cell);
+		add_cell(&counters->sets[BY_REASON].series.items[number], cell,
+			 &counters->sets[BY_REASON].arena);
 		counts = counters->distributions.items[number].counts;
 		for (size_t b = 0; b < cell->histogram.length; b++)
 			counts[bound_of(cell->histogram.buckets[b])] += cell->histogram.counts[b];
@@ -246,8 +262,11 @@ static void add_totals(struct counters *counters, enum set which, const char *la
 {
 	struct series *series = find_series(counters, which, labels, now_ns);
 
-	for (enum total total = 0; series && total < TOTAL_COUNT; total++)
+	if (!series)
+		return;
+	for (enum total total = 0; total < TOTAL_COUNT; total++)
 		series->totals[total] += from->totals[total];
+	measures_merge(&series->measures, &from->measures, &counters->sets[which].arena);
 }
 
 /* What one summary adds to a host or to a VM. */
@@ -255,7 +274,7 @@ struct share {
 	struct series by_event[EVENT_KIND_COUNT], whole;
 };
 
-/* `vm` is NULL for the host's own. */
+/* `vm` is NULL for the host's own. A VM's labels leave out its pid, so that its series outlast a restart. */
 static void add_share(struct counters *counters, const struct summary *summary, const struct vm *vm,
 		      const struct share *share, uint64_t now_ns)
 {
@@ -271,13 +290,6 @@ static void add_share(struct counters *counters, const struct summary *summary, 
 				   &share->by_event[event], now_ns);
 }
 
-static void add_vm_times(struct series *series, const struct vm *vm)
-{
-	series->totals[WATCHED_NS] += measures_get(&vm->measures, MEASURE_WATCHED_NS);
-	series->totals[RUNQ_NS] += measures_get(&vm->measures, MEASURE_RUNQ_NS);
-	series->totals[HOST_CPU_NS] += measures_get(&vm->measures, MEASURE_HOST_CPU_NS);
-}
-
 static void add_by_host_and_vm(struct counters *counters, const struct summary *summary, uint64_t now_ns)
 {
 	struct share host = {
@@ -288,21 +300,21 @@ static void add_by_host_and_vm(struct counters *counters, const struct summary *
 	bool *idle = ARENA_NEW(&counters->scratch, bool, summary->reason_count);
 
 	for (size_t i = 0; i < summary->reason_count; i++)
-		idle[i] = reason_class(&summary->reasons[i]) == CLASS_IDLE;
+		idle[i] = reason_is_idle(&summary->reasons[i]);
 	for (size_t i = 0; i < summary->cell_count; i++) {
 		const struct cell *cell = &summary->cells[i];
 		enum event_kind event = summary->reasons[cell->reason].event;
 
 		if (idle[cell->reason])
 			continue;
-		add_cell(&host.by_event[event], cell);
+		add_cell(&host.by_event[event], cell, &counters->scratch);
 		if (vms)
-			add_cell(&vms[cell->vm].by_event[event], cell);
+			add_cell(&vms[cell->vm].by_event[event], cell, &counters->scratch);
 	}
 	for (size_t i = 0; i < summary->vm_count; i++) {
-		add_vm_times(&host.whole, &summary->vms[i]);
+		measures_merge(&host.whole.measures, &summary->vms[i].measures, &counters->scratch);
 		if (vms) {
-			add_vm_times(&vms[i].whole, &summary->vms[i]);
+			vms[i].whole.measures = summary->vms[i].measures;
 			add_share(counters, summary, &summary->vms[i], &vms[i], now_ns);
 		}
 	}
@@ -328,6 +340,45 @@ static void print_family(FILE *out, const struct family *family, const struct se
 		(is_time ? exposition_seconds : exposition_count)(out, family->name,
 								  keymap_key(&set->labels, i),
 								  set->series.items[i].totals[family->total]);
+}
+
+/* "runq_ns" and "kernel_time" become runq_seconds_total and kernel_seconds_total. */
+static const char *metric_name(const struct measure_family *family, enum measure id, struct arena *arena)
+{
+	const struct measure_def *def = &measure_table[id];
+	const char *suffix = strrchr(def->name, '_');
+	bool is_time = def->unit == MEASURE_NANOSECONDS;
+	bool has_unit = is_time && suffix && (!strcmp(suffix, "_ns") || !strcmp(suffix, "_time"));
+	const char *stem = has_unit ? arena_strndup(arena, def->name, suffix - def->name) : def->name;
+
+	if (id == MEASURE_WATCHED_NS)
+		stem = "vcpu";
+	if (id == MEASURE_HOST_CPU_NS && family->set == BY_HOST)
+		stem = "cpu";
+	return arena_printf(arena, "%s%s%s_total", family->prefix, stem, is_time ? "_seconds" : "");
+}
+
+/* What was not measured has no series, rather than one of 0. */
+static void print_measure(FILE *out, const struct measure_family *family, enum measure id,
+			  const struct series_set *set, struct arena *arena)
+{
+	const struct measure_def *def = &measure_table[id];
+	const char *name = NULL;
+
+	for (size_t i = 0; i < set->series.count; i++) {
+		const struct measures *measures = &set->series.items[i].measures;
+
+		if (!measures_have(measures, id))
+			continue;
+		if (!name) {
+			name = metric_name(family, id, arena);
+			exposition_family(
+				out, name, "counter",
+				arena_printf(arena, "%s, %s: %s.", family->whose, def->name, def->help));
+		}
+		(def->unit == MEASURE_NANOSECONDS ? exposition_seconds : exposition_count)(
+			out, name, keymap_key(&set->labels, i), measures_get(measures, id));
+	}
 }
 
 #define HISTOGRAM "kvmstat_exit_duration_seconds"
@@ -375,6 +426,9 @@ void counters_print(struct counters *counters, FILE *out, uint64_t now_ns)
 
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		print_family(out, &families[i], &sets[families[i].set]);
+	for (size_t i = 0; i < ARRAY_SIZE(measure_families); i++)
+		FOR_EACH_MEASURE(id, measure_families[i].measures & ~UNEXPORTED)
+			print_measure(out, &measure_families[i], id, &sets[measure_families[i].set], &arena);
 	print_histograms(out, &sets[BY_REASON], distributions, &arena);
 	exposition_family(out, "kvmstat_series_refused_total", "counter",
 			  "Updates that were left out because there were too many series.");

@@ -284,21 +284,14 @@ static const char *report_request(const struct query *query, struct arena *arena
 	return remote_with_window(request, selection->since, selection->until, arena);
 }
 
-int remote_report(struct remote *remote, const struct query *query, struct report **out, struct error *err)
+int remote_fill_report(struct remote *remote, struct report *report, struct error *err)
 {
 	struct net_response response;
-	struct report *report = NULL;
 	struct arena arena = { 0 };
-	int ret = report_new(&report, query, err);
+	int ret = fetch(remote, report_request(report_query(report), &arena), &response, err);
 
 	if (ret >= 0)
-		ret = fetch(remote, report_request(query, &arena), &response, err);
-	if (ret >= 0)
 		ret = report_unpack(report, (const uint8_t *)response.body, response.body_bytes, err);
-	if (ret >= 0)
-		*out = report;
-	else
-		report_free(report);
 	arena_release(&arena);
 	return ret;
 }

@@ -15,8 +15,8 @@ void remote_close(struct remote *remote);
 /* For what only works on the store itself: -EUSAGE, naming `what` ("--forget"), if --server was given. */
 int remote_refuse(const struct options *options, const char *what, struct error *err);
 
-/* What store_report gives on the server. The report borrows what `query` points to. */
-int remote_report(struct remote *remote, const struct query *query, struct report **out, struct error *err);
+/* What store_fill_report does on the server. */
+int remote_fill_report(struct remote *remote, struct report *report, struct error *err);
 
 /* Prints the answer to "alerts?format=json", say. Returns the exit status that the command would have. */
 int remote_get(struct remote *remote, const char *request, FILE *out, struct error *err);

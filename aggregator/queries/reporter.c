@@ -18,10 +18,9 @@ void reporter_close(struct reporter *reporter)
 	store_close(reporter->store);
 }
 
-int reporter_report(struct reporter *reporter, const struct query *query, struct report **out,
-		    struct error *err)
+int reporter_fill(struct reporter *reporter, struct report *report, struct error *err)
 {
 	if (reporter->remote)
-		return remote_report(reporter->remote, query, out, err);
-	return store_report(reporter->store, query, clock_ns(CLOCK_REALTIME), 0, out, err);
+		return remote_fill_report(reporter->remote, report, err);
+	return store_fill_report(reporter->store, report, clock_ns(CLOCK_REALTIME), err);
 }

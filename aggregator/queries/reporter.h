@@ -12,5 +12,5 @@ struct reporter {
 /* `options` holds store_options and remote_options. */
 int reporter_open(struct reporter *reporter, const struct options *options, struct error *err);
 void reporter_close(struct reporter *reporter);
-int reporter_report(struct reporter *reporter, const struct query *query, struct report **out,
-		    struct error *err);
+/* Fills and finishes a new report. */
+int reporter_fill(struct reporter *reporter, struct report *report, struct error *err);

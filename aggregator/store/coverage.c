@@ -14,6 +14,9 @@
 
 static bool has_host(const struct fleet *fleet, const struct timeline *timeline, const struct span *span)
 {
+	if (fleet->only_hosts &&
+	    keymap_find(fleet->only_hosts, timeline->host, strlen(timeline->host)) == KEYMAP_NONE)
+		return false;
 	return selection_has_host(fleet->selection, span->profile->host_group, timeline->host,
 				  &span->profile->labels);
 }
@@ -48,7 +51,7 @@ static bool starts_in(const struct span *span, struct range window)
 
 struct extent coverage_extent(const struct fleet *fleet, struct range window)
 {
-	struct extent extent = { .range = { UINT64_MAX, 0 } };
+	struct extent extent = { .range = { UINT64_MAX, 0 }, .shortest_quantum_ns = UINT64_MAX };
 
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
 		for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
@@ -62,6 +65,7 @@ struct extent coverage_extent(const struct fleet *fleet, struct range window)
 			part.until_ns = span->since_ns + time_ceil(part.until_ns - span->since_ns, step_ns);
 			extent.range.since_ns = MIN(extent.range.since_ns, part.since_ns);
 			extent.range.until_ns = MAX(extent.range.until_ns, part.until_ns);
+			extent.shortest_quantum_ns = MIN(extent.shortest_quantum_ns, step_ns);
 			extent.longest_quantum_ns = MAX(extent.longest_quantum_ns, step_ns);
 			extent.has_start = extent.has_start || starts_in(span, window);
 		}
@@ -82,12 +86,15 @@ struct census {
 	const struct fleet *fleet;
 	struct range window;
 	uint64_t now_ns;
-	/* For each group and quantum, where its imported data ends. */
+	/* For each group and quantum, where its imported data ends. One keymap numbers groups and pairs. */
 	struct keymap imports;
 	VECTOR(uint64_t) import_ends_ns;
 	/* Of the host that is being counted. */
 	const struct timeline *timeline;
 	uint64_t missing;
+	const struct span
+		*before_absence;    /* if quanta are missing from the window's start on, its last span */
+	const struct span *pending; /* if its next quantum is not overdue yet, its last span */
 };
 
 static uint64_t *import_end_ns(struct census *census, const struct span *span)
@@ -116,20 +123,119 @@ static void find_import_ends(struct census *census)
 	}
 }
 
+/* An agent that was held up sends several of its quanta as one, which says nothing about the next. */
+static uint64_t next_quantum_ns(const struct timeline *timeline, const struct span *last)
+{
+	const struct span *before = last > timeline->spans ? last - 1 : NULL;
+	bool was_held_up = before && last->origin == ORIGIN_AGENT && before->until_ns == last->since_ns &&
+			   last->until_ns - last->since_ns == last->quantum_ns &&
+			   last->quantum_ns % before->quantum_ns == 0;
+
+	return was_held_up ? before->quantum_ns : last->quantum_ns;
+}
+
 static void count_gap(void *context, const struct span *last, uint64_t until_ns)
 {
 	struct census *census = context;
-	uint64_t missing;
+	uint64_t quantum_ns = next_quantum_ns(census->timeline, last), missing;
 
-	if (last->origin == ORIGIN_ENDED || last->until_ns >= census->window.until_ns)
+	if (last->origin == ORIGIN_ENDED)
 		return;
-	if (until_ns == UINT64_MAX)
-		until_ns = last->origin == ORIGIN_AGENT
-				   ? census->now_ns - MIN(census->now_ns, DELIVERY_GRACE_NS)
-				   : *import_end_ns(census, last);
-	missing = starts_within((struct range){ last->until_ns, until_ns }, last->quantum_ns, census->window);
-	if (missing && is_selected(census->fleet, census->timeline, last))
-		census->missing += missing;
+	if (until_ns == UINT64_MAX && last->origin == ORIGIN_AGENT) {
+		until_ns = census->now_ns - MIN(census->now_ns, DELIVERY_GRACE_NS);
+		census->pending = until_ns < last->until_ns + quantum_ns ? last : NULL;
+	} else if (until_ns == UINT64_MAX && last->until_ns < census->window.until_ns) {
+		until_ns = *import_end_ns(census, last);
+	}
+	missing = starts_within((struct range){ last->until_ns, until_ns }, quantum_ns, census->window);
+	if (!missing || !is_selected(census->fleet, census->timeline, last))
+		return;
+	census->missing += missing;
+	if (last->until_ns < census->window.since_ns + quantum_ns && last->since_ns < last->until_ns)
+		census->before_absence = last;
+}
+
+static void census_begin(struct census *census, const struct fleet *fleet, struct range window,
+			 uint64_t now_ns)
+{
+	*census = (struct census){ .fleet = fleet, .window = window, .now_ns = now_ns };
+	find_import_ends(census);
+}
+
+static void census_count(struct census *census, const struct timeline *timeline)
+{
+	census->timeline = timeline;
+	census->missing = 0;
+	census->before_absence = census->pending = NULL;
+	timeline_each_gap(timeline, count_gap, census);
+}
+
+static void census_end(struct census *census)
+{
+	keymap_release(&census->imports);
+	free(census->import_ends_ns.items);
+}
+
+struct schedule coverage_schedule(const struct fleet *fleet, struct range window, uint64_t now_ns)
+{
+	VECTOR(struct quantum_run) runs = { 0 };
+	struct census census;
+
+	census_begin(&census, fleet, window, now_ns);
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
+		census_count(&census, line);
+		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
+			if (span->since_ns < span->until_ns && has_host(fleet, line, span))
+				*VECTOR_PUSH(&runs) = (struct quantum_run){
+					.host_group = span->profile->host_group,
+					.host = line->host,
+					.labels = &span->profile->labels,
+					.since_ns = span->since_ns,
+					.until_ns = span->until_ns,
+					.quantum_ns = span->quantum_ns,
+					.pending_until_ns = span == census.pending ? now_ns : 0,
+				};
+	}
+	census_end(&census);
+	return (struct schedule){ window.since_ns, window.until_ns, VECTOR_TO_ARENA(&runs, fleet->arena),
+				  runs.count };
+}
+
+struct absence *coverage_absences(const struct fleet *fleet, struct range window, uint64_t now_ns,
+				  size_t *count)
+{
+	struct absence *absences = ARENA_NEW(fleet->arena, struct absence, fleet->count);
+	struct census census;
+
+	*count = 0;
+	census_begin(&census, fleet, window, now_ns);
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
+		census_count(&census, line);
+		if (census.before_absence)
+			absences[(*count)++] =
+				(struct absence){ line->host, census.before_absence->until_ns -
+								      census.before_absence->quantum_ns };
+	}
+	census_end(&census);
+	return absences;
+}
+
+/* Whether the host ran in the window, though none of its quanta in the store starts there. */
+static bool is_between_starts(const struct census *census)
+{
+	const struct timeline *line = census->timeline;
+	struct range window = census->window;
+
+	for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
+		bool is_pending = span == census->pending;
+
+		if (span->since_ns < window.until_ns &&
+		    (is_pending ? census->now_ns : span->until_ns) > window.since_ns &&
+		    (is_pending || span->quantum_ns > window.until_ns - window.since_ns) &&
+		    is_selected(census->fleet, line, span))
+			return true;
+	}
+	return false;
 }
 
 static bool is_reporting(const struct fleet *fleet, const struct timeline *timeline, struct range window)
@@ -182,27 +288,57 @@ static void note_culprits(struct report *report, const char *what, const struct 
 void coverage_fill(struct report *report, const struct fleet *fleet, struct range window, uint64_t now_ns)
 {
 	struct coverage *coverage = report_coverage(report);
-	struct census census = { .fleet = fleet, .window = window, .now_ns = now_ns };
-	struct culprits silent = { 0 }, gappy = { 0 };
+	struct culprits silent = { 0 }, gappy = { 0 }, slow = { 0 };
+	struct census census;
 
-	find_import_ends(&census);
-	for (size_t i = 0; i < fleet->count; i++) {
-		bool reporting = is_reporting(fleet, &fleet->timelines[i], window);
+	census_begin(&census, fleet, window, now_ns);
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
+		bool reporting = is_reporting(fleet, line, window);
 
-		census.timeline = &fleet->timelines[i];
-		census.missing = 0;
-		timeline_each_gap(census.timeline, count_gap, &census);
+		census_count(&census, line);
 		coverage->hosts_known += reporting || census.missing;
 		coverage->hosts_reporting += reporting;
 		coverage->missing_quanta += census.missing;
 		if (census.missing)
 			add_culprit(reporting ? &gappy : &silent,
-				    (struct culprit){ census.timeline->host, census.missing });
+				    (struct culprit){ line->host, census.missing });
+		else if (!reporting && is_between_starts(&census))
+			add_culprit(&slow, (struct culprit){ line->host });
 	}
+	census_end(&census);
 	note_culprits(report, "Nothing came from", &silent, false, fleet->arena);
 	note_culprits(report, "Quanta are missing from", &gappy, true, fleet->arena);
-	keymap_release(&census.imports);
-	free(census.import_ends_ns.items);
+	note_culprits(report, "The window is too short to hold the start of a quantum, and so leaves out",
+		      &slow, false, fleet->arena);
+}
+
+struct strings coverage_label_keys(const struct fleet *fleet)
+{
+	struct strings keys = { 0 };
+	struct keymap known = { 0 };
+
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
+		for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
+			const struct labels *labels = &span->profile->labels;
+
+			for (size_t i = 0; i < labels->count; i++)
+				if (keymap_add_text(&known, labels->items[i].key) == keys.count)
+					strings_add(&keys, labels->items[i].key, fleet->arena);
+		}
+	}
+	keymap_release(&known);
+	return keys;
+}
+
+void coverage_add_names(struct report *report, const struct fleet *fleet)
+{
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++)
+		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
+			report_add_names(report,
+					 &(struct summary){ .host = line->host,
+							    .host_group = span->profile->host_group,
+							    .labels = span->profile->labels },
+					 NULL);
 }
 
 /* What the timelines hold that comes close to the selection. */

@@ -6,12 +6,29 @@
 /* Of the selected spans that overlap a window. */
 struct extent {
 	struct range range; /* the whole quanta that they have in it; empty if there are none */
-	uint64_t longest_quantum_ns;
+	uint64_t shortest_quantum_ns, longest_quantum_ns;
 	bool has_start; /* some quantum starts inside the window */
 };
 
 struct extent coverage_extent(const struct fleet *fleet, struct range window);
 /* Fills in the report's hosts and missing quanta, and notes which hosts lack what. */
 void coverage_fill(struct report *report, const struct fleet *fleet, struct range window, uint64_t now_ns);
+/* When the selected hosts reported, for report_set_schedule. Its memory comes from the fleet's arena. */
+struct schedule coverage_schedule(const struct fleet *fleet, struct range window, uint64_t now_ns);
+
+/* A selected host whose quanta are missing from the very start of a window. */
+struct absence {
+	const char *host;
+	uint64_t last_ns; /* the start of its last quantum before that */
+};
+
+/* In the fleet's arena. */
+struct absence *coverage_absences(const struct fleet *fleet, struct range window, uint64_t now_ns,
+				  size_t *count);
+
+/* The keys of the labels of all hosts, selected or not. */
+struct strings coverage_label_keys(const struct fleet *fleet);
+/* Tells the report the groups, hosts and labels that there are, for its suggestions. */
+void coverage_add_names(struct report *report, const struct fleet *fleet);
 /* Notes why the report has no rows, and where there is data. The timelines must be those of all time. */
 void coverage_explain_empty(struct report *report, const struct fleet *fleet);

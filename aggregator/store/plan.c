@@ -20,22 +20,25 @@ struct range range_intersect(struct range a, struct range b)
 	return (struct range){ MAX(a.since_ns, b.since_ns), MIN(a.until_ns, b.until_ns) };
 }
 
-static bool groups_keep_all(const struct strings *labels)
+static bool groups_keep_all(const struct strings *keys)
 {
-	for (size_t i = 0; i < labels->count; i++)
-		if (!level_keeps_group_label(labels->items[i], strcspn(labels->items[i], "=")))
+	for (size_t i = 0; i < keys->count; i++)
+		if (!level_keeps_group_label(keys->items[i], strlen(keys->items[i])))
 			return false;
 	return true;
 }
 
 enum detail plan_detail(const struct selection *selection, const struct report_needs *needs)
 {
-	if (needs->vms || needs->vcpus || selection->vms.count || selection->vcpus.count)
+	struct arena arena = { 0 };
+	struct strings selected_keys = selection_label_keys(selection, &arena);
+	bool by_host = needs->hosts || selection_narrows(selection, SELECT_HOSTS) ||
+		       !groups_keep_all(&needs->label_keys) || !groups_keep_all(&selected_keys);
+
+	arena_release(&arena);
+	if (needs->vms || needs->vcpus || selection_narrows(selection, SELECT_VMS | SELECT_VCPUS))
 		return DETAIL_VMS;
-	if (needs->hosts || selection->hosts.count || !groups_keep_all(&needs->label_keys) ||
-	    !groups_keep_all(&selection->labels))
-		return DETAIL_HOSTS;
-	return DETAIL_GROUPS;
+	return by_host ? DETAIL_HOSTS : DETAIL_GROUPS;
 }
 
 /* Where a hole begins or ends. */
@@ -52,8 +55,10 @@ static int by_time(const void *a, const void *b)
 
 static bool may_have_lost(const struct span *span, const struct hole *hole)
 {
-	/* What was dropped before its time had come was from a wrong clock, not from an agent that runs on
-	 * time. */
+	/*
+	 * A hole that lies in the future of what was dropped came from a host with a wrong clock. An agent
+	 * that later reports that time when it is due has lost nothing.
+	 */
 	if (hole->since_ns > hole->fresh_ns + NS_PER_HOUR && span->origin == ORIGIN_AGENT &&
 	    span->fresh_ns >= span->since_ns)
 		return false;
@@ -178,6 +183,19 @@ enum period plan_coarsest(const struct plan *plan, struct range window)
 	return coarsest;
 }
 
+struct range plan_expired(const struct plan *plan, struct range window)
+{
+	struct range gone = { UINT64_MAX, 0 };
+
+	for (size_t i = 0; i < plan->count; i++) {
+		struct range part = range_intersect(plan->stretches[i].range, window);
+
+		if (plan->stretches[i].finest == PERIOD_COUNT && part.since_ns < part.until_ns)
+			gone = (struct range){ MIN(gone.since_ns, part.since_ns), part.until_ns };
+	}
+	return gone;
+}
+
 /* Takes the whole periods in the middle from this level, and what is left on both sides from finer ones. */
 static int scan_range(struct store *store, struct scan scan, enum period period, struct range range,
 		      struct error *err)
@@ -225,5 +243,18 @@ int plan_scan(const struct plan *plan, struct store *store, struct scan scan, st
 		ret = scan_range(store, scan, MAX(allowed, stretch.finest),
 				 range_intersect(stretch.range, window), err);
 	}
+	return ret;
+}
+
+int plan_and_scan(struct store *store, struct scan scan, struct range window, struct error *err)
+{
+	struct arena arena = { 0 };
+	struct fleet fleet = { .selection = scan.selection, .arena = &arena };
+	struct plan plan;
+	int ret = plan_new(&plan, store, plan_detail(scan.selection, scan.needs), &fleet, window, err);
+
+	if (ret >= 0)
+		ret = plan_scan(&plan, store, scan, plan_widen(&plan, window), err);
+	arena_release(&arena);
 	return ret;
 }

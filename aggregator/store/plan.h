@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aggregator/store/backend.h"
+#include "common/base/keymap.h"
 
 struct range {
 	uint64_t since_ns, until_ns;
@@ -27,6 +28,7 @@ struct fleet {
 	struct timeline *timelines; /* of all hosts, selected or not */
 	size_t count;
 	bool loaded;
+	const struct keymap *only_hosts; /* if not NULL, coverage is of no other hosts than these */
 };
 
 int fleet_load(struct fleet *fleet, struct store *store, struct range window, struct error *err);
@@ -50,6 +52,11 @@ uint64_t plan_next_edge(const struct plan *plan, uint64_t time_ns);
 /* The coarsest period that some part of the window has been reduced to. */
 enum period plan_coarsest(const struct plan *plan, struct range window);
 
+/* The part of the window of which nothing is left at this detail; its end is 0 if there is none. */
+struct range plan_expired(const struct plan *plan, struct range window);
+
+/* Plans and does a scan, widened to exact edges, within a read that has begun. */
+int plan_and_scan(struct store *store, struct scan scan, struct range window, struct error *err);
 /* Does the scan, whose level and window are set here, over a window with exact edges. */
 int plan_scan(const struct plan *plan, struct store *store, struct scan scan, struct range window,
 	      struct error *err);

@@ -1,6 +1,7 @@
-/* query.c: reports and scans over a store: widens what is too fine, runs the plan, and says what is lacking.
+/* query.c: reports and scans over a store. It widens what is too fine, runs the plan, and notes what lacks.
  */
 #include "aggregator/store/coverage.h"
+#include "aggregator/store/vm_hosts.h"
 
 #define MAX_DEFERRED_ROWS 200
 
@@ -32,228 +33,324 @@ int store_scan(struct store *store, const struct selection *selection, const str
 	return MIN(ret, 0);
 }
 
-static struct range widen_window(struct report *report, const struct plan *plan, const struct fleet *fleet,
-				 struct range asked)
+/* The making of one report. */
+struct report_job {
+	struct store *store;
+	struct report *report;
+	const struct selection *selection;
+	uint64_t now_ns;
+	struct range window;
+	struct fleet fleet;
+	struct plan plan;
+	struct vm_hosts *vm_hosts; /* only if the selection names VMs */
+	struct arena arena;
+};
+
+static void widen_window(struct report_job *job)
 {
-	struct range window = plan_widen(plan, asked);
+	struct range asked = job->window, window = plan_widen(&job->plan, asked);
 	const char *why = "finer data has expired";
 
 	if (window.since_ns == asked.since_ns && window.until_ns == asked.until_ns) {
-		struct extent extent = coverage_extent(fleet, asked);
+		struct extent extent = coverage_extent(&job->fleet, asked);
 
 		if (extent.has_start || asked.until_ns - asked.since_ns >= extent.longest_quantum_ns)
-			return asked;
+			return;
 		window = (struct range){ MAX(extent.range.since_ns, range_in_days(asked).since_ns),
 					 asked.until_ns };
-		window = plan_widen(plan, window);
+		window = plan_widen(&job->plan, window);
 		why = "it was shorter than the hosts' time quantum";
 	}
-	report_note(report, "The window was widened to %s until %s: %s.", time_local(window.since_ns).text,
-		    time_local(window.until_ns).text, why);
-	return window;
+	report_note(job->report, "The window was widened to %s until %s: %s.",
+		    time_local(window.since_ns).text, time_local(window.until_ns).text, why);
+	job->window = window;
 }
 
-static void widen_quantum(struct report *report, const struct plan *plan, const struct fleet *fleet,
-			  struct range window)
+static void widen_quantum(struct report_job *job)
 {
-	uint64_t asked_ns = report_needs(report)->quantum_ns, sent_ns, quantum_ns;
+	uint64_t asked_ns = report_needs(job->report)->quantum_ns, sent_ns, quantum_ns;
 
 	if (!asked_ns)
 		return;
-	sent_ns = MAX(asked_ns, coverage_extent(fleet, window).longest_quantum_ns);
-	quantum_ns = time_ceil(sent_ns, period_ns(plan_coarsest(plan, window)));
+	sent_ns = MAX(asked_ns, coverage_extent(&job->fleet, job->window).longest_quantum_ns);
+	quantum_ns = time_ceil(sent_ns, period_ns(plan_coarsest(&job->plan, job->window)));
 	if (quantum_ns == asked_ns)
 		return;
-	report_widen_quantum(report, quantum_ns);
-	if (report_query(report)->shape.quantum_ns)
-		report_note(report, "The time quantum was widened from %s to %s: %s.",
+	report_widen_quantum(job->report, quantum_ns);
+	if (report_query(job->report)->shape.quantum_ns)
+		report_note(job->report, "The time quantum was widened from %s to %s: %s.",
 			    duration_exact(asked_ns).text, duration_exact(quantum_ns).text,
 			    quantum_ns == sent_ns ? "hosts report no more often" : "finer data has expired");
 }
 
-/* Returns whether there was anything to note. */
-static bool note_expired(struct report *report, const struct plan *plan, struct range window)
+/* Returns whether hosts must be weighted one by one. */
+static bool set_schedule(struct report_job *job)
 {
-	struct range gone = { UINT64_MAX, 0 };
+	struct schedule schedule;
 
-	for (size_t i = 0; i < plan->count; i++) {
-		struct range part = range_intersect(plan->stretches[i].range, window);
+	if (!report_needs(job->report)->rates)
+		return false;
+	schedule = coverage_schedule(&job->fleet, job->window, job->now_ns);
+	return report_set_schedule(job->report, &schedule);
+}
 
-		if (plan->stretches[i].finest == PERIOD_COUNT && part.since_ns < part.until_ns)
-			gone = (struct range){ MIN(gone.since_ns, part.since_ns), part.until_ns };
+/* Returns 1, with a plan by host in `out`, if one can answer the job's window and quanta as its own does. */
+static int plan_by_host(struct report_job *job, struct plan *out, struct error *err)
+{
+	struct range window = job->window, widened;
+	struct plan plan;
+	int ret = plan_new(&plan, job->store, DETAIL_HOSTS, &job->fleet, window, err);
+
+	if (ret < 0)
+		return ret;
+	widened = plan_widen(&plan, window);
+	if (widened.since_ns != window.since_ns || widened.until_ns != window.until_ns ||
+	    report_needs(job->report)->quantum_ns % period_ns(plan_coarsest(&plan, window)) ||
+	    plan_expired(&plan, window).until_ns)
+		return 0;
+	*out = plan;
+	return 1;
+}
+
+/*
+ * The scan for the rows finds the hosts of the selected VMs anyway. But where the quanta of hosts differ, the
+ * window and the weights depend on which hosts those are, so they must be found first.
+ */
+static int find_vm_hosts_early(struct report_job *job, struct error *err)
+{
+	struct extent extent = coverage_extent(&job->fleet, job->window);
+
+	if (extent.shortest_quantum_ns >= extent.longest_quantum_ns && !set_schedule(job))
+		return 0;
+	job->fleet.only_hosts = vm_hosts_names(job->vm_hosts);
+	return vm_hosts_search(
+		job->vm_hosts,
+		(struct range){ MIN(extent.range.since_ns, job->window.since_ns), job->window.until_ns },
+		err);
+}
+
+static int make_plan(struct report_job *job, struct error *err)
+{
+	const struct report_needs *needs = report_needs(job->report);
+	int ret = fleet_load(&job->fleet, job->store, job->window, err);
+
+	if (ret >= 0 && needs->label_keys.count && job->fleet.count) {
+		struct strings keys = coverage_label_keys(&job->fleet);
+
+		ret = report_check_labels(job->report, &keys, err);
 	}
+	if (ret >= 0)
+		ret = plan_new(&job->plan, job->store, plan_detail(job->selection, needs), &job->fleet,
+			       job->window, err);
+	if (ret >= 0 && job->vm_hosts)
+		ret = find_vm_hosts_early(job, err);
+	if (ret < 0)
+		return ret;
+	widen_window(job);
+	widen_quantum(job);
+	if (!set_schedule(job) || job->plan.detail != DETAIL_GROUPS)
+		return 0;
+	ret = plan_by_host(job, &job->plan, err);
+	if (ret == 0)
+		report_note(job->report, "Rates and averages are approximate: the hosts' quanta differ, and "
+					 "their own data has expired.");
+	return ret;
+}
+
+static int add_rows_of_vms(void *context, const struct summary *summary, struct error *err)
+{
+	struct report_job *job = context;
+
+	if (job->vm_hosts)
+		vm_hosts_add(job->vm_hosts, summary);
+	return report_add_rows(job->report, summary, err);
+}
+
+static int add_coverage_of_vms(void *context, const struct summary *summary, struct error *err)
+{
+	struct report_job *job = context;
+
+	if (job->vm_hosts && !vm_hosts_have(job->vm_hosts, summary->host))
+		return 0;
+	return report_add_coverage(job->report, summary, err);
+}
+
+/* A backend may leave out other VMs, and summaries without the selected ones. Coverage is of whole hosts. */
+static int scan_coverage(struct report_job *job, struct error *err)
+{
+	struct selection selection =
+		selection_without(job->selection, SELECT_VMS | SELECT_VCPUS | SELECT_REASONS);
+	struct report_needs needs = *report_needs(job->report);
+	struct scan scan = {
+		.selection = &selection, .needs = &needs, .visit = add_coverage_of_vms, .context = job
+	};
+	struct plan plan = job->plan;
+	int ret;
+
+	if (job->vm_hosts && !vm_hosts_narrow(job->vm_hosts, &selection))
+		return 0;
+	needs.vms = needs.vcpus = needs.histograms = needs.cell_measures = false;
+	/* Only rates depend on when in the window a host was measured. */
+	needs.quantum_ns = needs.rates ? needs.quantum_ns : 0;
+	ret = plan_by_host(job, &plan, err);
+	return ret < 0 ? ret : plan_scan(&plan, job->store, scan, job->window, err);
+}
+
+static int scan_rows(struct report_job *job, const struct report_needs *needs, struct error *err)
+{
+	struct scan scan = {
+		.selection = job->selection, .needs = needs, .visit = report_add, .context = job->report
+	};
+	int ret;
+
+	if (!selection_narrows(job->selection, SELECT_VMS))
+		return plan_scan(&job->plan, job->store, scan, job->window, err);
+	scan.visit = add_rows_of_vms;
+	scan.context = job;
+	ret = plan_scan(&job->plan, job->store, scan, job->window, err);
+	if (ret >= 0 && job->vm_hosts) {
+		job->fleet.only_hosts = NULL;
+		ret = vm_hosts_add_absent(job->vm_hosts, &job->fleet, job->window, job->now_ns, err);
+		job->fleet.only_hosts = vm_hosts_names(job->vm_hosts);
+		set_schedule(job);
+	}
+	return ret < 0 ? ret : scan_coverage(job, err);
+}
+
+/* Returns whether there was anything to note. */
+static bool note_expired(struct report_job *job)
+{
+	struct range gone = plan_expired(&job->plan, job->window);
+
 	if (gone.until_ns)
-		report_note(report, "%s between %s and %s has expired and is left out%s.",
-			    data_names[plan->detail], time_local(gone.since_ns).text,
+		report_note(job->report, "%s between %s and %s has expired and is left out%s.",
+			    data_names[job->plan.detail], time_local(gone.since_ns).text,
 			    time_local(gone.until_ns).text,
-			    plan->detail == DETAIL_GROUPS ? "" : "; whole groups are kept longer");
+			    job->plan.detail == DETAIL_GROUPS ? "" : "; whole groups are kept longer");
 	return gone.until_ns;
 }
 
-static int explain_empty(struct store *store, struct report *report, const struct fleet *fleet,
-			 struct error *err)
+static int explain_empty(struct report_job *job, struct error *err)
 {
-	struct fleet ever = { .selection = fleet->selection, .arena = fleet->arena };
-	int ret = fleet_load(&ever, store, (struct range){ 0, END_OF_TIME_NS }, err);
-
-	if (ret >= 0)
-		coverage_explain_empty(report, &ever);
-	return ret;
-}
-
-/* A backend may skip the hosts that lack the selected VMs, but coverage is of the hosts, whatever ran on
- * them. */
-static int cover_whole_hosts(struct store *store, struct report *report, struct fleet *fleet,
-			     struct range window, struct error *err)
-{
-	struct query query = { *fleet->selection, .shape.fields = { (const char *[]){ "sample" }, 1 } };
-	struct scan scan = { .selection = &query.selection, .visit = report_add };
-	struct report *whole;
-	struct plan plan;
+	struct fleet ever = { .selection = job->selection, .arena = &job->arena };
 	int ret;
 
-	query.selection.vms = query.selection.vcpus = (struct strings){ 0 };
-	ret = report_new(&whole, &query, err);
-	if (ret < 0)
-		return ret;
-	scan.needs = report_needs(whole);
-	scan.context = whole;
-	ret = plan_new(&plan, store, plan_detail(scan.selection, scan.needs), fleet, window, err);
-	if (ret >= 0)
-		ret = plan_scan(&plan, store, scan, plan_widen(&plan, window), err);
-	*report_coverage(report) = *report_coverage(whole);
-	report_free(whole);
+	job->fleet.only_hosts = NULL;
+	if (job->vm_hosts && coverage_extent(&job->fleet, job->window).has_start)
+		return vm_hosts_explain_none(job->vm_hosts, job->report, job->window, err);
+	ret = fleet_load(&ever, job->store, (struct range){ 0, END_OF_TIME_NS }, err);
+	if (ret >= 0) {
+		coverage_add_names(job->report, &ever);
+		coverage_explain_empty(job->report, &ever);
+	}
 	return ret;
 }
 
-static bool is_grouped_by(const struct query *query, const char *key)
+static int fill_coverage(struct report_job *job, struct error *err)
 {
-	return strings_contain(&query->shape.group_by, key);
-}
+	size_t row_count;
 
-/* Else they follow VMs from host to host. */
-static bool rows_have_hosts(const struct query *query)
-{
-	return is_grouped_by(query, "host") || is_grouped_by(query, "vm") ||
-	       (is_grouped_by(query, "vcpu") && !is_grouped_by(query, "vm_id"));
+	coverage_fill(job->report, &job->fleet, job->window, job->now_ns);
+	report_rows(job->report, &row_count);
+	if (!row_count)
+		coverage_add_names(job->report, &job->fleet);
+	if (note_expired(job) || report_coverage(job->report)->hosts_reporting)
+		return 0;
+	return explain_empty(job, err);
 }
 
 /* Histograms are two thirds of the reading, and under a limit only those of a few hosts or VMs are shown. */
-static bool can_defer_histograms(const struct report *report, const struct fleet *fleet)
+static bool defers_histograms(const struct report_job *job)
 {
-	const struct query *query = report_query(report);
+	uint64_t limit = report_query(job->report)->shape.limit;
 
-	if (report_order_needs_histograms(report) || !query->shape.limit ||
-	    query->shape.limit > MIN(fleet->count / 4, MAX_DEFERRED_ROWS))
-		return false;
-	return rows_have_hosts(query) || (is_grouped_by(query, "vm_id") && !query->selection.vms.count);
+	return report_needs(job->report)->histograms && report_can_defer_histograms(job->report) && limit &&
+	       limit <= MIN(job->fleet.count / 4, MAX_DEFERRED_ROWS);
 }
 
-/* Narrows the query to what the rows are made of. */
-static void narrow(struct query *query, const struct row *rows, size_t count, struct arena *arena)
+static int fetch_histograms(struct report_job *job, struct error *err)
 {
-	struct strings names = { 0 };
-
-	for (const struct row *row = rows; row < rows + count; row++) {
-		const struct row_scope *scope = row->scope;
-
-		strings_add(&names,
-			    selection_literal(rows_have_hosts(query) ? scope->host
-					      : *scope->vm_id	     ? scope->vm_id
-								     : scope->vm,
-					      arena),
-			    arena);
-	}
-	*(rows_have_hosts(query) ? &query->selection.hosts : &query->selection.vms) = names;
-	query->shape.limit = 0;
-}
-
-static int fetch_histograms(struct store *store, struct report *report, const struct plan *plan,
-			    struct range window, struct arena *arena, struct error *err)
-{
-	struct query query = *report_query(report);
-	struct scan scan = { .selection = &query.selection, .visit = report_add };
+	struct query query = *report_query(job->report);
+	struct scan scan = { .selection = &query.selection, .visit = report_add_rows };
 	struct report *few;
 	size_t count;
-	const struct row *rows = report_rows(report, &count);
+	const struct row *rows = report_rows(job->report, &count);
+	const struct row **pointers = ARENA_NEW(&job->arena, const struct row *, count);
 	int ret;
 
 	if (!count)
 		return 0;
-	narrow(&query, rows, count, arena);
+	for (size_t i = 0; i < count; i++)
+		pointers[i] = &rows[i];
+	query.selection = report_narrow(job->report, pointers, count, &job->arena);
+	query.shape.limit = 0;
 	ret = report_new(&few, &query, err);
 	if (ret < 0)
 		return ret;
-	report_widen_quantum(few, report_needs(report)->quantum_ns);
+	report_widen_quantum(few, report_needs(job->report)->quantum_ns);
 	scan.needs = report_needs(few);
 	scan.context = few;
-	ret = plan_scan(plan, store, scan, window, err);
+	ret = plan_scan(&job->plan, job->store, scan, job->window, err);
 	if (ret >= 0) {
 		report_finish(few);
-		report_take_histograms(report, few);
+		report_take_histograms(job->report, few);
 	}
 	report_free(few);
 	return ret;
 }
 
-static int fill_report(struct store *store, struct report *report, struct range window, uint64_t now_ns,
-		       struct arena *arena, struct error *err)
+static int run_job(struct report_job *job, struct error *err)
+{
+	struct report_needs needs;
+	int ret = make_plan(job, err);
+
+	if (ret < 0)
+		return ret;
+	needs = *report_needs(job->report);
+	needs.histograms &= !defers_histograms(job);
+	ret = scan_rows(job, &needs, err);
+	if (ret >= 0)
+		ret = fill_coverage(job, err);
+	if (ret < 0)
+		return ret;
+	report_finish(job->report);
+	return defers_histograms(job) ? fetch_histograms(job, err) : 0;
+}
+
+int store_fill_report(struct store *store, struct report *report, uint64_t now_ns, struct error *err)
 {
 	const struct selection *selection = &report_query(report)->selection;
-	struct fleet fleet = { .selection = selection, .arena = arena };
-	struct report_needs needs = *report_needs(report);
-	struct scan scan = {
-		.selection = selection, .needs = &needs, .visit = report_add, .context = report
-	};
-	struct plan plan;
-	int ret = fleet_load(&fleet, store, window, err);
+	struct report_job job = { store, report, selection, now_ns };
+	uint64_t since_ns, until_ns;
+	int ret = selection_window(selection, now_ns, &since_ns, &until_ns, err);
 
 	if (ret >= 0)
-		ret = plan_new(&plan, store, plan_detail(selection, scan.needs), &fleet, window, err);
+		ret = store_begin_read(store, err);
 	if (ret < 0)
 		return ret;
-	window = widen_window(report, &plan, &fleet, window);
-	widen_quantum(report, &plan, &fleet, window);
-	needs.quantum_ns = report_needs(report)->quantum_ns;
-	needs.histograms &= !can_defer_histograms(report, &fleet);
-	ret = plan_scan(&plan, store, scan, window, err);
-	if (ret >= 0 && selection->vms.count)
-		ret = cover_whole_hosts(store, report, &fleet, window, err);
-	if (ret < 0)
-		return ret;
-	coverage_fill(report, &fleet, window, now_ns);
-	if (!note_expired(report, &plan, window) && !report_coverage(report)->hosts_reporting)
-		ret = explain_empty(store, report, &fleet, err);
-	report_finish(report);
-	if (ret >= 0 && needs.histograms != report_needs(report)->histograms)
-		ret = fetch_histograms(store, report, &plan, window, arena, err);
-	return ret;
+	job.window = range_clamp(since_ns, until_ns);
+	job.fleet = (struct fleet){ .selection = selection, .arena = &job.arena };
+	job.vm_hosts = selection_names(selection, SELECT_VMS) ? vm_hosts_new(store, selection) : NULL;
+	ret = run_job(&job, err);
+	store_end_read(store);
+	vm_hosts_free(job.vm_hosts);
+	arena_release(&job.arena);
+	return MIN(ret, 0);
 }
 
 int store_report(struct store *store, const struct query *query, uint64_t now_ns, size_t max_rows,
 		 struct report **out, struct error *err)
 {
-	struct arena arena = { 0 };
-	struct report *report = NULL;
-	uint64_t since_ns, until_ns;
-	int ret = selection_window(&query->selection, now_ns, &since_ns, &until_ns, err);
+	struct report *report;
+	int ret = report_new(&report, query, err);
 
-	if (ret >= 0)
-		ret = report_new(&report, query, err);
 	if (ret < 0)
 		return ret;
-	if (max_rows)
-		report_limit_rows(report, max_rows);
-	ret = store_begin_read(store, err);
-	if (ret >= 0) {
-		ret = fill_report(store, report, range_clamp(since_ns, until_ns), now_ns, &arena, err);
-		store_end_read(store);
-	}
-	arena_release(&arena);
-	if (ret < 0) {
+	report_limit_rows(report, max_rows);
+	ret = store_fill_report(store, report, now_ns, err);
+	if (ret < 0)
 		report_free(report);
-		return ret;
-	}
-	*out = report;
-	return 0;
+	else
+		*out = report;
+	return ret;
 }

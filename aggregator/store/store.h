@@ -80,7 +80,9 @@ int store_put(struct store *store, struct arrival *batch, size_t count, uint64_t
 /* How long to gather a batch for a store whose puts are dear; 0 if they are not. */
 uint64_t store_put_interval_ns(const struct store *store);
 
-/* Makes the finished report of `query`, coverage included. `max_rows` of 0 is the report's own limit. */
+/* Fills and finishes a new report, coverage included. */
+int store_fill_report(struct store *store, struct report *report, uint64_t now_ns, struct error *err);
+/* Makes the report of `query` and fills it. `max_rows` of 0 is the report's own limit. */
 int store_report(struct store *store, const struct query *query, uint64_t now_ns, size_t max_rows,
 		 struct report **out, struct error *err);
 

@@ -15,6 +15,7 @@ struct diff *diff_new(const struct diff_input inputs[DIFF_SIDES], bool simultane
 	for (int i = 0; i < DIFF_SIDES; i++)
 		diff->sides[i] = (struct side){ .diff = diff, .input = inputs[i], .description = "" };
 	diff->simultaneous = simultaneous;
+	diff->stays = vm_stays_new();
 	return diff;
 }
 
@@ -29,7 +30,8 @@ void diff_free(struct diff *diff)
 		free(diff->sides[i].series.items);
 	}
 	keymap_release(&diff->names);
-	keymap_release(&diff->reason_numbers);
+	reason_index_release(&diff->reasons);
+	vm_stays_free(diff->stays);
 	free(diff->rows.items);
 	arena_release(&diff->arena);
 	free(diff);
@@ -92,12 +94,10 @@ static uint32_t find_reason(struct side *side, const struct summary *summary, co
 	const struct selection *selection = side->input.selection;
 	const char *kernel = labels_get(&summary->labels, "kernel");
 	struct diff *diff = side->diff;
-	uint64_t key = reason_key(reason);
-	struct reason *known;
 	uint32_t number;
 
 	if (!selection_has_reason(selection, reason) ||
-	    (reason_class(reason) == CLASS_IDLE && !selection->ev_names.count))
+	    (reason_is_idle(reason) && !selection_names(selection, SELECT_REASONS)))
 		return LEFT_OUT;
 	if (kernel && reason->isa) {
 		char *text = arena_alloc(scratch, strlen(kernel) + 2);
@@ -106,14 +106,9 @@ static uint32_t find_reason(struct side *side, const struct summary *summary, co
 		stpcpy(text + 1, kernel);
 		keymap_add_text(&side->kernels, text);
 	}
-	number = keymap_add(&diff->reason_numbers, &key, sizeof(key));
-	if (number == diff->rows.count) {
-		*VECTOR_PUSH(&diff->rows) = (struct diff_row){ .reason = *reason };
-		diff->rows.items[number].reason.name = arena_strdup(&diff->arena, reason->name);
-	}
-	known = &diff->rows.items[number].reason;
-	if (reason_better_name(known->name, reason->name) != known->name)
-		known->name = arena_strdup(&diff->arena, reason->name);
+	number = reason_index_add(&diff->reasons, reason, 0);
+	if (number == diff->rows.count)
+		*VECTOR_PUSH(&diff->rows) = (struct diff_row){ 0 };
 	return number;
 }
 
@@ -144,18 +139,50 @@ static void add_to_series(struct side *side, const struct series_key *key, size_
 enum part { SERIES = 1, TOTALS = 2 };
 
 struct vm_choice {
-	uint32_t number; /* or LEFT_OUT */
+	uint32_t stay; /* or LEFT_OUT */
 	bool shared;
 };
+
+static const struct selection *other_selection(const struct side *side)
+{
+	return side->diff->sides[side == side->diff->sides].input.selection;
+}
+
+/* A VM that both sides select at one time must not seem to be there twice. */
+static uint32_t find_stay(struct side *side, const struct summary *summary, const struct vm *vm, bool shared)
+{
+	struct diff *diff = side->diff;
+	unsigned index = side - diff->sides;
+
+	if (shared && index == DIFF_B)
+		return vm_stays_find(diff->stays, summary, vm, 0);
+	return vm_stays_add(diff->stays, summary, vm, diff->simultaneous ? 0 : index);
+}
+
+static struct vm_choice *choose_vms(struct side *side, const struct summary *summary, unsigned parts,
+				    bool host_shared, struct arena *scratch)
+{
+	struct vm_choice *vms = ARENA_NEW(scratch, struct vm_choice, summary->vm_count);
+
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		const struct vm *vm = &summary->vms[i];
+
+		vms[i].shared = host_shared && selection_has_vm(other_selection(side), vm);
+		if (!selection_has_vm(side->input.selection, vm))
+			vms[i].stay = LEFT_OUT;
+		else if (parts & SERIES)
+			vms[i].stay = find_stay(side, summary, vm, vms[i].shared);
+	}
+	return vms;
+}
 
 static int add_parts(struct side *side, const struct summary *summary, unsigned parts)
 {
 	struct diff *diff = side->diff;
-	const struct selection *own = side->input.selection,
-			       *other = diff->sides[side == diff->sides].input.selection;
+	const struct selection *own = side->input.selection, *other = other_selection(side);
 	bool host_shared = diff->simultaneous &&
 			   selection_has_host(other, summary->host_group, summary->host, &summary->labels);
-	bool has_any = !own->vms.count, has_own = !host_shared && has_any;
+	bool has_own = !host_shared;
 	struct arena scratch = { 0 };
 	struct series_key key;
 	struct vm_choice *vms;
@@ -170,24 +197,15 @@ static int add_parts(struct side *side, const struct summary *summary, unsigned 
 	reasons = ARENA_NEW(&scratch, uint32_t, summary->reason_count);
 	for (size_t i = 0; i < summary->reason_count; i++)
 		reasons[i] = find_reason(side, summary, &summary->reasons[i], &scratch);
-	vms = ARENA_NEW(&scratch, struct vm_choice, summary->vm_count);
-	for (size_t i = 0; i < summary->vm_count; i++) {
-		const struct vm *vm = &summary->vms[i];
-
-		/* Not by pid: a VM that was restarted in between is still the best match. */
-		vms[i].number = selection_has_vm(own, vm)
-					? keymap_add_text(&diff->names, *vm->id ? vm->id : vm->name)
-					: LEFT_OUT;
-		vms[i].shared = host_shared && selection_has_vm(other, vm);
-	}
+	vms = choose_vms(side, summary, parts, host_shared, &scratch);
+	for (size_t i = 0; i < summary->vm_count; i++)
+		has_own |= vms[i].stay != LEFT_OUT && !vms[i].shared;
 	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
 		key.reason = reasons[cell->reason];
-		key.vm = vms[cell->vm].number;
+		key.vm = vms[cell->vm].stay;
 		if (key.reason == LEFT_OUT || key.vm == LEFT_OUT || !selection_has_vcpu(own, cell->vcpu))
 			continue;
-		key.vm_has_id = *summary->vms[cell->vm].id != '\0';
 		key.shared = vms[cell->vm].shared && selection_has_vcpu(other, cell->vcpu);
-		has_any = true;
 		has_own |= !key.shared;
 		if (parts & SERIES)
 			add_to_series(side, &key, slice, cell);
@@ -195,8 +213,8 @@ static int add_parts(struct side *side, const struct summary *summary, unsigned 
 			stats_merge(&diff->rows.items[key.reason].stats[side - diff->sides][key.shared],
 				    &cell->moments, &cell->histogram, &diff->arena);
 	}
-	if (has_any && parts & TOTALS)
-		side->measured_ns[!has_own] += summary->measured_ns;
+	if (parts & TOTALS)
+		side->measured_ns[!has_own] += report_selected_ns(own, summary);
 	arena_release(&scratch);
 	return 0;
 }
@@ -236,10 +254,22 @@ static void compare_kernels(struct diff *diff)
 		diff_note(diff, "%s", note);
 }
 
+static void identify_vms(struct diff *diff)
+{
+	vm_stays_settle(diff->stays);
+	for (struct side *side = diff->sides; side < diff->sides + DIFF_SIDES; side++)
+		for (size_t i = 0; i < side->series.count; i++)
+			side->series.items[i].key.vm =
+				vm_stays_first(diff->stays, side->series.items[i].key.vm);
+}
+
 void diff_settle(struct diff *diff)
 {
 	struct side *wider = &diff->sides[diff->sides[DIFF_A].has[false] ? DIFF_A : DIFF_B];
 
+	identify_vms(diff);
+	for (size_t i = 0; i < diff->rows.count; i++)
+		diff->rows.items[i].ev_name = diff->reasons.reasons.items[i].name;
 	compare_kernels(diff);
 	wider->drops_shared = true;
 	if (wider->has[true])

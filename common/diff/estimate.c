@@ -134,7 +134,7 @@ static void find_culprit(struct diff *diff)
 			gained_ns += row->usual_ns * (1 - row->change.ratio);
 		if (lost_ns > most_ns) {
 			most_ns = lost_ns;
-			diff->culprit = row->reason.name;
+			diff->culprit = row->ev_name;
 		}
 	}
 	diff->culprit_low = 1 + (most_ns - gained_ns) / all_ns;

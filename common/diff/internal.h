@@ -3,6 +3,8 @@
 
 #include "common/base/keymap.h"
 #include "common/diff/diff.h"
+#include "common/model/reason_index.h"
+#include "common/model/vm_identity.h"
 
 /* Neighbouring minutes are alike, so a longer window gets longer slices, not more of them. */
 #define SLICE_COUNT 16
@@ -14,8 +16,9 @@ struct sum {
 
 /* The members are numbers in the diff's keymaps, so they mean the same on both sides. */
 struct series_key {
-	uint32_t host, cpu, vm, reason;
-	uint32_t vm_has_id, shared;
+	uint32_t host, cpu, reason;
+	uint32_t vm;	 /* the number of its stay; from diff_settle on, that of the VM's first stay */
+	uint32_t shared; /* whether the other side selects it too */
 };
 
 struct diff_series {
@@ -45,7 +48,7 @@ struct estimate {
 };
 
 struct diff_row {
-	struct reason reason;
+	const char *ev_name;		   /* set by diff_settle */
 	struct stats stats[DIFF_SIDES][2]; /* by side and `shared`; merged into [side][0] in the end */
 	double rate[DIFF_SIDES];	   /* exits a second, for each host; NAN for a side with no data */
 	struct estimate change;
@@ -60,7 +63,9 @@ struct host_change {
 struct diff {
 	struct side sides[DIFF_SIDES];
 	bool simultaneous;
-	struct keymap names, reason_numbers;
+	struct keymap names; /* of hosts and CPU models */
+	struct reason_index reasons;
+	struct vm_stays *stays;
 	VECTOR(struct diff_row) rows; /* by the number of the reason */
 	struct strings notes;
 	struct arena arena;

@@ -9,7 +9,7 @@
 
 /* A host is paired VM by VM if that covers this share of its exits. The rest are VMs that moved in. */
 #define LEAST_PAIRED_SHARE 0.25
-/* A VM is of a kind that other hosts lack if more than this share of its exits have reasons that they lack.
+/* A VM is not set against other hosts if more than this share of its exits have reasons that they never see.
  */
 #define MOST_FOREIGN_SHARE (1.0 / 3)
 
@@ -42,10 +42,8 @@ static void sums_release(struct sums *sums)
 
 static struct sum_key match_key(const struct series_key *key, enum match match)
 {
-	/* A VM with an id is itself on any host with the same CPU. */
-	bool by_host = match == SAME_HOST || (match == SAME_VM && !key->vm_has_id);
-
-	return (struct sum_key){ { match, key->reason, by_host ? key->host : ANY,
+	/* A VM's past counts on any host with the same CPU. */
+	return (struct sum_key){ { match, key->reason, match == SAME_HOST ? key->host : ANY,
 				   match == SAME_VM ? key->vm : ANY,
 				   match == SAME_REASON ? ANY : key->cpu } };
 }
@@ -91,7 +89,10 @@ static void find_matches(struct comparison *comparison)
 	}
 }
 
-/* One kind of match for all of a host: a worse one for a new VM would compare it with unlike ones. */
+/*
+ * All series of a host get the same kind of match. If a VM that has just moved in fell back to a worse one,
+ * it would be compared with VMs that are unlike it, so it is left out instead.
+ */
 static enum match choose_match(const struct comparison *comparison, uint32_t host)
 {
 	double all = sums_get(&comparison->coverage, (struct sum_key){ { host, SAME_REASON } }).count;
@@ -104,7 +105,10 @@ static enum match choose_match(const struct comparison *comparison, uint32_t hos
 	return comparison->any_cpu_is_known || !all ? MATCH_COUNT : SAME_REASON;
 }
 
-/* One reason can be a doorbell in one kind of guest and an emulated device in another. */
+/*
+ * True for a VM of a kind that A's hosts do not run. Even the reasons that it shares with them cannot be
+ * compared: the same one can be a doorbell in one kind of guest and an emulated device in another.
+ */
 static bool is_foreign(const struct comparison *comparison, const struct diff_series *series)
 {
 	double known = sums_get(&comparison->vm_coverage, vm_key(series, true)).count;

@@ -54,7 +54,7 @@ static double percent_change(double ratio)
 }
 
 #define STATS (row->stats[side_of(column)])
-COLUMN_VALUE(ev_name, struct diff_row, value_text(row->reason.name))
+COLUMN_VALUE(ev_name, struct diff_row, value_text(row->ev_name))
 COLUMN_VALUE(rate, struct diff_row, value_real(row->rate[side_of(column)]))
 COLUMN_VALUE(mean, struct diff_row, if_sampled(STATS, value_real(moments_mean_ns(&STATS->moments))))
 COLUMN_VALUE(p99, struct diff_row, if_sampled(STATS, value_integer(stats_percentile_ns(STATS, 990))))
@@ -83,7 +83,7 @@ static int compare_rows(const void *any_a, const void *any_b)
 	const struct diff_row *a = any_a, *b = any_b;
 
 	/* Where a side has no data, all are NAN, which compare as equal. */
-	return COMPARE(added_ns(b), added_ns(a)) ?: strcmp(a->reason.name, b->reason.name);
+	return COMPARE(added_ns(b), added_ns(a)) ?: strcmp(a->ev_name, b->ev_name);
 }
 
 static struct table arrange(struct diff *diff)
@@ -169,7 +169,8 @@ static void print_change(FILE *out, struct diff *diff)
 			i ? ", " : "\nWorst:     ", text_printable(arena, diff->worst[i].host),
 			change_text(diff->worst[i].ratio, arena));
 	fprintf(out, "\nMatched:   %.0f%% of B's exits%s", 100 * diff->compared_samples / diff->all_samples,
-		diff->sides[DIFF_B].input.selection->ev_names.count ? "" : ", idle ones aside");
+		selection_names(diff->sides[DIFF_B].input.selection, SELECT_REASONS) ? ""
+										     : ", idle ones aside");
 	if (diff->paired_hosts)
 		fprintf(out, "; %zu %s own past", diff->paired_hosts,
 			diff->paired_hosts == 1 ? "host against its" : "hosts against their");

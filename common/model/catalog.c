@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/model/vm_identity.h"
+
 static void key_append(struct catalog *catalog, const void *data, size_t size_bytes)
 {
 	VECTOR_RESERVE(&catalog->key, catalog->key.count + size_bytes);
@@ -36,13 +38,14 @@ uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, si
 	return number;
 }
 
+/* The labels are part of the key too, for the same reason. */
 uint32_t catalog_vm(struct catalog *catalog, const struct vm *vm)
 {
 	size_t name_bytes = strlen(vm->name) + 1;
-	uint32_t number;
+	uint32_t pid = vm_identity(vm).pid, number;
 
 	catalog->key.count = 0;
-	key_append(catalog, &vm->pid, sizeof(vm->pid));
+	key_append(catalog, &pid, sizeof(pid));
 	key_append(catalog, vm->name, name_bytes);
 	key_append(catalog, vm->id, strlen(vm->id) + 1);
 	for (size_t i = 0; i < vm->labels.count; i++) {
@@ -53,7 +56,7 @@ uint32_t catalog_vm(struct catalog *catalog, const struct vm *vm)
 	}
 	number = keymap_add(&catalog->vm_numbers, catalog->key.items, catalog->key.count);
 	if (number == catalog->vms.count) {
-		const char *name = (const char *)keymap_key(&catalog->vm_numbers, number) + sizeof(vm->pid);
+		const char *name = (const char *)keymap_key(&catalog->vm_numbers, number) + sizeof(pid);
 
 		*VECTOR_PUSH(&catalog->vms) =
 			(struct vm){ .name = name,

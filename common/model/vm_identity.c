@@ -12,14 +12,9 @@
 /* Keys up to this size are put together on the stack. */
 #define SHORT_KEY_BYTES 256
 
-static uint32_t own_pid(const struct vm *vm)
-{
-	return *vm->id ? 0 : vm->pid;
-}
-
 bool vm_same(const struct vm *a, const struct vm *b)
 {
-	return own_pid(a) == own_pid(b) && !strcmp(a->id, b->id) && !strcmp(a->name, b->name);
+	return vm_identity(a).pid == vm_identity(b).pid && !strcmp(a->id, b->id) && !strcmp(a->name, b->name);
 }
 
 uint64_t vm_hash(const struct vm *vm)
@@ -32,7 +27,7 @@ uint64_t vm_hash(const struct vm *vm)
 uint32_t vm_number(struct keymap *map, const struct vm *vm)
 {
 	size_t name_bytes = strlen(vm->name) + 1, id_bytes = strlen(vm->id);
-	uint32_t pid = own_pid(vm), number;
+	uint32_t pid = vm_identity(vm).pid, number;
 	size_t size_bytes = sizeof(pid) + name_bytes + id_bytes;
 	char short_key[SHORT_KEY_BYTES];
 	char *key = size_bytes <= sizeof(short_key) ? short_key : xcalloc(size_bytes, 1);

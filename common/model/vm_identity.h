@@ -15,6 +15,12 @@
 
 /* These read only a VM's name, id and pid. */
 
+/* A VM with nothing but what identifies it on its host. */
+static inline struct vm vm_identity(const struct vm *vm)
+{
+	return (struct vm){ .name = vm->name, .id = vm->id, .pid = *vm->id ? 0 : vm->pid };
+}
+
 /* Whether two VMs of one host are the same. */
 bool vm_same(const struct vm *a, const struct vm *b);
 /* Equal for VMs that are the same on one host. */

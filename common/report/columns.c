@@ -6,37 +6,50 @@
 
 #define VALUE_OF(name, expression) COLUMN_VALUE(name, struct row, expression)
 
-static const struct column_traits *traits(const struct column *column)
-{
-	return column->extra;
-}
-
 static struct value percent(u128 part, u128 whole)
 {
 	return value_real(whole ? 100 * (double)part / (double)whole : 0);
 }
 
-/* The time that a row's numbers are spread over: the window that has data, or its quantum's part of that. */
-static double span_ns(const struct row *row)
+static double per_span(const struct row *row, u128 weighted)
 {
-	const struct coverage *coverage = &row->report->coverage;
-	uint64_t quantum_ns = row->report->layout.needs.quantum_ns, start_ns = row->scope->quantum_ns;
+	double span_ns = row->scope->exposure.span_ns;
 
-	if (!quantum_ns)
-		return coverage->until_ns - coverage->since_ns;
-	return MIN(start_ns + quantum_ns, coverage->until_ns) - MAX(start_ns, coverage->since_ns);
+	return span_ns > 0 ? (double)weighted / WEIGHT_ONE / span_ns : 0;
 }
 
-static struct value on_average(const struct row *row, u128 sum_ns)
+double row_rate(const struct row *row)
 {
-	return sum_ns && span_ns(row) > 0 ? value_real((double)sum_ns / span_ns(row)) : value_absent();
+	return row->extras ? per_span(row, row->extras->weighted_samples) * NS_PER_S : 0;
 }
 
-static struct value percent_of_watched(const struct row *row, u128 part_ns)
+static struct value unless_zero(double number)
 {
-	u128 watched_ns = row->scope->exposure.watched_ns;
+	return number > 0 ? value_real(number) : value_absent();
+}
 
-	return watched_ns ? percent(part_ns, watched_ns) : value_absent();
+static struct value on_average(const struct row *row, enum population population)
+{
+	return unless_zero(per_span(row, row->scope->exposure.weighted_ns[population]));
+}
+
+static struct value percent_of_watched(const struct row *row, enum measure part)
+{
+	const struct measures *vms = &row->scope->exposure.vms;
+	u128 watched_ns = measures_get(vms, MEASURE_WATCHED_NS);
+
+	return watched_ns && measures_have(vms, part) ? percent(measures_get(vms, part), watched_ns)
+						      : value_absent();
+}
+
+static struct value sum_of(const struct row *row, uint64_t bit)
+{
+	const struct measures *sums = bit & MEASURES_OF_VM ? &row->scope->exposure.vms
+				      : row->extras	   ? &row->extras->cells
+							   : NULL;
+
+	return sums && sums->measured & bit ? value_integer(measures_get(sums, __builtin_ctzll(bit)))
+					    : value_absent();
 }
 
 static struct value relative_error(const struct moments *moments)
@@ -59,7 +72,7 @@ VALUE_OF(vm_id, value_text(row->scope->vm_id))
 VALUE_OF(pid, row->scope->pid ? value_integer(row->scope->pid) : value_absent())
 VALUE_OF(vcpu, row->scope->vcpu >= 0 ? value_integer(row->scope->vcpu) : value_absent())
 VALUE_OF(quantum, value_integer(row->scope->quantum_ns))
-VALUE_OF(label, value_text(labels_get(&row->scope->labels, traits(column)->label_key)))
+VALUE_OF(label, value_text(labels_get(&row->scope->labels, column_traits(column)->label_key)))
 VALUE_OF(sample, value_integer(row->stats.moments.count))
 VALUE_OF(percent_sample, percent(row->stats.moments.count, row->whole->count))
 VALUE_OF(total_time, value_integer(row->stats.moments.total_ns))
@@ -69,13 +82,14 @@ VALUE_OF(min_time, value_integer(row->stats.moments.min_ns))
 VALUE_OF(mean_time, value_real(moments_mean_ns(&row->stats.moments)))
 VALUE_OF(stddev, value_real(moments_stddev_ns(&row->stats.moments)))
 VALUE_OF(rel_stderr, relative_error(&row->stats.moments))
-VALUE_OF(percentile, value_integer(stats_percentile_ns(&row->stats, traits(column)->per_mille)))
-VALUE_OF(rate, on_average(row, (u128)row->stats.moments.count *NS_PER_S))
-VALUE_OF(hosts, on_average(row, row->scope->exposure.host_ns))
-VALUE_OF(vms, on_average(row, row->scope->exposure.vm_ns))
-VALUE_OF(vcpus, on_average(row, row->scope->exposure.vcpu_ns))
-VALUE_OF(percent_runq, percent_of_watched(row, row->scope->exposure.runq_ns))
-VALUE_OF(percent_host_cpu, percent_of_watched(row, row->scope->exposure.host_cpu_ns))
+VALUE_OF(percentile, value_integer(stats_percentile_ns(&row->stats, column_traits(column)->per_mille)))
+VALUE_OF(rate, unless_zero(row_rate(row)))
+VALUE_OF(hosts, on_average(row, POPULATION_HOSTS))
+VALUE_OF(vms, on_average(row, POPULATION_VMS))
+VALUE_OF(vcpus, on_average(row, POPULATION_VCPUS))
+VALUE_OF(percent_runq, percent_of_watched(row, MEASURE_RUNQ_NS))
+VALUE_OF(percent_host_cpu, percent_of_watched(row, MEASURE_HOST_CPU_NS))
+VALUE_OF(measure_sum, sum_of(row, column_traits(column)->measure))
 
 /* By continued fractions, since the cross products would need 256 bits. */
 static int compare_fractions(u128 a, u128 a_over, u128 b, u128 b_over)
@@ -113,12 +127,20 @@ static int compare_means(const struct row *a, const struct row *b)
 
 #define TRAITS(...) (&(const struct column_traits){ __VA_ARGS__ })
 #define KEY(bit, also_shown_by) TRAITS(.key = (bit), .shown_by = (bit) | (also_shown_by))
+#define MEASURE_COLUMN(id, symbol, name, scope, unit, help)                   \
+	{ name,                                                               \
+	  name,                                                               \
+	  MEASURE_##unit == MEASURE_NANOSECONDS ? UNIT_DURATION : UNIT_COUNT, \
+	  measure_sum,                                                        \
+	  help,                                                               \
+	  12,                                                                 \
+	  TRAITS(.measure = MEASURE_BIT(id)) },
 
 /* clang-format off */
 const struct column report_columns[] = {
 	{ "ev_name", "Event name", UNIT_TEXT, ev_name, "the reason for the exit, or the access", 40, KEY(BY_EV_NAME, 0) },
 	{ "class", "Class", UNIT_TEXT, class_name, "the kind of reason, across vendors", 0, KEY(BY_CLASS, BY_EV_NAME) },
-	{ "host_group", "Group", UNIT_TEXT, host_group, "the group of hosts", 0, KEY(BY_HOST_GROUP, 0) },
+	{ "host_group", "Group", UNIT_TEXT, host_group, "the group of hosts", 0, KEY(BY_HOST_GROUP, BY_VM_ID) },
 	{ "host", "Host", UNIT_TEXT, host, "the hypervisor", 0, KEY(BY_HOST, BY_VM_ID) },
 	{ "vm", "VM", UNIT_TEXT, vm, "the VM's name", 0, KEY(BY_VM, BY_VM_ID) },
 	{ "vm_id", "VM id", UNIT_TEXT, vm_id, "its UUID or Proxmox id", 0, KEY(BY_VM_ID, BY_VM) },
@@ -145,10 +167,11 @@ const struct column report_columns[] = {
 	{ "p90_t", "P90", UNIT_DURATION, percentile, "the 90th percentile", 14, TRAITS(.per_mille = 900) },
 	{ "p99_t", "P99", UNIT_DURATION, percentile, "the 99th percentile", 14, TRAITS(.per_mille = 990) },
 	{ "p999_t", "P99.9", UNIT_DURATION, percentile, "the 99.9th percentile", 14, TRAITS(.per_mille = 999) },
-	{ "rate", "Rate/s", UNIT_AMOUNT, rate, "exits a second", 0, TRAITS(0) },
-	{ "hosts", "Hosts", UNIT_AMOUNT, hosts, "how many hosts there were, on average", 0, TRAITS(0) },
-	{ "vms", "VMs", UNIT_AMOUNT, vms, "how many VMs there were, on average", 0, TRAITS(0) },
-	{ "vcpus", "vCPUs", UNIT_AMOUNT, vcpus, "how many vCPUs there were, on average", 0, TRAITS(0) },
+	{ "rate", "Rate/s", UNIT_AMOUNT, rate, "exits a second", 0, TRAITS(.is_rate = true) },
+	{ "hosts", "Hosts", UNIT_AMOUNT, hosts, "how many hosts there were, on average", 0, TRAITS(.is_rate = true) },
+	{ "vms", "VMs", UNIT_AMOUNT, vms, "how many VMs there were, on average", 0, TRAITS(.is_rate = true) },
+	{ "vcpus", "vCPUs", UNIT_AMOUNT, vcpus, "how many vCPUs there were, on average", 0, TRAITS(.is_rate = true) },
+	MEASURE_TABLE(MEASURE_COLUMN)
 	{ "percent_runq", "Runq%", UNIT_PERCENT, percent_runq, "the share of vCPU time spent waiting for a host CPU", 0,
 	  TRAITS(0) },
 	{ "percent_host_cpu", "Host CPU%", UNIT_PERCENT, percent_host_cpu,
@@ -157,53 +180,51 @@ const struct column report_columns[] = {
 /* clang-format on */
 const size_t report_column_count = ARRAY_SIZE(report_columns);
 
-static const struct column *new_label_column(const char *name, struct arena *arena)
+const struct column *label_column(const char *key, struct arena *arena)
 {
-	struct column_traits *extra = ARENA_NEW(arena, struct column_traits, 1);
-	struct column column = { name,	name + strlen(LABEL_PREFIX), UNIT_TEXT,
-				 label, "a label of the host",	     0,
-				 extra };
+	struct column_traits *traits = ARENA_NEW(arena, struct column_traits, 1);
+	const char *name = arena_printf(arena, LABEL_PREFIX "%s", key);
+	struct column column = { .name = name,
+				 .header = name + strlen(LABEL_PREFIX),
+				 .unit = UNIT_TEXT,
+				 .value = label,
+				 .help = "a label of the host",
+				 .extra = traits };
 
-	extra->label_key = column.header;
+	traits->label_key = column.header;
 	return arena_copy(arena, &column, sizeof(column));
 }
 
 const struct column *report_find_column(const char *name, struct arena *arena)
 {
-	char *plain = arena_strdup(arena, name);
+	const size_t length = strlen(LABEL_PREFIX);
 
-	if (!strncmp(name, LABEL_PREFIX, strlen(LABEL_PREFIX)) && name[strlen(LABEL_PREFIX)])
-		return new_label_column(plain, arena);
-	/* As in --host-group. */
-	for (char *dash = plain; (dash = strchr(dash, '-'));)
-		*dash = '_';
-	for (size_t i = 0; i < ARRAY_SIZE(report_columns); i++)
-		if (!strcasecmp(plain, report_columns[i].name))
-			return &report_columns[i];
-	return NULL;
+	if (!strncasecmp(name, LABEL_PREFIX, length) && name[length])
+		return label_column(name + length, arena);
+	return column_find(report_columns, ARRAY_SIZE(report_columns), name);
 }
 
 bool report_column_is_measure(const struct column *column)
 {
-	return !traits(column)->shown_by && !traits(column)->label_key;
+	return !column_traits(column)->shown_by && !column_traits(column)->label_key;
 }
 
-static bool cut_suffix(char *text, const char *suffix)
+int cut_direction(char *text)
 {
 	char *colon = strrchr(text, ':');
+	int direction = !colon ? 0 : !strcasecmp(colon, ":asc") ? -1 : !strcasecmp(colon, ":desc");
 
-	if (!colon || strcasecmp(colon, suffix))
-		return false;
-	*colon = '\0';
-	return true;
+	if (direction)
+		*colon = '\0';
+	return direction;
 }
 
 const struct column *report_find_sort_column(const char *text, bool *descending, struct arena *arena)
 {
 	char *name = arena_strdup(arena, text);
-	bool up = cut_suffix(name, ":asc"), down = !up && cut_suffix(name, ":desc");
-	const struct column *column = report_find_column(name, arena);
+	int direction = cut_direction(name);
+	const struct column *column = report_find_column(name, arena) ?: label_column(name, arena);
 
-	*descending = down || (!up && column && report_column_is_measure(column));
+	*descending = direction ? direction > 0 : report_column_is_measure(column);
 	return column;
 }

@@ -4,47 +4,25 @@
  * A row is a scope (where and when) and a topic (which reason or class). Both are numbered once for each
  * summary, VM and reason, so that a cell costs an array lookup and a merge.
  */
-#include <stdlib.h>
-#include <string.h>
+#include "common/report/grouper.h"
 
-#include "common/report/internal.h"
+#include <stdlib.h>
 
 #define SKIPPED UINT32_MAX
 #define IDLE (UINT32_MAX - 1)
-/* A scope keeps the rows of the first topics in an array. That is all of them, but for accesses. */
-#define DIRECT_TOPICS 32
-
-struct scope {
-	struct row_scope shown;
-	uint32_t rows_plus_1[DIRECT_TOPICS];
-};
-
-struct topic {
-	struct reason *reason;
-	const char *class_name;
-};
-
-struct grouper {
-	struct report *report;
-	unsigned by;
-	struct keymap scope_numbers, topic_numbers, other_row_numbers;
-	VECTOR(struct scope *) scopes;
-	VECTOR(struct topic) topics;
-	VECTOR(uint32_t) other_rows;
-
-	/* Of the summary at hand. */
-	const struct summary *summary;
-	VECTOR(char) key;
-	size_t host_key_bytes;
-	VECTOR(uint32_t) scope_of_vm, topic_of_reason;
-};
 
 struct grouper *grouper_new(struct report *report)
 {
 	struct grouper *grouper = xcalloc(1, sizeof(*grouper));
+	unsigned by = report->layout.by;
 
 	grouper->report = report;
-	grouper->by = report->layout.by;
+	grouper->by = by;
+	grouper->idle_is_asked_for = selection_names(&report->query.selection, SELECT_REASONS);
+	if (layout_follows_vms(&report->layout))
+		grouper->stays = vm_stays_new();
+	for (int class = 0; !(by & BY_EV_NAME) && class < CLASS_COUNT; class ++)
+		*VECTOR_PUSH(&grouper->topics) = (struct topic){ by & BY_CLASS ? class_names[class] : NULL };
 	return grouper;
 }
 
@@ -52,13 +30,15 @@ void grouper_free(struct grouper *grouper)
 {
 	if (!grouper)
 		return;
+	keymap_release(&grouper->vm_numbers);
+	vm_stays_free(grouper->stays);
 	keymap_release(&grouper->scope_numbers);
-	keymap_release(&grouper->topic_numbers);
+	reason_index_release(&grouper->reasons);
 	keymap_release(&grouper->other_row_numbers);
 	free(grouper->scopes.items);
 	free(grouper->topics.items);
 	free(grouper->other_rows.items);
-	free(grouper->key.items);
+	free(grouper->row_keys.items);
 	free(grouper->scope_of_vm.items);
 	free(grouper->topic_of_reason.items);
 	free(grouper);
@@ -66,136 +46,137 @@ void grouper_free(struct grouper *grouper)
 
 static uint32_t find_topic(struct grouper *grouper, const struct reason *reason)
 {
-	const struct selection *selection = &grouper->report->query.selection;
-	struct arena *arena = &grouper->report->arena;
-	enum reason_class class = reason_class(reason);
-	uint64_t key = grouper->by & BY_EV_NAME ? reason_key(reason) : class;
-	struct reason *known;
+	enum reason_class class;
 	uint32_t number;
+	bool is_idle;
 
-	if (!selection_has_reason(selection, reason))
+	if (!selection_has_reason(&grouper->report->query.selection, reason))
 		return SKIPPED;
+	is_idle = !grouper->idle_is_asked_for && reason_is_idle(reason);
 	if (!(grouper->by & (BY_EV_NAME | BY_CLASS)))
-		return class == CLASS_IDLE && !selection->ev_names.count ? IDLE : 0;
-	number = keymap_add(&grouper->topic_numbers, &key, sizeof(key));
-	if (number == grouper->topics.count) {
-		known = grouper->by & BY_EV_NAME ? arena_copy(arena, reason, sizeof(*reason)) : NULL;
-		if (known)
-			known->name = arena_strdup(arena, reason->name);
-		*VECTOR_PUSH(&grouper->topics) = (struct topic){ known, class_names[class] };
-	}
-	known = grouper->topics.items[number].reason;
-	if (known && reason_better_name(known->name, reason->name) != known->name)
-		known->name = arena_strdup(arena, reason->name);
+		return is_idle ? IDLE : 0;
+	class = reason_class(reason);
+	/* One reason can fall into several classes. No row mixes idle exits with others. */
+	number = grouper->by & BY_EV_NAME ? reason_index_add(&grouper->reasons, reason,
+							     grouper->by & BY_CLASS ? class : is_idle)
+					  : class;
+	if (number == grouper->topics.count)
+		*VECTOR_PUSH(&grouper->topics) = (struct topic){ class_names[class] };
+	if (grouper->topics.items[number].class_name != class_names[class])
+		grouper->topics.items[number].class_name = NULL;
+	grouper->topics.items[number].is_idle = is_idle;
 	return number;
 }
 
-static void key_add(struct grouper *grouper, const void *data, size_t size_bytes)
+static struct scope *new_scope(struct grouper *grouper, struct scope_key key, const struct vm *vm)
 {
-	VECTOR_RESERVE(&grouper->key, grouper->key.count + size_bytes);
-	memcpy(grouper->key.items + grouper->key.count, data, size_bytes);
-	grouper->key.count += size_bytes;
-}
-
-static void key_add_text(struct grouper *grouper, const char *text)
-{
-	key_add(grouper, text, strlen(text) + 1);
-}
-
-static uint64_t quantum_of(const struct grouper *grouper)
-{
-	uint64_t quantum_ns = grouper->report->layout.needs.quantum_ns;
-
-	return quantum_ns ? time_floor(grouper->summary->start_ns, quantum_ns) : 0;
-}
-
-/* Starts the key with what all cells of the summary share. */
-static void key_start(struct grouper *grouper)
-{
-	const struct strings *label_keys = &grouper->report->layout.needs.label_keys;
-	const struct summary *summary = grouper->summary;
-	uint64_t quantum_ns = quantum_of(grouper);
-
-	grouper->key.count = 0;
-	key_add(grouper, &quantum_ns, sizeof(quantum_ns));
-	if (grouper->by & BY_HOST_GROUP)
-		key_add_text(grouper, summary->host_group);
-	if (grouper->by & BY_HOST)
-		key_add_text(grouper, summary->host);
-	for (size_t i = 0; i < label_keys->count; i++)
-		key_add_text(grouper, labels_get(&summary->labels, label_keys->items[i]) ?: "");
-	grouper->host_key_bytes = grouper->key.count;
-}
-
-/* Grouped by id alone, a VM is followed from host to host. One without an id has only its name and host. */
-static bool is_followed(const struct grouper *grouper, const struct vm *vm)
-{
-	return !(grouper->by & BY_VM) && *vm->id;
-}
-
-static struct scope *new_scope(struct grouper *grouper, const struct vm *vm, int32_t vcpu)
-{
-	const struct strings *label_keys = &grouper->report->layout.needs.label_keys;
+	const struct report_needs *needs = &grouper->report->layout.needs;
 	const struct summary *summary = grouper->summary;
 	struct arena *arena = &grouper->report->arena;
 	struct scope *scope = ARENA_NEW(arena, struct scope, 1);
 	struct row_scope *shown = &scope->shown;
 
-	shown->quantum_ns = quantum_of(grouper);
-	shown->vcpu = vcpu;
+	scope->key = key;
+	shown->quantum_ns = needs->quantum_ns ? time_floor(summary->start_ns, needs->quantum_ns) : 0;
+	shown->vcpu = key.vcpu;
 	if (grouper->by & BY_HOST_GROUP)
 		shown->host_group = arena_strdup(arena, summary->host_group);
-	if (grouper->by & BY_HOST || (vm && !is_followed(grouper, vm)))
+	if (grouper->by & (BY_HOST | BY_VM))
 		shown->host = arena_strdup(arena, summary->host);
-	for (size_t i = 0; i < label_keys->count; i++)
-		labels_set(&shown->labels, label_keys->items[i],
-			   arena_strdup(arena, labels_get(&summary->labels, label_keys->items[i]) ?: ""),
-			   arena);
+	for (size_t i = 0; i < needs->label_keys.count; i++) {
+		const char *label = needs->label_keys.items[i];
+
+		labels_set(&shown->labels, label,
+			   arena_strdup(arena, labels_get(&summary->labels, label) ?: ""), arena);
+	}
 	if (vm) {
-		shown->vm = arena_strdup(arena, vm->name);
-		shown->vm_id = arena_strdup(arena, vm->id);
-		shown->pid = *vm->id ? 0 : vm->pid;
+		struct vm known = vm_of_number(&grouper->vm_numbers, vm_number(&grouper->vm_numbers, vm));
+
+		shown->vm = known.name;
+		shown->vm_id = known.id;
+		shown->pid = known.pid;
+	}
+	if (grouper->stays) {
+		scope->host_group = arena_strdup(arena, summary->host_group);
+		scope->host = arena_strdup(arena, summary->host);
 	}
 	return scope;
 }
 
 /* `vm` is NULL unless rows are grouped by it. */
-static uint32_t find_scope(struct grouper *grouper, const struct vm *vm, int32_t vcpu)
+static uint32_t find_scope(struct grouper *grouper, struct scope_key key, const struct vm *vm)
 {
-	struct row_scope *shown;
-	uint32_t number;
+	uint32_t number = keymap_add(&grouper->scope_numbers, &key, sizeof(key));
 
-	grouper->key.count = grouper->host_key_bytes;
-	if (vm) {
-		key_add(grouper, &vcpu, sizeof(vcpu));
-		key_add_text(grouper, vm->id);
-		if (!is_followed(grouper, vm))
-			key_add_text(grouper, vm->name);
-		if (!*vm->id) {
-			key_add_text(grouper, grouper->summary->host);
-			key_add(grouper, &vm->pid, sizeof(vm->pid));
-		}
-	}
-	number = keymap_add(&grouper->scope_numbers, grouper->key.items, grouper->key.count);
 	if (number == grouper->scopes.count) {
-		struct scope *scope = new_scope(grouper, vm, vcpu);
+		struct scope *scope = new_scope(grouper, key, vm);
 
 		*VECTOR_PUSH(&grouper->scopes) = scope;
 	}
-	/* Of a renamed VM's names, one that does not depend on the order of the summaries. */
-	shown = &grouper->scopes.items[number]->shown;
-	if (vm && is_followed(grouper, vm) && strcmp(vm->name, shown->vm) < 0)
-		shown->vm = arena_strdup(&grouper->report->arena, vm->name);
 	return number;
 }
 
-static void expose(struct exposure *exposure, const struct vm *vm)
+static uint32_t find_vm(struct grouper *grouper, const struct vm *vm)
 {
-	exposure->vm_ns += measures_get(&vm->measures, MEASURE_PRESENT_NS);
-	exposure->vcpu_ns += measures_get(&vm->measures, MEASURE_VCPU_NS);
-	exposure->watched_ns += measures_get(&vm->measures, MEASURE_WATCHED_NS);
-	exposure->runq_ns += measures_get(&vm->measures, MEASURE_RUNQ_NS);
-	exposure->host_cpu_ns += measures_get(&vm->measures, MEASURE_HOST_CPU_NS);
+	return grouper->stays ? vm_stays_add(grouper->stays, grouper->summary, vm, 0)
+			      : vm_number(&grouper->vm_numbers, vm);
+}
+
+/* A host lists its VMs in much the same order each time, so the next scope mostly spares two hashes. */
+static uint32_t find_scope_of_vm(struct grouper *grouper, const struct vm *vm)
+{
+	uint32_t number = grouper->next_scope;
+	const struct scope *guess = number < grouper->scopes.count ? grouper->scopes.items[number] : NULL;
+	struct vm guessed = guess ? vm_of_scope(guess) : *vm;
+
+	if (!guess || grouper->stays || guess->key.place != grouper->place || !vm_same(&guessed, vm))
+		number = find_scope(
+			grouper, (struct scope_key){ grouper->place, find_vm(grouper, vm), VCPU_NONE }, vm);
+	grouper->next_scope = number + 1;
+	return number;
+}
+
+/* Adds only those of `from` that are in the set, so that a measure costs nothing until it is asked for. */
+static void add_measures(struct measures *into, const struct measures *from, uint64_t set,
+			 struct arena *arena)
+{
+	u128 values[MEASURE_COUNT];
+	struct measures some = { from->measured & set, values };
+	size_t count = 0;
+
+	if (some.measured == from->measured)
+		some = *from;
+	else
+		FOR_EACH_MEASURE(id, some.measured)
+			values[count++] = measures_get(from, id);
+	measures_merge(into, &some, arena);
+}
+
+static void note_measures(struct report *report, uint64_t asked, uint64_t measured)
+{
+	report->measures_found |= asked & measured;
+	report->measures_lacked |= asked & ~measured;
+}
+
+static void expose_vm(struct grouper *grouper, struct exposure *exposure, const struct vm *vm)
+{
+	struct report *report = grouper->report;
+	uint64_t asked = report->layout.measures & MEASURES_OF_VM;
+
+	add_measures(&exposure->vms, &vm->measures, MEASURES_OF_VM_TIMES | asked, &report->arena);
+	note_measures(report, asked, vm->measures.measured);
+	if (!report->layout.needs.rates)
+		return;
+	exposure->weighted_ns[POPULATION_VMS] +=
+		measures_get(&vm->measures, MEASURE_PRESENT_NS) * grouper->weight;
+	exposure->weighted_ns[POPULATION_VCPUS] +=
+		measures_get(&vm->measures, MEASURE_VCPU_NS) * grouper->weight;
+}
+
+static void expose_host(struct grouper *grouper, struct exposure *exposure, u128 time_ns)
+{
+	exposure->host_ns += time_ns;
+	exposure->weighted_ns[POPULATION_HOSTS] += time_ns * grouper->weight;
 }
 
 static void find_scopes_by_vm(struct grouper *grouper)
@@ -205,15 +186,19 @@ static void find_scopes_by_vm(struct grouper *grouper)
 	for (size_t i = 0; i < summary->vm_count; i++) {
 		const struct vm *vm = &summary->vms[i];
 		uint32_t *number = &grouper->scope_of_vm.items[i];
+		struct exposure *exposure;
 
-		*number = selection_has_vm(&grouper->report->query.selection, vm) ? 0 : SKIPPED;
-		/* A vCPU's scope follows from its cell, and /proc's times are not kept for it. */
-		if (*number == SKIPPED || grouper->by & BY_VCPU)
-			continue;
-		*number = find_scope(grouper, vm, VCPU_NONE);
-		grouper->scopes.items[*number]->shown.exposure.host_ns +=
-			measures_get(&vm->measures, MEASURE_PRESENT_NS);
-		expose(&grouper->scopes.items[*number]->shown.exposure, vm);
+		if (!selection_has_vm(&grouper->report->query.selection, vm)) {
+			*number = SKIPPED;
+		} else if (grouper->by & BY_VCPU) {
+			/* A VM's measures are not kept for each vCPU, so these rows have no exposure. */
+			*number = find_vm(grouper, vm);
+		} else {
+			*number = find_scope_of_vm(grouper, vm);
+			exposure = &grouper->scopes.items[*number]->shown.exposure;
+			expose_host(grouper, exposure, measures_get(&vm->measures, MEASURE_PRESENT_NS));
+			expose_vm(grouper, exposure, vm);
+		}
 	}
 }
 
@@ -221,51 +206,94 @@ static void find_scope_of_host(struct grouper *grouper)
 {
 	const struct selection *selection = &grouper->report->query.selection;
 	const struct summary *summary = grouper->summary;
-	uint32_t number = find_scope(grouper, NULL, VCPU_NONE);
+	uint32_t number = find_scope(grouper, (struct scope_key){ grouper->place, NO_VM, VCPU_NONE }, NULL);
 	struct exposure *exposure = &grouper->scopes.items[number]->shown.exposure;
-	u128 present_ns = 0;
 
 	for (size_t i = 0; i < summary->vm_count; i++) {
 		bool selected = selection_has_vm(selection, &summary->vms[i]);
 
 		grouper->scope_of_vm.items[i] = selected ? number : SKIPPED;
-		if (selected) {
-			expose(exposure, &summary->vms[i]);
-			present_ns += measures_get(&summary->vms[i].measures, MEASURE_PRESENT_NS);
-		}
+		if (selected)
+			expose_vm(grouper, exposure, &summary->vms[i]);
 	}
-	/* With --vm, a host counts only while such a VM is on it. */
-	exposure->host_ns +=
-		selection->vms.count ? MIN(present_ns, summary->measured_ns) : summary->measured_ns;
+	expose_host(grouper, exposure, report_selected_ns(selection, summary));
 }
 
-static struct row *find_row(struct grouper *grouper, uint32_t scope_number, uint32_t topic_number)
+u128 report_selected_ns(const struct selection *selection, const struct summary *summary)
 {
-	struct scope *scope = grouper->scopes.items[scope_number];
+	u128 present_ns = 0;
+
+	if (!selection_names(selection, SELECT_VMS))
+		return summary->measured_ns;
+	for (size_t i = 0; i < summary->vm_count; i++)
+		if (selection_has_vm(selection, &summary->vms[i]))
+			present_ns += measures_get(&summary->vms[i].measures, MEASURE_PRESENT_NS);
+	return MIN(present_ns, summary->measured_ns);
+}
+
+/* Where the number of the row is kept, plus 1; it holds 0 until there is such a row. */
+static uint32_t *row_slot(struct grouper *grouper, struct row_key key)
+{
+	uint32_t number;
+
+	if (key.topic < DIRECT_TOPICS)
+		return &grouper->scopes.items[key.scope]->rows_plus_1[key.topic];
+	number = keymap_add(&grouper->other_row_numbers, &key, sizeof(key));
+	if (number == grouper->other_rows.count)
+		*VECTOR_PUSH(&grouper->other_rows) = 0;
+	return &grouper->other_rows.items[number];
+}
+
+static bool needs_extras(const struct layout *layout)
+{
+	return layout->needs.rates || layout->needs.cell_measures;
+}
+
+static inline struct row *find_row(struct grouper *grouper, struct row_key key)
+{
 	struct report *report = grouper->report;
-	uint32_t *row_plus_1;
+	uint32_t *row_plus_1 = row_slot(grouper, key);
 
-	if (topic_number < DIRECT_TOPICS) {
-		row_plus_1 = &scope->rows_plus_1[topic_number];
-	} else {
-		const uint32_t key[] = { scope_number, topic_number };
-		uint32_t number = keymap_add(&grouper->other_row_numbers, key, sizeof(key));
-
-		if (number == grouper->other_rows.count)
-			*VECTOR_PUSH(&grouper->other_rows) = 0;
-		row_plus_1 = &grouper->other_rows.items[number];
-	}
 	if (!*row_plus_1) {
-		struct topic topic =
-			grouper->topics.count ? grouper->topics.items[topic_number] : (struct topic){ 0 };
+		struct row_extras *extras = needs_extras(&report->layout)
+						    ? ARENA_NEW(&report->arena, struct row_extras, 1)
+						    : NULL;
 
-		*VECTOR_PUSH(&report->rows) = (struct row){ .scope = &scope->shown,
-							    .reason = topic.reason,
-							    .class_name = topic.class_name,
-							    .report = report };
+		*VECTOR_PUSH(&report->rows) = (struct row){ .extras = extras, .report = report };
+		*VECTOR_PUSH(&grouper->row_keys) = key;
 		*row_plus_1 = report->rows.count;
 	}
 	return &report->rows.items[*row_plus_1 - 1];
+}
+
+struct row *grouper_find_row(struct grouper *grouper, struct row_key key)
+{
+	return find_row(grouper, key);
+}
+
+/* The parts of an exit add up to its time, so a rollup with less of them holds exits that have none. */
+static bool lacks_some_parts(const struct cell *cell)
+{
+	u128 parts_ns = 0;
+
+	FOR_EACH_MEASURE(id, MEASURES_OF_PARTS)
+		parts_ns += measures_get(&cell->measures, id);
+	return (cell->measures.measured & MEASURES_OF_PARTS) == MEASURES_OF_PARTS &&
+	       parts_ns < cell->moments.total_ns;
+}
+
+static void add_extras(struct grouper *grouper, struct row_extras *extras, const struct cell *cell)
+{
+	struct report *report = grouper->report;
+	uint64_t asked = report->layout.measures & MEASURES_OF_CELL;
+
+	extras->weighted_samples += (u128)cell->moments.count * grouper->weight;
+	if (!asked)
+		return;
+	add_measures(&extras->cells, &cell->measures, asked, &report->arena);
+	note_measures(report, asked, cell->measures.measured);
+	if (lacks_some_parts(cell))
+		report->measures_lacked |= asked & MEASURES_OF_PARTS;
 }
 
 static void add_cells(struct grouper *grouper)
@@ -278,6 +306,7 @@ static void add_cells(struct grouper *grouper)
 		const struct cell *cell = &summary->cells[i];
 		uint32_t topic = grouper->topic_of_reason.items[cell->reason];
 		uint32_t scope = grouper->scope_of_vm.items[cell->vm];
+		struct row *row;
 
 		if (topic == SKIPPED || scope == SKIPPED || !cell->moments.count)
 			continue;
@@ -289,32 +318,37 @@ static void add_cells(struct grouper *grouper)
 			continue;
 		}
 		if (grouper->by & BY_VCPU)
-			scope = find_scope(grouper, &summary->vms[cell->vm], cell->vcpu);
-		stats_merge(&find_row(grouper, scope, topic)->stats, &cell->moments,
-			    needs->histograms ? &cell->histogram : NULL, &report->arena);
+			scope = find_scope(grouper, (struct scope_key){ grouper->place, scope, cell->vcpu },
+					   &summary->vms[cell->vm]);
+		row = find_row(grouper, (struct row_key){ scope, topic });
+		stats_merge(&row->stats, &cell->moments, needs->histograms ? &cell->histogram : NULL,
+			    &report->arena);
+		if (row->extras)
+			add_extras(grouper, row->extras, cell);
 	}
 }
 
 int grouper_add(struct grouper *grouper, const struct summary *summary, struct error *err)
 {
-	size_t max_rows = grouper->report->max_rows;
+	struct report *report = grouper->report;
 
 	grouper->summary = summary;
+	grouper->place = places_find(report->places, summary);
+	grouper->weight = report->layout.needs.rates ? places_weight(report->places, summary) : 0;
 	VECTOR_RESERVE(&grouper->scope_of_vm, summary->vm_count);
 	VECTOR_RESERVE(&grouper->topic_of_reason, summary->reason_count);
 	for (size_t i = 0; i < summary->reason_count; i++)
 		grouper->topic_of_reason.items[i] = find_topic(grouper, &summary->reasons[i]);
-	key_start(grouper);
 	if (grouper->by & (BY_VM | BY_VM_ID))
 		find_scopes_by_vm(grouper);
 	else
 		find_scope_of_host(grouper);
 	add_cells(grouper);
-	if (MAX(grouper->report->rows.count, grouper->scopes.count) <= max_rows)
+	if (MAX(report->rows.count, grouper->scopes.count) <= report->max_rows)
 		return 0;
 	return error_set(
 		err, -E2BIG,
 		"the report has more than %zu rows; select less, group by fewer keys, or use a longer "
 		"--time-quantum",
-		max_rows);
+		report->max_rows);
 }

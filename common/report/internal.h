@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/keymap.h"
+#include "common/model/unpaired.h"
 #include "common/report/report.h"
 
 #define LABEL_PREFIX "label:"
@@ -23,10 +24,17 @@ struct column_traits {
 	unsigned key;	    /* the bit that it sets in --group-by, if it is a key */
 	unsigned shown_by;  /* it has a value only if rows are grouped by one of these; 0 for always */
 	unsigned per_mille; /* of a percentile */
+	bool is_rate;	    /* it is an average over time */
+	uint64_t measure;   /* the bit of the measure whose sum it shows; or 0 */
 	const char *label_key;
 	/* Orders two rows whose values are too close to tell apart as doubles. */
 	int (*compare_exactly)(const struct row *a, const struct row *b);
 };
+
+static inline const struct column_traits *column_traits(const struct column *column)
+{
+	return column->extra;
+}
 
 struct sort_key {
 	const struct column *column;
@@ -38,36 +46,99 @@ struct layout {
 	unsigned by;
 	struct report_needs needs;
 	VECTOR(const struct column *) keys, columns;
-	VECTOR(struct sort_key) sort; /* ends with the keys, which break ties */
+	VECTOR(struct sort_key) sort;  /* ends with the keys, which break ties */
+	uint64_t measures;	       /* the set of those that columns ask for */
+	struct strings guessed_labels; /* words of --group-by that are no key, and may be a label */
 	bool default_columns, sorts_by_percentile;
 };
+
+/* Rows by `vm_id` alone follow VMs from host to host. */
+static inline bool layout_follows_vms(const struct layout *layout)
+{
+	return (layout->by & (BY_VM_ID | BY_VM | BY_HOST)) == BY_VM_ID;
+}
+
+/* The names that the data has, whether selected or not. They are gathered only while there is no row. */
+struct known_names {
+	struct keymap groups, hosts, labels, vms, reasons;
+};
+
+/* Unpaired exits, by host, or by group and kernel where hosts are merged. */
+struct unpaired_places {
+	struct keymap names;
+	VECTOR(struct unpaired_tally) tallies;
+};
+
+/* A weight of 1. Weights are whole numbers so that their sums do not depend on the order or the level. */
+#define WEIGHT_ONE (UINT64_C(1) << 32)
 
 struct report {
 	struct query query;
 	struct layout layout;
 	struct grouper *grouper;
+	struct places *places;
+	struct known_names names;
+	struct unpaired_places unpaired;
 	size_t max_rows;
 	struct arena arena;
 
 	VECTOR(struct row) rows;
 	struct table table;
 	struct moments total, busy_total;
+	double busy_rate;
 	struct coverage coverage;
 	struct strings notes;
 	uint64_t hidden_rows;  /* by --limit */
 	uint64_t idle_samples; /* that were left out, being idle */
 	bool vcpu_unknown;     /* vCPUs were asked for, and some cells do not tell them apart */
 	bool unmeasured;       /* some hosts did not measure the kind of event */
+	bool has_twins;	       /* two VMs had one name and id at the same time */
+	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */
+	uint64_t measures_found, measures_lacked;
 };
+
+/* columns.c */
+const struct column *label_column(const char *key, struct arena *arena);
+/* Takes ":asc" or ":desc" off the end of `text`. Returns -1 for the first, 1 for the second, else 0. */
+int cut_direction(char *text);
+/* Exits a second; 0 if the report does not need rates. */
+double row_rate(const struct row *row);
+
+/* shape.c: the names that --group-by takes, and those that --sort and --fields take. */
+void shape_list_keys(struct strings *words, struct arena *arena);
+void shape_list_columns(struct strings *words, struct arena *arena);
 
 /* layout.c */
 int layout_init(struct layout *layout, const struct query *query, struct arena *arena, struct error *err);
 void layout_release(struct layout *layout);
 
+/* exposure.c. A place is the values of the keys that a whole summary shares: quantum, group, host, labels. */
+struct places *places_new(const struct report *report);
+void places_free(struct places *places);
+uint32_t places_find(struct places *places, const struct summary *summary);
+/* Counts the summary's time for its place. */
+void places_measure(struct places *places, const struct summary *summary);
+uint64_t places_weight(struct places *places, const struct summary *summary);
+/* After the last summary. */
+void places_finish(struct places *places);
+double places_span_ns(const struct places *places, uint32_t place);
+
 /* grouper.c: adds cells to `report->rows`. */
 struct grouper *grouper_new(struct report *report);
 void grouper_free(struct grouper *grouper);
 int grouper_add(struct grouper *grouper, const struct summary *summary, struct error *err);
+/* completion.c */
+void grouper_finish(struct grouper *grouper);
 
-/* report.c: sorts the rows, applies the limit and fills in the table. */
+/* notes.c: what a report must say beside its rows. */
+#define NOTHING_MATCHED "Nothing matched"
+void notes_count_unpaired(struct report *report, const struct summary *summary);
+void notes_finish(struct report *report);
+void notes_release(struct report *report);
+
+/* empty.c: the first note of a report that has no rows; or NULL. */
+const char *empty_reason(struct report *report);
+void known_names_release(struct known_names *names);
+
+/* order.c: sorts the rows, applies the limit and fills in the table. */
 void report_arrange(struct report *report);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/suggest.h"
 #include "common/base/text.h"
 #include "common/report/internal.h"
 
@@ -9,51 +10,9 @@
 #define LOCAL_QUANTUM_NS (100 * NS_PER_MS)
 #define FLEET_QUANTUM_NS (10 * NS_PER_S)
 
-static const struct column_traits *traits(const struct column *column)
-{
-	return column->extra;
-}
-
-static void list_keys(struct strings *words, struct arena *arena)
-{
-	for (size_t i = 0; i < report_column_count; i++)
-		if (traits(&report_columns[i])->key)
-			strings_add(words, report_columns[i].name, arena);
-	strings_add(words, LABEL_PREFIX "KEY", arena);
-}
-
-static void list_columns(struct strings *words, struct arena *arena)
-{
-	for (size_t i = 0; i < report_column_count; i++)
-		strings_add(words, report_columns[i].name, arena);
-	strings_add(words, LABEL_PREFIX "KEY", arena);
-}
-
-#define FIELD(name) offsetof(struct report_shape, name)
-static const struct option_def defs[] = {
-	{ "group-by", "LIST", option_list, FIELD(group_by), "a row for each of these", "ev_name",
-	  .choices = list_keys },
-	{ "time-quantum", "TIME", option_duration, FIELD(quantum_ns),
-	  "also a row for each period this long, such as 1m" },
-	{ "sort", "LIST", option_list, FIELD(sort),
-	  "order by these columns; numbers descend and names ascend, unless NAME:asc or NAME:desc says "
-	  "otherwise",
-	  .alias = "key", .letter = 'k', .choices = list_columns },
-	{ "fields", "LIST", option_list, FIELD(fields), "show these columns, or add some with +NAME",
-	  .letter = 'F', .choices = list_columns },
-	{ "limit", "N", option_count, FIELD(limit), "show only the first N rows" },
-	{ "histogram", NULL, option_flag, FIELD(histogram), "show the distribution of each row" },
-	{ 0 },
-};
-const struct option_group report_shape_options = { "Rows and columns", defs, sizeof(struct report_shape) };
-
-struct query query_from_options(const struct options *options)
-{
-	return (struct query){
-		.selection = *(struct selection *)options_values(options, &selection_options),
-		.shape = *(struct report_shape *)options_values(options, &report_shape_options),
-	};
-}
+/* The labels that every agent sets. */
+static const struct strings own_labels = { (const char *[]){ "kernel", "cpu", "microcode", "isa", "engine" },
+					   5 };
 
 struct builder {
 	struct layout *layout;
@@ -62,14 +21,25 @@ struct builder {
 	struct error *err;
 };
 
-static int refuse_name(struct builder *builder, const char *noun, const char *name,
-		       void (*list)(struct strings *, struct arena *))
+static int refuse_name(const char *noun, const char *name, const struct strings *names, struct arena *arena,
+		       struct error *err)
+{
+	const char *meant = suggest_word(name, names);
+
+	return error_set(err, -EUSAGE, "unknown %s '%.100s'%s; choose from %s", noun, name,
+			 meant ? arena_printf(arena, "; the nearest is '%s'", meant) : "",
+			 text_join(arena, names, ", "));
+}
+
+/* `labels` are the keys that hosts are known to have. */
+static int refuse_key(const char *name, const struct strings *labels, struct arena *arena, struct error *err)
 {
 	struct strings names = { 0 };
 
-	list(&names, builder->arena);
-	return error_set(builder->err, -EUSAGE, "unknown %s '%.100s'; choose from %s", noun, name,
-			 text_join(builder->arena, &names, ", "));
+	shape_list_keys(&names, arena);
+	for (size_t i = 0; i < labels->count; i++)
+		strings_add(&names, labels->items[i], arena);
+	return refuse_name("key to group by", name, &names, arena, err);
 }
 
 static const struct column *find(struct builder *builder, const char *name)
@@ -98,10 +68,46 @@ static void add_key(struct builder *builder, const struct column *column)
 
 	if (is_among(layout->keys.items, layout->keys.count, column))
 		return;
-	layout->by |= traits(column)->key;
+	layout->by |= column_traits(column)->key;
 	*VECTOR_PUSH(&layout->keys) = column;
-	if (traits(column)->label_key)
-		strings_add(&layout->needs.label_keys, traits(column)->label_key, builder->arena);
+	if (column_traits(column)->label_key)
+		strings_add(&layout->needs.label_keys, column_traits(column)->label_key, builder->arena);
+}
+
+/* A word that names no column is a label's key. Only the data can tell whether there is such a label. */
+static int find_key(struct builder *builder, const char *name, const struct column **out)
+{
+	const struct column *column = find(builder, name);
+	bool is_own_label = strings_contain(&own_labels, name);
+
+	if (column && (column_traits(column)->key || column_traits(column)->label_key)) {
+		*out = column;
+		return 0;
+	}
+	if (!is_own_label && (column || builder->query->local || strpbrk(name, "+:=")))
+		return refuse_key(name, &own_labels, builder->arena, builder->err);
+	if (!is_own_label)
+		strings_add(&builder->layout->guessed_labels, name, builder->arena);
+	*out = label_column(name, builder->arena);
+	return 0;
+}
+
+int report_check_labels(struct report *report, const struct strings *keys, struct error *err)
+{
+	const struct strings *used = &report->layout.needs.label_keys;
+
+	for (size_t i = 0; i < used->count; i++) {
+		const char *key = used->items[i], *meant;
+
+		if (strings_contain(keys, key))
+			continue;
+		if (strings_contain(&report->layout.guessed_labels, key))
+			return refuse_key(key, keys, &report->arena, err);
+		meant = suggest_nearest(key, keys);
+		report_note(report, "No host has the label %s%s%s.", key, meant ? "; the nearest is " : "",
+			    meant ?: "");
+	}
+	return 0;
 }
 
 static int choose_keys(struct builder *builder)
@@ -112,15 +118,16 @@ static int choose_keys(struct builder *builder)
 	unsigned by = 0;
 
 	for (size_t i = 0; i < shape->group_by.count; i++) {
-		asked[i] = find(builder, shape->group_by.items[i]);
-		if (!asked[i] || !(traits(asked[i])->key || traits(asked[i])->label_key))
-			return refuse_name(builder, "key to group by", shape->group_by.items[i], list_keys);
-		by |= traits(asked[i])->key;
+		int ret = find_key(builder, shape->group_by.items[i], &asked[i]);
+
+		if (ret < 0)
+			return ret;
+		by |= column_traits(asked[i])->key;
 	}
 	if (shape->quantum_ns && !(by & BY_QUANTUM))
 		add_key(builder, find(builder, "quantum"));
 	for (size_t i = 0; i < shape->group_by.count; i++) {
-		unsigned key = traits(asked[i])->key;
+		unsigned key = column_traits(asked[i])->key;
 
 		/* A vCPU is one of a VM, and a VM's name means something only on its host. */
 		if (key == BY_VM || (key == BY_VCPU && !(by & BY_VM_ID))) {
@@ -142,21 +149,29 @@ static int choose_keys(struct builder *builder)
 	return 0;
 }
 
-/* A column that has a value in this report. */
+static bool is_shown(const struct layout *layout, const struct column *column)
+{
+	if (column_traits(column)->label_key)
+		return strings_contain(&layout->needs.label_keys, column_traits(column)->label_key);
+	return !column_traits(column)->shown_by || column_traits(column)->shown_by & layout->by;
+}
+
+/* A column that has a value in this report. A label's header is its key. */
 static int find_shown(struct builder *builder, const char *name, const struct column **out)
 {
-	const struct layout *layout = builder->layout;
 	const struct column *column = find(builder, name);
+	struct strings names = { 0 };
 	const char *key = name;
 
-	if (!column)
-		return refuse_name(builder, "column", name, list_columns);
-	*out = column;
-	if (traits(column)->label_key ? strings_contain(&layout->needs.label_keys, traits(column)->label_key)
-				      : !traits(column)->shown_by || traits(column)->shown_by & layout->by)
+	*out = column && is_shown(builder->layout, column) ? column : label_column(name, builder->arena);
+	if (is_shown(builder->layout, *out))
 		return 0;
-	if (!traits(column)->key && !traits(column)->label_key)
-		key = traits(column)->shown_by & BY_VM ? "vm" : "ev_name";
+	if (!column && !strings_contain(&own_labels, name)) {
+		shape_list_columns(&names, builder->arena);
+		return refuse_name("column", name, &names, builder->arena, builder->err);
+	}
+	if (column && !column_traits(column)->key && !column_traits(column)->label_key)
+		key = column_traits(column)->shown_by & BY_VM ? "vm" : "ev_name";
 	return error_set(builder->err, -EUSAGE, "these rows have no '%s'; add %s to --group-by", name, key);
 }
 
@@ -177,7 +192,7 @@ static void add_default_columns(struct builder *builder)
 
 	for (size_t i = 0; i < layout->keys.count; i++) {
 		add_column(layout, layout->keys.items[i]);
-		if (traits(layout->keys.items[i])->key == BY_VM_ID)
+		if (column_traits(layout->keys.items[i])->key == BY_VM_ID)
 			add_column(layout, find(builder, "vm"));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
@@ -206,10 +221,13 @@ static int choose_columns(struct builder *builder)
 
 static int add_sort_key(struct builder *builder, const char *text)
 {
+	char *name = arena_strdup(builder->arena, text);
 	struct sort_key key;
-	const struct column *column = report_find_sort_column(text, &key.descending, builder->arena);
-	int ret = find_shown(builder, column ? column->name : text, &key.column);
+	int ret;
 
+	report_find_sort_column(text, &key.descending, builder->arena);
+	cut_direction(name);
+	ret = find_shown(builder, name, &key.column);
 	if (ret == 0)
 		*VECTOR_PUSH(&builder->layout->sort) = key;
 	return ret;
@@ -217,7 +235,8 @@ static int add_sort_key(struct builder *builder, const char *text)
 
 static int choose_order(struct builder *builder)
 {
-	static const char *const last_resort[] = { "host", "vm", "vm_id", "pid", "isa", "code" };
+	static const char *const last_resort[] = { "host",	 "vm",	"vm_id", "pid",
+						   "host_group", "isa", "code",	 "class" };
 	const struct strings *sort = &builder->query->shape.sort;
 	struct layout *layout = builder->layout;
 
@@ -235,24 +254,37 @@ static int choose_order(struct builder *builder)
 		*VECTOR_PUSH(&layout->sort) = (struct sort_key){ layout->keys.items[i] };
 	/* Two VMs, or two vendors' reasons, may share a name. */
 	for (size_t i = 0; i < ARRAY_SIZE(last_resort); i++)
-		if (traits(find(builder, last_resort[i]))->shown_by & layout->by)
+		if (column_traits(find(builder, last_resort[i]))->shown_by & layout->by)
 			add_sort_key(builder, last_resort[i]);
 	return 0;
 }
 
+static void need_column(struct layout *layout, const struct column *column)
+{
+	layout->needs.histograms |= column_traits(column)->per_mille != 0;
+	layout->needs.rates |= column_traits(column)->is_rate;
+	layout->measures |= column_traits(column)->measure;
+	layout->needs.cell_measures = layout->measures & MEASURES_OF_CELL;
+}
+
 static void work_out_needs(struct layout *layout, const struct query *query)
 {
+	const struct selection *selection = &query->selection;
 	struct report_needs *needs = &layout->needs;
 
-	needs->vcpus = layout->by & BY_VCPU || query->selection.vcpus.count;
-	needs->vms = needs->vcpus || layout->by & (BY_VM | BY_VM_ID) || query->selection.vms.count;
-	needs->hosts = needs->vms || layout->by & BY_HOST || query->selection.hosts.count;
+	needs->vcpus = layout->by & BY_VCPU || selection_narrows(selection, SELECT_VCPUS);
+	needs->vms =
+		needs->vcpus || layout->by & (BY_VM | BY_VM_ID) || selection_narrows(selection, SELECT_VMS);
+	needs->hosts = needs->vms || layout->by & BY_HOST || selection_narrows(selection, SELECT_HOSTS);
 	needs->histograms = query->shape.histogram;
+	/* Unpaired exits are a share of all exits, not of one kind of access. */
+	needs->all_events = selection->event != EVENT_VMEXIT;
 	for (size_t i = 0; i < layout->columns.count; i++)
-		needs->histograms |= traits(layout->columns.items[i])->per_mille != 0;
-	for (size_t i = 0; i < layout->sort.count; i++)
-		layout->sorts_by_percentile |= traits(layout->sort.items[i].column)->per_mille != 0;
-	needs->histograms |= layout->sorts_by_percentile;
+		need_column(layout, layout->columns.items[i]);
+	for (size_t i = 0; i < layout->sort.count; i++) {
+		need_column(layout, layout->sort.items[i].column);
+		layout->sorts_by_percentile |= column_traits(layout->sort.items[i].column)->per_mille != 0;
+	}
 }
 
 int layout_init(struct layout *layout, const struct query *query, struct arena *arena, struct error *err)

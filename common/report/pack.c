@@ -4,7 +4,8 @@
 #include "common/report/internal.h"
 #include "proto/report.pb-c.h"
 
-#define EXPOSURE_PARTS (sizeof(struct exposure) / sizeof(u128))
+#define EXPOSURE_PARTS (1 + VM_TIME_COUNT)
+#define WEIGHTED_PARTS (1 + POPULATION_COUNT)
 
 static Kvmstat__Wide *pack_wide(u128 number, struct arena *arena)
 {
@@ -18,6 +19,42 @@ static Kvmstat__Wide *pack_wide(u128 number, struct arena *arena)
 static u128 unpack_wide(const Kvmstat__Wide *wide)
 {
 	return wide ? (u128)wide->high << 64 | wide->low : 0;
+}
+
+static Kvmstat__Wide **pack_wides(const u128 *numbers, size_t count, struct arena *arena)
+{
+	Kvmstat__Wide **packed = ARENA_NEW(arena, Kvmstat__Wide *, count);
+
+	for (size_t i = 0; i < count; i++)
+		packed[i] = pack_wide(numbers[i], arena);
+	return packed;
+}
+
+/* Those that were not sent stay as they are. */
+static void unpack_wides(u128 *numbers, size_t count, Kvmstat__Wide *const *packed, size_t packed_count)
+{
+	for (size_t i = 0; i < MIN(count, packed_count); i++)
+		numbers[i] = unpack_wide(packed[i]);
+}
+
+static Kvmstat__ReportMeasures *pack_measures(const struct measures *measures, struct arena *arena)
+{
+	Kvmstat__ReportMeasures packed = KVMSTAT__REPORT_MEASURES__INIT;
+
+	packed.measured = measures->measured;
+	packed.values = pack_wides(measures->values, packed.n_values = measures_count(measures), arena);
+	return arena_copy(arena, &packed, sizeof(packed));
+}
+
+/* The ids that only a later release knows are the highest, so their values come last. */
+static struct measures unpack_measures(const Kvmstat__ReportMeasures *packed, struct arena *arena)
+{
+	u128 values[MEASURE_COUNT] = { 0 };
+
+	if (!packed)
+		return (struct measures){ 0 };
+	unpack_wides(values, MEASURE_COUNT, packed->values, packed->n_values);
+	return measures_copy(&(struct measures){ packed->measured & MEASURES_KNOWN, values }, arena);
 }
 
 static Kvmstat__ReportMoments *pack_moments(const struct moments *moments, struct arena *arena)
@@ -43,8 +80,6 @@ static struct moments unpack_moments(const Kvmstat__ReportMoments *packed)
 static void pack_scope(Kvmstat__ReportRow *packed, const struct row_scope *scope,
 		       const struct strings *label_keys, struct arena *arena)
 {
-	u128 exposure[EXPOSURE_PARTS];
-
 	packed->host_group = (char *)(scope->host_group ?: "");
 	packed->host = (char *)(scope->host ?: "");
 	packed->vm = (char *)(scope->vm ?: "");
@@ -55,10 +90,59 @@ static void pack_scope(Kvmstat__ReportRow *packed, const struct row_scope *scope
 	packed->label_values = ARENA_NEW(arena, char *, packed->n_label_values = label_keys->count);
 	for (size_t i = 0; i < label_keys->count; i++)
 		packed->label_values[i] = (char *)labels_get(&scope->labels, label_keys->items[i]);
-	memcpy(exposure, &scope->exposure, sizeof(exposure));
-	packed->exposure = ARENA_NEW(arena, Kvmstat__Wide *, packed->n_exposure = EXPOSURE_PARTS);
-	for (size_t i = 0; i < EXPOSURE_PARTS; i++)
-		packed->exposure[i] = pack_wide(exposure[i], arena);
+}
+
+static void pack_sums(Kvmstat__ReportRow *packed, const struct row *row, struct arena *arena)
+{
+	const struct exposure *exposure = &row->scope->exposure;
+	u128 times_ns[EXPOSURE_PARTS] = { exposure->host_ns }, weighted[WEIGHTED_PARTS];
+
+	FOR_EACH_MEASURE(id, MEASURES_OF_VM_TIMES)
+		times_ns[1 + id] = measures_get(&exposure->vms, id);
+	packed->exposure = pack_wides(times_ns, packed->n_exposure = EXPOSURE_PARTS, arena);
+	if (row->report->layout.measures & MEASURES_OF_VM)
+		packed->vm_measures = pack_measures(&exposure->vms, arena);
+	if (row->report->layout.needs.cell_measures)
+		packed->cell_measures = pack_measures(&row->extras->cells, arena);
+	if (!row->report->layout.needs.rates)
+		return;
+	weighted[0] = row->extras->weighted_samples;
+	memcpy(weighted + 1, exposure->weighted_ns, sizeof(exposure->weighted_ns));
+	packed->weighted = pack_wides(weighted, packed->n_weighted = WEIGHTED_PARTS, arena);
+	packed->span_ns = exposure->span_ns;
+}
+
+/* A server that sends no weights spreads a row over the window, or over its quantum's part of that. */
+static double plain_span_ns(const struct report *report, uint64_t start_ns)
+{
+	const struct coverage *coverage = &report->coverage;
+	uint64_t quantum_ns = report->layout.needs.quantum_ns;
+
+	if (!quantum_ns)
+		return coverage->until_ns - coverage->since_ns;
+	return MIN(start_ns + quantum_ns, coverage->until_ns) - MAX(start_ns, coverage->since_ns);
+}
+
+static struct row_extras *unpack_sums(struct report *report, const Kvmstat__ReportRow *packed,
+				      struct exposure *exposure)
+{
+	struct row_extras *extras = ARENA_NEW(&report->arena, struct row_extras, 1);
+	u128 times_ns[EXPOSURE_PARTS] = { 0 }, weighted[WEIGHTED_PARTS];
+
+	unpack_wides(times_ns, EXPOSURE_PARTS, packed->exposure, packed->n_exposure);
+	exposure->host_ns = times_ns[0];
+	exposure->vms = packed->vm_measures ? unpack_measures(packed->vm_measures, &report->arena)
+					    : measures_of_vm_times(times_ns + 1, &report->arena);
+	extras->cells = unpack_measures(packed->cell_measures, &report->arena);
+
+	weighted[0] = (u128)unpack_moments(packed->moments).count * WEIGHT_ONE;
+	for (int population = 0; population < POPULATION_COUNT; population++)
+		weighted[1 + population] = times_ns[population] * WEIGHT_ONE;
+	unpack_wides(weighted, WEIGHTED_PARTS, packed->weighted, packed->n_weighted);
+	extras->weighted_samples = weighted[0];
+	memcpy(exposure->weighted_ns, weighted + 1, sizeof(exposure->weighted_ns));
+	exposure->span_ns = packed->n_weighted ? packed->span_ns : plain_span_ns(report, packed->quantum_ns);
+	return extras;
 }
 
 static struct row_scope *unpack_scope(const Kvmstat__ReportRow *packed, const struct strings *label_keys,
@@ -73,14 +157,10 @@ static struct row_scope *unpack_scope(const Kvmstat__ReportRow *packed, const st
 		.vcpu = packed->vcpu,
 		.quantum_ns = packed->quantum_ns,
 	};
-	u128 exposure[EXPOSURE_PARTS] = { 0 };
 
 	for (size_t i = 0; i < MIN(label_keys->count, packed->n_label_values); i++)
 		labels_set(&scope.labels, label_keys->items[i], arena_strdup(arena, packed->label_values[i]),
 			   arena);
-	for (size_t i = 0; i < MIN(EXPOSURE_PARTS, packed->n_exposure); i++)
-		exposure[i] = unpack_wide(packed->exposure[i]);
-	memcpy(&scope.exposure, exposure, sizeof(exposure));
 	return arena_copy(arena, &scope, sizeof(scope));
 }
 
@@ -90,6 +170,7 @@ static Kvmstat__ReportRow *pack_row(const struct row *row, struct arena *arena)
 	struct histogram histogram = stats_histogram(&row->stats, arena);
 
 	pack_scope(&packed, row->scope, &row->report->layout.needs.label_keys, arena);
+	pack_sums(&packed, row, arena);
 	if (row->reason) {
 		packed.isa = row->reason->isa;
 		packed.code = row->reason->code;
@@ -112,8 +193,10 @@ static bool unpack_row(struct report *report, const Kvmstat__ReportRow *packed)
 	struct moments moments = unpack_moments(packed->moments), whole = unpack_moments(packed->whole);
 	struct reason reason = { packed->code, arena_strdup(arena, packed->ev_name),
 				 report->query.selection.event, packed->isa };
+	struct row_scope *scope = unpack_scope(packed, &report->layout.needs.label_keys, arena);
 	struct row row = {
-		.scope = unpack_scope(packed, &report->layout.needs.label_keys, arena),
+		.extras = unpack_sums(report, packed, &scope->exposure),
+		.scope = scope,
 		.reason = report->layout.by & BY_EV_NAME ? arena_copy(arena, &reason, sizeof(reason)) : NULL,
 		.class_name = *packed->class_name ? arena_strdup(arena, packed->class_name) : NULL,
 		.whole = arena_copy(arena, &whole, sizeof(whole)),
@@ -157,9 +240,34 @@ void report_pack(const struct report *report, uint8_t **data, size_t *size_bytes
 	packed.hosts_known = report->coverage.hosts_known;
 	packed.hosts_reporting = report->coverage.hosts_reporting;
 	packed.missing_quanta = report->coverage.missing_quanta;
+	packed.unpaired_share = report->coverage.unpaired_share;
+	packed.busy_rate = report->busy_rate;
 	*data = xcalloc(kvmstat__report__get_packed_size(&packed), 1);
 	*size_bytes = kvmstat__report__pack(&packed, *data);
 	arena_release(&arena);
+}
+
+static void unpack_totals(struct report *report, const Kvmstat__Report *packed)
+{
+	report->total = unpack_moments(packed->total);
+	report->busy_total = unpack_moments(packed->busy_total);
+	report_widen_quantum(report, packed->quantum_ns);
+	report->hidden_rows = packed->hidden_rows;
+	report->idle_samples = packed->idle_samples;
+	for (size_t i = 0; i < packed->n_notes; i++)
+		report_note(report, "%s", packed->notes[i]);
+	report->coverage = (struct coverage){ .since_ns = packed->since_ns,
+					      .until_ns = packed->until_ns,
+					      .lost_events = packed->lost_events,
+					      .unpaired = packed->unpaired,
+					      .hosts_known = packed->hosts_known,
+					      .hosts_reporting = packed->hosts_reporting,
+					      .missing_quanta = packed->missing_quanta,
+					      .unpaired_share = packed->unpaired_share };
+	report->busy_rate = packed->busy_rate;
+	if (!report->busy_rate && packed->until_ns > packed->since_ns)
+		report->busy_rate =
+			(double)report->busy_total.count * NS_PER_S / (packed->until_ns - packed->since_ns);
 }
 
 int report_unpack(struct report *report, const uint8_t *data, size_t size_bytes, struct error *err)
@@ -167,22 +275,12 @@ int report_unpack(struct report *report, const uint8_t *data, size_t size_bytes,
 	Kvmstat__Report *packed = kvmstat__report__unpack(NULL, size_bytes, data);
 	bool valid = packed && packed->total;
 
+	if (valid)
+		unpack_totals(report, packed);
 	for (size_t i = 0; valid && i < packed->n_rows; i++)
 		valid = unpack_row(report, packed->rows[i]);
-	if (valid) {
-		report->total = unpack_moments(packed->total);
-		report->busy_total = unpack_moments(packed->busy_total);
-		report_widen_quantum(report, packed->quantum_ns);
-		report->hidden_rows = packed->hidden_rows;
-		report->idle_samples = packed->idle_samples;
-		for (size_t i = 0; i < packed->n_notes; i++)
-			report_note(report, "%s", packed->notes[i]);
-		report->coverage = (struct coverage){ packed->since_ns,	     packed->until_ns,
-						      packed->lost_events,   packed->unpaired,
-						      packed->hosts_known,   packed->hosts_reporting,
-						      packed->missing_quanta };
+	if (valid)
 		report_arrange(report);
-	}
 	if (packed)
 		kvmstat__report__free_unpacked(packed, NULL);
 	return valid ? 0 : error_set(err, -EPROTO, "the server's answer is not a report; check the address");

@@ -36,12 +36,15 @@ const char *report_coverage_text(const struct report *report, struct arena *aren
 	if (coverage->unpaired)
 		strings_add(&parts, counted(coverage->unpaired, "unpaired exit", "unpaired exits", arena),
 			    arena);
+	if (coverage->unpaired_share > 0)
+		return arena_printf(arena, "%s (up to %.1f%% of %s)", text_join(arena, &parts, ", "),
+				    100 * coverage->unpaired_share, report->query.local ? "all" : "a host's");
 	return text_join(arena, &parts, ", ");
 }
 
-static void print_notes(FILE *out, const struct report *report, struct arena *arena)
+static void print_notes(FILE *out, const struct report *report, size_t first, struct arena *arena)
 {
-	for (size_t i = 0; i < report->notes.count; i++)
+	for (size_t i = first; i < report->notes.count; i++)
 		fprintf(out, "%s\n", text_printable(arena, report->notes.items[i]));
 }
 
@@ -114,9 +117,10 @@ static bool tells_namesakes_apart(const struct report *report, const struct colu
 	for (size_t i = 0; i < report->rows.count && !found; i++) {
 		const struct row *row = &report->rows.items[i];
 		const char *host = report->layout.by & BY_HOST ? row->scope->host : "";
+		const char *group = report->layout.by & BY_HOST_GROUP ? row->scope->host_group : "";
 		const char *id = report->layout.by & BY_VM_ID ? row->scope->vm_id : "";
-		uint32_t number =
-			keymap_add_text(&names, arena_printf(&arena, "%s\n%s\n%s", host, id, row->scope->vm));
+		uint32_t number = keymap_add_text(
+			&names, arena_printf(&arena, "%s\n%s\n%s\n%s", group, host, id, row->scope->vm));
 
 		if (number >= firsts.count)
 			*VECTOR_PUSH(&firsts) = row;
@@ -133,7 +137,7 @@ static bool tells_namesakes_apart(const struct report *report, const struct colu
 /* People, unlike scripts, get a further column where two VMs have one name. */
 static struct table table_for_people(const struct report *report, struct arena *arena)
 {
-	static const char *const further[] = { "host", "vm_id", "pid" };
+	static const char *const further[] = { "host_group", "host", "vm_id", "pid" };
 	struct table table = report->table;
 	const struct column **columns =
 		ARENA_NEW(arena, const struct column *, table.column_count + ARRAY_SIZE(further));
@@ -160,6 +164,8 @@ static struct table table_for_people(const struct report *report, struct arena *
 static void print_text(FILE *out, const struct report *report, bool ns, struct arena *arena)
 {
 	struct table table = table_for_people(report, arena);
+	bool leads = !report->rows.count && report->notes.count &&
+		     !strncmp(report->notes.items[0], NOTHING_MATCHED, strlen(NOTHING_MATCHED));
 
 	if (report->rows.count) {
 		table_print_text(out, &table, ns);
@@ -168,10 +174,11 @@ static void print_text(FILE *out, const struct report *report, bool ns, struct a
 		putc('\n', out);
 		print_totals(out, report, ns, arena);
 	} else {
-		fputs("No samples.\n", out);
+		fprintf(out, "No samples.%s%s\n", leads ? " " : "",
+			leads ? text_printable(arena, report->notes.items[0]) : "");
 	}
 	print_coverage(out, report, arena);
-	print_notes(out, report, arena);
+	print_notes(out, report, leads, arena);
 }
 
 static void print_json_histogram(FILE *out, const void *any_row)
@@ -219,19 +226,19 @@ static void print_json(FILE *out, const struct report *report, struct arena *are
 	fprintf(out,
 		" \"coverage\": {\"since\": %s, \"until\": %s, \"hosts_known\": %" PRIu64
 		", \"hosts_reporting\": %" PRIu64 ", \"missing_quanta\": %" PRIu64
-		", \"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64 "},\n",
+		", \"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64,
 		json_time(report, coverage->since_ns, arena), json_time(report, coverage->until_ns, arena),
 		coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta,
 		coverage->lost_events, coverage->unpaired);
-	fputs(" \"notes\": ", out);
+	if (coverage->unpaired_share > 0)
+		fprintf(out, ", \"percent_unpaired\": %.2f", 100 * coverage->unpaired_share);
+	fputs("},\n \"notes\": ", out);
 	text_put_json_list(out, &report->notes);
 	fputs("}\n", out);
 }
 
 static void print_csv(FILE *out, FILE *aside, const struct report *report, struct arena *arena)
 {
-	const struct coverage *coverage = &report->coverage;
-
 	table_print_csv(out, &report->table);
 	fflush(out);
 	if (report->query.shape.histogram)
@@ -239,10 +246,12 @@ static void print_csv(FILE *out, FILE *aside, const struct report *report, struc
 	if (report->idle_samples)
 		fprintf(aside, "Leaving out %s.\n",
 			counted(report->idle_samples, "idle exit", "idle exits", arena));
-	if (coverage->hosts_reporting < coverage->hosts_known || coverage->missing_quanta ||
-	    coverage->lost_events)
+	if (!report->rows.count)
+		print_notes(aside, report, 0, arena);
+	if (coverage_is_lacking(&report->coverage))
 		print_coverage(aside, report, arena);
-	print_notes(aside, report, arena);
+	if (report->rows.count)
+		print_notes(aside, report, 0, arena);
 }
 
 void report_print(FILE *out, const struct report *report, const struct output *output)

@@ -34,24 +34,41 @@ struct query query_from_options(const struct options *options);
 struct report_needs {
 	bool hosts, vms, vcpus;
 	bool histograms;
-	bool all_events; /* cells of other kinds than the selected one too; no report asks for that */
+	bool all_events; /* cells of other kinds than the selected one too */
 	struct strings label_keys;
 	uint64_t quantum_ns; /* 0 unless rows are split by time */
+	bool rates;	     /* some column is an average over time, and so needs report_set_schedule */
+	bool cell_measures;  /* the measures of cells; those of VMs always come */
+	bool waits;
 };
 
-/* report_add counts the window and the losses; who feeds the report fills in the rest. */
+/* report_add counts the window and the losses; whoever feeds the report fills in the rest. */
 struct coverage {
 	uint64_t since_ns, until_ns; /* from the first start to the last end of the data */
 	uint64_t lost_events, unpaired;
 	uint64_t hosts_known, hosts_reporting, missing_quanta;
+	double unpaired_share; /* of the exits of the worst host, if that is high; else 0 */
 };
 
-/* What a row's keys cover, reasons aside: the sums of `measured_ns` and of the times of struct vm. */
+/* Whether hosts, quanta or events are lacking, so that the numbers may be too low. */
+bool coverage_is_lacking(const struct coverage *coverage);
+
+/* What the columns `hosts`, `vms` and `vcpus` count. */
+enum population { POPULATION_HOSTS, POPULATION_VMS, POPULATION_VCPUS, POPULATION_COUNT };
+
+/* The hosts, VMs and time that a row's keys cover, whatever its reason. exposure.c explains the weights. */
 struct exposure {
-	u128 host_ns, vm_ns, vcpu_ns, watched_ns, runq_ns, host_cpu_ns;
+	u128 host_ns;	     /* the time that its hosts were measured for */
+	struct measures vms; /* the sums of its VMs' measures */
+	/* These two are set only if the report needs rates. */
+	u128 weighted_ns[POPULATION_COUNT];
+	double span_ns; /* what weighted sums are divided by */
 };
 
-/* The keys that the report is not grouped by are NULL, or VCPU_NONE. */
+/*
+ * The keys that the report is not grouped by are NULL, or VCPU_NONE. A row by `vm_id` has a group or a host
+ * too if its VM cannot be followed beyond that.
+ */
 struct row_scope {
 	const char *host_group, *host, *vm, *vm_id;
 	uint32_t pid;
@@ -61,8 +78,15 @@ struct row_scope {
 	struct exposure exposure;
 };
 
+/* What a row holds only if a column asks for it. */
+struct row_extras {
+	u128 weighted_samples;
+	struct measures cells; /* the sums of its cells' measures */
+};
+
 struct row {
 	struct stats stats;
+	struct row_extras *extras; /* or NULL */
 	const struct row_scope *scope;
 	const struct reason *reason; /* or NULL */
 	const char *class_name;	     /* or NULL */
@@ -83,20 +107,61 @@ const struct report_needs *report_needs(const struct report *report);
 /* Before the first report_add: splits rows by a longer quantum than was asked for, or lowers the limit. */
 void report_widen_quantum(struct report *report, uint64_t quantum_ns);
 void report_limit_rows(struct report *report, size_t max_rows);
+/*
+ * Given the label keys that hosts have, refuses a word of --group-by that was taken for a label and is none.
+ * A feeder of the fleet's summaries calls it; a local report knows its labels.
+ */
+int report_check_labels(struct report *report, const struct strings *keys, struct error *err);
+
+/* Quanta of one host that have one length and no gap between them. */
+struct quantum_run {
+	const char *host_group, *host;
+	const struct labels *labels;
+	uint64_t since_ns, until_ns, quantum_ns;
+	uint64_t pending_until_ns; /* after `until_ns`, the host ran up to here but has not reported yet; or 0
+				    */
+};
+
+/* When the selected hosts reported. The report gets the summaries that start between the two times. */
+struct schedule {
+	uint64_t since_ns, until_ns;
+	const struct quantum_run *runs; /* those of one host come together, in the order of their starts */
+	size_t count;
+};
+
+/*
+ * Makes rates right where quanta do not fit the window or the rows' quantum. Without a schedule, a row's
+ * rates are over the time that its own summaries span. Borrows the runs until report_finish.
+ *
+ * Returns true if hosts must be weighted one by one: then it must come before the first summary, and no
+ * summary may merge hosts. Otherwise it may come at any time, and replaces any earlier schedule.
+ */
+bool report_set_schedule(struct report *report, const struct schedule *schedule);
 
 /* A summary_visitor. Applies the selection, except for its window, and copies what it keeps. */
 int report_add(void *report, const struct summary *summary, struct error *err);
+/*
+ * The two halves of report_add, for a store that gives only some of a host's VMs. The first takes rows from
+ * the cells. The second takes the coverage, and needs all of the hosts' summaries, whole.
+ */
+int report_add_rows(void *report, const struct summary *summary, struct error *err);
+int report_add_coverage(void *report, const struct summary *summary, struct error *err);
+/* A summary_visitor that takes only names, selected or not, so that an empty report can suggest one. */
+int report_add_names(void *report, const struct summary *summary, struct error *err);
 struct coverage *report_coverage(struct report *report);
 /* A sentence for the reader: what is lacking, what was widened, why it is empty and where there is data. */
 void report_note(struct report *report, const char *format, ...) PRINTF(2);
 void report_finish(struct report *report);
 
 /*
- * Where few rows of many survive the limit, a store can leave histograms out of its scan, unless the order
- * needs them, and then take those of the survivors from a second, narrower report. Both are finished.
+ * Where few rows of many survive the limit, a store can leave histograms out of its scan, and then take
+ * those of the survivors from a second report, of the selection that report_narrow gives. Both are finished.
  */
-bool report_order_needs_histograms(const struct report *report);
+bool report_can_defer_histograms(const struct report *report);
 void report_take_histograms(struct report *report, const struct report *from);
+/* The report's selection, narrowed to the hosts or VMs of some of its rows, which it still covers whole. */
+struct selection report_narrow(const struct report *report, const struct row *const *rows, size_t count,
+			       struct arena *arena);
 /* Names a row, whatever its quantum, from one report to the next. */
 const char *report_row_key(const struct row *row, struct arena *arena);
 
@@ -107,7 +172,12 @@ const struct table *report_table(const struct report *report);
 /* All that was selected, whatever the limit hides; and the same without idle exits. */
 const struct moments *report_total(const struct report *report);
 const struct moments *report_busy_total(const struct report *report);
+/* The rate of the latter, if the report needs rates and is not split by time. */
+double report_busy_rate(const struct report *report);
 const struct strings *report_notes(const struct report *report);
+
+/* The time for which a summary's host counts: with --vm, only while a selected VM was on it. */
+u128 report_selected_ns(const struct selection *selection, const struct summary *summary);
 
 /* One line on how complete the data is. */
 const char *report_coverage_text(const struct report *report, struct arena *arena);
@@ -115,9 +185,9 @@ const char *report_coverage_text(const struct report *report, struct arena *aren
 /* Every column but label:KEY. Their `value` takes a struct row. */
 extern const struct column report_columns[];
 extern const size_t report_column_count;
-/* NULL if there is none. The column of label:KEY is made in `arena`. */
+/* By any spelling that column_is_called takes; or NULL. The column of label:KEY is made in `arena`. */
 const struct column *report_find_column(const char *name, struct arena *arena);
-/* The same for an item of --sort, with the direction that it asks for or implies. */
+/* For an item of --sort, with the direction that it asks for or implies. An unknown word is a label's key. */
 const struct column *report_find_sort_column(const char *text, bool *descending, struct arena *arena);
 /* Whether it is a number that every row has, rather than part of a row's name. */
 bool report_column_is_measure(const struct column *column);

@@ -151,7 +151,7 @@ static void print_real(FILE *out, double number, enum unit unit)
 
 	if (unit == UNIT_PERCENT || unit == UNIT_CHANGE) {
 		fprintf(out, "%.2f", number);
-	} else if (number != 0 && fabs(number) < 1) {
+	} else if (number != 0 && fabs(number) < 0.99995) {
 		fprintf(out, "%.4g", number);
 	} else {
 		length = snprintf(text, sizeof(text), "%.3f", number);

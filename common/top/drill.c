@@ -30,7 +30,9 @@ static enum view_level narrow(struct frame *next, const struct row *row, struct 
 		level = LEVEL_VM;
 	}
 	if (scope->vm && *scope->vm) {
-		narrower.vms = exactly(*scope->vm_id ? scope->vm_id : scope->vm, arena);
+		narrower.vms = exactly(*scope->vm_id ? arena_printf(arena, "%s@%s", scope->vm, scope->vm_id)
+						     : scope->vm,
+				       arena);
 		level = LEVEL_VCPU;
 	}
 	if (scope->vcpu != VCPU_NONE) {

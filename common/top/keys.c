@@ -116,6 +116,8 @@ static void toggle_measure(struct screen *screen, struct view *view)
 
 		screen->menu_cursor = view->measure_count;
 		view->measures[view->measure_count++] = column;
+		/* A report holds only what its columns ask for. */
+		view_refresh(view);
 	} else {
 		memmove(&view->measures[at], &view->measures[at + 1],
 			(--view->measure_count - at) * sizeof(*view->measures));
@@ -143,7 +145,7 @@ static void choose(struct screen *screen, struct view *view)
 		view_group_by(view, groupings[screen->menu_cursor]);
 	} else if (screen->mode == MODE_EVENT) {
 		/* A reason of the old kind would select nothing. */
-		while (view->depth && view_frame(view)->selection.ev_names.count)
+		while (view->depth && selection_narrows(&view_frame(view)->selection, SELECT_REASONS))
 			view->depth--;
 		for (size_t i = 0; i <= view->depth; i++)
 			view->frames[i].selection.event = screen->menu_cursor;

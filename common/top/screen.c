@@ -72,23 +72,22 @@ static const char *totals_text(struct view *view, struct arena *arena)
 {
 	const struct coverage *coverage = report_coverage(view->report);
 	const struct moments *busy = report_busy_total(view->report);
-	double span_s = (double)(coverage->until_ns - coverage->since_ns) / NS_PER_S;
 	const char *event = event_names[view_frame(view)->selection.event];
 
 	if (!busy->count)
 		return arena_printf(arena, "%s: no samples%s", event,
 				    report_total(view->report)->count ? " but idle ones" : "");
-	return arena_printf(arena, "%s over %s: %s a second, mean %s%s", event,
-			    duration_of_window(coverage->until_ns - coverage->since_ns).text,
-			    rate_text(busy->count / span_s, arena),
-			    duration_scaled(moments_mean_ns(busy)).text,
-			    view_frame(view)->selection.ev_names.count ? "" : ", idle exits left out");
+	return arena_printf(
+		arena, "%s over %s: %s a second, mean %s%s", event,
+		duration_of_window(coverage->until_ns - coverage->since_ns).text,
+		rate_text(report_busy_rate(view->report), arena), duration_scaled(moments_mean_ns(busy)).text,
+		selection_names(&view_frame(view)->selection, SELECT_REASONS) ? "" : ", idle exits left out");
 }
 
 /* The end of the window, which needs its date unless it is now. */
 static const char *clock_text(const struct view *view, struct arena *arena)
 {
-	uint64_t until_ns = instant_resolve(view->base.selection.until, view->now_ns, view->now_ns);
+	uint64_t until_ns = selection_until_ns(&view->base.selection, view->now_ns, view->now_ns);
 	struct time_text time = time_local(time_floor(until_ns, NS_PER_S));
 
 	return until_ns == view->now_ns ? arena_strdup(arena, strchr(time.text, ' ') + 1)
@@ -117,7 +116,6 @@ static int draw_header(struct view *view, struct arena *arena)
 {
 	const char *clock =
 		arena_printf(arena, "%s%s", view->paused ? "PAUSED " : "", clock_text(view, arena));
-	const struct coverage *coverage;
 	bool lacking;
 	int y = 0;
 
@@ -127,9 +125,7 @@ static int draw_header(struct view *view, struct arena *arena)
 	attrset(A_NORMAL);
 	if (!view->report)
 		return y;
-	coverage = report_coverage(view->report);
-	lacking = coverage->hosts_reporting < coverage->hosts_known || coverage->missing_quanta ||
-		  coverage->lost_events;
+	lacking = coverage_is_lacking(report_coverage(view->report));
 	put_line(y++, A_NORMAL, totals_text(view, arena));
 	put_line(y++, lacking ? COLOR_PAIR(COLOR_PAIR_WARNING) : A_NORMAL,
 		 arena_printf(arena, "%s%s", report_coverage_text(view->report, arena),

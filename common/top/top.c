@@ -89,13 +89,31 @@ static int loop(struct view *view, uint64_t refresh_ns, int wait_fd, int signal_
 	return MIN(ret, 0);
 }
 
+/* Only the data can tell a label's key in --group-by from a slip. Other failures are shown on screen. */
+static int check_keys(struct top_source *source, const struct query *query, struct error *err)
+{
+	struct query probe = { query->selection,
+			       { .group_by = query->shape.group_by },
+			       .local = query->local };
+	struct report *report = NULL;
+	int ret = report_new(&report, &probe, err);
+	bool has_labels = ret == 0 && report_needs(report)->label_keys.count;
+
+	report_free(report);
+	report = NULL;
+	if (has_labels && !query->local)
+		ret = source->report(source, &probe, &report, err);
+	report_free(report);
+	return ret == -EUSAGE ? ret : 0;
+}
+
 int top_run(struct top_source *source, const struct query *query, const struct options *options,
 	    int signal_fd, struct error *err)
 {
 	const struct top_config *config = options_values(options, &top_options);
-	int wait_fd = terminal_open(signal_fd, err);
+	int ret = check_keys(source, query, err);
+	int wait_fd = ret < 0 ? ret : terminal_open(signal_fd, err);
 	struct view view;
-	int ret;
 
 	if (wait_fd < 0)
 		return wait_fd;

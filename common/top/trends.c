@@ -31,37 +31,17 @@ static void add_point(struct trends *trends, const char *key, uint64_t age, doub
 		trends->values.items[number].means_ns[TREND_POINTS - 1 - age] = mean_ns;
 }
 
-/* To the rows' hosts or, where rows follow VMs from host to host, to their VMs. */
-static void narrow(struct selection *selection, const struct row *const *rows, size_t count,
-		   struct arena *arena)
+void trends_fetch(struct trends *trends, struct top_source *source, struct query query, struct report *table,
+		  const struct row *const *rows, size_t count)
 {
-	struct strings hosts = { 0 }, vms = { 0 };
-
-	for (size_t i = 0; i < count; i++) {
-		const struct row_scope *scope = rows[i]->scope;
-
-		if (scope->host && *scope->host)
-			strings_add(&hosts, selection_literal(scope->host, arena), arena);
-		if (scope->vm && *scope->vm)
-			strings_add(&vms, selection_literal(*scope->vm_id ? scope->vm_id : scope->vm, arena),
-				    arena);
-	}
-	if (hosts.count == count)
-		selection->hosts = hosts;
-	else if (vms.count == count)
-		selection->vms = vms;
-}
-
-void trends_fetch(struct trends *trends, struct top_source *source, struct query query,
-		  const struct coverage *coverage, const struct row *const *rows, size_t count)
-{
+	const struct coverage *coverage = report_coverage(table);
 	struct arena arena = { 0 };
 	struct report *report;
 	struct error ignored;
 
 	trends->values.count = 0;
 	keymap_reset(&trends->numbers);
-	narrow(&query.selection, rows, count, &arena);
+	query.selection = report_narrow(table, rows, count, &arena);
 	query.shape.quantum_ns = trend_step_ns(coverage->until_ns - coverage->since_ns);
 	query.shape.fields = query.shape.sort = strings_of("quantum", &arena);
 	if (source->report(source, &query, &report, &ignored) == 0) {

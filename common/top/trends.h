@@ -18,11 +18,11 @@ struct trends {
 };
 
 /*
- * Replaces them with those of at least `rows`, which come from the answer to `query`; the last point holds
- * the end of its `coverage`. Trends are an ornament, so a failure only leaves them empty.
+ * Replaces them with those of at least `rows`, which come from `table`, the answer to `query`. The last
+ * point holds the end of its data. Trends are an ornament, so a failure only leaves them empty.
  */
-void trends_fetch(struct trends *trends, struct top_source *source, struct query query,
-		  const struct coverage *coverage, const struct row *const *rows, size_t count);
+void trends_fetch(struct trends *trends, struct top_source *source, struct query query, struct report *table,
+		  const struct row *const *rows, size_t count);
 /* NULL if it has none. */
 const struct trend *trends_find(const struct trends *trends, const struct row *row);
 void trends_release(struct trends *trends);

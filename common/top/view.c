@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/text.h"
+#include "common/model/vm_identity.h"
 
 const char *const level_keys[LEVEL_HISTOGRAM] = { "host_group", "host", "vm", "vcpu", "ev_name" };
 
@@ -12,11 +13,11 @@ static enum view_level first_level(const struct query *query)
 {
 	const struct selection *selection = &query->selection;
 
-	if (selection->vms.count || selection->vcpus.count)
+	if (selection_names(selection, SELECT_VMS | SELECT_VCPUS))
 		return LEVEL_REASON;
-	if (query->local || selection->hosts.count)
+	if (query->local || selection_names(selection, SELECT_HOSTS))
 		return LEVEL_VM;
-	return selection->host_groups.count || selection->labels.count ? LEVEL_HOST : LEVEL_GROUP;
+	return selection_names(selection, SELECT_HOST_GROUPS | SELECT_LABELS) ? LEVEL_HOST : LEVEL_GROUP;
 }
 
 static void add_measure(struct view *view, const char *name)
@@ -71,10 +72,10 @@ static struct query make_query(struct view *view)
 {
 	const struct frame *frame = view_frame(view);
 	struct query query = { frame->selection, { .group_by = frame->group_by }, .local = view->base.local };
-	uint64_t until_ns = instant_resolve(query.selection.until, view->now_ns, view->now_ns);
+	uint64_t until_ns = selection_until_ns(&query.selection, view->now_ns, view->now_ns);
 	/* A store reads a whole minute as quickly as one quantum of a part of it. */
 	uint64_t usual_ns = time_floor(until_ns - MIN(until_ns, view->source->window_ns), NS_PER_MINUTE);
-	uint64_t since_ns = instant_resolve(query.selection.since, view->now_ns, usual_ns);
+	uint64_t since_ns = selection_since_ns(&query.selection, view->now_ns, usual_ns);
 
 	query.selection.since = (struct instant){ INSTANT_AT, since_ns };
 	query.selection.until = (struct instant){ INSTANT_AT, until_ns };
@@ -89,7 +90,7 @@ void view_need_trends(struct view *view, size_t first, size_t end)
 		return;
 	view->trends_first = first - MIN(first, margin);
 	view->trends_end = MIN(end + margin, view->rows.count);
-	trends_fetch(&view->trends, view->source, make_query(view), report_coverage(view->report),
+	trends_fetch(&view->trends, view->source, make_query(view), view->report,
 		     view->rows.items + view->trends_first, view->trends_end - view->trends_first);
 }
 
@@ -104,9 +105,16 @@ static bool is_selected(const struct top_alert *alert, struct selection selectio
 	struct vm vm = { .name = alert->vm, .id = alert->vm_id ?: "" };
 
 	/* An alert has no labels to go by. */
-	selection.labels.count = 0;
+	selection = selection_without(&selection, SELECT_LABELS);
 	return selection_has_host(&selection, alert->host_group ?: "", alert->host ?: "", NULL) &&
 	       (!alert->vm || selection_has_vm(&selection, &vm));
+}
+
+/* An alert has no pid, so it names all namesakes that have no id. */
+static bool names_vm(const struct top_alert *alert, const struct row_scope *scope)
+{
+	return alert->vm && vm_same(&(struct vm){ .name = scope->vm, .id = scope->vm_id },
+				    &(struct vm){ .name = alert->vm, .id = alert->vm_id ?: "" });
 }
 
 bool view_alert_names(struct view *view, const struct row *row)
@@ -121,7 +129,7 @@ bool view_alert_names(struct view *view, const struct row *row)
 		const struct top_alert *alert = &view->alerts.items[i];
 
 		if (agrees(scope->host_group, alert->host_group) && agrees(scope->host, alert->host) &&
-		    agrees(scope->vm, alert->vm) && agrees(ev_name, alert->ev_name) &&
+		    (agrees(scope->vm, NULL) || names_vm(alert, scope)) && agrees(ev_name, alert->ev_name) &&
 		    is_selected(alert, view_frame(view)->selection))
 			return true;
 	}
@@ -138,8 +146,10 @@ static void choose_key_columns(struct view *view)
 
 	for (size_t i = 0; i < table->column_count; i++) {
 		const char *name = table->columns[i]->name;
-		bool fixed = view->depth && ((!strcmp(name, "host") && frame->selection.hosts.count == 1) ||
-					     (!strcmp(name, "vm") && frame->selection.vms.count == 1));
+		bool fixed =
+			view->depth &&
+			((!strcmp(name, "host") && selection_names_one(&frame->selection, SELECT_HOSTS)) ||
+			 (!strcmp(name, "vm") && selection_names_one(&frame->selection, SELECT_VMS)));
 
 		if (!report_column_is_measure(table->columns[i]) &&
 		    (!fixed || strings_contain(&frame->group_by, name)))
@@ -165,7 +175,17 @@ static struct strings sort_order(struct view *view)
 			  &view->scratch);
 }
 
-/* The default columns bring the keys, and with p99_t the histograms that any other column may need. */
+/* The default columns bring the keys and the histograms. The header needs the rate. */
+static struct strings needed_fields(struct view *view)
+{
+	struct strings fields = { 0 };
+
+	strings_add(&fields, "+rate", &view->scratch);
+	for (size_t i = 0; i < view->measure_count; i++)
+		strings_add(&fields, view->measures[i]->name, &view->scratch);
+	return fields;
+}
+
 static int fetch_table(struct view *view)
 {
 	const struct frame *frame = view_frame(view);
@@ -175,6 +195,7 @@ static int fetch_table(struct view *view)
 	bool few = !frame->needs_all_rows && !*frame->filter && !frame->class_name && first_rows < limit;
 	int ret;
 
+	query.shape.fields = needed_fields(view);
 	query.shape.sort = sort_order(view);
 	/* The name that it was sorted by belongs to another level. */
 	if (!is_valid(&query)) {

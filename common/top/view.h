@@ -4,7 +4,7 @@
 #include "common/top/trends.h"
 
 #define VIEW_MAX_DEPTH 12
-#define VIEW_MAX_COLUMNS 48
+#define VIEW_MAX_COLUMNS (48 + MEASURE_COUNT)
 
 /* The steps of the drill-down, in order. */
 enum view_level { LEVEL_GROUP, LEVEL_HOST, LEVEL_VM, LEVEL_VCPU, LEVEL_REASON, LEVEL_HISTOGRAM };

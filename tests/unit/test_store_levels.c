@@ -32,6 +32,15 @@ static uint64_t random_time(struct world *world)
 	return time_floor(near_ns + random_below(&world->seed, 8 * NS_PER_MINUTE), PICK(world, steps_ns));
 }
 
+/* With any other kind of id, whether two hosts had a VM at once is known less well from a rollup. */
+static void give_unique_ids(struct world *world, struct summary *summary)
+{
+	for (struct vm *vm = (struct vm *)summary->vms; vm < summary->vms + summary->vm_count; vm++)
+		if (*vm->id)
+			vm->id = arena_printf(&world->arena, "00000000-0000-4000-8000-00000000000%s",
+					      vm->id + strlen("id-"));
+}
+
 static void make_run(struct world *world, unsigned host)
 {
 	static const uint64_t lengths_ns[] = { NS_PER_S / 2, 10 * NS_PER_S, 10 * NS_PER_S, 7 * NS_PER_S,
@@ -47,6 +56,7 @@ static void make_run(struct world *world, unsigned host)
 	for (uint64_t left = random_below(&world->seed, 25); left; left--, like.start_ns += like.length_ns) {
 		like.sequence++;
 		random_contents(&like, &world->seed, 62, 30, &world->arena);
+		give_unique_ids(world, &like);
 		if (random_below(&world->seed, 10))
 			*VECTOR_PUSH(&world->made) = like;
 	}
@@ -104,7 +114,7 @@ static struct query random_query(struct world *world)
 										   "hv[2-6]" };
 	static const char *const labels[] = { "", "", "", "kernel=a", "rack=b" }, *const vms[] = { "", "", "",
 												   "web",
-												   "id-2" };
+												   "*-*2" };
 	static const char *const names[] = { "", "", "", "MSR_WRITE" };
 	static const uint64_t quanta_ns[] = {
 		0, 0, 0, 0, 10 * NS_PER_MINUTE, 450 * NS_PER_S, NS_PER_HOUR, NS_PER_DAY
@@ -116,14 +126,10 @@ static struct query random_query(struct world *world)
 		  words(world, PICK(world, labels)), words(world, PICK(world, vms)),
 		  .ev_names = words(world, PICK(world, names)), .since = { INSTANT_AT, MIN(a_ns, b_ns) },
 		  .until = { INSTANT_AT, MAX(a_ns, b_ns) + (a_ns == b_ns) } },
-		{ words(world, PICK(world, keys)), .fields = words(world, "+p50_t,+rate,+vms,+vcpus"),
+		{ words(world, PICK(world, keys)), .fields = words(world, "+p50_t,+present_ns,+vcpu_ns"),
 		  .quantum_ns = PICK(world, quanta_ns), .limit = random_below(&world->seed, 3) },
 	};
 
-	/* A rollup does not say whether two selected VMs were on their host at once, or one after the other.
-	 */
-	if (!query.selection.vms.count)
-		strings_add(&query.shape.fields, "+hosts", &world->arena);
 	if (!random_below(&world->seed, 4)) {
 		query.selection.since.ns = EPOCH_NS - 1;
 		query.selection.until.ns = EPOCH_NS + 2 * SPAN_NS;
@@ -142,11 +148,14 @@ static char *rows_as_text(const struct report *report)
 	return text;
 }
 
+/* With --vm, a store gives the coverage of other hosts than the raw cells do. */
 static bool are_equal(struct report *a, struct report *b)
 {
 	char *a_text = rows_as_text(a), *b_text = rows_as_text(b);
-	bool equal = !strcmp(a_text, b_text) && report_total(a)->total_ns == report_total(b)->total_ns &&
-		     !memcmp(report_coverage(a), report_coverage(b), offsetof(struct coverage, hosts_known));
+	bool equal =
+		!strcmp(a_text, b_text) && report_total(a)->total_ns == report_total(b)->total_ns &&
+		(report_query(a)->selection.vms.count ||
+		 !memcmp(report_coverage(a), report_coverage(b), offsetof(struct coverage, hosts_known)));
 	size_t count;
 	const struct row *a_rows = report_rows(a, &count), *b_rows = report_rows(b, &count);
 
@@ -279,6 +288,11 @@ static void check_export(struct world *world)
 		struct query query = random_query(world);
 		struct report *here, *there;
 
+		/* These need the hosts' timelines, so only a store has them right. */
+		assert_ok(option_list(&query.shape.fields, "rate,vms,vcpus", &world->arena, &err));
+		/* A rollup does not say whether two selected VMs were on their host at once. */
+		if (!query.selection.vms.count)
+			strings_add(&query.shape.fields, "hosts", &world->arena);
 		if (i == 15)
 			assert_ok(store_compact(copy.store, world->now_ns, &err));
 		assert_ok(store_report(world->scratch.store, &query, world->now_ns, 0, &here, &err));

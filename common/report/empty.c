@@ -1,0 +1,213 @@
+/* empty.c: finds the part of a selection that left a report with no rows, and the name that was meant. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/suggest.h"
+#include "common/base/text.h"
+#include "common/model/vm_identity.h"
+#include "common/report/internal.h"
+
+#define MAX_EXAMPLES 5
+
+static void add_labels(struct keymap *pairs, const struct labels *labels)
+{
+	for (size_t i = 0; i < labels->count; i++) {
+		char *pair = xasprintf("%s=%s", labels->items[i].key, labels->items[i].value);
+
+		keymap_add_text(pairs, pair);
+		free(pair);
+	}
+}
+
+int report_add_names(void *any_report, const struct summary *summary, struct error *err)
+{
+	struct report *report = any_report;
+	const struct selection *selection = &report->query.selection;
+	struct known_names *names = &report->names;
+
+	if (report->rows.count || !selection_narrows(selection, SELECT_ALL_PARTS))
+		return 0;
+	if (*summary->host_group)
+		keymap_add_text(&names->groups, summary->host_group);
+	if (*summary->host)
+		keymap_add_text(&names->hosts, summary->host);
+	if (selection_narrows(selection, SELECT_LABELS))
+		add_labels(&names->labels, &summary->labels);
+	for (size_t i = 0; i < summary->vm_count && selection_narrows(selection, SELECT_VMS); i++)
+		vm_number(&names->vms, &summary->vms[i]);
+	for (size_t i = 0; i < summary->reason_count && selection_narrows(selection, SELECT_REASONS); i++)
+		if (summary->reasons[i].event == selection->event)
+			keymap_add_text(&names->reasons, summary->reasons[i].name);
+	return 0;
+}
+
+void known_names_release(struct known_names *names)
+{
+	keymap_release(&names->groups);
+	keymap_release(&names->hosts);
+	keymap_release(&names->labels);
+	keymap_release(&names->vms);
+	keymap_release(&names->reasons);
+}
+
+/* One pattern of the selection, set against the known names of its kind. */
+struct search {
+	struct strings pattern;	   /* a list of one */
+	struct strings candidates; /* the names that it does not match */
+	const char *prefix;	   /* what stands before a candidate on the command line */
+	struct arena *arena;
+};
+
+/* These return whether the pattern matches the name of that number. If not, they add it as a candidate. */
+typedef bool name_test(struct search *search, const struct keymap *names, uint32_t number);
+
+static bool unless_matched(struct search *search, bool matched, const char *name)
+{
+	if (!matched && *name)
+		strings_add(&search->candidates, name, search->arena);
+	return matched;
+}
+
+static bool test_group(struct search *search, const struct keymap *names, uint32_t number)
+{
+	const struct selection only = { .host_groups = search->pattern };
+	const char *name = keymap_key(names, number);
+
+	return unless_matched(search, selection_has_host(&only, name, "", &(struct labels){ 0 }), name);
+}
+
+static bool test_host(struct search *search, const struct keymap *names, uint32_t number)
+{
+	const struct selection only = { .hosts = search->pattern };
+	const char *name = keymap_key(names, number);
+
+	return unless_matched(search, selection_has_host_name(&only, name), name);
+}
+
+static bool test_label(struct search *search, const struct keymap *names, uint32_t number)
+{
+	const struct selection only = { .labels = search->pattern };
+	const char *pair = keymap_key(names, number);
+	size_t key_length = strcspn(pair, "=");
+	const struct label label = { arena_strndup(search->arena, pair, key_length), pair + key_length + 1 };
+	bool has_key = !strncmp(pair, search->pattern.items[0], key_length + 1);
+
+	return unless_matched(search, selection_has_host(&only, "", "", &(struct labels){ &label, 1 }),
+			      has_key ? label.value : "");
+}
+
+static bool test_vm(struct search *search, const struct keymap *names, uint32_t number)
+{
+	const struct selection only = { .vms = search->pattern };
+	struct vm vm = vm_of_number(names, number);
+
+	return unless_matched(search, selection_has_vm(&only, &vm), vm.name) ||
+	       unless_matched(search, false, vm.id);
+}
+
+static bool test_reason(struct search *search, const struct keymap *names, uint32_t number)
+{
+	const struct selection only = { .ev_names = search->pattern };
+	const struct reason reason = { .name = keymap_key(names, number) };
+
+	return unless_matched(search, selection_has_reason(&only, &reason), reason.name);
+}
+
+static int by_text(const void *a, const void *b)
+{
+	return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The nearest candidate, or else the first few. Sorted, so that every store gives the same. */
+static const char *suggestion(struct search *search, const char *typed)
+{
+	struct strings *all = &search->candidates, examples = { 0 };
+	const char *nearest;
+
+	if (!all->count)
+		return "";
+	qsort(all->items, all->count, sizeof(*all->items), by_text);
+	nearest = suggest_nearest(typed, all);
+	if (nearest)
+		return arena_printf(search->arena, "; the nearest is %s%s", search->prefix, nearest);
+	for (size_t i = 0; i < all->count && examples.count <= MAX_EXAMPLES; i++)
+		if (!i || strcmp(all->items[i], all->items[i - 1]))
+			strings_add(&examples, examples.count < MAX_EXAMPLES ? all->items[i] : "and more",
+				    search->arena);
+	return arena_printf(search->arena, "; there is %s%s", search->prefix,
+			    text_join(search->arena, &examples, ", "));
+}
+
+/* The candidates of a label are the values of its key, or the keys if no host has that one. */
+static const char *label_suggestion(struct search *search, const struct keymap *pairs)
+{
+	const char *pair = search->pattern.items[0];
+	const char *key = arena_strndup(search->arena, pair, strcspn(pair, "="));
+
+	if (search->candidates.count) {
+		search->prefix = arena_printf(search->arena, "%s=", key);
+		return suggestion(search, pair + strlen(key) + 1);
+	}
+	for (uint32_t i = 0; i < keymap_count(pairs); i++) {
+		const char *known = keymap_key(pairs, i);
+
+		unless_matched(search, false, arena_strndup(search->arena, known, strcspn(known, "=")));
+	}
+	return arena_printf(search->arena, ": no host has the label %s%s", key, suggestion(search, key));
+}
+
+struct kind {
+	enum selection_part part;
+	const char *option;
+	const struct keymap *names;
+	name_test *test;
+};
+
+/* A sentence on the first pattern of the kind that matches no name; or NULL. */
+static const char *find_unmatched(struct report *report, const struct kind *kind)
+{
+	struct arena *arena = &report->arena;
+	struct strings patterns = selection_wanted(&report->query.selection, kind->part, arena);
+
+	for (size_t i = 0; i < patterns.count; i++) {
+		struct search search = { .pattern = { &patterns.items[i], 1 }, .prefix = "", .arena = arena };
+		bool matched = false;
+
+		for (uint32_t number = 0; number < keymap_count(kind->names) && !matched; number++)
+			matched = kind->test(&search, kind->names, number);
+		if (!matched)
+			return arena_printf(arena, NOTHING_MATCHED " --%s %s%s.", kind->option,
+					    text_shell_word(arena, patterns.items[i]),
+					    kind->part == SELECT_LABELS
+						    ? label_suggestion(&search, kind->names)
+						    : suggestion(&search, patterns.items[i]));
+	}
+	return NULL;
+}
+
+const char *empty_reason(struct report *report)
+{
+	const struct known_names *names = &report->names;
+	const struct kind kinds[] = {
+		{ SELECT_HOST_GROUPS, "host-group", &names->groups, test_group },
+		{ SELECT_HOSTS, "host", &names->hosts, test_host },
+		{ SELECT_LABELS, "label", &names->labels, test_label },
+		{ SELECT_VMS, "vm", &names->vms, test_vm },
+		{ SELECT_REASONS, "ev-name", &names->reasons, test_reason },
+	};
+	const char *selected = selection_text(&report->query.selection, &report->arena);
+
+	if (report->idle_samples)
+		return "All selected exits are idle ones; --group-by ev_name shows them.";
+	for (const struct kind *kind = kinds; kind < kinds + ARRAY_SIZE(kinds); kind++) {
+		bool is_known = keymap_count(kind->part == SELECT_LABELS ? &names->hosts : kind->names);
+		const char *note = is_known ? find_unmatched(report, kind) : NULL;
+
+		if (note)
+			return note;
+	}
+	if (*selected)
+		return arena_printf(&report->arena, NOTHING_MATCHED " %s in this window.", selected);
+	/* With no selection, the agent knows better why its host or recording has no exits. */
+	return report->query.local ? NULL : NOTHING_MATCHED " in this window.";
+}
