@@ -64,6 +64,7 @@ struct stay {
 	uint32_t family; /* shared by the stays that may be of one VM */
 	uint32_t first;
 	enum vm_reach reach;
+	bool restarted; /* kept in the first stay */
 	uint64_t since_ns, until_ns;
 	u128 present_ns;
 };
@@ -210,6 +211,8 @@ static void find_firsts(struct vm_stays *stays)
 		if (number >= firsts.count)
 			*VECTOR_PUSH(&firsts) = i;
 		stay->first = firsts.items[number];
+		stays->list.items[stay->first].restarted |=
+			stays->list.items[stay->first].key.vm != stay->key.vm;
 	}
 	free(firsts.items);
 	keymap_release(&numbers);
@@ -236,6 +239,11 @@ void vm_stays_settle(struct vm_stays *stays)
 uint32_t vm_stays_first(const struct vm_stays *stays, uint32_t stay)
 {
 	return stays->list.items[stay].first;
+}
+
+bool vm_stays_restarted(const struct vm_stays *stays, uint32_t stay)
+{
+	return stays->list.items[vm_stays_first(stays, stay)].restarted;
 }
 
 enum vm_reach vm_stays_reach(const struct vm_stays *stays, uint32_t stay)

@@ -69,4 +69,6 @@ void vm_stays_settle(struct vm_stays *stays);
  * was restarted, unless two of them ran at once.
  */
 uint32_t vm_stays_first(const struct vm_stays *stays, uint32_t stay);
+/* Whether the VM has no id and had several pids, so that none of them stands for it. */
+bool vm_stays_restarted(const struct vm_stays *stays, uint32_t stay);
 enum vm_reach vm_stays_reach(const struct vm_stays *stays, uint32_t stay);

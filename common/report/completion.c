@@ -23,7 +23,7 @@ static void merge_row(struct row *into, const struct row *from, struct arena *ar
 }
 
 /* Shows as much of a stay's place as is needed to tell its VM from others. */
-static void show_reach(struct grouper *grouper, struct scope *scope)
+static void show_reach(struct grouper *grouper, struct grouped_scope *scope)
 {
 	enum vm_reach reach = vm_stays_reach(grouper->stays, scope->key.vm);
 	struct vm vm = vm_of_scope(scope);
@@ -32,6 +32,8 @@ static void show_reach(struct grouper *grouper, struct scope *scope)
 		scope->shown.host_group = scope->host_group;
 	if (reach == VM_REACH_HOST)
 		scope->shown.host = scope->host;
+	if (vm_stays_restarted(grouper->stays, scope->key.vm))
+		scope->shown.pid = 0;
 	grouper->report->has_twins |= reach != VM_REACH_FLEET && vm_can_be_followed(&vm);
 }
 
@@ -43,10 +45,9 @@ static uint32_t *join_scopes(struct grouper *grouper)
 	struct keymap numbers = { 0 };
 
 	for (uint32_t i = 0; i < grouper->scopes.count; i++) {
-		struct scope *scope = grouper->scopes.items[i];
-		/* As by `vm`, each process of a VM with no id has its own rows. */
+		struct grouped_scope *scope = grouper->scopes.items[i];
 		const uint32_t key[] = { scope->key.place, vm_stays_first(grouper->stays, scope->key.vm),
-					 scope->key.vcpu, scope->shown.pid };
+					 scope->key.vcpu };
 		uint32_t number = keymap_add(&numbers, key, sizeof(key));
 
 		if (number >= firsts.count)
@@ -130,7 +131,7 @@ void grouper_finish(struct grouper *grouper)
 	if (grouper->stays)
 		join_stays(grouper);
 	for (size_t i = 0; i < grouper->scopes.count && report->layout.needs.rates; i++) {
-		struct scope *scope = grouper->scopes.items[i];
+		struct grouped_scope *scope = grouper->scopes.items[i];
 
 		scope->shown.exposure.span_ns = places_span_ns(report->places, scope->key.place);
 	}

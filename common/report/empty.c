@@ -19,6 +19,16 @@ static void add_labels(struct keymap *pairs, const struct labels *labels)
 	}
 }
 
+/* --vm takes a Proxmox VM's number as one more name. */
+static void add_vm(struct keymap *vms, const struct vm *vm)
+{
+	const char *number = labels_get(&vm->labels, VM_LABEL_PROXMOX_ID);
+
+	vm_number(vms, vm);
+	if (number)
+		vm_number(vms, &(struct vm){ .name = number, .id = "" });
+}
+
 int report_add_names(void *any_report, const struct summary *summary, struct error *err)
 {
 	struct report *report = any_report;
@@ -34,7 +44,7 @@ int report_add_names(void *any_report, const struct summary *summary, struct err
 	if (selection_narrows(selection, SELECT_LABELS))
 		add_labels(&names->labels, &summary->labels);
 	for (size_t i = 0; i < summary->vm_count && selection_narrows(selection, SELECT_VMS); i++)
-		vm_number(&names->vms, &summary->vms[i]);
+		add_vm(&names->vms, &summary->vms[i]);
 	for (size_t i = 0; i < summary->reason_count && selection_narrows(selection, SELECT_REASONS); i++)
 		if (summary->reasons[i].event == selection->event)
 			keymap_add_text(&names->reasons, summary->reasons[i].name);

@@ -68,12 +68,12 @@ static uint32_t find_topic(struct grouper *grouper, const struct reason *reason)
 	return number;
 }
 
-static struct scope *new_scope(struct grouper *grouper, struct scope_key key, const struct vm *vm)
+static struct grouped_scope *new_scope(struct grouper *grouper, struct scope_key key, const struct vm *vm)
 {
 	const struct report_needs *needs = &grouper->report->layout.needs;
 	const struct summary *summary = grouper->summary;
 	struct arena *arena = &grouper->report->arena;
-	struct scope *scope = ARENA_NEW(arena, struct scope, 1);
+	struct grouped_scope *scope = ARENA_NEW(arena, struct grouped_scope, 1);
 	struct row_scope *shown = &scope->shown;
 
 	scope->key = key;
@@ -109,7 +109,7 @@ static uint32_t find_scope(struct grouper *grouper, struct scope_key key, const 
 	uint32_t number = keymap_add(&grouper->scope_numbers, &key, sizeof(key));
 
 	if (number == grouper->scopes.count) {
-		struct scope *scope = new_scope(grouper, key, vm);
+		struct grouped_scope *scope = new_scope(grouper, key, vm);
 
 		*VECTOR_PUSH(&grouper->scopes) = scope;
 	}
@@ -126,7 +126,8 @@ static uint32_t find_vm(struct grouper *grouper, const struct vm *vm)
 static uint32_t find_scope_of_vm(struct grouper *grouper, const struct vm *vm)
 {
 	uint32_t number = grouper->next_scope;
-	const struct scope *guess = number < grouper->scopes.count ? grouper->scopes.items[number] : NULL;
+	const struct grouped_scope *guess =
+		number < grouper->scopes.count ? grouper->scopes.items[number] : NULL;
 	struct vm guessed = guess ? vm_of_scope(guess) : *vm;
 
 	if (!guess || grouper->stays || guess->key.place != grouper->place || !vm_same(&guessed, vm))

@@ -16,7 +16,7 @@ struct scope_key {
 	int32_t vcpu;
 };
 
-struct scope {
+struct grouped_scope {
 	struct row_scope shown;
 	struct scope_key key;
 	const char *host_group, *host; /* of a stay */
@@ -39,7 +39,7 @@ struct grouper {
 	struct keymap vm_numbers;
 	struct vm_stays *stays; /* only where rows follow VMs */
 	struct keymap scope_numbers;
-	VECTOR(struct scope *) scopes;
+	VECTOR(struct grouped_scope *) scopes;
 	/* A topic's number is that of its reason; by class alone, it is the class. */
 	struct reason_index reasons;
 	VECTOR(struct topic) topics;
@@ -55,7 +55,7 @@ struct grouper {
 	VECTOR(uint32_t) scope_of_vm, topic_of_reason;
 };
 
-static inline struct vm vm_of_scope(const struct scope *scope)
+static inline struct vm vm_of_scope(const struct grouped_scope *scope)
 {
 	return (struct vm){ .name = scope->shown.vm, .id = scope->shown.vm_id, .pid = scope->shown.pid };
 }

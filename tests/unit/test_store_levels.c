@@ -32,13 +32,15 @@ static uint64_t random_time(struct world *world)
 	return time_floor(near_ns + random_below(&world->seed, 8 * NS_PER_MINUTE), PICK(world, steps_ns));
 }
 
-/* With any other kind of id, whether two hosts had a VM at once is known less well from a rollup. */
+/* Whether namesakes ran at once is known less well from a rollup, so no two VMs here may seem to be one. */
 static void give_unique_ids(struct world *world, struct summary *summary)
 {
 	for (struct vm *vm = (struct vm *)summary->vms; vm < summary->vms + summary->vm_count; vm++)
 		if (*vm->id)
 			vm->id = arena_printf(&world->arena, "00000000-0000-4000-8000-00000000000%s",
 					      vm->id + strlen("id-"));
+		else if (vm->pid % 2)
+			vm->name = "odd";
 }
 
 static void make_run(struct world *world, unsigned host)

@@ -131,6 +131,7 @@ static void a_vm_with_no_id_survives_a_restart_but_not_a_move(void **state)
 	vm_stays_settle(*state);
 	assert_true(same(*state, first, restarted));
 	assert_false(same(*state, first, elsewhere));
+	assert_true(vm_stays_restarted(*state, first) && !vm_stays_restarted(*state, elsewhere));
 	assert_int_equal(vm_stays_reach(*state, first), VM_REACH_HOST);
 }
 
