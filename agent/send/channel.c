@@ -191,7 +191,7 @@ int channel_next(struct channel *channel, struct bytes *message, struct arena *a
 		libzmq.zmq_msg_close(&frame);
 		return CHANNEL_MESSAGE;
 	}
-	event = zeromq_next_event(channel->monitor);
+	event = zeromq_next_event(channel->monitor, &(int){ 0 });
 	if (!event)
 		return CHANNEL_QUIET;
 	if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {

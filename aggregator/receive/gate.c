@@ -1,12 +1,16 @@
 /* gate.c: decides which keys may connect, and what each may send. */
 #include "aggregator/receive/gate.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/wire/zeromq.h"
 
 /* A storm of handshakes takes turns with the summaries. */
 #define HANDSHAKES_AT_ONCE 256
+/* A revoked key's connections stay this long, so that what is on its way gets the reason for an answer. */
+#define REVOKED_GRACE_NS (2 * NS_PER_S)
 
 /* The frames of a request, as ZeroMQ's RFC 27 has them. libzmq makes them; only the key is the peer's. */
 enum { ZAP_VERSION, ZAP_ID, ZAP_DOMAIN, ZAP_ADDRESS, ZAP_ROUTING_ID, ZAP_MECHANISM, ZAP_KEY, ZAP_FRAMES };
@@ -56,11 +60,17 @@ int gate_admit(struct gate *gate, const char *key_id, const char *address, const
 	       struct error *err)
 {
 	const struct enrolled_key *key;
+	int ret;
 
 	refresh_keys(gate, KEYRING_MAX_AGE_NS);
 	key = keyring_find(gate->ring, key_id);
-	if (check_in_force(key, key_id, err) >= 0 && check_scope(key, summary, err) >= 0)
-		return 0;
+	ret = check_in_force(key, key_id, err);
+	if (ret >= 0)
+		ret = check_scope(key, summary, err);
+	if (ret >= 0)
+		ret = host_claims_check(gate->claims, summary, clock_ns(CLOCK_REALTIME), err);
+	if (ret != -EKEYREJECTED)
+		return ret;
 	gate->ingest->refused++;
 	complain(gate->complaints, err->message, "refused host %s at %s: %s", summary->host, address,
 		 err->message);
@@ -127,23 +137,44 @@ void gate_answer_handshakes(struct gate *gate, void *zap)
 	for (int i = 0; i < HANDSHAKES_AT_ONCE && read_request(zap, frames); i++) {
 		bool is_curve =
 			!strcmp(frames[ZAP_MECHANISM].data, "CURVE") && frames[ZAP_KEY].size == KEY_BYTES;
+		char user_id[128];
 		struct key public;
 
 		refresh_keys(gate, KEYRING_MAX_AGE_NS);
 		memcpy(public.bytes, frames[ZAP_KEY].data, KEY_BYTES);
+		snprintf(user_id, sizeof(user_id), "%" PRIu64 " %s",
+			 connections_number_handshake(gate->connections), key_id(&public).text);
 		send_answer(zap, &frames[ZAP_ID],
 			    is_curve && may_connect(gate, &public, frames[ZAP_ADDRESS].data, &refreshed),
-			    key_id(&public).text);
+			    user_id);
 	}
 }
 
-void gate_note_failed_handshakes(struct gate *gate, void *monitor)
+void gate_read_user_id(const char *user_id, struct taken_message *message)
 {
-	for (int i = 0; i < HANDSHAKES_AT_ONCE && zeromq_next_event(monitor); i++) {
-		gate->ingest->refused++;
-		/* libzmq does not say who it was. */
-		complain(gate->complaints, "",
-			 "refused a connection in the handshake: its key is unknown, being one for another "
-			 "aggregator, or it is no agent");
+	char *rest;
+
+	message->handshake = strtoull(user_id, &rest, 10);
+	message->key_id = *rest == ' ' ? rest + 1 : "?";
+}
+
+static bool is_in_force(void *ring, const char *key_id)
+{
+	const struct enrolled_key *key = keyring_find(ring, key_id);
+
+	return key && !key->revoked_ns;
+}
+
+void gate_close_revoked(struct gate *gate)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	refresh_keys(gate, GATE_UPKEEP_NS);
+	if (keyring_revoked_count(gate->ring) != gate->revoked_count)
+		gate->close_revoked_ns = gate->close_revoked_ns ?: now_ns + REVOKED_GRACE_NS;
+	gate->revoked_count = keyring_revoked_count(gate->ring);
+	if (gate->close_revoked_ns && now_ns >= gate->close_revoked_ns) {
+		connections_close_by_key(gate->connections, is_in_force, gate->ring);
+		gate->close_revoked_ns = 0;
 	}
 }

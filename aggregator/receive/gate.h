@@ -2,19 +2,30 @@
 #pragma once
 
 #include "aggregator/receive/complaints.h"
+#include "aggregator/receive/connections.h"
+#include "aggregator/receive/host_claims.h"
 #include "aggregator/receive/keys.h"
 #include "aggregator/serve/service.h"
 
 struct gate {
 	struct keyring *ring;
+	struct host_claims *claims;
 	struct complaints *complaints;
 	struct ingest_counters *ingest;
+	struct connections *connections;
+	size_t revoked_count;
+	uint64_t close_revoked_ns; /* when to close their connections, on CLOCK_MONOTONIC; or 0 */
 };
 
-/* Answers the endpoints of the ZeroMQ Authentication Protocol that wait on `zap`. */
+/* Answers the requests of the ZeroMQ Authentication Protocol that wait on `zap`. */
 void gate_answer_handshakes(struct gate *gate, void *zap);
-/* Reports the peers that failed before they could show a key. */
-void gate_note_failed_handshakes(struct gate *gate, void *monitor);
-/* Whether the key may still be used, and for this host and group. Fails with -EKEYREJECTED. */
+/* Splits the "User-Id" that the gate has libzmq put on each message. It keeps pointing into `user_id`. */
+void gate_read_user_id(const char *user_id, struct taken_message *message);
+/* Whether the key may still be used, and for this host and group. Fails with -EKEYREJECTED, or as the store
+ * does. */
 int gate_admit(struct gate *gate, const char *key_id, const char *address, const struct summary *summary,
 	       struct error *err);
+
+/* Call it about this often: it closes the connections of keys that have been revoked. */
+#define GATE_UPKEEP_NS NS_PER_S
+void gate_close_revoked(struct gate *gate);

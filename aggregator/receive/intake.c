@@ -27,9 +27,10 @@ struct caller {
 	struct bytes routing_id;
 	const char *address;
 	const char *key_id; /* "" on the local socket */
+	bool is_gone;	    /* its connection has closed */
 };
 
-struct delivery {
+struct received {
 	struct caller caller;
 	struct request request;
 	struct agent_status status;
@@ -44,7 +45,7 @@ struct intake {
 	struct pace pace;
 
 	struct arena arena; /* holds the batch */
-	struct delivery deliveries[BATCH_SUMMARIES];
+	struct received messages[BATCH_SUMMARIES];
 	struct arrival arrivals[BATCH_SUMMARIES];
 	size_t count;
 	bool has_history;
@@ -63,11 +64,14 @@ int intake_new(struct intake **out, struct server *server, struct error *err)
 	intake->gate = (struct gate){ .complaints = &intake->complaints, .ingest = &server->ingest };
 	if (ret >= 0)
 		ret = keyring_new(&intake->gate.ring, intake->store, err);
-	if (ret < 0)
+	if (ret < 0) {
 		intake_free(intake);
-	else
-		*out = intake;
-	return ret;
+		return ret;
+	}
+	intake->gate.claims = host_claims_new(intake->store, clock_ns(CLOCK_REALTIME));
+	intake->gate.revoked_count = keyring_revoked_count(intake->gate.ring);
+	*out = intake;
+	return 0;
 }
 
 void intake_free(struct intake *intake)
@@ -75,6 +79,7 @@ void intake_free(struct intake *intake)
 	if (!intake)
 		return;
 	keyring_free(intake->gate.ring);
+	host_claims_free(intake->gate.claims);
 	store_close(intake->store);
 	clones_release(&intake->clones);
 	arena_release(&intake->arena);
@@ -92,13 +97,13 @@ struct store *intake_store(struct intake *intake)
 }
 
 /* A ROUTER never waits: it drops the reply to a peer that is gone or does not read. */
-static void answer(struct intake *intake, const struct delivery *delivery, struct wire_reply reply)
+static void answer(struct intake *intake, const struct received *message, struct wire_reply reply)
 {
-	const struct caller *caller = &delivery->caller;
+	const struct caller *caller = &message->caller;
 	struct bytes packed;
 
-	reply.token = delivery->request.token;
-	reply.sent_ns = delivery->request.sent_ns;
+	reply.token = message->request.token;
+	reply.sent_ns = message->request.sent_ns;
 	reply.now_ns = clock_ns(CLOCK_REALTIME);
 	reply.spread_ns = clones_host_count(&intake->clones) * SPREAD_PER_HOST_NS;
 	packed = reply_pack(&reply, &intake->arena);
@@ -107,9 +112,9 @@ static void answer(struct intake *intake, const struct delivery *delivery, struc
 	libzmq.zmq_send(caller->socket, packed.data, packed.size, ZMQ_DONTWAIT);
 }
 
-static void turn_away(struct intake *intake, const struct delivery *delivery, int code, const char *why)
+static void turn_away(struct intake *intake, const struct received *message, int code, const char *why)
 {
-	const struct caller *caller = &delivery->caller;
+	const struct caller *caller = &message->caller;
 	char peer[128];
 
 	intake->server->ingest.malformed++;
@@ -117,7 +122,7 @@ static void turn_away(struct intake *intake, const struct delivery *delivery, in
 		 caller->key_id);
 	complain(&intake->complaints, peer, "dropped a malformed message from %s: %s", peer, why);
 	/* The sender of a later version is to keep its summary until this end is upgraded. */
-	answer(intake, delivery,
+	answer(intake, message,
 	       (struct wire_reply){ .status = code == -EPROTONOSUPPORT ? REPLY_LATER : REPLY_INVALID,
 				    .why = why });
 }
@@ -133,16 +138,16 @@ static enum arrival_kind kind_of(const struct request *request, uint64_t now_ns)
 	return ARRIVAL_LIVE;
 }
 
-static void add_to_batch(struct intake *intake, struct delivery *delivery)
+static void add_to_batch(struct intake *intake, struct received *message)
 {
-	const struct summary *summary = &delivery->request.summary;
-	const struct self_report *said = &delivery->request.status;
+	const struct summary *summary = &message->request.summary;
+	const struct self_report *said = &message->request.status;
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
-	enum arrival_kind kind = kind_of(&delivery->request, now_ns);
+	enum arrival_kind kind = kind_of(&message->request, now_ns);
 
-	delivery->status = (struct agent_status){
+	message->status = (struct agent_status){
 		.version = said->release,
-		.key_id = delivery->caller.key_id,
+		.key_id = message->caller.key_id,
 		.skew_ns = said->skew_ns,
 		.cpu_percent = said->cpu_percent,
 		.resident_bytes = said->resident_bytes,
@@ -151,19 +156,22 @@ static void add_to_batch(struct intake *intake, struct delivery *delivery)
 		.cloned_ns = kind == ARRIVAL_LIVE ? clones_note(&intake->clones, summary, now_ns) : 0,
 		.stopped = said->stopped,
 	};
-	if (delivery->status.cloned_ns == now_ns)
+	if (message->status.cloned_ns == now_ns)
 		complain(&intake->complaints, summary->host,
 			 "two agents report as host %s, one of them from %s; if its image was cloned, "
 			 "give each its own --host",
-			 summary->host, delivery->caller.address);
+			 summary->host, message->caller.address);
+	if (kind == ARRIVAL_LIVE)
+		host_claims_note(intake->gate.claims, summary, said->stopped, now_ns);
 	intake->has_history |= kind == ARRIVAL_HISTORY;
 	intake->arrivals[intake->count++] =
-		(struct arrival){ .summary = summary, .kind = kind, .status = &delivery->status };
+		(struct arrival){ .summary = summary, .kind = kind, .status = &message->status };
 }
 
 /* Leaves the last frame in `frame`, and returns how many followed the routing id: -1 if none waits. */
 static int read_frames(struct intake *intake, struct caller *caller, bool keyed, zmq_msg_t *frame)
 {
+	struct taken_message taken = { 0 };
 	int count = 0;
 
 	if (libzmq.zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) < 0)
@@ -171,13 +179,17 @@ static int read_frames(struct intake *intake, struct caller *caller, bool keyed,
 	caller->routing_id.size = libzmq.zmq_msg_size(frame);
 	caller->routing_id.data =
 		arena_copy(&intake->arena, libzmq.zmq_msg_data(frame), libzmq.zmq_msg_size(frame));
-	while (libzmq.zmq_msg_more(frame) && libzmq.zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) >= 0)
+	while (libzmq.zmq_msg_more(frame) && libzmq.zmq_msg_recv(frame, caller->socket, ZMQ_DONTWAIT) >= 0) {
+		taken.wire_bytes += connections_frame_bytes(libzmq.zmq_msg_size(frame));
 		count++;
-	caller->key_id =
-		keyed ? arena_strdup(&intake->arena, libzmq.zmq_msg_gets(frame, "User-Id") ?: "?") : "";
-	caller->address =
-		keyed ? arena_strdup(&intake->arena, libzmq.zmq_msg_gets(frame, "Peer-Address") ?: "?")
-		      : "this machine";
+	}
+	if (!keyed)
+		return count;
+	taken.fd = libzmq.zmq_msg_get(frame, ZMQ_SRCFD);
+	gate_read_user_id(libzmq.zmq_msg_gets(frame, "User-Id") ?: "", &taken);
+	caller->is_gone = !connections_note_message(intake->gate.connections, &taken);
+	caller->key_id = arena_strdup(&intake->arena, taken.key_id);
+	caller->address = arena_strdup(&intake->arena, libzmq.zmq_msg_gets(frame, "Peer-Address") ?: "?");
 	return count;
 }
 
@@ -191,9 +203,9 @@ static void forget_messages(struct intake *intake)
 
 bool intake_receive(struct intake *intake, void *socket, bool keyed)
 {
-	struct delivery *delivery = &intake->deliveries[intake->count];
-	struct caller *caller = &delivery->caller;
-	struct request *request = &delivery->request;
+	struct received *message = &intake->messages[intake->count];
+	struct caller *caller = &message->caller;
+	struct request *request = &message->request;
 	uint64_t began_ns;
 	struct error err;
 	zmq_msg_t frame;
@@ -202,27 +214,31 @@ bool intake_receive(struct intake *intake, void *socket, bool keyed)
 	if (!intake->count)
 		forget_messages(intake);
 	libzmq.zmq_msg_init(&frame);
-	caller->socket = socket;
+	*caller = (struct caller){ socket, .address = "this machine", .key_id = "" };
 	frames = read_frames(intake, caller, keyed, &frame);
-	if (frames < 0)
-		return false;
+	if (frames < 0 || caller->is_gone) {
+		libzmq.zmq_msg_close(&frame);
+		return frames >= 0;
+	}
 	began_ns = clock_ns(CLOCK_MONOTONIC);
 	ret = request_unpack((struct bytes){ libzmq.zmq_msg_data(&frame), libzmq.zmq_msg_size(&frame) },
 			     request, &intake->arena, &err);
 	libzmq.zmq_msg_close(&frame);
 
 	if (frames != 1)
-		turn_away(intake, delivery, -EBADMSG, "a message must be one frame");
+		turn_away(intake, message, -EBADMSG, "a message must be one frame");
 	else if (ret < 0)
-		turn_away(intake, delivery, ret, err.message);
-	else if (keyed &&
-		 gate_admit(&intake->gate, caller->key_id, caller->address, &request->summary, &err) < 0)
-		answer(intake, delivery, (struct wire_reply){ .status = REPLY_REFUSED, .why = err.message });
+		turn_away(intake, message, ret, err.message);
+	else if (keyed && (ret = gate_admit(&intake->gate, caller->key_id, caller->address, &request->summary,
+					    &err)) < 0)
+		answer(intake, message,
+		       (struct wire_reply){ .status = ret == -EKEYREJECTED ? REPLY_REFUSED : REPLY_LATER,
+					    .why = err.message });
 	else if (request->kind == REQUEST_HELLO)
-		answer(intake, delivery,
+		answer(intake, message,
 		       (struct wire_reply){ .status = REPLY_WELCOME, .store_id = store_id(intake->store) });
 	else
-		add_to_batch(intake, delivery);
+		add_to_batch(intake, message);
 	if (intake->count)
 		intake->decoding_ns += clock_ns(CLOCK_MONOTONIC) - began_ns;
 	return true;
@@ -276,7 +292,7 @@ static void acknowledge_batch(struct intake *intake)
 		else if (arrival->kind == ARRIVAL_LIVE)
 			pace_note_live(&intake->pace, share_ns, now_ns);
 		announce(intake, arrival);
-		answer(intake, &intake->deliveries[i], reply);
+		answer(intake, &intake->messages[i], reply);
 	}
 }
 
@@ -286,7 +302,7 @@ static void postpone_batch(struct intake *intake, const char *why)
 	if (log_is_due(&intake->failure_logged_ns, NS_PER_MINUTE))
 		log_error("cannot store summaries, so agents keep them and try again: %s", why);
 	for (size_t i = 0; i < intake->count; i++)
-		answer(intake, &intake->deliveries[i],
+		answer(intake, &intake->messages[i],
 		       (struct wire_reply){ .status = REPLY_LATER, .why = why });
 }
 

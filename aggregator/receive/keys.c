@@ -19,7 +19,7 @@ struct keyring {
 	struct store *store;
 	struct arena arena;
 	struct enrolled_key *keys;
-	size_t count;
+	size_t count, revoked_count;
 	char stamp[STAMP_BYTES];
 	uint64_t checked_ns, loaded_ns;
 };
@@ -133,9 +133,13 @@ static int reload(struct keyring *ring, struct error *err)
 	int ret = keys_list(ring->store, &arena, &ring->keys, &ring->count, err);
 
 	arena_release(ret < 0 ? &arena : &ring->arena);
-	if (ret >= 0)
-		ring->arena = arena;
-	return ret;
+	if (ret < 0)
+		return ret;
+	ring->arena = arena;
+	ring->revoked_count = 0;
+	for (size_t i = 0; i < ring->count; i++)
+		ring->revoked_count += ring->keys[i].revoked_ns != 0;
+	return 0;
 }
 
 int keyring_refresh(struct keyring *ring, uint64_t max_age_ns, struct error *err)
@@ -182,6 +186,11 @@ void keyring_free(struct keyring *ring)
 		return;
 	arena_release(&ring->arena);
 	free(ring);
+}
+
+size_t keyring_revoked_count(const struct keyring *ring)
+{
+	return ring->revoked_count;
 }
 
 const struct enrolled_key *keyring_find(const struct keyring *ring, const char *id)

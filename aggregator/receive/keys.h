@@ -36,5 +36,6 @@ int keyring_new(struct keyring **out, struct store *store, struct error *err);
 void keyring_free(struct keyring *ring);
 /* Asks the store for changes, unless it did within `max_age_ns`. On failure the copy stays as it is. */
 int keyring_refresh(struct keyring *ring, uint64_t max_age_ns, struct error *err);
+size_t keyring_revoked_count(const struct keyring *ring);
 /* Or NULL. It lasts until the next refresh. */
 const struct enrolled_key *keyring_find(const struct keyring *ring, const char *id);

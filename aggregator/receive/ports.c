@@ -21,7 +21,6 @@
 #define KEEPALIVE_IDLE_S 60
 #define KEEPALIVE_INTERVAL_S 10
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
-#define MONITOR_ENDPOINT "inproc://handshakes"
 #define ZAP_DOMAIN "kvmstat"
 
 /* No ZMTP heartbeats: with a full queue they can abort libzmq 4.3.4. TCP's own find dead peers. */
@@ -56,19 +55,6 @@ static int open_sockets(struct ports *ports, const struct key_pair *pair, struct
 	    libzmq.zmq_setsockopt(ports->remote, ZMQ_CURVE_SECRETKEY, pair->secret.bytes, KEY_BYTES) < 0 ||
 	    libzmq.zmq_setsockopt(ports->remote, ZMQ_ZAP_DOMAIN, ZAP_DOMAIN, strlen(ZAP_DOMAIN)) < 0)
 		return error_set(err, -EIO, "cannot set up ZeroMQ with CURVE: %s",
-				 libzmq.zmq_strerror(errno));
-	return 0;
-}
-
-/* With no limit on its queue, at which libzmq's thread would stop and wait. */
-static int watch_handshakes(struct ports *ports, struct error *err)
-{
-	if (libzmq.zmq_socket_monitor(ports->remote, MONITOR_ENDPOINT, ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL) <
-		    0 ||
-	    !(ports->monitor = libzmq.zmq_socket(ports->context, ZMQ_PAIR)) ||
-	    zeromq_set_option(ports->monitor, ZMQ_RCVHWM, 0) < 0 ||
-	    libzmq.zmq_connect(ports->monitor, MONITOR_ENDPOINT) < 0)
-		return error_set(err, -EIO, "cannot watch ZeroMQ's handshakes: %s",
 				 libzmq.zmq_strerror(errno));
 	return 0;
 }
@@ -207,7 +193,7 @@ static int listen_on(struct ports *ports, const char *text, struct error *err)
 }
 
 int ports_open(struct ports *ports, const char *data_dir, const struct key_pair *pair,
-	       const struct strings *listen, struct error *err)
+	       const struct strings *listen, atomic_uint_fast64_t *refused, struct error *err)
 {
 	int ret = libzmq_load(err);
 
@@ -215,7 +201,7 @@ int ports_open(struct ports *ports, const char *data_dir, const struct key_pair 
 	if (ret >= 0)
 		ret = open_sockets(ports, pair, err);
 	if (ret >= 0)
-		ret = watch_handshakes(ports, err);
+		ret = connections_new(&ports->connections, ports->context, ports->remote, refused, err);
 	for (size_t i = 0; i < listen->count && ret >= 0; i++)
 		ret = listen_on(ports, listen->items[i], err);
 	if (ret >= 0)
@@ -226,10 +212,9 @@ int ports_open(struct ports *ports, const char *data_dir, const struct key_pair 
 
 void ports_close(struct ports *ports)
 {
-	void *sockets[] = { ports->local, ports->remote, ports->zap, ports->monitor };
+	void *sockets[] = { ports->local, ports->remote, ports->zap };
 
-	if (ports->remote)
-		zeromq_stop_monitor(ports->remote);
+	connections_free(ports->connections);
 	for (size_t i = 0; i < ports->socket_paths.count; i++)
 		unlink(ports->socket_paths.items[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)

@@ -12,7 +12,6 @@
 
 /* For messages, before handshakes and the commit get theirs. A count would not do: one may be huge. */
 #define TURN_NS (5 * NS_PER_MS)
-#define LONGEST_SLEEP_NS (10 * NS_PER_S)
 /* Longer than a store may take to give up on a commit. */
 #define STUCK_NS (5 * NS_PER_MINUTE)
 
@@ -64,11 +63,10 @@ static void *receive(void *context)
 {
 	struct receiver *receiver = context;
 	struct gate *gate = intake_gate(receiver->intake);
-	enum { STOP, ZAP, MONITOR, LOCAL, REMOTE };
+	enum { STOP, ZAP, LOCAL, REMOTE };
 	zmq_pollitem_t items[] = {
 		[STOP] = { .fd = receiver->stop_fd, .events = ZMQ_POLLIN },
 		[ZAP] = { .socket = receiver->ports.zap, .events = ZMQ_POLLIN },
-		[MONITOR] = { .socket = receiver->ports.monitor, .events = ZMQ_POLLIN },
 		[LOCAL] = { .socket = receiver->ports.local, .events = ZMQ_POLLIN },
 		[REMOTE] = { .socket = receiver->ports.remote, .events = ZMQ_POLLIN },
 	};
@@ -76,17 +74,18 @@ static void *receive(void *context)
 	while (!items[STOP].revents) {
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 		uint64_t sleep_ns =
-			MIN(MAX(intake_due_ns(receiver->intake), now_ns) - now_ns, LONGEST_SLEEP_NS);
+			MIN(MAX(intake_due_ns(receiver->intake), now_ns) - now_ns, GATE_UPKEEP_NS);
 
 		receiver->awake_ns = now_ns;
 		if (libzmq.zmq_poll(items, ARRAY_SIZE(items),
 				    (long)(time_ceil(sleep_ns, NS_PER_MS) / NS_PER_MS)) > 0) {
 			if (items[ZAP].revents)
 				gate_answer_handshakes(gate, receiver->ports.zap);
-			if (items[MONITOR].revents)
-				gate_note_failed_handshakes(gate, receiver->ports.monitor);
 			receive_some(receiver, items[LOCAL].revents, items[REMOTE].revents);
 		}
+		if (!items[REMOTE].revents)
+			connections_note_empty(receiver->ports.connections);
+		gate_close_revoked(gate);
 		if (commit_is_due(receiver))
 			intake_commit(receiver->intake);
 	}
@@ -121,7 +120,10 @@ static int start(void **self, struct server *server, struct error *err)
 	if (ret >= 0)
 		ret = server_key_pair(intake_store(receiver->intake), server->store->data_dir, &pair, err);
 	if (ret >= 0)
-		ret = ports_open(&receiver->ports, server->store->data_dir, &pair, &config->listen, err);
+		ret = ports_open(&receiver->ports, server->store->data_dir, &pair, &config->listen,
+				 &server->ingest.refused, err);
+	if (ret >= 0)
+		intake_gate(receiver->intake)->connections = receiver->ports.connections;
 	if (ret >= 0 &&
 	    (receiver->stop_fd < 0 || (errno = pthread_create(&receiver->thread, NULL, receive, receiver))))
 		ret = error_set(err, -errno, "cannot start the receiver's thread: %m");
