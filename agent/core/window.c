@@ -25,7 +25,8 @@ struct scoped_reason {
 struct thread_cell {
 	struct scoped_reason reason;
 	struct tally tally;
-	/* Its histogram has all samples; its moments only those that widened it, which skip the tally. */
+	/* The histogram has all samples. One that widens it goes into the moments here, the rest into
+	 * `tally`. */
 	struct stats stats;
 	struct thread *thread;
 };

@@ -1,4 +1,4 @@
-/* choice.c: the options that choose an engine and processes, and the opening of that engine. */
+/* choice.c: see choice.h. */
 #include "agent/live/choice.h"
 
 #include "agent/proc/host.h"

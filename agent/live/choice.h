@@ -1,8 +1,21 @@
-/* choice.h: opens the engine that the user chose. */
+/* choice.h: the options that choose an engine and processes, and the opening of that engine. */
 #pragma once
 
 #include "agent/engines/engine.h"
-#include "agent/live/monitor.h"
+#include "common/cli/options.h"
+
+enum engine_choice { ENGINE_AUTO, ENGINE_BPF, ENGINE_TRACEFS };
+
+/* What the user chose. A zeroed one is the default. */
+struct monitor_choice {
+	enum engine_choice engine;
+	struct strings pids; /* numbers; none selects all VMs */
+};
+
+/* --engine and --pid. Its values are a struct monitor_choice. */
+extern const struct option_group monitor_options;
+/* --engine alone, with the same values. */
+extern const struct option_group monitor_engine_options;
 
 /* Logs which one it took, and why. Fails with -EAGAIN, and maybe no message, while kvm is not loaded. */
 int choice_open_engine(struct engine **out, enum engine_choice choice, const struct engine_config *config,

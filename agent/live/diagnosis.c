@@ -219,7 +219,7 @@ static void examine_measuring(struct diagnosis *diagnosis, enum engine_choice ch
 	proc_directory_free(directory);
 }
 
-/* Returns whether an engine can go by it. */
+/* Returns whether the clock lets an engine measure. */
 static bool examine_clock(struct diagnosis *diagnosis)
 {
 	static const char *const slow[] = { "hpet", "acpi_pm", "pit", "jiffies", "refined-jiffies" };

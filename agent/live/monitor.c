@@ -7,7 +7,6 @@
 
 #include "agent/core/pairer.h"
 #include "agent/engines/tracefs/instance.h"
-#include "agent/live/choice.h"
 #include "agent/proc/files.h"
 #include "agent/proc/host.h"
 #include "agent/proc/proc_directory.h"
@@ -27,11 +26,11 @@
 struct monitor {
 	enum engine_choice choice;
 	struct engine_config engine_config;
-	/* One that has stopped stays until it is replaced, as the window may still need its names. */
+	/* A stopped engine stays until it is replaced, as the window may still need its reason names. */
 	struct engine *engine;
 	bool measuring;
 	bool awaits_module;
-	uint64_t unloaded_guest_ticks; /* as of when that began */
+	uint64_t unloaded_guest_ticks; /* host_guest_ticks() when the wait for the module began */
 	struct proc_directory *directory;
 	struct reason_names names;
 	struct window *window;
@@ -64,7 +63,7 @@ static void pass_on_slow(struct slow_watch *watch, const struct slow_exit *slow)
 		callers->found(callers, slow);
 }
 
-/* Nobody knows how many events that was, but reports must show a loss. */
+/* VMs ran while no engine did. The number of events is unknown, but reports must show a loss. */
 static void count_unseen_vms(struct monitor *monitor)
 {
 	window_count_losses(monitor->window, 1, 0);
@@ -78,7 +77,8 @@ static int open_engine(struct monitor *monitor, struct error *err)
 
 	if (ret < 0)
 		return ret == -EAGAIN ? 0 : ret;
-	/* At once: closing the old engine takes a while, and a VM that starts meanwhile is seen whole. */
+	/* This precedes the slow closing of the old engine, as the new one sees a VM that starts meanwhile.
+	 */
 	if (monitor->awaits_module && (host_has_vms() || host_guest_ticks() > monitor->unloaded_guest_ticks))
 		count_unseen_vms(monitor);
 	monitor->awaits_module = false;
@@ -214,7 +214,7 @@ static int measure_step(struct monitor *monitor, uint64_t until_ns, int stop_fd,
 		monitor->read_gap_ns = MIN(monitor->read_gap_ns * 3 / 2, LONGEST_READ_NS);
 	}
 	step_ns = monitor->read_ns + monitor->read_gap_ns;
-	/* The summary will read it soon enough. */
+	/* Closing a summary reads /proc anyway, so a reading shortly before it is skipped. */
 	if (step_ns + monitor->read_gap_ns / 4 >= until_ns)
 		step_ns = until_ns;
 	return (monitor->measuring ? run_engine : wait_for_module)(monitor, step_ns, stop_fd, err);

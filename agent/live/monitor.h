@@ -2,20 +2,7 @@
 #pragma once
 
 #include "agent/core/window.h"
-#include "common/cli/options.h"
-
-enum engine_choice { ENGINE_AUTO, ENGINE_BPF, ENGINE_TRACEFS };
-
-/* What the user chose. A zeroed one is the default. */
-struct monitor_choice {
-	enum engine_choice engine;
-	struct strings pids; /* numbers; none selects all VMs */
-};
-
-/* --engine and --pid. Its values are a struct monitor_choice. */
-extern const struct option_group monitor_options;
-/* --engine alone, with the same values. */
-extern const struct option_group monitor_engine_options;
+#include "agent/live/choice.h"
 
 struct monitor_config {
 	const struct monitor_choice *choice;

@@ -166,7 +166,7 @@ static bool module_is_in_use(const char *name)
 {
 	char state[32], users[32];
 
-	/* A module that is still starting holds itself. */
+	/* A module holds a reference to itself while it loads, which is not a VM's. */
 	file_read(state, sizeof(state), "/sys/module/%s/initstate", name);
 	file_read(users, sizeof(users), "/sys/module/%s/refcnt", name);
 	return strstr(state, "live") && strtol(users, NULL, 10) > 0;

@@ -306,7 +306,7 @@ void proc_directory_read(struct proc_directory *directory, uint64_t now_ns)
 		read_machine(directory->machines.items[i], now_ns);
 }
 
-/* Returns whether there were any. */
+/* Frees the threads that were over at the last census. Returns whether there were any. */
 static bool forget_ended_threads(struct machine *machine)
 {
 	size_t kept = 0, count = machine->threads.count;
@@ -360,7 +360,7 @@ static const struct vm *take_census(struct vm_directory *interface, size_t *coun
 			continue;
 		}
 		directory->machines.items[kept++] = machine;
-		/* One that was found just after the last reading has no time yet. */
+		/* A VM that was found after the last reading has no time yet, but is listed. */
 		if (machine->times.values[MEASURE_PRESENT_NS] || !machine->present_until_ns) {
 			struct vm *vm = VECTOR_PUSH(&directory->census);
 

@@ -9,50 +9,17 @@ import pathlib
 import re
 import signal
 import socket
-import time
-import uuid
 
 import pytest
 
-from harness import AGENT, STORM, need, need_programs, need_root, run, run_json, wait_until
+import live
+from harness import AGENT, need_programs, run, run_json, wait_until
+from live import FOREVER, io_exits, start_vm, storm
 
 INSTANCES = pathlib.Path("/sys/kernel/tracing/instances")
 TRACEFS = ["--engine", "tracefs", "--event", "userspace"]
-FOREVER = 10**12
 
-
-@pytest.fixture(autouse=True)
-def kvm():
-    need_root()
-    need(os.path.exists("/dev/kvm"), "/dev/kvm")
-
-
-@pytest.fixture
-def name():
-    return f"vm-{uuid.uuid4().hex[:8]}"
-
-
-@pytest.fixture
-def start_agent(agg, spawn, tmp_path):
-    agg.serve()
-
-    def start(*argv, host="hv", **more):
-        agent = spawn(AGENT, "run", "--host", host, "--host-group", "test", "--state-dir", tmp_path / "state",
-                      "--aggregator", f"ipc://{agg.dir}/agents.sock", *argv, **more)
-        agent.wait_for_log("kvmstat-agent: ready")
-        return agent
-    return start
-
-
-def storm(name, *argv):
-    return [STORM, "-name", "guest=" + name.replace(",", ",,"), *argv]
-
-
-def start_vm(spawn, name, *argv):
-    vm = spawn(*storm(name, "-n", FOREVER, *argv))
-    tasks = pathlib.Path(f"/proc/{vm.pid}/task")
-    wait_until(lambda: any("KVM" in path.read_text() for path in tasks.glob("*/comm")), "a vCPU")
-    return vm
+kvm, name, start_agent = live.kvm, live.name, live.start_agent
 
 
 def report_on(command, *argv):
@@ -62,10 +29,6 @@ def report_on(command, *argv):
 
 def instance_of(agent):
     return next(INSTANCES.glob(f"kvmstat-agent.{agent.pid}.*"), None)
-
-
-def io_exits(report):
-    return [row for row in report["rows"] if row["ev_name"] == "KVM_EXIT_IO"]
 
 
 def test_a_report_on_a_command_counts_each_vcpu_of_a_vm_that_ends_within_it(name):

@@ -124,7 +124,7 @@ static __always_inline int count_quickly(const struct bank *bank, enum event_kin
 static __always_inline void count(const struct thread *thread, __u32 bank, enum event_kind kind, __u64 code,
 				  __u64 duration_ns)
 {
-	/* Or else the compiler prepares for all kinds of event at once, which the verifier cannot undo. */
+	/* Without this, clang hoists work for all kinds of event above the tests that the verifier prunes. */
 	barrier_var(duration_ns);
 	if (UNLIKELY(!count_quickly(&thread->slot->banks[bank], kind, code, duration_ns)))
 		count_slowly(thread->number, bank, kind, code, duration_ns);

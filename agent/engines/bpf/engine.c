@@ -130,7 +130,10 @@ static int bpf_open(struct engine **out, const struct engine_config *config, str
 	return 0;
 }
 
-/* Returns 1 if it is to stop. `*end_ns` comes before `until_ns` then, and when the pool needs draining. */
+/*
+ * Waits while the programs fill the open bank, and sets `*end_ns` to when it ended. That is early if the pool
+ * is crowded or `stop_fd` is readable, and late if the agent was held up. Returns 1 if `stop_fd` is readable.
+ */
 static int fill_bank(struct pool *pool, struct window *win, uint64_t until_ns, int stop_fd, uint64_t *end_ns,
 		     struct error *err)
 {

@@ -21,7 +21,7 @@
 #define TID_LIMIT (4 * 1024 * 1024)
 #define TIDS_PER_PIECE 4096
 
-/* A shorter way to a slot, for the first thread whose id has this remainder. */
+/* A cache in front of that table, indexed by thread id modulo its size. The first thread keeps an entry. */
 #define SHORTCUT_COUNT 16384
 #define SHORTCUT(pid, tid, number) \
 	((unsigned long long)(pid) << 38 | (unsigned long long)(tid) << 16 | (number))
@@ -60,7 +60,7 @@ struct pool_cell {
 enum share { SHARE_REASONS, SHARE_ACCESSES, SHARE_COUNT };
 
 /*
- * In each bank, a share has a reserve for the first cells of every thread, which no greed can touch, and
+ * In each bank, a share has a reserve for the first cells of every thread, which no other can take, and
  * cells that VMs compete for. The rest of the pool is slack, as CPUs check these limits without a lock.
  */
 #define ASSURED_THREADS 1024

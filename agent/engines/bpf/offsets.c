@@ -43,7 +43,7 @@ static bool find_vmx(struct settings *settings, const struct btf *btf)
 {
 	int reason = field(btf, "vcpu_vmx", "exit_reason");
 
-	/* With TDX it moved into a part that both kinds of vCPU have at the same place. */
+	/* Kernels with TDX keep the reason in `vt`, which VMX and TDX vCPUs have at the same offset. */
 	if (reason == NOT_FOUND)
 		reason = sum(field(btf, "vcpu_vmx", "vt"), field(btf, "vcpu_vt", "exit_reason"));
 	if (reason == NOT_FOUND || field(btf, "vcpu_vmx", "vcpu") != 0)

@@ -26,10 +26,10 @@ struct pool {
 	int barrier_fd, barrier_inner_fd;
 	struct ring_buffer *new_slots;
 	VECTOR(struct taken_slot) taken;
-	size_t kept_count; /* of those, by the last drain */
+	size_t kept_count; /* how many slots were still taken after the last drain */
 	unsigned bank;	   /* the open one */
 	uint64_t reported_lost;
-	int fault; /* a negative errno from where it could not be returned */
+	int fault; /* a negative errno that a callback or helper left for pool_drain to report */
 };
 
 static void give_back(struct pool *pool, int stack_fd, uint32_t number)
@@ -167,7 +167,7 @@ static bool bank_is_empty(const struct bank *bank)
 	return !has_cells(bank) && !bank->lost && !bank->unpaired;
 }
 
-/* Old threads are looked up at once and not at their first cell, as by then their ids may have new owners. */
+/* Adds the known threads to a new quantum at once. By its end, their ids may belong to other threads. */
 static void follow_window(struct pool *pool, struct window *win)
 {
 	if (pool->win == win && pool->generation == window_generation(win))
@@ -238,8 +238,7 @@ static void drain_cell(struct pool *pool, struct pool_cell *cell, const struct w
 			*count = 0;
 		}
 	}
-	/* A bucket wraps after 2^32 samples, which takes an agent that is frozen for the best part of an
-	 * hour. */
+	/* A bucket wraps after 2^32 samples, which happens only if the agent is frozen for about an hour. */
 	if (counted == moments.count)
 		window_merge(pool->win, thread, &reason, &moments, &histogram);
 	else
@@ -289,7 +288,7 @@ static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned clo
 	return false;
 }
 
-/* Comes before the wait, after which all that such a thread ever wrote can be seen, on any CPU. */
+/* This must precede wait_for_programs, which makes all that the ended threads wrote visible to us. */
 static void note_ended_threads(struct pool *pool)
 {
 	for (size_t i = 0; i < pool->taken.count; i++) {

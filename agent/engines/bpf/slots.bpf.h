@@ -66,9 +66,9 @@ static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
 	__u16 *own = slot_number_of(tid);
 	__u32 number = 0;
 
-	/* If it has one, that is of an earlier thread whose end was missed. */
+	/* A slot under this id belongs to an earlier thread, whose end was missed. */
 	slot_end(tid);
-	/* The count spares a full host the stack's lock at every exit. */
+	/* Without the test of slots_taken, a host with no free slot would lock the stack at every exit. */
 	if (!own || control.slots_taken >= SLOT_COUNT - 1 || bpf_map_pop_elem(&free_slots, &number))
 		return 0;
 	struct slot *slot = slot_at(number);
@@ -87,8 +87,7 @@ static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
 	return number;
 }
 
-/* Returns the number of the thread's slot, or else SLOT_COUNT. Not static, so that it is verified only once.
- */
+/* Returns the number of the thread's slot, or SLOT_COUNT. Not static, to be verified only once. */
 __noinline int slot_find(__u32 pid, __u32 tid, int take)
 {
 	const __u16 *own = slot_number_of(tid);
@@ -99,7 +98,7 @@ __noinline int slot_find(__u32 pid, __u32 tid, int take)
 		number = take ? slot_take(pid, tid) : 0;
 	if (!number)
 		return SLOT_COUNT;
-	/* Taking it from another thread would have two CPUs fight over its cache line at every exit. */
+	/* A shortcut in use stays, or two threads would fight over its cache line at every exit. */
 	if (!*shortcut_of(tid))
 		*shortcut_of(tid) = SHORTCUT(pid, tid, number);
 	return number;

@@ -20,7 +20,7 @@
 #define ROUND_NS (100 * NS_PER_MS)
 /* A round reads every CPU, so a large host takes them less often. */
 #define ROUND_NS_PER_CPU (2 * NS_PER_MS)
-/* How many may take the place of one: old kernels end poll() at every event. */
+/* Rounds come at most this many times as often, although old kernels end poll() at every event. */
 #define MAX_HURRY 50
 #define EAGER_ROUNDS 4
 #define CHECK_NS (500 * NS_PER_MS)
@@ -65,7 +65,7 @@ static int next_page(struct page_supply *supply, const void **page, struct error
 	return error_set(err, -errno, "cannot read a ring buffer of tracefs: %m");
 }
 
-/* All that can ever come online, so that none takes an exit unseen. */
+/* Opens every CPU that can ever come online, so that none takes an exit unseen. */
 static int open_cpus(struct tracefs *self, struct error *err)
 {
 	unsigned limit = instance_cpu_limit();
@@ -174,7 +174,7 @@ static void count_overruns(struct tracefs *self, struct window *win)
 {
 	uint64_t overruns = instance_overruns(self->instance);
 
-	/* They may have been counted with an earlier gap, but this quantum is incomplete too. */
+	/* This gap's events may have been counted in the last quantum. One is counted here all the same. */
 	window_count_losses(win, overruns > self->overruns ? overruns - self->overruns : 1, 0);
 	self->overruns = MAX(self->overruns, overruns);
 	self->saw_gap = false;
@@ -198,8 +198,8 @@ static int read_round(struct tracefs *self, struct window *win, uint64_t waterma
 }
 
 /*
- * On a quiet host the next event ends the wait, so even a VM of a few milliseconds gets its name. That
- * takes its first sample, which its first event is not.
+ * On a quiet host the next event ends the wait, so even a VM of a few milliseconds gets its name. A VM is
+ * looked up at its first sample, which takes several events, so the next few rounds are eager too.
  */
 static bool should_wake_at_once(struct tracefs *self)
 {

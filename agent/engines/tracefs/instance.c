@@ -56,7 +56,7 @@ int instance_find_tracefs(const char **dir, struct error *err)
 	char header[8];
 	ssize_t length;
 
-	/* This mounts it, if it may. */
+	/* libtracefs mounts tracefs here, if we have the right to. */
 	*dir = tracefs_tracing_dir();
 	if (!*dir)
 		return error_set(
@@ -66,7 +66,7 @@ int instance_find_tracefs(const char **dir, struct error *err)
 	return length < 0 ? explain(length, "read", *dir, err) : 0;
 }
 
-/* Locked, so that no agent takes for abandoned what another has made and not opened yet. */
+/* The folder is locked, or one agent could remove an instance that another has made but not opened yet. */
 static DIR *open_instances(const char *tracefs)
 {
 	char path[PATH_MAX];

@@ -12,7 +12,7 @@ struct instance;
 
 /* An instance on the `mono` clock that records nothing yet. */
 int instance_new(struct instance **out, struct error *err);
-/* Close its pipes first. */
+/* The caller must have closed the pipes, or the kernel refuses to remove the instance. */
 void instance_free(struct instance *instance);
 
 /* Starts to record, all at the same moment, the tracepoints that serve `kinds`. */
