@@ -69,7 +69,7 @@ def boot_arm64(folder, script):
 
 
 @pytest.fixture(scope="module", params=["amd-6.1", *(
-    pytest.param(name, marks=pytest.mark.long) for name in ("amd-6.12", "intel-6.1", "intel-6.12", "arm64-6.1"))])
+    pytest.param(name, marks=pytest.mark.long) for name in ("amd-6.12", "intel-5.10", "intel-6.1", "intel-6.12", "arm64-6.1"))])
 def host(request, tmp_path_factory):
     need_programs("setpriv")
     vendor, kernel = request.param.split("-")
