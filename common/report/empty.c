@@ -111,8 +111,10 @@ static bool test_vm(struct search *search, const struct keymap *names, uint32_t 
 	const struct selection only = { .vms = search->pattern };
 	struct vm vm = vm_of_number(names, number);
 
-	return unless_matched(search, selection_has_vm(&only, &vm), vm.name) ||
-	       unless_matched(search, false, vm.id);
+	/* Ids are long and many, so one is a candidate only if it is near. */
+	if (*vm.id && suggest_nearest(search->pattern.items[0], &(struct strings){ &vm.id, 1 }))
+		strings_add(&search->candidates, vm.id, search->arena);
+	return unless_matched(search, selection_has_vm(&only, &vm), vm.name);
 }
 
 static bool test_reason(struct search *search, const struct keymap *names, uint32_t number)
