@@ -216,7 +216,7 @@ static void found(struct slow_watch *watch, const struct slow_exit *slow)
 	if (!selection_has_reason(selection, selected) || !selection_has_vm(selection, slow->vm) ||
 	    !selection_has_vcpu(selection, slow->vcpu))
 		return;
-	if (reason_class(selected) == CLASS_IDLE && !selection_names(selection, SELECT_REASONS)) {
+	if (reason_is_idle(selected) && !selection_names(selection, SELECT_REASONS)) {
 		list->idle++;
 		return;
 	}

@@ -154,6 +154,6 @@ void patterns_vote(const char *list, const char *name, unsigned flags, struct pa
 		votes->any_wanted |= !pattern.negated;
 		*vote = *vote || matches(pattern, name, flags);
 	}
-	if (is_spelled_like(list, strlen(list), name, flags))
+	if (*list != '!' && is_spelled_like(list, strlen(list), name, flags))
 		votes->wanted = true;
 }

@@ -4,6 +4,7 @@
  * Commas separate the patterns, except inside [...]. A pattern that starts with '!' refuses the names that it
  * matches. A backslash makes the next character plain. Besides, a list or a pattern that escapes nothing
  * matches the name that is spelled just like it, so a name with brackets or commas can be pasted as it is.
+ * A '!' at the start always negates.
  */
 #pragma once
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/base/patterns.h"
+#include "common/model/reason_names.h"
 #include "common/model/summary_check.h"
 
 uint64_t selection_since_ns(const struct selection *selection, uint64_t now_ns, uint64_t if_unset_ns)
@@ -32,12 +33,12 @@ int selection_window(const struct selection *selection, uint64_t now_ns, uint64_
 			 time_local(*until_ns).text);
 }
 
-static bool has_name(const struct strings *items, const char *name, unsigned flags)
+static bool has_name(const struct strings *items, const char *name)
 {
 	struct pattern_votes votes = { 0 };
 
 	for (size_t i = 0; i < items->count; i++)
-		patterns_vote(items->items[i], name, flags, &votes);
+		patterns_vote(items->items[i], name, 0, &votes);
 	return patterns_choose(votes);
 }
 
@@ -65,13 +66,13 @@ static bool has_label(const struct strings *items, const char *item, const struc
 
 bool selection_has_host_name(const struct selection *selection, const char *host)
 {
-	return has_name(&selection->hosts, host, 0);
+	return has_name(&selection->hosts, host);
 }
 
 bool selection_has_host(const struct selection *selection, const char *host_group, const char *host,
 			const struct labels *labels)
 {
-	if (!has_name(&selection->host_groups, host_group, 0) ||
+	if (!has_name(&selection->host_groups, host_group) ||
 	    (*host && !selection_has_host_name(selection, host)))
 		return false;
 	for (size_t i = 0; i < selection->labels.count; i++)
@@ -145,13 +146,27 @@ bool selection_has_vcpu(const struct selection *selection, int32_t vcpu)
 
 bool selection_has_reason(const struct selection *selection, const struct reason *reason)
 {
-	/* In any case: Intel's HLT is AMD's hlt. */
-	return reason->event == selection->event &&
-	       !(selection->no_idle && reason_class(reason) == CLASS_IDLE) &&
-	       has_name(&selection->ev_names, reason->name, PATTERN_ANY_CASE);
+	const struct strings *items = &selection->ev_names;
+	struct pattern_votes votes = { 0 };
+	char basic[SUMMARY_MAX_TEXT_BYTES + 1];
+
+	if (reason->event != selection->event || (selection->no_idle && reason_is_idle(reason)))
+		return false;
+	for (size_t i = 0; i < items->count; i++) {
+		size_t length = reason_basic_name_length(reason);
+
+		/* In any case: Intel's HLT is AMD's hlt. */
+		patterns_vote(items->items[i], reason->name, PATTERN_ANY_CASE, &votes);
+		if (!reason->name[length])
+			continue;
+		/* EPT_VIOLATION also stands for "EPT_VIOLATION BUS_LOCK_DETECTED". */
+		snprintf(basic, sizeof(basic), "%.*s", (int)length, reason->name);
+		patterns_vote(items->items[i], basic, PATTERN_ANY_CASE, &votes);
+	}
+	return patterns_choose(votes);
 }
 
-/* Like strchr, it gives up the const. */
+/* The list of one part. As with strchr, the result is writable if the argument was. */
 static struct strings *items_of(const struct selection *selection, enum selection_part part)
 {
 	const struct strings *lists[] = { &selection->host_groups, &selection->hosts, &selection->labels,

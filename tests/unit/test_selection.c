@@ -94,9 +94,11 @@ static void a_missing_label_matches_only_the_empty_value(void **state)
 static void a_vm_is_found_by_its_name_its_id_or_both(void **state)
 {
 	const struct vm web = { "web", UUID }, named_by_uuid = { UUID, "" };
-	static const char *const found[] = { "web",   UUID,	   "6F1C0E2A-9B7D-4C3E-8A55-0D2F4B6C8E1A",
-					     "6F1C*", "web@" UUID, "!db" };
-	static const char *const missed[] = { "WEB", "db@" UUID, "web@1", "!web", "web,!6F1C*", "web?*,x@y" };
+	static const char *const found[] = { "web",   UUID,	     "6F1C0E2A-9B7D-4C3E-8A55-0D2F4B6C8E1A",
+					     "6F1C*", ("web@" UUID), "!db" };
+	static const char *const missed[] = {
+		"WEB", ("db@" UUID), "web@1", "!web", "web,!6F1C*", "web?*,x@y"
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(found); i++)
 		assert_true(selection_has_vm(with(state, "vm", found[i]), &web));
@@ -112,6 +114,18 @@ static void a_proxmox_vm_is_found_by_its_number(void **state)
 	assert_true(selection_has_vm(with(state, "vm", "100"), &web));
 	assert_false(selection_has_vm(with(state, "vm", "101"), &web));
 	assert_false(selection_has_vm(with(state, "vm", "web,!100"), &web));
+}
+
+static void a_reason_is_found_with_its_flags_or_without(void **state)
+{
+	const struct reason flagged = { .isa = ISA_VMX,
+					.code = 48 | 1 << 26,
+					.name = "EPT_VIOLATION BUS_LOCK_DETECTED" };
+
+	assert_true(selection_has_reason(with(state, "ev-name", "ept_violation"), &flagged));
+	assert_true(selection_has_reason(with(state, "ev-name", flagged.name), &flagged));
+	assert_false(selection_has_reason(with(state, "ev-name", "!EPT_VIOLATION"), &flagged));
+	assert_false(selection_has_reason(with(state, "ev-name", "EPT_VIOLATION,!*BUS_LOCK*"), &flagged));
 }
 
 static void vcpus_take_ranges_and_negations(void **state)
@@ -205,6 +219,7 @@ int main(void)
 		TEST(a_missing_label_matches_only_the_empty_value),
 		TEST(a_vm_is_found_by_its_name_its_id_or_both),
 		TEST(a_proxmox_vm_is_found_by_its_number),
+		TEST(a_reason_is_found_with_its_flags_or_without),
 		TEST(vcpus_take_ranges_and_negations),
 		TEST(only_a_pattern_that_asks_for_something_names_it),
 		TEST(what_is_empty_or_ambiguous_is_refused),
