@@ -288,7 +288,7 @@ def test_a_diff_by_time_and_by_host(page):
 
 
 @pytest.mark.parametrize("key, selection, b", [
-    ("label:kernel", {"label": "kernel=6.1.0-25"}, "6.1.0-25"), ("label:kernel", {"label": "rack=*"}, "6.1.0-26"),
+    ("label:kernel", {"label": "kernel=6.1.0-25"}, "6.1.0-25"), ("label:kernel", {"label": "rack!=r1"}, "6.1.0-26"),
     ("host", {"host": "hv2"}, "hv2"), ("host", {"host": "hv*"}, "hv5")])
 def test_a_diff_by_key_starts_from_the_selected_value(page, key, selection, b):
     page.open({**WINDOW, "view": "diff", "compare": key, **selection})

@@ -104,7 +104,7 @@ function breadcrumbs() {
 function filterForm() {
   const kinds = FILTERS.filter(({ parameter }) => parameter !== "vcpu");
   const kind = select("Filter by", kinds.map(({ parameter, noun }) => [parameter, noun]), "host");
-  const glob = el("input", { id: "filter", placeholder: "name or glob*", ariaLabel: "Name or glob", required: true });
+  const glob = el("input", { id: "filter", placeholder: "name, glob*, !not", ariaLabel: "Names", required: true });
   return form(() => ({ [kind.value]: glob.value.trim(), ...NEW_TABLE }), kind, glob);
 }
 

@@ -49,7 +49,9 @@ function compareWithGroup(lanes, choose) {
   /** @type {Map<unknown, Lane[]>} */
   const groups = new Map();
   for (const lane of lanes) {
-    if (!groups.get(lane.keys.host_group)?.push(lane)) groups.set(lane.keys.host_group, [lane]);
+    // The lanes of VMs are all of one host, but only some name its group.
+    const group = "vm" in lane.keys ? null : lane.keys.host_group;
+    if (!groups.get(group)?.push(lane)) groups.set(group, [lane]);
   }
   for (const group of groups.values()) {
     const levels = group.map((lane) => lane.usual);
@@ -77,7 +79,7 @@ export function makeLanes(rows, { keys, field, start, step, steps, againstPeers 
     const index = indexes.get(row.quantum) ?? (Date.parse(row.quantum) - start) / step;
     indexes.set(row.quantum, index);
     byName.set(name, lane);
-    // Two vendors' reasons, or two VMs without an id, may share a name: the slower shows.
+    // Two vendors' reasons may share a name: the slower shows.
     lane.values[index] = Math.max(lane.values[index] || 0, row[field]);
   }
   const lanes = [...byName.values()];

@@ -8,7 +8,8 @@ import { current, drillHref, go, href, isPinned } from "./state.js";
 
 /**
  * @typedef {import("./heat.js").Lane} Lane
- * @typedef {{noun: string, plural: string, key: string, keys: string[]}} Level
+ * @typedef {{noun: string, plural: string, key: string, groupBy: string, keys: string[]}} Level
+ *   `key` labels a lane, and `keys` are the columns in which the rows of `groupBy` differ.
  * @typedef {{start: number, step: number, steps: number, span: import("./span.js").Span, level: Level}} Grid
  */
 
@@ -31,20 +32,17 @@ const againstPeers = () => current().get("against") === "peers";
  */
 function heatLevel(overview) {
   const groups = overview.host_groups.length > 1 && !isPinned("host-group") ? ["host_group"] : [];
-  if (!isPinned("host")) return { noun: "host", plural: "Hosts", key: "host", keys: [...groups, "host"] };
-  if (!isPinned("vm")) return { noun: "VM", plural: "VMs", key: "vm", keys: ["vm_id", "vm"] };
-  return isPinned("ev-name") ? null : { noun: "reason", plural: "Reasons", key: "ev_name", keys: ["ev_name"] };
+  const hosts = [...groups, "host"];
+  if (!isPinned("host")) return { noun: "host", plural: "Hosts", key: "host", groupBy: hosts.join(), keys: hosts };
+  // Under this grouping the server decides which VMs are the same, across restarts too.
+  const vms = ["host_group", "host", "vm", "vm_id", "pid"];
+  if (!isPinned("vm")) return { noun: "VM", plural: "VMs", key: "vm", groupBy: "vm_id", keys: vms };
+  if (isPinned("ev-name")) return null;
+  return { noun: "reason", plural: "Reasons", key: "ev_name", groupBy: "ev_name", keys: ["ev_name"] };
 }
 
-/**
- * @param {Lane} lane
- * @param {Lane[]} lanes
- */
-function laneHref(lane, lanes) {
-  const { vm, vm_id: id } = lane.keys;
-  const hasNamesake = id && lanes.some((other) => other !== lane && other.keys.vm === vm);
-  return drillHref(hasNamesake ? { vm: id } : lane.keys) ?? "";
-}
+/** @param {Lane} lane */
+const laneHref = (lane) => drillHref(lane.keys) ?? "";
 
 /**
  * Each row of pixels shows the worst of the lanes that share it.
@@ -70,10 +68,9 @@ function paint(lanes, rowCount, { steps }) {
 /**
  * @param {Lane[]} lanes
  * @param {number} rowCount
- * @param {Lane[]} allLanes
  * @param {Grid} grid
  */
-function field(lanes, rowCount, allLanes, grid) {
+function field(lanes, rowCount, grid) {
   const canvas = paint(lanes, rowCount, grid);
   /** @param {MouseEvent} event */
   const under = ({ offsetX, offsetY }) => {
@@ -85,7 +82,7 @@ function field(lanes, rowCount, allLanes, grid) {
     return { at, lane: sharing.reduce((worst, lane) => (ratio(lane) > ratio(worst) ? lane : worst)) };
   };
   canvas.onpointerleave = hideTip;
-  canvas.onclick = (event) => go(laneHref(under(event).lane, allLanes));
+  canvas.onclick = (event) => go(laneHref(under(event).lane));
   canvas.onpointermove = (event) => {
     const { at, lane: { keys, values, usual } } = under(event);
     const fact = `${duration(values[at])}: ${times(values[at] / usual)} the usual ${duration(usual)}`;
@@ -111,16 +108,16 @@ function timeAxis({ start, step, steps, span }) {
 function map(lanes, grid) {
   const named = lanes.length <= NAMED_LANES + 6 ? lanes : lanes.slice(0, NAMED_LANES);
   const crowd = lanes.slice(named.length);
-  const names = named.map((lane) => el("a", { href: laneHref(lane, lanes) }, lane.keys[grid.level.key]));
+  const names = named.map((lane) => el("a", { href: laneHref(lane) }, lane.keys[grid.level.key]));
   const peaks = named.map(({ peak }) => el("span", { className: shade(peak) > 2 ? "hot" : "" }, times(peak)));
   return el(
     "div", { className: "heat" },
     el("div", { className: "names" }, names),
-    el("div", { className: "lanes" }, field(named, named.length, lanes, grid)),
+    el("div", { className: "lanes" }, field(named, named.length, grid)),
     el("div", { className: "peaks", title: "The highest ratio that lasted" }, peaks),
     crowd.length > 0 && [
       el("div", { className: "names faint" }, counted(crowd.length, `more ${grid.level.noun}`)),
-      el("div", { className: "crowd" }, field(crowd, Math.min(crowd.length, CROWD_PIXELS), lanes, grid)),
+      el("div", { className: "crowd" }, field(crowd, Math.min(crowd.length, CROWD_PIXELS), grid)),
     ],
     timeAxis(grid),
   );
@@ -153,7 +150,7 @@ export async function heatCard({ overview, span, signal }) {
   const mostSteps = Math.max(LEAST_STEPS, Math.min(MOST_STEPS, affordable));
   const wanted = roundStep(Math.max(span.step, (span.until - span.since) / (mostSteps + 1)));
   const query = reportQuery(span, {
-    "group-by": level.keys.join().replace("vm_id,", ""), "time-quantum": `${wanted}ms`, sort: "quantum",
+    "group-by": level.groupBy, "time-quantum": `${wanted}ms`, sort: "quantum",
     fields: ["quantum", ...level.keys, measure()].join(), ...(level.key === "ev_name" && { "no-idle": "yes" }),
   });
   try {

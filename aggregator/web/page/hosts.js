@@ -1,4 +1,4 @@
-// hosts.js: the hosts, and the health of their agents.
+// hosts.js: the hosts, and the state of their agents.
 import { ask } from "./api.js";
 import { card, el } from "./dom.js";
 import { counted } from "./format.js";

@@ -58,11 +58,11 @@ function fieldsFor(keys) {
   const ofVms = keys.includes("vm") || keys.includes("vcpu");
   if (!measures) return ofVms ? "+vm_id" : null;
   if (measures.startsWith("+")) return measures;
-  return [...(ofVms ? ["host", "vm", "vm_id"] : []), ...keys, measures].join();
+  return [...(ofVms ? ["host", "vm", "vm_id"] : keys.includes("vm_id") ? ["vm"] : []), ...keys, measures].join();
 }
 
 /**
- * Ids are shown, and followed, only where two VMs of a host have one name.
+ * Whether two rows would look alike without their ids, which are too wide to show otherwise.
  * @param {Row[]} rows
  */
 function hasNamesakes(rows) {
@@ -86,13 +86,12 @@ export async function reportCard(context) {
       current().has("fields") || keys.includes(name) || rows.some((row) => row[name] !== null);
     const names = Object.keys(rows[0] ?? {}).filter((name) => (name === "vm_id" ? needsIds : isWanted(name)));
     const shown = names.map((name) => describe(columns.report, name));
-    const link = (/** @type {Row} */ row) => drillHref(needsIds && row.vm_id ? { ...row, vm: row.vm_id } : row);
     const csv = apiUrl("report", changed(query, { format: "csv" }));
     return card(
       "report",
       [...heading, columnChooser(columns.report.filter(isMeasure), shown),
         el("a", { className: "button", href: csv, download: "kvmstat.csv" }, "CSV")],
-      table({ columns: shown, rows, sort, hidden, linked: keys.at(-1), link }),
+      table({ columns: shown, rows, sort, hidden, linked: keys.at(-1), link: drillHref }),
       footnotes(notes),
     );
   } catch (error) {

@@ -17,7 +17,7 @@ const CHART_POINTS = 150;
 const MANY_HOSTS = 100;
 
 /** @type {Record<string, number>} */
-const UNITS = { ms: 1, s: 1e3, m: MINUTE, h: HOUR, d: DAY };
+const UNITS = { ms: 1, s: 1e3, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
 const STEPS = [
   1, 10, 100, ...[1, 2, 5, 10, 20, 30].map((count) => count * 1e3),
   ...[1, 2, 5, 10, 20, 30].map((count) => count * MINUTE), ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
@@ -29,8 +29,8 @@ const STEPS = [
  */
 export function instant(text, now) {
   if (text === "now") return now;
-  if (/^(\d+(\.\d+)?(ms|[smhd]))+$/.test(text)) {
-    const parts = [...text.matchAll(/([\d.]+)(ms|[smhd])/g)];
+  if (/^(\d+(\.\d+)?(ms|[smhdw]))+$/.test(text)) {
+    const parts = [...text.matchAll(/([\d.]+)(ms|[smhdw])/g)];
     return parts.reduce((ms, [, count, unit]) => ms - Number(count) * UNITS[unit], now);
   }
   // Date.parse() makes something of nearly any text, and takes a bare date for UTC.

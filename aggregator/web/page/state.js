@@ -53,17 +53,17 @@ export function selection(names = SELECTORS) {
  * A glob that matches only `name`.
  * @param {unknown} name
  */
-export const literal = (name) => String(name).replace(/[*?[\\]/g, "\\$&");
+export const literal = (name) => String(name).replace(/[*?[\\,!]/g, "\\$&");
 /** @param {string} glob */
 export const unescaped = (glob) => glob.replace(/\\(.)/gs, "$1");
 
 /**
- * Whether the selection names exactly one.
+ * Whether the selection names exactly one: with no wildcard, list or negation.
  * @param {string} parameter
  */
 export function isPinned(parameter) {
   const globs = current().getAll(parameter);
-  return globs.length === 1 && !/[*?[]/.test(globs[0].replace(/\\./gs, ""));
+  return globs.length === 1 && !/^!|[*?[,]/.test(globs[0].replace(/\\./gs, ""));
 }
 
 /**
@@ -77,11 +77,13 @@ export function narrowedTo(row) {
     const filter = FILTERS.find(({ column }) => column === name);
     if (filter && value !== null) changes[filter.parameter] = literal(value);
     if (name.startsWith("label:")) {
-      const key = `${name.slice("label:".length)}=`;
-      const others = [changes.label ?? current().getAll("label")].flat().filter((pair) => !pair.startsWith(key));
-      changes.label = [...others, key + literal(value ?? "")];
+      const key = name.slice("label:".length);
+      const others = [changes.label ?? current().getAll("label")].flat().filter((pair) => pair.split(/!?=/)[0] !== key);
+      changes.label = [...others, `${key}=${literal(value ?? "")}`];
     }
   }
+  // Other VMs may have the name, or the id.
+  if (row.vm && row.vm_id) changes.vm = `${literal(row.vm)}@${literal(row.vm_id)}`;
   return changes;
 }
 
