@@ -17,6 +17,8 @@ LAB = ROOT / "tests" / "lab"
 AGENT = BUILD / "kvmstat-agent"
 AGG = BUILD / "kvmstat-agg"
 STORM = BUILD / "tests" / "storm"
+# Options of `serve` under which samples of a fixed date never expire.
+FOR_EVER = [word for level in ("detail", "minutes", "hours", "groups") for word in (f"--keep-{level}", "20000d")]
 
 
 def need(condition, why):
