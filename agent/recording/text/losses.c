@@ -133,6 +133,20 @@ void text_losses_finish(struct text_losses *losses)
 	end_trace_file(losses);
 }
 
+size_t text_losses_cpus_seen(const struct text_losses *losses)
+{
+	size_t most = 0;
+
+	for (size_t instance = 0; instance < TEXT_MAX_INSTANCES; instance++) {
+		size_t seen = 0;
+
+		for (size_t cpu = 0; cpu < losses->cpus[instance].count; cpu++)
+			seen += losses->cpus[instance].items[cpu].last_ns != 0;
+		most = MAX(most, seen);
+	}
+	return most;
+}
+
 void text_losses_release(struct text_losses *losses)
 {
 	for (size_t i = 0; i < TEXT_MAX_INSTANCES; i++)

@@ -31,4 +31,6 @@ void text_losses_header(struct text_losses *losses, uint64_t in_buffer, uint64_t
 /* "##### CPU 2 buffer started ####" */
 void text_losses_cpu_started(struct text_losses *losses, uint32_t cpu);
 void text_losses_finish(struct text_losses *losses);
+/* How many CPUs had events, in the instance that has the most. */
+size_t text_losses_cpus_seen(const struct text_losses *losses);
 void text_losses_release(struct text_losses *losses);

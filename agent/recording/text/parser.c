@@ -136,6 +136,7 @@ static int keep_event(struct parser *parser, struct event *event, struct error *
 		if (event->isa == ISA_ARM64)
 			trace_formats_add_printed(parser->rec->formats, RECORD_EXIT_ARM64);
 	}
+	facts->has_exits |= event->type == TRACE_EXIT || event->type == TRACE_USERSPACE_EXIT;
 	instance_candidate_count(&facts->instances[pending->instance], event);
 	if (event->type < TRACE_THREAD_END)
 		facts->step_ns = MAX(facts->step_ns, pending->step_ns);
@@ -236,7 +237,7 @@ static int find_instance(struct parser *parser, struct text_span name, struct er
 
 /*
  * The columns in front of the timestamp, which a mailer may have left on the line before. Returns what
- * this line has in front of the thread's id.
+ * is in front of the thread's id, if that is on this line.
  */
 static struct text_span read_origin(struct parser *parser, const char *start, const char *end)
 {
@@ -252,14 +253,24 @@ static struct text_span read_origin(struct parser *parser, const char *start, co
 				      (int)(end - rest), rest);
 		struct text_origin whole = text_read_origin(joined, joined + length);
 
-		if (whole.tid && whole.cpu != TEXT_NO_CPU)
+		if (whole.tid && whole.cpu != TEXT_NO_CPU) {
 			origin = whole;
+			leading.length = 0;
+		}
 	}
 	kept = MIN(origin.leading.length, sizeof(pending->leading));
 	memcpy(pending->leading, origin.leading.at + origin.leading.length - kept, kept);
 	pending->origin = origin;
 	pending->origin.leading = (struct text_span){ pending->leading, kept };
 	return leading;
+}
+
+/* kvm_pio ends with "(...)" for a string instruction, and that may be wrapped to the next line. */
+static bool starts_with_cut(const struct parser *parser, const char *line)
+{
+	return text_starts_with_cut(line) &&
+	       !(scan_text(&line, "(...)") && strstr(parser->pending.text, "pio_") &&
+		 !strstr(parser->pending.text, "(...)") && !strstr(parser->pending.text, "count 1 "));
 }
 
 /* `start` to the timestamp is the origin, and may begin with the rest of the last event. */
@@ -272,14 +283,16 @@ static int start_event(struct parser *parser, const char *start, const struct te
 	struct text_span leading;
 
 	if (ret == 1) {
-		append(pending, first, stamp->start - first);
+		/* Without a name of its own, it would take the next thread's for one. */
+		if (*scan_spaces(pending->text) || memmem(first, stamp->start - first, ": ", 2))
+			append(pending, first, stamp->start - first);
 		ret = end_pending(parser, err);
 	}
 	if (ret < 0)
 		return ret;
-	if (starts_line && text_starts_with_cut(first))
-		cut(parser);
 	leading = read_origin(parser, start, stamp->start);
+	if (starts_line && leading.at + leading.length > first && starts_with_cut(parser, first))
+		cut(parser);
 	if (starts_line)
 		ret = find_instance(parser, text_read_instance(leading), err);
 	/* trace-cmd names the instance in front of a mark of loss, and not again in front of its event. */
@@ -377,8 +390,8 @@ static bool is_rest_of_pending(struct parser *parser, const char *line)
 	uint32_t index = keymap_find(&parser->names, name.at, name.length);
 	struct text_origin origin;
 
-	if (!pending->exists || text_starts_with_cut(line) || *line == '#')
-		return !strcmp(line, "(...)") && pending->exists && strstr(pending->text, "pio_");
+	if (!pending->exists || starts_with_cut(parser, line) || *line == '#')
+		return false;
 	if (pending->has_call_chain)
 		return text_starts_call_chain(line) ||
 		       strspn(line, "0123456789abcdef") == strcspn(line, " ") ||
@@ -429,7 +442,7 @@ static int read_other_line(struct parser *parser, const char *whole_line, struct
 		cut(parser);
 		note_timeless(parser, line);
 		read_comment(parser, line);
-		if (!strncmp(line, "cpus=", strlen("cpus=")))
+		if (scan_text(&line, "cpus=") && scan_number(&line, 10, &parser->facts->cpu_count))
 			parser->facts->tool = TEXT_BY_TRACE_CMD;
 	}
 	return MIN(ret, 0);
@@ -470,6 +483,7 @@ int text_parse(struct recording *rec, struct text_excerpts *excerpts, struct tex
 	parser->marked_instance = -1;
 	ret = read_lines(parser, err);
 	text_losses_finish(&parser->losses);
+	facts->cpus_with_events = text_losses_cpus_seen(&parser->losses);
 	text_losses_release(&parser->losses);
 	text_reasons_release(&parser->reasons);
 	text_threads_release(&parser->threads);

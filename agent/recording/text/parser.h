@@ -12,7 +12,10 @@ struct text_facts {
 	uint64_t step_ns;     /* of the coarsest timestamp */
 	enum isa first_isa;   /* for TEXT_ISA_OF_OTHERS */
 	uint64_t event_lines; /* with a timestamp, of any event */
+	uint64_t cpu_count;   /* as trace-cmd's first line gives it */
+	size_t cpus_with_events;
 	bool has_loss_marks;
+	bool has_exits; /* to the host or to the VMM */
 	uint64_t unreadable_count, unreadable_line;
 	uint64_t timeless_line,
 		ticks_line;	/* a KVM event with no timestamp, or with a whole number for one */

@@ -2,9 +2,11 @@
 #include "agent/recording/text/prose.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "agent/recording/text/scan.h"
+#include "common/model/reason_names.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 #define PUNCTUATION "[]()<>{}*.,:;!?'\"-/#"
@@ -37,7 +39,10 @@ static bool is_in_kvm_events(const char *word, size_t length)
 					     "gpa",    "read",	   "write", "restart", "error", "load",
 					     "unload", "requests", NULL };
 
-	return is_among(word, length, words);
+	char name[32];
+
+	snprintf(name, sizeof(name), "%.*s", (int)length, word);
+	return is_among(word, length, words) || reason_parse_x86_name(name, &(struct reason){ 0 });
 }
 
 /* Only letters, of which some are small and not all are hexadecimal digits. */
@@ -76,7 +81,7 @@ bool text_starts_call_chain(const char *line)
 
 bool text_continues_event(const char *line, bool is_of_kvm)
 {
-	/* The fields of other events have words of their own, and a reason of AMD's may be a plain word. */
+	/* The fields of other events have words of their own, and a new reason may be a plain word. */
 	int allowed = (is_of_kvm ? 0 : 2) + (strstr(line, "0x") || strchr(line, '='));
 	bool has_content = false;
 
@@ -87,12 +92,14 @@ bool text_continues_event(const char *line, bool is_of_kvm)
 		/* kvm_pio ends with "(...)" for a string instruction, and flags may be "...." or "d...1". */
 		if (memmem(at, end - at, "...", 3) && strncmp(at, "(...)", 5) && !strstr(line, "] "))
 			return false;
+		if (word == end && end - at > 1 && *at != '(') /* a rule, as in "--- 8< ---" */
+			return strstr(line, "] ") || !strncmp(at, "->", 2);
 		while (length && strchr(PUNCTUATION, word[length - 1]))
 			length--;
 		if (tells_of_a_cut(word, length))
 			return false;
 		allowed -= is_plain_word(word, length) && !is_in_kvm_events(word, length);
-		has_content |= (length && isalnum((uint8_t)*word)) || *at == '=';
+		has_content |= (length && isalnum((uint8_t)*word)) || *at == '=' || !strncmp(at, "(...)", 5);
 		at = end;
 	}
 	return has_content && allowed >= 0 && strncmp(line, "===", 3);

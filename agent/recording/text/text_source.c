@@ -49,6 +49,12 @@ static void text_free(struct source *source)
 /* Fails if the text has no KVM event that can be read, and shows why. */
 static int check_usable(const struct text_facts *facts, bool has_names, struct error *err)
 {
+	if (facts->unreadable_count && !facts->has_exits)
+		return error_set(err, -EBADMSG,
+				 "line %" PRIu64
+				 ": the fields of its KVM events are missing or garbled; give whole "
+				 "lines, and with `perf script -F` include `trace`",
+				 facts->unreadable_line);
 	if (facts->step_ns)
 		return 0;
 	if (facts->ticks_line)
@@ -144,6 +150,11 @@ int trace_text_open(struct source **out, struct recording *rec, struct error *er
 		return ret;
 	}
 	recording_label(rec, "engine", engines[facts->tool], SIZE_MAX);
+	if (facts->cpus_with_events < facts->cpu_count) {
+		rec->doubts.silent_cpus = arena_printf(&rec->arena, "Only %zu of %" PRIu64 " CPUs had events",
+						       facts->cpus_with_events, facts->cpu_count);
+		doubts_update(&rec->doubts);
+	}
 	add_notes(rec, facts, text_excerpts_counts(self->excerpts)->cuts);
 	*out = &self->source;
 	return 0;
