@@ -184,7 +184,7 @@ def test_an_answer_ends_at_64_mib_but_long_names_do_not_cost_a_scrape(agg):
     site, vms = Site(agg, "--metrics-per-vm"), 14_000
     one_each = dict(vm_id=b"", vm_pid=0, cell_reason=0, cell_count=3, cell_total_ns=3000, cell_min_ns=1000,
                     cell_max_ns=1000, cell_m2=0, bucket_counts=3)
-    message = request(vm_name=[b"%d" % vm + b"\x1b" * 1000 for vm in range(vms)], vm_times_ns=[0] * 5 * vms,
+    message = request(vm_name=[b"%d" % vm + b"\x1b" * 1000 for vm in range(vms)], vm_times_ns=[1] * 5 * vms,
                       cell_vm=range(vms), bucket_bits=b"\1" * vms,
                       **{field: [value] * vms for field, value in one_each.items()})
     with Client(f"ipc://{agg.dir}/agents.sock") as client:
