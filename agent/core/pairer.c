@@ -13,6 +13,8 @@ struct thread {
 	struct pairing state;
 	struct thread_id id;
 	enum isa isa;
+	bool has_exited;
+	bool lacks_exit; /* an entry has followed an entry, after an exit; only with a judge */
 	uint64_t seen_ns;
 	uint64_t entered_ns;		 /* of its last entry */
 	struct window_thread *in_window; /* if `epoch` is the pairer's */
@@ -211,15 +213,17 @@ static void return_from_userspace(struct pairer *pairer, struct thread *thread, 
 }
 
 /* `had_exit` is true if the clocks of two CPUs differ so much that the entry seems to precede its exit. */
-static __attribute__((noinline)) void count_unpaired_entry(struct pairer *pairer, const struct thread *thread,
+static __attribute__((noinline)) void count_unpaired_entry(struct pairer *pairer, struct thread *thread,
 							   bool had_exit)
 {
 	/* Trips to user space are measured without kvm_exit. */
 	if (pairer->kinds == 1u << EVENT_USERSPACE)
 		return;
 	window_count_losses(pairer->win, 0, 1);
-	if (pairer->judge && !had_exit && thread->seen_ns >= thread->entered_ns)
-		pairer->judge->exit_is_missing(pairer->judge, thread->entered_ns, thread->seen_ns);
+	if (!pairer->judge || had_exit || thread->seen_ns < thread->entered_ns)
+		return;
+	pairer->judge->exit_is_missing(pairer->judge, thread->entered_ns, thread->seen_ns);
+	thread->lacks_exit = thread->has_exited;
 }
 
 static void follow(struct pairer *pairer, const struct event *event)
@@ -233,6 +237,9 @@ static void follow(struct pairer *pairer, const struct event *event)
 	case TRACE_EXIT:
 		learn_vcpu(pairer, thread, event);
 		thread->isa = event->isa;
+		thread->has_exited = true;
+		if (thread->lacks_exit)
+			pairer->judge->exits_are_missing = true;
 		if (pairing_exit(&thread->state, event->time_ns, event->code))
 			window_count_losses(pairer->win, 0, 1);
 		break;

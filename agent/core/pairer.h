@@ -29,6 +29,11 @@ struct sample_judge {
 	bool (*accepts)(struct sample_judge *judge, const struct slow_exit *sample);
 	/* Hears of a thread that had entries at these two times, and no exit between them. */
 	void (*exit_is_missing)(struct sample_judge *judge, uint64_t from_ns, uint64_t until_ns);
+	/*
+	 * The pairer sets this if that happens between two exits of the thread. Before the first and after
+	 * the last it means nothing, as perf turns its events on and off one by one.
+	 */
+	bool exits_are_missing;
 };
 
 struct pairer;

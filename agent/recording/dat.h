@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "agent/recording/dat_stats.h"
+#include "agent/recording/instances.h"
 #include "agent/recording/reader.h"
 
 /* One CPU's pages, or its chunks of compressed pages. It may reach past the end of a truncated file. */
@@ -18,6 +19,7 @@ struct dat_instance {
 	bool compressed;
 	VECTOR(struct dat_region) regions;
 	/* dat_choose_instances sets these. */
+	bool has_kvm_events, has_thread_ends; /* only where there is a choice */
 	bool is_chosen;
 	uint64_t lost_without_pages; /* the events of CPUs that have no region */
 };
@@ -33,6 +35,7 @@ struct dat {
 	uint32_t tick_multiplier, tick_shift; /* the multiplier is 0 if the file does not say */
 	uint64_t offset_ns;		      /* trace-cmd adds it to every time, modulo 2^64 */
 	VECTOR(struct dat_instance) instances;
+	bool has_date;
 	struct dat_stats stats;
 	struct arena arena;
 };
@@ -44,14 +47,8 @@ void dat_read_option(struct dat *dat, unsigned id, struct input *in);
 /* The name in brackets in the text of trace_clock; or `otherwise`. */
 const char *dat_chosen_clock(struct dat *dat, const void *text, size_t length, const char *otherwise);
 
-struct dat_candidate {
-	struct dat_instance *instance;
-	unsigned types;	      /* a bit for each type of event in it, marks of gaps aside */
-	uint64_t event_count; /* of KVM's */
-};
-
-/* Reads all of the candidate's instance, and fills in the rest of it. */
-typedef void dat_surveyor(void *context, struct dat_candidate *candidate);
+/* Reads all of the instance, counts its events in `candidate`, and sets its two `has_` fields. */
+typedef void dat_surveyor(void *context, struct dat_instance *instance, struct instance_candidate *candidate);
 /* Marks the instances that are to be merged, and settles their clocks. */
 int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, struct error *err);
 bool dat_clock_counts_ns(const char *clock);

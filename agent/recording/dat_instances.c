@@ -1,9 +1,5 @@
 /* dat_instances.c: chooses the instances of a trace.dat to read, and checks their clocks and their CPUs. */
-#include <stdlib.h>
-
 #include "agent/recording/dat.h"
-
-#define KVM_TYPES ((1u << TRACE_THREAD_END) - 1)
 
 bool dat_clock_counts_ns(const char *clock)
 {
@@ -63,7 +59,7 @@ static void check_cpus(struct dat *dat, struct dat_instance *instance)
 	}
 	for (size_t i = 0; i < dat->stats.rings.count; i++) {
 		const struct ring_stats *stats = &dat->stats.rings.items[i];
-		uint64_t events = stats->unread + stats->read + stats->overwritten + stats->dropped;
+		uint64_t events = ring_stats_events(stats);
 
 		if (strcmp(stats->instance, instance->name))
 			continue;
@@ -85,57 +81,10 @@ static void check_cpus(struct dat *dat, struct dat_instance *instance)
 	}
 }
 
-static int fullest_first(const void *a, const void *b)
+/* Surveys the instances that have pages, unless there is only one. Returns their number. */
+static size_t list_candidates(struct dat *dat, struct instance_candidate *candidates, dat_surveyor *survey,
+			      void *context)
 {
-	return COMPARE(((const struct dat_candidate *)b)->event_count,
-		       ((const struct dat_candidate *)a)->event_count);
-}
-
-/*
- * Instances that hold different KVM events complete each other. Of those that hold the same, only the fullest
- * is read. One that holds none must not blind us with its losses or its clock, and is read only if it alone
- * tells when threads end, on the same clock.
- */
-static int choose(struct dat *dat, const struct dat_candidate *candidates, size_t count, struct error *err)
-{
-	const struct dat_instance *first = candidates[0].instance;
-	unsigned taken = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		struct dat_instance *instance = candidates[i].instance;
-		unsigned types = candidates[i].types;
-		int ret;
-
-		if (count > 1 && !(types & KVM_TYPES)) {
-			instance->is_chosen =
-				taken && types & ~taken && !strcmp(instance->clock, first->clock);
-			taken |= instance->is_chosen ? types : 0;
-			continue;
-		}
-		if (types & taken & KVM_TYPES) {
-			recording_note(dat->rec,
-				       "The instance '%s' is left out: '%s' holds KVM events of the same "
-				       "kinds, and no fewer.",
-				       instance->name, first->name);
-			continue;
-		}
-		ret = check_clock(dat, instance->clock, first->clock, err);
-		if (ret < 0)
-			return ret;
-		taken |= types;
-		instance->is_chosen = true;
-		/* The CPUs of a damaged file may be numbered by guess, and those that it lacks are a gap
-		 * already. */
-		if (!dat->rec->damage.message[0])
-			check_cpus(dat, instance);
-	}
-	return 0;
-}
-
-int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, struct error *err)
-{
-	struct dat_candidate *candidates =
-		ARENA_NEW(&dat->arena, struct dat_candidate, dat->instances.count + 1);
 	size_t count = 0;
 
 	for (size_t i = 0; i < dat->instances.count; i++) {
@@ -143,11 +92,57 @@ int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, s
 
 		if (instance->regions.count) {
 			instance->clock = real_clock(dat, instance);
-			candidates[count++].instance = instance;
+			candidates[count++] = (struct instance_candidate){ instance->name, i };
 		}
 	}
 	for (size_t i = 0; count > 1 && i < count; i++)
-		survey(context, &candidates[i]);
-	qsort(candidates, count, sizeof(*candidates), fullest_first);
-	return choose(dat, candidates, count, err);
+		survey(context, &dat->instances.items[candidates[i].index], &candidates[i]);
+	return count;
+}
+
+/* An instance without KVM events is read too, if it alone tells when threads end, and on the same clock. */
+static void choose_thread_ends(struct dat *dat, const char *clock)
+{
+	struct dat_instance *found = NULL;
+
+	for (size_t i = 0; i < dat->instances.count; i++) {
+		struct dat_instance *instance = &dat->instances.items[i];
+
+		if (instance->has_thread_ends && instance->is_chosen)
+			return;
+		if (instance->has_thread_ends && !instance->has_kvm_events && !strcmp(instance->clock, clock))
+			found = instance;
+	}
+	if (found)
+		found->is_chosen = true;
+}
+
+int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, struct error *err)
+{
+	struct instance_candidate *candidates =
+		ARENA_NEW(&dat->arena, struct instance_candidate, dat->instances.count + 1);
+	const char *first_clock = NULL;
+	size_t count;
+
+	if (dat->has_date)
+		dat_stats_allow_for_date(&dat->stats);
+	count = recording_choose_instances(dat->rec, candidates,
+					   list_candidates(dat, candidates, survey, context));
+	for (size_t i = 0; i < count; i++) {
+		struct dat_instance *instance = &dat->instances.items[candidates[i].index];
+		int ret;
+
+		first_clock = first_clock ?: instance->clock;
+		ret = check_clock(dat, instance->clock, first_clock, err);
+		if (ret < 0)
+			return ret;
+		instance->is_chosen = true;
+		/* The CPUs of a damaged file may be numbered by guess, and those that it lacks are a gap
+		 * already. */
+		if (!dat->rec->damage.message[0])
+			check_cpus(dat, instance);
+	}
+	if (first_clock)
+		choose_thread_ends(dat, first_clock);
+	return 0;
 }

@@ -58,7 +58,7 @@ void dat_read_option(struct dat *dat, unsigned id, struct input *in)
 	switch (id) {
 	case OPTION_DATE:
 		dat->offset_ns += strtoull(text, NULL, 0) * NS_PER_US;
-		dat->rec->overview.has_wall_clock = true;
+		dat->has_date = dat->rec->overview.has_wall_clock = true;
 		break;
 	case OPTION_OFFSET:
 		dat->offset_ns += strtoull(text, NULL, 0);

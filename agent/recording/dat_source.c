@@ -266,20 +266,21 @@ static void dat_free(struct source *source)
 }
 
 /* A dat_surveyor. */
-static void look_through(void *context, struct dat_candidate *candidate)
+static void look_through(void *context, struct dat_instance *instance, struct instance_candidate *candidate)
 {
 	struct dat_source *self = context;
 	struct event events[SOURCE_BATCH];
 	struct error ignored;
 	uint64_t shortfall = 0;
 
-	merge_instance(self, candidate->instance);
+	merge_instance(self, instance);
 	for (int count; (count = read_pages(self, events, SOURCE_BATCH, &ignored)) > 0;) {
 		for (int i = 0; i < count; i++) {
-			candidate->types |= (events[i].type <= TRACE_THREAD_END) << events[i].type;
-			candidate->event_count += events[i].type < TRACE_THREAD_END;
+			instance_candidate_count(candidate, &events[i]);
+			instance->has_thread_ends |= events[i].type == TRACE_THREAD_END;
 		}
 	}
+	instance->has_kvm_events = candidate->types;
 	audit_cpus(self, &shortfall);
 	stop_merging(self);
 }

@@ -63,6 +63,12 @@ void dat_stats_add(struct dat_stats *stats, const char *text)
 		*VECTOR_PUSH(&stats->rings) = ring;
 }
 
+void dat_stats_allow_for_date(struct dat_stats *stats)
+{
+	for (size_t i = 0; i < stats->rings.count; i++)
+		stats->rings.items[i].own_marks = stats->rings.items[i].read != 0;
+}
+
 const struct ring_stats *dat_stats_find(struct dat_stats *stats, const char *instance, uint32_t cpu)
 {
 	const char *name = ring_name(stats, instance, cpu);
@@ -71,10 +77,21 @@ const struct ring_stats *dat_stats_find(struct dat_stats *stats, const char *ins
 	return index == KEYMAP_NONE ? NULL : &stats->rings.items[index];
 }
 
+uint64_t ring_stats_events(const struct ring_stats *stats)
+{
+	return stats->unread + stats->read - stats->own_marks + stats->overwritten + stats->dropped;
+}
+
+/* Whether the number of events that were read from the ring may lie in this range. */
+static bool has_read_between(const struct ring_stats *stats, uint64_t least, uint64_t most)
+{
+	return least <= stats->read && stats->read - stats->own_marks <= most;
+}
+
 void ring_audit_page(struct ring_audit *audit, const struct page_counts *counts)
 {
 	audit->records_before_page = counts->records;
-	audit->read_ends_a_page |= counts->records == audit->stats->read;
+	audit->read_ends_a_page |= has_read_between(audit->stats, counts->records, counts->records);
 }
 
 /*
@@ -85,12 +102,13 @@ void ring_audit_page(struct ring_audit *audit, const struct page_counts *counts)
 uint64_t ring_audit_shortfall(const struct ring_audit *audit, const struct page_counts *counts)
 {
 	const struct ring_stats *stats = audit->stats;
+	uint64_t delivered = stats->unread + stats->read - stats->own_marks;
 	bool read_fits = audit->read_ends_a_page ||
-			 (audit->records_before_page <= stats->read && stats->read <= counts->records);
+			 has_read_between(stats, audit->records_before_page, counts->records);
 
-	if (stats->read && read_fits && stats->unread <= counts->records)
+	if (stats->read > stats->own_marks && read_fits && stats->unread <= counts->records)
 		return 0;
-	return stats->unread + stats->read - MIN(stats->unread + stats->read, counts->records);
+	return delivered - MIN(delivered, counts->records);
 }
 
 uint64_t ring_audit_untold(const struct ring_audit *audit, const struct page_counts *counts)

@@ -11,7 +11,8 @@ struct ring_stats {
 	const char *name; /* tells it from all other rings of the file */
 	uint64_t overwritten, dropped;
 	uint64_t unread, read;
-	bool has_counts; /* old kernels lack `read` */
+	uint64_t own_marks; /* how many of `read` may be trace-cmd's own, from before the recording */
+	bool has_counts;    /* old kernels lack `read` */
 	enum { RING_CLOCK_UNKNOWN, RING_CLOCK_NS, RING_CLOCK_TICKS } clock;
 };
 
@@ -26,8 +27,14 @@ struct dat_stats {
 void dat_stats_release(struct dat_stats *stats);
 /* Takes the text of one option: the statistics of a CPU, or the name of the instance that the next are of. */
 void dat_stats_add(struct dat_stats *stats, const char *text);
+/* After the last: `record --date` has written a mark to some CPU and read it back, and the kernel counts
+ * that. */
+void dat_stats_allow_for_date(struct dat_stats *stats);
 /* NULL if the file has none for that ring. */
 const struct ring_stats *dat_stats_find(struct dat_stats *stats, const char *instance, uint32_t cpu);
+
+/* All the events of the recording that the kernel has counted in that ring, lost or not. */
+uint64_t ring_stats_events(const struct ring_stats *stats);
 
 /* Holds the pages of one ring against its statistics. It starts zeroed, but for `stats`. */
 struct ring_audit {

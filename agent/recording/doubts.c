@@ -38,7 +38,7 @@ static bool touches(const struct doubts *doubts, enum doubt doubt, const struct 
 		return doubts->missing_cpus;
 	case DOUBT_SILENT_CPUS:
 		/* A long halt is the usual kind, and adds to no latency. */
-		return doubts->silent_cpus && reason_class(&sample->reason) != CLASS_IDLE;
+		return doubts->silent_cpus && !reason_is_idle(&sample->reason);
 	case DOUBT_UNMARKED_GAP:
 		return sample->start_ns < doubts->gaps_until_ns && end_ns > doubts->gaps_from_ns;
 	default:
@@ -72,7 +72,6 @@ static void note_missing_exit(struct sample_judge *judge, uint64_t from_ns, uint
 	struct doubts *doubts = CONTAINER_OF(judge, struct doubts, judge);
 	bool is_known = doubts->gaps_from_ns <= from_ns && until_ns <= doubts->gaps_until_ns;
 
-	doubts->found.entries_without_exit++;
 	if (is_known || until_ns - from_ns <= PLAUSIBLE_NS || doubts->keeps_long_exits)
 		return;
 	doubts->gaps_from_ns = doubts->gaps_until_ns ? MIN(doubts->gaps_from_ns, from_ns) : from_ns;
@@ -150,13 +149,10 @@ static const char *describe(const struct doubts *doubts, enum doubt doubt, struc
 			"%s. If only some CPUs were recorded, as with `trace-cmd record -M`, then "
 			"exits are missing, and a sample over %s may hide them.",
 			doubts->silent_cpus, duration_exact(SHORT_NS).text);
-	if (doubt == DOUBT_UNMARKED_GAP && found->entries_without_exit)
-		return arena_printf(arena,
-				    "%" PRIu64
-				    " %s no exit. Unless kvm_exit was filtered, events are missing "
-				    "without a mark, and a long sample may hide them.",
-				    found->entries_without_exit,
-				    found->entries_without_exit == 1 ? "entry has" : "entries have");
+	if (doubt == DOUBT_UNMARKED_GAP && (doubts->judge.exits_are_missing || doubts->gaps_until_ns))
+		return "Some entries have no exit. Unless kvm_exit was filtered, events are missing without "
+		       "a mark, "
+		       "and a long sample may hide them.";
 	if (doubt == DOUBT_THREAD_IDS && left_out)
 		return "The file does not say when threads end, so a sample may join two that had the same "
 		       "id; "

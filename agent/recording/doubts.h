@@ -32,7 +32,6 @@ struct doubts {
 	/* What the present pass has found. */
 	struct doubts_found {
 		uint64_t cut_ns, first_thread_end_ns;
-		uint64_t entries_without_exit;
 		uint64_t longest_kept_ns, last_long_end_ns;
 		bool gap_came_late; /* a long sample that was kept may span an unmarked gap */
 		struct {

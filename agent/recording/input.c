@@ -12,7 +12,9 @@
 struct input input_from_fd(int fd, size_t read_bytes)
 {
 	struct stat status;
-	bool is_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0;
+	/* The files of tracefs claim a size of 0, and are read as a pipe is. */
+	bool is_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size &&
+		       lseek(fd, 0, SEEK_CUR) == 0;
 
 	return (struct input){ .fd = fd,
 			       .size_bytes = is_file ? (uint64_t)status.st_size : UINT64_MAX,

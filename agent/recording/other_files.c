@@ -47,8 +47,9 @@ int recording_refuse_other_file(const struct recording *rec, struct error *err)
 	if (in->failure)
 		return input_explain(in, "the header", err);
 	if (!size_bytes)
-		return error_set(err, -EBADMSG,
-				 "is empty; give a trace.dat from trace-cmd or a perf.data from perf");
+		return error_set(
+			err, -EBADMSG,
+			"is empty; give a trace.dat from trace-cmd, a perf.data from perf, or their text");
 	if (is_start_of(in, TRACING_MAGIC) || is_start_of(in, "PERFILE2") || is_start_of(in, "2ELIFREP"))
 		return error_set(err, -EBADMSG, "cut short at byte %zu, in the header", size_bytes);
 	for (size_t i = 0; i < ARRAY_SIZE(by_content); i++) {

@@ -256,6 +256,9 @@ static int add_folder(struct perf_source *self, struct error *err)
 					 "needs the whole folder of `perf record --threads`, but %s: %m%s",
 					 path, errno == EMFILE ? "; raise `ulimit -n`" : "");
 		in = input_from_fd(fd, FOLDER_READ_BYTES);
+		/* perf leaves the file of an idle CPU empty, which is not to be taken for a pipe. */
+		if (!input_can_seek(&in))
+			in.size_bytes = 0;
 		in.swap = self->perf.swap;
 		add_file(self, basename(path), in.size_bytes)->own_input = in;
 		rec->progress.total_bytes += in.size_bytes;

@@ -111,6 +111,11 @@ int recording_report_problems(struct recording *rec, unsigned kinds, const struc
 				    "from a file, none can.");
 	if (found->event_types & TYPE(EXIT) || found->sampled_kinds || doubts_left_any_out(&rec->doubts))
 		doubts_explain(&rec->doubts, &rec->notes, &rec->arena);
+	if (found->has_unknown_exits)
+		recording_note(
+			rec,
+			"Some exits are of an instruction set or have a name that kvmstat does not know. "
+			"They are shown as recorded, in class other, so halts among them count as latency.");
 	if (unused && found->sampled_kinds)
 		recording_note(rec,
 			       "--vm-name %s names nothing that has samples; --group-by vm lists what does.",

@@ -8,7 +8,8 @@ struct pass_facts {
 	unsigned event_types;	/* a bit for each enum event_type */
 	unsigned sampled_kinds; /* a bit for each kind that had a sample, within the span asked for or not */
 	uint64_t first_ns, last_ns;
-	bool span_is_empty; /* --since and --until leave nothing of it */
+	bool span_is_empty;	/* --since and --until leave nothing of it */
+	bool has_unknown_exits; /* of no instruction set that is known */
 	bool gaps_came_late;
 };
 

@@ -71,6 +71,7 @@ static struct summary *close_window(struct feed *feed, uint64_t to_ns)
 		const struct reason *reason = &summary->reasons[i];
 
 		feed->found.sampled_kinds |= 1u << reason->event;
+		feed->found.has_unknown_exits |= reason->event == EVENT_VMEXIT && !reason->isa;
 		if (reason->isa && !labels_get(&feed->rec->labels, "isa"))
 			labels_set(&feed->rec->labels, "isa", isa_names[reason->isa], &feed->rec->arena);
 	}

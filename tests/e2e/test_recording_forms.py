@@ -15,7 +15,7 @@ from harness import AGENT, BUILD, STORM, need, need_programs, need_root, run, ru
 
 # The second exit moves to another CPU, and the third is too long for a record's own time field.
 EVENTS = [*exit_of(500, 1000), leave(2000), Event(2100, 0, 7, "kvm_pio", (1, 0x3f8)), enter(2700, cpu=1),
-          *exit_of(2**33, 3000, cpu=1, reason=12 | 1 << 26)]
+          *exit_of(2**33, 3000, cpu=1, reason=12)]
 TIMES = {"IO_INSTRUCTION": 1200, "HLT": 2**33}
 # The ring holds a whole run, so that a busy machine loses nothing.
 PERF_RECORD = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-m", "32M"
@@ -184,7 +184,7 @@ def test_sampled_events_are_refused(save):
 
 def test_what_is_no_recording_gets_a_cause_and_a_remedy(save, tmp_path):
     assert "is empty" in refusal(save(b""))
-    assert "is not a recording" in refusal(save(b"cpus=2\n  CPU 0/KVM-7 [000] 1.0: kvm_exit: reason HLT\n"))
+    assert "is not a recording" in refusal(save(b"The guest has been slow since Tuesday.\n"))
     assert "gzip -d" in refusal(save(gzip.compress(PerfData().file(EVENTS))))
     assert "No such file" in refusal(tmp_path / "missing")
     assert "is a folder" in refusal(tmp_path)

@@ -87,6 +87,14 @@ def test_pages_that_trace_cmd_took_while_the_kernel_printed_its_statistics_are_n
     assert result["total"]["sample"] == 1000 and result["coverage"]["lost_events"] == 0 and result["notes"] == []
 
 
+@pytest.mark.parametrize("counts", [[(0, 2001), (0, 0)], [(0, 2000), (0, 1)], [(2000, 1), (0, 0)],
+                                    [(2000 - Robbed.PER_PAGE, 3 * Robbed.PER_PAGE + 1), (0, 0)]], ids=str)
+def test_the_mark_by_which_trace_cmd_finds_the_date_is_no_loss(counts, report):
+    options = [*(stats(cpu, *count) for cpu, count in enumerate(counts)), (1, b"0x100\0")]
+    result = report(Robbed(set(), options=options).v7({"": ("mono", steady(1000))}))
+    assert result["total"]["sample"] == 1000 and result["coverage"]["lost_events"] == 0 and result["notes"] == []
+
+
 # Thread 7 is on CPU 1 for two seconds. A halt and a slow exit are seen whole.
 VISIT = [*exit_of(5, S), leave(S + 100), enter(3 * S), *exit_of(20 * MS, 4 * S), *exit_of(S, 5 * S, reason=HLT)]
 
@@ -173,14 +181,20 @@ def test_an_entry_without_an_exit_gives_away_a_gap_in_other_threads(first, repor
     for data in TraceDat().v7({"": ("mono", events)}), PerfData().file(events):
         result = report(data)
         assert result["total"] == {"sample": 3, "time": S // 2 + 5 + S} and result["coverage"]["unpaired"] == 2
-        assert "1 entry has no exit" in notes(result) and "1 sample over 250ms is left out" in notes(result)
-        assert "1 entry has no exit" in notes(report(data, "--time-quantum", "1s"))
+        assert "Some entries have no exit" in notes(result) and "1 sample over 250ms is left out" in notes(result)
+        assert "Some entries have no exit" in notes(report(data, "--time-quantum", "1s"))
 
 
 def test_a_filter_on_exits_costs_no_sample(report):
     events = [*exit_of(5, S), enter(S + MS), enter(S + 2 * MS), *exit_of(S, 2 * S)]
     result = report(PerfData().file(events))
     assert result["total"] == {"sample": 2, "time": S + 5} and result["coverage"]["unpaired"] == 2
+    assert "Some entries have no exit" in notes(result)
+
+
+def test_entries_that_outlast_the_recording_of_exits_are_no_gap(report):
+    events = [enter(S - 20), enter(S - 10), *steady(5), enter(S + MS), enter(S + 2 * MS)]
+    assert report(PerfData().file(events))["notes"] == []
 
 
 def test_a_loss_that_perf_tells_of_late_casts_no_wider_doubt(report):
