@@ -113,14 +113,15 @@ static int plan_by_host(struct report_job *job, struct plan *out, struct error *
 }
 
 /*
- * The scan for the rows finds the hosts of the selected VMs anyway. But where the quanta of hosts differ, the
- * window and the weights depend on which hosts those are, so they must be found first.
+ * The scan for the rows finds the hosts of the selected VMs anyway. They are found before it only if it
+ * depends on which they are: if some hosts would widen the window or the quantum, or need weights.
  */
 static int find_vm_hosts_early(struct report_job *job, struct error *err)
 {
 	struct extent extent = coverage_extent(&job->fleet, job->window);
+	uint64_t shortest_period_ns = MIN(job->window.until_ns - job->window.since_ns, report_needs(job->report)->quantum_ns ?: UINT64_MAX);
 
-	if (extent.shortest_quantum_ns >= extent.longest_quantum_ns && !set_schedule(job))
+	if (extent.longest_quantum_ns <= MAX(shortest_period_ns, extent.shortest_quantum_ns) && !set_schedule(job))
 		return 0;
 	job->fleet.only_hosts = vm_hosts_names(job->vm_hosts);
 	return vm_hosts_search(
@@ -201,10 +202,14 @@ static int scan_rows(struct report_job *job, const struct report_needs *needs, s
 	struct scan scan = {
 		.selection = job->selection, .needs = needs, .visit = report_add, .context = job->report
 	};
+	struct selection narrowed = *job->selection;
 	int ret;
 
 	if (!selection_narrows(job->selection, SELECT_VMS))
 		return plan_scan(&job->plan, job->store, scan, job->window, err);
+	if (job->fleet.only_hosts && keymap_count(job->fleet.only_hosts))
+		vm_hosts_narrow(job->vm_hosts, &narrowed);
+	scan.selection = &narrowed;
 	scan.visit = add_rows_of_vms;
 	scan.context = job;
 	ret = plan_scan(&job->plan, job->store, scan, job->window, err);

@@ -1,5 +1,6 @@
 /* completion.c: after the last summary, joins the stays of each VM, and gives rows their names and totals. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/report/grouper.h"
 
@@ -136,4 +137,20 @@ void grouper_finish(struct grouper *grouper)
 		scope->shown.exposure.span_ns = places_span_ns(report->places, scope->key.place);
 	}
 	complete_rows(grouper);
+}
+
+struct strings grouper_hosts_of(const struct grouper *grouper, const struct keymap *vm_names, struct arena *arena)
+{
+	struct strings hosts = { 0 };
+	struct keymap known = { 0 };
+
+	for (size_t i = 0; grouper->stays && i < grouper->scopes.count; i++) {
+		const struct grouped_scope *scope = grouper->scopes.items[i];
+
+		if (keymap_find(vm_names, scope->shown.vm, strlen(scope->shown.vm)) != KEYMAP_NONE &&
+		    keymap_add_text(&known, scope->host) == hosts.count)
+			strings_add(&hosts, scope->host, arena);
+	}
+	keymap_release(&known);
+	return hosts;
 }

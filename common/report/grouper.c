@@ -138,7 +138,7 @@ static uint32_t find_scope_of_vm(struct grouper *grouper, const struct vm *vm)
 }
 
 /* Adds only those of `from` that are in the set, so that a measure costs nothing until it is asked for. */
-static void add_measures(struct measures *into, const struct measures *from, uint64_t set,
+static inline void add_measures(struct measures *into, const struct measures *from, uint64_t set,
 			 struct arena *arena)
 {
 	u128 values[MEASURE_COUNT];
@@ -233,7 +233,7 @@ u128 report_selected_ns(const struct selection *selection, const struct summary 
 }
 
 /* Where the number of the row is kept, plus 1; it holds 0 until there is such a row. */
-static uint32_t *row_slot(struct grouper *grouper, struct row_key key)
+static inline uint32_t *row_slot(struct grouper *grouper, struct row_key key)
 {
 	uint32_t number;
 
@@ -245,26 +245,26 @@ static uint32_t *row_slot(struct grouper *grouper, struct row_key key)
 	return &grouper->other_rows.items[number];
 }
 
-static bool needs_extras(const struct layout *layout)
-{
-	return layout->needs.rates || layout->needs.cell_measures;
-}
-
-static inline struct row *find_row(struct grouper *grouper, struct row_key key)
+/* Returns the number of rows. */
+static uint32_t add_row(struct grouper *grouper, struct row_key key)
 {
 	struct report *report = grouper->report;
+	struct row row = { .report = report };
+
+	if (report->layout.needs.rates || report->layout.needs.cell_measures)
+		row.extras = ARENA_NEW(&report->arena, struct row_extras, 1);
+	*VECTOR_PUSH(&report->rows) = row;
+	*VECTOR_PUSH(&grouper->row_keys) = key;
+	return report->rows.count;
+}
+
+static inline __attribute__((always_inline)) struct row *find_row(struct grouper *grouper, struct row_key key)
+{
 	uint32_t *row_plus_1 = row_slot(grouper, key);
 
-	if (!*row_plus_1) {
-		struct row_extras *extras = needs_extras(&report->layout)
-						    ? ARENA_NEW(&report->arena, struct row_extras, 1)
-						    : NULL;
-
-		*VECTOR_PUSH(&report->rows) = (struct row){ .extras = extras, .report = report };
-		*VECTOR_PUSH(&grouper->row_keys) = key;
-		*row_plus_1 = report->rows.count;
-	}
-	return &report->rows.items[*row_plus_1 - 1];
+	if (!*row_plus_1)
+		*row_plus_1 = add_row(grouper, key);
+	return &grouper->report->rows.items[*row_plus_1 - 1];
 }
 
 struct row *grouper_find_row(struct grouper *grouper, struct row_key key)

@@ -5,6 +5,9 @@
 
 #include "common/report/internal.h"
 
+/* A selection tests its names one by one, so a longer list costs more than it spares. */
+#define MAX_NARROWED_HOSTS 256
+
 int report_new(struct report **out, const struct query *query, struct error *err)
 {
 	struct report *report = xcalloc(1, sizeof(*report));
@@ -174,25 +177,37 @@ bool report_can_defer_histograms(const struct report *report)
 	return !report->layout.sorts_by_percentile && report->layout.by & (BY_HOST | BY_VM | BY_VM_ID);
 }
 
-/* A name may select more VMs than the row's, which does no harm. */
+static struct strings literals(const struct strings *names, struct arena *arena)
+{
+	struct strings items = { 0 };
+
+	for (size_t i = 0; i < names->count; i++)
+		strings_add(&items, selection_literal(names->items[i], arena), arena);
+	return items;
+}
+
+/* A name may select more VMs than the row's. That keeps all that decided how far the VM was followed. */
 struct selection report_narrow(const struct report *report, const struct row *const *rows, size_t count,
 			       struct arena *arena)
 {
 	struct selection selection = report->query.selection;
-	bool by_host = report->layout.by & BY_HOST;
-	struct strings names = { 0 };
+	bool by_host = report->layout.by & BY_HOST, all_named = true;
+	struct strings names = { 0 }, hosts;
+	struct keymap known = { 0 };
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && all_named; i++) {
 		const char *name = by_host ? rows[i]->scope->host : rows[i]->scope->vm;
 
-		if (!name || !*name)
-			return selection;
-		strings_add(&names, selection_literal(name, arena), arena);
+		all_named = name && *name;
+		if (all_named && keymap_add_text(&known, name) == names.count)
+			strings_add(&names, name, arena);
 	}
-	if (by_host)
-		selection.hosts = names;
-	else
-		selection.vms = names;
+	hosts = by_host ? names : grouper_hosts_of(report->grouper, &known, arena);
+	if (all_named && !by_host)
+		selection.vms = literals(&names, arena);
+	if (all_named && hosts.count && (by_host || hosts.count <= MAX_NARROWED_HOSTS))
+		selection.hosts = literals(&hosts, arena);
+	keymap_release(&known);
 	return selection;
 }
 
