@@ -11,6 +11,9 @@
  * 3. An agent measures only part of its first and last quantum. The period is shortened by that share.
  *
  * Missing quanta are not made up for. They lower `rate` and `hosts` alike, and the coverage shows them.
+ *
+ * All this needs a schedule, which only a store has. Without one, as in the agent or in one step of an alert,
+ * the period is the time for which its hosts were measured, on average.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +37,9 @@ struct place {
 	struct interval data; /* from its first start to its last end */
 	u128 measured_ns;
 	u128 reported_ns; /* the lengths of its quanta, by the schedule */
+	/* Without a schedule: how many hosts it has, and whether some summary merged several. */
+	uint32_t host_count;
+	bool has_merged_hosts;
 };
 
 /* The runs of one host, and its weight in the period that was last asked for. */
@@ -47,6 +53,7 @@ struct places {
 	struct keymap sites, numbers;
 	VECTOR(struct place) list;
 	VECTOR(char) site_key;
+	struct keymap host_names, hosts_of_places; /* only without a schedule */
 
 	struct schedule schedule;
 	struct interval data;		/* of the scheduled quanta that start in the window */
@@ -72,6 +79,8 @@ void places_free(struct places *places)
 		return;
 	keymap_release(&places->sites);
 	keymap_release(&places->numbers);
+	keymap_release(&places->host_names);
+	keymap_release(&places->hosts_of_places);
 	keymap_release(&places->host_numbers);
 	free(places->list.items);
 	free(places->site_key.items);
@@ -131,6 +140,16 @@ static void extend(struct interval *interval, uint64_t since_ns, uint64_t until_
 	interval->until_ns = MAX(interval->until_ns, until_ns);
 }
 
+static void count_host(struct places *places, uint32_t number, const struct summary *summary)
+{
+	const uint32_t key[] = { number, keymap_add_text(&places->host_names, summary->host) };
+	size_t known = keymap_count(&places->hosts_of_places);
+	struct place *place = &places->list.items[number];
+
+	place->host_count += keymap_add(&places->hosts_of_places, key, sizeof(key)) == known;
+	place->has_merged_hosts |= !*summary->host && !places->report->query.local;
+}
+
 void places_measure(struct places *places, const struct summary *summary)
 {
 	uint32_t number = places_find(places, summary);
@@ -138,6 +157,8 @@ void places_measure(struct places *places, const struct summary *summary)
 
 	extend(&place->data, summary->start_ns, summary->start_ns + summary->length_ns);
 	place->measured_ns += summary->measured_ns;
+	if (!places->grid)
+		count_host(places, number, summary);
 }
 
 static uint64_t length_ns(struct interval interval)
@@ -427,13 +448,12 @@ void places_finish(struct places *places)
 double places_span_ns(const struct places *places, uint32_t number)
 {
 	const struct place *place = &places->list.items[number];
-	const struct report *report = places->report;
 
 	/* Step 3. */
 	if (place->reported_ns && place->measured_ns)
 		return (double)length_ns(on_grid(places, period_of(places, place->key.quantum_ns))) *
 		       ((double)place->measured_ns / (double)place->reported_ns);
-	if (place->measured_ns && (report->query.local || report->layout.by & BY_HOST))
-		return (double)place->measured_ns;
+	if (place->measured_ns && place->host_count && !place->has_merged_hosts)
+		return (double)place->measured_ns / place->host_count;
 	return (double)length_ns(place->data);
 }

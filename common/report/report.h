@@ -131,7 +131,7 @@ struct schedule {
 
 /*
  * Makes rates right where quanta do not fit the window or the rows' quantum. Without a schedule, a row's
- * rates are over the time that its own summaries span. Borrows the runs until report_finish.
+ * rates are over the time that its hosts were measured for. Borrows the runs until report_finish.
  *
  * Returns true if hosts must be weighted one by one: then it must come before the first summary, and no
  * summary may merge hosts. Otherwise it may come at any time, and replaces any earlier schedule.

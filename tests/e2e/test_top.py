@@ -73,6 +73,23 @@ def fleet(agg):
     return agg
 
 
+def test_rates_fit_each_hosts_quantum_and_enter_selects_one_of_two_vms_with_one_id(terminal, agg):
+    cells = [cell("MSR_WRITE", "ns1_db", {9000: 600}, vm_id="u1"), cell("CPUID", "ns2_db", {1000: 400}, vm_id="u1")]
+    slow = [summary("slow", [cell("CPUID", "web", {500: 30000})], at_s) | {"length_ns": 300 * 10 ** 9}
+            for at_s in range(0, 900, 300)]
+    agg.load([summary("fast", cells, at_s) for at_s in range(0, 900, 10)] + slow)
+    terminal.start(AGG, "top", *agg.store_options, "--since", "2026-01-01T00:04:10Z", "--until", "2026-01-01T00:05:10Z",
+                   "--group-by", "vm-id", "--sort", "mean")
+    terminal.shows(": 200 a second", "ns2_db")
+    terminal.press("Enter")
+    terminal.lists("MSR_WRITE")
+
+
+def test_a_mistyped_label_ends_top_at_once(terminal, fleet):
+    terminal.start(AGG, "top", *fleet.store_options, "--group-by", "hots")
+    terminal.shows("the nearest is 'host'", "status 2 1.")
+
+
 def test_enter_drills_down_to_the_histogram_and_esc_goes_back(terminal, fleet):
     terminal.start(AGG, "top", *fleet.store_options)
     terminal.shows("prod", "2 of 2 hosts reporting", "no alerts")

@@ -1,10 +1,12 @@
 /* test_counters.c: the totals behind /metrics. */
 #include "tests/unit/unit.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "aggregator/http/counters.h"
 #include "common/base/times.h"
+#include "tests/unit/every_field.h"
 
 #define MSR_WRITE "ev_name=\"MSR_WRITE\",class=\"msr\",event=\"vmexit\",host_group=\"prod\""
 #define HOST "host_group=\"prod\",host=\"hv0\""
@@ -142,12 +144,48 @@ static void vms_that_are_gone_make_room_for_new_ones(void **state)
 	counters_free(counters);
 }
 
+static size_t count_of(const char *text, const char *part)
+{
+	size_t count = 0;
+
+	for (; (text = strstr(text, part)); text++)
+		count++;
+	return count;
+}
+
+static void every_measure_is_a_counter_once_it_was_measured(void **state)
+{
+	struct counters *counters = counters_new(true);
+	struct arena arena = { 0 };
+	struct summary summary = every_field_summary(0, 1, &arena);
+	u128 kernel_ns = 0;
+	const char *text;
+
+	add(counters, "a", &msr_write, 1000, 0);
+	assert_null(strstr(scrape(counters, 0), "kernel"));
+	counters_add(counters, &summary, 0);
+	counters_add(counters, &summary, 0);
+	text = scrape(counters, 0);
+	FOR_EACH_MEASURE (id, MEASURES_KNOWN & ~MEASURE_BIT(MEASURE_PRESENT_NS) & ~MEASURE_BIT(MEASURE_VCPU_NS))
+		assert_int_equal(count_of(text, arena_printf(&arena, ", %s: ", measure_table[id].name)),
+				 measure_table[id].scope == MEASURE_OF_CELL ? 3 : 2);
+	for (const struct cell *cell = summary.cells; cell < summary.cells + summary.cell_count; cell++)
+		if (summary.reasons[cell->reason].event == EVENT_VMEXIT && !reason_is_idle(&summary.reasons[cell->reason]))
+			kernel_ns += 2 * measures_get(&cell->measures, MEASURE_KERNEL_TIME);
+	text = strstr(text, "kvmstat_host_exit_kernel_seconds_total{host_group=\"prod\",host=\"hv1\",event=\"vmexit\"}");
+	assert_non_null(text);
+	assert_true(kernel_ns && fabs(strtod(strchr(text, ' '), NULL) * NS_PER_S / (double)kernel_ns - 1) < 1e-9);
+	arena_release(&arena);
+	counters_free(counters);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(exits_fall_between_the_right_bounds),
 		cmocka_unit_test(a_host_leaves_out_idle_exits_and_vms_are_not_named_unasked),
 		cmocka_unit_test(totals_pass_64_bits),
+		cmocka_unit_test(every_measure_is_a_counter_once_it_was_measured),
 		cmocka_unit_test(a_vm_that_returns_goes_on_from_where_it_was),
 		cmocka_unit_test(a_guest_cannot_make_series_without_end),
 		cmocka_unit_test(vms_that_are_gone_make_room_for_new_ones),
