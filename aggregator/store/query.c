@@ -119,9 +119,11 @@ static int plan_by_host(struct report_job *job, struct plan *out, struct error *
 static int find_vm_hosts_early(struct report_job *job, struct error *err)
 {
 	struct extent extent = coverage_extent(&job->fleet, job->window);
-	uint64_t shortest_period_ns = MIN(job->window.until_ns - job->window.since_ns, report_needs(job->report)->quantum_ns ?: UINT64_MAX);
+	uint64_t shortest_period_ns = MIN(job->window.until_ns - job->window.since_ns,
+					  report_needs(job->report)->quantum_ns ?: UINT64_MAX);
 
-	if (extent.longest_quantum_ns <= MAX(shortest_period_ns, extent.shortest_quantum_ns) && !set_schedule(job))
+	if (extent.longest_quantum_ns <= MAX(shortest_period_ns, extent.shortest_quantum_ns) &&
+	    !set_schedule(job))
 		return 0;
 	job->fleet.only_hosts = vm_hosts_names(job->vm_hosts);
 	return vm_hosts_search(

@@ -139,7 +139,8 @@ void grouper_finish(struct grouper *grouper)
 	complete_rows(grouper);
 }
 
-struct strings grouper_hosts_of(const struct grouper *grouper, const struct keymap *vm_names, struct arena *arena)
+struct strings grouper_hosts_of(const struct grouper *grouper, const struct keymap *vm_names,
+				struct arena *arena)
 {
 	struct strings hosts = { 0 };
 	struct keymap known = { 0 };

@@ -139,7 +139,7 @@ static uint32_t find_scope_of_vm(struct grouper *grouper, const struct vm *vm)
 
 /* Adds only those of `from` that are in the set, so that a measure costs nothing until it is asked for. */
 static inline void add_measures(struct measures *into, const struct measures *from, uint64_t set,
-			 struct arena *arena)
+				struct arena *arena)
 {
 	u128 values[MEASURE_COUNT];
 	struct measures some = { from->measured & set, values };

@@ -130,7 +130,8 @@ int grouper_add(struct grouper *grouper, const struct summary *summary, struct e
 /* completion.c */
 void grouper_finish(struct grouper *grouper);
 /* Where rows follow VMs, the hosts that had a VM of one of these names. An unpacked report knows none. */
-struct strings grouper_hosts_of(const struct grouper *grouper, const struct keymap *vm_names, struct arena *arena);
+struct strings grouper_hosts_of(const struct grouper *grouper, const struct keymap *vm_names,
+				struct arena *arena);
 
 /* notes.c: what a report must say beside its rows. */
 #define NOTHING_MATCHED "Nothing matched"

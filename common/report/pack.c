@@ -4,6 +4,7 @@
 #include "common/report/internal.h"
 #include "proto/report.pb-c.h"
 
+#define FORMAT 2
 #define EXPOSURE_PARTS (1 + VM_TIME_COUNT)
 #define WEIGHTED_PARTS (1 + POPULATION_COUNT)
 
@@ -242,6 +243,7 @@ void report_pack(const struct report *report, uint8_t **data, size_t *size_bytes
 	packed.missing_quanta = report->coverage.missing_quanta;
 	packed.unpaired_share = report->coverage.unpaired_share;
 	packed.busy_rate = report->busy_rate;
+	packed.format = FORMAT;
 	*data = xcalloc(kvmstat__report__get_packed_size(&packed), 1);
 	*size_bytes = kvmstat__report__pack(&packed, *data);
 	arena_release(&arena);
@@ -254,6 +256,10 @@ static void unpack_totals(struct report *report, const Kvmstat__Report *packed)
 	report_widen_quantum(report, packed->quantum_ns);
 	report->hidden_rows = packed->hidden_rows;
 	report->idle_samples = packed->idle_samples;
+	if (!packed->format && strpbrk(selection_text(&report->query.selection, &report->arena), ",!@"))
+		report_note(report,
+			    "The server runs release 0.1.0, which takes a list, a ! or NAME@ID for a plain "
+			    "name, so it may have selected too little; upgrade it.");
 	for (size_t i = 0; i < packed->n_notes; i++)
 		report_note(report, "%s", packed->notes[i]);
 	report->coverage = (struct coverage){ .since_ns = packed->since_ns,
@@ -265,7 +271,7 @@ static void unpack_totals(struct report *report, const Kvmstat__Report *packed)
 					      .missing_quanta = packed->missing_quanta,
 					      .unpaired_share = packed->unpaired_share };
 	report->busy_rate = packed->busy_rate;
-	if (!report->busy_rate && packed->until_ns > packed->since_ns)
+	if (!packed->format && packed->until_ns > packed->since_ns)
 		report->busy_rate =
 			(double)report->busy_total.count * NS_PER_S / (packed->until_ns - packed->since_ns);
 }

@@ -166,15 +166,20 @@ static void every_measure_is_a_counter_once_it_was_measured(void **state)
 	counters_add(counters, &summary, 0);
 	counters_add(counters, &summary, 0);
 	text = scrape(counters, 0);
-	FOR_EACH_MEASURE (id, MEASURES_KNOWN & ~MEASURE_BIT(MEASURE_PRESENT_NS) & ~MEASURE_BIT(MEASURE_VCPU_NS))
+	FOR_EACH_MEASURE(id,
+			 MEASURES_KNOWN & ~MEASURE_BIT(MEASURE_PRESENT_NS) & ~MEASURE_BIT(MEASURE_VCPU_NS))
 		assert_int_equal(count_of(text, arena_printf(&arena, ", %s: ", measure_table[id].name)),
 				 measure_table[id].scope == MEASURE_OF_CELL ? 3 : 2);
 	for (const struct cell *cell = summary.cells; cell < summary.cells + summary.cell_count; cell++)
-		if (summary.reasons[cell->reason].event == EVENT_VMEXIT && !reason_is_idle(&summary.reasons[cell->reason]))
+		if (summary.reasons[cell->reason].event == EVENT_VMEXIT &&
+		    !reason_is_idle(&summary.reasons[cell->reason]))
 			kernel_ns += 2 * measures_get(&cell->measures, MEASURE_KERNEL_TIME);
-	text = strstr(text, "kvmstat_host_exit_kernel_seconds_total{host_group=\"prod\",host=\"hv1\",event=\"vmexit\"}");
+	text = strstr(
+		text,
+		"kvmstat_host_exit_kernel_seconds_total{host_group=\"prod\",host=\"hv1\",event=\"vmexit\"}");
 	assert_non_null(text);
-	assert_true(kernel_ns && fabs(strtod(strchr(text, ' '), NULL) * NS_PER_S / (double)kernel_ns - 1) < 1e-9);
+	assert_true(kernel_ns &&
+		    fabs(strtod(strchr(text, ' '), NULL) * NS_PER_S / (double)kernel_ns - 1) < 1e-9);
 	arena_release(&arena);
 	counters_free(counters);
 }

@@ -6,7 +6,6 @@
 #include "common/report/report.h"
 #include "tests/unit/every_field.h"
 
-
 static struct arena arena;
 static struct error err;
 
@@ -74,11 +73,12 @@ static void every_measure_is_a_column_of_its_sum(void **state)
 	const struct summary summaries[] = { every_field_summary(0, 1, &arena),
 					     every_field_summary(10 * NS_PER_S, 2, &arena) };
 
-	FOR_EACH_MEASURE (id, MEASURES_KNOWN) {
+	FOR_EACH_MEASURE(id, MEASURES_KNOWN) {
 		struct report *report = new_report("host", measure_table[id].name, false, 0);
 		u128 expected = sum_by_hand(&summaries[0], id) + sum_by_hand(&summaries[1], id);
 
-		assert_int_equal(report_needs(report)->cell_measures, measure_table[id].scope == MEASURE_OF_CELL);
+		assert_int_equal(report_needs(report)->cell_measures,
+				 measure_table[id].scope == MEASURE_OF_CELL);
 		for (size_t i = 0; i < ARRAY_SIZE(summaries); i++)
 			assert_int_equal(report_add(report, &summaries[i], &err), 0);
 		report_finish(report);
@@ -90,7 +90,8 @@ static void every_measure_is_a_column_of_its_sum(void **state)
 }
 
 /* 100 exits a second, whose cell and VM both have the measure, as 0, if `measured` is set. */
-static void add(struct report *report, const char *host, uint64_t start_s, uint64_t length_s, uint64_t measured)
+static void add(struct report *report, const char *host, uint64_t start_s, uint64_t length_s,
+		uint64_t measured)
 {
 	const u128 zero = 0;
 	const struct summary summary = {
@@ -113,7 +114,7 @@ static void add(struct report *report, const char *host, uint64_t start_s, uint6
 
 static void what_was_not_measured_is_absent_and_a_measured_0_is_not(void **state)
 {
-	FOR_EACH_MEASURE (id, MEASURES_KNOWN) {
+	FOR_EACH_MEASURE(id, MEASURES_KNOWN) {
 		for (int measured = 0; measured < 2; measured++) {
 			struct report *report = new_report("host", measure_table[id].name, false, 0);
 			struct value expected = measured ? value_integer(0) : value_absent();
