@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "agent/core/source.h"
 #include "agent/recording/perf_order.h"
 
 #define RINGS 7
@@ -50,6 +51,63 @@ static void events_come_out_in_order_however_little_memory_there_is(void **state
 	write_and_read(0);
 }
 
+static int earliest_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct event *)a)->time_ns, ((const struct event *)b)->time_ns);
+}
+
+/* Each round, some rings get a burst. Most bursts end where a block does, or next to it. */
+static void compare_with_a_sort(uint64_t seed, size_t ring_count, size_t memory_bytes)
+{
+	struct perf_order *order = perf_order_new(memory_bytes);
+	struct order_queue *queues = xcalloc(ring_count, sizeof(*queues));
+	VECTOR(struct event) written = { 0 }, read = { 0 };
+	uint64_t round_ns = 0;
+
+	for (int round = 40; round >= 0; round--) {
+		struct event events[SOURCE_BATCH];
+		uint64_t limit_ns;
+		struct error err;
+		int count;
+
+		for (size_t ring = 0; ring < ring_count; ring++) {
+			size_t burst = random_below(&seed, 5) * ORDER_BLOCK_EVENTS + !random_below(&seed, 8);
+
+			/* Times rise within a ring, and no two rings share one. */
+			for (size_t i = 0; i < burst; i++) {
+				struct event event = { .time_ns = round_ns + (i + 1) * ring_count + ring,
+						       .tid = ring };
+
+				*perf_order_reserve(order, &queues[ring]) = *VECTOR_PUSH(&written) = event;
+				perf_order_commit(&queues[ring]);
+			}
+		}
+		round_ns += 5 * ORDER_BLOCK_EVENTS * ring_count;
+		limit_ns = round ? round_ns >> !random_below(&seed, 3) : UINT64_MAX;
+		while ((count = perf_order_read(order, limit_ns, events,
+						1 + random_below(&seed, SOURCE_BATCH), &err)) > 0) {
+			for (int i = 0; i < count; i++)
+				*VECTOR_PUSH(&read) = events[i];
+		}
+		assert_int_equal(count, 0);
+	}
+	assert_int_equal(read.count, written.count);
+	qsort(written.items, written.count, sizeof(struct event), earliest_first);
+	for (size_t i = 0; i < written.count; i++)
+		assert_true(read.items[i].time_ns == written.items[i].time_ns &&
+			    read.items[i].tid == written.items[i].tid);
+	perf_order_free(order);
+	free(queues);
+	free(written.items);
+	free(read.items);
+}
+
+static void many_rings_in_irregular_rounds_give_what_a_plain_sort_gives(void **state)
+{
+	for (uint64_t seed = 1; seed <= 12; seed++)
+		compare_with_a_sort(seed, 1 << seed % 6, seed % 4 ? ORDER_MEMORY_BYTES : 64 << 10);
+}
+
 static void a_temporary_folder_that_is_missing_is_an_error(void **state)
 {
 	struct perf_order *order = perf_order_new(0);
@@ -71,6 +129,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(events_come_out_in_order_however_little_memory_there_is),
+		cmocka_unit_test(many_rings_in_irregular_rounds_give_what_a_plain_sort_gives),
 		cmocka_unit_test(a_temporary_folder_that_is_missing_is_an_error),
 	};
 
