@@ -11,6 +11,7 @@
 /* A quantum that ended less than this long ago may still be on its way. */
 #define DELIVERY_GRACE_NS (10 * NS_PER_S)
 #define MAX_NAMES 5
+#define MAX_HELD_UP_IN_A_ROW 8
 
 static bool has_host(const struct fleet *fleet, const struct timeline *timeline, const struct span *span)
 {
@@ -49,26 +50,52 @@ static bool starts_in(const struct span *span, struct range window)
 	return starts_within((struct range){ span->since_ns, span->until_ns }, span->quantum_ns, window);
 }
 
+/* An agent that was held up sends several quanta as one. Its usual quantum is then that of the span before.
+ */
+static uint64_t usual_quantum_ns(const struct timeline *timeline, const struct span *span)
+{
+	const struct span *usual = span;
+
+	while (usual > timeline->spans && span - usual < MAX_HELD_UP_IN_A_ROW &&
+	       usual->origin == ORIGIN_AGENT && usual->until_ns - usual->since_ns == usual->quantum_ns &&
+	       usual[-1].until_ns == usual->since_ns)
+		usual--;
+	return span->quantum_ns % usual->quantum_ns ? span->quantum_ns : usual->quantum_ns;
+}
+
+/* Returns whether the span is selected and in the window. */
+static bool extend(struct extent *extent, const struct fleet *fleet, const struct timeline *line,
+		   const struct span *span, struct range window)
+{
+	struct range part = range_intersect((struct range){ span->since_ns, span->until_ns }, window);
+	uint64_t step_ns = span->quantum_ns;
+
+	if (part.since_ns >= part.until_ns || !is_selected(fleet, line, span))
+		return false;
+	part.since_ns = span->since_ns + time_floor(part.since_ns - span->since_ns, step_ns);
+	part.until_ns = span->since_ns + time_ceil(part.until_ns - span->since_ns, step_ns);
+	extent->range.since_ns = MIN(extent->range.since_ns, part.since_ns);
+	extent->range.until_ns = MAX(extent->range.until_ns, part.until_ns);
+	extent->shortest_quantum_ns = MIN(extent->shortest_quantum_ns, step_ns);
+	extent->longest_usual_ns = MAX(extent->longest_usual_ns, usual_quantum_ns(line, span));
+	if (step_ns > extent->longest_quantum_ns) {
+		extent->longest_quantum_ns = step_ns;
+		extent->slowest_host = line->host;
+	}
+	extent->has_start = extent->has_start || starts_in(span, window);
+	return true;
+}
+
 struct extent coverage_extent(const struct fleet *fleet, struct range window)
 {
 	struct extent extent = { .range = { UINT64_MAX, 0 }, .shortest_quantum_ns = UINT64_MAX };
 
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
-		for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
-			struct range part =
-				range_intersect((struct range){ span->since_ns, span->until_ns }, window);
-			uint64_t step_ns = span->quantum_ns;
+		bool counts = false;
 
-			if (part.since_ns >= part.until_ns || !is_selected(fleet, line, span))
-				continue;
-			part.since_ns = span->since_ns + time_floor(part.since_ns - span->since_ns, step_ns);
-			part.until_ns = span->since_ns + time_ceil(part.until_ns - span->since_ns, step_ns);
-			extent.range.since_ns = MIN(extent.range.since_ns, part.since_ns);
-			extent.range.until_ns = MAX(extent.range.until_ns, part.until_ns);
-			extent.shortest_quantum_ns = MIN(extent.shortest_quantum_ns, step_ns);
-			extent.longest_quantum_ns = MAX(extent.longest_quantum_ns, step_ns);
-			extent.has_start = extent.has_start || starts_in(span, window);
-		}
+		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
+			counts |= extend(&extent, fleet, line, span, window);
+		extent.host_count += counts;
 	}
 	return extent;
 }
@@ -123,21 +150,10 @@ static void find_import_ends(struct census *census)
 	}
 }
 
-/* An agent that was held up sends several of its quanta as one, which says nothing about the next. */
-static uint64_t next_quantum_ns(const struct timeline *timeline, const struct span *last)
-{
-	const struct span *before = last > timeline->spans ? last - 1 : NULL;
-	bool was_held_up = before && last->origin == ORIGIN_AGENT && before->until_ns == last->since_ns &&
-			   last->until_ns - last->since_ns == last->quantum_ns &&
-			   last->quantum_ns % before->quantum_ns == 0;
-
-	return was_held_up ? before->quantum_ns : last->quantum_ns;
-}
-
 static void count_gap(void *context, const struct span *last, uint64_t until_ns)
 {
 	struct census *census = context;
-	uint64_t quantum_ns = next_quantum_ns(census->timeline, last), missing;
+	uint64_t quantum_ns = usual_quantum_ns(census->timeline, last), missing;
 
 	if (last->origin == ORIGIN_ENDED)
 		return;

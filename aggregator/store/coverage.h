@@ -7,6 +7,9 @@
 struct extent {
 	struct range range; /* the whole quanta that they have in it; empty if there are none */
 	uint64_t shortest_quantum_ns, longest_quantum_ns;
+	uint64_t longest_usual_ns; /* leaving out the long summaries of agents that were held up */
+	const char *slowest_host;  /* the first that has the longest quantum */
+	size_t host_count;
 	bool has_start; /* some quantum starts inside the window */
 };
 

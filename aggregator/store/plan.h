@@ -4,6 +4,9 @@
 #include "aggregator/store/backend.h"
 #include "common/base/keymap.h"
 
+/* A selection tests its names one by one, so a longer list costs a scan more than it spares. */
+#define MAX_LISTED_HOSTS 64
+
 struct range {
 	uint64_t since_ns, until_ns;
 };

@@ -1,9 +1,13 @@
 /* query.c: reports and scans over a store. It widens what is too fine, runs the plan, and notes what lacks.
  */
+#include <string.h>
+
 #include "aggregator/store/coverage.h"
 #include "aggregator/store/vm_hosts.h"
 
 #define MAX_DEFERRED_ROWS 200
+/* Among more hosts than this, one that was held up is not worth coarser rows for all. */
+#define MAX_HOSTS_WIDENED_FOR_ONE 20
 
 static const char *const data_names[DETAIL_COUNT] = { "Data by VM", "Data by host", "Data" };
 
@@ -69,29 +73,44 @@ static void widen_window(struct report_job *job)
 static void widen_quantum(struct report_job *job)
 {
 	uint64_t asked_ns = report_needs(job->report)->quantum_ns, sent_ns, quantum_ns;
+	struct extent extent;
 
 	if (!asked_ns)
 		return;
-	sent_ns = MAX(asked_ns, coverage_extent(&job->fleet, job->window).longest_quantum_ns);
+	extent = coverage_extent(&job->fleet, job->window);
+	sent_ns = MAX(asked_ns, extent.longest_usual_ns);
+	if (extent.longest_quantum_ns > sent_ns && extent.host_count <= MAX_HOSTS_WIDENED_FOR_ONE)
+		sent_ns = time_ceil(extent.longest_quantum_ns, sent_ns);
 	quantum_ns = time_ceil(sent_ns, period_ns(plan_coarsest(&job->plan, job->window)));
+	if (extent.longest_quantum_ns > quantum_ns)
+		report_note(job->report,
+			    "Some agents were held up, %s for %s. All of such a time counts in its first "
+			    "quantum, and the others lack that host.",
+			    extent.slowest_host, duration_exact(extent.longest_quantum_ns).text);
 	if (quantum_ns == asked_ns)
 		return;
 	report_widen_quantum(job->report, quantum_ns);
 	if (report_query(job->report)->shape.quantum_ns)
 		report_note(job->report, "The time quantum was widened from %s to %s: %s.",
 			    duration_exact(asked_ns).text, duration_exact(quantum_ns).text,
-			    quantum_ns == sent_ns ? "hosts report no more often" : "finer data has expired");
+			    quantum_ns == sent_ns
+				    ? (sent_ns > extent.longest_usual_ns ? "an agent was held up"
+									 : "hosts report no more often")
+				    : "finer data has expired");
 }
 
-/* Returns whether hosts must be weighted one by one. */
-static bool set_schedule(struct report_job *job)
+/* Returns how many hosts need weights. */
+static size_t set_schedule(struct report_job *job)
 {
 	struct schedule schedule;
+	size_t count;
 
 	if (!report_needs(job->report)->rates)
-		return false;
+		return 0;
 	schedule = coverage_schedule(&job->fleet, job->window, job->now_ns);
-	return report_set_schedule(job->report, &schedule);
+	report_set_schedule(job->report, &schedule);
+	report_misfits(job->report, &count);
+	return count;
 }
 
 /* Returns 1, with a plan by host in `out`, if one can answer the job's window and quanta as its own does. */
@@ -151,12 +170,68 @@ static int make_plan(struct report_job *job, struct error *err)
 		return ret;
 	widen_window(job);
 	widen_quantum(job);
-	if (!set_schedule(job) || job->plan.detail != DETAIL_GROUPS)
+	set_schedule(job);
+	if (job->plan.detail == DETAIL_GROUPS)
+		report_postpone_weights(job->report);
+	return 0;
+}
+
+struct weighing {
+	struct report *report;
+	struct keymap hosts;
+};
+
+/* A backend may give other hosts than were selected, and those have their own turn. */
+static int add_weights(void *context, const struct summary *summary, struct error *err)
+{
+	struct weighing *weighing = context;
+
+	if (keymap_find(&weighing->hosts, summary->host, strlen(summary->host)) == KEYMAP_NONE)
 		return 0;
-	ret = plan_by_host(job, &job->plan, err);
-	if (ret == 0)
+	return report_add_weights(weighing->report, summary, err);
+}
+
+static int weigh_hosts(struct report_job *job, const struct plan *plan, const struct misfit *misfits,
+		       size_t count, struct error *err)
+{
+	struct selection selection = *job->selection;
+	struct report_needs needs = { .hosts = true, .quantum_ns = report_needs(job->report)->quantum_ns };
+	struct weighing weighing = { job->report };
+	struct scan scan = {
+		.selection = &selection, .needs = &needs, .visit = add_weights, .context = &weighing
+	};
+	struct range range = { misfits[0].since_ns, 0 };
+	struct strings names = { 0 };
+	int ret;
+
+	for (size_t i = 0; i < count; i++) {
+		keymap_add_text(&weighing.hosts, misfits[i].host);
+		strings_add(&names, selection_literal(misfits[i].host, &job->arena), &job->arena);
+		range.until_ns = MAX(range.until_ns, misfits[i].until_ns);
+	}
+	if (count <= MAX_LISTED_HOSTS)
+		selection.hosts = names;
+	ret = plan_scan(plan, job->store, scan, range, err);
+	keymap_release(&weighing.hosts);
+	return ret;
+}
+
+/* After a scan of whole groups: reads the own data of the hosts that need weights, and of no others. */
+static int scan_misfits(struct report_job *job, struct error *err)
+{
+	size_t count;
+	const struct misfit *misfits = report_misfits(job->report, &count);
+	size_t at_once = count > job->fleet.count / 2 ? count : MAX_LISTED_HOSTS;
+	struct plan plan;
+	int ret = count ? plan_by_host(job, &plan, err) : 0;
+
+	if (count && ret == 0) {
 		report_note(job->report, "Rates and averages are approximate: the hosts' quanta differ, and "
 					 "their own data has expired.");
+		return 0;
+	}
+	for (size_t i = 0; i < count && ret >= 0; i += at_once)
+		ret = weigh_hosts(job, &plan, misfits + i, MIN(at_once, count - i), err);
 	return ret;
 }
 
@@ -316,6 +391,8 @@ static int run_job(struct report_job *job, struct error *err)
 	needs = *report_needs(job->report);
 	needs.histograms &= !defers_histograms(job);
 	ret = scan_rows(job, &needs, err);
+	if (ret >= 0 && job->plan.detail == DETAIL_GROUPS)
+		ret = scan_misfits(job, err);
 	if (ret >= 0)
 		ret = fill_coverage(job, err);
 	if (ret < 0)

@@ -7,8 +7,6 @@
 #include "aggregator/store/coverage.h"
 #include "common/model/vm_identity.h"
 
-/* A selection tests its names one by one, so a longer list costs more than it spares. */
-#define MAX_LISTED_HOSTS 64
 /* How far from the window a VM is looked for. */
 #define SEARCH_NS (30 * NS_PER_DAY)
 

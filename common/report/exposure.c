@@ -20,7 +20,7 @@
 
 #include "common/report/internal.h"
 
-/* Weights cost a scan by host, which is not worth it for a smaller error than this. */
+/* Weights may cost a scan of the host's own data, which is not worth it for a smaller error than this. */
 #define NEGLIGIBLE_ERROR 1e-4
 
 struct interval {
@@ -42,9 +42,10 @@ struct place {
 	bool has_merged_hosts;
 };
 
-/* The runs of one host, and its weight in the period that was last asked for. */
+/* The runs of a misfit, and its weight in the period that was last asked for. */
 struct weighted_host {
 	size_t first, end;
+	struct interval part; /* of the window; elsewhere its weight is 1 */
 	uint64_t quantum_ns, weight;
 };
 
@@ -59,7 +60,8 @@ struct places {
 	struct interval data;		/* of the scheduled quanta that start in the window */
 	const struct quantum_run *grid; /* one with the shortest of those quanta; NULL if there are none */
 
-	/* Only where hosts are weighted. */
+	/* Of the misfits. */
+	VECTOR(struct misfit) misfits;
 	struct keymap host_numbers;
 	VECTOR(struct weighted_host) hosts;
 	VECTOR(uint64_t) reach_ns; /* beside the runs: the latest end of this and the host's earlier ones */
@@ -84,6 +86,7 @@ void places_free(struct places *places)
 	keymap_release(&places->host_numbers);
 	free(places->list.items);
 	free(places->site_key.items);
+	free(places->misfits.items);
 	free(places->hosts.items);
 	free(places->reach_ns.items);
 	free(places);
@@ -274,49 +277,80 @@ static uint64_t misfit_ns(const struct places *places, const struct quantum_run 
 							     : 0);
 }
 
-static bool needs_weights(const struct places *places)
+/* The rows' quanta on which the run has a bearing. Moved edges reach into it from the one before. */
+static struct interval periods_around(const struct places *places, const struct quantum_run *run)
 {
-	const struct schedule *schedule = &places->schedule;
+	uint64_t step_ns = places->report->layout.needs.quantum_ns;
+	uint64_t first_ns = quantum_of(places, run->since_ns),
+		 last_ns = quantum_of(places, running_time(run).until_ns - 1);
+
+	return (struct interval){ period_of(places, first_ns - MIN(first_ns, step_ns)).since_ns,
+				  period_of(places, last_ns).until_ns };
+}
+
+/* Takes the host whose runs start at `first`, if it is a misfit. Returns where the next host's start. */
+static size_t judge_host(struct places *places, size_t first, struct interval whole, double negligible_ns)
+{
+	const struct quantum_run *runs = places->schedule.runs;
+	struct weighted_host host = { .first = first, .end = first, .part = { UINT64_MAX, 0 } };
+	uint64_t reach_ns = 0;
+
+	for (; host.end < places->schedule.count && !strcmp(runs[host.end].host, runs[first].host);
+	     host.end++) {
+		const struct quantum_run *run = &runs[host.end];
+
+		reach_ns = MAX(reach_ns, running_time(run).until_ns);
+		*VECTOR_PUSH(&places->reach_ns) = reach_ns;
+		if ((double)misfit_ns(places, run, whole) > negligible_ns) {
+			struct interval part = periods_around(places, run);
+
+			extend(&host.part, part.since_ns, part.until_ns);
+		}
+	}
+	if (length_ns(host.part)) {
+		keymap_add_text(&places->host_numbers, runs[first].host);
+		*VECTOR_PUSH(&places->hosts) = host;
+		*VECTOR_PUSH(&places->misfits) =
+			(struct misfit){ runs[first].host, host.part.since_ns, host.part.until_ns };
+	}
+	return host.end;
+}
+
+static int by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct misfit *)a)->since_ns, ((const struct misfit *)b)->since_ns);
+}
+
+static void find_misfits(struct places *places)
+{
 	struct interval whole = on_grid(places, window_of(places));
 	/* No period is shorter than the first or the last. */
 	uint64_t first_ns = length_ns(overlap(whole, period_of(places, quantum_of(places, whole.since_ns))));
 	uint64_t last_ns =
 		length_ns(overlap(whole, period_of(places, quantum_of(places, whole.until_ns - 1))));
 
-	for (size_t i = 0; i < schedule->count; i++)
-		if ((double)misfit_ns(places, &schedule->runs[i], whole) >
-		    NEGLIGIBLE_ERROR * (double)MIN(first_ns, last_ns))
-			return true;
-	return false;
+	for (size_t i = 0; i < places->schedule.count;)
+		i = judge_host(places, i, whole, NEGLIGIBLE_ERROR * (double)MIN(first_ns, last_ns));
+	if (places->misfits.count)
+		qsort(places->misfits.items, places->misfits.count, sizeof(struct misfit), by_start);
 }
 
-static void list_hosts(struct places *places)
-{
-	for (size_t i = 0; i < places->schedule.count; i++) {
-		const struct quantum_run *run = &places->schedule.runs[i];
-		uint32_t number = keymap_add_text(&places->host_numbers, run->host);
-		uint64_t reach_ns = running_time(run).until_ns;
-
-		if (number == places->hosts.count)
-			*VECTOR_PUSH(&places->hosts) = (struct weighted_host){ .first = i };
-		else
-			reach_ns = MAX(reach_ns, places->reach_ns.items[i - 1]);
-		places->hosts.items[number].end = i + 1;
-		*VECTOR_PUSH(&places->reach_ns) = reach_ns;
-	}
-}
-
-bool report_set_schedule(struct report *report, const struct schedule *schedule)
+void report_set_schedule(struct report *report, const struct schedule *schedule)
 {
 	struct places *places = report->places;
 
 	places->schedule = *schedule;
-	places->hosts.count = places->reach_ns.count = 0;
+	places->misfits.count = places->hosts.count = places->reach_ns.count = 0;
 	keymap_reset(&places->host_numbers);
 	choose_grid(places);
-	if (places->grid && needs_weights(places))
-		list_hosts(places);
-	return places->hosts.count;
+	if (places->grid)
+		find_misfits(places);
+}
+
+const struct misfit *report_misfits(const struct report *report, size_t *count)
+{
+	*count = report->places->misfits.count;
+	return report->places->misfits.items;
 }
 
 /* Step 2. */
@@ -349,7 +383,7 @@ static uint64_t weigh(const struct places *places, const struct weighted_host *h
 
 uint64_t places_weight(struct places *places, const struct summary *summary)
 {
-	uint64_t quantum_ns = quantum_of(places, summary->start_ns);
+	uint64_t quantum_ns;
 	uint32_t number = places->hosts.count
 				  ? keymap_find(&places->host_numbers, summary->host, strlen(summary->host))
 				  : KEYMAP_NONE;
@@ -358,6 +392,9 @@ uint64_t places_weight(struct places *places, const struct summary *summary)
 	if (number == KEYMAP_NONE)
 		return WEIGHT_ONE;
 	host = &places->hosts.items[number];
+	if (summary->start_ns < host->part.since_ns || summary->start_ns >= host->part.until_ns)
+		return WEIGHT_ONE;
+	quantum_ns = quantum_of(places, summary->start_ns);
 	if (!host->weight || host->quantum_ns != quantum_ns) {
 		host->quantum_ns = quantum_ns;
 		host->weight = weigh(places, host, period_of(places, quantum_ns));

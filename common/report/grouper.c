@@ -159,6 +159,12 @@ static void note_measures(struct report *report, uint64_t asked, uint64_t measur
 	report->measures_lacked |= asked & ~measured;
 }
 
+static void weigh_vm(struct exposure *exposure, const struct vm *vm, u128 weight)
+{
+	exposure->weighted_ns[POPULATION_VMS] += measures_get(&vm->measures, MEASURE_PRESENT_NS) * weight;
+	exposure->weighted_ns[POPULATION_VCPUS] += measures_get(&vm->measures, MEASURE_VCPU_NS) * weight;
+}
+
 static void expose_vm(struct grouper *grouper, struct exposure *exposure, const struct vm *vm)
 {
 	struct report *report = grouper->report;
@@ -166,12 +172,8 @@ static void expose_vm(struct grouper *grouper, struct exposure *exposure, const 
 
 	add_measures(&exposure->vms, &vm->measures, MEASURES_OF_VM_TIMES | asked, &report->arena);
 	note_measures(report, asked, vm->measures.measured);
-	if (!report->layout.needs.rates)
-		return;
-	exposure->weighted_ns[POPULATION_VMS] +=
-		measures_get(&vm->measures, MEASURE_PRESENT_NS) * grouper->weight;
-	exposure->weighted_ns[POPULATION_VCPUS] +=
-		measures_get(&vm->measures, MEASURE_VCPU_NS) * grouper->weight;
+	if (report->layout.needs.rates)
+		weigh_vm(exposure, vm, grouper->weight);
 }
 
 static void expose_host(struct grouper *grouper, struct exposure *exposure, u128 time_ns)
@@ -329,17 +331,47 @@ static void add_cells(struct grouper *grouper)
 	}
 }
 
-int grouper_add(struct grouper *grouper, const struct summary *summary, struct error *err)
+static void begin_summary(struct grouper *grouper, const struct summary *summary)
 {
-	struct report *report = grouper->report;
-
 	grouper->summary = summary;
-	grouper->place = places_find(report->places, summary);
-	grouper->weight = report->layout.needs.rates ? places_weight(report->places, summary) : 0;
+	grouper->place = places_find(grouper->report->places, summary);
 	VECTOR_RESERVE(&grouper->scope_of_vm, summary->vm_count);
 	VECTOR_RESERVE(&grouper->topic_of_reason, summary->reason_count);
 	for (size_t i = 0; i < summary->reason_count; i++)
 		grouper->topic_of_reason.items[i] = find_topic(grouper, &summary->reasons[i]);
+}
+
+/* The summary has been counted with a weight of 1. What is added may be negative, and then wraps around. */
+void grouper_add_weights(struct grouper *grouper, const struct summary *summary)
+{
+	u128 more = (u128)places_weight(grouper->report->places, summary) - WEIGHT_ONE;
+	struct exposure *exposure;
+	uint32_t scope;
+
+	if (!more)
+		return;
+	begin_summary(grouper, summary);
+	scope = find_scope(grouper, (struct scope_key){ grouper->place, NO_VM, VCPU_NONE }, NULL);
+	exposure = &grouper->scopes.items[scope]->shown.exposure;
+	exposure->weighted_ns[POPULATION_HOSTS] += summary->measured_ns * more;
+	for (size_t i = 0; i < summary->vm_count; i++)
+		weigh_vm(exposure, &summary->vms[i], more);
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+		struct row_key key = { scope, grouper->topic_of_reason.items[cell->reason] };
+		uint32_t row_plus_1 = key.topic == SKIPPED || key.topic == IDLE ? 0 : *row_slot(grouper, key);
+
+		if (row_plus_1)
+			grouper->report->rows.items[row_plus_1 - 1].extras->weighted_samples +=
+				cell->moments.count * more;
+	}
+}
+
+int grouper_add(struct grouper *grouper, const struct summary *summary, struct error *err)
+{
+	struct report *report = grouper->report;
+
+	begin_summary(grouper, summary);
+	grouper->weight = report->postpones_weights ? WEIGHT_ONE : places_weight(report->places, summary);
 	if (grouper->by & (BY_VM | BY_VM_ID))
 		find_scopes_by_vm(grouper);
 	else

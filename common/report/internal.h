@@ -92,7 +92,8 @@ struct report {
 	uint64_t idle_samples; /* that were left out, being idle */
 	bool vcpu_unknown;     /* vCPUs were asked for, and some cells do not tell them apart */
 	bool unmeasured;       /* some hosts did not measure the kind of event */
-	bool has_twins;	       /* two VMs had one name and id at the same time */
+	bool postpones_weights;
+	bool has_twins; /* two VMs had one name and id at the same time */
 	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */
 	uint64_t measures_found, measures_lacked;
 };
@@ -127,6 +128,7 @@ double places_span_ns(const struct places *places, uint32_t place);
 struct grouper *grouper_new(struct report *report);
 void grouper_free(struct grouper *grouper);
 int grouper_add(struct grouper *grouper, const struct summary *summary, struct error *err);
+void grouper_add_weights(struct grouper *grouper, const struct summary *summary);
 /* completion.c */
 void grouper_finish(struct grouper *grouper);
 /* Where rows follow VMs, the hosts that had a VM of one of these names. An unpacked report knows none. */

@@ -118,6 +118,20 @@ int report_add(void *any_report, const struct summary *summary, struct error *er
 	return grouper_add(report->grouper, summary, err);
 }
 
+void report_postpone_weights(struct report *report)
+{
+	report->postpones_weights = true;
+}
+
+int report_add_weights(void *any_report, const struct summary *summary, struct error *err)
+{
+	struct report *report = any_report;
+
+	if (has_host(report, summary))
+		grouper_add_weights(report->grouper, summary);
+	return 0;
+}
+
 void report_finish(struct report *report)
 {
 	if (report->query.local && !report->coverage.hosts_known)

@@ -129,14 +129,29 @@ struct schedule {
 	size_t count;
 };
 
+/* A host whose quanta do not fit the rows of this part of the window, so that it needs weights there. */
+struct misfit {
+	const char *host;
+	uint64_t since_ns, until_ns;
+};
+
 /*
  * Makes rates right where quanta do not fit the window or the rows' quantum. Without a schedule, a row's
  * rates are over the time that its hosts were measured for. Borrows the runs until report_finish.
  *
- * Returns true if hosts must be weighted one by one: then it must come before the first summary, and no
- * summary may merge hosts. Otherwise it may come at any time, and replaces any earlier schedule.
+ * If there are misfits, it must come before the first summary. Otherwise it may come at any time, and
+ * replaces any earlier schedule.
  */
-bool report_set_schedule(struct report *report, const struct schedule *schedule);
+void report_set_schedule(struct report *report, const struct schedule *schedule);
+/* Each host once, by the start of its part. */
+const struct misfit *report_misfits(const struct report *report, size_t *count);
+/*
+ * Summaries are weighted as they are added, which cannot be done for one that merges hosts. A feeder of such
+ * summaries calls the first function before any. It then gives the misfits' own summaries to the second, a
+ * summary_visitor that changes nothing but rates. Neither rows nor the selection may tell VMs apart.
+ */
+void report_postpone_weights(struct report *report);
+int report_add_weights(void *report, const struct summary *summary, struct error *err);
 
 /* A summary_visitor. Applies the selection, except for its window, and copies what it keeps. */
 int report_add(void *report, const struct summary *summary, struct error *err);

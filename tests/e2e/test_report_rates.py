@@ -101,6 +101,26 @@ def test_a_summary_of_several_quanta_from_an_agent_that_was_held_up(agg):
     assert figures(agg.json("report", *window(60, 80), "--host", "held", *FIELDS)) == [(100, 1, 2, 6)]
 
 
+def test_in_a_large_fleet_agents_that_were_held_up_are_weighted_and_widen_nothing(store):
+    """More of them than one scan lists, each for 30 s across the end of a minute; and the last one for 150 s."""
+    def lines(host, held_s, length_s):
+        yield quantum(host, held_s, length_s)
+        yield from (quantum(host, at_s, 10) for at_s in range(0, 360, 10) if not held_s <= at_s < held_s + length_s)
+
+    fleet = [line for n in range(140) for line in lines(f"h{n}", 50 + 60 * (n % 3), 30 if n < 69 else 10)]
+    store.load(line | {"origin": "agent"} for line in [*fleet, *lines("stuck", 170, 150)])
+    report = store.json("report", *window(0, 360), *FIELDS, "--time-quantum", "1m")
+    assert [row[:2] for row in figures(report)] == [(100 * hosts, hosts) for hosts in (141, 141, 141, 140, 140, 141)]
+    assert not report["coverage"]["missing_quanta"] and "held up, stuck for 150s" in report["notes"][0]
+    report = store.json("report", *window(0, 360), *FIELDS, "--time-quantum", "1m", "--host", "stuck")
+    assert figures(report) == [(100, 1, 2, 6)] * 2 and "from 1m to 3m: an agent was held up" in report["notes"][0]
+
+
+def test_missing_quanta_after_a_long_summary_are_of_the_usual_length(agg):
+    agg.load(quantum("a", *times) | {"origin": "agent"} for times in ((0, 10), (10, 10), (20, 40), (60, 30)))
+    assert agg.json("report", *window(0, 150))["coverage"]["missing_quanta"] == 6
+
+
 def test_a_quantum_that_is_not_due_yet_does_not_lower_the_rate(agg):
     now_s = int(time.time())
     lines = [quantum("fast", at_s, 10, epoch_s=0) for at_s in range(now_s - 3600, now_s - 9, 10)]
