@@ -2,14 +2,14 @@
 #include "agent/trace/formats.h"
 
 #include <event-parse.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "agent/trace/symbols.h"
+#include "agent/trace/format_file.h"
 #include "common/base/keymap.h"
 
 #define MAX_PAGE_BYTES (8 << 20)
 #define MAX_FIELD_OFFSET 4096
-#define PRINT_FORMAT "\nprint fmt:"
 
 #define KIND(name) (1u << EVENT_##name)
 #define EXIT_KINDS (KIND(VMEXIT) | KIND(IOPORT) | KIND(MMIO) | KIND(MSR))
@@ -222,65 +222,16 @@ static bool recipe_fits(const struct recipe *recipe, struct tep_event *event, st
 	return tid && tid->offset == RECORD_TID_OFFSET;
 }
 
-/*
- * The text without its print format and its array fields, neither of which we read. libtraceevent is
- * not safe on damaged ones, so it is given only lines of the one shape that a scalar field has.
- */
-static char *scalar_fields(const char *text, const char *name, struct arena *arena)
-{
-	char *kept = arena_alloc(arena, 2 * strlen(text) + 128);
-	char *end = kept + sprintf(kept, "name: %s\nID: 1\nformat:\n", name);
-	bool common = true;
-
-	for (const char *line = strstr(text, "\n\tfield:"); line; line = strstr(line + 1, "\n\tfield:")) {
-		char copy[160], declaration[81], offset[6], size[3];
-		const char *field;
-
-		snprintf(copy, sizeof(copy), "%.*s", (int)sizeof(copy) - 1, line);
-		if (sscanf(copy, "\n\tfield:%80[a-zA-Z0-9_ ];\toffset:%5[0-9];\tsize:%2[0-9];", declaration,
-			   offset, size) != 3)
-			continue;
-		field = strrchr(declaration, ' ');
-		if (!field || field[1] < 'a')
-			continue;
-		if (common && strncmp(field, " common_", strlen(" common_"))) {
-			*end++ = '\n';
-			common = false;
-		}
-		end += sprintf(end, "\tfield:int%s;\toffset:%s;\tsize:%s;\tsigned:0;\n", field, offset, size);
-	}
-	sprintf(end, "%s\nprint fmt: \"\"\n", common ? "\n" : "");
-	return kept;
-}
-
-static enum record_type choose_recipe(const char *text, const char *name, struct record_layout *layout,
-				      struct arena *arena)
-{
-	const char *fields = scalar_fields(text, name, arena);
-	struct tep_handle *tep = tep_alloc();
-	struct tep_event *event = NULL;
-	enum record_type type = RECORD_UNKNOWN;
-
-	if (tep)
-		tep_parse_format(tep, &event, fields, strlen(fields), "kvm");
-	for (enum record_type i = 0; event && !type && i < RECORD_TYPE_COUNT; i++) {
-		if (!strcmp(recipes[i].event, name) && recipe_fits(&recipes[i], event, layout))
-			type = i;
-	}
-	tep_free(tep);
-	return type;
-}
-
 static int add_tracepoint(struct trace_formats *formats, const struct tracepoint *point, unsigned id,
-			  char *text, struct arena *scratch, struct error *err)
+			  const struct format_file *file, struct error *err)
 {
-	char *print_format = strstr(text, PRINT_FORMAT);
 	struct symbol_context context = { formats };
 	struct record_layout layout;
 
-	if (print_format)
-		*print_format++ = '\0';
-	context.type = choose_recipe(text, point->name, &layout, scratch);
+	for (enum record_type i = 0; file->event && !context.type && i < RECORD_TYPE_COUNT; i++) {
+		if (!strcmp(recipes[i].event, point->name) && recipe_fits(&recipes[i], file->event, &layout))
+			context.type = i;
+	}
 	if (!context.type && !strcmp(point->name, "kvm_exit"))
 		return trace_formats_refuse_exit(err);
 	if (!context.type)
@@ -290,29 +241,39 @@ static int add_tracepoint(struct trace_formats *formats, const struct tracepoint
 	formats->layout.records[context.type] = layout;
 	if (point->kinds & ~formats->skipped_kinds)
 		formats->layout.type_by_id[id] = context.type;
-	if (print_format)
-		symbols_parse(print_format, add_symbol, &context);
+	format_file_symbols(file, add_symbol, &context);
 	return 0;
+}
+
+static int add_format(struct trace_formats *formats, const char *system, const char *text,
+		      enum format_origin origin, struct error *err)
+{
+	const struct tracepoint *point;
+	struct format_file file;
+	char name[128], digits[6];
+	unsigned long id = UINT16_MAX + 1;
+	int ret;
+
+	if (sscanf(text, "name: %127[!-~] ID: %5[0-9]", name, digits) == 2)
+		id = strtoul(digits, NULL, 10);
+	if (id > UINT16_MAX || name_table_find(&formats->events, id))
+		return 0;
+	name_table_add(&formats->events, id, arena_printf(&formats->arena, "%.64s:%s", system, name));
+	point = tracepoint_find(system, name);
+	if (!point)
+		return trace_formats_check_event(name, err);
+	file = format_file_parse(text, origin);
+	ret = add_tracepoint(formats, point, id, &file, err);
+	format_file_release(&file);
+	return ret;
 }
 
 int trace_formats_add(struct trace_formats *formats, const char *system, const char *bytes, size_t length,
 		      struct error *err)
 {
 	struct arena scratch = { 0 };
-	char *text = arena_strndup(&scratch, bytes, length);
-	const struct tracepoint *point;
-	char name[128], digits[6];
-	unsigned long id = UINT16_MAX + 1;
-	int ret = 0;
+	int ret = add_format(formats, system, arena_strndup(&scratch, bytes, length), FORMAT_OF_RECORDING, err);
 
-	if (sscanf(text, "name: %127[!-~] ID: %5[0-9]", name, digits) == 2)
-		id = strtoul(digits, NULL, 10);
-	if (id <= UINT16_MAX && !name_table_find(&formats->events, id)) {
-		name_table_add(&formats->events, id, arena_printf(&formats->arena, "%.64s:%s", system, name));
-		point = tracepoint_find(system, name);
-		ret = point ? add_tracepoint(formats, point, id, text, &scratch, err)
-			    : trace_formats_check_event(name, err);
-	}
 	arena_release(&scratch);
 	return ret;
 }
@@ -357,7 +318,7 @@ static int load_file(struct trace_formats *formats, const char *dir, const struc
 	int ret = 0;
 
 	if (length >= 0 && tracepoint)
-		ret = trace_formats_add(formats, tracepoint->system, text, length, err);
+		ret = add_format(formats, tracepoint->system, text, FORMAT_OF_RUNNING_KERNEL, err);
 	else if (length >= 0)
 		ret = trace_formats_add_page_header(formats, text, length, err);
 	else if (errno != ENOENT || !tracepoint)

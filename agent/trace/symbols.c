@@ -1,8 +1,8 @@
 /*
- * symbols.c: the tables of numbers and names in the `print fmt` line of a format file.
+ * symbols.c: the tables of numbers and names in the `print fmt` line of a recording's format file.
  *
- * libtraceevent's parser for this line frees memory twice on some inputs, and recordings come from
- * strangers. Only the tables are needed, and they have a small grammar: { 0x040 + 14, "PF" " excp" }.
+ * format_file.h says why libtraceevent does not do this. The tables have a small grammar:
+ * { 0x040 + 14, "PF" " excp" }.
  */
 #include "agent/trace/symbols.h"
 
