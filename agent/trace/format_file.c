@@ -13,7 +13,8 @@ static char *scalar_fields(const char *text, const char *end_of_fields)
 	char *end = kept + sprintf(kept, "name: recorded\nID: 1\nformat:\n");
 	bool common = true;
 
-	for (const char *line = strstr(text, "\n\tfield:"); line && line < end_of_fields; line = strstr(line + 1, "\n\tfield:")) {
+	for (const char *line = strstr(text, "\n\tfield:"); line && line < end_of_fields;
+	     line = strstr(line + 1, "\n\tfield:")) {
 		char copy[160], declaration[81], offset[6], size[3];
 		const char *field;
 

@@ -272,7 +272,8 @@ int trace_formats_add(struct trace_formats *formats, const char *system, const c
 		      struct error *err)
 {
 	struct arena scratch = { 0 };
-	int ret = add_format(formats, system, arena_strndup(&scratch, bytes, length), FORMAT_OF_RECORDING, err);
+	int ret =
+		add_format(formats, system, arena_strndup(&scratch, bytes, length), FORMAT_OF_RECORDING, err);
 
 	arena_release(&scratch);
 	return ret;

@@ -87,6 +87,10 @@ def test_two_pasted_lines_are_a_sample():
     assert samples(PASTED) == [("MSR_WRITE", 2000)]
 
 
+def test_a_no_break_space_is_one_space():
+    assert read(PASTED.replace(" ", "\u00a0")) == read(PASTED)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_what_a_mailer_or_an_editor_does_changes_nothing(form):
     clean = trace(form)

@@ -1,6 +1,7 @@
 """The text of traces: as trace-cmd and perf print the real recordings, and as other kernels print theirs."""
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -118,6 +119,18 @@ def test_diff_takes_text(tmp_path):
     binary = FOLDER / "intel-6.1.dat"
     text = printed(tmp_path, "trace-cmd", "report", "-t", binary)
     assert run_json(AGENT, "diff", text, binary)["rows"] == run_json(AGENT, "diff", binary, binary)["rows"]
+
+
+def test_replay_takes_text_and_knows_it_for_the_events_of_its_file(agg, tmp_path):
+    agg.serve()
+    key, binary = agg.enroll("prod"), FOLDER / "intel-6.1.dat"
+    start = time.strftime("%Y-%m-%dT%H:%M:00Z", time.gmtime(time.time() - 300))
+    replay = AGENT, "replay", "--aggregator", agg.endpoint, "--key-file", key, "--host", "h", "--start", start
+    run(*replay, "-", input=printed(tmp_path, "trace-cmd", "report", "-t", binary).read_text())
+    for _ in range(2):
+        for kind in KINDS:
+            assert_right(agg.json("report", "--event", kind, *FIELDS)["rows"], binary.name, kind)
+        run(*replay, binary)
 
 
 @pytest.mark.parametrize("exit_fields, entry_fields, wanted", [
@@ -241,6 +254,11 @@ def test_a_thread_id_that_is_used_again_is_another_thread():
     ("".join(leave(5000 - at) for at in range(2000)), "line 1025: time has gone back")], ids=lambda text: text[:20])
 def test_text_that_cannot_be_used_is_told_why(text, cause):
     assert cause in refusal(text)
+
+
+@pytest.mark.parametrize("path", ["/dev/zero", "/dev/urandom"])
+def test_endless_bytes_that_are_no_text_are_refused_at_once(path):
+    assert "is not a recording" in run(AGENT, "report", path, status=1, timeout=20).stderr
 
 
 def test_memory_does_not_grow_with_a_pipe():

@@ -166,8 +166,9 @@ static void the_page_walk_agrees_with_kbuffer(void **state)
 
 	for (int round = 0; round < 2000; round++) {
 		struct random_page page = { { give_page }, round & 1, false, round & 2 ? 4 : 8 };
-		struct kbuffer *kbuffer = kbuffer_alloc(round & 2 ? KBUFFER_LSIZE_4 : KBUFFER_LSIZE_8,
-							round & 1 ? KBUFFER_ENDIAN_BIG : KBUFFER_ENDIAN_LITTLE);
+		struct kbuffer *kbuffer =
+			kbuffer_alloc(round & 2 ? KBUFFER_LSIZE_4 : KBUFFER_LSIZE_8,
+				      round & 1 ? KBUFFER_ENDIAN_BIG : KBUFFER_ENDIAN_LITTLE);
 		struct trace_formats *formats = formats_for(&page);
 		struct page_merge *merge = page_merge_new(formats);
 		struct event events[PAGE_BYTES / 16], *event = events;
@@ -189,7 +190,8 @@ static void the_page_walk_agrees_with_kbuffer(void **state)
 		     record = kbuffer_next_event(kbuffer, &time_ns), event++) {
 			assert_true(event < events + count);
 			assert_int_equal(event->time_ns, time_ns);
-			assert_int_equal(event->tid, load32(record + 4, page.big_endian != HOST_IS_BIG_ENDIAN));
+			assert_int_equal(event->tid,
+					 load32(record + 4, page.big_endian != HOST_IS_BIG_ENDIAN));
 		}
 		assert_ptr_equal(event, events + count);
 		page_merge_free(merge);

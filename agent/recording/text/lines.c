@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #define ENCODING_HEADER "Content-Transfer-Encoding:"
+#define NO_BREAK_SPACE 0xa0
 #define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
 /* Copies at most `room` bytes of the next line. Returns their number, or -1 at the end. */
@@ -97,6 +98,8 @@ static const char *plain_punctuation(uint8_t last)
 /* Traces are ASCII, so the encoding need not be known: other bytes are spaces, or part of prose. */
 static int make_plain(char *line, int length)
 {
+	/* Half of UTF-16, the first byte of a no-break space in UTF-8, and the bytes of byte-order marks. */
+	static const uint8_t ignored[] = { 0, 0xc2, 0xef, 0xbb, 0xbf, 0xff, 0xfe };
 	char *out = line;
 
 	for (int i = 0; i < length; i++) {
@@ -109,14 +112,23 @@ static int make_plain(char *line, int length)
 			const char *plain = plain_punctuation(line[i += 2]);
 
 			out = mempcpy(out, plain, strlen(plain));
-		} else if (byte &&
-			   strchr("\t\r\xc2\xa0\xef\xbb\xbf\xff\xfe", byte)) { /* no-break space, BOM */
+		} else if (byte == '\t' || byte == '\r' || byte == NO_BREAK_SPACE) {
 			*out++ = ' ';
-		} else if (byte) { /* half of UTF-16 is NUL */
+		} else if (!memchr(ignored, byte, sizeof(ignored))) {
 			*out++ = (char)(byte >= ' ' && byte <= '~' ? byte : '?');
 		}
 	}
 	return (int)(out - line);
+}
+
+/* A tenth of random bytes are such controls. UTF-16 has NULs, but never four in a row. */
+bool text_looks_binary(const struct input *in)
+{
+	size_t held = MIN((uintptr_t)in->end - (uintptr_t)in->at, TEXT_LINE_BYTES * 2), controls = 0;
+
+	for (size_t i = 0; i < held; i++)
+		controls += in->at[i] && in->at[i] < ' ' && !isspace(in->at[i]) && in->at[i] != '\033';
+	return controls > 64 + held / 32 || (held && memmem(in->at, held, "\0\0\0\0", 4));
 }
 
 char *text_lines_next(struct text_lines *lines)

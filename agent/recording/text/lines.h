@@ -16,6 +16,9 @@ struct text_lines {
 	char buffers[2][TEXT_LINE_BYTES + 1];
 };
 
+/* By what `in` has buffered, so that a large file of another kind is refused at once. */
+bool text_looks_binary(const struct input *in);
+
 /*
  * The next line, without spaces at its end. It lasts through the next call, as `previous`. Returns NULL at
  * the end, and after a failure of `in`.

@@ -5,6 +5,8 @@
 
 /* A buffer that has overflowed is full. Records differ in size, but not by this much. */
 #define FULL_BUFFER_RATIO 8
+/* Keeps sums of absurd counts from wrapping. */
+#define MAX_LOST_COUNT (UINT64_C(1) << 40)
 
 struct text_cpu {
 	uint64_t last_ns, piece;
@@ -76,7 +78,7 @@ void text_losses_mark(struct text_losses *losses, unsigned instance, uint32_t cp
 		close_gap(losses, losses->now_ns + 1);
 	losses->open_gap.time_ns =
 		losses->open_gap.lost_count ? MIN(losses->open_gap.time_ns, from_ns) : from_ns;
-	losses->open_gap.lost_count += MAX(count, 1);
+	losses->open_gap.lost_count += MIN(MAX(count, 1), MAX_LOST_COUNT);
 	losses->open_instance = instance;
 }
 
@@ -115,7 +117,7 @@ void text_losses_header(struct text_losses *losses, uint64_t in_buffer, uint64_t
 	if (losses->line_count)
 		end_trace_file(losses);
 	losses->in_buffer = in_buffer;
-	losses->overwritten = written - MIN(in_buffer, written);
+	losses->overwritten = MIN(written - MIN(in_buffer, written), MAX_LOST_COUNT);
 }
 
 void text_losses_cpu_started(struct text_losses *losses, uint32_t cpu)

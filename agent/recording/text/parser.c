@@ -9,17 +9,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "agent/recording/text/event_names.h"
 #include "agent/recording/text/fields.h"
+#include "agent/recording/text/headers.h"
 #include "agent/recording/text/lines.h"
 #include "agent/recording/text/losses.h"
 #include "agent/recording/text/prose.h"
 #include "agent/recording/text/scan.h"
 #include "agent/recording/text/text_threads.h"
 
-#define MAX_OTHER_EVENTS 4096
-#define MAX_EVENT_NAME_BYTES 64
 #define MAX_INSTANCE_NAME_BYTES 255
-#define MAX_LOST_COUNT (UINT64_C(1) << 40)
 #define PROGRESS_LINES 65536
 
 struct pending_event {
@@ -28,7 +27,7 @@ struct pending_event {
 	struct text_origin origin;
 	unsigned instance;
 	size_t length;
-	char leading[32];		/* the end of the origin's text, which must outlast its line */
+	char leading[16];		/* the end of the origin's text, which must outlast its line */
 	char text[TEXT_LINE_BYTES + 1]; /* what follows the timestamp */
 };
 
@@ -38,6 +37,7 @@ struct parser {
 	struct text_facts *facts;
 	struct text_lines lines;
 	struct text_reasons reasons;
+	struct text_event_names names;
 	struct text_losses losses;
 	struct text_threads threads;
 	struct pending_event pending;
@@ -47,9 +47,6 @@ struct parser {
 	enum isa last_isa;
 	uint64_t stretch; /* changes at each cut and each loss */
 	struct keymap instances;
-	/* Event names as they are spelled, and what each is. */
-	struct keymap names;
-	VECTOR(enum record_type) name_types;
 };
 
 static void cut(struct parser *parser)
@@ -62,7 +59,7 @@ static void cut(struct parser *parser)
 
 static void mark_loss(struct parser *parser, unsigned instance, uint32_t cpu, uint64_t count)
 {
-	text_losses_mark(&parser->losses, instance, cpu, MIN(count, MAX_LOST_COUNT));
+	text_losses_mark(&parser->losses, instance, cpu, count);
 	parser->facts->has_loss_marks = true;
 	parser->stretch++;
 }
@@ -73,46 +70,6 @@ static void count_unreadable(struct parser *parser, unsigned instance, uint64_t 
 	parser->facts->unreadable_line = parser->facts->unreadable_line ?: line;
 	text_losses_count(&parser->losses, instance, 1);
 	cut(parser);
-}
-
-/* `spelling` is "kvm_exit", or from perf "kvm:kvm_exit", which may have modifiers behind a third colon. */
-static int classify_name(struct parser *parser, char *spelling, enum record_type *type, struct error *err)
-{
-	struct recording *rec = parser->rec;
-	char *rest = spelling, *first = strsep(&rest, ":"), *name = rest ? strsep(&rest, ":") : first;
-	const struct tracepoint *point = tracepoint_find(name == first ? NULL : first, name);
-
-	if (name != first)
-		parser->facts->tool = TEXT_BY_PERF;
-	*type = point && point->kinds & rec->kinds ? tracepoint_record_type(point) : RECORD_UNKNOWN;
-	if (point)
-		trace_formats_add_printed(rec->formats, tracepoint_record_type(point));
-	if (!*type && *name)
-		keymap_add_text(&rec->other_events,
-				point		? arena_printf(&rec->arena, "%s:%s", point->system, name)
-				: name != first ? arena_printf(&rec->arena, "%s:%s", first, name)
-						: name);
-	return trace_formats_check_event(name, err);
-}
-
-static int find_type(struct parser *parser, struct text_span name, enum record_type *type, struct error *err)
-{
-	uint32_t index = keymap_find(&parser->names, name.at, name.length);
-	char spelling[MAX_EVENT_NAME_BYTES + 1];
-	int ret;
-
-	*type = index == KEYMAP_NONE ? RECORD_UNKNOWN : parser->name_types.items[index];
-	if (index != KEYMAP_NONE || name.length > MAX_EVENT_NAME_BYTES)
-		return 0;
-	snprintf(spelling, sizeof(spelling), "%.*s", (int)name.length, name.at);
-	if (parser->name_types.count >= MAX_OTHER_EVENTS && !strstr(spelling, "kvm_"))
-		return 0;
-	if (parser->name_types.count >= 2 * MAX_OTHER_EVENTS)
-		return error_set(err, -EFBIG, "there are more names of events than any kernel has");
-	ret = classify_name(parser, spelling, type, err);
-	keymap_add(&parser->names, name.at, name.length);
-	*VECTOR_PUSH(&parser->name_types) = *type;
-	return ret;
 }
 
 static int keep_event(struct parser *parser, struct event *event, struct error *err)
@@ -183,7 +140,7 @@ static int read_pending(struct parser *parser, bool is_last_try, struct error *e
 	int ret = 0;
 
 	if (name.at[name.length] == ':')
-		ret = find_type(parser, name, &type, err);
+		ret = text_event_names_find(&parser->names, name, &type, err);
 	else if (scan_text(&record, "PERF_RECORD_"))
 		type = read_perf_record(parser, record);
 	else if (!name.length || !strncmp(name.at, "kvm_", MIN(name.length, 4)))
@@ -259,7 +216,11 @@ static struct text_span read_origin(struct parser *parser, const char *start, co
 		}
 	}
 	kept = MIN(origin.leading.length, sizeof(pending->leading));
-	memcpy(pending->leading, origin.leading.at + origin.leading.length - kept, kept);
+	if (kept == sizeof(pending->leading)) /* the usual case, in which the copy is two instructions */
+		memcpy(pending->leading, origin.leading.at + origin.leading.length - kept,
+		       sizeof(pending->leading));
+	else
+		memcpy(pending->leading, origin.leading.at, kept);
 	pending->origin = origin;
 	pending->origin.leading = (struct text_span){ pending->leading, kept };
 	return leading;
@@ -326,45 +287,6 @@ static int read_event_line(struct parser *parser, const char *line, struct text_
 	}
 }
 
-/* "CPU:1 [78 EVENTS DROPPED]" from trace-cmd, or "CPU:1 [LOST 78 EVENTS]". Either may lack the number. */
-static bool is_loss_mark(const char *at, uint64_t *cpu, uint64_t *count)
-{
-	if (!at || !scan_text(&at, "CPU:") || !scan_number(&at, 10, cpu) || !scan_text(&at, "["))
-		return false;
-	scan_text(&at, "LOST");
-	*count = 1;
-	scan_number(&at, 10, count);
-	return scan_text(&at, "EVENTS");
-}
-
-/* perf's header holds the command that made the recording. */
-static bool chooses_cpus(const char *command)
-{
-	const char *option = strstr(command, " -C") ?: strstr(command, " --cpu"),
-		   *end = strstr(command, " -- ");
-
-	return option && (!end || option < end);
-}
-
-static void read_comment(struct parser *parser, const char *at)
-{
-	struct recording *rec = parser->rec;
-	uint64_t in_buffer, written;
-
-	if ((scan_text(&at, "# entries-in-buffer/entries-written:") ||
-	     (scan_text(&at, "# latency:") && (at = strchrnul(at, '#'), scan_text(&at, "#")))) &&
-	    scan_number(&at, 10, &in_buffer) && scan_text(&at, "/") && scan_number(&at, 10, &written))
-		text_losses_header(&parser->losses, in_buffer, MIN(written, MAX_LOST_COUNT));
-	else if (scan_text(&at, "# hostname : "))
-		recording_label(rec, NULL, at, SIZE_MAX);
-	else if (scan_text(&at, "# os release : "))
-		recording_label(rec, "kernel", at, SIZE_MAX);
-	else if (scan_text(&at, "# cpudesc : "))
-		recording_label(rec, "cpu", at, SIZE_MAX);
-	else if (scan_text(&at, "# cmdline : ") && chooses_cpus(at))
-		recording_lacks_cpus(rec, "perf recorded only some CPUs");
-}
-
 /* Notes a line that names a KVM event and has no timestamp that can be read. Returns whether this is one. */
 static bool note_timeless(struct parser *parser, const char *line)
 {
@@ -387,7 +309,6 @@ static bool is_rest_of_pending(struct parser *parser, const char *line)
 	struct pending_event *pending = &parser->pending;
 	const char *fields = pending->text, *end = strchr(line, '\0');
 	struct text_span name = text_read_event_name(&fields);
-	uint32_t index = keymap_find(&parser->names, name.at, name.length);
 	struct text_origin origin;
 
 	if (!pending->exists || starts_with_cut(parser, line) || *line == '#')
@@ -402,9 +323,7 @@ static bool is_rest_of_pending(struct parser *parser, const char *line)
 		return false;
 	origin = text_read_origin(line, end);
 	if (name.length && !(origin.tid && origin.cpu != TEXT_NO_CPU) &&
-	    !text_continues_event(line, index != KEYMAP_NONE
-						? parser->name_types.items[index] != RECORD_UNKNOWN
-						: memmem(name.at, name.length, "kvm_e", 5) != NULL))
+	    !text_continues_event(line, text_is_paired_event(name)))
 		return false;
 	append(pending, line, end - line);
 	return true;
@@ -415,7 +334,7 @@ static int read_other_line(struct parser *parser, const char *whole_line, struct
 	const char *line = scan_quotes(whole_line), *mark = strstr(line, "CPU:"), *at = line;
 	bool had_call_chain = parser->pending.exists && parser->pending.has_call_chain;
 	uint64_t cpu, count;
-	bool is_mark = is_loss_mark(mark, &cpu, &count);
+	bool is_mark = text_read_loss_mark(mark, &cpu, &count);
 	int ret;
 
 	if (*line && !is_mark && is_rest_of_pending(parser, line))
@@ -441,7 +360,7 @@ static int read_other_line(struct parser *parser, const char *whole_line, struct
 	} else {
 		cut(parser);
 		note_timeless(parser, line);
-		read_comment(parser, line);
+		text_read_header(&parser->losses, line);
 		if (scan_text(&line, "cpus=") && scan_number(&line, 10, &parser->facts->cpu_count))
 			parser->facts->tool = TEXT_BY_TRACE_CMD;
 	}
@@ -475,21 +394,22 @@ int text_parse(struct recording *rec, struct text_excerpts *excerpts, struct tex
 	trace_formats_free(rec->formats);
 	rec->formats = trace_formats_new(HOST_IS_BIG_ENDIAN);
 	*facts = (struct text_facts){ .instances = { { "" } }, .instance_count = 1 };
-	parser->rec = parser->losses.rec = parser->threads.rec = rec;
+	parser->rec = parser->names.rec = parser->losses.rec = parser->threads.rec = rec;
 	parser->excerpts = parser->losses.excerpts = excerpts;
 	parser->facts = facts;
 	parser->lines.in = &rec->input;
 	parser->reasons.formats = rec->formats;
 	parser->marked_instance = -1;
-	ret = read_lines(parser, err);
+	input_peek(&rec->input, 1);
+	ret = text_looks_binary(&rec->input) ? 0 : read_lines(parser, err);
 	text_losses_finish(&parser->losses);
 	facts->cpus_with_events = text_losses_cpus_seen(&parser->losses);
 	text_losses_release(&parser->losses);
 	text_reasons_release(&parser->reasons);
 	text_threads_release(&parser->threads);
 	keymap_release(&parser->instances);
-	keymap_release(&parser->names);
-	free(parser->name_types.items);
+	facts->tool = parser->names.have_systems ? TEXT_BY_PERF : facts->tool;
+	text_event_names_release(&parser->names);
 	free(parser);
 	return ret;
 }
