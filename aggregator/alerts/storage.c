@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "aggregator/alerts/alert_json.h"
+#include "aggregator/store/trusted_time.h"
 #include "common/base/log.h"
 
 /*
@@ -115,7 +116,8 @@ int alert_storage_prune(struct store *store, uint64_t now_ns, struct error *err)
 {
 	struct alerts ended = { 0 }, overruled = { 0 }, claimed = { 0 };
 	struct arena arena = { 0 };
-	int ret = read_alerts(store, ALERT_STORAGE_ENDED, &arena, &ended, err)
+	int ret = trusted_time_read(store, now_ns, &now_ns, err)
+			  ?: read_alerts(store, ALERT_STORAGE_ENDED, &arena, &ended, err)
 			  ?: alert_storage_overruled(store, &arena, &overruled, err)
 			  ?: read_alerts(store, ALERT_STORAGE_FIRING, &arena, &claimed, err);
 	struct record *deletions = ARENA_NEW(&arena, struct record, ended.count + overruled.count);
@@ -130,8 +132,10 @@ int alert_storage_prune(struct store *store, uint64_t now_ns, struct error *err)
 		if (overruled.items[i].end_ns + NS_PER_HOUR < now_ns &&
 		    !alerts_find(&claimed, overruled.items[i].id))
 			deletions[count++].name = arena_printf(&arena, OVERRULED "%s", overruled.items[i].id);
-	if (ret >= 0 && count)
+	if (ret >= 0 && count) {
+		log_info("dropping %zu records of alerts that ended long ago", count);
 		ret = store_put_records(store, ALERT_STORAGE_KIND, deletions, count, err);
+	}
 	arena_release(&arena);
 	return ret;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "aggregator/serve/service.h"
-#include "aggregator/store/retention.h"
+#include "aggregator/store/upkeep.h"
 #include "common/base/log.h"
 
 #define LEAST_PAUSE_NS (2 * NS_PER_MS)
@@ -24,6 +24,8 @@ const struct option_group upkeep_options = {
 		  "how long to keep the hours of each VM and host", "90d" },
 		{ "keep-groups", "DURATION", option_retention, FIELD(groups_ns),
 		  "how long to keep each group's hours", "731d" },
+		{ "keep-slow-exits", "DURATION", option_retention, FIELD(slow_ns),
+		  "how long to keep single slow exits, within --keep-hours", "30d" },
 		{ "max-disk", "SIZE", option_disk_size, FIELD(cap_bytes),
 		  "drop the oldest detail early to stay under this; the default is half of the space that "
 		  "was free when "
@@ -33,9 +35,8 @@ const struct option_group upkeep_options = {
 	sizeof(struct retention),
 };
 
-struct upkeep {
-	struct store *store;
-	struct retention retention;
+struct upkeep_thread {
+	struct upkeep upkeep;
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
@@ -44,35 +45,35 @@ struct upkeep {
 	uint64_t complained_ns;
 };
 
-/* Returns whether there may be more to do. A failure of one job does not stop the other, which may mend it.
- */
-static bool step(struct upkeep *upkeep)
+static struct clock_reading read_clocks(void)
 {
-	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
-	struct error err;
-	int compacted = upkeep->store->backend->compact(upkeep->store, COMPACT_SETTLED, now_ns, &err),
-	    dropped;
+	return (struct clock_reading){ clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC) };
+}
 
-	if (compacted > 0)
-		store_yield();
-	dropped = retention_step(&upkeep->retention, upkeep->store, now_ns, &err);
-	if ((compacted < 0 || dropped < 0) && log_is_due(&upkeep->complained_ns, NS_PER_MINUTE))
+/* Returns whether there may be more to do. */
+static bool step(struct upkeep_thread *keeper)
+{
+	struct error err;
+	bool more;
+
+	if (upkeep_step(&keeper->upkeep, read_clocks(), &more, &err) < 0 &&
+	    log_is_due(&keeper->complained_ns, NS_PER_MINUTE))
 		log_error("rolling up and expiry must wait: %s", err.message);
-	return compacted > 0 || dropped > 0;
+	return more;
 }
 
 /* Returns false once the service is to stop. */
-static bool rest(struct upkeep *upkeep, uint64_t pause_ns)
+static bool rest(struct upkeep_thread *keeper, uint64_t pause_ns)
 {
 	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
 	struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
 	bool stopping;
 
-	pthread_mutex_lock(&upkeep->lock);
-	if (!upkeep->stopping)
-		pthread_cond_clockwait(&upkeep->wake, &upkeep->lock, CLOCK_MONOTONIC, &until);
-	stopping = upkeep->stopping;
-	pthread_mutex_unlock(&upkeep->lock);
+	pthread_mutex_lock(&keeper->lock);
+	if (!keeper->stopping)
+		pthread_cond_clockwait(&keeper->wake, &keeper->lock, CLOCK_MONOTONIC, &until);
+	stopping = keeper->stopping;
+	pthread_mutex_unlock(&keeper->lock);
 	return !stopping;
 }
 
@@ -82,18 +83,18 @@ static bool rest(struct upkeep *upkeep, uint64_t pause_ns)
  */
 static void *run(void *self)
 {
-	struct upkeep *upkeep = self;
+	struct upkeep_thread *keeper = self;
 	uint64_t pause_ns;
 
 	do {
 		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-		bool more = step(upkeep);
+		bool more = step(keeper);
 
 		cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-		upkeep->stepped_ns = clock_ns(CLOCK_MONOTONIC);
-		pause_ns = MAX(upkeep->stepped_ns - began_ns, cpu_ns) - cpu_ns;
+		keeper->stepped_ns = clock_ns(CLOCK_MONOTONIC);
+		pause_ns = MAX(keeper->stepped_ns - began_ns, cpu_ns) - cpu_ns;
 		pause_ns = more ? MIN(LEAST_PAUSE_NS + pause_ns, LONGEST_PAUSE_NS) : IDLE_NS;
-	} while (rest(upkeep, pause_ns));
+	} while (rest(keeper, pause_ns));
 	return NULL;
 }
 
@@ -114,7 +115,7 @@ static void tell_limits(const struct retention *retention)
 static int start(void **self, struct server *server, struct error *err)
 {
 	struct retention retention = *(struct retention *)options_values(server->options, &upkeep_options);
-	struct upkeep *upkeep;
+	struct upkeep_thread *keeper;
 	struct store *store;
 	int ret = retention_check(&retention, err);
 
@@ -129,39 +130,41 @@ static int start(void **self, struct server *server, struct error *err)
 	}
 	retention.cap_bytes = retention.cap_bytes ?: store->default_cap_bytes;
 	tell_limits(&retention);
-	upkeep = xcalloc(1, sizeof(*upkeep));
-	*upkeep =
-		(struct upkeep){ store, retention, .lock = PTHREAD_MUTEX_INITIALIZER,
-				 .wake = PTHREAD_COND_INITIALIZER, .stepped_ns = clock_ns(CLOCK_MONOTONIC) };
-	errno = pthread_create(&upkeep->thread, NULL, run, upkeep);
+	keeper = xcalloc(1, sizeof(*keeper));
+	*keeper = (struct upkeep_thread){ .lock = PTHREAD_MUTEX_INITIALIZER,
+					  .wake = PTHREAD_COND_INITIALIZER,
+					  .stepped_ns = clock_ns(CLOCK_MONOTONIC) };
+	upkeep_init(&keeper->upkeep, store, &retention, read_clocks());
+	errno = pthread_create(&keeper->thread, NULL, run, keeper);
 	if (errno) {
 		ret = error_set(err, -errno, "cannot start a thread: %m");
 		store_close(store);
-		free(upkeep);
+		free(keeper);
 		return ret;
 	}
-	*self = upkeep;
+	*self = keeper;
 	return 0;
 }
 
 static bool is_alive(void *self)
 {
-	uint64_t stepped_ns = ((struct upkeep *)self)->stepped_ns;
+	uint64_t stepped_ns = ((struct upkeep_thread *)self)->stepped_ns;
 
 	return clock_ns(CLOCK_MONOTONIC) - stepped_ns < STUCK_NS;
 }
 
 static void stop(void *self)
 {
-	struct upkeep *upkeep = self;
+	struct upkeep_thread *keeper = self;
 
-	pthread_mutex_lock(&upkeep->lock);
-	upkeep->stopping = true;
-	pthread_cond_signal(&upkeep->wake);
-	pthread_mutex_unlock(&upkeep->lock);
-	pthread_join(upkeep->thread, NULL);
-	store_close(upkeep->store);
-	free(upkeep);
+	pthread_mutex_lock(&keeper->lock);
+	keeper->stopping = true;
+	pthread_cond_signal(&keeper->wake);
+	pthread_mutex_unlock(&keeper->lock);
+	pthread_join(keeper->thread, NULL);
+	upkeep_finish(&keeper->upkeep);
+	store_close(keeper->upkeep.store);
+	free(keeper);
 }
 
 const struct service upkeep_service = { .start = start, .is_alive = is_alive, .stop = stop };

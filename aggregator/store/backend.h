@@ -47,6 +47,8 @@ enum urgency {
 	COMPACT_CLOSED,	 /* all that have closed */
 };
 
+struct lapse;
+
 struct backend {
 	/* The data folder exists by now if `mode` is STORE_CREATE. */
 	int (*open)(struct store **out, const struct store_config *config, enum store_mode mode,
@@ -97,6 +99,8 @@ struct backend {
 	int (*drop)(struct store *store, struct level level, const struct batch *batch, struct error *err);
 	/* Does one short step of dropping the slow_rows that are no fresher. Returns 1 if it dropped any. */
 	int (*drop_slow)(struct store *store, uint64_t fresh_ns, struct error *err);
+	/* Optional. Frees what lapse.h says may go. Returns 1 if it stopped early to keep the step short. */
+	int (*forget)(struct store *store, struct lapse *lapse, struct error *err);
 	/* The rest is for the disk cap: all or none. `oldest`, of the batches that end by `time_ns` or are no
 	 * fresher. */
 	int (*oldest_before)(struct store *store, struct level level, uint64_t time_ns, struct batch *batch,

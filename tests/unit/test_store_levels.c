@@ -309,10 +309,11 @@ static void check_export(struct world *world)
 
 static void expire(struct world *world, struct retention retention, uint64_t steps)
 {
+	const struct trusted_time time = { world->now_ns, .last = { world->now_ns, world->now_ns } };
 	int ret = 1;
 
 	for (; steps && ret; steps--)
-		assert_ok(ret = retention_step(&retention, world->scratch.store, world->now_ns, &err));
+		assert_ok(ret = retention_step(&retention, world->scratch.store, &time, &err));
 }
 
 /* Summaries arrive in any order while the clock runs, so many are late for every level. */
