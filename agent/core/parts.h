@@ -44,12 +44,13 @@ enum sleep_kind {
 	SLEEP_STOP_IF_LONG, /* becomes SLEEP_STOP or SLEEP_PLAIN when it ends */
 };
 
-#define MARK_SPLIT (1u << 0)	 /* the exit has parts other than the kernel's */
-#define MARK_TRIP (1u << 1)	 /* so has the present trip to the VMM */
+#define MARK_SWITCHED (1u << 0)	 /* the thread left its CPU during the exit */
+#define MARK_TRIP (1u << 1)	 /* it did so during the present trip to the VMM */
 #define MARK_HALTED (1u << 2)	 /* it slept idle: it is of class `idle`, whatever its reason */
 #define MARK_PAGE_WAIT (1u << 3) /* it waited for a page: it is of class `memory`, even if it is a halt */
 #define MARK_STOPPED (1u << 4)	 /* it counts under CODE_STOPPED */
 #define MARK_TRIP_STOPPED (1u << 5)
+#define MARK_VMM (1u << 6) /* the exit has time in the VMM */
 
 /* It starts zeroed. */
 struct split {
@@ -150,7 +151,7 @@ PAIRING_INLINE enum sleep_kind sleep_kind_of(const struct pairing *pairing, unsi
 PAIRING_INLINE void split_switch_out(struct split *split, const struct pairing *pairing,
 				     unsigned long long now_ns, unsigned off)
 {
-	split->marks |= MARK_SPLIT;
+	split->marks |= MARK_SWITCHED;
 	split->sleep = sleep_kind_of(pairing, off);
 	split->out_ns = now_ns;
 }
@@ -215,10 +216,24 @@ PAIRING_INLINE void split_switch_in(struct split *split, const struct pairing *p
 	split->out_ns = split->waking_ns = 0;
 }
 
+/*
+ * For a source without switches, before a trip ends on x86: a long one after a signal is taken for a stop. On
+ * arm64 a trip lasts until the next entry, and so may hold a halt.
+ */
+PAIRING_INLINE void split_guess_stop(struct split *split, const struct pairing *pairing,
+				     unsigned long long trip_ns)
+{
+	if (pairing->userspace_code != CODE_USERSPACE_INTR || trip_ns < STOP_FROM_NS)
+		return;
+	split->marks |= MARK_STOPPED | MARK_TRIP | MARK_TRIP_STOPPED;
+	split->trip.asleep_ns = split->trip.stopped_ns = trip_ns;
+	parts_add(&split->exit, &split->trip);
+}
+
 /* The usual end of a trip, for a split without MARK_TRIP: all of it was on a CPU. */
 PAIRING_INLINE void split_trip_end_plainly(struct split *split, unsigned long long duration_ns)
 {
-	split->marks |= MARK_SPLIT;
+	split->marks |= MARK_VMM;
 	split->exit.vmm_ns += duration_ns;
 }
 
