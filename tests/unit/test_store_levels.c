@@ -279,6 +279,20 @@ static size_t copy_store(struct world *world, struct store *to)
 	return added;
 }
 
+/* A copy may have holes where there was no data, and so widen a window that the original does not. */
+static void widen_as(struct world *world, struct store *store, struct query *query)
+{
+	struct report *report;
+	const char *note;
+
+	assert_ok(store_report(store, query, world->now_ns, 0, &report, &err));
+	if ((note = note_with(report, "window was widened"))) {
+		query->selection.since.ns = time_after(world, note, " to ");
+		query->selection.until.ns = time_after(world, note, " until ");
+	}
+	report_free(report);
+}
+
 static void check_export(struct world *world)
 {
 	struct scratch copy = scratch_open();
@@ -297,6 +311,7 @@ static void check_export(struct world *world)
 			strings_add(&query.shape.fields, "hosts", &world->arena);
 		if (i == 15)
 			assert_ok(store_compact(copy.store, world->now_ns, &err));
+		widen_as(world, copy.store, &query);
 		assert_ok(store_report(world->scratch.store, &query, world->now_ns, 0, &here, &err));
 		assert_ok(store_report(copy.store, &query, world->now_ns, 0, &there, &err));
 		assert_true(are_equal(here, there));
