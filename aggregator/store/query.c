@@ -154,7 +154,10 @@ static int find_vm_hosts_early(struct report_job *job, struct error *err)
 static int make_plan(struct report_job *job, struct error *err)
 {
 	const struct report_needs *needs = report_needs(job->report);
-	int ret = fleet_load(&job->fleet, job->store, job->window, err);
+	/* Rates are taken up to the end of a quantum, which may lie in the next day. */
+	struct range reach =
+		range_clamp(job->window.since_ns, job->window.until_ns + (needs->rates ? NS_PER_HOUR : 0));
+	int ret = fleet_load(&job->fleet, job->store, reach, err);
 
 	if (ret >= 0 && needs->label_keys.count && job->fleet.count) {
 		struct strings keys = coverage_label_keys(&job->fleet);

@@ -108,6 +108,18 @@ static void vote_on_vm(const char *item, const struct vm *vm, struct pattern_vot
 	}
 }
 
+/* A scan for one VM meets all the others, so a plain name is tested quickly. Only a UUID has any case. */
+static bool rules_out(const char *item, const struct vm *vm)
+{
+	size_t length = strcspn(item, PATTERN_SPECIALS "@");
+
+	if (item[length] || (vm->labels.count && isdigit((uint8_t)*item)))
+		return false;
+	if (length == 32 || length == 36)
+		return strcasecmp(item, vm->name) && strcasecmp(item, vm->id);
+	return strcmp(item, vm->name) && strcmp(item, vm->id);
+}
+
 bool selection_has_vm(const struct selection *selection, const struct vm *vm)
 {
 	struct pattern_votes votes = { 0 };
@@ -115,9 +127,7 @@ bool selection_has_vm(const struct selection *selection, const struct vm *vm)
 	for (size_t i = 0; i < selection->vms.count; i++) {
 		const char *item = selection->vms.items[i];
 
-		/* A scan for one VM meets all the others, so a plain name is ruled out quickly. */
-		if (!strpbrk(item, PATTERN_SPECIALS "@") && strcasecmp(item, vm->name) &&
-		    strcasecmp(item, vm->id) && (!vm->labels.count || !isdigit((uint8_t)*item)))
+		if (rules_out(item, vm))
 			votes.any_wanted = true;
 		else
 			vote_on_vm(item, vm, &votes);
@@ -144,14 +154,13 @@ bool selection_has_vcpu(const struct selection *selection, int32_t vcpu)
 	return patterns_choose(votes);
 }
 
-bool selection_has_reason(const struct selection *selection, const struct reason *reason)
+/* Not inlined, so that the test without --ev-name needs no room on the stack. */
+static __attribute__((noinline)) bool has_reason_name(const struct strings *items,
+						      const struct reason *reason)
 {
-	const struct strings *items = &selection->ev_names;
 	struct pattern_votes votes = { 0 };
 	char basic[SUMMARY_MAX_TEXT_BYTES + 1];
 
-	if (reason->event != selection->event || (selection->no_idle && reason_is_idle(reason)))
-		return false;
 	for (size_t i = 0; i < items->count; i++) {
 		size_t length = reason_basic_name_length(reason);
 
@@ -164,6 +173,13 @@ bool selection_has_reason(const struct selection *selection, const struct reason
 		patterns_vote(items->items[i], basic, PATTERN_ANY_CASE, &votes);
 	}
 	return patterns_choose(votes);
+}
+
+bool selection_has_reason(const struct selection *selection, const struct reason *reason)
+{
+	if (reason->event != selection->event || (selection->no_idle && reason_is_idle(reason)))
+		return false;
+	return !selection->ev_names.count || has_reason_name(&selection->ev_names, reason);
 }
 
 /* The list of one part. As with strchr, the result is writable if the argument was. */
