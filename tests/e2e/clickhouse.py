@@ -1,11 +1,15 @@
 """ClickHouse servers on loopback, with little memory and few threads."""
+import http.server
 import itertools
 import os
 import pathlib
 import shutil
 import signal
+import socket
 import tempfile
+import threading
 import urllib.error
+import urllib.parse
 import urllib.request
 import uuid
 
@@ -21,12 +25,16 @@ CONFIG = """<yandex>
 <listen_host>{host}</listen_host><http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>
 <path>{folder}/</path><tmp_path>{folder}/tmp/</tmp_path><users_config>users.xml</users_config>
 <timezone>UTC</timezone><mark_cache_size>268435456</mark_cache_size><keep_alive_timeout>3</keep_alive_timeout>
-<remote_servers><{cluster}>{shards}</{cluster}></remote_servers>
+<remote_servers><{cluster}>{shards}</{cluster}></remote_servers>{replication}
 </yandex>"""
+REPLICATION = """<zookeeper><node><host>127.0.0.1</host><port>{keeper}</port></node></zookeeper>
+<interserver_http_host>{host}</interserver_http_host><interserver_http_port>{port}</interserver_http_port>"""
+ZOOKEEPER_JAR = "/usr/share/java/zookeeper.jar"
 USERS = f"""<yandex>
 <profiles><default><max_threads>2</max_threads><background_pool_size>2</background_pool_size>
 <background_schedule_pool_size>2</background_schedule_pool_size><max_memory_usage>2000000000</max_memory_usage>
 </default>
+<looker><readonly>2</readonly></looker>
 <reader><readonly>2</readonly><max_rows_to_group_by>20</max_rows_to_group_by>
 <group_by_overflow_mode>any</group_by_overflow_mode></reader></profiles>
 <users>
@@ -34,6 +42,7 @@ USERS = f"""<yandex>
 <{USER}><password>{PASSWORD}</password><networks><ip>127.0.0.0/8</ip></networks>
 <profile>default</profile><quota>default</quota></{USER}>
 <reader><password/><networks><ip>127.0.0.0/8</ip></networks><profile>reader</profile><quota>default</quota></reader>
+<looker><password/><networks><ip>127.0.0.0/8</ip></networks><profile>looker</profile><quota>default</quota></looker>
 </users>
 <quotas><default/></quotas>
 </yandex>"""
@@ -43,6 +52,9 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def chdb():
     """The folder of npm's chdb, if the tests are to run on it in place of clickhouse-server."""
     return os.environ.get("KVMSTAT_CHDB")
+
+
+needs_server = pytest.mark.skipif(bool(chdb()), reason="chdb has no users and no cluster")
 
 
 class Server:
@@ -87,23 +99,41 @@ class Server:
 class Cluster:
     """Servers that differ only in their address, as in production; or, on one address, in their port."""
 
-    def __init__(self, folder=None, shards=2, same_port=True):
+    def __init__(self, folder=None, shards=2, same_port=True, replicas=1):
         # Each insert makes 70 files, which costs a disk more than all the rest of a test.
         roomy = shutil.disk_usage("/dev/shm").free > 2 ** 32
         self.folder = folder = pathlib.Path(tempfile.mkdtemp(dir=folder or ("/dev/shm" if roomy else None)))
         port, same_port = free_port(), same_port and not chdb()
         self.servers = [Server(folder / f"shard-{n}", f"127.0.0.{n + 1}", port) if same_port else
-                        Server(folder / f"shard-{n}", "127.0.0.1", free_port()) for n in range(shards)]
-        self.same_port = same_port
-        listed = "".join(f"<shard><replica><host>{server.host}</host><port>{server.tcp}</port></replica></shard>"
-                         for server in self.servers)
+                        Server(folder / f"shard-{n}", "127.0.0.1", free_port()) for n in range(shards * replicas)]
+        self.same_port, self.keeper, self.keeper_port = same_port, None, free_port() if replicas > 1 else None
+        each = [f"<replica><host>{server.host}</host><port>{server.tcp}</port></replica>" for server in self.servers]
+        listed = "".join(f"<shard>{''.join(each[n:n + replicas])}</shard>" for n in range(0, len(each), replicas))
         for server in self.servers:
-            config = CONFIG.format(cluster=CLUSTER, shards=listed, **vars(server))
+            replication = REPLICATION.format(keeper=self.keeper_port, host=server.host, port=free_port())
+            config = CONFIG.format(cluster=CLUSTER, shards=listed, replication=replication if replicas > 1 else "",
+                                   **vars(server))
             (server.folder / "config.xml").write_text(config)
             (server.folder / "users.xml").write_text(USERS)
 
+    def start_keeper(self):
+        need(os.path.exists(ZOOKEEPER_JAR), "ZooKeeper")
+        config = self.folder / "zoo.cfg"
+        config.write_text(f"dataDir={self.folder}/keeper\nclientPort={self.keeper_port}\nclientPortAddress=127.0.0.1\n"
+                          "tickTime=2000\nadmin.enableServer=false\n")
+        self.keeper = Process(["java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-cp", ZOOKEEPER_JAR,
+                               "org.apache.zookeeper.server.ZooKeeperServerMain", config], self.folder / "keeper.log")
+
+        def listens():
+            assert self.keeper.child.poll() is None, self.keeper.log()
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self.keeper_port)) == 0
+        wait_until(listens, "ZooKeeper")
+
     def __enter__(self):
         try:
+            if self.keeper_port:
+                self.start_keeper()
             for server in self.servers:
                 server.launch()
             for server in self.servers:
@@ -116,6 +146,8 @@ class Cluster:
     def __exit__(self, *_):
         for server in self.servers:
             server.kill()
+        if self.keeper:
+            self.keeper.stop(signal.SIGKILL)
         shutil.rmtree(self.folder)
 
     def options(self, database=None):
@@ -124,6 +156,44 @@ class Cluster:
         urls = [server.url for server in self.servers[:1 if self.same_port else None]]
         named = [] if chdb() else ["--clickhouse-cluster", CLUSTER]
         return ["--clickhouse", ",".join(f"{url}/{database}" for url in urls), *named]
+
+
+class Gate:
+    """Passes requests on to a server, but for those of which `refuses(statement, body)` is true."""
+
+    def __init__(self, server):
+        self.refuses, gate = lambda statement, body: False, self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                query = urllib.parse.parse_qs(urllib.parse.urlsplit(self.path).query).get("query")
+                status, answer, gate.path = 503, b"", self.path
+                try:
+                    if not gate.refuses(query[0] if query else body.decode(), body):
+                        status, answer = 200, DIRECT.open(server.url + self.path, body).read()
+                except urllib.error.HTTPError as error:
+                    status, answer = error.code, error.read()
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(answer)
+
+            def log_message(self, *_):
+                pass
+
+        self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server.server_port}"
+
+    def refuse_inserts(self, table):
+        self.refuses = lambda statement, body: statement.startswith(f"INSERT INTO {table} ")
+
+    def __enter__(self):
+        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.server.shutdown()
+        self.server.server_close()
 
 
 @pytest.fixture(scope="module")

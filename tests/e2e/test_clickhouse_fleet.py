@@ -1,18 +1,15 @@
 """Two aggregators on two shards: what is resent counts once, and what dies loses nothing."""
 import concurrent.futures
-import http.server
 import json
 import random
 import signal
-import threading
 import time
-import urllib.error
 import urllib.request
 
 import pytest
 
 from alerting import Alertmanager, Hosts, Webhook
-from clickhouse import DIRECT, Cluster, cluster, database_of, new_store, twin_of  # noqa: F401
+from clickhouse import DIRECT, Cluster, Gate, cluster, database_of, new_store, twin_of  # noqa: F401
 from delivery import BACKLOG, LATER, SECOND, STORED, Agent, Client, read_key, request, stored
 from harness import Aggregator, free_port, wait_until
 
@@ -117,57 +114,29 @@ def test_killing_an_aggregator_and_then_a_shard_loses_nothing_and_doubles_nothin
                               "r0", "--group-by", keys)["total"]["sample"] == samples
 
 
-class Gate:
-    """Passes requests on to a server, but for the inserts into `refused`."""
-
-    def __init__(self, server):
-        self.refused, gate = None, self
-
-        class Handler(http.server.BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"]))
-                status, answer = 503, b""
-                try:
-                    if f"INSERT%20INTO%20{gate.refused}%20" not in self.path:
-                        status, answer = 200, DIRECT.open(server.url + self.path, body).read()
-                except urllib.error.HTTPError as error:
-                    status, answer = error.code, error.read()
-                self.send_response(status)
-                self.end_headers()
-                self.wfile.write(answer)
-
-            def log_message(self, *_):
-                pass
-
-        self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
-
-
 def test_a_summary_cut_off_at_any_step_counts_once_even_if_resent_after_its_detail_expired(
         cluster, spawn, tmp_path):  # noqa: F811
     server, steps = cluster.servers[0], ("profiles", "data", "hosts", "spans")
-    gate = Gate(server)
-    store = Aggregator(tmp_path / "data", spawn, "--clickhouse", f"{gate.url}/cut_off")
-    key = store.enroll("prod")
-    store.serve()
-    with Client(store.endpoint, key) as client:
-        for gate.refused in steps:
-            assert client.ask(old(gate.refused, 1)).verdict == LATER
-        gate.refused = None
-        assert client.ask(old("whole", 1)).verdict == STORED
+    with Gate(server) as gate:
+        store = Aggregator(tmp_path / "data", spawn, "--clickhouse", f"{gate.url}/cut_off")
+        key = store.enroll("prod")
+        store.serve()
+        with Client(store.endpoint, key) as client:
+            for table in steps:
+                gate.refuse_inserts(table)
+                assert client.ask(old(table, 1)).verdict == LATER
+            gate.refuse_inserts(None)
+            assert client.ask(old("whole", 1)).verdict == STORED
+            store.load([])
+            wait_until(lambda: server.sql("SELECT count() FROM expiry WHERE state = 1 AND level = 0", "cut_off") != "0",
+                       "the detail to expire")
+            for host in (*steps, "whole"):
+                assert client.ask(old(host, 1)).verdict == STORED
+            assert client.ask(old("whole", 2)).verdict == STORED
+        assert totals(store) == {3 * 6}
+        assert store.server.stop() == 0
         store.load([])
-        wait_until(lambda: server.sql("SELECT count() FROM expiry WHERE state = 1 AND level = 0", "cut_off") != "0",
-                   "the detail to expire")
-        for host in (*steps, "whole"):
-            assert client.ask(old(host, 1)).verdict == STORED
-        assert client.ask(old("whole", 2)).verdict == STORED
-    assert totals(store) == {3 * 6}
-    assert store.server.stop() == 0
-    store.load([])
-    assert totals(store) == {3 * 6}
-    gate.server.shutdown()
-    gate.server.server_close()
+        assert totals(store) == {3 * 6}
 
 
 @pytest.mark.parametrize("rule, learn_s", [

@@ -1,17 +1,14 @@
 """Reaching ClickHouse: addresses, passwords, the schema, and the queries of the manual."""
 import concurrent.futures
-import json
 import re
 
 import pytest
 
-from clickhouse import CLUSTER, PASSWORD, USER, chdb, cluster, database_of, new_store  # noqa: F401
-from harness import DATA, ROOT, Aggregator, free_port, run
+from clickhouse import CLUSTER, PASSWORD, USER, chdb, cluster, database_of, needs_server, new_store  # noqa: F401
+from harness import ROOT, Aggregator, free_port
 from samples import WINDOW, cell, summary
-from store_suite import check_golden
 
 LINES = [summary(f"hv{host}", [cell("MSR_WRITE", "web", {1000: 3, 3000: 1})], kernel="6.1") for host in range(8)]
-needs_server = pytest.mark.skipif(bool(chdb()), reason="chdb has no users and no cluster")
 
 
 @pytest.fixture
@@ -93,22 +90,11 @@ def test_aggregators_that_start_together_make_one_store(new_store):  # noqa: F81
     assert store.json("report", *WINDOW)["total"]["sample"] == 32
 
 
-def test_the_store_of_the_first_release_still_opens(cluster, at):  # noqa: F811
-    server = cluster.servers[0]
-    server.sql("CREATE DATABASE first_release")
-    for statement in json.loads(run("zstd", "-dc", DATA / "formats" / "clickhouse-1.json.zst").stdout):
-        server.sql(statement, "first_release")
-    store = at(f"{server.url}/first_release")
-    check_golden(store)
-    assert "left out" in store.run("import", DATA / "formats" / "export-1.jsonl").stderr
-    check_golden(store)
-
-
 def test_a_store_from_a_newer_release_is_refused(cluster, new_store):  # noqa: F811
     store, server = new_store(), cluster.servers[0]
     store.load(LINES)
     server.sql("DROP TABLE store", database_of(store))
-    server.sql(f"CREATE VIEW store AS SELECT 2 AS format_version, '{'0' * 32}' AS id, 1 AS shard, 2 AS shards, "
+    server.sql(f"CREATE VIEW store AS SELECT 3 AS format_version, '{'0' * 32}' AS id, 1 AS shard, 2 AS shards, "
                "'' AS cluster", database_of(store))
     for command in ("report",), ("import", "-"):
         assert "newer release" in store.run(*command, input="", status=1).stderr
@@ -118,8 +104,8 @@ def test_a_row_that_kvmstat_did_not_write_is_an_error(cluster, at):  # noqa: F81
     server = cluster.servers[0]
     store = at(f"{server.url}/meddled")
     store.load(LINES)
-    server.sql("INSERT INTO data (tier, detail, start_ns, kind, samples, buckets, counts) "
-               "SELECT 'group_day', 'group', 1767225600000000000, 'cell', 1, [9999], [1]", "meddled")
+    server.sql("INSERT INTO data (tier, detail, start_ns, position, kind, samples, buckets, counts) "
+               "SELECT 'group_day', 'group', 1767225600000000000, 0, 'cell', 1, [9999], [1]", "meddled")
     assert "did not write" in store.run("report", *WINDOW, status=1).stderr
 
 
@@ -132,8 +118,10 @@ def test_backup_and_the_disk_cap_point_to_what_does_the_job(new_store, tmp_path)
 
 def test_the_queries_of_the_manual(cluster, at):  # noqa: F811
     store = at(cluster.servers[0].url) if chdb() else at(*cluster.options("kvmstat")[1:])
-    store.load(LINES)
+    store.load(LINES + [summary("hv9", [cell("CPUID", "db", {900: 2}, waiting_time=700)]) |
+                        {"vms": [{"vm": "db", "labels": {"name": "x", "project": "alpha"}, "present_ns": 10 ** 10}]}])
     queries = re.findall(r"```sql\n(SELECT.*?)```", (ROOT / "docs/clickhouse.md").read_text(), re.S)
     answers = [cluster.servers[0].sql(query).splitlines() for query in queries]
-    assert answers == [["MSR_WRITE\t32\t1500"], [f"hv{host}\tweb\t1500\t3000" for host in range(8)],
-                       ["2026-01-01 00:00:00\t6.1\t1500"]]
+    assert answers == [["MSR_WRITE\t32\t1500", "CPUID\t2\t900"],
+                       [f"hv{host}\tweb\t1500\t3000" for host in range(8)],
+                       ["2026-01-01 00:00:00\t6.1\t1500"], ["project=alpha\t700"]]

@@ -5,7 +5,8 @@ const http = require("http");
 
 const [chdb, folder, host, port] = process.argv.slice(2);
 const session = new (require(chdb).Session)(`${folder}/chdb`);
-const NOT_SETTINGS = ["query", "database", "wait_end_of_query", "buffer_size"];
+const NOT_SETTINGS = ["query", "database", "wait_end_of_query", "buffer_size", "decompress"];
+const FRAME_HEADER_BYTES = 25;
 
 async function answer(parameters, body) {
 	const settings = [...parameters].filter(([name]) => !NOT_SETTINGS.includes(name));
@@ -15,7 +16,8 @@ async function answer(parameters, body) {
 		session.query(`SET ${settings.map(([name, value]) => `${name} = '${value}'`)}`);
 	session.query(`USE \`${parameters.get("database") ?? "default"}\``);
 	if (parameters.has("query")) {
-		fs.writeFileSync(`${folder}/rows`, body);
+		// kvmstat sends one frame, and does not compress it.
+		fs.writeFileSync(`${folder}/rows`, body.subarray(parameters.has("decompress") ? FRAME_HEADER_BYTES : 0));
 		sql = parameters.get("query").replace(" FORMAT ", ` FROM INFILE '${folder}/rows' FORMAT `);
 	}
 	const format = sql.endsWith(" FORMAT RowBinary") ? "RowBinary" : "TabSeparated";

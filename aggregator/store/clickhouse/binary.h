@@ -130,7 +130,7 @@ static inline double get_double(struct reader *in)
 	return value;
 }
 
-/* Never more than the bytes that are left, so it is safe to allocate by. */
+/* The result is never more than the bytes that are left, so it is safe to allocate that many items. */
 static inline size_t get_length(struct reader *in)
 {
 	uint64_t length = 0, byte = 0x80;
@@ -142,7 +142,7 @@ static inline size_t get_length(struct reader *in)
 	return reader_has(in, length) ? length : 0;
 }
 
-/* Lives in the answer, where it is moved back over its length to make room for a NUL. */
+/* The result stays in the answer. It is moved back one byte, over its length, to make room for a NUL. */
 static inline const char *get_blob(struct reader *in, size_t *size_bytes)
 {
 	char *text;

@@ -1,24 +1,26 @@
 /*
  * compact.c: has each shard recompute the rollups that are behind, from their sources.
  *
- * Any number of aggregators may do so at once: the rows replace each other, and the fullest stays.
+ * Any number of aggregators may do so at once: their rows replace each other, and the one with the most
+ * samples stays.
  */
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "aggregator/store/clickhouse/operations.h"
-#include "aggregator/store/clickhouse/rows.h"
-#include "aggregator/store/clickhouse/weights.h"
+#include "aggregator/store/clickhouse/orphans.h"
 
+/* How long a shard that had nothing to do is left alone, and how long one tier may keep the others waiting.
+ */
 #define IDLE_NS (1500 * NS_PER_MS)
 #define TURN_NS NS_PER_S
 #define MAX_UNITS 1024
 
-static const struct limits {
+static const struct tier_limits {
 	uint64_t settle_ns; /* how long a closed unit must have had no arrival */
-	uint64_t weight;    /* of the units in one step */
-	size_t shares; /* the hosts times units in one statement, each of which the server holds in memory */
+	uint64_t weight;    /* the most that the units of one job may weigh */
+	size_t shares;	    /* the most in one statement, since the server holds them all in memory */
 } limits[TIER_COUNT] = {
 	[PERIOD_MINUTE] = { 5 * NS_PER_S, 4000000, 256 },
 	[PERIOD_HOUR] = { 20 * NS_PER_S, 24000000, 64 },
@@ -35,16 +37,15 @@ struct compaction {
 	atomic_bool worked;
 };
 
-/* Units of one tier. */
+/* The units of one tier that are recomputed together, and the weight that each will then have. */
 struct job {
 	struct shard *shard;
 	int tier;
 	struct unit_weight *weights;
-	struct time_unit *units;
-	size_t count;
+	struct time_units units;
 };
 
-/* One host in one unit. */
+/* The rows of one host in one unit. */
 struct share {
 	uint64_t key;
 	const char *host;
@@ -58,7 +59,7 @@ static bool is_due(const struct compaction *compaction, const struct unit_weight
 				 quiet_ns, compaction->now_ns);
 }
 
-/* A unit waits for its sources, or it would only have to be done again. */
+/* The units of the tier that are due, but for those whose sources are behind, which would be done twice. */
 static struct unit_weights find_ready(int tier, const struct compaction *compaction,
 				      const struct unit_weights *behind, struct arena *arena)
 {
@@ -82,18 +83,21 @@ static struct unit_weights find_ready(int tier, const struct compaction *compact
 /* The first of the units that are ready, as many as one statement can take. */
 static struct job next_job(struct shard *shard, const struct unit_weights *ready)
 {
-	struct job job = { shard, ready->items->unit.tier, ready->items,
-			   ARENA_NEW(&shard->arena, struct time_unit, MIN(ready->count, MAX_UNITS)) };
+	struct job job = { shard,
+			   ready->items->unit.tier,
+			   ready->items,
+			   { ARENA_NEW(&shard->arena, struct time_unit, MIN(ready->count, MAX_UNITS)) } };
 	uint64_t source_ns = tier_partition_ns(tier_source(job.tier)), weight = 0;
 	size_t partitions = 0;
 
-	for (const struct unit_weight *unit = job.weights; job.count < MIN(ready->count, MAX_UNITS); unit++) {
+	for (const struct unit_weight *unit = job.weights; job.units.count < MIN(ready->count, MAX_UNITS);
+	     unit++) {
 		weight += unit->weight;
-		partitions +=
-			!job.count || unit->unit.start_ns / source_ns != unit[-1].unit.start_ns / source_ns;
-		if (job.count && (weight > limits[job.tier].weight || partitions > PARTITIONS_AT_ONCE))
+		partitions += !job.units.count ||
+			      unit->unit.start_ns / source_ns != unit[-1].unit.start_ns / source_ns;
+		if (job.units.count && (weight > limits[job.tier].weight || partitions > PARTITIONS_AT_ONCE))
 			break;
-		job.units[job.count++] = unit->unit;
+		job.units.items[job.units.count++] = unit->unit;
 	}
 	return job;
 }
@@ -105,42 +109,65 @@ static void sql_shares(const struct job *job, const struct share *shares, size_t
 
 	for (size_t i = 0; i < count; i++)
 		strings_add(&hosts, shares[i].host, &shard->arena);
-	/* The first is for the index. */
-	sql(shard, " AND host IN ");
-	sql_texts(shard, &hosts);
-	sql(shard, " AND (%s, host) IN (", sql_unit_key(shard, job->tier));
+	/* The index can use the list of hosts, but not the list of pairs. */
+	sql_and_host_in(shard, &hosts);
+	sql_add(shard, " AND (%s, host) IN (", sql_unit_key(shard, job->tier));
 	for (size_t i = 0; i < count; i++) {
-		sql(shard, "(%" PRIu64 ",", shares[i].key);
+		sql_add(shard, "(%" PRIu64 ",", shares[i].key);
 		sql_text(shard, shares[i].host);
-		sql(shard, "),");
+		sql_add(shard, "),");
 	}
-	/* A list of one pair would be taken for the pair. */
-	sql(shard, "(0,''))");
+	/* A list of one pair would be read as that pair, so a pair that matches nothing ends it. */
+	sql_add(shard, "(0,''))");
+}
+
+/*
+ * Writes the statement up to its WHERE, and returns its GROUP BY. `detail` and `profile` are expressions.
+ *
+ * The table's sorting key does not have `class` and `vm_label_set`, so rows that differ only in those would
+ * replace each other. A rollup has no other use for `position` and `sequence`, so it repeats them there.
+ */
+static const char *sql_insert_merged(const struct job *job, const char *detail, const char *profile)
+{
+	struct shard *shard = job->shard;
+	struct row_columns columns = row_columns_of(ROW_ALL_PARTS, &shard->arena);
+	uint64_t length_ns = period_ns(tier_period(job->tier));
+	const char *place = job->tier < TIER_GROUPS ? "host, group_profile, lot" : "group_profile, lot";
+
+	sql_add(shard,
+		"INSERT INTO data (tier, detail, start_ns, profile, %s, sequence, position, " ROW_SUBJECT
+		", vcpu, " ROW_NUMBERS "%s) ",
+		place, columns.plain);
+	sql_add(shard,
+		"SELECT '%s', %s, intDiv(start_ns, %" PRIu64 ") * %" PRIu64 " AS slot, %s, %s, "
+		"vm_label_set + 0, toUInt32(class), " ROW_SUBJECT ", vcpu, " ROW_MERGED_NUMBERS
+		"%s FROM data FINAL WHERE tier = '%s'",
+		tier_name(job->tier), detail, length_ns, length_ns, profile, place, columns.merged,
+		tier_name(tier_source(job->tier)));
+	return arena_printf(&shard->arena, " GROUP BY %sslot, %s, " ROW_SUBJECT ", vcpu%s",
+			    job->tier < TIER_GROUPS ? "detail, profile, " : "", place, columns.keys);
 }
 
 static void recompute_shares(const struct job *job, const struct share *shares, size_t count)
 {
 	struct shard *shard = job->shard;
-	size_t first = 0, end = job->count;
+	size_t first = 0, end = job->units.count;
+	const char *group_by;
 
-	while (first + 1 < end && unit_key(job->units[first]) < shares[0].key)
+	while (first + 1 < end && unit_key(job->units.items[first]) < shares[0].key)
 		first++;
-	while (first + 1 < end && unit_key(job->units[end - 1]) > shares[count - 1].key)
+	while (first + 1 < end && unit_key(job->units.items[end - 1]) > shares[count - 1].key)
 		end--;
-	sql(shard,
-	    "INSERT INTO data (tier, detail, start_ns, host, profile, group_profile, lot, " ROW_SUBJECT
-	    ", vcpu, " ROW_NUMBERS ", " ROW_HISTOGRAM ") SELECT '%s', detail, intDiv(start_ns, %" PRIu64
-	    ") * %" PRIu64 " AS slot, host, profile, group_profile, lot, " ROW_SUBJECT
-	    ", vcpu, " ROW_MERGED_NUMBERS ", " ROW_MERGED_HISTOGRAM
-	    " FROM data FINAL WHERE tier = '%s' AND detail IN ('vm', 'host') AND ",
-	    tier_name(job->tier), tier_unit_ns(job->tier), tier_unit_ns(job->tier), tier_name(job->tier - 1));
-	sql_in_units(shard, job->units + first, end - first);
+	group_by = sql_insert_merged(job, "detail", "profile");
+	sql_add(shard, " AND detail IN ('vm', 'host', 'vm_waits', 'host_waits') AND ");
+	sql_in_units(shard, (struct time_units){ job->units.items + first, end - first });
 	sql_shares(job, shares, count);
-	sql(shard, " GROUP BY detail, slot, host, profile, group_profile, lot, " ROW_SUBJECT ", vcpu");
+	sql_add(shard, "%s", group_by);
 	shard_execute(shard);
 }
 
-/* Only the hosts whose rollups hold fewer summaries than their sources. Returns whether that was all. */
+/* Recomputes some of the shares whose rollups hold fewer summaries than their sources. True if none is left.
+ */
 static bool recompute_hosts(const struct job *job)
 {
 	size_t most = limits[job->tier].shares, first;
@@ -148,16 +175,16 @@ static bool recompute_hosts(const struct job *job)
 	struct shard *shard = job->shard;
 	VECTOR(struct share) shares = { 0 };
 
-	sql(shard,
-	    "SELECT %s AS unit, host FROM data FINAL WHERE tier IN ('%s', '%s') AND detail = 'host' "
-	    "AND kind = 'summary' AND ",
-	    sql_unit_key(shard, job->tier), own, source);
-	sql_in_units(shard, job->units, job->count);
-	sql(shard,
-	    " GROUP BY unit, host HAVING sumIf(samples, tier = '%s') > sumIf(samples, tier = '%s' AND run = "
-	    "0) "
-	    "ORDER BY unit, host",
-	    source, own);
+	sql_add(shard,
+		"SELECT %s AS unit, host FROM data FINAL WHERE tier IN ('%s', '%s') AND detail = 'host' "
+		"AND kind = 'summary' AND ",
+		sql_unit_key(shard, job->tier), own, source);
+	sql_in_units(shard, job->units);
+	sql_add(shard,
+		" GROUP BY unit, host HAVING sumIf(samples, tier = '%s') > sumIf(samples, tier = '%s' AND "
+		"run = 0)"
+		" ORDER BY unit, host",
+		source, own);
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
 		struct share *share = VECTOR_PUSH(&shares);
 
@@ -165,7 +192,7 @@ static bool recompute_hosts(const struct job *job)
 		share->host = get_text(&rows);
 	}
 	if (shares.count) {
-		/* At random, so that aggregators share the work more often than they repeat it. */
+		/* A random choice makes two aggregators divide the work more often than they repeat it. */
 		first = arc4random_uniform((shares.count + most - 1) / most) * most;
 		recompute_shares(job, shares.items + first, MIN(most, shares.count - first));
 	}
@@ -175,38 +202,48 @@ static bool recompute_hosts(const struct job *job)
 
 static void recompute_groups(const struct job *job)
 {
-	uint64_t length_ns = period_ns(tier_period(job->tier));
-	int source = tier_source(job->tier);
+	const char *source = tier_source(job->tier) == TIER_RAW ? "host" : "group";
+	const char *group_by =
+		sql_insert_merged(job, "if(kind = 'wait', 'group_waits', 'group')", "group_profile + 0");
 
-	sql(job->shard,
-	    "INSERT INTO data (tier, detail, start_ns, profile, group_profile, lot, " ROW_SUBJECT
-	    ", vcpu, " ROW_NUMBERS ", " ROW_HISTOGRAM ") SELECT '%s', 'group', intDiv(start_ns, %" PRIu64
-	    ") * %" PRIu64 " AS slot, group_profile + 0, group_profile, lot, " ROW_SUBJECT
-	    ", vcpu, " ROW_MERGED_NUMBERS ", " ROW_MERGED_HISTOGRAM
-	    " FROM data FINAL WHERE tier = '%s' AND detail = '%s' AND ",
-	    tier_name(job->tier), length_ns, length_ns, tier_name(source),
-	    source == TIER_RAW ? "host" : "group");
-	sql_in_units(job->shard, job->units, job->count);
-	sql(job->shard, " GROUP BY slot, group_profile, lot, " ROW_SUBJECT ", vcpu");
+	sql_add(job->shard, " AND detail IN ('%s', '%s_waits') AND ", source, source);
+	sql_in_units(job->shard, job->units);
+	sql_add(job->shard, "%s", group_by);
 	shard_execute(job->shard);
+}
+
+/* Readers look for orphans only under a group's rollups that are behind, as orphans.h explains. */
+static void record_orphans(const struct job *job, uint64_t now_ns)
+{
+	const struct time_unit *last = &job->units.items[job->units.count - 1];
+	int source = tier_source(job->tier);
+	struct orphan_scope scope = { { job->units.items->start_ns,
+					last->start_ns + tier_unit_ns(job->tier) },
+				      .tiers = 1u << source };
+
+	scope.units[source] = job->units;
+	orphans_record(job->shard, &scope, &(struct expiries){ 0 }, now_ns);
 }
 
 /* Returns false if some of it is left. */
 static bool do_job(const struct job *job, uint64_t now_ns)
 {
-	if (job->tier >= TIER_GROUPS)
+	if (job->tier >= TIER_GROUPS) {
 		recompute_groups(job);
-	else if (!recompute_hosts(job))
+		record_orphans(job, now_ns);
+	} else if (!recompute_hosts(job)) {
 		return false;
-	for (size_t i = 0; i < job->count; i++) {
-		job->weights[i].touched_ns = now_ns;
-		unit_weight_put(&job->shard->request, &job->weights[i], 0);
 	}
-	shard_insert(job->shard, "data (" ROW_COLUMNS ")");
+	for (size_t i = 0; i < job->units.count; i++) {
+		job->weights[i].touched_ns = now_ns;
+		unit_weight_put_row(&job->shard->request, &job->weights[i], 0);
+	}
+	shard_insert(job->shard, rows_target(&job->shard->arena));
 	return true;
 }
 
-/* Only `serve` has other work that must not wait. */
+/* Does jobs until none is ready; in `serve`, which has other work that must not wait, for one turn at most.
+ */
 static void take_turn(struct shard *shard, const struct compaction *compaction, struct unit_weights ready)
 {
 	uint64_t end_ns =
@@ -216,28 +253,27 @@ static void take_turn(struct shard *shard, const struct compaction *compaction, 
 		struct job job = next_job(shard, &ready);
 
 		if (do_job(&job, compaction->now_ns))
-			ready = (struct unit_weights){ ready.items + job.count, ready.count - job.count };
+			ready = (struct unit_weights){ ready.items + job.units.count,
+						       ready.count - job.units.count };
 	} while (ready.count && !shard->failure && clock_ns(CLOCK_MONOTONIC) < end_ns);
 }
 
 static struct unit_weights find_behind(struct shard *shard)
 {
-	struct unit_weights behind =
-		unit_weights_behind(shard, (struct range){ 0, END_OF_TIME_NS }, &shard->arena);
-	struct range range = { UINT64_MAX, 0 };
+	struct unit_weights behind = unit_weights_behind(shard, RANGE_ALL, &shard->arena);
+	struct range range = RANGE_NONE;
 	struct expiries expiries;
 
 	if (!behind.count)
 		return behind;
 	for (const struct unit_weight *unit = behind.items; unit < behind.items + behind.count; unit++)
-		range = (struct range){ MIN(range.since_ns, unit->unit.start_ns),
-					MAX(range.until_ns, unit->unit.start_ns + 1) };
+		range_include(&range, unit->unit.start_ns);
 	expiries = expiries_load(shard, range, &shard->arena);
-	unit_weights_leave_dropped(&behind, &expiries);
+	unit_weights_remove_dropped(&behind, &expiries);
 	return behind;
 }
 
-/* A turn for each tier that has work, so that a backlog in one keeps no other waiting. */
+/* Gives a turn to each tier that has work, so that a backlog in one keeps no other waiting. */
 static void compact_shard(struct shard *shard, void *context)
 {
 	struct compaction *compaction = context;
@@ -263,6 +299,6 @@ int clickhouse_compact(struct store *store, enum urgency urgency, uint64_t now_n
 {
 	struct compaction compaction = { urgency, now_ns };
 
-	return cluster_run(cluster_of(store), compact_shard, &compaction, PATIENT_NS, err)
+	return cluster_run(cluster_of(store), compact_shard, &compaction, LONG_TIMEOUT_NS, err)
 		       ?: compaction.worked;
 }

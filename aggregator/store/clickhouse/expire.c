@@ -4,24 +4,27 @@
 
 #include "aggregator/store/clickhouse/operations.h"
 #include "aggregator/store/clickhouse/orphans.h"
-#include "aggregator/store/clickhouse/weights.h"
 
 #define OVERVIEW_LASTS_NS (SEAL_GRACE_S * NS_PER_S)
 #define DROPS_AT_ONCE 32
 
-struct partition {
-	struct unit_weight unit; /* whose extent is that of its units' starts */
-	enum {
-		PARTITION_BUSY, /* more may reach it, or it has not reached the next tier, or others are given
-				   time */
-		PARTITION_OPEN,
-		PARTITION_SEALED,
-		PARTITION_DROPPED,
-	} state;
-	bool is_dropped;
+/* Which step of expiry.h a partition is ready for. */
+enum partition_state {
+	PARTITION_BUSY, /* none: it still feeds a rollup, a finer tier still feeds it, or a grace is running
+			 */
+	PARTITION_OPEN,
+	PARTITION_SEALED,
+	PARTITION_DROPPED,
 };
 
-/* Retention asks about every level at each step, so the answer is kept for a moment. */
+struct partition {
+	struct unit_weight weight; /* as unit_weights_of_partitions gives it */
+	enum partition_state state;
+	bool is_dropped; /* it is declared dropped, whether or not that grace is over */
+};
+
+/* The state of all partitions. Retention asks about every level at each step, so this is kept for a moment.
+ */
 struct overview {
 	struct arena arena;
 	uint64_t taken_ns;
@@ -30,7 +33,7 @@ struct overview {
 	size_t count;
 };
 
-void overview_forget(struct shard *shard)
+void overview_release(struct shard *shard)
 {
 	if (shard->overview)
 		arena_release(&shard->overview->arena);
@@ -49,6 +52,7 @@ static bool holds(struct time_unit partition, struct time_unit unit)
 	       unit.start_ns - partition.start_ns < tier_partition_ns(partition.tier);
 }
 
+/* Whether a rollup is behind the partition, or a partition that feeds it has not been dropped yet. */
 static bool is_needed(const struct overview *overview, const struct unit_weights *behind,
 		      struct time_unit partition)
 {
@@ -57,8 +61,8 @@ static bool is_needed(const struct overview *overview, const struct unit_weights
 			return true;
 	for (const struct partition *other = overview->partitions;
 	     other < overview->partitions + overview->count; other++)
-		if (!other->is_dropped && tier_feeds(other->unit.unit.tier, partition.tier) &&
-		    holds(partition, other->unit.unit))
+		if (!other->is_dropped && tier_feeds(other->weight.unit.tier, partition.tier) &&
+		    holds(partition, other->weight.unit))
 			return true;
 	return false;
 }
@@ -69,7 +73,8 @@ static const struct expiry *note_of(const struct overview *overview, enum expiry
 	return expiries_find(&overview->expiries, state, unit.tier, unit.start_ns, unit.generation);
 }
 
-static int state_of(const struct overview *overview, const struct unit_weights *behind, struct time_unit unit)
+static enum partition_state state_of(const struct overview *overview, const struct unit_weights *behind,
+				     struct time_unit unit)
 {
 	const struct expiry *note = note_of(overview, EXPIRY_DROPPED, unit);
 
@@ -83,26 +88,26 @@ static int state_of(const struct overview *overview, const struct unit_weights *
 	return PARTITION_OPEN;
 }
 
-/* In this order, so that whatever is in a partition by the time it is listed shows as behind. */
+/* The partitions are listed before the rollups are weighed, so all that the list includes has been weighed.
+ */
 static struct overview *take_overview(struct shard *shard)
 {
-	static const struct range always = { 0, END_OF_TIME_NS };
 	struct unit_weights partitions, behind;
 	struct overview *overview;
 
-	overview_forget(shard);
+	overview_release(shard);
 	shard->overview = overview = xcalloc(1, sizeof(*overview));
-	overview->expiries = expiries_load(shard, always, &overview->arena);
+	overview->expiries = expiries_load(shard, RANGE_ALL, &overview->arena);
 	partitions = unit_weights_of_partitions(shard, &shard->arena);
-	behind = unit_weights_behind(shard, always, &shard->arena);
-	unit_weights_leave_dropped(&behind, &overview->expiries);
+	behind = unit_weights_behind(shard, RANGE_ALL, &shard->arena);
+	unit_weights_remove_dropped(&behind, &overview->expiries);
 	if (shard->failure)
 		return overview;
 	overview->taken_ns = clock_ns(CLOCK_MONOTONIC);
 	overview->partitions = ARENA_NEW(&overview->arena, struct partition, partitions.count);
 	overview->count = partitions.count;
 	for (size_t i = 0; i < overview->count; i++) {
-		overview->partitions[i].unit = partitions.items[i];
+		overview->partitions[i].weight = partitions.items[i];
 		overview->partitions[i].is_dropped =
 			note_of(overview, EXPIRY_DROPPED, partitions.items[i].unit);
 	}
@@ -127,17 +132,17 @@ static int update_overviews(struct cluster *cluster, struct error *err)
 {
 	for (size_t i = 0; i < cluster->shard_count; i++)
 		if (!is_recent(cluster->shards[i].overview))
-			return cluster_run(cluster, update_overview, NULL, PATIENT_NS, err);
+			return cluster_run(cluster, update_overview, NULL, LONG_TIMEOUT_NS, err);
 	return 0;
 }
 
 static bool may_go(const struct partition *partition, int tier)
 {
-	return partition->unit.unit.tier == tier &&
+	return partition->weight.unit.tier == tier &&
 	       (partition->state == PARTITION_OPEN || partition->state == PARTITION_SEALED);
 }
 
-/* Hosts lie in the partitions of their VMs, and go with them. */
+/* The rows by host lie in the same partitions as those by VM, so the two details expire together. */
 int clickhouse_oldest(struct store *store, struct level level, struct batch *batch, struct error *err)
 {
 	struct cluster *cluster = cluster_of(store);
@@ -148,10 +153,10 @@ int clickhouse_oldest(struct store *store, struct level level, struct batch *bat
 
 		for (const struct partition *one = overview->partitions;
 		     one < overview->partitions + overview->count; one++) {
-			if (!may_go(one, tier_of(level)) || (ret && one->unit.fresh_ns >= batch->fresh_ns))
+			if (!may_go(one, tier_of(level)) || (ret && one->weight.fresh_ns >= batch->fresh_ns))
 				continue;
-			*batch = (struct batch){ one->unit.unit.start_ns, range_of(one->unit.unit).until_ns,
-						 one->unit.fresh_ns };
+			*batch = (struct batch){ one->weight.unit.start_ns,
+						 range_of(one->weight.unit).until_ns, one->weight.fresh_ns };
 			ret = 1;
 		}
 	}
@@ -160,12 +165,12 @@ int clickhouse_oldest(struct store *store, struct level level, struct batch *bat
 
 struct victims {
 	int tier;
-	uint64_t fresh_ns; /* all that are no fresher */
+	uint64_t fresh_ns; /* the partitions of the tier that are no fresher than this */
 };
 
 static bool is_victim(const struct partition *partition, const struct victims *victims)
 {
-	return may_go(partition, victims->tier) && partition->unit.fresh_ns <= victims->fresh_ns;
+	return may_go(partition, victims->tier) && partition->weight.fresh_ns <= victims->fresh_ns;
 }
 
 static void seal(struct shard *shard, const struct victims *victims)
@@ -177,13 +182,14 @@ static void seal(struct shard *shard, const struct victims *victims)
 		if (!is_victim(one, victims) || one->state != PARTITION_OPEN)
 			continue;
 		expiry_put(&shard->request,
-			   &(struct expiry){ EXPIRY_SEALED, victims->tier, range_of(one->unit.unit),
-					     one->unit.unit.generation });
+			   &(struct expiry){ EXPIRY_SEALED, victims->tier, range_of(one->weight.unit),
+					     one->weight.unit.generation });
 		one->state = PARTITION_BUSY;
 	}
 	shard_insert(shard, EXPIRY_TARGET);
 }
 
+/* The time over which the partition has data, in whole batches. */
 static struct range held_by(const struct unit_weight *unit)
 {
 	uint64_t batch_ns = period_batch_ns(tier_period(unit->unit.tier));
@@ -195,18 +201,20 @@ static struct range held_by(const struct unit_weight *unit)
 static bool is_unchanged(const struct overview *overview, const struct unit_weight *unit)
 {
 	for (size_t i = 0; i < overview->count; i++)
-		if (!memcmp(&overview->partitions[i].unit, unit, sizeof(*unit)))
+		if (!memcmp(&overview->partitions[i].weight, unit, sizeof(*unit)))
 			return overview->partitions[i].state == PARTITION_SEALED;
 	return false;
 }
 
-/* Those that nothing has reached by the time that their orphans are adopted. */
+/*
+ * Declares sealed partitions dropped, unless something has been written to them since they were listed. It
+ * first records their orphans, or a resend of one would count twice.
+ */
 static void declare_dropped(struct shard *shard, const struct unit_weight *weights, size_t count)
 {
-	for (const struct unit_weight *unit = weights; unit < weights + count && unit->unit.tier == TIER_RAW;
-	     unit++)
-		orphans_record(shard, held_by(unit), &(struct strings){ 0 }, &shard->overview->expiries,
-			       unit->fresh_ns);
+	for (const struct unit_weight *unit = weights; unit < weights + count; unit++)
+		orphans_record(shard, &(struct orphan_scope){ held_by(unit), .tiers = 1u << unit->unit.tier },
+			       &shard->overview->expiries, unit->fresh_ns);
 	take_overview(shard);
 	for (const struct unit_weight *unit = weights; unit < weights + count; unit++)
 		if (is_unchanged(shard->overview, unit))
@@ -214,7 +222,7 @@ static void declare_dropped(struct shard *shard, const struct unit_weight *weigh
 				   &(struct expiry){ EXPIRY_DROPPED, unit->unit.tier, held_by(unit),
 						     unit->unit.generation, unit->fresh_ns });
 	shard_insert(shard, EXPIRY_TARGET);
-	overview_forget(shard);
+	overview_release(shard);
 }
 
 static void drop_on_shard(struct shard *shard, void *victims)
@@ -226,7 +234,7 @@ static void drop_on_shard(struct shard *shard, void *victims)
 	seal(shard, victims);
 	for (size_t i = 0; i < overview->count && count < DROPS_AT_ONCE; i++)
 		if (is_victim(&overview->partitions[i], victims))
-			sealed[count++] = overview->partitions[i].unit;
+			sealed[count++] = overview->partitions[i].weight;
 	if (count)
 		declare_dropped(shard, sealed, count);
 }
@@ -237,25 +245,24 @@ int clickhouse_drop(struct store *store, struct level level, const struct batch 
 	struct cluster *cluster = cluster_of(store);
 
 	return update_overviews(cluster, err)
-		       ?: cluster_run(cluster, drop_on_shard, &victims, PATIENT_NS, err);
+		       ?: cluster_run(cluster, drop_on_shard, &victims, LONG_TIMEOUT_NS, err);
 }
 
-/* Finer tiers come first, so a source never outlives the marks that show it was rolled up. */
+/* Finer tiers come first. A source that outlived its rollup would seem to need rolling up again. */
 static void remove_dropped(struct shard *shard, void *context)
 {
 	struct overview *overview = shard->overview;
 
 	for (struct partition *one = overview->partitions; one < overview->partitions + overview->count;
 	     one++) {
-		struct time_unit unit = one->unit.unit;
+		struct time_unit unit = one->weight.unit;
 
 		if (one->state != PARTITION_DROPPED)
 			continue;
-		/* By default ClickHouse refuses to drop more than 50 GB at once. */
-		sql(shard, "ALTER TABLE data DROP PARTITION (%d, %" PRIu64 ", %" PRIu32 ")%s", unit.tier,
-		    unit.start_ns / tier_partition_ns(unit.tier), unit.generation,
-		    shard->release >= 24 ? " SETTINGS max_partition_size_to_drop = 0" : "");
-		shard_execute(shard);
+		shard_drop_partition(shard, "data",
+				     arena_printf(&shard->arena, "(%d, %" PRIu64 ", %" PRIu32 ")", unit.tier,
+						  unit.start_ns / tier_partition_ns(unit.tier),
+						  unit.generation));
 		one->state = PARTITION_BUSY;
 	}
 }
@@ -264,5 +271,6 @@ int clickhouse_tidy(struct store *store, uint64_t cap_bytes, struct error *err)
 {
 	struct cluster *cluster = cluster_of(store);
 
-	return update_overviews(cluster, err) ?: cluster_run(cluster, remove_dropped, NULL, PATIENT_NS, err);
+	return update_overviews(cluster, err)
+		       ?: cluster_run(cluster, remove_dropped, NULL, LONG_TIMEOUT_NS, err);
 }

@@ -10,10 +10,10 @@ struct expiries expiries_load(struct shard *shard, struct range range, struct ar
 	uint64_t longest_ns = tier_partition_ns(PERIOD_DAY);
 	VECTOR(struct expiry) found = { 0 };
 
-	sql(shard,
-	    "SELECT state, level, since_ns, until_ns, lot, fresh_ns, toInt64(now() - noted) FROM expiry "
-	    "WHERE until_ns > %" PRIu64 " AND since_ns < %" PRIu64,
-	    time_floor(range.since_ns, longest_ns), time_ceil(range.until_ns, longest_ns));
+	sql_add(shard,
+		"SELECT state, level, since_ns, until_ns, lot, fresh_ns, toInt64(now() - noted) FROM expiry "
+		"WHERE until_ns > %" PRIu64 " AND since_ns < %" PRIu64,
+		time_floor(range.since_ns, longest_ns), time_ceil(range.until_ns, longest_ns));
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
 		struct expiry *expiry = VECTOR_PUSH(&found);
 

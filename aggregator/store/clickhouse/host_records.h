@@ -1,46 +1,49 @@
 /*
- * host_records.h: each host's record, and the summaries that it has delivered, as runs of quanta.
+ * host_records.h: the tables `hosts` and `spans`, which hold each host's record and what it has delivered.
  *
- * It is written after the data, and outlives it. A row of `spans` only ever says what is stored, and a
- * longer one replaces a shorter; so aggregators that write at once may overlap, but never lose or invent.
+ * They are written after the data, and outlive it. A row of `spans` only ever lists summaries that are
+ * stored, and a longer row replaces a shorter one with the same beginning. So aggregators that write at the
+ * same time may leave rows that overlap, but never lose or invent a summary.
  */
 #pragma once
 
-#include "aggregator/store/clickhouse/expiry.h"
+#include "aggregator/store/clickhouse/shard.h"
+#include "aggregator/store/host_record.h"
+#include "aggregator/store/plan.h"
 
-/* A span with the identities in it. Imported rollups and the marks of lost beginnings have a run of 0. */
-struct entry {
+/* A row of `spans`. The run is 0 for a host's imported rollups, and for the mark of a lost beginning. */
+struct span_row {
 	struct span span;
-	uint64_t run, first_sequence, last_sequence;
+	struct identity_range identities;
 	uint64_t lost_events;
-	bool absorbed; /* a longer one has taken its place */
+	bool absorbed; /* a tombstone: a longer row has taken its place */
 	bool changed;
 };
 
-struct host_record {
-	struct host host;
-	const struct profile *profile; /* NULL until it has a record */
-	bool forgotten, changed;
-	VECTOR(struct entry) entries;
+struct stored_host {
+	struct host_record record;
+	VECTOR(struct span_row) rows;
 };
 
+/* It starts zeroed but for `shard`. Text that is loaded lives in the shard's arena. */
 struct host_records {
 	struct shard *shard;
 	struct keymap names;
-	VECTOR(struct host_record) items;
+	VECTOR(struct stored_host) items;
 };
 
-/* Adds an empty one if need be. It may move at the next call. */
-struct host_record *host_records_get(struct host_records *records, const char *host);
-/* Fills the accounts that it has; or if it has none, those of all hosts. Text is in the shard's arena. */
+/* Adds an empty one if the name is new. The result may move at the next call. */
+struct stored_host *host_records_get(struct host_records *records, const char *host);
+/* Loads the hosts that have been added; or if there are none, all hosts. */
 void host_records_load(struct host_records *records);
-/* Only spans, and of those outside the window only the nearest on each side. */
+/* Loads only the spans of all hosts; of those outside the window, only the nearest on each side. */
 void host_records_load_window(struct host_records *records, struct range window);
+/* Writes what has changed. */
 void host_records_save(struct host_records *records);
 void host_records_release(struct host_records *records);
 
-/* Returns false if the host has delivered it before. */
-bool host_records_add(struct host_records *records, const struct arrival *arrival,
-		      const struct profile *profile, uint64_t now_ns);
-/* Normalized. Borrows the host's name. */
-struct timeline host_record_timeline(const struct host_record *record, struct arena *arena);
+/* As host_record_enter, and updates the host's rows to match. */
+void host_records_enter(struct host_records *records, struct arrival *arrival, const struct profile *profile,
+			uint64_t now_ns);
+/* A normalized copy of its spans. It borrows the host's name. */
+struct timeline stored_host_timeline(const struct stored_host *host, struct arena *arena);

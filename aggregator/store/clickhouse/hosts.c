@@ -1,8 +1,8 @@
 /* hosts.c: lists the hosts and their timelines, and forgets one. */
 #include <stdlib.h>
 
-#include "aggregator/store/clickhouse/host_records.h"
 #include "aggregator/store/clickhouse/operations.h"
+#include "aggregator/store/clickhouse/snapshot.h"
 
 struct listing {
 	struct arena *arena;
@@ -11,39 +11,40 @@ struct listing {
 	VECTOR(struct timeline) timelines;
 };
 
-static int by_run_then_start(const void *left, const void *right)
+/* Of two rows that begin alike, the longer comes first. */
+static int by_identities(const void *left, const void *right)
 {
-	const struct entry *a = left, *b = right;
+	const struct identity_range *a = &((const struct span_row *)left)->identities;
+	const struct identity_range *b = &((const struct span_row *)right)->identities;
 
 	if (a->run != b->run)
 		return COMPARE(a->run, b->run);
 	return COMPARE(a->first_sequence, b->first_sequence) ?: COMPARE(b->last_sequence, a->last_sequence);
 }
 
-/* Two aggregators may each have entered a resent summary, one of them in a longer span. */
-static uint64_t lost_events(struct host_record *record)
+/* Skips a row that lies within another, as when two aggregators have each entered a summary that was resent.
+ */
+static uint64_t sum_lost_events(struct stored_host *host)
 {
-	const struct entry *last = NULL;
+	struct identity_range last = { 0 };
 	uint64_t lost = 0;
 
-	if (record->entries.count)
-		qsort(record->entries.items, record->entries.count, sizeof(struct entry), by_run_then_start);
-	for (size_t i = 0; i < record->entries.count; i++) {
-		const struct entry *entry = &record->entries.items[i];
-
-		if (last && entry->run && entry->run == last->run &&
-		    entry->last_sequence <= last->last_sequence)
+	if (host->rows.count)
+		qsort(host->rows.items, host->rows.count, sizeof(struct span_row), by_identities);
+	for (const struct span_row *row = host->rows.items; row != END_OF(&host->rows); row++) {
+		if (last.run && row->identities.run == last.run &&
+		    row->identities.last_sequence <= last.last_sequence)
 			continue;
-		lost += entry->lost_events;
-		last = entry;
+		lost += row->lost_events;
+		last = row->identities;
 	}
 	return lost;
 }
 
-static struct host copy_host(struct host_record *record, struct arena *scratch, struct arena *arena)
+static struct host copy_host(struct stored_host *stored, struct arena *scratch, struct arena *arena)
 {
-	struct timeline timeline = host_record_timeline(record, scratch);
-	struct host host = record->host;
+	struct timeline timeline = stored_host_timeline(stored, scratch);
+	struct host host = stored->record.host;
 
 	host.name = arena_strdup(arena, host.name);
 	host.group = arena_strdup(arena, host.group);
@@ -51,7 +52,7 @@ static struct host copy_host(struct host_record *record, struct arena *scratch, 
 	host.status.version = arena_strdup(arena, host.status.version);
 	host.status.key_id = arena_strdup(arena, host.status.key_id);
 	host.missing_quanta = timeline_missing_quanta(&timeline);
-	host.lost_events = lost_events(record);
+	host.lost_events = sum_lost_events(stored);
 	return host;
 }
 
@@ -63,10 +64,10 @@ static void list_hosts(struct shard *shard, void *context)
 	host_records_load(&records);
 	pthread_mutex_lock(&shard->cluster->lock);
 	for (size_t i = 0; i < records.items.count; i++) {
-		struct host_record *record = &records.items.items[i];
+		struct stored_host *host = &records.items.items[i];
 
-		if (record->profile && !record->forgotten)
-			*VECTOR_PUSH(&listing->hosts) = copy_host(record, &shard->arena, listing->arena);
+		if (host->record.profile && !host->record.forgotten)
+			*VECTOR_PUSH(&listing->hosts) = copy_host(host, &shard->arena, listing->arena);
 	}
 	pthread_mutex_unlock(&shard->cluster->lock);
 	host_records_release(&records);
@@ -81,7 +82,7 @@ int clickhouse_hosts(struct store *store, struct arena *arena, struct host **hos
 		     struct error *err)
 {
 	struct listing listing = { arena };
-	int ret = cluster_run(cluster_of(store), list_hosts, &listing, BRIEF_NS, err);
+	int ret = cluster_run(cluster_of(store), list_hosts, &listing, SHORT_TIMEOUT_NS, err);
 
 	*hosts = VECTOR_TO_ARENA(&listing.hosts, arena);
 	*count = listing.hosts.count;
@@ -92,12 +93,16 @@ int clickhouse_hosts(struct store *store, struct arena *arena, struct host **hos
 static void list_timelines(struct shard *shard, void *context)
 {
 	struct listing *listing = context;
+	const struct snapshot *snapshot = snapshot_of(shard, listing->window);
+	const struct orphan_scope scope = snapshot_orphan_scope(snapshot, listing->window);
+	const struct orphans orphans = orphans_find(shard, &scope, &snapshot->expiries);
 	struct host_records records = { shard };
 
 	host_records_load_window(&records, listing->window);
+	orphans_enter(&orphans, &records, clock_ns(CLOCK_REALTIME));
 	pthread_mutex_lock(&shard->cluster->lock);
 	for (size_t i = 0; i < records.items.count; i++) {
-		struct timeline timeline = host_record_timeline(&records.items.items[i], listing->arena);
+		struct timeline timeline = stored_host_timeline(&records.items.items[i], listing->arena);
 
 		timeline.host = arena_strdup(listing->arena, timeline.host);
 		*VECTOR_PUSH(&listing->timelines) = timeline;
@@ -115,7 +120,7 @@ int clickhouse_timelines(struct store *store, uint64_t since_ns, uint64_t until_
 			 struct timeline **timelines, size_t *count, struct error *err)
 {
 	struct listing listing = { arena, { since_ns, until_ns } };
-	int ret = cluster_run(cluster_of(store), list_timelines, &listing, PATIENT_NS, err);
+	int ret = cluster_run(cluster_of(store), list_timelines, &listing, LONG_TIMEOUT_NS, err);
 
 	*timelines = VECTOR_TO_ARENA(&listing.timelines, arena);
 	*count = listing.timelines.count;
@@ -126,24 +131,18 @@ int clickhouse_timelines(struct store *store, uint64_t since_ns, uint64_t until_
 static void forget(struct shard *shard, void *name)
 {
 	struct host_records records = { shard };
-	struct host_record *record;
+	struct stored_host *host;
 
 	host_records_get(&records, name);
 	host_records_load(&records);
-	record = host_records_get(&records, name);
-	if (!record->profile || record->forgotten)
-		shard_fail(shard, -ENOENT, "no host is called %s; `kvmstat-agg hosts` lists them",
-			   (char *)name);
-	for (size_t i = 0; i < record->entries.count; i++) {
-		struct entry *entry = &record->entries.items[i];
-
-		if (entry->span.until_ns >= record->host.data_until_ns) {
-			entry->span.origin = ORIGIN_ENDED;
-			entry->changed = true;
+	host = host_records_get(&records, name);
+	shard->failure = shard->failure ?: host_record_forget(&host->record, &shard->err);
+	for (struct span_row *row = host->rows.items; row != END_OF(&host->rows); row++) {
+		if (host_record_ends_with(&host->record, &row->span)) {
+			row->span.origin = ORIGIN_ENDED;
+			row->changed = true;
 		}
 	}
-	record->forgotten = record->changed = true;
-	record->host.live = false;
 	if (!shard->failure)
 		host_records_save(&records);
 	host_records_release(&records);
@@ -151,5 +150,6 @@ static void forget(struct shard *shard, void *name)
 
 int clickhouse_forget_host(struct store *store, const char *name, struct error *err)
 {
-	return shard_run(cluster_shard_of(cluster_of(store), name), forget, (void *)name, BRIEF_NS, err);
+	return shard_run(cluster_shard_of(cluster_of(store), name), forget, (void *)name, SHORT_TIMEOUT_NS,
+			 err);
 }

@@ -1,23 +1,17 @@
-/* open.c: finds the shards behind --clickhouse, makes the store if need be, and names the operations. */
+/* open.c: finds the shards behind --clickhouse, makes or migrates the store, and lists the operations. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "aggregator/http_client/curl.h"
+#include "aggregator/store/clickhouse/migration.h"
 #include "aggregator/store/clickhouse/operations.h"
-#include "aggregator/store/clickhouse/schema.h"
+#include "aggregator/store/clickhouse/stamp.h"
 #include "common/cli/config.h"
 
 #define DEFAULT_DATABASE "kvmstat"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
-#define CREATE_TRIES 3
-/* Each insert costs the server as much as thousands of cells do. */
+/* The fixed cost of an insert is that of thousands of cells, so summaries are gathered for this long. */
 #define PUT_INTERVAL_NS (500 * NS_PER_MS)
-
-struct server_address {
-	const char *url;
-	size_t shard, replica;
-};
 
 struct opening {
 	struct cluster *cluster;
@@ -25,7 +19,8 @@ struct opening {
 	struct strings urls;
 	/* By shard and then replica. */
 	VECTOR(struct server_address) servers;
-	bool exists;
+	bool must_migrate; /* or make the store */
+	unsigned from_format;
 };
 
 static int add_url(struct opening *opening, const char *url, struct error *err)
@@ -92,13 +87,13 @@ static void list_cluster(struct shard *entry, struct opening *opening)
 {
 	struct cluster *cluster = opening->cluster;
 	const struct strings *urls = &opening->urls;
-	size_t shard_count = 0;
+	size_t shard_count = 0, local_count = 0, local = 0;
 	struct reader rows;
 
-	sql(entry, "SELECT toUInt32(shard_num), toUInt32(replica_num), host_name, toUInt8(is_local) "
-		   "FROM system.clusters WHERE cluster = ");
+	sql_add(entry, "SELECT toUInt32(shard_num), toUInt32(replica_num), host_name, toUInt8(is_local) "
+		       "FROM system.clusters WHERE cluster = ");
 	sql_text(entry, cluster->name);
-	sql(entry, " ORDER BY shard_num, replica_num");
+	sql_add(entry, " ORDER BY shard_num, replica_num");
 	for (rows = shard_select_outside(entry); shard_next(entry, &rows);) {
 		struct server_address *server = VECTOR_PUSH(&opening->servers);
 
@@ -106,13 +101,16 @@ static void list_cluster(struct shard *entry, struct opening *opening)
 		server->replica = get_u32(&rows);
 		server->url = url_like(entry->url, get_text(&rows), &cluster->arena);
 		shard_count += server->replica == 1;
-		if (get_u8(&rows) && urls->count == 1)
-			server->url = entry->url;
+		if (get_u8(&rows) && !local_count++)
+			local = opening->servers.count - 1;
 		if (!server->shard || server->shard != shard_count)
 			shard_damaged(entry, "a cluster");
 		else if (urls->count > 1 && server->replica == 1 && server->shard <= urls->count)
 			server->url = urls->items[server->shard - 1];
 	}
+	/* The URL that was given is known to work. But 18.16 calls every replica of its own shard local. */
+	if (local_count == 1 && urls->count == 1)
+		opening->servers.items[local].url = entry->url;
 	if (!shard_count)
 		shard_fail(
 			entry, -ENOENT,
@@ -123,17 +121,19 @@ static void list_cluster(struct shard *entry, struct opening *opening)
 			   cluster->name, shard_count, urls->count);
 }
 
-static void explore(struct shard *entry, void *context)
+/* Asks the server of the first URL what store it has, and which servers belong to that. */
+static void find_servers(struct shard *entry, void *context)
 {
 	struct opening *opening = context;
 	struct cluster *cluster = opening->cluster;
 	struct stamp stamp;
 
-	opening->exists = schema_read_stamp(entry, &stamp);
-	if (opening->exists) {
+	if (stamp_read(entry, &stamp)) {
 		snprintf(cluster->store.id, sizeof(cluster->store.id), "%s", stamp.id);
 		if (!cluster->name && *stamp.cluster)
 			cluster->name = arena_strdup(&cluster->arena, stamp.cluster);
+		cluster->format = stamp.format;
+		opening->from_format = stamp.format - stamp.is_spare;
 	} else if (opening->mode != STORE_CREATE) {
 		shard_fail(
 			entry, -ENOENT,
@@ -141,7 +141,10 @@ static void explore(struct shard *entry, void *context)
 			"one with `serve`, `enroll` or `import`",
 			cluster->database, entry->url);
 	}
-	if (cluster->name && !(opening->exists && opening->urls.count > 1)) {
+	opening->must_migrate = opening->mode != STORE_READ && opening->from_format < FORMAT_VERSION;
+	/* A URL for each shard is all that is needed, except by a migration, which must reach replicas too.
+	 */
+	if (cluster->name && (opening->urls.count == 1 || opening->must_migrate)) {
 		list_cluster(entry, opening);
 		return;
 	}
@@ -149,63 +152,7 @@ static void explore(struct shard *entry, void *context)
 		*VECTOR_PUSH(&opening->servers) = (struct server_address){ opening->urls.items[i], i + 1, 1 };
 }
 
-/* Works on a server that is not, or not yet, a shard that can be checked. */
-static int visit(struct cluster *cluster, struct server_address server, shard_task *task, void *context,
-		 struct error *err)
-{
-	struct shard shard = { cluster, server.url, server.shard, .checked = true };
-	int ret = shard_run(&shard, task, context, PATIENT_NS, err);
-
-	shard_release(&shard);
-	return ret;
-}
-
-static void claim_id(struct shard *shard, void *context)
-{
-	schema_claim_id(shard);
-}
-
-static void create_tables(struct shard *shard, void *replica)
-{
-	schema_create(shard, *(size_t *)replica);
-}
-
-static int refuse_twins(const struct opening *opening, struct error *err)
-{
-	const struct server_address *servers = opening->servers.items;
-
-	for (size_t i = 0; i < opening->servers.count; i++)
-		for (size_t j = 0; j < i; j++)
-			if (!strcmp(servers[i].url, servers[j].url))
-				return error_set(
-					err, -EUSAGE,
-					"two servers of the cluster would both be at %s; give --clickhouse "
-					"the URL of each shard, in order and separated by commas",
-					servers[i].url);
-	return 0;
-}
-
-/* The server that was asked first is stamped last, so that a store that seems to exist is whole. */
-static int create(struct opening *opening, struct error *err)
-{
-	struct cluster *cluster = opening->cluster;
-	bool replicated = opening->servers.count > cluster->shard_count;
-	int ret =
-		refuse_twins(opening, err) ?: visit(cluster, opening->servers.items[0], claim_id, NULL, err);
-
-	for (int is_entry = 0; is_entry <= 1; is_entry++) {
-		for (size_t i = 0; i < opening->servers.count && ret >= 0; i++) {
-			struct server_address server = opening->servers.items[i];
-			size_t replica = replicated ? server.replica : 0;
-
-			if (is_entry == !strcmp(server.url, opening->urls.items[0]))
-				ret = visit(cluster, server, create_tables, &replica, err);
-		}
-	}
-	return ret;
-}
-
-/* Replicas lag, each table by its own amount, so all work goes to a shard's first. */
+/* The tables of a replica each lag by their own amount, so all work goes to a shard's first replica. */
 static void set_shards(struct opening *opening)
 {
 	struct cluster *cluster = opening->cluster;
@@ -226,7 +173,7 @@ static void clickhouse_close(struct store *store)
 
 	clickhouse_end_read(store);
 	for (size_t i = 0; i < cluster->shard_count; i++) {
-		overview_forget(&cluster->shards[i]);
+		overview_release(&cluster->shards[i]);
 		shard_release(&cluster->shards[i]);
 	}
 	free(cluster->shards);
@@ -239,19 +186,18 @@ static void clickhouse_close(struct store *store)
 
 static int connect_to(struct opening *opening, struct error *err)
 {
-	struct shard entry = { opening->cluster, opening->urls.items[0], .checked = true };
-	int ret = shard_run(&entry, explore, opening, BRIEF_NS, err);
+	const struct server_address entry = { opening->urls.items[0] };
+	int ret = cluster_visit(opening->cluster, &entry, find_servers, opening, SHORT_TIMEOUT_NS, err);
 
-	shard_release(&entry);
 	if (ret < 0)
 		return ret;
 	set_shards(opening);
-	if (opening->exists)
+	if (!opening->must_migrate)
 		return 0;
-	/* ClickHouse may refuse a statement while another aggregator is running the same. */
-	for (int tries = 1; (ret = create(opening, err)) == -EIO && tries < CREATE_TRIES; tries++)
-		usleep(200000);
-	return ret;
+	return migration_run(opening->cluster,
+			     &(struct migration){ opening->from_format, opening->servers.items,
+						  opening->servers.count, entry.url },
+			     err);
 }
 
 static int clickhouse_open(struct store **out, const struct store_config *config, enum store_mode mode,
@@ -294,10 +240,12 @@ const struct backend clickhouse_backend = {
 	.backup = clickhouse_backup,
 	.end_read = clickhouse_end_read,
 	.scan = clickhouse_scan,
+	.scan_slow = clickhouse_scan_slow,
 	.timelines = clickhouse_timelines,
 	.holes = clickhouse_holes,
 	.compact = clickhouse_compact,
 	.oldest = clickhouse_oldest,
 	.drop = clickhouse_drop,
+	.drop_slow = clickhouse_drop_slow,
 	.tidy = clickhouse_tidy,
 };

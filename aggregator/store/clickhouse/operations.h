@@ -1,7 +1,7 @@
 /* operations.h: the functions of struct backend, which open.c gathers. */
 #pragma once
 
-#include "aggregator/store/clickhouse/shard.h"
+#include "aggregator/store/clickhouse/cluster.h"
 
 /* put.c */
 int clickhouse_put(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns,
@@ -28,7 +28,11 @@ void clickhouse_end_read(struct store *store);
 /* scan.c */
 int clickhouse_scan(struct store *store, const struct scan *scan, struct error *err);
 
-/* marks.c */
+/* slow_table.c */
+int clickhouse_scan_slow(struct store *store, const struct slow_scan *scan, struct error *err);
+int clickhouse_drop_slow(struct store *store, uint64_t fresh_ns, struct error *err);
+
+/* weights.c */
 int clickhouse_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err);
 
 /* compact.c */
@@ -38,4 +42,4 @@ int clickhouse_compact(struct store *store, enum urgency urgency, uint64_t now_n
 int clickhouse_oldest(struct store *store, struct level level, struct batch *batch, struct error *err);
 int clickhouse_drop(struct store *store, struct level level, const struct batch *batch, struct error *err);
 int clickhouse_tidy(struct store *store, uint64_t cap_bytes, struct error *err);
-void overview_forget(struct shard *shard);
+void overview_release(struct shard *shard);

@@ -1,4 +1,4 @@
-/* profiles.c: stores profiles, and keeps those that have been seen. They never change. */
+/* profiles.c: stores profiles, and caches those that have been seen, which never change. */
 #include "aggregator/store/clickhouse/profiles.h"
 
 #include <stdlib.h>
@@ -91,7 +91,7 @@ void profiles_save(struct shard *shard, struct buffer *new_rows)
 
 void profiles_load(struct shard *shard)
 {
-	sql(shard, "SELECT " COLUMNS " FROM profiles");
+	sql_add(shard, "SELECT " COLUMNS " FROM profiles");
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
 		uint64_t hash = get_u64(&rows);
 		struct profile profile = { .host_group = get_text(&rows) };

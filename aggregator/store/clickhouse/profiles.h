@@ -1,10 +1,10 @@
-/* profiles.h: a group with its labels and events, which rows name by a hash, so that no one hands out ids. */
+/* profiles.h: the table `profiles`. Rows name a profile by its hash, so aggregators need not agree on ids. */
 #pragma once
 
 #include "aggregator/store/clickhouse/shard.h"
 
 uint64_t profile_hash(const struct profile *profile);
-/* The cluster's one copy of it, which is stored on the shard unless it is known to be there. */
+/* Returns the cluster's one copy of it. Unless the shard is known to have it, adds a row to `new_rows`. */
 const struct profile *profile_add(struct shard *shard, const char *host_group, const struct labels *labels,
 				  unsigned events, struct buffer *new_rows);
 /* Stores the `new_rows` of profile_add, and frees them. */

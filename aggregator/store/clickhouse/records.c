@@ -1,7 +1,7 @@
 /* records.c: keys and alert state, which all aggregators share on the first shard. The last write wins. */
 #include "aggregator/store/clickhouse/operations.h"
 
-struct request {
+struct record_request {
 	const char *kind, *prefix;
 	struct arena *arena;
 	const struct record *given;
@@ -11,10 +11,10 @@ struct request {
 
 static void write_records(struct shard *shard, void *context)
 {
-	const struct request *request = context;
+	const struct record_request *request = context;
 	struct keymap names = { 0 };
 
-	/* From the end, because the order of equal keys within one insert is not ours to choose. */
+	/* ClickHouse keeps any one of the rows of an insert that share a key, so only the last is sent. */
 	for (size_t i = request->given_count; i--;) {
 		const struct record *record = &request->given[i];
 		size_t known = keymap_count(&names);
@@ -33,23 +33,23 @@ static void write_records(struct shard *shard, void *context)
 int clickhouse_put_records(struct store *store, const char *kind, const struct record *records, size_t count,
 			   struct error *err)
 {
-	struct request request = { kind, .given = records, .given_count = count };
+	struct record_request request = { kind, .given = records, .given_count = count };
 
-	return shard_run(cluster_of(store)->shards, write_records, &request, BRIEF_NS, err);
+	return shard_run(cluster_of(store)->shards, write_records, &request, SHORT_TIMEOUT_NS, err);
 }
 
 static void read_records(struct shard *shard, void *context)
 {
-	struct request *request = context;
+	struct record_request *request = context;
 
-	sql(shard, "SELECT name, data FROM records FINAL WHERE NOT deleted AND kind = ");
+	sql_add(shard, "SELECT name, data FROM records FINAL WHERE NOT deleted AND kind = ");
 	sql_text(shard, request->kind);
-	/* No UTF-8 has the byte 0xff. */
-	sql(shard, " AND name >= ");
+	/* UTF-8 never has the byte 0xff, so that ends the range of names with the prefix. */
+	sql_add(shard, " AND name >= ");
 	sql_text(shard, request->prefix);
-	sql(shard, " AND name < ");
+	sql_add(shard, " AND name < ");
 	sql_text(shard, arena_printf(&shard->arena, "%s\xff", request->prefix));
-	sql(shard, " ORDER BY name");
+	sql_add(shard, " ORDER BY name");
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
 		struct record *record = VECTOR_PUSH(&request->found);
 		const char *data;
@@ -63,8 +63,8 @@ static void read_records(struct shard *shard, void *context)
 int clickhouse_get_records(struct store *store, const char *kind, const char *prefix, struct arena *arena,
 			   struct record **records, size_t *count, struct error *err)
 {
-	struct request request = { kind, prefix, arena };
-	int ret = shard_run(cluster_of(store)->shards, read_records, &request, BRIEF_NS, err);
+	struct record_request request = { kind, prefix, arena };
+	int ret = shard_run(cluster_of(store)->shards, read_records, &request, SHORT_TIMEOUT_NS, err);
 
 	*records = VECTOR_TO_ARENA(&request.found, arena);
 	*count = request.found.count;

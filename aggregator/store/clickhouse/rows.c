@@ -1,29 +1,66 @@
-/* rows.c: writes and reads the rows of `data`. */
+/* rows.c: encodes the rows of `data`. */
 #include "aggregator/store/clickhouse/rows.h"
 
-#include <stdlib.h>
+#include <xxhash.h>
 
-#include "aggregator/store/clickhouse/profiles.h"
 #include "aggregator/store/clickhouse/squares.h"
-#include "common/model/catalog.h"
 
-enum kind { KIND_SUMMARY, KIND_VM, KIND_CELL };
+const char *const row_detail_names[ROW_DETAIL_COUNT] = { "vm",	     "host",	   "group",	  "mark",
+							 "vm_waits", "host_waits", "group_waits", "span" };
+const char *const row_kind_names[ROW_KIND_COUNT] = { "summary", "vm", "cell", "wait" };
 
-/*
- * A 'summary' row counts summaries as its samples, has the first start and the last end as its min and max,
- * and the time measured as its present_ns.
- */
-struct data_row {
-	enum kind kind;
-	struct vm vm;
-	u128 times_ns[VM_TIME_COUNT];
+/* A part without `merged` tells rows apart, and so is a key. */
+static const struct {
+	const char *plain, *merged;
+} part_columns[ROW_PART_COUNT] = {
+	[ROW_PART_HISTOGRAM] = { "buckets, counts", "sumMap(buckets, counts).1, sumMap(buckets, counts).2" },
+	[ROW_PART_CLASS] = { "class" },
+	[ROW_PART_VM_LABELS] = { "vm_label_set, vm_labels" },
+	[ROW_PART_MEASURED] = { "measured", "groupBitOr(measured)" },
+	[ROW_PART_VM_MEASURES] = { "vm_measures", "sumForEach(vm_measures)" },
+	[ROW_PART_CELL_MEASURES] = { "cell_measures", "sumForEach(cell_measures)" },
+};
+
+struct row_columns row_columns_of(unsigned parts, struct arena *arena)
+{
+	struct row_columns columns = { "", "", "" };
+
+	for (int part = 0; part < ROW_PART_COUNT; part++) {
+		const char *plain = part_columns[part].plain, *merged = part_columns[part].merged;
+
+		if (!(parts >> part & 1))
+			continue;
+		columns.plain = arena_printf(arena, "%s, %s", columns.plain, plain);
+		columns.merged = arena_printf(arena, "%s, %s", columns.merged, merged ?: plain);
+		if (!merged)
+			columns.keys = arena_printf(arena, "%s, %s", columns.keys, plain);
+	}
+	return columns;
+}
+
+const char *rows_target(struct arena *arena)
+{
+	return arena_printf(arena, "data (" ROW_PLACE ", position, " ROW_SUBJECT ", vcpu, " ROW_NUMBERS "%s)",
+			    row_columns_of(ROW_ALL_PARTS, arena).plain);
+}
+
+/* One row, but for its place. */
+struct outgoing_row {
+	enum row_kind kind;
+	uint32_t position;
+	const struct vm *vm;
+	uint64_t label_set;
 	struct reason reason;
 	int32_t vcpu;
 	struct moments moments;
 	struct squares squares;
+	u128 times_ns[VM_TIME_COUNT];
 	uint64_t lost_events, unpaired;
 	struct histogram histogram;
+	struct measures measures;
 };
+
+static const struct vm no_vm = { "", "" };
 
 static void put_place(struct buffer *out, const struct place *place)
 {
@@ -48,15 +85,50 @@ static void put_histogram(struct buffer *out, const struct histogram *histogram)
 		put_u64(out, histogram->counts[i]);
 }
 
-static void put_row(struct buffer *out, const struct place *place, uint32_t position,
-		    const struct data_row *row)
+/* Each as "key=value". No key holds a "=". */
+static void put_labels(struct buffer *out, const struct labels *labels)
+{
+	put_length(out, labels->count);
+	for (size_t i = 0; i < labels->count; i++) {
+		size_t key_bytes = strlen(labels->items[i].key), value_bytes = strlen(labels->items[i].value);
+
+		put_length(out, key_bytes + 1 + value_bytes);
+		put_bytes(out, labels->items[i].key, key_bytes);
+		put_u8(out, '=');
+		put_bytes(out, labels->items[i].value, value_bytes);
+	}
+}
+
+/* It is 0 for none, which is what the rows of format 1 have. */
+static uint64_t label_set_of(const struct labels *labels)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < labels->count; i++) {
+		hash = XXH3_64bits_withSeed(labels->items[i].key, strlen(labels->items[i].key), hash);
+		hash = XXH3_64bits_withSeed(labels->items[i].value, strlen(labels->items[i].value), hash);
+	}
+	return hash;
+}
+
+static void put_measure_array(struct buffer *out, const struct measures *measures, uint64_t members)
+{
+	uint64_t measured = measures->measured & members;
+	uint64_t up_to_last = measured ? members & UINT64_MAX >> __builtin_clzll(measured) : 0;
+
+	put_length(out, measured ? __builtin_popcountll(up_to_last) : 0);
+	FOR_EACH_MEASURE(id, up_to_last)
+		put_u128(out, measures_get(measures, id));
+}
+
+static void put_row(struct buffer *out, const struct place *place, const struct outgoing_row *row)
 {
 	put_place(out, place);
-	put_u32(out, position);
+	put_u32(out, row->position);
 	put_u8(out, row->kind);
-	put_text(out, row->vm.name);
-	put_text(out, row->vm.id);
-	put_u32(out, row->vm.pid);
+	put_text(out, row->vm->name);
+	put_text(out, row->vm->id);
+	put_u32(out, row->vm->pid);
 	put_u8(out, row->reason.event);
 	put_u8(out, row->reason.isa);
 	put_u64(out, row->reason.code);
@@ -74,220 +146,101 @@ static void put_row(struct buffer *out, const struct place *place, uint32_t posi
 	put_u64(out, row->lost_events);
 	put_u64(out, row->unpaired);
 	put_histogram(out, &row->histogram);
+	put_u8(out, row->reason.stated_class);
+	put_u64(out, row->label_set);
+	put_labels(out, row->kind == ROW_VM ? &row->vm->labels : &no_vm.labels);
+	put_u64(out, row->measures.measured);
+	put_measure_array(out, &row->measures, MEASURES_IN_VM_ARRAY);
+	put_measure_array(out, &row->measures, MEASURES_IN_CELL_ARRAY);
 }
 
-void rows_put_head(struct buffer *out, const struct place *place, uint64_t code, const struct moments *extent)
+void rows_put_lone(struct buffer *out, const struct place *place, const struct lone_row *row)
 {
-	put_row(out, place, 0,
-		&(struct data_row){ .reason.code = code, .vcpu = VCPU_NONE, .moments = *extent });
+	put_row(out, place,
+		&(struct outgoing_row){ ROW_SUMMARY, row->position, &no_vm, .reason.code = row->code,
+					.vcpu = VCPU_NONE,
+					.moments = { 0, row->samples, row->min_ns, row->max_ns },
+					.lost_events = row->lost_events });
 }
 
-size_t rows_put_summary(struct buffer *out, const struct place *place, const struct summary *summary,
-			enum origin origin)
+static void set_vm(struct outgoing_row *row, const struct vm *vm)
 {
-	struct data_row row = {
-		.times_ns = { summary->measured_ns },
-		.reason.code = origin,
-		.vcpu = VCPU_NONE,
-		.moments = { 0, 1, summary->start_ns, summary->start_ns + summary->length_ns },
-		.lost_events = summary->lost_events,
-		.unpaired = summary->unpaired,
-	};
-	uint32_t position = 0;
+	if (row->vm != vm)
+		row->label_set = label_set_of(&vm->labels);
+	row->vm = vm;
+}
 
-	put_row(out, place, position++, &row);
-	row = (struct data_row){ KIND_VM, .vcpu = VCPU_NONE, .moments.count = 1 };
+static void put_vms(struct buffer *out, const struct place *place, const struct summary *summary,
+		    uint32_t *position)
+{
+	struct outgoing_row row = { ROW_VM, .vcpu = VCPU_NONE, .moments.count = 1 };
+
 	for (size_t i = 0; i < summary->vm_count; i++) {
-		row.vm = summary->vms[i];
+		row.position = (*position)++;
+		set_vm(&row, &summary->vms[i]);
+		row.measures = row.vm->measures;
 		for (int id = 0; id < VM_TIME_COUNT; id++)
-			row.times_ns[id] = measures_get(&row.vm.measures, id);
-		put_row(out, place, position++, &row);
+			row.times_ns[id] = measures_get(&row.measures, id);
+		put_row(out, place, &row);
 	}
-	row = (struct data_row){ KIND_CELL };
-	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+}
+
+static void put_cells(struct buffer *out, const struct place *place, const struct summary *summary,
+		      uint32_t *position)
+{
+	struct outgoing_row row = { ROW_CELL };
+
+	for (size_t i = 0; i < summary->cell_count; i++) {
+		const struct cell *cell = &summary->cells[i];
+
 		if (!cell->moments.count)
 			continue;
-		row.vm.name = summary->vms[cell->vm].name;
-		row.vm.id = summary->vms[cell->vm].id;
-		row.vm.pid = summary->vms[cell->vm].pid;
+		row.position = (*position)++;
+		set_vm(&row, &summary->vms[cell->vm]);
 		row.reason = summary->reasons[cell->reason];
 		row.vcpu = cell->vcpu;
 		row.moments = cell->moments;
 		row.squares = squares_of(cell->moments.count, cell->moments.total_ns);
 		row.histogram = cell->histogram;
-		put_row(out, place, position++, &row);
+		row.measures = cell->measures;
+		put_row(out, place, &row);
 	}
+}
+
+static void put_waits(struct buffer *out, struct place place, const struct summary *summary,
+		      uint32_t *position)
+{
+	struct outgoing_row row = { ROW_WAIT, .vcpu = VCPU_NONE, .moments.count = 1 };
+
+	place.detail += ROW_DETAIL_WAITS;
+	for (size_t i = 0; i < summary->wait_count; i++) {
+		const struct wait *wait = &summary->waits[i];
+
+		row.position = (*position)++;
+		set_vm(&row, &summary->vms[wait->vm]);
+		row.reason = (struct reason){ wait->kind, wait->name };
+		row.moments.total_ns = wait->time_ns;
+		put_row(out, &place, &row);
+	}
+}
+
+size_t rows_put_summary(struct buffer *out, const struct place *place, const struct summary *summary,
+			enum origin origin)
+{
+	const struct outgoing_row head = {
+		.vm = &no_vm,
+		.reason.code = origin,
+		.vcpu = VCPU_NONE,
+		.moments = { 0, 1, summary->start_ns, summary->start_ns + summary->length_ns },
+		.times_ns = { summary->measured_ns },
+		.lost_events = summary->lost_events,
+		.unpaired = summary->unpaired,
+	};
+	uint32_t position = 1;
+
+	put_row(out, place, &head);
+	put_vms(out, place, summary, &position);
+	put_cells(out, place, summary, &position);
+	put_waits(out, *place, summary, &position);
 	return position;
-}
-
-static void get_row(struct reader *in, struct data_row *row)
-{
-	row->kind = get_u8(in);
-	row->vm.name = get_text(in);
-	row->vm.id = get_text(in);
-	row->vm.pid = get_u32(in);
-	row->reason.event = get_u8(in);
-	row->reason.isa = get_u8(in);
-	row->reason.code = get_u64(in);
-	row->reason.name = get_text(in);
-	row->vcpu = (int32_t)get_u32(in);
-	row->moments.count = get_u64(in);
-	row->moments.min_ns = get_u64(in);
-	row->moments.max_ns = get_u64(in);
-	row->moments.total_ns = get_u128(in);
-	row->moments.m2 = get_double(in);
-	row->squares.high = get_u128(in);
-	row->squares.low = get_u128(in);
-	for (int id = 0; id < VM_TIME_COUNT; id++)
-		row->times_ns[id] = get_u128(in);
-	row->lost_events = get_u64(in);
-	row->unpaired = get_u64(in);
-}
-
-static struct histogram get_histogram(struct reader *in, struct arena *arena)
-{
-	size_t length = get_length(in);
-	uint16_t *buckets = arena_alloc(arena, length * sizeof(*buckets));
-	uint64_t *counts = arena_alloc(arena, length * sizeof(*counts));
-
-	for (size_t i = 0; i < length; i++)
-		buckets[i] = get_number(in, 2);
-	in->cut_short |= get_length(in) != length;
-	for (size_t i = 0; i < length; i++)
-		counts[i] = get_u64(in);
-	return (struct histogram){ buckets, counts, length };
-}
-
-/* Others can write to the table, and what follows indexes arrays by these. */
-static bool is_sound(const struct data_row *row)
-{
-	unsigned least = bucket_of(row->moments.min_ns);
-
-	for (uint32_t i = 0; i < row->histogram.length; i++) {
-		if (row->histogram.buckets[i] < least)
-			return false;
-		least = row->histogram.buckets[i] + 1;
-	}
-	return row->moments.count && row->moments.min_ns <= row->moments.max_ns &&
-	       least <= bucket_of(row->moments.max_ns) + 1 && row->reason.event < EVENT_KIND_COUNT &&
-	       row->reason.isa < ISA_COUNT;
-}
-
-/* The summary that is being put together. */
-struct assembly {
-	struct shard *shard;
-	const struct scan *scan;
-	uint64_t number, profile;
-	struct summary summary;
-	uint64_t sequence; /* as stored: without a run it is the length */
-	struct catalog catalog;
-	VECTOR(struct cell) cells;
-	struct arena arena;
-};
-
-static void finish(struct assembly *assembly)
-{
-	struct summary *summary = &assembly->summary;
-	struct shard *shard = assembly->shard;
-	const struct profile *profile;
-
-	if (!summary->length_ns)
-		return;
-	profile = profile_find(shard, assembly->profile);
-	summary->host_group = profile->host_group;
-	summary->labels = profile->labels;
-	summary->events = profile->events;
-	summary->sequence = summary->run ? assembly->sequence : 0;
-	summary->reasons = assembly->catalog.reasons.items;
-	summary->reason_count = assembly->catalog.reasons.count;
-	summary->vms = assembly->catalog.vms.items;
-	summary->vm_count = assembly->catalog.vms.count;
-	summary->cells = assembly->cells.items;
-	summary->cell_count = assembly->cells.count;
-	if (shard->failure || !selection_has_host(assembly->scan->selection, summary->host_group,
-						  summary->host, &summary->labels))
-		return;
-	pthread_mutex_lock(&shard->cluster->lock);
-	shard->failure = assembly->scan->visit(assembly->scan->context, summary, &shard->err);
-	shard->failure = MIN(shard->failure, 0);
-	pthread_mutex_unlock(&shard->cluster->lock);
-}
-
-/* Reads the columns that name the summary, and starts a new one if they have changed. */
-static void get_identity(struct assembly *assembly, struct reader *in)
-{
-	uint64_t number = get_u64(in);
-	const char *host = get_text(in);
-	uint64_t profile = get_u64(in), run = get_u64(in), sequence = get_u64(in);
-
-	if (assembly->summary.host && number == assembly->number && profile == assembly->profile &&
-	    run == assembly->summary.run && sequence == assembly->sequence &&
-	    !strcmp(host, assembly->summary.host))
-		return;
-	finish(assembly);
-	assembly->number = number;
-	assembly->profile = profile;
-	assembly->sequence = sequence;
-	assembly->summary = (struct summary){ host, .run = run };
-	assembly->cells.count = 0;
-	catalog_reset(&assembly->catalog);
-	arena_reset(&assembly->arena);
-}
-
-/* Those of different origins are separate rows. */
-static void add_head(struct summary *summary, const struct data_row *row)
-{
-	uint64_t end_ns = MAX(summary->start_ns + summary->length_ns, row->moments.max_ns);
-
-	summary->start_ns =
-		summary->length_ns ? MIN(summary->start_ns, row->moments.min_ns) : row->moments.min_ns;
-	summary->length_ns = end_ns - summary->start_ns;
-	summary->measured_ns += row->times_ns[MEASURE_PRESENT_NS];
-	summary->lost_events += row->lost_events;
-	summary->unpaired += row->unpaired;
-}
-
-static void add_row(struct assembly *assembly, struct data_row *row)
-{
-	struct catalog *catalog = &assembly->catalog;
-	struct moments *moments = &row->moments;
-	uint32_t vm, guess;
-
-	if (row->kind == KIND_SUMMARY) {
-		add_head(&assembly->summary, row);
-		return;
-	}
-	vm = catalog_vm(catalog, &row->vm);
-	if (row->kind == KIND_VM) {
-		struct measures times = measures_of_vm_times(row->times_ns, &catalog->arena);
-
-		measures_merge(&catalog->vms.items[vm].measures, &times, &catalog->arena);
-		return;
-	}
-	guess = assembly->cells.count ? assembly->cells.items[assembly->cells.count - 1].reason + 1 : 0;
-	moments->m2 += squares_m2_between(row->squares, moments->count, moments->total_ns);
-	*VECTOR_PUSH(&assembly->cells) =
-		(struct cell){ *moments, row->histogram, catalog_reason(catalog, &row->reason, guess), vm,
-			       row->vcpu };
-}
-
-void rows_visit(struct shard *shard, struct reader rows, const struct scan *scan)
-{
-	struct assembly assembly = { shard, scan };
-	struct data_row row = { 0 };
-
-	while (shard_next(shard, &rows)) {
-		get_identity(&assembly, &rows);
-		get_row(&rows, &row);
-		if (scan->needs->histograms)
-			row.histogram = get_histogram(&rows, &assembly.arena);
-		if (!rows.cut_short && is_sound(&row))
-			add_row(&assembly, &row);
-		else
-			shard_damaged(shard, "a row");
-	}
-	finish(&assembly);
-	catalog_release(&assembly.catalog);
-	free(assembly.cells.items);
-	arena_release(&assembly.arena);
 }

@@ -6,13 +6,14 @@
 /* The most rows that an export reads ahead. */
 #define AHEAD_WEIGHT 400000
 
-/* The length of the shortest partitions of which the scan may read too many; or 0. */
-static uint64_t crowded_ns(const struct snapshot *snapshot, int tier, struct range window)
+/* If the scan may touch more than PARTITIONS_AT_ONCE of some tier, the length of the shortest such; else 0.
+ */
+static uint64_t crowded_partition_ns(const struct snapshot *snapshot, int tier, struct range window)
 {
 	uint64_t length_ns = 0;
 
 	for (;; tier = tier_source(tier)) {
-		struct units stale = snapshot_stale(snapshot, tier, window);
+		struct time_units stale = snapshot_stale(snapshot, tier, window);
 
 		if (tier_period(tier) <= PERIOD_MINUTE &&
 		    window.until_ns - window.since_ns > PARTITIONS_AT_ONCE * tier_partition_ns(tier))
@@ -24,12 +25,13 @@ static uint64_t crowded_ns(const struct snapshot *snapshot, int tier, struct ran
 	}
 }
 
+/* Scans the window in pieces, each of which has data in at most PARTITIONS_AT_ONCE of those partitions. */
 static void scan_shard(struct shard *shard, void *context)
 {
 	struct scan piece = *(const struct scan *)context;
 	struct range window = { piece.since_ns, piece.until_ns };
 	struct snapshot *snapshot = snapshot_of(shard, window);
-	uint64_t step_ns = crowded_ns(snapshot, tier_of(piece.level), window);
+	uint64_t step_ns = crowded_partition_ns(snapshot, tier_of(piece.level), window);
 	struct unit_weights steps = { 0 };
 
 	if (step_ns)
@@ -44,17 +46,17 @@ static void scan_shard(struct shard *shard, void *context)
 	}
 }
 
-static int keep(void *context, const struct summary *summary, struct error *err)
+static int keep_copy(void *context, const struct summary *summary, struct error *err)
 {
-	struct ahead *ahead = context;
+	struct read_ahead *ahead = context;
 
 	*VECTOR_PUSH(&ahead->summaries) = summary_copy(summary, &ahead->arena);
 	return 0;
 }
 
-/* How far from `since_ns` the rows are few enough to hold. That is no distance, if one period is too much. */
-static uint64_t light_until_ns(struct unit_weights *steps, uint64_t since_ns, uint64_t step_ns,
-			       uint64_t end_ns)
+/* The time up to which AHEAD_WEIGHT rows reach. It is `since_ns` if the first step alone has more. */
+static uint64_t read_ahead_until_ns(struct unit_weights *steps, uint64_t since_ns, uint64_t step_ns,
+				    uint64_t end_ns)
 {
 	uint64_t weight = 0;
 
@@ -71,7 +73,7 @@ static uint64_t light_until_ns(struct unit_weights *steps, uint64_t since_ns, ui
 static void read_ahead(struct shard *shard, const struct scan *scan)
 {
 	struct snapshot *snapshot = shard->snapshot;
-	struct ahead *ahead = &snapshot->ahead;
+	struct read_ahead *ahead = &snapshot->ahead;
 	uint64_t step_ns = period_ns(MAX(scan->level.period, PERIOD_MINUTE));
 	struct scan further = *scan;
 
@@ -82,24 +84,26 @@ static void read_ahead(struct shard *shard, const struct scan *scan)
 	ahead->level = scan->level;
 	ahead->summaries.count = 0;
 	arena_reset(&ahead->arena);
-	further.until_ns = light_until_ns(&ahead->steps, scan->since_ns, step_ns, snapshot->days.until_ns);
-	further.visit = keep;
+	further.until_ns =
+		read_ahead_until_ns(&ahead->steps, scan->since_ns, step_ns, snapshot->days.until_ns);
+	further.visit = keep_copy;
 	further.context = ahead;
 	ahead->range = (struct range){ further.since_ns, further.until_ns };
 	scan_shard(shard, &further);
 }
 
-static bool has_ahead(const struct ahead *ahead, const struct scan *scan)
+static bool has_ahead(const struct read_ahead *ahead, const struct scan *scan)
 {
 	return level_number(ahead->level) == level_number(scan->level) &&
 	       ahead->range.since_ns <= scan->since_ns && scan->until_ns <= ahead->range.until_ns;
 }
 
-/* An export asks for one period after another, and a statement for each would cost more than its rows. */
+/* An export asks for one period at a time. A statement for each would cost more than its rows, so it reads
+ * ahead. */
 static void export_shard(struct shard *shard, void *context)
 {
 	const struct scan *scan = context;
-	const struct ahead *ahead =
+	const struct read_ahead *ahead =
 		&snapshot_of(shard, (struct range){ scan->since_ns, scan->until_ns })->ahead;
 
 	if (!has_ahead(ahead, scan))
@@ -123,9 +127,9 @@ int clickhouse_scan(struct store *store, const struct scan *scan, struct error *
 	int ret = store_check_deadline(store, err);
 
 	if (!scan->whole)
-		return ret ?: cluster_run(cluster, scan_shard, (void *)scan, PATIENT_NS, err);
-	/* One after the other, so that the summaries of a host come together. */
+		return ret ?: cluster_run(cluster, scan_shard, (void *)scan, LONG_TIMEOUT_NS, err);
+	/* The shards take turns, so that the summaries of one host come together. */
 	for (size_t i = 0; i < cluster->shard_count && !ret; i++)
-		ret = shard_run(&cluster->shards[i], export_shard, (void *)scan, PATIENT_NS, err);
+		ret = shard_run(&cluster->shards[i], export_shard, (void *)scan, LONG_TIMEOUT_NS, err);
 	return ret;
 }

@@ -1,41 +1,49 @@
-/* schema.c: makes the tables, in SQL that ClickHouse 18.16 and current releases both accept. */
+/* schema.c: makes and alters the tables, in SQL that ClickHouse 18.16 and current releases both accept. */
 #include "aggregator/store/clickhouse/schema.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
+#include "aggregator/store/clickhouse/rows.h"
 #include "aggregator/store/clickhouse/tier.h"
 
-#define FORMAT_VERSION 1
-#define WIDE " Decimal(38, 0)"
+#define WIDE "Decimal(38, 0)"
+#define SYNC_MERGES "min_rows_to_fsync_after_merge = 1"
 
-enum { UNKNOWN_TABLE = 60, UNKNOWN_DATABASE = 81 };
+/*
+ * The rollups of format 1 merge rows that differ in class or VM labels, and drop measures. They are also the
+ * only inserts that leave `position` out. So its default is an expression that cannot be evaluated: a 0.1
+ * aggregator that still runs on the store goes on storing summaries, but its rollups fail, with this text.
+ * (throwIf takes no message in 18.16. The empty piece of `host` keeps the expression from being a constant.)
+ */
+#define POSITION_COLUMN                                                                           \
+	"position UInt32 DEFAULT toUInt32(concat('the store has format 2: upgrade kvmstat-agg', " \
+	"substring(host, 1, 0)))"
+
+_Static_assert(EVENT_KIND_COUNT == 6 && ISA_COUNT == 4 && CLASS_COUNT == 13,
+	       "these are Enum8 columns, so a new value needs a migration step that adds it");
 
 struct table_definition {
 	const char *name, *columns, *order;
 	const char *version; /* of two rows with one key the higher stays; without it, the later */
+	const char *partition;
 };
 
+/* clang-format off */
 static const struct table_definition small_tables[] = {
 	{ "profiles",
-	  "profile UInt64, host_group String, events UInt32, label_keys Array(String), label_values "
-	  "Array(String)",
+	  "profile UInt64, host_group String, events UInt32, label_keys Array(String), "
+	  "label_values Array(String)",
 	  "profile" },
 	{ "hosts",
-	  "host String, profile UInt64, live UInt8, forgotten UInt8, last_seen_ns UInt64, data_until_ns "
-	  "UInt64, "
-	  "quantum_ns UInt64, version String, key_id String, skew_ns Int64, cpu_percent Float64, "
-	  "resident_bytes UInt64, spooled_bytes UInt64, dropped_quanta UInt64, cloned_ns UInt64, stopped "
-	  "UInt8",
+	  "host String, profile UInt64, live UInt8, forgotten UInt8, last_seen_ns UInt64, "
+	  "data_until_ns UInt64, quantum_ns UInt64, version String, key_id String, skew_ns Int64, "
+	  "cpu_percent Float64, resident_bytes UInt64, spooled_bytes UInt64, dropped_quanta UInt64, "
+	  "cloned_ns UInt64, stopped UInt8",
 	  "host" },
 	{ "spans",
-	  "host String, run UInt64, first_sequence UInt64, last_sequence UInt64, since_ns UInt64, until_ns "
-	  "UInt64, "
-	  "quantum_ns UInt64, fresh_ns UInt64, profile UInt64, origin UInt8, rolled_up UInt8, lost_events "
-	  "UInt64, "
-	  "absorbed UInt8, version UInt64",
+	  "host String, run UInt64, first_sequence UInt64, last_sequence UInt64, since_ns UInt64, "
+	  "until_ns UInt64, quantum_ns UInt64, fresh_ns UInt64, profile UInt64, origin UInt8, "
+	  "rolled_up UInt8, lost_events UInt64, absorbed UInt8, version UInt64",
 	  "host, run, first_sequence, since_ns, profile", "version" },
 	{ "expiry",
 	  "state UInt8, level UInt8, since_ns UInt64, until_ns UInt64, lot UInt32, fresh_ns UInt64, "
@@ -44,197 +52,197 @@ static const struct table_definition small_tables[] = {
 	{ "records", "kind String, name String, data String, deleted UInt8", "kind, name" },
 };
 
-static void note_release(struct shard *shard, const char *version)
-{
-	shard->release = strtol(version, NULL, 10);
-}
+/* A partition is a day of `fresh_ns`, the time from which a row's age counts. */
+static const struct table_definition slow_samples_table = {
+	"slow_samples",
+	"start_ns UInt64, host String, run UInt64, sequence UInt64, fresh_ns UInt64, longest_ns UInt64, "
+	"data String",
+	"start_ns, host, run, sequence", .partition = "intDiv(fresh_ns, 86400000000000)"
+};
 
-bool schema_read_stamp(struct shard *shard, struct stamp *stamp)
-{
-	struct reader row;
-	uint32_t format;
+static const char *const number_columns[] = {
+	"samples UInt64", "min_ns UInt64", "max_ns UInt64", "time_ns " WIDE,
+	"m2_within Float64", "squares_high " WIDE, "squares_low " WIDE,
+	"present_ns " WIDE, "vcpu_ns " WIDE, "watched_ns " WIDE, "runq_ns " WIDE, "host_cpu_ns " WIDE,
+	"lost_events UInt64", "unpaired UInt64", "buckets Array(UInt16)", "counts Array(UInt64)",
+};
 
-	sql(shard,
-	    "SELECT toUInt32(format_version), version(), id, cluster, toUInt32(shard), toUInt32(shards) "
-	    "FROM store");
-	row = shard_select(shard);
-	if (shard->server_code == UNKNOWN_TABLE || shard->server_code == UNKNOWN_DATABASE) {
-		shard->failure = shard->server_code = 0;
-		return false;
-	}
-	format = get_u32(&row);
-	note_release(shard, get_text(&row));
-	stamp->id = get_text(&row);
-	stamp->cluster = get_text(&row);
-	stamp->shard = get_u32(&row);
-	stamp->shard_count = get_u32(&row);
-	if (shard_next(shard, &row) || strlen(stamp->id) != sizeof(shard->cluster->store.id) - 1)
-		shard_damaged(shard, "an answer");
-	if (format > FORMAT_VERSION)
-		shard_fail(shard, -ENOTSUP,
-			   "the store at %s has format %" PRIu32 ", from a newer release; this one reads %d: "
-			   "upgrade kvmstat-agg",
-			   shard->url, format, FORMAT_VERSION);
-	return !shard->failure;
-}
+/* With `class`, the columns that format 2 has added. */
+static const char *const format_2_columns[] = {
+	"vm_label_set UInt64", "vm_labels Array(String)",
+	"measured UInt64", "vm_measures Array(" WIDE ")", "cell_measures Array(" WIDE ")",
+};
+/* clang-format on */
 
-void schema_check(struct shard *shard)
-{
-	const struct cluster *cluster = shard->cluster;
-	struct stamp stamp;
-
-	if (!schema_read_stamp(shard, &stamp) || strcmp(stamp.id, cluster->store.id))
-		shard_fail(
-			shard, -ENOENT,
-			"ClickHouse at %s does not hold shard %zu of this store; check --clickhouse and the "
-			"cluster's definition, or restore that server's database %s",
-			shard->url, shard->number, cluster->database);
-	else if (stamp.shard != shard->number || stamp.shard_count != cluster->shard_count)
-		shard_fail(
-			shard, -EINVAL,
-			"ClickHouse at %s is shard %zu of %zu, not %zu of %zu; give --clickhouse the URL of "
-			"each shard, in order and separated by commas. To change their number, export into a "
-			"new store",
-			shard->url, stamp.shard, stamp.shard_count, shard->number, cluster->shard_count);
-	shard->checked = !shard->failure;
-}
-
-static void create_database(struct shard *shard)
+void schema_create_database(struct shard *shard)
 {
 	struct reader row;
 
-	sql(shard, "SELECT version(), count() FROM system.databases WHERE name = '%s'",
-	    shard->cluster->database);
+	sql_add(shard, "SELECT version(), count() FROM system.databases WHERE name = '%s'",
+		shard->cluster->database);
 	row = shard_select_outside(shard);
-	note_release(shard, get_text(&row));
+	shard_set_release(shard, get_text(&row));
 	/* A user may have been given the database without the right to make one. */
 	if (get_u64(&row))
 		return;
-	sql(shard, "CREATE DATABASE IF NOT EXISTS `%s`", shard->cluster->database);
+	sql_add(shard, "CREATE DATABASE IF NOT EXISTS `%s`", shard->cluster->database);
 	shard_execute_outside(shard);
 }
 
-/* A view of constants, because making it is atomic: of two that race, one wins for good. */
-void schema_claim_id(struct shard *first)
-{
-	struct store *store = &first->cluster->store;
-	uint64_t random[2];
-	struct reader row;
-
-	create_database(first);
-	arc4random_buf(random, sizeof(random));
-	sql(first, "CREATE VIEW IF NOT EXISTS store_id AS SELECT '%016" PRIx64 "%016" PRIx64 "' AS id",
-	    random[0], random[1]);
-	shard_execute(first);
-	sql(first, "SELECT id FROM store_id");
-	row = shard_select(first);
-	snprintf(store->id, sizeof(store->id), "%s", get_text(&row));
-	if (strspn(store->id, "0123456789abcdef") != sizeof(store->id) - 1)
-		shard_damaged(first, "an id");
-}
-
+/* A `replica` of 0 makes a table that is not replicated. */
 static void sql_engine(struct shard *shard, const char *table, const char *version, size_t replica)
 {
 	if (replica)
-		sql(shard,
-		    " ENGINE = ReplicatedReplacingMergeTree('/clickhouse/kvmstat/%s/%zu/%s', '%zu'%s%s)",
-		    shard->cluster->store.id, shard->number, table, replica, version ? ", " : "",
-		    version ?: "");
+		sql_add(shard,
+			" ENGINE = ReplicatedReplacingMergeTree('/clickhouse/kvmstat/%s/%zu/%s', '%zu'%s%s)",
+			shard->cluster->store.id, shard->number, table, replica, version ? ", " : "",
+			version ?: "");
 	else
-		sql(shard, " ENGINE = ReplacingMergeTree(%s)", version ?: "");
+		sql_add(shard, " ENGINE = ReplacingMergeTree(%s)", version ?: "");
 }
 
-/* A part is on disk before its insert is answered, and what is merged away is not kept for long. */
+/* A part is on disk before its insert is answered, and parts that were merged away are soon deleted. */
 static void finish_table(struct shard *shard)
 {
-	sql(shard, " SETTINGS index_granularity = 1024, old_parts_lifetime = 120%s",
-	    shard_is_modern(shard) ? ", fsync_after_insert = 1, fsync_part_directory = 1" : "");
+	sql_add(shard, " SETTINGS index_granularity = 1024, old_parts_lifetime = 120%s",
+		shard_is_modern(shard) ? ", fsync_after_insert = 1, fsync_part_directory = 1, " SYNC_MERGES
+				       : "");
 	shard_execute(shard);
 }
 
-static void sql_enum(struct shard *shard, const char *column, const char *const *names, int count)
+static void create_table(struct shard *shard, const struct table_definition *table, size_t replica)
 {
-	sql(shard, "%s Enum8(", column);
+	sql_add(shard, "CREATE TABLE IF NOT EXISTS %s (%s)", table->name, table->columns);
+	sql_engine(shard, table->name, table->version, replica);
+	if (table->partition)
+		sql_add(shard, " PARTITION BY %s", table->partition);
+	sql_add(shard, " ORDER BY (%s)", table->order);
+	finish_table(shard);
+}
+
+static void sql_enum(struct shard *shard, const char *before, const char *const *names, int count)
+{
+	sql_add(shard, "%s Enum8(", before);
 	for (int i = 0; i < count; i++)
-		sql(shard, "'%s' = %d%s", names[i], i, i + 1 < count ? ", " : "), ");
+		sql_add(shard, "'%s' = %d%s", names[i], i, i + 1 < count ? ", " : ")");
+}
+
+static const char *codec(const struct shard *shard)
+{
+	return shard_is_modern(shard) ? " CODEC(ZSTD(1))" : "";
 }
 
 static void create_data(struct shard *shard, size_t replica)
 {
-	static const char *const numbers[] = {
-		"samples UInt64",     "min_ns UInt64",	   "max_ns UInt64",	    "time_ns" WIDE,
-		"m2_within Float64",  "squares_high" WIDE, "squares_low" WIDE,	    "present_ns" WIDE,
-		"vcpu_ns" WIDE,	      "watched_ns" WIDE,   "runq_ns" WIDE,	    "host_cpu_ns" WIDE,
-		"lost_events UInt64", "unpaired UInt64",   "buckets Array(UInt16)", "counts Array(UInt64)",
-	};
 	const char *tiers[TIER_COUNT];
 
 	for (int tier = 0; tier < TIER_COUNT; tier++)
 		tiers[tier] = tier_name(tier);
-	sql(shard, "CREATE TABLE IF NOT EXISTS data (");
-	sql_enum(shard, "tier", tiers, TIER_COUNT);
-	sql(shard,
-	    "detail Enum8('vm' = 0, 'host' = 1, 'group' = 2, 'mark' = 3), start_ns UInt64, host String, "
-	    "profile UInt64, group_profile UInt64, lot UInt32, run UInt64, sequence UInt64, "
-	    "position UInt32, kind Enum8('summary' = 0, 'vm' = 1, 'cell' = 2), vm String, vm_id String, "
-	    "pid UInt32, ");
-	sql_enum(shard, "event", event_names, EVENT_KIND_COUNT);
-	sql_enum(shard, "isa", isa_names, ISA_COUNT);
-	sql(shard, "code UInt64, ev_name String, vcpu Int32");
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		sql(shard, ", %s%s", numbers[i], shard_is_modern(shard) ? " CODEC(ZSTD(1))" : "");
-	sql(shard, ")");
-	/* A rollup that is recomputed only ever gains samples. */
+	sql_enum(shard, "CREATE TABLE IF NOT EXISTS data (tier", tiers, TIER_COUNT);
+	sql_enum(shard, ", detail", row_detail_names, ROW_DETAIL_COUNT);
+	sql_add(shard, ", start_ns UInt64, host String, profile UInt64, group_profile UInt64, lot UInt32, "
+		       "run UInt64, sequence UInt64, " POSITION_COLUMN);
+	sql_enum(shard, ", kind", row_kind_names, ROW_KIND_COUNT);
+	sql_enum(shard, ", vm String, vm_id String, pid UInt32, event", event_names, EVENT_KIND_COUNT);
+	sql_enum(shard, ", isa", isa_names, ISA_COUNT);
+	sql_add(shard, ", code UInt64, ev_name String, vcpu Int32");
+	for (size_t i = 0; i < ARRAY_SIZE(number_columns); i++)
+		sql_add(shard, ", %s%s", number_columns[i], codec(shard));
+	sql_enum(shard, ", class", class_names, CLASS_COUNT);
+	for (size_t i = 0; i < ARRAY_SIZE(format_2_columns); i++)
+		sql_add(shard, ", %s%s", format_2_columns[i], codec(shard));
+	sql_add(shard, ")");
+	/* `samples` is the version, since the rows of a recomputed rollup can only have gained samples. */
 	sql_engine(shard, "data", "samples", replica);
-	sql(shard, " PARTITION BY (toUInt8(tier), intDiv(start_ns, [");
+	sql_add(shard, " PARTITION BY (toUInt8(tier), intDiv(start_ns, [");
 	for (int tier = 0; tier < TIER_COUNT; tier++)
-		sql(shard, "%s%" PRIu64, tier ? ", " : "", tier_partition_ns(tier));
-	sql(shard,
-	    "][toUInt8(tier) + 1]), lot) PRIMARY KEY (tier, detail, start_ns, host) "
-	    "ORDER BY (tier, detail, start_ns, host, profile, lot, run, sequence, position, kind, vm, vm_id, "
-	    "pid, event, isa, code, ev_name, vcpu)");
+		sql_add(shard, "%s%" PRIu64, tier ? ", " : "", tier_partition_ns(tier));
+	sql_add(shard,
+		"][toUInt8(tier) + 1]), lot) PRIMARY KEY (tier, detail, start_ns, host) "
+		"ORDER BY (tier, detail, start_ns, host, profile, lot, run, sequence, position, kind, vm, "
+		"vm_id, pid, event, isa, code, ev_name, vcpu)");
 	finish_table(shard);
 }
 
-/* For people's own tools. kvmstat reads none of them. */
+/* These are for users' own tools. kvmstat reads none of them. */
 static void create_whole_cluster_table(struct shard *shard, const char *table)
 {
 	const struct cluster *cluster = shard->cluster;
 
+	sql_add(shard, "CREATE TABLE IF NOT EXISTS all_%s AS `%s`.%s ENGINE = ", table, cluster->database,
+		table);
 	if (!cluster->name) {
-		sql(shard, "CREATE TABLE IF NOT EXISTS all_%s AS `%s`.%s ENGINE = Merge('%s', '^%s$')", table,
-		    cluster->database, table, cluster->database, table);
+		sql_add(shard, "Merge('%s', '^%s$')", cluster->database, table);
 	} else {
-		sql(shard, "CREATE TABLE IF NOT EXISTS all_%s AS `%s`.%s ENGINE = Distributed(", table,
-		    cluster->database, table);
+		sql_add(shard, "Distributed(");
 		sql_text(shard, cluster->name);
-		sql(shard, ", '%s', '%s')", cluster->database, table);
+		sql_add(shard, ", '%s', '%s')", cluster->database, table);
 	}
 	shard_execute(shard);
 }
 
-void schema_create(struct shard *shard, size_t replica)
+void schema_create_tables(struct shard *shard, size_t replica, bool is_replicated)
 {
-	const struct cluster *cluster = shard->cluster;
-
-	create_database(shard);
-	create_data(shard, replica);
-	for (const struct table_definition *table = small_tables;
-	     table < small_tables + ARRAY_SIZE(small_tables); table++) {
-		sql(shard, "CREATE TABLE IF NOT EXISTS %s (%s)", table->name, table->columns);
-		sql_engine(shard, table->name, table->version, replica);
-		sql(shard, " ORDER BY (%s)", table->order);
-		finish_table(shard);
-	}
+	create_data(shard, is_replicated ? replica : 0);
+	for (size_t i = 0; i < ARRAY_SIZE(small_tables); i++)
+		create_table(shard, &small_tables[i], is_replicated ? replica : 0);
 	create_whole_cluster_table(shard, "data");
 	create_whole_cluster_table(shard, "profiles");
 	create_whole_cluster_table(shard, "hosts");
-	sql(shard,
-	    "CREATE VIEW IF NOT EXISTS store AS SELECT %d AS format_version, '%s' AS id, %zu AS shard, "
-	    "%zu AS shards, ",
-	    FORMAT_VERSION, cluster->store.id, shard->number, cluster->shard_count);
-	sql_text(shard, cluster->name ?: "");
-	sql(shard, " AS cluster");
+}
+
+/* Whether a table of `system` has a row of this database that meets the condition. */
+static bool system_has(struct shard *shard, const char *table, const char *condition)
+{
+	struct reader row;
+
+	sql_add(shard, "SELECT count() FROM system.%s WHERE database = '%s' AND %s", table,
+		shard->cluster->database, condition);
+	row = shard_select(shard);
+	return get_u64(&row);
+}
+
+void schema_create_slow_samples(struct shard *shard, size_t replica)
+{
+	bool is_replicated = system_has(shard, "tables", "name = 'data' AND engine LIKE 'Replicated%'");
+
+	create_table(shard, &slow_samples_table, is_replicated ? replica : 0);
+}
+
+void schema_add_format_2_columns(struct shard *shard, const char *table)
+{
+	const char *own = arena_printf(&shard->arena, "table = '%s'", table);
+
+	/* Users may have dropped `all_data`, which is only there for them. */
+	if (!system_has(shard, "columns", own) ||
+	    system_has(shard, "columns", arena_printf(&shard->arena, "%s AND name = 'cell_measures'", own)))
+		return;
+	sql_add(shard, "ALTER TABLE %s MODIFY COLUMN " POSITION_COLUMN, table);
+	sql_enum(shard, ", MODIFY COLUMN detail", row_detail_names, ROW_DETAIL_COUNT);
+	sql_enum(shard, ", MODIFY COLUMN kind", row_kind_names, ROW_KIND_COUNT);
+	sql_enum(shard, ", MODIFY COLUMN event", event_names, EVENT_KIND_COUNT);
+	sql_enum(shard, ", ADD COLUMN class", class_names, CLASS_COUNT);
+	for (size_t i = 0; i < ARRAY_SIZE(format_2_columns); i++)
+		sql_add(shard, ", ADD COLUMN %s%s", format_2_columns[i], codec(shard));
 	shard_execute(shard);
-	schema_check(shard);
+}
+
+static void sync_merges_of(struct shard *shard, const char *table)
+{
+	const char *is_done =
+		arena_printf(&shard->arena, "name = '%s' AND engine_full LIKE '%%" SYNC_MERGES "%%'", table);
+
+	if (system_has(shard, "tables", is_done))
+		return;
+	sql_add(shard, "ALTER TABLE %s MODIFY SETTING " SYNC_MERGES, table);
+	shard_execute(shard);
+}
+
+void schema_sync_merges(struct shard *shard)
+{
+	if (!shard_is_modern(shard))
+		return;
+	sync_merges_of(shard, "data");
+	for (size_t i = 0; i < ARRAY_SIZE(small_tables); i++)
+		sync_merges_of(shard, small_tables[i].name);
 }

@@ -1,19 +1,17 @@
-/* schema.h: the tables and views of a shard, and the stamp that tells which store it belongs to. */
+/*
+ * schema.h: the tables of one server. Each function does nothing where its work is done already, so it may be
+ * repeated after a crash, or run by several aggregators. `replica` is the server's number within its shard.
+ */
 #pragma once
 
 #include "aggregator/store/clickhouse/shard.h"
 
-struct stamp {
-	const char *id, *cluster; /* in the shard's arena */
-	size_t shard, shard_count;
-};
-
-/* False if the server has no store, or after a failure. Refuses the store of a newer release. */
-bool schema_read_stamp(struct shard *shard, struct stamp *stamp);
-/* Fails unless it is the shard that the cluster takes it for. */
-void schema_check(struct shard *shard);
-
-/* Sets the store's id: that of whoever began to make the store first. */
-void schema_claim_id(struct shard *first);
-/* Makes what is missing, and the stamp last. `replica` counts from 1, and is 0 without replication. */
-void schema_create(struct shard *shard, size_t replica);
+void schema_create_database(struct shard *shard);
+/* Makes the tables that every format has, with the columns of the current one. */
+void schema_create_tables(struct shard *shard, size_t replica, bool is_replicated);
+/* The table is replicated if `data` is. */
+void schema_create_slow_samples(struct shard *shard, size_t replica);
+/* Gives `data` or `all_data` the columns of format 2. Only metadata changes: no row is read or written. */
+void schema_add_format_2_columns(struct shard *shard, const char *table);
+/* Has the tables sync merged parts to disk, where the release can. */
+void schema_sync_merges(struct shard *shard);

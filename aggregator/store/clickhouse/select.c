@@ -1,51 +1,62 @@
 /*
- * select.c: has a shard merge all that a scan does not tell apart.
+ * select.c: the statements of a scan, in which the shard merges all that the scan does not tell apart.
  *
- * Globs never reach the server. They are matched here, against the names that it has.
+ * Patterns never reach the server. They are matched here against the names that it has, and it gets lists.
  */
 #include "aggregator/store/clickhouse/select.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "aggregator/store/clickhouse/profiles.h"
-#include "aggregator/store/clickhouse/rows.h"
+#include "aggregator/store/clickhouse/row_reader.h"
 #include "aggregator/store/clickhouse/snapshot.h"
 
 /* The hosts in one statement, which bounds the server's memory and the size of an answer. */
 static const size_t hosts_at_once[DETAIL_COUNT] = { 128, 2048 };
 
-/* One statement. */
+/* The part of a scan that one statement reads. */
 struct slice {
 	struct shard *shard;
 	const struct scan *scan;
 	/* The hosts: those listed, or if none is, from `first` up to `next`. Either may be NULL. */
 	struct strings hosts;
 	const char *first, *next;
-	struct strings vms; /* if any, only those of these names */
+	/* The VMs: if any names are listed, only those that have one, or only those that have none. */
+	struct strings vms;
+	bool skips_vms;
+	unsigned parts; /* a set of enum row_part */
+	bool waits;
 };
 
-/* The level's own rows, but in place of a stale rollup its sources, and so on down. */
+/* Selects the level's own rows, but the sources of its stale units, and so on down. Imported rows never go
+ * stale. */
 static void sql_tiers(const struct slice *slice)
 {
 	struct range window = { slice->scan->since_ns, slice->scan->until_ns };
 	enum detail detail = slice->scan->level.detail;
 	struct shard *shard = slice->shard;
 
-	sql(shard, "(");
+	sql_add(shard, "(");
 	for (int tier = tier_of(slice->scan->level);; tier = tier_source(tier)) {
-		struct units stale = snapshot_stale(shard->snapshot, tier, window);
+		struct time_units stale = snapshot_stale(shard->snapshot, tier, window);
+		enum detail own = tier == TIER_RAW ? MIN(detail, DETAIL_HOSTS) : detail;
 
-		sql(shard, "tier = '%s' AND detail = '%s'", tier_name(tier),
-		    detail_names[tier == TIER_RAW ? MIN(detail, DETAIL_HOSTS) : detail]);
-		if (!stale.count)
+		sql_add(shard, "tier = '%s' AND ", tier_name(tier));
+		if (slice->waits)
+			sql_add(shard, "detail IN ('%s', '%s')", row_detail_names[own],
+				row_detail_names[ROW_DETAIL_WAITS + own]);
+		else
+			sql_add(shard, "detail = '%s'", row_detail_names[own]);
+		if (tier == TIER_RAW || !stale.count)
 			break;
-		sql(shard, " AND (run != 0 OR NOT ");
-		sql_in_units(shard, stale.items, stale.count);
-		sql(shard, ") OR ");
-		sql_in_units(shard, stale.items, stale.count);
-		sql(shard, " AND ");
+		sql_add(shard, " AND (run != 0 OR NOT ");
+		sql_in_units(shard, stale);
+		sql_add(shard, ") OR ");
+		sql_in_units(shard, stale);
+		sql_add(shard, " AND ");
 	}
-	sql(shard, ")");
+	sql_add(shard, ")");
 }
 
 static const char *profile_column(const struct scan *scan)
@@ -53,7 +64,8 @@ static const char *profile_column(const struct scan *scan)
 	return scan->level.detail == DETAIL_GROUPS ? "group_profile" : "profile";
 }
 
-/* Lists the fewer of the selected and the others. What slips through is left out on arrival. */
+/* Lists the selected profiles or the others, whichever are fewer. The row reader checks each summary again.
+ */
 static void sql_profiles(const struct slice *slice)
 {
 	const struct selection *selection = slice->scan->selection;
@@ -70,59 +82,85 @@ static void sql_profiles(const struct slice *slice)
 	if (selected_count == count)
 		return;
 	wanted = selected_count <= count / 2;
-	sql(shard, " AND %s %sIN (", profile_column(slice->scan), wanted ? "" : "NOT ");
+	sql_add(shard, " AND %s %sIN (", profile_column(slice->scan), wanted ? "" : "NOT ");
 	for (size_t i = 0; i < count; i++)
 		if (selected[i] == wanted)
-			sql(shard, "%s%" PRIu64, listed++ ? "," : "", profile_hash(shard->profiles.items[i]));
-	sql(shard, listed ? ")" : "0)");
+			sql_add(shard, "%s%" PRIu64, listed++ ? "," : "",
+				profile_hash(shard->profiles.items[i]));
+	sql_add(shard, listed ? ")" : "0)");
 }
 
 static void sql_where(const struct slice *slice)
 {
 	struct shard *shard = slice->shard;
 
-	sql(shard, " WHERE start_ns >= %" PRIu64 " AND start_ns < %" PRIu64 " AND ", slice->scan->since_ns,
-	    slice->scan->until_ns);
+	sql_add(shard, " WHERE start_ns >= %" PRIu64 " AND start_ns < %" PRIu64 " AND ",
+		slice->scan->since_ns, slice->scan->until_ns);
 	sql_tiers(slice);
 	sql_profiles(slice);
-	if (slice->hosts.count) {
-		sql(shard, " AND host IN ");
-		sql_texts(shard, &slice->hosts);
-	}
+	sql_and_host_in(shard, &slice->hosts);
 	if (slice->first) {
-		sql(shard, " AND host >= ");
+		sql_add(shard, " AND host >= ");
 		sql_text(shard, slice->first);
 	}
 	if (slice->next) {
-		sql(shard, " AND host < ");
+		sql_add(shard, " AND host < ");
 		sql_text(shard, slice->next);
 	}
+}
+
+/* Lists the names that some selected VM has, or the other names, whichever are fewer. */
+static void list_vms(struct slice *slice, const struct keymap *names, const bool *is_selected)
+{
+	struct arena *arena = &slice->shard->arena;
+	size_t selected_count = 0;
+
+	for (size_t i = 0; i < keymap_count(names); i++)
+		selected_count += is_selected[i];
+	slice->skips_vms = 2 * selected_count > keymap_count(names);
+	for (size_t i = 0; i < keymap_count(names); i++)
+		if (is_selected[i] != slice->skips_vms)
+			strings_add(&slice->vms, arena_strdup(arena, keymap_key(names, i)), arena);
 }
 
 /* Narrows the slice to the selected VMs and their hosts. Returns false if there are none. */
 static bool choose_vms(struct slice *slice)
 {
+	bool has_labels = slice->parts & 1u << ROW_PART_VM_LABELS;
+	struct keymap names = { 0 }, host_names = { 0 };
 	struct shard *shard = slice->shard;
+	VECTOR(bool) is_selected = { 0 };
 	struct strings hosts = { 0 };
 
-	sql(shard, "SELECT DISTINCT host, vm, vm_id FROM data");
+	sql_add(shard, "SELECT DISTINCT host, vm, vm_id%s FROM data", has_labels ? ", vm_labels" : "");
 	sql_where(slice);
-	sql(shard, " AND kind = 'vm'");
+	sql_add(shard, " AND kind = 'vm'");
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
 		const char *host = get_text(&rows);
 		struct vm vm = { .name = get_text(&rows) };
+		uint32_t number = keymap_add_text(&names, vm.name);
 
 		vm.id = get_text(&rows);
+		if (has_labels)
+			vm.labels = row_reader_get_labels(&rows, &shard->arena);
+		if (number >= is_selected.count)
+			*VECTOR_PUSH(&is_selected) = false;
 		if (!selection_has_vm(slice->scan->selection, &vm))
 			continue;
-		strings_add(&hosts, host, &shard->arena);
-		strings_add(&slice->vms, vm.name, &shard->arena);
+		is_selected.items[number] = true;
+		if (keymap_add_text(&host_names, host) == hosts.count)
+			strings_add(&hosts, host, &shard->arena);
 	}
+	if (hosts.count)
+		list_vms(slice, &names, is_selected.items);
 	slice->hosts = hosts;
+	keymap_release(&names);
+	keymap_release(&host_names);
+	free(is_selected.items);
 	return hosts.count;
 }
 
-/* What tells summaries apart in time. */
+/* The expression that tells summaries apart in time. */
 static const char *time_key(const struct slice *slice)
 {
 	const struct scan *scan = slice->scan;
@@ -142,31 +180,49 @@ static void sql_merged(const struct slice *slice)
 	const char *keys = arena_printf(&shard->arena, "%s%s%s, " ROW_SUBJECT "%s", by_host ? "host, " : "",
 					scan->whole || scan->needs->quantum_ns ? "slot, " : "",
 					profile_column(scan), by_vcpu ? ", vcpu" : "");
+	struct row_columns columns = row_columns_of(slice->parts, &shard->arena);
 
-	sql(shard,
-	    "SELECT %s AS slot, %s, %s, toUInt64(0) AS no_run, toUInt64(0) AS no_sequence, " ROW_SUBJECT
-	    ", %s, " ROW_MERGED_NUMBERS "%s FROM data FINAL",
-	    time_key(slice), by_host ? "host" : "''", profile_column(scan), by_vcpu ? "vcpu" : "toInt32(-1)",
-	    scan->needs->histograms ? ", " ROW_MERGED_HISTOGRAM : "");
+	sql_add(shard,
+		"SELECT %s AS slot, %s, %s, toUInt64(0) AS no_run, toUInt64(0) AS no_sequence, " ROW_SUBJECT
+		", %s, " ROW_MERGED_NUMBERS "%s FROM data FINAL",
+		time_key(slice), by_host ? "host" : "''", profile_column(scan),
+		by_vcpu ? "vcpu" : "toInt32(-1)", columns.merged);
 	sql_where(slice);
 	if (!scan->whole && !scan->needs->all_events)
-		sql(shard, " AND (kind != 'cell' OR event = '%s')", event_names[scan->selection->event]);
+		sql_add(shard, " AND (kind != 'cell' OR event = '%s')", event_names[scan->selection->event]);
 	if (slice->vms.count) {
-		sql(shard, " AND (kind = 'summary' OR vm IN ");
+		sql_add(shard, " AND (kind = 'summary' OR vm %sIN ", slice->skips_vms ? "NOT " : "");
 		sql_texts(shard, &slice->vms);
-		sql(shard, ")");
+		sql_add(shard, ")");
 	}
-	sql(shard, " GROUP BY %s ORDER BY %s", keys, keys);
+	sql_add(shard, " GROUP BY %s%s ORDER BY %s%s", keys, columns.keys, keys, columns.keys);
 }
 
+/* Raw summaries one by one, with their identity. */
 static void sql_as_sent(const struct slice *slice)
 {
-	sql(slice->shard,
-	    "SELECT start_ns, host, profile, run, sequence, " ROW_SUBJECT ", vcpu, " ROW_NUMBERS
-	    "%s FROM data FINAL",
-	    slice->scan->needs->histograms ? ", " ROW_HISTOGRAM : "");
+	sql_add(slice->shard,
+		"SELECT start_ns, host, profile, run, sequence, " ROW_SUBJECT ", vcpu, " ROW_NUMBERS
+		"%s FROM data FINAL",
+		row_columns_of(slice->parts, &slice->shard->arena).plain);
 	sql_where(slice);
-	sql(slice->shard, " ORDER BY host, start_ns, profile, run, sequence, position");
+	sql_add(slice->shard, " ORDER BY host, start_ns, profile, run, sequence, position");
+}
+
+/* Each column costs time even where it is empty, so a scan reads only the parts that it needs. */
+static unsigned parts_needed(const struct shard *shard, const struct scan *scan)
+{
+	unsigned parts = 1u << ROW_PART_CLASS | 1u << ROW_PART_MEASURED;
+
+	if (scan->needs->histograms)
+		parts |= 1u << ROW_PART_HISTOGRAM;
+	if (scan->level.detail == DETAIL_VMS)
+		parts |= 1u << ROW_PART_VM_LABELS;
+	if (MEASURES_IN_VM_ARRAY)
+		parts |= 1u << ROW_PART_VM_MEASURES;
+	if (scan->whole || scan->needs->cell_measures)
+		parts |= 1u << ROW_PART_CELL_MEASURES;
+	return shard->format < 2 ? parts & ROW_PARTS_OF_FORMAT_1 : parts;
 }
 
 static void scan_slice(struct slice slice)
@@ -174,15 +230,18 @@ static void scan_slice(struct slice slice)
 	const struct scan *scan = slice.scan;
 
 	arena_reset(&slice.shard->arena);
+	slice.parts = parts_needed(slice.shard, scan);
+	slice.waits = slice.shard->format >= 2 && (scan->whole || scan->needs->waits);
 	if (!scan->whole && selection_narrows(scan->selection, SELECT_VMS) && !choose_vms(&slice))
 		return;
 	if (scan->whole && level_number(scan->level) == level_number(LEVEL_RAW))
 		sql_as_sent(&slice);
 	else
 		sql_merged(&slice);
-	rows_visit(slice.shard, shard_select(slice.shard), scan);
+	row_reader_visit(slice.shard, shard_select(slice.shard), slice.parts, scan);
 }
 
+/* Without --host the slices are ranges of names, which leave no name out, whether it is listed or not. */
 static void scan_hosts(struct shard *shard, const struct scan *scan)
 {
 	const struct strings *all = snapshot_hosts(shard);
@@ -204,6 +263,8 @@ static void scan_hosts(struct shard *shard, const struct scan *scan)
 		}
 		scan_slice(slice);
 	}
+	if (!chosen.count && !selection_narrows(scan->selection, SELECT_HOSTS))
+		scan_slice((struct slice){ shard, scan });
 	arena_release(&arena);
 }
 

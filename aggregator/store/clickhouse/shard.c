@@ -1,30 +1,38 @@
-/* shard.c: sends statements over HTTP, and runs a task on every shard. */
+/* shard.c: writes statements, and sends them over HTTP. */
 #include "aggregator/store/clickhouse/shard.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <xxhash.h>
-
 #include "aggregator/http_client/curl.h"
 #include "aggregator/http_client/loopback.h"
-#include "aggregator/store/clickhouse/schema.h"
 
 #define MAX_ANSWER_BYTES ((size_t)2 * 1024 * 1024 * 1024)
 #define QUOTED_BYTES 300
 
 /*
- * An error must come as a status, never in the middle of rows. An insert must be one block, since a block
- * enters a partition whole or not at all; and rows that equal earlier ones may be a change back.
- * FINAL holds a read buffer for each column of each part.
+ * The rows of an insert travel as one uncompressed frame of ClickHouse's own compression format: an unchecked
+ * checksum, the method, and the two sizes. Without a frame, 18.16 takes a connection that breaks between two
+ * rows for the end of the insert, and stores a part of a summary.
+ */
+#define CHECKSUM_BYTES 16
+#define FRAME_HEADER_BYTES (CHECKSUM_BYTES + 9)
+#define METHOD_NONE 2
+#define FRAME_SETTINGS "&decompress=1&http_native_compression_disable_checksumming_on_decompress=1"
+
+/*
+ * - wait_end_of_query: an error comes as a status, and never in the middle of rows.
+ * - The sizes of blocks: an insert is one block, since a block enters a partition whole or not at all.
+ * - insert_deduplicate: a row that equals an earlier one may undo a change, so it must not be skipped.
+ * - max_read_buffer_size: FINAL holds such a buffer for each column of each part.
  */
 #define SETTINGS                                                                                    \
 	"wait_end_of_query=1&buffer_size=67108864&max_query_size=33554432&max_ast_elements=4000000" \
 	"&max_expanded_ast_elements=4000000&max_bytes_before_external_group_by=1000000000"          \
 	"&max_insert_block_size=100000000&min_insert_block_size_rows=100000000"                     \
 	"&min_insert_block_size_bytes=100000000000&insert_deduplicate=0&max_read_buffer_size=65536"
-/* A user's profile may have a limit cut an answer short in silence. */
+/* A limit in the user's profile must cause an error, where it might cut an answer short in silence. */
 #define NEVER_SHORT                                                                        \
 	"&timeout_overflow_mode=throw&read_overflow_mode=throw&result_overflow_mode=throw" \
 	"&group_by_overflow_mode=throw&sort_overflow_mode=throw&set_overflow_mode=throw"   \
@@ -32,8 +40,28 @@
 #define MODERN_SETTINGS                                                          \
 	"&async_insert=0&max_insert_threads=1&max_partitions_per_insert_block=0" \
 	"&do_not_merge_across_partitions_select_final=1"
+/* From this release on, insert_deduplicate=0 is ignored without this setting. */
+#define DEDUPLICATE_RELEASE 2602
+#define DEDUPLICATE_SETTING "&deduplicate_insert=disable"
 
-void sql(struct shard *shard, const char *format, ...)
+void shard_set_release(struct shard *shard, const char *version)
+{
+	char *rest;
+	unsigned long major = strtoul(version, &rest, 10), minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;
+
+	shard->release = 100 * major + minor;
+}
+
+void shard_begin(struct shard *shard, uint64_t timeout_ns)
+{
+	arena_reset(&shard->arena);
+	shard->failure = shard->server_code = 0;
+	shard->timeout_ns = timeout_ns;
+	VECTOR_RESERVE(&shard->request, FRAME_HEADER_BYTES);
+	shard->request.count = FRAME_HEADER_BYTES;
+}
+
+void sql_add(struct shard *shard, const char *format, ...)
 {
 	va_list arguments;
 	char *text;
@@ -50,7 +78,7 @@ void sql_text(struct shard *shard, const char *text)
 	put_u8(&shard->request, '\'');
 	for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
 		if (*byte < ' ' || *byte > '~' || *byte == '\'' || *byte == '\\')
-			sql(shard, "\\x%02x", *byte);
+			sql_add(shard, "\\x%02x", *byte);
 		else
 			put_u8(&shard->request, *byte);
 	}
@@ -64,6 +92,14 @@ void sql_texts(struct shard *shard, const struct strings *texts)
 		sql_text(shard, texts->items[i]);
 	}
 	put_u8(&shard->request, ')');
+}
+
+void sql_and_host_in(struct shard *shard, const struct strings *hosts)
+{
+	if (!hosts->count)
+		return;
+	sql_add(shard, " AND host IN ");
+	sql_texts(shard, hosts);
 }
 
 static const char *remedy_for(int server_code)
@@ -91,7 +127,7 @@ static const char *remedy_for(int server_code)
 	}
 }
 
-static void explain(struct shard *shard, const struct net_response *response)
+static void explain_failure(struct shard *shard, const struct net_response *response)
 {
 	const struct cluster *cluster = shard->cluster;
 
@@ -120,31 +156,33 @@ static uint64_t time_left_ns(const struct shard *shard)
 			   : shard->timeout_ns;
 }
 
-/* The server is told the time limit too: it would go on after we have hung up. */
-static struct net_response send_request(struct shard *shard, const char *parameters)
+/* Sends the request from `offset` on. The server is told the time limit, or it would go on after we hang up.
+ */
+static struct net_response send_request(struct shard *shard, size_t offset, const char *parameters)
 {
 	const struct cluster *cluster = shard->cluster;
 	struct net_response response = { .body = "" };
-	struct net_request request = { .body = shard->request.items,
-				       .body_bytes = shard->request.count,
+	struct net_request request = { .body = shard->request.items + offset,
+				       .body_bytes = shard->request.count - offset,
 				       .user = cluster->user,
 				       .password = cluster->password,
 				       .timeout_ns = time_left_ns(shard),
 				       .max_bytes = MAX_ANSWER_BYTES };
 
-	shard->request.count = 0;
+	shard->request.count = FRAME_HEADER_BYTES;
 	if (!shard->failure && !shard->client)
 		shard->failure = net_client_new(&shard->client, &shard->err);
 	if (shard->failure)
 		return response;
-	request.url = arena_printf(&shard->arena, "%s/?%s%s&max_execution_time=%" PRIu64 "%s", shard->url,
+	request.url = arena_printf(&shard->arena, "%s/?%s%s%s&max_execution_time=%" PRIu64 "%s", shard->url,
 				   SETTINGS NEVER_SHORT, shard_is_modern(shard) ? MODERN_SETTINGS : "",
+				   shard->release >= DEDUPLICATE_RELEASE ? DEDUPLICATE_SETTING : "",
 				   request.timeout_ns / NS_PER_S + 1, parameters);
 	request.direct = host_is_loopback(net_url_host(shard->url, &shard->arena) ?: "");
 	shard->failure = net_send(shard->client, &request, &response, &shard->err);
 	if (!shard->failure)
 		return response;
-	explain(shard, &response);
+	explain_failure(shard, &response);
 	shard->failure = store_check_deadline(&cluster->store, &shard->err) ?: shard->failure;
 	return (struct net_response){ .body = "" };
 }
@@ -159,20 +197,20 @@ static struct reader select_rows(struct shard *shard, const char *parameters)
 	struct net_response response;
 	char *copy;
 
-	sql(shard, " FORMAT RowBinary");
-	response = send_request(shard, parameters);
+	sql_add(shard, " FORMAT RowBinary");
+	response = send_request(shard, FRAME_HEADER_BYTES, parameters);
 	copy = arena_copy(&shard->arena, response.body, response.body_bytes);
 	return (struct reader){ copy, copy + response.body_bytes };
 }
 
 void shard_execute(struct shard *shard)
 {
-	send_request(shard, in_database(shard));
+	send_request(shard, FRAME_HEADER_BYTES, in_database(shard));
 }
 
 void shard_execute_outside(struct shard *shard)
 {
-	send_request(shard, "");
+	send_request(shard, FRAME_HEADER_BYTES, "");
 }
 
 struct reader shard_select(struct shard *shard)
@@ -189,10 +227,27 @@ void shard_insert(struct shard *shard, const char *target)
 {
 	struct arena *arena = &shard->arena;
 	const char *statement = arena_printf(arena, "INSERT INTO %s FORMAT RowBinary", target);
+	size_t row_bytes = shard->request.count - FRAME_HEADER_BYTES;
 
-	if (shard->request.count)
-		send_request(shard, arena_printf(arena, "%s&query=%s", in_database(shard),
-						 net_escape(statement, arena)));
+	if (!row_bytes)
+		return;
+	shard->request.count = 0;
+	put_u128(&shard->request, 0);
+	put_u8(&shard->request, METHOD_NONE);
+	put_u32(&shard->request, FRAME_HEADER_BYTES - CHECKSUM_BYTES + row_bytes);
+	put_u32(&shard->request, row_bytes);
+	shard->request.count += row_bytes;
+	send_request(shard, 0,
+		     arena_printf(arena, "%s" FRAME_SETTINGS "&query=%s", in_database(shard),
+				  net_escape(statement, arena)));
+}
+
+/* By default ClickHouse refuses to drop more than 50 GB at once. */
+void shard_drop_partition(struct shard *shard, const char *table, const char *partition)
+{
+	sql_add(shard, "ALTER TABLE %s DROP PARTITION %s%s", table, partition,
+		shard->release >= 2400 ? " SETTINGS max_partition_size_to_drop = 0" : "");
+	shard_execute(shard);
 }
 
 void shard_damaged(struct shard *shard, const char *what)
@@ -208,68 +263,6 @@ bool shard_next(struct shard *shard, struct reader *rows)
 	if (rows->cut_short)
 		shard_damaged(shard, "an answer");
 	return !shard->failure && rows->at < rows->end;
-}
-
-struct run {
-	struct shard *shard;
-	shard_task *task;
-	void *context;
-	uint64_t timeout_ns;
-	pthread_t thread;
-	bool threaded;
-};
-
-static void *run_task(void *argument)
-{
-	struct run *run = argument;
-	struct shard *shard = run->shard;
-
-	arena_reset(&shard->arena);
-	shard->failure = shard->server_code = 0;
-	shard->request.count = 0;
-	shard->timeout_ns = run->timeout_ns;
-	if (!shard->checked)
-		schema_check(shard);
-	if (!shard->failure)
-		run->task(shard, run->context);
-	return NULL;
-}
-
-int shard_run(struct shard *shard, shard_task *task, void *context, uint64_t timeout_ns, struct error *err)
-{
-	run_task(&(struct run){ shard, task, context, timeout_ns });
-	if (shard->failure)
-		*err = shard->err;
-	return shard->failure;
-}
-
-int cluster_run(struct cluster *cluster, shard_task *task, void *context, uint64_t timeout_ns,
-		struct error *err)
-{
-	struct run *runs = xcalloc(cluster->shard_count, sizeof(*runs));
-	int ret = 0;
-
-	for (size_t i = 0; i < cluster->shard_count; i++) {
-		runs[i] = (struct run){ &cluster->shards[i], task, context, timeout_ns };
-		runs[i].threaded = i && !pthread_create(&runs[i].thread, NULL, run_task, &runs[i]);
-	}
-	for (struct run *run = runs; run < runs + cluster->shard_count; run++) {
-		if (run->threaded)
-			pthread_join(run->thread, NULL);
-		else
-			run_task(run);
-		if (!ret && run->shard->failure) {
-			ret = run->shard->failure;
-			*err = run->shard->err;
-		}
-	}
-	free(runs);
-	return ret;
-}
-
-struct shard *cluster_shard_of(struct cluster *cluster, const char *host)
-{
-	return &cluster->shards[XXH3_64bits(host, strlen(host)) % cluster->shard_count];
 }
 
 void shard_release(struct shard *shard)

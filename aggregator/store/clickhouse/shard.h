@@ -1,8 +1,9 @@
 /*
  * shard.h: one ClickHouse server, and the statements that are sent to it.
  *
- * Each shard is a whole store for the hosts that hash to it, so all work is done shard by shard, in
- * parallel. A shard's first failure sticks: later statements are not sent, and their answers are empty.
+ * Each shard is a whole store for the hosts that hash to it, so all work is done shard by shard. After a
+ * statement has failed, the rest of the task's statements are not sent, and their answers are empty. So a
+ * task need not check each one.
  */
 #pragma once
 
@@ -10,18 +11,29 @@
 
 #include "aggregator/store/backend.h"
 #include "aggregator/store/clickhouse/binary.h"
+#include "aggregator/store/plan.h"
 #include "common/base/keymap.h"
+
+#define RANGE_ALL ((struct range){ 0, END_OF_TIME_NS })
+#define RANGE_NONE ((struct range){ UINT64_MAX, 0 })
+
+/* Widens the range, which may be RANGE_NONE, to hold the time. */
+static inline void range_include(struct range *range, uint64_t time_ns)
+{
+	*range = (struct range){ MIN(range->since_ns, time_ns), MAX(range->until_ns, time_ns + 1) };
+}
 
 struct shard {
 	struct cluster *cluster;
-	const char *url; /* without a path */
-	size_t number;	 /* from 1 */
-	bool checked;	 /* it is known to be this shard of this store */
-	long release;	 /* the first number of its version, or 0 while that is unknown */
+	const char *url;       /* without a path */
+	size_t number;	       /* from 1 */
+	bool checked;	       /* it is known to be this shard of this store */
+	unsigned format;       /* of its tables, once it has been checked */
+	unsigned long release; /* its version as 100 x major + minor, or 0 while that is unknown */
 	struct net_client *client;
 
-	struct buffer request; /* the statement that is being written, or the rows of an insert */
-	struct arena arena;    /* answers and scratch, until the next cluster_run */
+	struct buffer request; /* after a header: the statement that is being written, or rows to insert */
+	struct arena arena;    /* answers and scratch, until the next task */
 	uint64_t timeout_ns;   /* of each statement */
 	int failure;
 	int server_code; /* ClickHouse's own number for the failure, or 0 */
@@ -33,6 +45,7 @@ struct shard {
 	struct snapshot *snapshot; /* snapshot.c */
 	struct overview *overview; /* expire.c */
 	uint64_t idle_until_ns;	   /* compact.c */
+	struct range slow_kept;	   /* slow_table.c: the age limits for which nothing is left to drop */
 };
 
 struct cluster {
@@ -42,6 +55,8 @@ struct cluster {
 	char *password;
 	struct shard *shards;
 	size_t shard_count;
+	unsigned format;	     /* by the stamp of the server that was asked first */
+	uint64_t slow_idle_until_ns; /* slow_table.c */
 
 	/* Guards the profiles, and whatever else the tasks of one cluster_run share. */
 	pthread_mutex_t lock;
@@ -57,30 +72,25 @@ static inline struct cluster *cluster_of(struct store *store)
 /* Whether its release has the settings that 18.16 lacks. */
 static inline bool shard_is_modern(const struct shard *shard)
 {
-	return shard->release >= 21;
+	return shard->release >= 2100;
 }
 
-/* What the receiver can wait for; and reports and rollups. */
-#define BRIEF_NS (20 * NS_PER_S)
-#define PATIENT_NS (5 * NS_PER_MINUTE)
-
-typedef void shard_task(struct shard *shard, void *context);
-
-/* Runs the task on all shards at once. Returns the failure of the first that failed. */
-int cluster_run(struct cluster *cluster, shard_task *task, void *context, uint64_t timeout_ns,
-		struct error *err);
-int shard_run(struct shard *shard, shard_task *task, void *context, uint64_t timeout_ns, struct error *err);
-struct shard *cluster_shard_of(struct cluster *cluster, const char *host);
-/* Ends its connection, and frees what this file gave it. */
+/* Takes the answer of version(). */
+void shard_set_release(struct shard *shard, const char *version);
+/* Clears its arena, its request and its failure, for a new task. */
+void shard_begin(struct shard *shard, uint64_t timeout_ns);
+/* Ends its connection, and frees all but its snapshot and overview. */
 void shard_release(struct shard *shard);
 
 /* These add to the statement. Text from outside goes only through sql_text and sql_texts. */
-void sql(struct shard *shard, const char *format, ...) PRINTF(2);
+void sql_add(struct shard *shard, const char *format, ...) PRINTF(2);
 void sql_text(struct shard *shard, const char *text);
 /* "('a', 'b')", of at least one. */
 void sql_texts(struct shard *shard, const struct strings *texts);
+/* " AND host IN (...)", or nothing if there are no hosts. */
+void sql_and_host_in(struct shard *shard, const struct strings *hosts);
 
-/* These send it. */
+/* These send the statement. */
 void shard_execute(struct shard *shard);
 struct reader shard_select(struct shard *shard);
 /* The same outside the store's database, which may not exist yet. */
@@ -88,9 +98,11 @@ void shard_execute_outside(struct shard *shard);
 struct reader shard_select_outside(struct shard *shard);
 /* Sends the rows in `request`, if there are any, to "table (columns)". */
 void shard_insert(struct shard *shard, const char *target);
+void shard_drop_partition(struct shard *shard, const char *table, const char *partition);
 
 /* Whether another row follows. */
 bool shard_next(struct shard *shard, struct reader *rows);
 #define shard_fail(shard, code, ...) \
 	((void)((shard)->failure || ((shard)->failure = error_set(&(shard)->err, code, __VA_ARGS__))))
+/* Fails because `what`, such as "a row", is not as kvmstat writes it. */
 void shard_damaged(struct shard *shard, const char *what);

@@ -5,7 +5,7 @@
 
 #include "aggregator/store/clickhouse/operations.h"
 
-static void forget(struct shard *shard)
+static void release_snapshot(struct shard *shard)
 {
 	struct snapshot *snapshot = shard->snapshot;
 
@@ -23,7 +23,7 @@ void clickhouse_end_read(struct store *store)
 	struct cluster *cluster = cluster_of(store);
 
 	for (size_t i = 0; i < cluster->shard_count; i++)
-		forget(&cluster->shards[i]);
+		release_snapshot(&cluster->shards[i]);
 }
 
 static int by_key(const void *a, const void *b)
@@ -31,8 +31,8 @@ static int by_key(const void *a, const void *b)
 	return COMPARE(unit_key(*(const struct time_unit *)a), unit_key(*(const struct time_unit *)b));
 }
 
-static struct units find_stale(int tier, const struct unit_weights *behind, const struct units *sources,
-			       struct arena *arena)
+static struct time_units find_stale(int tier, const struct unit_weights *behind,
+				    const struct time_units *sources, struct arena *arena)
 {
 	struct time_unit *units = ARENA_NEW(arena, struct time_unit, behind->count + sources->count);
 	size_t count = 0, kept = 0;
@@ -48,7 +48,7 @@ static struct units find_stale(int tier, const struct unit_weights *behind, cons
 	for (size_t i = 0; i < count; i++)
 		if (!kept || by_key(&units[kept - 1], &units[i]))
 			units[kept++] = units[i];
-	return (struct units){ units, kept };
+	return (struct time_units){ units, kept };
 }
 
 struct snapshot *snapshot_of(struct shard *shard, struct range range)
@@ -59,22 +59,22 @@ struct snapshot *snapshot_of(struct shard *shard, struct range range)
 	if (snapshot && snapshot->days.since_ns <= range.since_ns &&
 	    range.until_ns <= snapshot->days.until_ns)
 		return snapshot;
-	forget(shard);
+	release_snapshot(shard);
 	shard->snapshot = snapshot = xcalloc(1, sizeof(*snapshot));
 	snapshot->days = range_in_days(range);
-	snapshot->checked_ns = clock_ns(CLOCK_MONOTONIC);
+	snapshot->taken_ns = clock_ns(CLOCK_MONOTONIC);
 	snapshot->expiries = expiries_load(shard, snapshot->days, &snapshot->arena);
 	behind = unit_weights_behind(shard, snapshot->days, &shard->arena);
-	unit_weights_leave_dropped(&behind, &snapshot->expiries);
+	unit_weights_remove_dropped(&behind, &snapshot->expiries);
 	for (int tier = TIER_RAW + 1; tier < TIER_COUNT; tier++)
 		snapshot->stale[tier] =
 			find_stale(tier, &behind, &snapshot->stale[tier_source(tier)], &snapshot->arena);
 	return snapshot;
 }
 
-struct units snapshot_stale(const struct snapshot *snapshot, int tier, struct range range)
+struct time_units snapshot_stale(const struct snapshot *snapshot, int tier, struct range range)
 {
-	struct units units = snapshot->stale[tier];
+	struct time_units units = snapshot->stale[tier];
 
 	for (; units.count && units.items->start_ns + tier_unit_ns(tier) <= range.since_ns; units.count--)
 		units.items++;
@@ -83,24 +83,57 @@ struct units snapshot_stale(const struct snapshot *snapshot, int tier, struct ra
 	return units;
 }
 
+/* A rollup's notes are stored before its rows, so without such a note the range has no imported rollup. */
+static bool has_imported_rollups(const struct snapshot *snapshot, struct range range)
+{
+	for (const struct expiry *note = snapshot->expiries.items; note != END_OF(&snapshot->expiries);
+	     note++)
+		if (note->state == EXPIRY_ABSENT && note->range.since_ns < range.until_ns &&
+		    range.since_ns < note->range.until_ns)
+			return true;
+	return false;
+}
+
+struct orphan_scope snapshot_orphan_scope(const struct snapshot *snapshot, struct range range)
+{
+	struct orphan_scope scope = { range, .tiers = 1u << (TIER_COUNT - 1) };
+
+	for (int tier = TIER_GROUPS; tier < TIER_COUNT; tier++) {
+		int source = tier_source(tier);
+
+		scope.units[source] = snapshot_stale(snapshot, tier, range);
+		scope.tiers |= (unsigned)!!scope.units[source].count << source;
+	}
+	if (!has_imported_rollups(snapshot, range))
+		scope.tiers &= 1u << TIER_RAW;
+	return scope;
+}
+
 const struct strings *snapshot_hosts(struct shard *shard)
 {
 	struct snapshot *snapshot = shard->snapshot;
+	struct orphan_scope scope = snapshot_orphan_scope(snapshot, snapshot->days);
 
 	if (snapshot->has_hosts)
 		return &snapshot->hosts;
 	snapshot->has_hosts = true;
-	sql(shard, "SELECT DISTINCT host FROM hosts ORDER BY host");
+	sql_add(shard, "SELECT DISTINCT host FROM (SELECT host FROM hosts");
+	if (scope.tiers) {
+		sql_add(shard, " UNION ALL SELECT host FROM data WHERE ");
+		sql_orphan_candidates(shard, &scope);
+	}
+	sql_add(shard, ") ORDER BY host");
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);)
 		strings_add(&snapshot->hosts, arena_strdup(&snapshot->arena, get_text(&rows)),
 			    &snapshot->arena);
 	return &snapshot->hosts;
 }
 
+/* Whether a scan of the tier over the range has read the note's partition, itself or for a stale unit. */
 static bool was_read(const struct snapshot *snapshot, const struct expiry *note, int tier, struct range range)
 {
 	struct range common = range_intersect(note->range, range);
-	struct units stale;
+	struct time_units stale;
 
 	if (common.since_ns >= common.until_ns)
 		return false;
@@ -120,8 +153,8 @@ void snapshot_confirm(struct shard *shard, int tier, struct range range)
 	const struct snapshot *snapshot = shard->snapshot;
 	struct expiries now;
 
-	/* The server's clock has whole seconds. */
-	if (clock_ns(CLOCK_MONOTONIC) - snapshot->checked_ns < (DROP_GRACE_S - 2) * NS_PER_S)
+	/* Two seconds are taken off because the server's clock has whole seconds. */
+	if (clock_ns(CLOCK_MONOTONIC) - snapshot->taken_ns < (DROP_GRACE_S - 2) * NS_PER_S)
 		return;
 	now = expiries_load(shard, range, &shard->arena);
 	for (const struct expiry *note = now.items; note < now.items + now.count; note++)
@@ -163,7 +196,7 @@ int clickhouse_holes(struct store *store, enum detail detail, uint64_t since_ns,
 		     struct arena *arena, struct hole **holes, size_t *count, struct error *err)
 {
 	struct hole_search search = { detail, { since_ns, until_ns } };
-	int ret = cluster_run(cluster_of(store), find_holes, &search, PATIENT_NS, err);
+	int ret = cluster_run(cluster_of(store), find_holes, &search, LONG_TIMEOUT_NS, err);
 
 	*holes = VECTOR_TO_ARENA(&search.found, arena);
 	*count = search.found.count;

@@ -1,16 +1,10 @@
 /* snapshot.h: what one read has learned about a shard, so that its scans need not ask again. */
 #pragma once
 
-#include "aggregator/store/clickhouse/weights.h"
+#include "aggregator/store/clickhouse/orphans.h"
 
-/* Sorted by start. */
-struct units {
-	struct time_unit *items;
-	size_t count;
-};
-
-/* The periods that an export is about to ask for. */
-struct ahead {
+/* The periods that an export is about to ask for, read in one statement. */
+struct read_ahead {
 	struct arena arena;
 	struct level level;
 	struct range range;
@@ -21,19 +15,24 @@ struct ahead {
 struct snapshot {
 	struct arena arena;
 	struct range days;
-	uint64_t checked_ns;
+	uint64_t taken_ns;
 	struct expiries expiries;
-	/* For each tier, the rollups that are behind, or are made from one that is. */
-	struct units stale[TIER_COUNT];
-	struct strings hosts; /* sorted; see snapshot_hosts */
+	/* For each tier, the units that are stale: behind their sources, or made from a unit that is stale.
+	 */
+	struct time_units stale[TIER_COUNT];
+	struct strings hosts; /* see snapshot_hosts */
 	bool has_hosts, has_profiles;
-	struct ahead ahead;
+	struct read_ahead ahead;
 };
 
-/* It is taken anew unless it covers the range. */
+/* The shard's snapshot, which is taken anew unless it covers the range. It lasts until the read ends. */
 struct snapshot *snapshot_of(struct shard *shard, struct range range);
-/* Those that overlap the range. */
-struct units snapshot_stale(const struct snapshot *snapshot, int tier, struct range range);
+/* The stale units that overlap the range. */
+struct time_units snapshot_stale(const struct snapshot *snapshot, int tier, struct range range);
+/* Where the range can have orphans. */
+struct orphan_scope snapshot_orphan_scope(const struct snapshot *snapshot, struct range range);
+/* The sorted names of the shard's hosts, with those that have nothing but orphans so far. */
 const struct strings *snapshot_hosts(struct shard *shard);
-/* After a scan: fails if the read has gone on for so long that rows it counted on may have been removed. */
+/* Called after a scan. Fails if the read has taken so long that rows which it needed may have been removed.
+ */
 void snapshot_confirm(struct shard *shard, int tier, struct range range);

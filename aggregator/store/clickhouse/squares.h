@@ -1,7 +1,7 @@
 /*
  * squares.h: M2 in a form that ClickHouse can merge with sum() and lose nothing.
  *
- * The M2 of several cells is the sum of their own, plus what their means differ by:
+ * The M2 of several cells is the sum of their own M2, plus a term for how their means differ:
  * sum(total^2 / count) - sum(total)^2 / sum(count). In floating point that difference would be all error,
  * so total^2 / count is kept in fixed point, with 40 bits of fraction, in two 128-bit columns. The low one
  * starts with 72 bits and so has room for 2^55 additions; the high one may wrap. M2 is right up to 2^160.

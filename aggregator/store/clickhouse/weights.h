@@ -1,28 +1,36 @@
 /*
- * weights.h: which rollups are behind, told without a lock or a clock.
+ * weights.h: tells which rollups are behind their sources, without a lock or a clock.
  *
- * Every insert brings a mark for each unit of time that it touches, with a weight. A mark is a row of
- * `data` in the same partition, so both are stored or neither is. A recomputed rollup is followed by a mark
- * with the weight that its sources had beforehand. So a rollup is behind exactly while its sources weigh
- * more than it does; readers then take the sources instead.
+ * A unit is the stretch of one tier, in one generation, that is recomputed as a whole. Every insert of data
+ * includes a weight row (`detail` is 'mark') for each unit that it touches, with the number of rows that it
+ * adds there. The weight row lies in the same partition as those rows, so both are stored or neither is.
+ * After a unit has been recomputed, it gets a weight row with the weight that its sources had before that
+ * began. So a rollup is behind exactly while its sources weigh more than it does, and until it has caught up,
+ * readers take the sources in its place.
  */
 #pragma once
 
 #include "aggregator/store/clickhouse/expiry.h"
 #include "aggregator/store/clickhouse/tier.h"
 
-/* One unit of a tier, in one generation. */
 struct time_unit {
 	uint64_t start_ns;
 	uint32_t generation;
 	int tier;
 };
 
+/* Of one tier, and sorted by start. */
+struct time_units {
+	struct time_unit *items;
+	size_t count;
+};
+
 struct unit_weight {
 	struct time_unit unit;
-	uint64_t weight;     /* the rows that were inserted for it, in any finer tier */
+	uint64_t weight;     /* the rows that were inserted for it, in its own tier or a finer one */
 	struct range extent; /* from the first start to the last end */
-	uint64_t fresh_ns, touched_ns;
+	uint64_t fresh_ns;   /* the latest arrival_fresh_ns */
+	uint64_t touched_ns; /* when it was last written to */
 };
 
 /* Sorted by tier, start and generation. */
@@ -31,25 +39,26 @@ struct unit_weights {
 	size_t count;
 };
 
-/* `insert` tells the marks of inserts apart, which add up. It is 0 for a rollup's, of which the heaviest
- * counts. */
-void unit_weight_put(struct buffer *out, const struct unit_weight *unit, uint64_t insert);
+/*
+ * Encodes a weight row. Those of inserts add up, and each has a random `insert_id`. Those of a recomputed
+ * rollup have an `insert_id` of 0, and only the heaviest counts.
+ */
+void unit_weight_put_row(struct buffer *out, const struct unit_weight *weight, uint64_t insert_id);
 void unit_weight_merge(struct unit_weight *into, const struct unit_weight *from);
 
-/* The rollups that are behind within whole days, each as the mark that it should have. */
+/* The rollups that are behind within whole days, each with the weight that its sources have. */
 struct unit_weights unit_weights_behind(struct shard *shard, struct range days, struct arena *arena);
-/* Takes out those whose sources are declared dropped. */
-void unit_weights_leave_dropped(struct unit_weights *behind, const struct expiries *expiries);
-/* One for each partition; its unit starts where the partition does. */
-struct unit_weights unit_weights_of_partitions(struct shard *shard, struct arena *arena);
-
-/* One for each step of time in which the tier, or one that feeds it, has anything. Weights are upper bounds.
+/* Removes the units whose sources are declared dropped, since those can no longer be recomputed. */
+void unit_weights_remove_dropped(struct unit_weights *behind, const struct expiries *expiries);
+/* One for each partition. Its unit starts where the partition does, and its extent spans its units' starts.
  */
+struct unit_weights unit_weights_of_partitions(struct shard *shard, struct arena *arena);
+/* One for each step of time in which the tier, or one that feeds it, has data. Weights are upper bounds. */
 struct unit_weights unit_weights_by_step(struct shard *shard, int tier, struct range range, uint64_t step_ns,
 					 struct arena *arena);
 
 /* A number for the unit that a row belongs to, in SQL and in C. */
 const char *sql_unit_key(struct shard *shard, int tier);
 uint64_t unit_key(struct time_unit unit);
-/* A condition on the rows of any tier that lie in these units: at least one, of one tier, sorted by start. */
-void sql_in_units(struct shard *shard, const struct time_unit *units, size_t count);
+/* A condition that selects the rows, of any tier, that lie in these units. There must be at least one. */
+void sql_in_units(struct shard *shard, struct time_units units);
