@@ -69,7 +69,8 @@ def boot_arm64(folder, script):
 
 
 @pytest.fixture(scope="module", params=["amd-6.1", *(
-    pytest.param(name, marks=pytest.mark.long) for name in ("amd-6.12", "intel-5.10", "intel-6.1", "intel-6.12", "arm64-6.1"))])
+    pytest.param(name, marks=pytest.mark.long)
+    for name in ("amd-6.12", "intel-5.10", "intel-6.1", "intel-6.12", "arm64-6.1"))])
 def host(request, tmp_path_factory):
     need_programs("setpriv")
     vendor, kernel = request.param.split("-")
@@ -103,6 +104,14 @@ def test_the_engines_agree_on_what_they_could_not_pair(host):
     bpf, tracefs = (host.json(f"{engine}-vmexit.json")["coverage"] for engine in ("bpf", "tracefs"))
     assert bpf["lost_events"] == tracefs["lost_events"] == 0
     assert bpf["unpaired"] == tracefs["unpaired"] > 0
+
+
+def test_every_msr_exit_has_its_access_even_where_that_is_traced_first(host):
+    """Linux 6.1 on AMD traces the write that sends an IPI before its exit."""
+    exits = sum(count for (*_, reason), count in counts(host, "bpf", "vmexit").items() if reason == "msr")
+    accesses = counts(host, "bpf", "msr")
+    assert sum(accesses.values()) == exits
+    assert (("linux", 0, "0x830:W") in accesses) == ("msr" in host.kinds)
 
 
 def test_the_engines_agree_on_time(host):
