@@ -1,5 +1,4 @@
-/* query.c: reports and scans over a store. It widens what is too fine, runs the plan, and notes what lacks.
- */
+/* query.c: reports and scans over a store: widening, the scans that a report needs, and its coverage. */
 #include <string.h>
 
 #include "aggregator/store/coverage.h"

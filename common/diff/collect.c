@@ -242,7 +242,7 @@ static void compare_kernels(struct diff *diff)
 	for (uint32_t i = 0; i < keymap_count(a) && !note; i++) {
 		for (uint32_t j = 0; j < keymap_count(b) && !note; j++) {
 			const char *in_a = keymap_key(a, i), *in_b = keymap_key(b, j);
-			/* A mix of kernels that both sides share explains nothing. */
+			/* Two kernels that both sides run cannot explain a difference between the sides. */
 			bool shared = keymap_find(a, in_b, strlen(in_b)) != KEYMAP_NONE &&
 				      keymap_find(b, in_a, strlen(in_a)) != KEYMAP_NONE;
 

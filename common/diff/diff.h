@@ -25,7 +25,7 @@ enum { DIFF_A, DIFF_B, DIFF_SIDES };
 
 struct diff_input {
 	const struct selection *selection;
-	/* The shortest slice of time, which no summary may outlast; 0 where hosts are many enough. */
+	/* The shortest slice of time, which no summary may outlast; 0 if there are enough hosts. */
 	uint64_t slice_ns;
 	uint64_t origin_ns; /* no summary starts earlier; 0 if they come in order */
 };

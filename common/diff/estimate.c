@@ -45,7 +45,7 @@ static struct spread *measure_spreads(const struct comparison *comparison)
 	return spreads;
 }
 
-/* Of the logarithm of a ratio of sums, by linearization. */
+/* The variance of the logarithm of a ratio of sums, by linearization. */
 static double variance(const struct spread *spread)
 {
 	if (spread->units < 2 || spread->actual <= 0)
@@ -74,7 +74,10 @@ static struct estimate estimate(const struct diff *diff, const struct spread *sp
 
 	if (b->units < LEAST_UNITS || !a_is_known)
 		return (struct estimate){ ratio, NAN, NAN };
-	/* Slices cannot show how far B's few hosts stand from others by nature. A's hosts can. */
+	/*
+	 * Slices of time do not show how much healthy hosts differ from each other. So each of B's few hosts
+	 * is taken to vary as much as a single host of A does.
+	 */
 	if (!diff->unit_is_host && diff->unpaired_hosts)
 		parts[A_HOSTS] *= 1 + a_hosts->units / diff->unpaired_hosts;
 	for (int source = 0; source < SOURCE_COUNT; source++) {

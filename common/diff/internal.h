@@ -6,7 +6,7 @@
 #include "common/model/reason_index.h"
 #include "common/model/vm_identity.h"
 
-/* Neighbouring minutes are alike, so a longer window gets longer slices, not more of them. */
+/* Neighbouring minutes are not independent, so a longer window gets longer slices, not more of them. */
 #define SLICE_COUNT 16
 #define WORST_HOSTS 3
 
@@ -76,7 +76,8 @@ struct diff {
 	size_t unit_count, paired_hosts, unpaired_hosts;
 	double compared_samples, all_samples; /* of B */
 	double load; /* how often B's matched exits occur, over how often their matches do */
-	/* The reason that alone makes B surely slowest in A's mix of exits, and by what ratio at least. */
+	/* The reason that slows A's mix of exits most, and the least ratio by which it slows the whole mix.
+	 */
 	const char *culprit;
 	double culprit_low;
 	struct host_change worst[WORST_HOSTS]; /* the highest ratios first */

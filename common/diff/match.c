@@ -9,8 +9,7 @@
 
 /* A host is paired VM by VM if that covers this share of its exits. The rest are VMs that moved in. */
 #define LEAST_PAIRED_SHARE 0.25
-/* A VM is not set against other hosts if more than this share of its exits have reasons that they never see.
- */
+/* A VM is not set against other hosts if they lack the reasons of more than this share of its exits. */
 #define MOST_FOREIGN_SHARE (1.0 / 3)
 
 /* From the best match to the worst. */

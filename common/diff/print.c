@@ -7,7 +7,7 @@
 #include "common/diff/internal.h"
 
 #define LEAST_SAMPLES 100
-/* Exits that come this much more rarely find cold caches, and are slower with nothing wrong. */
+/* Below this share of A's load, B's exits find cold caches, and are slower although nothing is wrong. */
 #define LEAST_LOAD 0.25
 
 static int option_gate(void *field, const char *text, struct arena *arena, struct error *err)
@@ -105,7 +105,7 @@ static bool is_above_gate(const struct diff *diff, const struct diff_gate *gate)
 	return gate->given && fmax(diff->overall.low, diff->culprit_low) > 1 + gate->fail_above;
 }
 
-/* Slower exits, but so few that they take less time than before. */
+/* True if B's exits are slower, but so few that they take less time in all than A's did. */
 static bool has_gone_quiet(const struct diff *diff)
 {
 	return diff->load < LEAST_LOAD && diff->load * diff->overall.ratio < 1 && diff->overall.low > 1;

@@ -72,7 +72,7 @@ static void print_coverage(FILE *out, const struct report *report, struct arena 
 	const struct coverage *coverage = &report->coverage;
 	bool on_clock = report->query.recording_clock;
 	enum unit unit = on_clock ? UNIT_CLOCK : UNIT_TIME;
-	/* Nobody reads nanoseconds off a wall clock. */
+	/* Wall times are cut to milliseconds. */
 	uint64_t step_ns = on_clock ? 1 : NS_PER_MS, length_ns = coverage->until_ns - coverage->since_ns;
 
 	fprintf(out, "Coverage:  %s\n", report_coverage_text(report, arena));
@@ -134,7 +134,7 @@ static bool tells_namesakes_apart(const struct report *report, const struct colu
 	return found;
 }
 
-/* People, unlike scripts, get a further column where two VMs have one name. */
+/* Where two VMs have one name, the table gets the columns that tell them apart. JSON and CSV never do. */
 static struct table table_for_people(const struct report *report, struct arena *arena)
 {
 	static const char *const further[] = { "host_group", "host", "vm_id", "pid" };

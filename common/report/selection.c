@@ -117,7 +117,7 @@ static bool rules_out(const char *item, const struct vm *vm)
 		return false;
 	if (length == 32 || length == 36)
 		return strcasecmp(item, vm->name) && strcasecmp(item, vm->id);
-	return strcmp(item, vm->name) && strcmp(item, vm->id);
+	return strcmp(item, vm->name) && (*item != *vm->id || strcmp(item, vm->id));
 }
 
 bool selection_has_vm(const struct selection *selection, const struct vm *vm)

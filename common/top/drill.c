@@ -67,7 +67,7 @@ static const char *row_title(struct view *view, const struct row *row)
 	return text_join(&view->arena, &words, " ");
 }
 
-/* So that Enter alone leads to what an alert is about. */
+/* Puts the cursor on the first row that an alert names, so that Enter alone leads to its subject. */
 static void move_to_alert(struct view *view)
 {
 	for (size_t i = 0; i < view->rows.count; i++) {

@@ -70,7 +70,7 @@ static size_t measure_index(const struct view *view, const struct column *column
 	return i;
 }
 
-/* A menu of columns has the keys, if it sorts, then the measures on screen, then the others. */
+/* A menu of columns lists the keys (only the menu for sorting), the measures on screen, and the others. */
 static const struct column *menu_column(const struct screen *screen, const struct view *view, size_t index)
 {
 	index += screen->mode == MODE_COLUMNS ? view->keys.column_count : 0;
@@ -144,7 +144,7 @@ static void choose(struct screen *screen, struct view *view)
 	} else if (screen->mode == MODE_GROUP) {
 		view_group_by(view, groupings[screen->menu_cursor]);
 	} else if (screen->mode == MODE_EVENT) {
-		/* A reason of the old kind would select nothing. */
+		/* Goes back past any chosen reason, as the new kind of event has no such reason. */
 		while (view->depth && selection_narrows(&view_frame(view)->selection, SELECT_REASONS))
 			view->depth--;
 		for (size_t i = 0; i <= view->depth; i++)

@@ -141,7 +141,10 @@ static int draw_paragraph(int y, const char *text)
 	return getcury(stdscr) + 1;
 }
 
-/* In ratios over the row's own lowest. The top is at least twice that, so that noise stays low and flat. */
+/*
+ * Draws each mean as a ratio to the row's lowest one. The scale reaches at least twice that mean, so that a
+ * steady row is a low, flat line.
+ */
 static const char *sparkline(const struct trend *trend, struct arena *arena)
 {
 	static const char *const blocks[] = { "\u2581", "\u2582", "\u2583", "\u2584",
@@ -230,7 +233,7 @@ static struct grid lay_out(struct view *view, size_t first, size_t end, struct a
 	}
 }
 
-/* The headings, if there is no row. */
+/* Draws the headings instead if `row` is NULL. */
 static void draw_row(int y, struct view *view, const struct grid *grid, const struct row *row,
 		     attr_t attributes, struct arena *arena)
 {

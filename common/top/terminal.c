@@ -59,7 +59,8 @@ static void handle_signals(bool on)
 
 	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
 		sigaction(fatal_signals[i], &fatal, NULL);
-	/* Where a descriptor takes these, they are blocked and never get here. */
+	/* If the caller reads these signals from a descriptor, they are blocked and never reach the handler.
+	 */
 	for (size_t i = 0; i < ARRAY_SIZE(quit_signals); i++)
 		sigaction(quit_signals[i], &quit, NULL);
 	sigaction(SIGWINCH, &resize, NULL);
@@ -104,7 +105,7 @@ int terminal_open(int signal_fd, struct error *err)
 	close(log_fd);
 	resize_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	handle_signals(true);
-	/* A server may hang up at any time. */
+	/* With --server, a connection that closes must not end the process. */
 	signal(SIGPIPE, SIG_IGN);
 	wait_fd = epoll_create1(EPOLL_CLOEXEC);
 	watch(STDIN_FILENO);

@@ -73,7 +73,7 @@ static struct query make_query(struct view *view)
 	const struct frame *frame = view_frame(view);
 	struct query query = { frame->selection, { .group_by = frame->group_by }, .local = view->base.local };
 	uint64_t until_ns = selection_until_ns(&query.selection, view->now_ns, view->now_ns);
-	/* A store reads a whole minute as quickly as one quantum of a part of it. */
+	/* The window starts on a minute, so that the store reads a rollup and not that minute's quanta. */
 	uint64_t usual_ns = time_floor(until_ns - MIN(until_ns, view->source->window_ns), NS_PER_MINUTE);
 	uint64_t since_ns = selection_since_ns(&query.selection, view->now_ns, usual_ns);
 
@@ -197,7 +197,7 @@ static int fetch_table(struct view *view)
 
 	query.shape.fields = needed_fields(view);
 	query.shape.sort = sort_order(view);
-	/* The name that it was sorted by belongs to another level. */
+	/* The rows may have been sorted by a key that this level of the drill-down does not have. */
 	if (!is_valid(&query)) {
 		view->sort_name = "mean_t";
 		view->sort_descending = true;
