@@ -1,6 +1,7 @@
 /* export.c: walks a store period by period, at the finest level that is left of each, with its coverage. */
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "aggregator/store/plan.h"
 #include "common/base/keymap.h"
@@ -10,6 +11,7 @@
 struct line {
 	struct summary like;
 	struct rollup *rollup;
+	uint64_t run, sequence; /* of its next piece, if it has been cut */
 };
 
 struct export
@@ -101,16 +103,28 @@ static void find_covers(struct export *export, const struct summary *summary)
 	}
 }
 
+/* A rollup that is too large for one line is cut into pieces, which a run and their sequence tie together. */
+static int emit_line(struct export *export, struct line *line, bool goes_on, struct error *err)
+{
+	struct summary summary = *rollup_finish(line->rollup);
+	const uint64_t marks[] = { summary.start_ns, summary.measured_ns, summary.cell_count,
+				   export->level.period, line - export->lines.items };
+
+	/* The same store gives the same run, so an import that was cut short can go on from a new export. */
+	if (goes_on && !line->run)
+		line->run = XXH3_64bits(marks, sizeof(marks)) | 1;
+	summary.run = line->run;
+	summary.sequence = line->sequence++;
+	find_covers(export, &summary);
+	return emit(export, &summary, ORIGIN_IMPORT, err);
+}
+
 static int emit_lines(struct export *export, struct error *err)
 {
 	int ret = 0;
 
-	for (size_t i = 0; i < export->lines.count && ret >= 0; i++) {
-		const struct summary *summary = rollup_finish(export->lines.items[i].rollup);
-
-		find_covers(export, summary);
-		ret = emit(export, summary, ORIGIN_IMPORT, err);
-	}
+	for (size_t i = 0; i < export->lines.count && ret >= 0; i++)
+		ret = emit_line(export, &export->lines.items[i], false, err);
 	export->lines.count = 0;
 	arena_reset(&export->arena);
 	return ret;
@@ -124,6 +138,7 @@ static struct line *add_line(struct export *export, const struct summary *summar
 		line->rollup = rollup_new();
 		export->rollup_count++;
 	}
+	line->run = line->sequence = 0;
 	line->like =
 		(struct summary){ arena_strdup(&export->arena, summary->host),
 				  arena_strdup(&export->arena, summary->host_group),
@@ -138,6 +153,7 @@ static int gather(void *context, const struct summary *summary, struct error *er
 {
 	const struct profile profile = { summary->host_group, summary->labels, summary->events };
 	struct export *export = context;
+	struct line *line;
 	size_t number = 0;
 	int ret = 0;
 
@@ -146,9 +162,12 @@ static int gather(void *context, const struct summary *summary, struct error *er
 	while (number < export->lines.count &&
 	       !profile_describes(&profile, &export->lines.items[number].like))
 		number++;
-	rollup_add((number < export->lines.count ? &export->lines.items[number] : add_line(export, summary))
-			   ->rollup,
-		   summary);
+	line = number < export->lines.count ? &export->lines.items[number] : add_line(export, summary);
+	if (ret >= 0 && export->level.detail == DETAIL_VMS && !rollup_has_room(line->rollup, summary)) {
+		ret = emit_line(export, line, true, err);
+		rollup_start(line->rollup, &line->like, true);
+	}
+	rollup_add(line->rollup, summary);
 	return ret;
 }
 

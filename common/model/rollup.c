@@ -5,7 +5,11 @@
 #include <string.h>
 
 #include "common/model/catalog.h"
+#include "common/model/fold.h"
 #include "common/model/wait_sums.h"
+
+/* Names and labels count as an entry for each so many bytes. */
+#define TEXT_BYTES_OF_ENTRY 256
 
 struct slot_key {
 	uint32_t reason, vm;
@@ -22,6 +26,10 @@ struct rollup {
 	struct summary result;
 	bool keep_vms;
 	uint64_t end_ns;
+	/* Of the summaries that were added. */
+	struct source_sizes {
+		size_t all_entries, most_entries, most_reasons, most_waits;
+	} sources;
 	struct arena arena;
 	struct catalog catalog;
 	struct keymap slot_numbers;
@@ -59,6 +67,7 @@ void rollup_start(struct rollup *rollup, const struct summary *like, bool keep_v
 					   .start_ns = UINT64_MAX };
 	rollup->keep_vms = keep_vms;
 	rollup->end_ns = 0;
+	rollup->sources = (struct source_sizes){ 0 };
 	arena_reset(&rollup->arena);
 	catalog_reset(&rollup->catalog);
 	keymap_reset(&rollup->slot_numbers);
@@ -66,6 +75,48 @@ void rollup_start(struct rollup *rollup, const struct summary *like, bool keep_v
 	wait_sums_reset(&rollup->waits);
 	if (!keep_vms)
 		catalog_vm(&rollup->catalog, &(struct vm){ .name = "", .id = "" });
+}
+
+static size_t entries_of(const struct summary *summary)
+{
+	return summary->cell_count + summary->vm_count + summary->reason_count + summary->wait_count;
+}
+
+static size_t own_entries(const struct rollup *rollup)
+{
+	const struct catalog *catalog = &rollup->catalog;
+	size_t text_bytes = catalog->vm_numbers.arena.allocated_bytes +
+			    catalog->reason_numbers.arena.allocated_bytes +
+			    rollup->waits.numbers.arena.allocated_bytes;
+
+	return rollup->slots.count + catalog->vms.count + catalog->reasons.count + rollup->waits.list.count +
+	       text_bytes / TEXT_BYTES_OF_ENTRY;
+}
+
+bool rollup_has_room(const struct rollup *rollup, const struct summary *summary)
+{
+	size_t own = own_entries(rollup), added = entries_of(summary);
+	size_t largest = MAX(rollup->sources.most_entries, added);
+
+	if (!rollup->sources.all_entries)
+		return true;
+	if (rollup->keep_vms && own > MAX(ROLLUP_USUAL_ENTRIES, largest + largest / 2))
+		return false;
+	return own + added <= ROLLUP_MAX_ENTRIES &&
+	       rollup->sources.all_entries + added <= ROLLUP_MAX_TAKEN_ENTRIES;
+}
+
+static void note_sizes(struct source_sizes *sources, const struct summary *summary)
+{
+	size_t reasons = 0;
+
+	sources->all_entries += entries_of(summary);
+	sources->most_entries = MAX(sources->most_entries, entries_of(summary));
+	/* The remainders of an earlier fold are not counted, or each fold would keep more than the last. */
+	for (size_t i = 0; summary->reason_count > ROLLUP_KEPT_REASONS && i < summary->reason_count; i++)
+		reasons += summary->reasons[i].code != CODE_OTHER;
+	sources->most_reasons = MAX(sources->most_reasons, reasons);
+	sources->most_waits = MAX(sources->most_waits, summary->wait_count);
 }
 
 static void add_vms(struct rollup *rollup, const struct summary *summary)
@@ -106,6 +157,7 @@ void rollup_add(struct rollup *rollup, const struct summary *summary)
 	result->measured_ns += summary->measured_ns;
 	result->lost_events += summary->lost_events;
 	result->unpaired += summary->unpaired;
+	note_sizes(&rollup->sources, summary);
 	add_vms(rollup, summary);
 	VECTOR_RESERVE(&rollup->own_reasons, summary->reason_count);
 	for (size_t i = 0; i < summary->reason_count; i++)
@@ -151,5 +203,9 @@ const struct summary *rollup_finish(struct rollup *rollup)
 	result->cell_count = rollup->slots.count;
 	result->waits = rollup->waits.list.items;
 	result->wait_count = rollup->waits.list.count;
+	if (!rollup->keep_vms) {
+		fold_reasons(result, MAX(ROLLUP_KEPT_REASONS, rollup->sources.most_reasons), &rollup->arena);
+		fold_waits(result, MAX(ROLLUP_KEPT_WAITS, rollup->sources.most_waits), &rollup->arena);
+	}
 	return result;
 }
