@@ -141,7 +141,9 @@ static void find_import_ends(struct census *census)
 
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
 		for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
-			if (span->origin == ORIGIN_IMPORT && span->until_ns > census->window.since_ns) {
+			if (span->origin == ORIGIN_IMPORT && span->until_ns > census->window.since_ns &&
+			    (!is_dated_ahead(span->since_ns, census->now_ns) ||
+			     is_dated_ahead(census->window.since_ns, census->now_ns))) {
 				uint64_t *end_ns = import_end_ns(census, span);
 
 				*end_ns = MAX(*end_ns, span->until_ns);
@@ -183,7 +185,7 @@ static void census_count(struct census *census, const struct timeline *timeline)
 	census->timeline = timeline;
 	census->missing = 0;
 	census->before_absence = census->pending = NULL;
-	timeline_each_gap(timeline, count_gap, census);
+	timeline_each_gap(timeline, census->now_ns, count_gap, census);
 }
 
 static void census_end(struct census *census)

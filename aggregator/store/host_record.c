@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A summary that is out of order by more than this has a wrong date. */
+#define WRONG_DATE_NS NS_PER_DAY
+
 static bool is_mark(const struct span *span)
 {
 	return span->since_ns == span->until_ns;
@@ -62,6 +65,8 @@ void host_record_add_seen(struct host_record *record, struct identity_range rang
 	     end++) {
 		range.first_sequence = MIN(range.first_sequence, items[end].first_sequence);
 		range.last_sequence = MAX(range.last_sequence, items[end].last_sequence);
+		range.since_ns = MIN(range.since_ns, items[end].since_ns);
+		range.until_ns = MAX(range.until_ns, items[end].until_ns);
 	}
 	memmove(items + at + 1, items + end, (record->seen.count - end) * sizeof(*items));
 	items[at] = range;
@@ -108,6 +113,13 @@ static bool has_some_of(const struct host_record *record, const struct span *qua
 	return false;
 }
 
+/* An export cuts a host's large rollup into pieces, which have a run and count from 0. */
+static bool is_piece(const struct arrival *arrival)
+{
+	return *arrival->summary->host && arrival->summary->run && arrival_is_rollup(arrival) &&
+	       !arrival_is_only_coverage(arrival);
+}
+
 static bool is_stored(struct host_record *record, const struct arrival *arrival,
 		      const struct profile *profile, struct identity identity)
 {
@@ -118,6 +130,12 @@ static bool is_stored(struct host_record *record, const struct arrival *arrival,
 	/* Coverage alone cannot count twice, so it goes in if any of it is new. */
 	if (arrival_is_only_coverage(arrival))
 		return has_all_of(record, arrival, profile);
+	if (is_piece(arrival) && has_seen(record, identity.run, identity.sequence, identity.sequence))
+		return true;
+	/* All pieces have the same quanta, so one that goes on from a stored piece is not judged by them. */
+	if (is_piece(arrival) && identity.sequence &&
+	    has_seen(record, identity.run, identity.sequence - 1, identity.sequence - 1))
+		return false;
 	if (*summary->host && arrival_is_rollup(arrival))
 		return has_some_of(record, arrival->provenance->covers, arrival->provenance->cover_count,
 				   profile, false);
@@ -214,14 +232,75 @@ static size_t drop_marks(struct span *spans, size_t count)
 	return kept;
 }
 
-/* Later gaps show between spans, so only the mark that came with the host's earliest data is kept. */
-static void add_spans(struct host_record *record, struct host_addition *added)
+/* The host's earliest span, which is no mark; or NULL. */
+static const struct span *first_span(const struct host_record *record)
 {
-	added->is_earliest = !has_earlier_data(record, &added->timeline);
+	const struct span *first = NULL;
+
+	for (const struct span *span = record->spans.items; span != END_OF(&record->spans); span++)
+		if (!is_mark(span) && (!first || span->since_ns < first->since_ns))
+			first = span;
+	return first;
+}
+
+/* Whether an agent's summary is dated long before all of the host's data, though it was made after some. */
+static bool is_dated_back(const struct host_record *record, const struct arrival *arrival)
+{
+	const struct summary *summary = arrival->summary;
+	const struct span *first = first_span(record);
+
+	if (arrival->kind == ARRIVAL_HISTORY || !first || first->origin != ORIGIN_AGENT ||
+	    summary->start_ns + summary->length_ns + WRONG_DATE_NS > first->since_ns)
+		return false;
+	return arrival->kind == ARRIVAL_LIVE || (summary->run && summary->sequence &&
+						 has_seen(record, summary->run, 0, summary->sequence - 1));
+}
+
+/*
+ * The host's first span, if that was dated back: nothing follows it until the arrival, which is long after
+ * it and yet the very next summary of its run. Else NULL.
+ */
+static const struct span *start_dated_back(const struct host_record *record, const struct arrival *arrival)
+{
+	const struct summary *summary = arrival->summary;
+	const struct span *first = first_span(record);
+
+	if (arrival->kind == ARRIVAL_HISTORY || !first || first->origin != ORIGIN_AGENT ||
+	    first->until_ns + WRONG_DATE_NS > summary->start_ns || !summary->run || !summary->sequence ||
+	    !has_seen(record, summary->run, summary->sequence - 1, summary->sequence - 1))
+		return NULL;
+	for (const struct span *span = record->spans.items; span != END_OF(&record->spans); span++)
+		if (span->until_ns > first->until_ns && span->since_ns < summary->start_ns)
+			return NULL;
+	return first;
+}
+
+/*
+ * Later gaps show between spans, so only the mark that came with the host's earliest data is kept. Nothing is
+ * due after data with a wrong date, or the time up to the host's real start would count as missing.
+ */
+static void add_spans(struct host_record *record, const struct arrival *arrival, uint64_t now_ns,
+		      struct host_addition *added)
+{
+	struct timeline *own = &added->timeline;
+	const struct span *wrong =
+		is_dated_ahead(arrival->summary->start_ns, now_ns) ? NULL : start_dated_back(record, arrival);
+
+	if (is_dated_back(record, arrival))
+		own->spans[0].origin = ORIGIN_ENDED;
+	else
+		added->is_earliest = !has_earlier_data(record, own);
 	if (added->is_earliest)
 		record->spans.count = drop_marks(record->spans.items, record->spans.count);
 	else
-		added->timeline.count = drop_marks(added->timeline.spans, added->timeline.count);
+		own->count = drop_marks(own->spans, own->count);
+	if (wrong) {
+		struct span *end = &own->spans[own->count++];
+
+		*end = *wrong;
+		end->since_ns = end->until_ns;
+		end->origin = ORIGIN_ENDED;
+	}
 	for (size_t i = 0; i < added->timeline.count; i++)
 		host_record_add_span(record, &added->timeline.spans[i]);
 }
@@ -233,11 +312,19 @@ static void update_host(struct host_record *record, const struct arrival *arriva
 	uint64_t end_ns = summary->start_ns + summary->length_ns;
 	struct host *host = &record->host;
 	/* History sets a host's group, labels and status only until its agent does. */
-	bool is_current = arrival->kind == ARRIVAL_LIVE || !record->profile ||
-			  (!host->live && end_ns >= host->data_until_ns);
+	bool is_current = arrival->kind == ARRIVAL_LIVE || !record->profile;
 
 	host->last_seen_ns = arrival->kind == ARRIVAL_HISTORY && host->live ? host->last_seen_ns : now_ns;
-	host->data_until_ns = MAX(host->data_until_ns, end_ns);
+	/* A date in the future counts only for want of any other. */
+	if (is_dated_ahead(summary->start_ns, now_ns))
+		host->data_until_ns = host->data_until_ns && !is_dated_ahead(host->data_until_ns, now_ns)
+					      ? host->data_until_ns
+					      : MAX(host->data_until_ns, end_ns);
+	else if (is_dated_ahead(host->data_until_ns, MAX(now_ns, end_ns) + host->quantum_ns))
+		host->data_until_ns = end_ns;
+	else
+		host->data_until_ns = MAX(host->data_until_ns, end_ns);
+	is_current |= !host->live && end_ns == host->data_until_ns;
 	host->lost_events += summary->lost_events;
 	host->live |= arrival->kind != ARRIVAL_HISTORY;
 	if (arrival->status && !is_current &&
@@ -264,7 +351,9 @@ void host_record_enter(struct host_record *record, struct arrival *arrival, cons
 		       uint64_t now_ns, struct host_addition *added, struct arena *arena)
 {
 	bool is_hosts_rollup = *arrival->summary->host && arrival_is_rollup(arrival);
-	struct identity identity = is_hosts_rollup ? (struct identity){ 0 } : arrival_identity(arrival);
+	bool has_identity = !is_hosts_rollup || is_piece(arrival);
+	struct identity identity = has_identity ? arrival_identity(arrival) : (struct identity){ 0 };
+	const struct summary *summary = arrival->summary;
 
 	*added = (struct host_addition){ identity, { record->host.name } };
 	arrival->is_new = !is_stored(record, arrival, profile, identity);
@@ -276,12 +365,13 @@ void host_record_enter(struct host_record *record, struct arrival *arrival, cons
 		uint64_t quantum_ns = quantum_of(record, arrival);
 
 		added->timeline = spans_of(arrival, profile, quantum_ns, now_ns, arena);
-		add_spans(record, added);
+		add_spans(record, arrival, now_ns, added);
 		update_host(record, arrival, profile, quantum_ns, now_ns);
 	}
-	if (!is_hosts_rollup)
+	if (has_identity)
 		host_record_add_seen(record, (struct identity_range){ identity.run, identity.sequence,
-								      identity.sequence });
+								      identity.sequence, summary->start_ns,
+								      summary->start_ns });
 }
 
 bool host_record_ends_with(const struct host_record *record, const struct span *span)

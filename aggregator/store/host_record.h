@@ -9,6 +9,7 @@
 /* Identities that have been stored. They outlive the data, so that a late resend still counts once. */
 struct identity_range {
 	uint64_t run, first_sequence, last_sequence;
+	uint64_t since_ns, until_ns; /* the earliest and the latest start among them, by which they lapse */
 };
 
 /* It starts zeroed but for `host.name`. The imported rollups of groups are kept under the name "". */
@@ -25,7 +26,7 @@ struct host_record {
 
 /* What a new arrival has added to the record, for a backend that writes changes and not whole records. */
 struct host_addition {
-	struct identity identity; /* zeroed for a host's rollup, which has none */
+	struct identity identity; /* zeroed for a host's rollup, unless it is in pieces */
 	struct timeline timeline; /* a mark among its spans is one to keep */
 	bool is_earliest;	  /* the host has no earlier data, so any mark that it had is dropped */
 };

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/times.h"
-
 const char *const origin_names[ORIGIN_COUNT] = { "import", "agent", "ended" };
 
 static int compare_grids(const struct span *a, const struct span *b)
@@ -108,7 +106,7 @@ void timeline_normalize(struct timeline *timeline)
 	qsort(spans, kept, sizeof(*spans), by_time_then_kind);
 }
 
-void timeline_each_gap(const struct timeline *timeline, gap_visitor *visit, void *context)
+void timeline_each_gap(const struct timeline *timeline, uint64_t now_ns, gap_visitor *visit, void *context)
 {
 	const struct span *last = timeline->spans;
 
@@ -117,6 +115,9 @@ void timeline_each_gap(const struct timeline *timeline, gap_visitor *visit, void
 	for (size_t i = 1; i < timeline->count; i++) {
 		const struct span *span = &timeline->spans[i];
 
+		if (is_dated_ahead(span->since_ns, MAX(now_ns, last->until_ns)) &&
+		    !is_dated_ahead(last->since_ns, now_ns))
+			break;
 		if (span->since_ns > last->until_ns)
 			visit(context, last, span->since_ns);
 		if (reaches_further(span, last))
@@ -131,10 +132,10 @@ static void count_missing(void *context, const struct span *last, uint64_t until
 		*(uint64_t *)context += (until_ns - last->until_ns) / last->quantum_ns;
 }
 
-uint64_t timeline_missing_quanta(const struct timeline *timeline)
+uint64_t timeline_missing_quanta(const struct timeline *timeline, uint64_t now_ns)
 {
 	uint64_t missing = 0;
 
-	timeline_each_gap(timeline, count_missing, &missing);
+	timeline_each_gap(timeline, now_ns, count_missing, &missing);
 	return missing;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/base/times.h"
 #include "common/model/summary.h"
 
 /* What a host was at some time. A backend hands out one pointer for all equal profiles. */
@@ -55,8 +56,17 @@ bool span_is_like(const struct span *a, const struct span *b);
 /* Joins the spans that can be joined, and sorts them. */
 void timeline_normalize(struct timeline *timeline);
 
-/* `last` is the span that reaches furthest before a gap. The final gap has an `until_ns` of UINT64_MAX. */
+/* Whether a time is too far after `now_ns` for any clock that is right. */
+static inline bool is_dated_ahead(uint64_t time_ns, uint64_t now_ns)
+{
+	return time_ns > now_ns && time_ns - now_ns > 5 * NS_PER_MINUTE;
+}
+
+/*
+ * `last` is the span that reaches furthest before a gap. The final gap has an `until_ns` of UINT64_MAX.
+ * Spans that are dated ahead end no gap: nothing was due up to them.
+ */
 typedef void gap_visitor(void *context, const struct span *last, uint64_t until_ns);
-void timeline_each_gap(const struct timeline *timeline, gap_visitor *visit, void *context);
+void timeline_each_gap(const struct timeline *timeline, uint64_t now_ns, gap_visitor *visit, void *context);
 /* The whole quanta that fit between its spans. */
-uint64_t timeline_missing_quanta(const struct timeline *timeline);
+uint64_t timeline_missing_quanta(const struct timeline *timeline, uint64_t now_ns);

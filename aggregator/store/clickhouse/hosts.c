@@ -51,7 +51,7 @@ static struct host copy_host(struct stored_host *stored, struct arena *scratch, 
 	host.labels = labels_copy(&host.labels, arena);
 	host.status.version = arena_strdup(arena, host.status.version);
 	host.status.key_id = arena_strdup(arena, host.status.key_id);
-	host.missing_quanta = timeline_missing_quanta(&timeline);
+	host.missing_quanta = timeline_missing_quanta(&timeline, host.last_seen_ns);
 	host.lost_events = sum_lost_events(stored);
 	return host;
 }

@@ -187,7 +187,7 @@ int db_hosts(struct store *store, struct arena *arena, struct host **hosts, size
 		struct host *host = VECTOR_PUSH(&found);
 		struct timeline timeline = load_host(db, rows, host, arena);
 
-		host->missing_quanta = timeline_missing_quanta(&timeline);
+		host->missing_quanta = timeline_missing_quanta(&timeline, host->last_seen_ns);
 		host->group = arena_strdup(arena, host->group);
 		host->labels = labels_copy(&host->labels, arena);
 	}
