@@ -7,6 +7,7 @@
 #include "aggregator/alerts/engine/watch.h"
 #include "aggregator/alerts/gauges.h"
 #include "aggregator/alerts/storage.h"
+#include "aggregator/store/trusted_time.h"
 #include "tests/unit/unit.h"
 
 #define EPOCH_NS (1767225600 * NS_PER_S)
@@ -424,6 +425,13 @@ static void no_host_is_silent_for_the_time_that_the_aggregator_was_down(void **s
 	assert_string_equal(story(sim), "");
 }
 
+/* Prunes at a time that upkeep has come to trust. */
+static void prune_at(struct sim *sim, uint64_t now_ns)
+{
+	MUST(trusted_time_save(&(struct trusted_time){ now_ns }, sim->store, &sim->err));
+	MUST(alert_storage_prune(sim->store, now_ns, &sim->err));
+}
+
 static void ended_alerts_are_kept_for_ninety_days(void **state)
 {
 	struct sim *sim = *state;
@@ -431,10 +439,10 @@ static void ended_alerts_are_kept_for_ninety_days(void **state)
 	slow_first_host_at_30(sim);
 	accept_firing(sim);
 	/* Its check has not run since, and still claims it. */
-	MUST(alert_storage_prune(sim->store, AT(0) + 89 * NS_PER_DAY, &sim->err));
+	prune_at(sim, AT(0) + 89 * NS_PER_DAY);
 	assert_string_equal(story(sim), "latency hv0 33-33 accepted; ");
 	run_until(sim, 34);
-	MUST(alert_storage_prune(sim->store, AT(0) + 91 * NS_PER_DAY, &sim->err));
+	prune_at(sim, AT(0) + 91 * NS_PER_DAY);
 	assert_string_equal(story(sim), "");
 }
 

@@ -12,6 +12,9 @@
 #define ARRIVAL_TRIES 5
 /* A host that is out for repair comes back to its baselines. */
 #define KEEP_HOST_NS (7 * NS_PER_DAY)
+/* Of a host's VMs that have no baseline yet and missed the last step, so many are kept in case they return.
+ */
+#define MAX_ABSENT_NEWCOMERS 64
 
 struct baselines *baselines_new(const struct rule *rule)
 {
@@ -224,19 +227,25 @@ static void close_slot_of_series(const struct baselines *baselines, struct serie
 	series->tainted = false;
 }
 
+static bool has_baseline(const struct watched_vm *vm)
+{
+	for (size_t i = 0; i < vm->series.count; i++)
+		if (vm->series.items[i].mean_ns)
+			return true;
+	return false;
+}
+
 /* Returns whether the VM is worth keeping. Its absence counts only while its host reports. */
 static bool close_slot_of_vm(const struct baselines *baselines, const struct watched_host *host,
 			     struct watched_vm *vm)
 {
 	uint64_t absent_ns = host->seen_ns - MIN(host->seen_ns, vm->seen_ns);
-	bool has_baseline = false;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < vm->series.count; i++) {
 		struct series *series = &vm->series.items[i];
 
 		close_slot_of_series(baselines, series, vm->slot_seconds);
-		has_baseline |= series->mean_ns;
 		/* Make room for reasons that do occur. */
 		if ((series->slot_count || vm->series.count < MAX_SERIES_OF_VM) && kept++ != i)
 			vm->series.items[kept - 1] = *series;
@@ -244,16 +253,18 @@ static bool close_slot_of_vm(const struct baselines *baselines, const struct wat
 	vm->series.count = kept;
 	vm->slot_seconds = 0;
 	return absent_ns <=
-	       (has_baseline && !vm->moved ? 2 * baselines->rule->baseline_ns : baselines->slot_ns);
+	       (has_baseline(vm) && !vm->moved ? 2 * baselines->rule->baseline_ns : baselines->slot_ns);
 }
 
-static void close_slot(struct baselines *baselines, uint64_t now_ns)
+static void close_slot(struct baselines *baselines)
 {
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		struct watched_host *host = &baselines->hosts.items[i];
 		size_t kept = 0;
 
-		if (MAX(host->seen_ns, host->newest_ns) + KEEP_HOST_NS < now_ns)
+		/* The time is counted in slots, so that a clock that jumps ahead forgets nothing. */
+		host->idle_slots = host->seconds ? 0 : host->idle_slots + 1;
+		if (host->idle_slots * baselines->slot_ns > KEEP_HOST_NS)
 			forget_vms(host);
 		for (size_t j = 0; j < host->vms.count; j++) {
 			struct watched_vm *vm = &host->vms.items[j];
@@ -302,7 +313,7 @@ bool baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64
 		      baselines->learned_until_ns < time_floor(start_ns, baselines->slot_ns);
 
 	if (closes)
-		close_slot(baselines, start_ns);
+		close_slot(baselines);
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		struct watched_host *host = &baselines->hosts.items[i];
 
@@ -340,6 +351,20 @@ static void end_step_of_vm(struct watched_vm *vm)
 	vm->seconds = vm->vcpu_seconds = vm->runq_ns = vm->watched_ns = 0;
 }
 
+/* A build farm starts hundreds of VMs in each step, and none lives long enough to be judged. */
+static void forget_short_lived_vms(struct watched_host *host)
+{
+	size_t kept = 0, absent = 0;
+
+	for (struct watched_vm *vm = host->vms.items; vm < END_OF(&host->vms); vm++) {
+		if (!vm->seconds && !has_baseline(vm) && ++absent > MAX_ABSENT_NEWCOMERS)
+			release_vm(vm);
+		else if (&host->vms.items[kept++] != vm)
+			host->vms.items[kept - 1] = *vm;
+	}
+	host->vms.count = kept;
+}
+
 bool baselines_end_step(struct baselines *baselines, uint64_t end_ns)
 {
 	bool closes = end_ns % baselines->slot_ns == 0;
@@ -349,13 +374,18 @@ bool baselines_end_step(struct baselines *baselines, uint64_t end_ns)
 
 		if (!host->seconds)
 			continue;
+		forget_short_lived_vms(host);
 		for (size_t j = 0; j < host->vms.count; j++)
 			end_step_of_vm(&host->vms.items[j]);
 		host->seconds = 0;
 		host->seen_ns = end_ns;
+		host->idle_slots = 0;
+		/* After the clock has been set back, the newest summary is not the one with the latest date.
+		 */
+		host->newest_ns = MIN(host->newest_ns, end_ns);
 	}
 	if (closes)
-		close_slot(baselines, end_ns);
+		close_slot(baselines);
 	baselines->learned_until_ns = end_ns;
 	baselines->has_arrivals = false;
 	return closes;

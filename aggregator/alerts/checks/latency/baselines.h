@@ -73,7 +73,8 @@ struct watched_host {
 	/* Numbers of sets of labels: now, before they last changed, and in the newest summary. */
 	uint32_t labels, old_labels, new_labels;
 	uint64_t changed_ns, seen_ns, newest_ns;
-	double seconds; /* measured in this step; 0 if it has not reported */
+	uint64_t idle_slots; /* that have closed since it last reported */
+	double seconds;	     /* measured in this step; 0 if it has not reported */
 	uint16_t streak;
 	VECTOR(struct reason_streak) streaks;
 	VECTOR(struct watched_vm) vms;
