@@ -13,6 +13,16 @@ static const struct service *const services[] = { &http_service, &alert_service,
 						  &receiver_service };
 #define SERVICE_COUNT ARRAY_SIZE(services)
 
+static const struct option_group memory_options = {
+	"Memory",
+	(const struct option_def[]){
+		{ "query-memory", "SIZE", option_disk_size, 0,
+		  "what the running HTTP queries may gather in all, and a step of an alert rule", "256M" },
+		{ 0 },
+	},
+	sizeof(uint64_t),
+};
+
 static void reload(void **running)
 {
 	for (size_t i = 0; i < SERVICE_COUNT; i++) {
@@ -54,6 +64,7 @@ static int run(const struct invocation *call, struct error *err)
 		.options = call->options,
 		.store = options_values(call->options, &store_options),
 		.config_path = call->config_path,
+		.query_bytes = *(const uint64_t *)options_values(call->options, &memory_options),
 	};
 	void *running[SERVICE_COUNT] = { 0 };
 	struct store *store = NULL;
@@ -85,7 +96,8 @@ const struct command agg_serve_command = {
 	.description =
 		"Agents connect over TCP with a key from `enroll`, or on this machine through the socket "
 		"agents.sock in the data folder. SIGHUP reloads the alert rules.",
-	.groups = { &store_options, &receiver_options, &upkeep_options, &alert_options, &http_options },
+	.groups = { &store_options, &receiver_options, &upkeep_options, &alert_options, &http_options,
+		    &memory_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.run = run,
 };

@@ -5,8 +5,8 @@
 
 struct readers;
 
-/* Borrows `config`. Handles are opened when they are first needed. */
-struct readers *readers_new(const struct store_config *config, size_t size);
+/* Borrows `config`. Handles are opened when they are first needed, and share `memory_bytes`. */
+struct readers *readers_new(const struct store_config *config, size_t size, size_t memory_bytes);
 void readers_free(struct readers *readers);
 
 /* Waits for a free handle, whose queries end at the same CLOCK_MONOTONIC deadline; else -EBUSY. */

@@ -1,6 +1,8 @@
 /* reply.c: gathers a body, compresses it, and adds the headers that every answer has. */
 #include "aggregator/http/reply.h"
 
+#include <malloc.h>
+#include <stdatomic.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +12,11 @@
 #include "common/base/text.h"
 
 #define GZIP_FROM_BYTES 1400
+/* Answers wait in memory for their clients. While others take this much, only a small one is made. */
+#define MAX_UNSENT_BYTES (128 << 20)
+#define SMALL_ANSWER_BYTES (128 << 10)
+
+static atomic_size_t unsent_bytes; /* in the bodies of all replies */
 
 static const char *const fixed_headers[][2] = {
 	{ "Content-Security-Policy",
@@ -25,10 +32,12 @@ static ssize_t append(void *context, const char *data, size_t size_bytes)
 {
 	struct reply *reply = context;
 
-	if (reply->body.count + size_bytes > reply->max_bytes) {
-		reply->overflowed = true;
+	reply->overflowed |= reply->body.count + size_bytes > reply->max_bytes;
+	reply->crowded_out |=
+		reply->body.count > SMALL_ANSWER_BYTES && unsent_bytes - reply->body.count > MAX_UNSENT_BYTES;
+	if (reply->overflowed || reply->crowded_out)
 		return size_bytes;
-	}
+	unsent_bytes += size_bytes;
 	VECTOR_RESERVE(&reply->body, reply->body.count + size_bytes);
 	memcpy(reply->body.items + reply->body.count, data, size_bytes);
 	reply->body.count += size_bytes;
@@ -42,6 +51,7 @@ void reply_start(struct reply *reply)
 		.type = TYPE_JSON,
 		.exit_status = -1,
 		.max_bytes = API_MAX_ANSWER_BYTES,
+		.size_remedy = "select less, or give a limit",
 	};
 	reply->out = fopencookie(reply, "w", (cookie_io_functions_t){ .write = append });
 	reply->aside = fmemopen(reply->aside_text, sizeof(reply->aside_text) - 1, "w");
@@ -53,8 +63,9 @@ void reply_start(struct reply *reply)
 void reply_fail(struct reply *reply, unsigned status, const char *message)
 {
 	fflush(reply->out);
+	unsent_bytes -= reply->body.count;
 	reply->body.count = 0;
-	reply->overflowed = false;
+	reply->overflowed = reply->crowded_out = false;
 	reply->status = status;
 	reply->exit_status = -1;
 	reply->type = TYPE_JSON;
@@ -117,29 +128,42 @@ static void add_headers(struct MHD_Response *response, struct reply *reply, bool
 		libmhd.MHD_add_response_header(response, "Allow", "GET, HEAD");
 }
 
+static void free_body(void *body)
+{
+	unsent_bytes -= malloc_usable_size(body);
+	free(body);
+}
+
 enum MHD_Result reply_send(struct reply *reply, struct MHD_Connection *connection)
 {
 	const char *accepted =
 		libmhd.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Accept-Encoding");
 	struct MHD_Response *response;
 	enum MHD_Result result;
+	size_t made_bytes;
 	bool gzipped;
 
 	fflush(reply->out);
 	if (reply->overflowed) {
 		struct error err;
 
-		error_set(&err, -E2BIG, "the answer is larger than %zu MiB; select less, or give a limit",
-			  reply->max_bytes >> 20);
+		error_set(&err, -E2BIG, "the answer is larger than %zu MiB; %s", reply->max_bytes >> 20,
+			  reply->size_remedy);
 		reply_fail(reply, MHD_HTTP_UNPROCESSABLE_CONTENT, err.message);
+	} else if (reply->crowded_out) {
+		reply_fail(reply, MHD_HTTP_SERVICE_UNAVAILABLE,
+			   "other large answers are waiting for their clients; try again");
 	}
 	fclose(reply->out);
 	fclose(reply->aside);
+	made_bytes = reply->body.count;
 	gzipped = reply->body.count >= GZIP_FROM_BYTES && accepted && strstr(accepted, "gzip") && gzip(reply);
-	response = libmhd.MHD_create_response_from_buffer(reply->body.count, reply->body.items,
-							  MHD_RESPMEM_MUST_FREE);
+	reply->body.items = xreallocarray(reply->body.items, reply->body.count, 1);
+	unsent_bytes += malloc_usable_size(reply->body.items) - made_bytes;
+	response = libmhd.MHD_create_response_from_buffer_with_free_callback(reply->body.count,
+									     reply->body.items, free_body);
 	if (!response) {
-		free(reply->body.items);
+		free_body(reply->body.items);
 		return MHD_NO;
 	}
 	add_headers(response, reply, gzipped);

@@ -17,8 +17,10 @@ struct reply {
 	int exit_status; /* of the command that the request stands for, or -1 */
 	bool is_last;	 /* the connection is closed after it */
 	size_t max_bytes;
+	const char *size_remedy; /* for an answer that is larger */
 	VECTOR(char) body;
 	bool overflowed;
+	bool crowded_out; /* by other answers */
 };
 
 /* Starts a "200 OK". The reply must stay in place until reply_send. */

@@ -16,8 +16,6 @@
 
 #define MAX_ZONE_OFFSET_S (25L * 3600)
 #define MAX_ZONE_NAME_BYTES 10
-/* A scrape cannot ask for less, so its limit is higher: a kilobyte for each series that counters.c allows. */
-#define MAX_SCRAPE_BYTES (1 << 30)
 
 void site_set_token(struct site *site, char *token)
 {
@@ -122,7 +120,8 @@ static int answer_api(struct site *site, struct MHD_Connection *connection, cons
 static int answer_metrics(struct site *site, struct reply *reply)
 {
 	reply->type = TYPE_EXPOSITION;
-	reply->max_bytes = MAX_SCRAPE_BYTES;
+	reply->max_bytes = site->server->query_bytes;
+	reply->size_remedy = "raise the server's --query-memory, or turn --metrics-per-vm off";
 	counters_print(site->counters, reply->out, clock_ns(CLOCK_MONOTONIC));
 	status_metrics_print(reply->out, site->server, site->scrape_readers);
 	return 0;

@@ -297,8 +297,8 @@ static int start(void **self, struct server *server, struct error *err)
 	http->site = (struct site){
 		.server = server,
 		.counters = counters_new(config->per_vm),
-		.query_readers = readers_new(server->store, QUERIES_AT_ONCE),
-		.scrape_readers = readers_new(server->store, SCRAPES_AT_ONCE),
+		.query_readers = readers_new(server->store, QUERIES_AT_ONCE, server->query_bytes),
+		.scrape_readers = readers_new(server->store, SCRAPES_AT_ONCE, server->query_bytes),
 		.timeout_ns = config->timeout_ns,
 		.max_rows = config->max_rows,
 		.token_lock = PTHREAD_MUTEX_INITIALIZER,

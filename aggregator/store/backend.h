@@ -11,7 +11,8 @@
 struct store {
 	const struct backend *backend;
 	char id[33];
-	uint64_t deadline_ns; /* see store_set_deadline */
+	uint64_t deadline_ns;	   /* see store_set_deadline */
+	struct budget_claim claim; /* see store_set_budget */
 	/* Half of the space that was free when the store was made; 0 if the disk is not ours to watch. */
 	uint64_t default_cap_bytes;
 	uint64_t put_interval_ns; /* see store_put_interval_ns */
@@ -114,6 +115,8 @@ extern const struct backend sqlite_backend, clickhouse_backend;
 
 /* -ETIMEDOUT once the deadline has passed. */
 int store_check_deadline(const struct store *store, struct error *err);
+/* Claims what the thread has gained since thread_growth_bytes was `before_bytes`. */
+int store_claim_growth(struct store *store, int64_t before_bytes, struct error *err);
 int store_begin_read(struct store *store, struct error *err);
 void store_end_read(struct store *store);
 /* Whether a period has closed, and it is `quiet_ns` since that and since its last arrival. */

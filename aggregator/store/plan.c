@@ -69,15 +69,22 @@ static bool may_have_lost(const struct span *span, const struct hole *hole)
 static bool hole_touches(const struct hole *hole, struct range lost, const struct selection *selection,
 			 const struct timeline *timelines, size_t count)
 {
+	/* Where all has expired, the spans that would tell whose it was may have been freed too. */
+	bool has_lapsed =
+		hole->level.period == PERIOD_DAY && hole->fresh_ns && hole->since_ns <= hole->fresh_ns;
+
 	for (const struct timeline *timeline = timelines; timeline < timelines + count; timeline++)
 		for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count;
-		     span++)
-			if (span->since_ns < lost.until_ns && span->until_ns > lost.since_ns &&
-			    may_have_lost(span, hole) &&
+		     span++) {
+			if (span->since_ns >= lost.until_ns || span->until_ns <= lost.since_ns)
+				continue;
+			has_lapsed = false;
+			if (may_have_lost(span, hole) &&
 			    selection_has_host(selection, span->profile->host_group, timeline->host,
 					       &span->profile->labels))
 				return true;
-	return false;
+		}
+	return has_lapsed;
 }
 
 static void add_stretch(struct plan *plan, struct range range, const int open_holes[PERIOD_COUNT])
@@ -222,12 +229,33 @@ static int scan_range(struct store *store, struct scan scan, enum period period,
 	return ret;
 }
 
+/* A scan's own visitor. */
+struct metered {
+	struct store *store;
+	summary_visitor *visit;
+	void *context;
+};
+
+static int visit_metered(void *context, const struct summary *summary, struct error *err)
+{
+	const struct metered *metered = context;
+	int64_t before_bytes = thread_growth_bytes;
+	int ret = metered->visit(metered->context, summary, err);
+
+	return ret < 0 ? ret : store_claim_growth(metered->store, before_bytes, err);
+}
+
 int plan_scan(const struct plan *plan, struct store *store, struct scan scan, struct range window,
 	      struct error *err)
 {
+	struct metered metered = { store, scan.visit, scan.context };
 	enum period allowed = PERIOD_DAY;
 	int ret = 0;
 
+	if (store->claim.budget) {
+		scan.visit = visit_metered;
+		scan.context = &metered;
+	}
 	while (scan.needs->quantum_ns % period_ns(allowed))
 		allowed--;
 	scan.level.detail = plan->detail;

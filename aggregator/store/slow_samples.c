@@ -18,6 +18,7 @@ struct slow_row slow_row_of(const struct arrival *arrival, uint64_t now_ns, stru
 }
 
 struct slow_reader {
+	struct store *store;
 	const struct selection *selection;
 	summary_visitor *visit;
 	void *context;
@@ -29,6 +30,7 @@ static int read_row(void *context, struct bytes data, struct error *err)
 	struct slow_reader *reader = context;
 	const Kvmstat__Summary *message;
 	struct summary summary;
+	int64_t before_bytes;
 
 	arena_reset(&reader->arena);
 	message = wire_unpack(&kvmstat__summary__descriptor, data, &reader->arena);
@@ -36,14 +38,16 @@ static int read_row(void *context, struct bytes data, struct error *err)
 		return error_set(err, -EBADMSG, "the store holds slow exits that cannot be read");
 	if (!selection_has_host(reader->selection, summary.host_group, summary.host, &summary.labels))
 		return 0;
-	return reader->visit(reader->context, &summary, err);
+	before_bytes = thread_growth_bytes;
+	return reader->visit(reader->context, &summary, err)
+		       ?: store_claim_growth(reader->store, before_bytes, err);
 }
 
 int store_scan_slow_samples(struct store *store, const struct selection *selection, uint64_t since_ns,
 			    uint64_t until_ns, uint64_t longer_than_ns, summary_visitor *visit, void *context,
 			    struct error *err)
 {
-	struct slow_reader reader = { selection, visit, context };
+	struct slow_reader reader = { store, selection, visit, context };
 	const struct slow_scan scan = { MIN(since_ns, END_OF_TIME_NS),
 					MIN(until_ns, END_OF_TIME_NS),
 					MIN(longer_than_ns, (uint64_t)INT64_MAX),

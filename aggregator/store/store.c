@@ -92,6 +92,33 @@ int store_check_deadline(const struct store *store, struct error *err)
 	return 0;
 }
 
+void store_release_claim(struct store *store)
+{
+	budget_claim_release(&store->claim);
+}
+
+void store_set_budget(struct store *store, struct budget *budget)
+{
+	store_release_claim(store);
+	store->claim.budget = budget;
+}
+
+int store_claim_growth(struct store *store, int64_t before_bytes, struct error *err)
+{
+	int ret = budget_claim_add(&store->claim, thread_growth_bytes - before_bytes);
+
+	if (ret == -EBUSY)
+		return error_set(err, ret,
+				 "other large queries are using the server's --query-memory; try again");
+	if (ret < 0)
+		return error_set(
+			err, ret,
+			"the query needs more than the server's --query-memory of %zu MiB; select fewer "
+			"hosts or VMs or a shorter time, or group by less",
+			store->claim.budget->limit_bytes >> 20);
+	return 0;
+}
+
 int store_begin_read(struct store *store, struct error *err)
 {
 	return store->backend->begin_read ? store->backend->begin_read(store, err) : 0;

@@ -7,6 +7,7 @@
 
 #include "aggregator/store/level.h"
 #include "aggregator/store/timeline.h"
+#include "common/base/budget.h"
 #include "common/report/report.h"
 
 #define AGG_DEFAULT_CONFIG "/etc/kvmstat/agg.conf"
@@ -106,6 +107,13 @@ int store_scan_slow_samples(struct store *store, const struct selection *selecti
 int store_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err);
 /* Makes reports and scans fail with -ETIMEDOUT after this CLOCK_MONOTONIC time; 0 lifts it. */
 void store_set_deadline(struct store *store, uint64_t deadline_ns);
+/*
+ * Gives back what the handle has claimed, and from now on claims from `budget` what its reports and the
+ * visitors of its scans keep. They then fail as budget_claim_add does. NULL lifts the limit.
+ */
+void store_set_budget(struct store *store, struct budget *budget);
+/* Gives back what it has claimed, once what was gathered has been freed. */
+void store_release_claim(struct store *store);
 
 typedef int export_visitor(void *context, const struct summary *summary, const struct provenance *provenance,
 			   struct error *err);

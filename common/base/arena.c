@@ -32,7 +32,14 @@ static struct arena_block *add_block(struct arena *arena, size_t least_bytes)
 	block = xreallocarray(NULL, 1, sizeof(*block) + size_bytes);
 	*block = (struct arena_block){ .next = arena->blocks, .size_bytes = size_bytes };
 	arena->blocks = block;
+	thread_growth_bytes += size_bytes;
 	return block;
+}
+
+static void free_block(struct arena_block *block)
+{
+	thread_growth_bytes -= block ? block->size_bytes : 0;
+	free(block);
 }
 
 void *arena_alloc(struct arena *arena, size_t size_bytes)
@@ -112,9 +119,9 @@ void arena_reset(struct arena *arena)
 	for (struct arena_block *block = arena->blocks; block; block = next) {
 		next = block->next;
 		if (largest && largest->size_bytes >= block->size_bytes) {
-			free(block);
+			free_block(block);
 		} else {
-			free(largest);
+			free_block(largest);
 			largest = block;
 		}
 	}
@@ -126,7 +133,7 @@ void arena_reset(struct arena *arena)
 void arena_release(struct arena *arena)
 {
 	arena_reset(arena);
-	free(arena->blocks);
+	free_block(arena->blocks);
 	arena->blocks = NULL;
 }
 

@@ -61,6 +61,7 @@ static void grow(struct keymap *map)
 			i++;
 		slots[i & (slot_count - 1)] = map->slots[old];
 	}
+	thread_growth_bytes += (slot_count - map->slot_count) * sizeof(*slots);
 	free(map->slots);
 	map->slots = slots;
 	map->slot_count = slot_count;
@@ -114,6 +115,8 @@ void keymap_reset(struct keymap *map)
 
 void keymap_release(struct keymap *map)
 {
+	thread_growth_bytes -=
+		map->slot_count * sizeof(*map->slots) + map->keys.capacity * sizeof(*map->keys.items);
 	free(map->slots);
 	free(map->keys.items);
 	arena_release(&map->arena);

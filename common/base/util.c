@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+_Thread_local int64_t thread_growth_bytes;
+
 static void *or_die(void *memory)
 {
 	if (!memory) {
@@ -24,6 +26,15 @@ void *xcalloc(size_t count, size_t size_bytes)
 void *xreallocarray(void *memory, size_t count, size_t size_bytes)
 {
 	return or_die(reallocarray(memory, MAX(count, 1), MAX(size_bytes, 1)));
+}
+
+void *vector_reallocate(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
+{
+	size_t before = *capacity;
+
+	*capacity = MAX(wanted, before * 2 + 8);
+	thread_growth_bytes += (*capacity - before) * item_bytes;
+	return xreallocarray(items, *capacity, item_bytes);
 }
 
 char *xstrdup(const char *text)

@@ -29,6 +29,9 @@ char *xasprintf(const char *format, ...) PRINTF(1) __attribute__((returns_nonnul
 char *xvasprintf(const char *format, va_list arguments)
 	__attribute__((format(printf, 1, 0), returns_nonnull));
 
+/* By how much this thread's arenas, keymaps and vectors have grown; budget.h says what it is for. */
+extern _Thread_local int64_t thread_growth_bytes;
+
 /* A growing array, which starts zeroed: `VECTOR(struct row) rows = { 0 };`. The owner frees `items`. */
 #define VECTOR(type)                    \
 	struct {                        \
@@ -47,10 +50,12 @@ char *xvasprintf(const char *format, va_list arguments)
 /* Points past the last item of anything with `items` and `count`. `items` may be NULL while it is empty. */
 #define END_OF(list) ((list)->count ? (list)->items + (list)->count : (list)->items)
 
+void *vector_reallocate(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
+	__attribute__((returns_nonnull));
+
 static inline void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
 {
 	if (items && wanted <= *capacity)
 		return items;
-	*capacity = MAX(wanted, *capacity * 2 + 8);
-	return xreallocarray(items, *capacity, item_bytes);
+	return vector_reallocate(items, capacity, wanted, item_bytes);
 }

@@ -20,6 +20,7 @@
 struct alerter {
 	const char *config_path;
 	struct store *store;
+	struct budget budget;
 	struct notifier *notifier;
 	struct watch *watch;
 	uint64_t started_ns, pruned_ns, complained_ns;
@@ -112,12 +113,15 @@ static int start(void **out, struct server *server, struct error *err)
 	int ret = rules_read(&self->new_rules, server->config_path, err);
 
 	self->config_path = server->config_path;
+	self->budget.limit_bytes = server->query_bytes;
 	self->started_ns = clock_ns(CLOCK_REALTIME);
 	self->alive_ns = clock_ns(CLOCK_MONOTONIC);
 	pthread_mutex_init(&self->lock, NULL);
 	pthread_cond_init(&self->changed, NULL);
 	if (ret >= 0)
 		ret = store_open(&self->store, server->store, STORE_WRITE, err);
+	if (ret >= 0)
+		store_set_budget(self->store, &self->budget);
 	if (ret >= 0)
 		ret = notifier_new(&self->notifier, options_values(server->options, &alert_options),
 				   server->page_url, err);

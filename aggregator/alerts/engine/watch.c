@@ -351,6 +351,7 @@ int watch_advance(struct watch *watch, uint64_t now_ns, struct error *err)
 		if (failure < 0)
 			ret = error_set(err, failure, "rule %s: %s", check->rule->name, own.message);
 		arena_release(&watch->scratch);
+		store_release_claim(watch->store);
 	}
 	if (was_due)
 		publish_gauges(watch);
