@@ -20,7 +20,12 @@
 	ROW(6, VMM_TIME,       "vmm_time",       OF_CELL, NANOSECONDS, "time on a CPU, on a trip to the VMM") \
 	ROW(7, WAITING_TIME,   "waiting_time",   OF_CELL, NANOSECONDS, "time runnable, while something else had the CPU") \
 	ROW(8, THROTTLED_TIME, "throttled_time", OF_CELL, NANOSECONDS, "time runnable, held back by a CPU quota") \
-	ROW(9, ASLEEP_TIME,    "asleep_time",    OF_CELL, NANOSECONDS, "time blocked; for a halt, idle")
+	ROW(9, ASLEEP_TIME,    "asleep_time",    OF_CELL, NANOSECONDS, "time blocked; for a halt, idle") \
+	ROW(10, WORKING_NS,    "working_ns",     OF_VM,   NANOSECONDS, "the vCPU time in which the guest had work") \
+	ROW(11, OVERHEAD_NS,   "overhead_ns",    OF_VM,   NANOSECONDS, "of working_ns, the time outside the guest") \
+	ROW(12, STOPPED_NS,    "stopped_ns",     OF_VM,   NANOSECONDS, "the vCPU time for which the VM was stopped") \
+	ROW(13, SPLIT_NS,      "split_ns",       OF_VM,   NANOSECONDS, "the vCPU time for which parts were measured") \
+	ROW(14, FOLLOWED_NS,   "followed_ns",    OF_VM,   NANOSECONDS, "the vCPU time for which exits were followed")
 
 #define MEASURE_ID(id, symbol, ...) MEASURE_##symbol = (id),
 enum measure { MEASURE_TABLE(MEASURE_ID) MEASURE_COUNT };
