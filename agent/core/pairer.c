@@ -200,7 +200,7 @@ static inline void add_sample(struct pairer *pairer, struct thread *thread, unsi
 		enum event_kind kind = __builtin_ctz(wanted);
 
 		window_add(pairer->win, in_window(pairer, thread), kind, sample_key(thread, kind),
-			   duration_ns);
+			   CLASS_UNSTATED, duration_ns);
 	}
 }
 

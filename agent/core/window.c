@@ -1,65 +1,35 @@
-/*
- * window.c: the samples of one quantum, gathered by thread, and the summary that they become.
- *
- * Single samples go into a tally of their thread or VM, whose integer sums are exact and cheap. Closing
- * folds the tallies into the cells of the summary, which is where samples merged from the kernel go at once.
- */
+/* window.c: the VMs and threads of one quantum, and the summary that is put together when it closes. */
 #include "agent/core/window.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "agent/core/tally.h"
-#include "common/base/keymap.h"
-#include "common/model/reason_names.h"
+#include "agent/core/cells.h"
+#include "agent/core/slowest.h"
+#include "agent/core/vcpu_time.h"
+#include "agent/core/waits.h"
+#include "common/base/text.h"
 #include "common/model/vm_identity.h"
 
-#define RECENT_BITS 6
-#define WAITING_SAMPLES 64
-
-/* A reason within some scope, which is a thread, a VM or nothing. It has no padding, so it can be hashed. */
-struct scoped_reason {
-	uint64_t key;
-	uint32_t event, scope;
-};
-
-struct thread_cell {
-	struct scoped_reason reason;
-	struct tally tally;
-	/* The histogram has all samples. One that widens it goes into the moments here, the rest into
-	 * `tally`. */
-	struct stats stats;
-	struct thread *thread;
-};
-
 struct thread {
-	struct window_thread public;
-	uint32_t number;
-	int32_t vcpu_id;			      /* KVM's */
-	struct thread_cell *recent[1 << RECENT_BITS]; /* spares nearly all samples the hash table */
-};
-
-struct waiting_sample {
-	struct thread *thread;
-	struct thread_cell **recent, *cell;
-	uint64_t key, duration_ns;
-	enum event_kind event;
-	unsigned bucket;
+	struct cells_thread of_cells;
+	struct thread_id id;
 };
 
 struct vm_state {
 	struct vm vm;
-	uint32_t thread_count, access_key_count;
+	struct vcpu_time time;
+	const char *quota; /* the cgroup that the directory named, once it was asked */
+	uint32_t thread_count;
 	bool has_times;
 };
 
-struct cell_key {
-	uint32_t reason, vm;
-	int32_t vcpu;
-};
-
 struct window {
+	struct cells *cells;
 	struct window_config config;
 	uint64_t generation, lost_events, unpaired;
+	uint64_t parts, reached_ns;
+	bool sees_stops;
 	struct arena arena, closed_arena; /* of this quantum, and of the last summary */
 
 	struct keymap vm_keys;
@@ -67,13 +37,9 @@ struct window {
 	uint32_t thread_count;
 	struct keymap vcpu_keys; /* (VM, number) */
 	VECTOR(struct thread *) vcpu_holders;
-	struct keymap thread_cell_keys;
-	VECTOR(struct thread_cell *) thread_cells;
-	struct keymap pool; /* the access keys that VMs were granted */
-	struct keymap reasons, cell_keys;
-	VECTOR(struct stats) cells;
-	struct waiting_sample waiting[WAITING_SAMPLES];
-	size_t waiting_count;
+	struct carried_time carried;
+	struct waits waits;
+	struct slowest slowest;
 };
 
 struct window *window_new(const struct window_config *config)
@@ -81,31 +47,34 @@ struct window *window_new(const struct window_config *config)
 	struct window *win = xcalloc(1, sizeof(*win));
 
 	win->config = *config;
+	win->cells = cells_new(&win->config, &win->arena);
 	return win;
-}
-
-static void each_keymap(struct window *win, void (*apply)(struct keymap *map))
-{
-	apply(&win->vm_keys);
-	apply(&win->vcpu_keys);
-	apply(&win->thread_cell_keys);
-	apply(&win->pool);
-	apply(&win->reasons);
-	apply(&win->cell_keys);
 }
 
 void window_free(struct window *win)
 {
 	if (!win)
 		return;
-	each_keymap(win, keymap_release);
+	cells_free(win->cells);
+	carried_time_release(&win->carried);
+	waits_release(&win->waits);
+	keymap_release(&win->vm_keys);
+	keymap_release(&win->vcpu_keys);
 	arena_release(&win->arena);
 	arena_release(&win->closed_arena);
 	free(win->vms.items);
 	free(win->vcpu_holders.items);
-	free(win->thread_cells.items);
-	free(win->cells.items);
 	free(win);
+}
+
+static struct thread *thread_of(const struct window_thread *public)
+{
+	return CONTAINER_OF(public, struct thread, of_cells.public);
+}
+
+static struct vm_state *vm_of(struct window *win, const struct window_thread *thread)
+{
+	return &win->vms.items[thread->vm_index];
 }
 
 unsigned window_events(const struct window *win)
@@ -145,35 +114,35 @@ static uint32_t find_vm(struct window *win, const struct vm *vm)
  */
 static void claim_vcpu_number(struct window *win, struct thread *thread)
 {
-	const uint32_t key[] = { thread->public.vm_index, thread->public.vcpu };
+	const uint32_t key[] = { thread->of_cells.public.vm_index, thread->of_cells.public.vcpu };
 	struct thread **holder, *loser = thread;
 	uint32_t index;
 
-	if (thread->public.vcpu == VCPU_NONE || thread->vcpu_id == VCPU_NONE)
+	if (thread->of_cells.public.vcpu == VCPU_NONE || thread->id.vcpu == VCPU_NONE)
 		return;
 	index = keymap_add(&win->vcpu_keys, key, sizeof(key));
 	if (index == win->vcpu_holders.count)
 		*VECTOR_PUSH(&win->vcpu_holders) = thread;
 	holder = &win->vcpu_holders.items[index];
-	if ((*holder)->public.vcpu != thread->public.vcpu)
+	if ((*holder)->of_cells.public.vcpu != thread->of_cells.public.vcpu)
 		*holder = thread;
-	if ((*holder)->vcpu_id == thread->vcpu_id)
+	if ((*holder)->id.vcpu == thread->id.vcpu)
 		return;
-	if ((*holder)->public.vcpu == (*holder)->vcpu_id) {
+	if ((*holder)->of_cells.public.vcpu == (*holder)->id.vcpu) {
 		loser = *holder;
 		*holder = thread;
 	}
-	loser->public.vcpu = VCPU_NONE;
+	loser->of_cells.public.vcpu = VCPU_NONE;
 }
 
 void window_learn_vcpu(struct window *win, struct window_thread *public, const struct thread_id *id)
 {
-	struct thread *thread = CONTAINER_OF(public, struct thread, public);
+	struct thread *thread = thread_of(public);
 	struct vm vm = { .name = "", .id = "" };
 
-	if (id->vcpu == thread->vcpu_id || id->vcpu == VCPU_NONE)
+	if (id->vcpu == thread->id.vcpu || id->vcpu == VCPU_NONE)
 		return;
-	public->vcpu = thread->vcpu_id = id->vcpu;
+	public->vcpu = thread->id.vcpu = id->vcpu;
 	win->config.directory->identify(win->config.directory, id, &vm, &public->vcpu);
 	claim_vcpu_number(win, thread);
 }
@@ -183,14 +152,17 @@ struct window_thread *window_add_thread(struct window *win, const struct thread_
 	struct thread *thread = ARENA_NEW(&win->arena, struct thread, 1);
 	struct vm vm = { .name = "", .id = "" };
 
-	thread->number = win->thread_count++;
-	thread->public.vcpu = thread->vcpu_id = id->vcpu;
-	win->config.directory->identify(win->config.directory, id, &vm, &thread->public.vcpu);
-	thread->public.vm_index = find_vm(win, &vm);
-	thread->public.vm = win->vms.items[thread->public.vm_index].vm;
-	win->vms.items[thread->public.vm_index].thread_count++;
+	thread->of_cells.number = win->thread_count++;
+	thread->id = *id;
+	thread->of_cells.public.vcpu = id->vcpu;
+	win->config.directory->identify(win->config.directory, id, &vm, &thread->of_cells.public.vcpu);
+	thread->of_cells.public.vm_index = find_vm(win, &vm);
+	thread->of_cells.public.vm = win->vms.items[thread->of_cells.public.vm_index].vm;
+	win->vms.items[thread->of_cells.public.vm_index].thread_count++;
 	claim_vcpu_number(win, thread);
-	return &thread->public;
+	waits_know_task(&win->waits, id->tid, thread->of_cells.public.vm_index);
+	waits_know_task(&win->waits, id->pid, thread->of_cells.public.vm_index);
+	return &thread->of_cells.public;
 }
 
 void window_end_thread(struct window *win, const struct thread_id *thread, uint64_t time_ns)
@@ -199,180 +171,121 @@ void window_end_thread(struct window *win, const struct thread_id *thread, uint6
 		win->config.directory->end_thread(win->config.directory, thread, time_ns);
 }
 
-/* Returns `key`, or CODE_OTHER if the pool has no room for it. */
-static uint64_t admit_key(struct window *win, uint32_t vm_index, enum event_kind event, uint64_t key)
+void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
+		enum reason_class stated_class, uint64_t duration_ns)
 {
-	struct scoped_reason wanted = { key, event, vm_index };
-	uint32_t *granted = &win->vms.items[vm_index].access_key_count;
-	uint32_t shared = win->config.shared_pool;
-	bool pool_is_empty = keymap_count(&win->pool) >= (shared ?: WINDOW_KEYS_PER_HOST);
-
-	if (!win->config.capped || !event_is_access(event) || key == CODE_OTHER ||
-	    keymap_find(&win->pool, &wanted, sizeof(wanted)) != KEYMAP_NONE)
-		return key;
-	if (*granted >= (pool_is_empty ? WINDOW_KEYS_ASSURED : shared ?: WINDOW_KEYS_PER_VM))
-		return CODE_OTHER;
-	keymap_add(&win->pool, &wanted, sizeof(wanted));
-	++*granted;
-	return key;
+	cells_add(win->cells, &thread_of(thread)->of_cells, event, key, stated_class, duration_ns);
 }
 
-static __attribute__((noinline)) struct thread_cell *
-find_thread_cell(struct window *win, struct thread *thread, enum event_kind event, uint64_t key)
+static bool is_wanted(const struct window *win, const struct reason *reason)
 {
-	uint32_t vm_index = thread->public.vm_index;
-	struct scoped_reason reason = { admit_key(win, vm_index, event, key), event,
-					win->config.per_vcpu ? thread->number : vm_index };
-	uint32_t index = keymap_add(&win->thread_cell_keys, &reason, sizeof(reason));
-
-	if (index == win->thread_cells.count) {
-		struct thread_cell cell = { .reason = reason, .thread = thread };
-
-		*VECTOR_PUSH(&win->thread_cells) = arena_copy(&win->arena, &cell, sizeof(cell));
-	}
-	return win->thread_cells.items[index];
+	return (win->config.events | 1u << EVENT_WAKEUP) & 1u << reason->event;
 }
 
-static __attribute__((noinline)) void widen(struct window *win, struct stats *stats, uint64_t duration_ns)
+void window_add_split(struct window *win, struct window_thread *thread, const struct reason *reason,
+		      uint64_t duration_ns, const struct parts *parts)
 {
-	struct moments one = {
-		.total_ns = duration_ns, .count = 1, .min_ns = duration_ns, .max_ns = duration_ns
-	};
-	uint16_t bucket = bucket_of(duration_ns);
-
-	stats_merge(stats, &one, &(struct histogram){ &bucket, &one.count, 1 }, &win->arena);
-}
-
-static void settle_cell(struct window *win, struct waiting_sample *sample)
-{
-	struct thread_cell *cell = *sample->recent;
-
-	if (!cell || cell->reason.key != sample->key || cell->reason.event != sample->event)
-		cell = *sample->recent = find_thread_cell(win, sample->thread, sample->event, sample->key);
-	sample->cell = cell;
-	if (cell->stats.counts)
-		__builtin_prefetch(&cell->stats.counts[sample->bucket] - cell->stats.first_bucket);
-}
-
-static void count_sample(struct window *win, const struct waiting_sample *sample)
-{
-	struct thread_cell *cell = sample->cell;
-	unsigned slot = sample->bucket - cell->stats.first_bucket;
-
-	if (slot < cell->stats.bucket_count) {
-		cell->stats.counts[slot]++;
-		tally_add(&cell->tally, sample->duration_ns);
-	} else {
-		widen(win, &cell->stats, sample->duration_ns);
-	}
-}
-
-/*
- * With a thousand vCPUs, each step from thread to cell to bucket misses the cache. Taking one step for many
- * samples at a time lets those misses overlap.
- */
-static __attribute__((noinline)) void count_waiting(struct window *win)
-{
-	struct waiting_sample *end = win->waiting + win->waiting_count;
-
-	for (const struct waiting_sample *sample = win->waiting; sample < end; sample++) {
-		const struct thread_cell *guess = *sample->recent;
-
-		if (guess) {
-			__builtin_prefetch(guess);
-			__builtin_prefetch(&guess->tally.inverted_min_ns);
-			__builtin_prefetch(&guess->stats.counts);
-		}
-	}
-	for (struct waiting_sample *sample = win->waiting; sample < end; sample++)
-		settle_cell(win, sample);
-	for (const struct waiting_sample *sample = win->waiting; sample < end; sample++)
-		count_sample(win, sample);
-	win->waiting_count = 0;
-}
-
-/* Keys that differ only in their low bits, as the reasons of one ISA do, never share a place. */
-static size_t recent_place(enum event_kind event, uint64_t key)
-{
-	return (key + (((key >> RECENT_BITS) * 8 + event) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS))) %
-	       (1 << RECENT_BITS);
-}
-
-void window_add(struct window *win, struct window_thread *public, enum event_kind event, uint64_t key,
-		uint64_t duration_ns)
-{
-	struct thread *thread = CONTAINER_OF(public, struct thread, public);
-	struct thread_cell **recent = &thread->recent[recent_place(event, key)];
-
-	__builtin_prefetch(recent);
-	win->waiting[win->waiting_count++] = (struct waiting_sample){
-		thread, recent, NULL, key, duration_ns, event, bucket_of(duration_ns)
-	};
-	if (win->waiting_count == WAITING_SAMPLES)
-		count_waiting(win);
-}
-
-static struct stats *find_cell(struct window *win, const struct window_thread *thread, enum event_kind event,
-			       uint64_t key)
-{
-	struct scoped_reason reason = { key, event };
-	struct cell_key cell = { keymap_add(&win->reasons, &reason, sizeof(reason)), thread->vm_index,
-				 win->config.per_vcpu ? thread->vcpu : VCPU_NONE };
-	uint32_t index = keymap_add(&win->cell_keys, &cell, sizeof(cell));
-
-	if (index == win->cells.count)
-		*VECTOR_PUSH(&win->cells) = (struct stats){ 0 };
-	return &win->cells.items[index];
+	if (is_wanted(win, reason))
+		cells_add_split(win->cells, &thread_of(thread)->of_cells, reason, duration_ns, parts);
 }
 
 void window_merge(struct window *win, const struct window_thread *thread, const struct reason *reason,
-		  const struct moments *moments, const struct histogram *histogram)
+		  const struct moments *moments, const struct histogram *histogram, const struct parts *parts)
 {
-	if (!moments->count || !(win->config.events & 1u << reason->event))
-		return;
-	stats_merge(find_cell(win, thread, reason->event,
-			      admit_key(win, thread->vm_index, reason->event, reason_key(reason))),
-		    moments, histogram, &win->arena);
+	if (moments->count && is_wanted(win, reason))
+		cells_merge(win->cells, thread, reason, moments, histogram, parts);
 }
 
 struct reason window_reason(const struct window *win, enum event_kind event, uint64_t key,
 			    struct arena *arena)
 {
-	const struct reason_names *names = win->config.names;
 	struct reason reason = { .code = key & CODE_OTHER, .event = event, .isa = key >> 62 };
-	const char *kernels_name = NULL;
 
-	if (names && !event_is_access(event))
-		kernels_name =
-			names->lookup(names, event, reason.isa, code_without_flags(reason.isa, reason.code));
-	reason.name = reason_name(&reason, kernels_name, arena);
-	return reason;
+	return cells_name_reason(&win->config, reason, arena);
 }
 
-static void fold_thread_cells(struct window *win)
+void window_set_parts(struct window *win, uint64_t parts, bool sees_stops)
 {
-	struct arena scratch = { 0 };
+	win->sees_stops = sees_stops;
+	win->parts = parts;
+}
 
-	for (size_t i = 0; i < win->thread_cells.count; i++) {
-		struct thread_cell *cell = win->thread_cells.items[i];
-		struct stats *into =
-			find_cell(win, &cell->thread->public, cell->reason.event, cell->reason.key);
-		struct histogram histogram;
+void window_reach(struct window *win, uint64_t now_ns)
+{
+	win->reached_ns = now_ns;
+	for (size_t i = 0; i < win->vms.count; i++)
+		win->vms.items[i].time.open = (struct working_time){ 0 };
+}
 
-		if (cell->tally.count) {
-			struct moments tallied = tally_moments(&cell->tally);
+void window_follow(struct window *win, const struct window_thread *thread, uint64_t duration_ns)
+{
+	struct working_time *time = &vm_of(win, thread)->time.ended;
 
-			moments_merge(&cell->stats.moments, &tallied);
-		}
-		if (!into->moments.count) {
-			*into = cell->stats;
-			continue;
-		}
-		arena_reset(&scratch);
-		histogram = stats_histogram(&cell->stats, &scratch);
-		stats_merge(into, &cell->stats.moments, &histogram, &win->arena);
-	}
-	arena_release(&scratch);
+	time->followed_ns += duration_ns;
+	time->split_ns += win->parts ? duration_ns : 0;
+	time->sees_stops |= win->sees_stops;
+}
+
+static void add_exit_times(struct working_time *times, const struct open_exit *open)
+{
+	vcpu_time_add(times, &open->reason, open->elapsed_ns, open->stopped_ns);
+	vcpu_time_add(times, &(struct reason){ .event = EVENT_WAKEUP }, open->wakeup_ns, 0);
+}
+
+void window_add_open_exit(struct window *win, const struct window_thread *thread,
+			  const struct open_exit *open)
+{
+	add_exit_times(&vm_of(win, thread)->time.open, open);
+}
+
+void window_drop_exit(struct window *win, const struct window_thread *thread, const struct open_exit *open)
+{
+	add_exit_times(&vm_of(win, thread)->time.ended, open);
+}
+
+void window_add_holder(struct window *win, const struct window_thread *thread,
+		       const struct window_holder *holder, uint64_t duration_ns)
+{
+	waits_add_holder(&win->waits, thread->vm_index, holder, duration_ns);
+}
+
+static const char *find_quota(struct window *win, const struct window_thread *thread)
+{
+	struct vm_directory *directory = win->config.directory;
+	struct vm_state *state = vm_of(win, thread);
+
+	if (!state->quota && directory->find_quota)
+		state->quota = arena_strdup(&win->arena,
+					    directory->find_quota(directory, &thread_of(thread)->id) ?: "");
+	return state->quota ?: "";
+}
+
+void window_add_wait(struct window *win, const struct window_thread *thread, enum wait_kind kind,
+		     const char *name, uint64_t duration_ns)
+{
+	if (duration_ns)
+		waits_add(&win->waits, thread->vm_index, kind, name ?: find_quota(win, thread), duration_ns);
+}
+
+void window_add_access(struct window *win, const struct window_thread *thread, const struct reason *access,
+		       uint64_t duration_ns)
+{
+	enum reason_class class = reason_class(access);
+
+	if ((class == CLASS_IO || class == CLASS_CLOCK) && access->code != CODE_OTHER)
+		window_add_wait(win, thread, WAIT_DEVICE,
+				reason_plain_name(access->event, access->code, &win->arena), duration_ns);
+}
+
+void window_add_measures(struct window *win, const struct window_thread *thread,
+			 const struct measures *measures)
+{
+	measures_merge(&vm_of(win, thread)->vm.measures, measures, &win->arena);
+}
+
+void window_add_slow(struct window *win, const struct window_thread *thread, const struct window_slow *slow)
+{
+	slowest_offer(&win->slowest, thread, slow);
 }
 
 static void take_census(struct window *win)
@@ -391,56 +304,87 @@ static void take_census(struct window *win)
 	}
 }
 
+static void count_ended_exits(void *context, uint32_t vm, const struct reason *reason, u128 total_ns,
+			      const struct parts *parts)
+{
+	struct window *win = context;
+
+	vcpu_time_add(&win->vms.items[vm].time.ended, reason, total_ns, parts->stopped_ns);
+}
+
 static void list_vms(struct window *win, struct summary *summary)
 {
 	struct vm *vms = ARENA_NEW(&win->arena, struct vm, win->vms.count);
 
 	for (size_t i = 0; i < win->vms.count; i++) {
 		const struct vm_state *state = &win->vms.items[i];
+		struct measure_sums sums = { 0 };
 
+		measure_sums_merge(&sums, &state->vm.measures);
+		if (!state->has_times) {
+			measure_sums_add(&sums, MEASURE_PRESENT_NS, summary->measured_ns);
+			measure_sums_add(&sums, MEASURE_VCPU_NS, summary->measured_ns * state->thread_count);
+		}
+		if (win->config.events & 1u << EVENT_VMEXIT)
+			vcpu_time_measure(&state->time, &state->vm, &win->carried, &sums);
 		vms[i] = state->vm;
-		if (!state->has_times)
-			vms[i].measures = measures_of_vm_times(
-				(u128[VM_TIME_COUNT]){ summary->measured_ns,
-						       summary->measured_ns * state->thread_count },
-				&win->arena);
+		vms[i].measures = measures_of_sums(&sums, &win->arena);
 	}
 	summary->vms = vms;
 	summary->vm_count = win->vms.count;
 }
 
-static void list_cells(struct window *win, struct summary *summary)
+static const char *name_holder(struct window *win, const struct kept_slow *kept, const struct vm *vms)
 {
-	struct reason *reasons = ARENA_NEW(&win->arena, struct reason, keymap_count(&win->reasons));
-	struct cell *cells = ARENA_NEW(&win->arena, struct cell, win->cells.count);
+	struct wait wait =
+		waits_name_holder(&win->waits, kept->thread->vm_index, &kept->slow.holder, vms, &win->arena);
 
-	for (size_t i = 0; i < keymap_count(&win->reasons); i++) {
-		const struct scoped_reason *reason = keymap_key(&win->reasons, i);
+	return wait.kind == WAIT_OWN_THREADS ? kept->thread->vm.name : wait.name;
+}
 
-		reasons[i] = window_reason(win, reason->event, reason->key, &win->arena);
+static void list_slow_samples(struct window *win, struct summary *summary)
+{
+	struct slow_sample *samples = ARENA_NEW(&win->arena, struct slow_sample, win->slowest.count);
+
+	for (size_t i = 0; i < win->slowest.count; i++) {
+		const struct kept_slow *kept = &win->slowest.items[i];
+		const struct window_slow *slow = &kept->slow;
+		uint64_t age_ns = win->reached_ns - MIN(slow->end_ns, win->reached_ns);
+
+		samples[i] = (struct slow_sample){
+			.end_offset_ns = summary->length_ns - MIN(age_ns, summary->length_ns),
+			.duration_ns = slow->duration_ns,
+			.reason = cells_name_reason(&win->config, slow->reason, &win->arena),
+			.measures = cells_measures(slow->parts, slow->duration_ns, win->parts, &win->arena),
+			.holder = name_holder(win, kept, summary->vms),
+			.stack = text_to_utf8(&win->arena, slow->stack, strlen(slow->stack),
+					      SLOWEST_STACK_BYTES),
+			.vm = kept->thread->vm_index,
+			.vcpu = kept->thread->vcpu,
+		};
+		if (slow->has_access)
+			samples[i].access =
+				window_reason(win, slow->access_kind, slow->access_code, &win->arena);
 	}
-	for (size_t i = 0; i < win->cells.count; i++) {
-		const struct cell_key *key = keymap_key(&win->cell_keys, i);
-		const struct stats *stats = &win->cells.items[i];
-
-		cells[i] = (struct cell){ stats->moments, stats_histogram(stats, &win->arena), key->reason,
-					  key->vm, key->vcpu };
-	}
-	summary->reasons = reasons;
-	summary->reason_count = keymap_count(&win->reasons);
-	summary->cells = cells;
-	summary->cell_count = win->cells.count;
+	summary->slow_samples = samples;
+	summary->slow_sample_count = win->slowest.count;
 }
 
 static void start_next_quantum(struct window *win)
 {
 	struct arena spare = win->closed_arena;
 
+	carried_time_reset(&win->carried);
+	for (size_t i = 0; i < win->vms.count; i++)
+		carried_time_add(&win->carried, &win->vms.items[i].vm, &win->vms.items[i].time);
 	win->closed_arena = win->arena;
 	win->arena = spare;
 	arena_reset(&win->arena);
-	each_keymap(win, keymap_reset);
-	win->vms.count = win->vcpu_holders.count = win->thread_cells.count = win->cells.count = 0;
+	cells_reset(win->cells);
+	waits_reset(&win->waits);
+	keymap_reset(&win->vm_keys);
+	keymap_reset(&win->vcpu_keys);
+	win->vms.count = win->vcpu_holders.count = win->slowest.count = 0;
 	win->thread_count = 0;
 	win->lost_events = win->unpaired = 0;
 	win->generation++;
@@ -460,11 +404,11 @@ struct summary *window_close(struct window *win, uint64_t start_ns, uint64_t len
 		.unpaired = win->unpaired,
 		.events = win->config.events,
 	};
-	count_waiting(win);
-	fold_thread_cells(win);
+	cells_list(win->cells, summary, win->parts, count_ended_exits, win);
 	take_census(win);
 	list_vms(win, summary);
-	list_cells(win, summary);
+	waits_list(&win->waits, summary, &win->arena);
+	list_slow_samples(win, summary);
 	start_next_quantum(win);
 	return summary;
 }

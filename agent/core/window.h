@@ -1,6 +1,7 @@
 /* window.h: the samples of one quantum, gathered by thread, and the summary that they become. */
 #pragma once
 
+#include "agent/core/parts.h"
 #include "common/model/summary.h"
 
 /* The thread that a sample came from, as far as its source knows. */
@@ -28,6 +29,8 @@ struct vm_directory {
 	const struct vm *(*census)(struct vm_directory *directory, size_t *count);
 	/* Optional: hears when a thread ended. It may be any thread of the host, and may be told twice. */
 	void (*end_thread)(struct vm_directory *directory, const struct thread_id *thread, uint64_t time_ns);
+	/* Optional: the cgroup whose CPU quota holds a thread back, or NULL. It is copied at once. */
+	const char *(*find_quota)(struct vm_directory *directory, const struct thread_id *thread);
 };
 
 /* Knows the kernel's names for `vmexit` and `userspace` reasons. Returns NULL if there is none. */
@@ -71,12 +74,89 @@ struct window_thread *window_add_thread(struct window *win, const struct thread_
 void window_learn_vcpu(struct window *win, struct window_thread *thread, const struct thread_id *id);
 /* Passes the end of a thread on to the directory. */
 void window_end_thread(struct window *win, const struct thread_id *thread, uint64_t time_ns);
-/* Adds one sample, of a kind that the window keeps. `key` is as reason_key() makes it. */
+/*
+ * Adds one sample, of a kind that the window keeps, all of which was spent in the kernel as far as is known.
+ * `key` is as reason_key() makes it.
+ */
 void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
-		uint64_t duration_ns);
-/* Adds samples that were accumulated elsewhere, as in the kernel. `reason->name` is not read. */
+		enum reason_class stated_class, uint64_t duration_ns);
+/* The same with its parts. It takes a `wakeup` even if it keeps none, since working time needs those. */
+void window_add_split(struct window *win, struct window_thread *thread, const struct reason *reason,
+		      uint64_t duration_ns, const struct parts *parts);
+/*
+ * Adds samples that were accumulated elsewhere, as in the kernel. `parts` may be NULL, for all zeroes.
+ * Neither here nor below is the name of a reason read.
+ */
 void window_merge(struct window *win, const struct window_thread *thread, const struct reason *reason,
-		  const struct moments *moments, const struct histogram *histogram);
+		  const struct moments *moments, const struct histogram *histogram,
+		  const struct parts *parts);
+
+/*
+ * Says which parts are measured from now on, as a set of MEASURE_BITs; at first none is. Without vmm_time,
+ * that time is in kernel_time, and without throttled_time it is in waiting_time. Without `sees_stops`,
+ * VMs get no stopped_ns.
+ */
+void window_set_parts(struct window *win, uint64_t parts, bool sees_stops);
+
+/*
+ * Working time. An exit reaches a cell only when it ends, so at least once before each close an engine calls
+ * window_reach, and then for each of its threads window_follow and, if need be, window_add_open_exit.
+ */
+
+/* All samples that ended before `now_ns` are in, or about to be. Forgets the open exits of earlier calls. */
+void window_reach(struct window *win, uint64_t now_ns);
+/* Adds time in which a thread's exits were seen: from its first or the last call, to now or its end. */
+void window_follow(struct window *win, const struct window_thread *thread, uint64_t duration_ns);
+
+/* An exit that has begun and not ended, as far as it has come. */
+struct open_exit {
+	struct reason reason; /* with the class or CODE_STOPPED that it has earned so far */
+	uint64_t elapsed_ns;
+	uint64_t wakeup_ns, stopped_ns; /* of that */
+};
+
+void window_add_open_exit(struct window *win, const struct window_thread *thread,
+			  const struct open_exit *open);
+/* For an open exit that will reach no cell, as when its thread has ended. Its time stays counted. */
+void window_drop_exit(struct window *win, const struct window_thread *thread, const struct open_exit *open);
+
+/* Who had the CPU during a wait. */
+struct window_holder {
+	uint32_t pid;	  /* of its process, or else of its thread; 0 for an idle CPU or an unknown task */
+	const char *name; /* any bytes */
+};
+
+/* The window tells the VM's own threads, other VMs and host processes apart as it closes. */
+void window_add_holder(struct window *win, const struct window_thread *thread,
+		       const struct window_holder *holder, uint64_t duration_ns);
+/* `name` is any bytes, and "" if it is not known. For WAIT_QUOTA, NULL has the directory asked. */
+void window_add_wait(struct window *win, const struct window_thread *thread, enum wait_kind kind,
+		     const char *name, uint64_t duration_ns);
+/* The time that exits for one access took, without waiting and throttling. `access` states their class. */
+void window_add_access(struct window *win, const struct window_thread *thread, const struct reason *access,
+		       uint64_t duration_ns);
+/* Adds measures of the thread's VM, such as KVM's counters. */
+void window_add_measures(struct window *win, const struct window_thread *thread,
+			 const struct measures *measures);
+
+/* A summary lists no sample as slow that took less. */
+#define WINDOW_SLOW_FROM_NS 1000000
+
+/* A single sample, which is also counted in its cell. */
+struct window_slow {
+	uint64_t end_ns, duration_ns; /* on the clock of window_reach */
+	struct reason reason;
+	bool has_access;
+	enum event_kind access_kind;
+	uint64_t access_code;
+	const struct parts *parts; /* or NULL, for all zeroes */
+	struct window_holder holder;
+	const char *stack; /* or NULL */
+};
+
+/* Offers a sample for the summary's few slowest. One that is idle, stopped or too short is ignored. */
+void window_add_slow(struct window *win, const struct window_thread *thread, const struct window_slow *slow);
+
 /* With its name, which is allocated in `arena`. */
 struct reason window_reason(const struct window *win, enum event_kind event, uint64_t key,
 			    struct arena *arena);

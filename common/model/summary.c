@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-const char *const wait_kind_names[WAIT_KIND_COUNT] = { "other",	      "process", "vm",
-						       "own_threads", "quota",	 "sleep" };
+const char *const wait_kind_names[WAIT_KIND_COUNT] = { "other", "process", "vm",    "own_threads",
+						       "quota", "sleep",   "device" };
 
 const char *labels_get(const struct labels *labels, const char *key)
 {

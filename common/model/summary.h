@@ -51,6 +51,7 @@ enum wait_kind {
 	WAIT_OWN_THREADS, /* another thread of the same VMM had it */
 	WAIT_QUOTA,	  /* the named cgroup's CPU quota had run out */
 	WAIT_SLEEP,	  /* it slept, in the named place */
+	WAIT_DEVICE, /* the named port, address or MSR was emulated; a sleep meanwhile is a WAIT_SLEEP too */
 	WAIT_KIND_COUNT
 };
 

@@ -240,7 +240,7 @@ static void drain_cell(struct pool *pool, struct pool_cell *cell, const struct w
 	}
 	/* A bucket wraps after 2^32 samples, which happens only if the agent is frozen for about an hour. */
 	if (counted == moments.count)
-		window_merge(pool->win, thread, &reason, &moments, &histogram);
+		window_merge(pool->win, thread, &reason, &moments, &histogram, NULL);
 	else
 		window_count_losses(pool->win, moments.count, 0);
 	memset(cell, 0, offsetof(struct pool_cell, buckets));
