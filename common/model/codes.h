@@ -22,6 +22,24 @@ static inline __attribute__((always_inline)) int event_is_access(unsigned event)
 /* Only `vmexit` reasons have an ISA. The first two are the values of kvm_exit's `isa` field. */
 enum isa { ISA_NONE, ISA_VMX, ISA_SVM, ISA_ARM64, ISA_COUNT };
 
+/* What a sample was for, in the same words on every vendor. */
+enum reason_class {
+	CLASS_UNSTATED,
+	CLASS_IDLE,
+	CLASS_IO,
+	CLASS_MEMORY,
+	CLASS_MSR,
+	CLASS_INTERRUPT,
+	CLASS_TIMER,
+	CLASS_HYPERCALL,
+	CLASS_INSTRUCTION,
+	CLASS_OTHER,
+	CLASS_IPI,
+	CLASS_CLOCK,
+	CLASS_NESTED,
+	CLASS_COUNT
+};
+
 /*
  * svm: the exit code, as 32 bits. vmx: the exit reason, whose upper 16 bits are flags, such as that of a
  * failed entry. Its class and its place in the kernel's table of names follow from the rest.

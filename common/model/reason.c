@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/model/exit_class.h"
+
 const char *const event_names[EVENT_KIND_COUNT] = {
 	"vmexit", "ioport", "mmio", "msr", "userspace", "wakeup"
 };
@@ -18,20 +20,11 @@ const char *const class_names[CLASS_COUNT] = { "",	    "idle",  "io",	  "memory"
 static enum reason_class vmx_class(uint64_t code)
 {
 	switch (code) {
-	case 12: /* HLT */
-	case 36: /* MWAIT */
-	case 39: /* MONITOR */
-	case 40: /* PAUSE */
-	case 67: /* UMWAIT */
-	case 68: /* TPAUSE */
-		return CLASS_IDLE;
 	case 30: /* port I/O */
 	case 49: /* EPT misconfiguration, which is how KVM traps MMIO */
 		return CLASS_IO;
 	case 14: /* INVLPG */
 	case 48: /* EPT violation */
-	case 50: /* INVEPT */
-	case 53: /* INVVPID */
 	case 58: /* INVPCID */
 	case 62: /* page modification log full */
 		return CLASS_MEMORY;
@@ -49,15 +42,20 @@ static enum reason_class vmx_class(uint64_t code)
 	case 18:	/* VMCALL */
 	case 76 ... 77: /* SEAMCALL, TDCALL */
 		return CLASS_HYPERCALL;
+	case 19 ... 27: /* VMCLEAR to VMXON */
+	case 50:	/* INVEPT */
+	case 53:	/* INVVPID */
+	case 59:	/* VMFUNC */
+		return CLASS_NESTED;
 	case 10 ... 11: /* CPUID, GETSEC */
 	case 13:	/* INVD */
 	case 15 ... 17: /* RDPMC, RDTSC, RSM */
-	case 19 ... 29: /* VMX instructions, control and debug registers */
+	case 28 ... 29: /* control and debug registers */
 	case 46 ... 47: /* descriptor tables */
 	case 51:	/* RDTSCP */
 	case 54 ... 55: /* WBINVD, XSETBV */
 	case 57:	/* RDRAND */
-	case 59 ... 61: /* VMFUNC, ENCLS, RDSEED */
+	case 60 ... 61: /* ENCLS, RDSEED */
 	case 63 ... 64: /* XSAVES, XRSTORS */
 		return CLASS_INSTRUCTION;
 	default:
@@ -68,30 +66,31 @@ static enum reason_class vmx_class(uint64_t code)
 static enum reason_class svm_class(uint64_t code)
 {
 	switch (code) {
-	case 0x77 ... 0x78: /* pause, hlt */
-	case 0x8a ... 0x8c: /* monitor, mwait */
-	case 0xa6:	    /* idle-halt */
-		return CLASS_IDLE;
 	case 0x7b:
 		return CLASS_IO;
 	case 0x4e:	    /* page fault */
-	case 0x79 ... 0x7a: /* invlpg, invlpga */
+	case 0x79:	    /* invlpg */
 	case 0xa0 ... 0xa2: /* invlpgb, invpcid */
 	case 0x400:	    /* nested page fault, which includes MMIO */
 		return CLASS_MEMORY;
 	case 0x7c:
 		return CLASS_MSR;
-	case 0x40 ... 0x4d:   /* exceptions */
-	case 0x4f ... 0x64:   /* more of them; interrupt, nmi, smi, init, vintr */
-	case 0x401 ... 0x402: /* AVIC */
+	case 0x40 ... 0x4d: /* exceptions */
+	case 0x4f ... 0x64: /* more of them; interrupt, nmi, smi, init, vintr */
+	case 0x402:	    /* an access to the APIC that AVIC does not handle */
 		return CLASS_INTERRUPT;
+	case 0x401: /* an IPI that AVIC could not deliver */
+		return CLASS_IPI;
+	case 0x7a:	    /* invlpga */
+	case 0x80:	    /* vmrun */
+	case 0x82 ... 0x85: /* vmload, vmsave, stgi, clgi */
+		return CLASS_NESTED;
 	case 0x81:  /* vmmcall */
 	case 0x403: /* vmgexit */
 		return CLASS_HYPERCALL;
 	case 0x00 ... 0x3f: /* control and debug registers */
 	case 0x65 ... 0x76: /* descriptor tables, rdtsc, cpuid, iret... */
-	case 0x80:	    /* vmrun */
-	case 0x82 ... 0x89: /* other SVM instructions, rdtscp, wbinvd */
+	case 0x86 ... 0x89: /* skinit, rdtscp, icebp, wbinvd */
 	case 0x8d ... 0x9f: /* xsetbv, rdpru, write traps */
 		return CLASS_INSTRUCTION;
 	default:
@@ -104,8 +103,8 @@ static enum reason_class arm64_class(uint64_t code)
 	if (code >> 8 != CODE_ARM64_TRAP)
 		return code >> 8 == 0 ? CLASS_INTERRUPT : CLASS_OTHER;
 	switch (code & 0xff) {
-	case 0x01: /* WFx */
-		return CLASS_IDLE;
+	case 0x1a: /* ERET */
+		return CLASS_NESTED;
 	case 0x20: /* instruction abort */
 	case 0x24: /* data abort, which includes MMIO */
 		return CLASS_MEMORY;
@@ -154,6 +153,12 @@ static enum reason_class userspace_class(uint64_t code)
 	}
 }
 
+/* Applies a test of exit_class.h. Those take 32 bits, and an import may hold any code. */
+static bool is_exit(const struct reason *reason, int (*test)(enum isa, unsigned))
+{
+	return reason->event == EVENT_VMEXIT && reason->code <= UINT32_MAX && test(reason->isa, reason->code);
+}
+
 enum reason_class reason_class(const struct reason *reason)
 {
 	if (reason->stated_class != CLASS_UNSTATED)
@@ -161,9 +166,11 @@ enum reason_class reason_class(const struct reason *reason)
 	if (reason->code == CODE_STOPPED)
 		return CLASS_IDLE;
 	if (event_is_access(reason->event))
-		return reason->event == EVENT_MSR ? CLASS_MSR : CLASS_IO;
+		return access_class(reason->event, reason->code);
 	if (reason->event == EVENT_USERSPACE)
 		return userspace_class(reason->code);
+	if (is_exit(reason, exit_is_halt) || is_exit(reason, exit_is_spin))
+		return CLASS_IDLE;
 	if (reason->isa == ISA_VMX)
 		return vmx_class(code_without_flags(ISA_VMX, reason->code));
 	if (reason->isa == ISA_SVM)
@@ -171,9 +178,19 @@ enum reason_class reason_class(const struct reason *reason)
 	return reason->isa == ISA_ARM64 ? arm64_class(reason->code) : CLASS_OTHER;
 }
 
+bool reason_class_is_fallback(const struct reason *reason)
+{
+	return reason->stated_class == CLASS_UNSTATED && is_exit(reason, exit_class_needs_access);
+}
+
 bool reason_is_idle(const struct reason *reason)
 {
 	return reason_class(reason) == CLASS_IDLE;
+}
+
+bool reason_is_work(const struct reason *reason)
+{
+	return !reason_is_idle(reason) || is_exit(reason, exit_is_spin);
 }
 
 static const char *direction_name(enum event_kind event, bool is_write)
@@ -189,6 +206,8 @@ const char *reason_plain_name(enum event_kind event, uint64_t code, struct arena
 		return "other";
 	if (code == CODE_STOPPED)
 		return STOPPED_NAME;
+	if (event == EVENT_WAKEUP && !code)
+		return WAKEUP_NAME;
 	if (!event_is_access(event))
 		return arena_printf(arena, "%" PRIu64, code);
 	return arena_printf(arena, "0x%" PRIx64 ":%s", code >> 1, direction_name(event, code & 1));

@@ -5,32 +5,13 @@
 #include "common/base/error.h"
 #include "common/model/codes.h"
 
-/* These numbers are stored and sent. */
-enum reason_class {
-	CLASS_UNSTATED,
-	CLASS_IDLE,
-	CLASS_IO,
-	CLASS_MEMORY,
-	CLASS_MSR,
-	CLASS_INTERRUPT,
-	CLASS_TIMER,
-	CLASS_HYPERCALL,
-	CLASS_INSTRUCTION,
-	CLASS_OTHER,
-	CLASS_IPI,
-	CLASS_CLOCK,
-	CLASS_NESTED,
-	CLASS_COUNT
-};
-
 /* (event, isa, code) is the identity. Kernels differ on the name, and some have none. */
 struct reason {
 	uint64_t code;
 	const char *name;
 	enum event_kind event;
 	enum isa isa;
-	/* An agent that saw more than the code, such as the MSR, states the class. One reason can have
-	 * several. */
+	/* Set by a source that saw more than the code, such as the MSR. One code can have several. */
 	enum reason_class stated_class;
 };
 
@@ -46,12 +27,20 @@ static inline uint64_t reason_key(const struct reason *reason)
 
 /* The stated class, or else the one that follows from the code. */
 enum reason_class reason_class(const struct reason *reason);
-/* Whether the guest had no work meanwhile, so that the sample's length is no latency. */
+/* Whether it is an exit whose class depends on a port, address or MSR that its source did not see. */
+bool reason_class_is_fallback(const struct reason *reason);
+/*
+ * For latency: whether the guest chose to give up the time, or was stopped, so that the sample's length says
+ * nothing about the host. That is so for spinning too, since KVM lends out the CPU meanwhile.
+ */
 bool reason_is_idle(const struct reason *reason);
+/* For overhead: whether the guest had work meanwhile. That is so for all that is not idle, and spinning. */
+bool reason_is_work(const struct reason *reason);
 /* What a well-known port, address or MSR is; or NULL. */
 const char *reason_description(const struct reason *reason);
 
 #define STOPPED_NAME "STOPPED"
+#define WAKEUP_NAME "WAKEUP"
 
 /* The name that needs no table: "0xcf8:POUT" or "other" for an access, and else the number. */
 const char *reason_plain_name(enum event_kind event, uint64_t code, struct arena *arena);
