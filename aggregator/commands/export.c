@@ -53,6 +53,8 @@ static int export_store(struct store *store, const struct selection *selection, 
 	uint64_t since_ns = selection_since_ns(selection, now_ns, 0);
 	uint64_t until_ns = selection_until_ns(selection, now_ns, END_OF_TIME_NS);
 	struct export export = { 0 };
+	struct arena arena = { 0 };
+	const char *lacking;
 	int ret;
 
 	if (since_ns >= until_ns)
@@ -68,6 +70,11 @@ static int export_store(struct store *store, const struct selection *selection, 
 	progress_end(&export.progress);
 	if (ret >= 0 && fflush(stdout))
 		return cannot_write(err);
+	if (ret >= 0 && (lacking = store_damage_text(store, &arena)))
+		log_warning(
+			"the store is damaged, and the export leaves out %s; `kvmstat-agg verify` tells more",
+			lacking);
+	arena_release(&arena);
 	if (ret >= 0 && !export.lines && last_ns)
 		log_warning("nothing is selected; the store has data from %s until %s",
 			    time_rfc3339(first_ns).text, time_rfc3339(last_ns).text);

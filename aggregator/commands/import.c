@@ -38,8 +38,7 @@ static int put_batch(struct import *import, struct error *err)
 			    err);
 
 	if (ret >= 0)
-		ret = overlaps_find(&import->overlaps, import->store, import->batch.items,
-				    import->batch.count, err);
+		overlaps_add(&import->overlaps, import->batch.items, import->batch.count);
 	for (size_t i = 0; i < import->batch.count && ret >= 0; i++) {
 		const struct arrival *arrival = &import->batch.items[i];
 
@@ -62,14 +61,6 @@ static int flush(struct import *import, struct error *err)
 	return ret;
 }
 
-/* A group's rollup is judged by what has been stored before it, and coverage by how such rollups fared. */
-static bool may_share_batch(const struct arrival *a, const struct arrival *b)
-{
-	if (*a->summary->host && *b->summary->host)
-		return true;
-	return !*a->summary->host && !*b->summary->host && arrival_level(a).period == arrival_level(b).period;
-}
-
 static int on_line(void *context, const struct token *line, struct error *err)
 {
 	struct import *import = context;
@@ -78,7 +69,9 @@ static int on_line(void *context, const struct token *line, struct error *err)
 
 	if (ret < 0)
 		return ret;
-	if (import->batch.count && !may_share_batch(import->batch.items, &arrival))
+	/* Coverage is cut by how the groups' rollups before it have fared, so those are put first. */
+	if (import->batch.count && arrival_is_only_coverage(&arrival) &&
+	    !arrival_is_only_coverage(&import->batch.items[import->batch.count - 1]))
 		ret = put_batch(import, err);
 	if (ret < 0)
 		return ret;

@@ -1,4 +1,4 @@
-/* arrival.c: the rules by which a summary changes what a store knows about its host. */
+/* arrival.c: an arrival's level, identity, origin and age. */
 #include "aggregator/store/arrival.h"
 
 #include <string.h>
@@ -45,7 +45,7 @@ struct identity group_identity(const struct summary *summary, enum period period
 struct identity arrival_identity(const struct arrival *arrival)
 {
 	const struct summary *summary = arrival->summary;
-	/* Without a run, the quanta of one length and phase make one, so that they too form ranges. */
+	/* Summaries with no run count as one run for each length and phase, so that they too form ranges. */
 	const uint64_t grid[] = { summary->length_ns, summary->start_ns % summary->length_ns };
 
 	if (!*summary->host)
@@ -63,43 +63,6 @@ uint64_t arrival_fresh_ns(const struct arrival *arrival, uint64_t now_ns)
 	return arrival->kind == ARRIVAL_HISTORY ? now_ns : MIN(end_ns, now_ns);
 }
 
-bool arrival_is_held(const struct arrival *arrival, const struct timeline *timeline)
-{
-	for (size_t i = 0; i < arrival->provenance->cover_count; i++) {
-		struct span rest = arrival->provenance->covers[i];
-
-		for (const struct span *span = timeline->spans;
-		     span < timeline->spans + timeline->count && rest.since_ns < rest.until_ns; span++)
-			if (span->since_ns <= rest.since_ns && span_shares_quanta(span, &rest) &&
-			    profile_describes(span->profile, arrival->summary))
-				rest.since_ns = span->until_ns;
-		if (rest.since_ns < rest.until_ns)
-			return false;
-	}
-	return true;
-}
-
-bool arrival_overlaps(const struct arrival *arrival, const struct profile *profile,
-		      const struct timeline *timeline)
-{
-	const struct summary *summary = arrival->summary;
-	const struct span own = { summary->start_ns, summary->start_ns + summary->length_ns,
-				  summary->length_ns };
-	bool rollup = arrival_is_rollup(arrival);
-	const struct span *covers = rollup ? arrival->provenance->covers : &own;
-	size_t cover_count = rollup ? arrival->provenance->cover_count : 1;
-
-	/* Coverage alone cannot count twice, so it goes in if any of it is new. */
-	if (arrival_is_only_coverage(arrival))
-		return arrival_is_held(arrival, timeline);
-	for (const struct span *span = timeline->spans; span < timeline->spans + timeline->count; span++)
-		for (size_t i = 0; i < cover_count && span->profile == profile && (rollup || span->rolled_up);
-		     i++)
-			if (span_shares_quanta(span, &covers[i]))
-				return true;
-	return false;
-}
-
 enum origin arrival_origin(const struct arrival *arrival)
 {
 	if (arrival->provenance)
@@ -107,48 +70,6 @@ enum origin arrival_origin(const struct arrival *arrival)
 	if (arrival->kind != ARRIVAL_HISTORY)
 		return ORIGIN_AGENT;
 	return arrival->status ? ORIGIN_ENDED : ORIGIN_IMPORT;
-}
-
-/* How long the agent's run had been going: sequences count its quanta from 1, lost ones included. */
-static uint64_t lost_head_ns(const struct arrival *arrival)
-{
-	const struct summary *summary = arrival->summary;
-
-	if (arrival->kind == ARRIVAL_HISTORY || !summary->run || !summary->sequence)
-		return 0;
-	return MIN(summary->sequence - 1, summary->start_ns / summary->length_ns) * summary->length_ns;
-}
-
-struct timeline arrival_spans(const struct arrival *arrival, const struct profile *profile, uint64_t now_ns,
-			      struct arena *arena)
-{
-	const struct summary *summary = arrival->summary;
-	size_t cover_count = arrival->provenance ? arrival->provenance->cover_count : 0;
-	struct timeline added = { summary->host, ARENA_NEW(arena, struct span, cover_count + 2) };
-	struct span own = { summary->start_ns,
-			    summary->start_ns + summary->length_ns,
-			    summary->length_ns,
-			    arrival_fresh_ns(arrival, now_ns),
-			    profile,
-			    arrival_origin(arrival) };
-	uint64_t head_ns = lost_head_ns(arrival);
-
-	for (size_t i = 0; i < cover_count; i++) {
-		struct span *span = &added.spans[added.count++];
-
-		*span = arrival->provenance->covers[i];
-		span->profile = profile;
-		span->rolled_up = span->since_ns < span->until_ns && arrival_is_rollup(arrival);
-		span->fresh_ns = span->rolled_up ? 0 : own.fresh_ns;
-	}
-	if (arrival_is_rollup(arrival))
-		return added;
-	added.spans[added.count++] = own;
-	if (head_ns) {
-		own.since_ns = own.until_ns = summary->start_ns - head_ns;
-		added.spans[added.count++] = own;
-	}
-	return added;
 }
 
 size_t arrival_holes(const struct arrival *arrival, struct hole holes[DETAIL_COUNT])
@@ -165,43 +86,11 @@ size_t arrival_holes(const struct arrival *arrival, struct hole holes[DETAIL_COU
 		if (period < 0)
 			continue;
 		since_ns = time_floor(arrival->summary->start_ns, period_batch_ns(period));
-		/* Only spans that came as rollups are so stale, so other hosts keep their detail. */
+		/* A fresh_ns of 0 matches only the spans that came as rollups, so other hosts keep their
+		 * detail. */
 		holes[count++] = (struct hole){
 			{ detail, period }, since_ns, since_ns + period_batch_ns(period), .fresh_ns = 0
 		};
 	}
 	return count;
-}
-
-bool arrival_update_host(const struct arrival *arrival, uint64_t now_ns, struct host *host)
-{
-	const struct summary *summary = arrival->summary;
-	const struct provenance *provenance = arrival->provenance;
-	uint64_t end_ns = summary->start_ns + summary->length_ns;
-	/* History speaks for a host only until its agent does. */
-	bool current = arrival->kind == ARRIVAL_LIVE || !host->group ||
-		       (!host->live && end_ns >= host->data_until_ns);
-
-	host->last_seen_ns = arrival->kind == ARRIVAL_HISTORY && host->live ? host->last_seen_ns : now_ns;
-	host->data_until_ns = MAX(host->data_until_ns, end_ns);
-	host->lost_events += summary->lost_events;
-	host->live |= arrival->kind != ARRIVAL_HISTORY;
-	if (arrival->status && !current && (!host->live || !host->status.key_id || !*host->status.key_id)) {
-		host->status.key_id = arrival->status->key_id;
-		host->status.version = arrival->status->version;
-	}
-	if (!current)
-		return false;
-	host->group = summary->host_group;
-	host->labels = summary->labels;
-	host->quantum_ns = arrival_is_rollup(arrival) && provenance->cover_count
-				   ? provenance->covers[provenance->cover_count - 1].quantum_ns
-				   : summary->length_ns;
-	if (arrival->status) {
-		uint64_t cloned_ns = MAX(host->status.cloned_ns, arrival->status->cloned_ns);
-
-		host->status = *arrival->status;
-		host->status.cloned_ns = cloned_ns;
-	}
-	return true;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "aggregator/store/damage.h"
 #include "aggregator/store/slow_samples.h"
 
 /* A backend embeds this in its own handle. */
@@ -16,6 +17,10 @@ struct store {
 	/* Half of the space that was free when the store was made; 0 if the disk is not ours to watch. */
 	uint64_t default_cap_bytes;
 	uint64_t put_interval_ns; /* see store_put_interval_ns */
+	struct store_monitor *monitor;
+	bool owns_monitor;
+	unsigned read_depth;	   /* of store_begin_read */
+	struct damage_list damage; /* that the last read has met */
 };
 
 struct scan {
@@ -72,6 +77,10 @@ struct backend {
 			   struct record **records, size_t *count, struct error *err);
 	int (*span)(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err);
 	int (*backup)(struct store *store, const char *folder, struct error *err);
+	/* Optional: all three or none. `verify` runs within a read, and may note damage as any read does. */
+	int (*verify)(struct store *store, struct verification *verification, struct error *err);
+	int (*accept_damage)(struct store *store, struct error *err);
+	int (*salvage)(struct store *store, const char *folder, struct error *err);
 
 	/* Optional: the reads between the two see one state of the store. */
 	int (*begin_read)(struct store *store, struct error *err);
@@ -102,8 +111,8 @@ struct backend {
 	int (*drop_slow)(struct store *store, uint64_t fresh_ns, struct error *err);
 	/* Optional. Frees what lapse.h says may go. Returns 1 if it stopped early to keep the step short. */
 	int (*forget)(struct store *store, struct lapse *lapse, struct error *err);
-	/* The rest is for the disk cap: all or none. `oldest`, of the batches that end by `time_ns` or are no
-	 * fresher. */
+	/* The rest is for the disk cap, and optional: all or none. */
+	/* As `oldest`, among the batches that end by `time_ns` or are no fresher than that. */
 	int (*oldest_before)(struct store *store, struct level level, uint64_t time_ns, struct batch *batch,
 			     struct error *err);
 	/* The bytes that hold data; and a short step, as `compact`, of returning the others. */
@@ -117,6 +126,8 @@ extern const struct backend sqlite_backend, clickhouse_backend;
 int store_check_deadline(const struct store *store, struct error *err);
 /* Claims what the thread has gained since thread_growth_bytes was `before_bytes`. */
 int store_claim_growth(struct store *store, int64_t before_bytes, struct error *err);
+void verification_fault(struct verification *verification, const char *format, ...) PRINTF(2);
+/* Reads may be nested. */
 int store_begin_read(struct store *store, struct error *err);
 void store_end_read(struct store *store);
 /* Whether a period has closed, and it is `quiet_ns` since that and since its last arrival. */

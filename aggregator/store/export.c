@@ -67,6 +67,25 @@ static void add_head_mark(struct export *export, const char *host, uint64_t sinc
 		*VECTOR_PUSH(&export->covers) = spans[0];
 }
 
+/* Adds the span to the covers, but for the quanta that are lacking because of damage from number `first` on.
+ */
+static void add_cover(struct export *export, const char *host, struct span span, size_t first)
+{
+	const struct damage_list *list = &export->store->damage;
+
+	for (size_t i = first; i < list->found.count && span.since_ns < span.until_ns; i++) {
+		const struct damage *damage = &list->found.items[i];
+
+		if (!damage_hits(damage, host, &span) ||
+		    !*damage->host != (export->level.detail == DETAIL_GROUPS))
+			continue;
+		add_cover(export, host, span_clip(span, 0, damage->since_ns), i + 1);
+		span = span_clip(span, damage->until_ns, span.until_ns);
+	}
+	if (span.since_ns < span.until_ns)
+		*VECTOR_PUSH(&export->covers) = span;
+}
+
 static int emit(struct export *export, const struct summary *summary, enum origin origin, struct error *err)
 {
 	struct provenance provenance = { origin, export->level, export->covers.items, export->covers.count };
@@ -98,9 +117,14 @@ static void find_covers(struct export *export, const struct summary *summary)
 
 		if (part.since_ns < part.until_ns && profile_describes(span->profile, summary)) {
 			add_head_mark(export, summary->host, part.since_ns);
-			*VECTOR_PUSH(&export->covers) = part;
+			add_cover(export, summary->host, part, 0);
 		}
 	}
+	/* A host's rollup must cover something. What is left of this one is not known. */
+	if (!export->covers.count && *summary->host)
+		*VECTOR_PUSH(&export->covers) =
+			(struct span){ summary->start_ns, summary->start_ns + summary->length_ns,
+				       summary->length_ns };
 }
 
 /* A rollup that is too large for one line is cut into pieces, which a run and their sequence tie together. */
@@ -179,16 +203,11 @@ static bool is_selected(const struct export *export, const struct timeline *time
 
 static int export_period(struct export *export, struct error *err)
 {
-	static const struct report_needs everything = { true, true, true, true };
 	bool raw = level_number(export->level) == level_number(LEVEL_RAW);
-	struct scan scan = { export->level,
-			     export->period.since_ns,
-			     export->period.until_ns,
-			     export->fleet.selection,
-			     &everything,
-			     true,
-			     raw ? emit_raw : gather,
-			     export };
+	struct scan scan = { export->level,	      export->period.since_ns,
+			     export->period.until_ns, export->fleet.selection,
+			     &scan_needs_all,	      true,
+			     raw ? emit_raw : gather, export };
 	int ret = export->store->backend->scan(export->store, &scan, err);
 
 	return ret < 0 ? ret : emit_lines(export, err);
@@ -243,8 +262,9 @@ static int export_coverage(struct export *export, struct range range, struct err
 			if (part.since_ns == part.until_ns || !is_selected(export, line, span))
 				continue;
 			add_head_mark(export, line->host, part.since_ns);
-			*VECTOR_PUSH(&export->covers) = part;
-			ret = emit(export, &summary, ORIGIN_IMPORT, err);
+			add_cover(export, line->host, part, 0);
+			if (export->covers.count)
+				ret = emit(export, &summary, ORIGIN_IMPORT, err);
 		}
 	}
 	return ret;
@@ -274,6 +294,14 @@ static int export_groups(struct export *export, const struct plan *groups, struc
 	return ret;
 }
 
+static int emit_slow_samples(void *context, const struct summary *summary, struct error *err)
+{
+	const struct export *export = context;
+
+	return export->visit(export->context, summary, &(struct provenance){ .only_slow_samples = true },
+			     err);
+}
+
 static int export_window(struct export *export, struct range window, struct error *err)
 {
 	struct plan vms, groups;
@@ -301,7 +329,9 @@ static int export_window(struct export *export, struct range window, struct erro
 			ret = export_level(export, (struct level){ DETAIL_VMS, vms.stretches[i].finest },
 					   range, err);
 	}
-	return ret;
+	return ret < 0 ? ret
+		       : store_scan_slow_samples(export->store, export->fleet.selection, window.since_ns,
+						 window.until_ns, 0, emit_slow_samples, export, err);
 }
 
 int store_export(struct store *store, const struct selection *selection, uint64_t since_ns, uint64_t until_ns,

@@ -374,6 +374,18 @@ void host_record_enter(struct host_record *record, struct arrival *arrival, cons
 								      summary->start_ns });
 }
 
+struct host host_copy(const struct host *host, struct arena *arena)
+{
+	struct host copy = *host;
+
+	copy.name = arena_strdup(arena, host->name);
+	copy.group = arena_strdup(arena, host->group);
+	copy.labels = labels_copy(&host->labels, arena);
+	copy.status.version = arena_strdup(arena, host->status.version);
+	copy.status.key_id = arena_strdup(arena, host->status.key_id);
+	return copy;
+}
+
 bool host_record_ends_with(const struct host_record *record, const struct span *span)
 {
 	return span->until_ns >= record->host.data_until_ns;

@@ -188,6 +188,7 @@ int store_put(struct store *store, struct arrival *batch, size_t count, uint64_t
 		ret = *batch[first].summary->host
 			      ? store->backend->put(store, batch + first, end - first, now_ns, err)
 			      : put_groups(store, batch + first, end - first, now_ns, err);
+		store_monitor_note_write(store->monitor, ret < 0 ? err : NULL);
 	}
 	return ret;
 }

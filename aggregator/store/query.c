@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "aggregator/store/coverage.h"
+#include "aggregator/store/damage_report.h"
 #include "aggregator/store/vm_hosts.h"
 
 #define MAX_DEFERRED_ROWS 200
@@ -418,6 +419,8 @@ int store_fill_report(struct store *store, struct report *report, uint64_t now_n
 	job.fleet = (struct fleet){ .selection = selection, .arena = &job.arena };
 	job.vm_hosts = selection_names(selection, SELECT_VMS) ? vm_hosts_new(store, selection) : NULL;
 	ret = run_job(&job, err);
+	if (ret >= 0)
+		damage_report(report, store, &job.fleet, job.window);
 	store_end_read(store);
 	vm_hosts_free(job.vm_hosts);
 	arena_release(&job.arena);

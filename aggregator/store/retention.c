@@ -142,9 +142,13 @@ static int make_room(struct retention *retention, struct store *store, uint64_t 
 		/* Detail that only waits to be rolled up must go before any rollup does. */
 		if (!ret && !victim.found)
 			ret = store->backend->compact(store, COMPACT_CLOSED, now_ns, err);
+		/* On a full disk there may be no room for that until something else has gone. */
+		ret = ret == -ENOSPC ? 0 : ret;
 	}
 	if (ret)
 		return ret;
+	if (victim.found)
+		store_monitor_note_early_drop(store->monitor);
 	tell_of_cap(retention, victim.found ? &victim : NULL);
 	return victim.found ? drop(retention, store, &victim, err) : 0;
 }

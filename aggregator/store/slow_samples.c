@@ -54,8 +54,12 @@ int store_scan_slow_samples(struct store *store, const struct selection *selecti
 					selection,
 					read_row,
 					&reader };
-	int ret = store->backend->scan_slow ? store->backend->scan_slow(store, &scan, err) : 0;
+	int ret = store_begin_read(store, err);
 
+	if (ret < 0)
+		return ret;
+	ret = store->backend->scan_slow(store, &scan, err);
+	store_end_read(store);
 	arena_release(&reader.arena);
 	return MIN(ret, 0);
 }

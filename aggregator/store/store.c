@@ -1,10 +1,15 @@
 /* store.c: chooses the backend, and passes on the calls that need nothing more. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "aggregator/store/backend.h"
+#include "common/base/owner.h"
+
+#define LOCK_FILE "serve.lock"
 
 #define FIELD(name) offsetof(struct store_config, name)
 
@@ -26,7 +31,13 @@ const struct option_group store_options = {
 	sizeof(struct store_config),
 };
 
-const struct report_needs scan_needs_all = { .hosts = true, .vms = true, .vcpus = true, .histograms = true };
+const struct report_needs scan_needs_all = { .hosts = true,
+					     .vms = true,
+					     .vcpus = true,
+					     .histograms = true,
+					     .all_events = true,
+					     .cell_measures = true,
+					     .waits = true };
 
 int store_make_folder(const char *path, struct error *err)
 {
@@ -50,23 +61,59 @@ int store_make_folder(const char *path, struct error *err)
 	return ret;
 }
 
+int store_lock_folder(const char *path, struct error *err)
+{
+	char *lock_path = xasprintf("%s/" LOCK_FILE, path);
+	int fd = open(lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600), ret = fd;
+
+	if (fd < 0)
+		ret = error_set(err, -errno,
+				"cannot write %s: %m; run this with sudo, or as the folder's owner",
+				lock_path);
+	else if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+		owner_inherit(fd, path);
+	else if (errno == EWOULDBLOCK)
+		ret = error_set(err, -EBUSY,
+				"another `serve` is running on %s; stop it, or choose another --data-dir",
+				path);
+	else
+		ret = error_set(err, -errno, "cannot lock %s: %m; use a local file system", lock_path);
+	if (ret < 0 && fd >= 0)
+		close(fd);
+	free(lock_path);
+	return ret;
+}
+
 int store_open(struct store **out, const struct store_config *config, enum store_mode mode, struct error *err)
 {
 	const struct backend *backend = config->clickhouse_url ? &clickhouse_backend : &sqlite_backend;
+	struct store_config own = *config;
 	int ret;
 
 	if (mode == STORE_CREATE && (ret = store_make_folder(config->data_dir, err)) < 0)
 		return error_wrap(err, ret, "--data-dir: ");
-	ret = backend->open(out, config, mode, err);
-	if (ret >= 0)
+	own.monitor = config->monitor ?: store_monitor_new();
+	ret = backend->open(out, &own, mode, err);
+	if (ret >= 0) {
 		(*out)->backend = backend;
+		(*out)->monitor = own.monitor;
+		(*out)->owns_monitor = !config->monitor;
+	} else if (!config->monitor) {
+		store_monitor_free(own.monitor);
+	}
 	return ret;
 }
 
 void store_close(struct store *store)
 {
-	if (store)
-		store->backend->close(store);
+	struct store_monitor *monitor;
+
+	if (!store)
+		return;
+	monitor = store->owns_monitor ? store->monitor : NULL;
+	damage_list_release(&store->damage);
+	store->backend->close(store);
+	store_monitor_free(monitor);
 }
 
 const char *store_id(const struct store *store)
@@ -121,12 +168,19 @@ int store_claim_growth(struct store *store, int64_t before_bytes, struct error *
 
 int store_begin_read(struct store *store, struct error *err)
 {
-	return store->backend->begin_read ? store->backend->begin_read(store, err) : 0;
+	int ret = 0;
+
+	if (!store->read_depth) {
+		damage_list_reset(&store->damage);
+		ret = store->backend->begin_read ? store->backend->begin_read(store, err) : 0;
+	}
+	store->read_depth += ret >= 0;
+	return ret;
 }
 
 void store_end_read(struct store *store)
 {
-	if (store->backend->end_read)
+	if (!--store->read_depth && store->backend->end_read)
 		store->backend->end_read(store);
 }
 

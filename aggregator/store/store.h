@@ -6,6 +6,7 @@
 #pragma once
 
 #include "aggregator/store/level.h"
+#include "aggregator/store/status.h"
 #include "aggregator/store/timeline.h"
 #include "common/base/budget.h"
 #include "common/report/report.h"
@@ -17,6 +18,8 @@ struct store_config {
 	const char *data_dir;
 	/* NULL where not given. */
 	const char *clickhouse_url, *clickhouse_user, *clickhouse_password_file, *clickhouse_cluster;
+	/* Shared by the handles of `serve`, for store_status. If it is NULL, a handle has one of its own. */
+	struct store_monitor *monitor;
 };
 
 /* --data-dir and --clickhouse. Its values are a struct store_config. */
@@ -118,7 +121,8 @@ void store_release_claim(struct store *store);
 typedef int export_visitor(void *context, const struct summary *summary, const struct provenance *provenance,
 			   struct error *err);
 
-/* Visits each period of the selected hosts at the finest level that is left, oldest first. */
+/* Visits each period of the selected hosts at the finest level that is left, oldest first; then their slow
+ * samples. */
 int store_export(struct store *store, const struct selection *selection, uint64_t since_ns, uint64_t until_ns,
 		 export_visitor *visit, void *context, struct error *err);
 
@@ -128,8 +132,31 @@ int store_export(struct store *store, const struct selection *selection, uint64_
 int store_compact(struct store *store, uint64_t now_ns, struct error *err);
 /* Makes a folder fit for a store, and its parents, unless it exists. */
 int store_make_folder(const char *path, struct error *err);
+/*
+ * Keeps any other process from running `serve` on the folder, or replacing its store, until the descriptor
+ * that it returns is closed. Fails with -EBUSY at once if one does.
+ */
+int store_lock_folder(const char *path, struct error *err);
 /* Copies the store as of one instant into a folder that exists. */
 int store_backup(struct store *store, const char *folder, struct error *err);
+
+/* What the last report, scan or export left out because it is damaged, for a message; or NULL. */
+const char *store_damage_text(const struct store *store, struct arena *arena);
+
+/* It starts zeroed but for `tell`, which gets a line for each fault. */
+struct verification {
+	void (*tell)(void *context, const char *fault);
+	void *context;
+	uint64_t pieces, faults;
+	uint64_t accepted; /* the gaps that store_accept_damage has left */
+};
+
+/* Reads all of the store. Damage is no failure of this call. */
+int store_verify(struct store *store, struct verification *verification, struct error *err);
+/* Sets aside all that is damaged. From then on it is a gap in reports, and no longer a fault. */
+int store_accept_damage(struct store *store, struct error *err);
+/* Copies what can be read into a folder that exists. The copy has yet to pass store_accept_damage. */
+int store_salvage(struct store *store, const char *folder, struct error *err);
 
 struct host {
 	const char *name, *group;

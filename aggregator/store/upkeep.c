@@ -58,14 +58,20 @@ int upkeep_step(struct upkeep *upkeep, struct clock_reading now, bool *more, str
 {
 	struct store *store = upkeep->store;
 	int timed = keep_time(upkeep, now, err), dropped = 0;
-	int compacted = store->backend->compact(store, COMPACT_SETTLED, now.wall_ns, err);
+	int compacted = store->backend->compact(store, COMPACT_SETTLED, now.wall_ns, err), ret;
+	struct error ignored;
+	uint64_t used_bytes;
 
 	if (compacted > 0)
 		store_yield();
 	if (upkeep->has_time)
 		dropped = retention_step(&upkeep->retention, store, &upkeep->time, err);
 	*more = compacted > 0 || dropped > 0;
-	return MIN(MIN(timed, compacted), MIN(dropped, 0));
+	ret = MIN(MIN(timed, compacted), MIN(dropped, 0));
+	store_monitor_note_upkeep(store->monitor, ret < 0 ? err : NULL);
+	if (store->backend->used_bytes && store->backend->used_bytes(store, &used_bytes, &ignored) >= 0)
+		store_monitor_note_size(store->monitor, used_bytes, upkeep->retention.cap_bytes);
+	return ret;
 }
 
 void upkeep_finish(struct upkeep *upkeep)

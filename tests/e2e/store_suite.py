@@ -321,8 +321,8 @@ def test_an_import_that_is_killed_can_be_done_again(new_store, spawn, tmp_path):
         importing = spawn(AGG, "import", *store.store_options, path)
         time.sleep(rng.uniform(0, 0.25))
         importing.stop(signal.SIGKILL)
-        # ClickHouse has no transactions, so there an insert that was cut may have reached only some levels.
-        assert "--clickhouse" in store.store_options or len(totals()) == 1
+        # A server may finish an insert after its client has died.
+        wait_until(lambda: len(totals()) == 1, "all levels to agree")
     store.run("import", path)
     assert totals() == {len(lines)}
 

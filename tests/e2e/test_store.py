@@ -52,7 +52,7 @@ def test_the_store_of_the_first_release_still_opens(agg):
 def test_a_store_from_a_newer_release_is_refused_untouched(agg, command):
     unpack_golden(agg.dir)
     with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = (agg.dir / "store.db").read_bytes()
     assert "newer release" in agg.run(*command, status=1, input="").stderr
     assert (agg.dir / "store.db").read_bytes() == before
@@ -72,13 +72,6 @@ def test_a_folder_that_is_no_store_gets_the_cause_and_the_remedy(agg):
     with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database:
         database.execute("CREATE TABLE theirs (x)")
     assert "another program's" in agg.run("import", "-", status=1, input="").stderr
-
-
-def test_damaged_data_is_an_error_and_never_a_wrong_number(agg):
-    agg.load(fleet())
-    with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database, database:
-        database.execute("UPDATE packs SET data = zeroblob(length(data))")
-    assert "is damaged" in agg.run("report", *WINDOW, status=1).stderr
 
 
 @pytest.mark.plain

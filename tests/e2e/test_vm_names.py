@@ -42,5 +42,5 @@ def test_a_proxmox_vm_has_its_uuid_as_id_and_is_still_found_by_its_number(agg, s
     select = ["--event", "userspace", "--group-by", "vm,vm_id", "--vm"]
     assert found(run_json(AGENT, "report", "--for", "200ms", *select, 987654)) == [(name, UUID)]
     assert agent.stop() == 0
-    for vm in (UUID, name):
+    for vm in (987654, UUID, name):
         assert found(agg.json("report", *select, vm)) == [(name, UUID)]

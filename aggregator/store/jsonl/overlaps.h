@@ -1,8 +1,8 @@
 /*
- * overlaps.h: tells which of the rollups that an import left out hold something that the store lacks.
+ * overlaps.h: the rollups that an import has left out, although they hold something that the store lacks.
  *
  * A rollup cannot be taken apart, so a store leaves out whole any that overlaps its data. That is harmless
- * if it has all of it, and a overlap if it has only a part.
+ * if the store has all of it. If it has only a part, `import` must say so.
  */
 #pragma once
 
@@ -18,8 +18,7 @@ struct overlaps {
 
 void overlaps_release(struct overlaps *overlaps);
 /* Adds those of a batch that has been put. */
-int overlaps_find(struct overlaps *overlaps, struct store *store, const struct arrival *batch, size_t count,
-		  struct error *err);
+void overlaps_add(struct overlaps *overlaps, const struct arrival *batch, size_t count);
 /*
  * Of a line that is only a host's coverage, cuts the times for which its group's rollup has overlapped:
  * reports must not count as present what was left out. Returns false if nothing remains.

@@ -91,9 +91,11 @@ static inline bool bits_overran(const struct bit_reader *reader)
 	return reader->position > reader->size_bits;
 }
 
-/* A number is its width in six bits, then all its bits but the top one. Two widths mean 64 and 128 whole
- * bits. */
-enum { NUMBER_SHORT_BITS = BITS_AT_ONCE - 5, NUMBER_64 = 62, NUMBER_128 = 63 };
+/*
+ * A number is its width in six bits, and then all its bits but the top one. A long one is NUMBER_64 or
+ * NUMBER_128 in place of the width, and then that many bits.
+ */
+enum { NUMBER_SHORT_BITS = BITS_AT_ONCE - 5, NUMBER_64 = 62, NUMBER_128 = 63, NUMBER_MAX_BYTES = 17 };
 
 static inline void bits_put_number(struct bit_writer *writer, u128 number)
 {
@@ -121,4 +123,34 @@ static inline u128 bits_get_number(struct bit_reader *reader)
 	reader->position += 6;
 	low = bits_get_64(reader);
 	return width == NUMBER_128 ? (u128)bits_get_64(reader) << 64 | low : low;
+}
+
+/* A number that both sides can guess takes one bit if the guess is right. */
+static inline void bits_put_likely(struct bit_writer *writer, u128 number, u128 likely)
+{
+	bits_put(writer, number == likely, 1);
+	if (number != likely)
+		bits_put_number(writer, number);
+}
+
+static inline u128 bits_get_likely(struct bit_reader *reader, u128 likely)
+{
+	return bits_get(reader, 1) ? likely : bits_get_number(reader);
+}
+
+/* Outside a stream, a word is four bytes, the lowest first. */
+#define WORD_BYTES 4
+
+static inline void word_put(uint8_t *at, uint32_t word)
+{
+	word = htole32(word);
+	memcpy(at, &word, sizeof(word));
+}
+
+static inline uint32_t word_get(const uint8_t *at)
+{
+	uint32_t word;
+
+	memcpy(&word, at, sizeof(word));
+	return le32toh(word);
 }

@@ -1,6 +1,20 @@
 /* db.c: prepared statements, transactions, and SQLite's errors in words that an operator can act on. */
 #include "aggregator/store/sqlite/db.h"
 
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/names.h"
+#include "aggregator/store/sqlite/parts.h"
+#include "aggregator/store/sqlite/schema.h"
+#include "aggregator/store/sqlite/space.h"
+#include "aggregator/store/sqlite/tallies.h"
+
+#define DAMAGE_REMEDY "`kvmstat-agg verify --salvage DIR` saves what is sound; or restore a backup"
+
 static int explain(struct db *db, int result)
 {
 	struct error *err = &db->why;
@@ -34,11 +48,20 @@ static int explain(struct db *db, int result)
 					 : "open",
 				 db->path);
 	case SQLITE_NOTADB:
-	case SQLITE_CORRUPT:
 		return error_set(err, -EBADMSG,
-				 "%s is damaged, or is no kvmstat store (%s); restore a backup, or choose "
-				 "another --data-dir",
-				 db->path, sqlite3_errstr(result));
+				 "%s is damaged, or is no kvmstat store; restore a backup, or choose another "
+				 "--data-dir",
+				 db->path);
+	/* Our statements break no constraint and name no unknown column, unless a row or the schema is
+	 * damaged. */
+	case SQLITE_CORRUPT:
+	case SQLITE_CONSTRAINT:
+	case SQLITE_MISMATCH:
+	case SQLITE_TOOBIG:
+	case SQLITE_ERROR:
+		store_monitor_request_repair(db->store.monitor);
+		return error_set(err, -EBADMSG, "%s is damaged (%s); " DAMAGE_REMEDY, db->path,
+				 sqlite3_errmsg(db->sqlite));
 	default:
 		return error_set(err, -EIO, "cannot use %s: %s", db->path, sqlite3_errmsg(db->sqlite));
 	}
@@ -53,9 +76,19 @@ bool db_check(struct db *db, int result)
 
 void db_damaged(struct db *db, const char *what)
 {
-	if (!db->failure)
-		db->failure = error_set(&db->why, -EBADMSG,
-					"%s is damaged: %s cannot be read; restore a backup", db->path, what);
+	if (db->failure)
+		return;
+	store_monitor_request_repair(db->store.monitor);
+	db->failure = error_set(&db->why, -EBADMSG, "%s is damaged: %s cannot be read; " DAMAGE_REMEDY,
+				db->path, what);
+}
+
+bool db_forgive_damage(struct db *db)
+{
+	if (db->failure != -EBADMSG)
+		return false;
+	db->failure = 0;
+	return true;
 }
 
 int db_take_failure(struct db *db, struct error *err)
@@ -68,9 +101,13 @@ int db_take_failure(struct db *db, struct error *err)
 	return failure;
 }
 
-static int bind(sqlite3_stmt *statement, int index, const struct sql_parameter *parameter)
+static int bind(sqlite3_stmt *statement, int index, const struct sql_parameter *parameters)
 {
+	const struct sql_parameter *parameter = &parameters[index - 1];
+
 	switch (parameter->type) {
+	case PARAMETER_CHECKSUM:
+		return sqlite3_bind_int64(statement, index, checksum_of_parameters(parameters));
 	case PARAMETER_REAL:
 		return sqlite3_bind_double(statement, index, parameter->real);
 	case PARAMETER_TEXT:
@@ -98,7 +135,7 @@ sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct sql_parameter
 		return NULL;
 	sqlite3_reset(*statement);
 	for (int i = 0; parameters[i].type != PARAMETER_END; i++)
-		db_check(db, bind(*statement, i + 1, &parameters[i]));
+		db_check(db, bind(*statement, i + 1, parameters));
 	return *statement;
 }
 
@@ -128,6 +165,33 @@ void db_script(struct db *db, const char *sql)
 		db_check(db, sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL));
 }
 
+void db_scriptf(struct db *db, const char *format, ...)
+{
+	va_list arguments;
+	char *sql;
+
+	va_start(arguments, format);
+	sql = xvasprintf(format, arguments);
+	va_end(arguments);
+	db_script(db, sql);
+	free(sql);
+}
+
+sqlite3_stmt *db_preparef(struct db *db, const char *format, ...)
+{
+	sqlite3_stmt *statement = NULL;
+	va_list arguments;
+	char *sql;
+
+	va_start(arguments, format);
+	sql = xvasprintf(format, arguments);
+	va_end(arguments);
+	if (!db->failure)
+		db_check(db, sqlite3_prepare_v2(db->sqlite, sql, -1, &statement, NULL));
+	free(sql);
+	return statement;
+}
+
 char *db_copy(sqlite3_stmt *rows, int column, size_t *size_bytes, struct arena *arena)
 {
 	const char *data = sqlite3_column_blob(rows, column);
@@ -138,20 +202,62 @@ char *db_copy(sqlite3_stmt *rows, int column, size_t *size_bytes, struct arena *
 	return arena_strndup(arena, data ?: "", size);
 }
 
-void db_begin(struct db *db, enum db_access access)
+/* SQLite's own handler backs off to 100 ms, and would miss the short pauses that upkeep leaves. */
+int db_wait_for_lock(void *db, int tries)
 {
-	if (db->depth++)
-		return;
-	if (access == DB_READ) {
-		db_run(db, "BEGIN");
-		return;
+	usleep(1000);
+	return tries < ((const struct db *)db)->timeout_ms;
+}
+
+/* The lock is on the folder: to close a second descriptor of the file would undo SQLite's locks on it. */
+bool db_lock(struct db *db)
+{
+	if (db->folder_fd < 0)
+		return db_check(db, SQLITE_READONLY);
+	for (int tries = 0; !db->failure && flock(db->folder_fd, LOCK_EX | LOCK_NB) < 0; tries++) {
+		if (errno != EWOULDBLOCK)
+			db->failure = error_set(&db->why, -errno,
+						"cannot lock %s: %m; use a local file system", db->folder);
+		else if (!db_wait_for_lock(db, tries))
+			db_check(db, SQLITE_BUSY);
 	}
+	return !db->failure;
+}
+
+void db_unlock(struct db *db)
+{
+	flock(db->folder_fd, LOCK_UN);
+}
+
+static void begin_writing(struct db *db, enum db_access access)
+{
 	if (db->durable != (access == DB_WRITE)) {
 		db_script(db,
 			  access == DB_WRITE ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
 		db->durable ^= !db->failure;
 	}
+	db->is_writing = db_lock(db);
 	db_run(db, "BEGIN IMMEDIATE");
+}
+
+void db_begin(struct db *db, enum db_access access)
+{
+	if (db->depth++)
+		return;
+	db->version_at_begin = db->version;
+	db->access = access;
+	if (access == DB_READ)
+		db_run(db, "BEGIN");
+	else
+		begin_writing(db, access);
+	schema_follow(db);
+}
+
+void db_reset_statements(struct db *db)
+{
+	part_close_readers(db);
+	for (size_t i = 0; i < db->statements.count; i++)
+		sqlite3_reset(db->statements.items[i]);
 }
 
 int db_end(struct db *db, struct error *err)
@@ -159,15 +265,23 @@ int db_end(struct db *db, struct error *err)
 	if (--db->depth)
 		return db_take_failure(db, err);
 	part_flush(db);
-	part_close_readers(db);
+	tallies_write_changes(db);
 	db_forget_rosters(db);
-	for (size_t i = 0; i < db->statements.count; i++)
-		sqlite3_reset(db->statements.items[i]);
+	if (db->is_writing)
+		space_extend_file(db);
+	db_reset_statements(db);
+	/* SQLite checkpoints within a commit, and so under the lock. */
 	db_run(db, "COMMIT");
-	if (!db->failure)
-		return 0;
-	/* This fails, harmlessly, where SQLite has rolled back by itself. */
-	sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
-	db_forget_names(db);
+	if (db->failure) {
+		/* This fails, harmlessly, where SQLite has rolled back by itself. */
+		sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
+		db_forget_names(db);
+		db->version = db->version_at_begin;
+	}
+	if (db->is_writing && db->failure == -ENOSPC)
+		space_make_room(db);
+	if (db->is_writing)
+		db_unlock(db);
+	db->is_writing = false;
 	return db_take_failure(db, err);
 }

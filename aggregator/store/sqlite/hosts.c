@@ -1,13 +1,24 @@
-/* hosts.c: the table of hosts, each with its status and its whole timeline. */
+/*
+ * hosts.c: the table of hosts. A row is a host_record: its name, its timeline, and its status with the
+ * identities that it has delivered. Each of the three has a checksum.
+ */
 #include "aggregator/store/sqlite/hosts.h"
 
+#include <endian.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "aggregator/store/plan.h"
+#include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/losses.h"
+#include "aggregator/store/sqlite/names.h"
+#include "aggregator/store/sqlite/operations.h"
+#include "aggregator/store/sqlite/schema.h"
 
 enum { FLAG_LIVE = 1, FLAG_STOPPED = 2, FLAG_FORGOTTEN = 4 };
 
-#define HOST_COLUMNS                                                                                        \
-	"id, name, profile, flags, last_seen_ns, data_until_ns, quantum_ns, lost_events, version, key_id, " \
-	"skew_ns, cpu_percent, resident_bytes, spooled_bytes, dropped_quanta, cloned_ns, spans"
+#define SELECT_HOSTS_ROWS "SELECT " HOST_STATUS_COLUMNS ", status_checksum, spans, spans_checksum FROM hosts"
+enum { AT_ID, AT_PROFILE, AT_FLAGS, AT_SEEN = 15, AT_STATUS_CHECKSUM, AT_SPANS };
 
 /* Of a fixed size, so that SQLite rewrites only the page on which the last one has grown. */
 struct stored_span {
@@ -25,83 +36,149 @@ static struct stored_span store_span_of(const struct span *span)
 	};
 }
 
-static struct span load_span(struct db *db, const struct stored_span *stored)
+struct stored_range {
+	uint64_t run, first_sequence, last_sequence, since_ns, until_ns;
+} __attribute__((packed));
+
+/* Returns false if it is damaged. */
+static bool load_span(struct db *db, const struct stored_span *stored, struct span *span)
 {
-	if (!stored->quantum_ns || stored->origin >= ORIGIN_COUNT)
-		db_damaged(db, "a host's timeline");
-	return (struct span){ le64toh(stored->since_ns),
-			      le64toh(stored->until_ns),
-			      le64toh(stored->quantum_ns) ?: 1,
-			      le64toh(stored->fresh_ns),
-			      db_profile(db, le32toh(stored->profile)),
-			      stored->origin % ORIGIN_COUNT,
-			      stored->rolled_up };
+	*span = (struct span){ le64toh(stored->since_ns),
+			       le64toh(stored->until_ns),
+			       le64toh(stored->quantum_ns),
+			       le64toh(stored->fresh_ns),
+			       db_profile(db, le32toh(stored->profile)),
+			       stored->origin,
+			       stored->rolled_up };
+	return span->quantum_ns && span->profile && stored->origin < ORIGIN_COUNT;
 }
 
-/* The spans that overlap the window, the one that reaches furthest before it, and the first after it. */
-static struct timeline load_timeline(struct db *db, sqlite3_stmt *row, int column, uint64_t since_ns,
-				     uint64_t until_ns, struct arena *arena)
+/*
+ * From the spans in `column`, with their checksum after them: those that overlap the window, the one that
+ * reaches furthest before it, and the first after it. Returns false if it lacks any because of damage.
+ */
+static bool load_timeline(struct db *db, sqlite3_stmt *row, int column, int64_t id, struct range window,
+			  struct timeline *timeline, struct arena *arena)
 {
 	const struct stored_span *stored = sqlite3_column_blob(row, column), *before = NULL;
-	size_t count = sqlite3_column_bytes(row, column) / sizeof(*stored), wanted = 1;
-	struct timeline timeline = { 0 };
+	size_t size_bytes = sqlite3_column_bytes(row, column), count = size_bytes / sizeof(*stored),
+	       wanted = 1;
+	bool is_whole = true;
 
+	*timeline = (struct timeline){ 0 };
+	if (db->version > 1 &&
+	    checksum_of(INTEGER(id), BLOB(stored, size_bytes)) != sqlite3_column_int64(row, column + 1))
+		return false;
 	for (size_t i = 0; i < count; i++) {
-		if (le64toh(stored[i].until_ns) >= since_ns)
+		if (le64toh(stored[i].until_ns) >= window.since_ns)
 			wanted++;
 		else if (!before || le64toh(stored[i].until_ns) >= le64toh(before->until_ns))
 			before = &stored[i];
-		if (le64toh(stored[i].since_ns) >= until_ns)
+		if (le64toh(stored[i].since_ns) >= window.until_ns)
 			count = i + 1;
 	}
-	timeline.spans = arena_alloc(arena, wanted * sizeof(struct span));
-	for (size_t i = 0; i < count; i++)
-		if (le64toh(stored[i].until_ns) >= since_ns || &stored[i] == before)
-			timeline.spans[timeline.count++] = load_span(db, &stored[i]);
-	return timeline;
+	timeline->spans = arena_alloc(arena, wanted * sizeof(struct span));
+	for (size_t i = 0; i < count; i++) {
+		if (le64toh(stored[i].until_ns) < window.since_ns && &stored[i] != before)
+			continue;
+		if (load_span(db, &stored[i], &timeline->spans[timeline->count]))
+			timeline->count++;
+		else
+			is_whole = false;
+	}
+	return is_whole;
 }
 
-/* Returns its timeline. */
-static struct timeline load_host(struct db *db, sqlite3_stmt *row, struct host *host, struct arena *arena)
+static void set_profile(struct host_record *record, const struct profile *profile)
 {
-	const struct profile *profile = db_integer(row, 2) ? db_profile(db, db_integer(row, 2)) : NULL;
-
-	*host = (struct host){
-		.name = db_copy(row, 1, NULL, arena),
-		.group = profile ? profile->host_group : NULL,
-		.labels = profile ? profile->labels : (struct labels){ 0 },
-		.live = db_integer(row, 3) & FLAG_LIVE,
-		.status.stopped = db_integer(row, 3) & FLAG_STOPPED,
-		.last_seen_ns = db_integer(row, 4),
-		.data_until_ns = db_integer(row, 5),
-		.quantum_ns = db_integer(row, 6),
-		.lost_events = db_integer(row, 7),
-		.status.version = db_copy(row, 8, NULL, arena),
-		.status.key_id = db_copy(row, 9, NULL, arena),
-		.status.skew_ns = sqlite3_column_int64(row, 10),
-		.status.cpu_percent = sqlite3_column_double(row, 11),
-		.status.resident_bytes = db_integer(row, 12),
-		.status.spooled_bytes = db_integer(row, 13),
-		.status.dropped_quanta = db_integer(row, 14),
-		.status.cloned_ns = db_integer(row, 15),
-	};
-	return load_timeline(db, row, 16, 0, UINT64_MAX, arena);
+	record->profile = profile;
+	record->host.group = profile ? profile->host_group : NULL;
+	record->host.labels = profile ? profile->labels : (struct labels){ 0 };
 }
 
+/* Returns false if it is damaged. */
+static bool load_status(struct db *db, sqlite3_stmt *row, struct host_record *record, struct arena *arena)
+{
+	const struct stored_range *seen;
+
+	if (!db_is_sound(db, row, AT_STATUS_CHECKSUM))
+		return false;
+	record->host = (struct host){
+		.name = record->host.name,
+		.live = db_integer(row, AT_FLAGS) & FLAG_LIVE,
+		.status.stopped = db_integer(row, AT_FLAGS) & FLAG_STOPPED,
+		.last_seen_ns = db_integer(row, 3),
+		.data_until_ns = db_integer(row, 4),
+		.quantum_ns = db_integer(row, 5),
+		.lost_events = db_integer(row, 6),
+		.status.version = db_copy(row, 7, NULL, arena),
+		.status.key_id = db_copy(row, 8, NULL, arena),
+		.status.skew_ns = sqlite3_column_int64(row, 9),
+		.status.cpu_percent = sqlite3_column_double(row, 10),
+		.status.resident_bytes = db_integer(row, 11),
+		.status.spooled_bytes = db_integer(row, 12),
+		.status.dropped_quanta = db_integer(row, 13),
+		.status.cloned_ns = db_integer(row, 14),
+	};
+	record->forgotten = db_integer(row, AT_FLAGS) & FLAG_FORGOTTEN;
+	set_profile(record, db_integer(row, AT_PROFILE) ? db_profile(db, db_integer(row, AT_PROFILE)) : NULL);
+	seen = sqlite3_column_blob(row, AT_SEEN);
+	for (size_t i = 0; i < sqlite3_column_bytes(row, AT_SEEN) / sizeof(*seen); i++)
+		host_record_add_seen(record, (struct identity_range){
+						     le64toh(seen[i].run), le64toh(seen[i].first_sequence),
+						     le64toh(seen[i].last_sequence),
+						     le64toh(seen[i].since_ns), le64toh(seen[i].until_ns) });
+	return true;
+}
+
+/* Its identities are lost too, so from now on its old quanta are known by their time, as a rollup's are. */
+static void infer_status(struct host_record *record)
+{
+	record->host.status = (struct agent_status){ "", "" };
+	for (struct span *span = record->spans.items; span != END_OF(&record->spans); span++) {
+		record->has_rollups |= span->rolled_up = span->since_ns < span->until_ns;
+		if (span->until_ns < record->host.data_until_ns)
+			continue;
+		set_profile(record, span->profile);
+		record->host.last_seen_ns = record->host.data_until_ns = span->until_ns;
+		record->host.quantum_ns = span->quantum_ns;
+		record->host.live = span->origin == ORIGIN_AGENT;
+	}
+}
+
+/* It is `changed` if damage has been mended. Returns false if that cost it some of its timeline. */
+static bool load_record(struct db *db, sqlite3_stmt *row, struct host_record *record, struct arena *arena)
+{
+	struct timeline timeline;
+	bool is_whole = load_timeline(db, row, AT_SPANS, sqlite3_column_int64(row, AT_ID),
+				      (struct range){ 0, UINT64_MAX }, &timeline, arena);
+
+	for (size_t i = 0; i < timeline.count; i++)
+		host_record_add_span(record, &timeline.spans[i]);
+	record->changed = !load_status(db, row, record, arena);
+	if (record->changed)
+		infer_status(record);
+	record->changed |= !is_whole;
+	return is_whole;
+}
+
+/* Returns false if there is no such row. */
 static bool find_row(struct db *db, const char *name, struct host_row *row, struct arena *arena)
 {
-	sqlite3_stmt *found = db_query(db, "SELECT " HOST_COLUMNS " FROM hosts WHERE name = ?", TEXT(name));
-	struct timeline timeline;
+	sqlite3_stmt *found;
 
-	*row = (struct host_row){ .host.name = name, .first_ns = UINT64_MAX };
-	if (!db_row(db, found))
+	*row = (struct host_row){ db_host_id(db, name), .record.host.name = name };
+	if (*name && row->id == NO_HOST)
 		return false;
-	row->id = db_integer(found, 0);
-	row->profile = db_integer(found, 2);
-	row->forgotten = db_integer(found, 3) & FLAG_FORGOTTEN;
-	timeline = load_host(db, found, &row->host, arena);
+	found = db_query(db, SELECT_HOSTS_ROWS " WHERE id = ?", INTEGER(row->id));
+	if (!db_row(db, found)) {
+		if (*name)
+			db_damaged(db, "the list of hosts");
+		return false;
+	}
+	if (!load_record(db, found, &row->record, arena) && *name)
+		loss_list_past(db, row->id);
 	sqlite3_reset(found);
-	host_row_add_spans(row, &timeline);
 	return true;
 }
 
@@ -109,90 +186,175 @@ void host_row_load(struct db *db, const char *name, struct host_row *row, struct
 {
 	if (find_row(db, name, row, arena))
 		return;
-	db_run(db, "INSERT INTO hosts (name) VALUES (?)", TEXT(name));
-	row->id = sqlite3_last_insert_rowid(db->sqlite);
+	row->id = *name ? db_load_host_names(db) : NO_HOST;
+	row->record.changed = true;
+	db_run(db, "INSERT INTO hosts (id, name, checksum) VALUES (?, ?, ?)", INTEGER(row->id), TEXT(name),
+	       CHECKSUM);
 }
 
-void host_row_add_spans(struct host_row *row, const struct timeline *added)
+static struct bytes store_spans(struct host_record *record, struct arena *arena)
 {
-	struct span head = { 0 };
-	uint64_t first_ns = UINT64_MAX;
-
-	for (const struct span *span = added->spans; span < added->spans + added->count; span++) {
-		struct span *last = row->spans.count ? &row->spans.items[row->spans.count - 1] : NULL;
-
-		if (span->since_ns == span->until_ns) {
-			head = *span;
-			continue;
-		}
-		first_ns = MIN(first_ns, span->since_ns);
-		row->has_rollups |= span->rolled_up;
-		if (last && last->until_ns == span->since_ns && span_is_like(last, span)) {
-			last->until_ns = span->until_ns;
-			last->fresh_ns = MIN(last->fresh_ns, span->fresh_ns);
-		} else {
-			*VECTOR_PUSH(&row->spans) = *span;
-		}
-	}
-	if (first_ns <= row->first_ns) {
-		row->first_ns = first_ns;
-		row->head = head;
-	}
-}
-
-void host_row_save(struct db *db, struct host_row *row, struct arena *arena)
-{
-	const struct host *host = &row->host;
-	const struct agent_status *status = &host->status;
+	struct timeline timeline = { record->host.name, record->spans.items, record->spans.count };
 	struct stored_span *stored;
-	struct timeline timeline;
 
-	if (row->head.profile)
-		*VECTOR_PUSH(&row->spans) = row->head;
-	timeline = (struct timeline){ host->name, row->spans.items, row->spans.count };
 	timeline_normalize(&timeline);
 	stored = arena_alloc(arena, timeline.count * sizeof(*stored));
 	for (size_t i = 0; i < timeline.count; i++)
 		stored[i] = store_span_of(&timeline.spans[i]);
-	if (row->changed)
-		db_run(db,
-		       "UPDATE hosts SET profile = ?, flags = ?, last_seen_ns = ?, data_until_ns = ?, "
-		       "quantum_ns = ?,"
-		       " lost_events = ?, version = ?, key_id = ?, skew_ns = ?, cpu_percent = ?, "
-		       "resident_bytes = ?,"
-		       " spooled_bytes = ?, dropped_quanta = ?, cloned_ns = ?, spans = ? WHERE id = ?",
-		       INTEGER(row->profile),
-		       INTEGER(host->live * FLAG_LIVE | status->stopped * FLAG_STOPPED |
-			       row->forgotten * FLAG_FORGOTTEN),
-		       INTEGER(host->last_seen_ns), INTEGER(host->data_until_ns), INTEGER(host->quantum_ns),
-		       INTEGER(host->lost_events), TEXT(status->version), TEXT(status->key_id),
-		       INTEGER(status->skew_ns), REAL(status->cpu_percent), INTEGER(status->resident_bytes),
-		       INTEGER(status->spooled_bytes), INTEGER(status->dropped_quanta),
-		       INTEGER(status->cloned_ns), BLOB(stored, timeline.count * sizeof(*stored)),
-		       INTEGER(row->id));
-	free(row->spans.items);
+	return (struct bytes){ (const uint8_t *)stored, timeline.count * sizeof(*stored) };
+}
+
+static struct bytes store_seen(const struct host_record *record, struct arena *arena)
+{
+	struct stored_range *stored = arena_alloc(arena, record->seen.count * sizeof(*stored));
+
+	for (size_t i = 0; i < record->seen.count; i++) {
+		const struct identity_range *range = &record->seen.items[i];
+
+		stored[i] = (struct stored_range){ htole64(range->run), htole64(range->first_sequence),
+						   htole64(range->last_sequence), htole64(range->since_ns),
+						   htole64(range->until_ns) };
+	}
+	return (struct bytes){ (const uint8_t *)stored, record->seen.count * sizeof(*stored) };
+}
+
+static void write_row(struct db *db, struct host_row *row, struct arena *arena)
+{
+	const struct host_record *record = &row->record;
+	const struct host *host = &record->host;
+	const struct agent_status *status = &host->status;
+	const struct bytes spans = store_spans(&row->record, arena), seen = store_seen(record, arena);
+
+	db_run(db,
+	       "UPDATE hosts SET profile = ?2, flags = ?, last_seen_ns = ?, data_until_ns = ?, quantum_ns = "
+	       "?,"
+	       " lost_events = ?, version = ?, key_id = ?, skew_ns = ?, cpu_percent = ?, resident_bytes = ?,"
+	       " spooled_bytes = ?, dropped_quanta = ?, cloned_ns = ?, seen = ?, status_checksum = ?,"
+	       " spans = ?, spans_checksum = ? WHERE id = ?1",
+	       INTEGER(row->id), INTEGER(record->profile ? record->profile->id : 0),
+	       INTEGER(host->live * FLAG_LIVE | status->stopped * FLAG_STOPPED |
+		       record->forgotten * FLAG_FORGOTTEN),
+	       INTEGER(host->last_seen_ns), INTEGER(host->data_until_ns), INTEGER(host->quantum_ns),
+	       INTEGER(host->lost_events), TEXT(status->version), TEXT(status->key_id),
+	       INTEGER(status->skew_ns), REAL(status->cpu_percent), INTEGER(status->resident_bytes),
+	       INTEGER(status->spooled_bytes), INTEGER(status->dropped_quanta), INTEGER(status->cloned_ns),
+	       BLOB(seen.data, seen.size), CHECKSUM, BLOB(spans.data, spans.size),
+	       INTEGER(checksum_of(INTEGER(row->id), BLOB(spans.data, spans.size))));
+}
+
+void host_row_save(struct db *db, struct host_row *row, struct arena *arena)
+{
+	if (row->record.changed)
+		write_row(db, row, arena);
+	host_record_release(&row->record);
+}
+
+void db_mend_hosts(struct db *db)
+{
+	struct arena arena = { 0 };
+	struct host_row row;
+
+	for (uint32_t id = 0, end = db_load_host_names(db); id < end; id++, arena_reset(&arena)) {
+		if (!db_host_name(db, id))
+			continue;
+		find_row(db, db_host_name(db, id), &row, &arena);
+		host_row_save(db, &row, &arena);
+	}
+	arena_release(&arena);
+}
+
+void db_move_seen_to_hosts(struct db *db)
+{
+	struct arena arena = { 0 };
+
+	for (int64_t id = NO_HOST;
+	     (id = db_number(db, 0, "SELECT min(id) FROM hosts WHERE id > ?", INTEGER(id)));) {
+		sqlite3_stmt *rows = db_query(db,
+					      "SELECT run, first, last, data_until_ns FROM seen JOIN hosts "
+					      "ON id = host WHERE host = ?",
+					      INTEGER(id));
+		struct host_record record = { 0 };
+		struct bytes seen;
+
+		while (db_row(db, rows)) {
+			struct identity_range range = { db_integer(rows, 0), db_integer(rows, 1),
+							db_integer(rows, 2), 0, db_integer(rows, 3) };
+
+			/* They were in the order of signed numbers, so a range may pass from 2^64 - 1 to 0.
+			 */
+			if (range.first_sequence > range.last_sequence) {
+				host_record_add_seen(
+					&record, (struct identity_range){ range.run, range.first_sequence,
+									  UINT64_MAX, 0, range.until_ns });
+				range.first_sequence = 0;
+			}
+			host_record_add_seen(&record, range);
+		}
+		seen = store_seen(&record, &arena);
+		db_run(db, "UPDATE hosts SET seen = ?, spans = coalesce(spans, x'') WHERE id = ?",
+		       BLOB(seen.data, seen.size), INTEGER(id));
+		host_record_release(&record);
+		arena_reset(&arena);
+	}
+	arena_release(&arena);
+}
+
+bool db_host_reported(struct db *db, uint32_t id, uint64_t since_ns, uint64_t until_ns)
+{
+	sqlite3_stmt *row = db_query(db, "SELECT spans, spans_checksum FROM hosts WHERE id = ?", INTEGER(id));
+	struct timeline timeline = { 0 };
+	struct arena arena = { 0 };
+	bool reported = false;
+
+	if (db_row(db, row))
+		load_timeline(db, row, 0, id, (struct range){ since_ns, until_ns }, &timeline, &arena);
+	sqlite3_reset(row);
+	for (size_t i = 0; i < timeline.count; i++) {
+		struct span part = span_clip(timeline.spans[i], since_ns, until_ns);
+
+		reported |= part.since_ns < part.until_ns;
+	}
+	arena_release(&arena);
+	return reported;
+}
+
+static void note_damaged_record(struct db *db, int64_t id)
+{
+	loss_note(db, &(struct loss){ 0, END_OF_TIME_NS, id });
+	store_monitor_request_repair(db->store.monitor);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
 }
 
 int db_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count, struct error *err)
 {
 	struct db *db = db_of(store);
 	VECTOR(struct host) found = { 0 };
-	sqlite3_stmt *rows;
+	struct arena scratch = { 0 };
 
 	db_begin(db, DB_READ);
-	rows = db_query(db,
-			"SELECT " HOST_COLUMNS " FROM hosts WHERE profile AND NOT flags & ? ORDER BY name",
-			INTEGER(FLAG_FORGOTTEN));
-	while (db_row(db, rows)) {
-		struct host *host = VECTOR_PUSH(&found);
-		struct timeline timeline = load_host(db, rows, host, arena);
+	for (sqlite3_stmt *rows = db_query(db, SELECT_HOSTS_ROWS); db_row(db, rows); arena_reset(&scratch)) {
+		struct host_record record = { .host.name = db_host_name(db, db_integer(rows, AT_ID)) };
+		struct host *host = &record.host;
 
-		host->missing_quanta = timeline_missing_quanta(&timeline, host->last_seen_ns);
-		host->group = arena_strdup(arena, host->group);
-		host->labels = labels_copy(&host->labels, arena);
+		load_record(db, rows, &record, &scratch);
+		if (record.changed)
+			note_damaged_record(db, sqlite3_column_int64(rows, AT_ID));
+		if (host->name && record.profile && !record.forgotten) {
+			host->missing_quanta = timeline_missing_quanta(
+				&(struct timeline){ host->name, record.spans.items, record.spans.count },
+				host->last_seen_ns);
+			*VECTOR_PUSH(&found) = host_copy(host, arena);
+		}
+		host_record_release(&record);
 	}
+	arena_release(&scratch);
 	*hosts = VECTOR_TO_ARENA(&found, arena);
 	*count = found.count;
+	qsort(*hosts, *count, sizeof(**hosts), by_name);
 	return db_end(db, err);
 }
 
@@ -201,23 +363,14 @@ int db_forget_host(struct store *store, const char *name, struct error *err)
 	struct db *db = db_of(store);
 	struct arena arena = { 0 };
 	struct host_row row;
-	bool known;
 	int ret;
 
 	db_begin(db, DB_WRITE);
-	known = find_row(db, name, &row, &arena) && !row.forgotten;
-	for (size_t i = 0; i < row.spans.count; i++)
-		if (row.spans.items[i].until_ns >= row.host.data_until_ns)
-			row.spans.items[i].origin = ORIGIN_ENDED;
-	row.forgotten = true;
-	row.host.live = false;
-	row.changed = known;
+	find_row(db, name, &row, &arena);
+	ret = host_record_forget(&row.record, err);
 	host_row_save(db, &row, &arena);
 	arena_release(&arena);
-	ret = db_end(db, err);
-	if (ret >= 0 && !known)
-		return error_set(err, -ENOENT, "no host is called %s; `kvmstat-agg hosts` lists them", name);
-	return ret;
+	return db_end(db, err) ?: ret;
 }
 
 static int by_host(const void *a, const void *b)
@@ -230,17 +383,28 @@ int db_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, stru
 {
 	struct db *db = db_of(store);
 	VECTOR(struct timeline) found = { 0 };
-	sqlite3_stmt *rows = db_query(db, "SELECT name, spans FROM hosts");
+	sqlite3_stmt *rows = db_query(db, "SELECT id, name, checksum, spans, spans_checksum FROM hosts");
+	struct stored_name name;
+	int64_t sum = 0;
 
 	while (db_row(db, rows)) {
-		struct timeline *timeline = VECTOR_PUSH(&found);
+		struct timeline timeline;
 
-		*timeline = load_timeline(db, rows, 1, since_ns, until_ns, arena);
-		timeline->host = db_copy(rows, 0, NULL, arena);
+		if (!db_read_name(db, "hosts", rows, &name, arena))
+			continue;
+		sum += name.checksum;
+		if (name.id == NO_HOST)
+			continue;
+		if (!load_timeline(db, rows, 3, name.id, (struct range){ since_ns, until_ns }, &timeline,
+				   arena))
+			note_damaged_record(db, name.id);
+		timeline.host = (const char *)name.text.data;
+		*VECTOR_PUSH(&found) = timeline;
 	}
-	if (found.count)
-		qsort(found.items, found.count, sizeof(*found.items), by_host);
+	if (!db_is_total(db, "hosts", sum))
+		loss_note_unknown(db);
 	*timelines = VECTOR_TO_ARENA(&found, arena);
 	*count = found.count;
+	qsort(*timelines, *count, sizeof(**timelines), by_host);
 	return db_take_failure(db, err);
 }

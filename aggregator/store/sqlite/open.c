@@ -1,76 +1,17 @@
-/* open.c: finds, makes, checks and copies the SQLite file, and names the backend's operations. */
+/* open.c: finds, makes and checks the SQLite file, and names the backend's operations. */
+#include "aggregator/store/sqlite/open.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/statvfs.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "aggregator/store/sqlite/db.h"
+#include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/operations.h"
+#include "aggregator/store/sqlite/parts.h"
+#include "aggregator/store/sqlite/repair.h"
+#include "aggregator/store/sqlite/space.h"
 #include "common/base/owner.h"
-
-#define FORMAT_VERSION 1
-#define APPLICATION_ID 0x6b766d73 /* "kvms" */
-
-/* Times are nanoseconds since 1970. `level` is a level_number. */
-static const char schema[] =
-	"CREATE TABLE store (id TEXT NOT NULL, default_cap_bytes INTEGER NOT NULL);"
-	"CREATE TABLE records (kind TEXT NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (kind, "
-	"name));"
-	"CREATE TABLE profiles (id INTEGER PRIMARY KEY, data BLOB NOT NULL UNIQUE);"
-	"CREATE TABLE hosts (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, profile INTEGER, flags "
-	"INTEGER,"
-	" last_seen_ns INTEGER, data_until_ns INTEGER, quantum_ns INTEGER, lost_events INTEGER, version TEXT,"
-	" key_id TEXT, skew_ns INTEGER, cpu_percent REAL, resident_bytes INTEGER, spooled_bytes INTEGER,"
-	" dropped_quanta INTEGER, cloned_ns INTEGER, spans BLOB);"
-	/* The ranges of sequence numbers that have been stored. They outlive the data. */
-	"CREATE TABLE seen (host INTEGER, run INTEGER, first INTEGER, last INTEGER,"
-	" PRIMARY KEY (host, run, first)) WITHOUT ROWID;"
-	"CREATE TABLE rosters (id INTEGER PRIMARY KEY, period INTEGER, scope_ns INTEGER, hash INTEGER, data "
-	"BLOB);"
-	"CREATE INDEX rosters_by_hash ON rosters (period, scope_ns, hash);"
-	"CREATE TABLE packs (id INTEGER PRIMARY KEY, level INTEGER, batch_ns INTEGER, data BLOB);"
-	"CREATE INDEX packs_by_batch ON packs (level, batch_ns);"
-	"CREATE TABLE parts (level INTEGER, start_ns INTEGER, host INTEGER, profile INTEGER, pack INTEGER,"
-	" head_at INTEGER, head_bytes INTEGER, tail_at INTEGER, tail_bytes INTEGER, roster INTEGER,"
-	" PRIMARY KEY (level, start_ns, host, profile, pack, head_at)) WITHOUT ROWID;"
-	/* The parts that the next level does not hold yet. */
-	"CREATE TABLE pending (level INTEGER, batch_ns INTEGER, host INTEGER, profile INTEGER, start_ns "
-	"INTEGER,"
-	" pack INTEGER, head_at INTEGER, head_bytes INTEGER, tail_at INTEGER, tail_bytes INTEGER, roster "
-	"INTEGER,"
-	" PRIMARY KEY (level, batch_ns, host, profile, start_ns, pack, head_at)) WITHOUT ROWID;"
-	"CREATE TABLE batches (level INTEGER, batch_ns INTEGER, fresh_ns INTEGER, touched_ns INTEGER,"
-	" PRIMARY KEY (level, batch_ns)) WITHOUT ROWID;"
-	"CREATE INDEX batches_by_age ON batches (level, fresh_ns);"
-	"CREATE TABLE holes (level INTEGER, since_ns INTEGER, until_ns INTEGER, fresh_ns INTEGER,"
-	" PRIMARY KEY (level, until_ns)) WITHOUT ROWID;";
-
-/* SQLite's own handler backs off to 100 ms, and would miss the short pauses that upkeep leaves. */
-static int wait_for_lock(void *context, int tries)
-{
-	const struct db *db = context;
-
-	usleep(1000);
-	return tries < db->timeout_ms;
-}
-
-static uint64_t free_bytes(const char *folder)
-{
-	struct statvfs disk;
-
-	return statvfs(folder, &disk) < 0 ? 0 : (uint64_t)disk.f_bavail * disk.f_frsize;
-}
-
-static void make_schema(struct db *db, const char *folder)
-{
-	struct arena arena = { 0 };
-
-	db_script(db, schema);
-	db_run(db, "INSERT INTO store VALUES (lower(hex(randomblob(16))), ?)",
-	       INTEGER(free_bytes(folder) / 2));
-	db_script(db, arena_printf(&arena, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-				   APPLICATION_ID, FORMAT_VERSION));
-	arena_release(&arena);
-}
 
 static bool is_blank(struct db *db)
 {
@@ -84,17 +25,17 @@ static void turn_on_log(struct db *db)
 
 	do
 		result = sqlite3_exec(db->sqlite, "PRAGMA journal_mode = WAL", NULL, NULL, NULL);
-	while ((result & 0xff) == SQLITE_BUSY && wait_for_lock(db, tries++));
+	while ((result & 0xff) == SQLITE_BUSY && db_wait_for_lock(db, tries++));
 	db_check(db, result);
 }
 
-static int create(struct db *db, const char *folder, struct error *err)
+static int create(struct db *db, struct error *err)
 {
-	db_script(db, "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL");
+	db_scriptf(db, "PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL", DB_PAGE_BYTES);
 	turn_on_log(db);
 	db_begin(db, DB_WRITE);
 	if (is_blank(db))
-		make_schema(db, folder);
+		schema_migrate(db, db->wanted_version);
 	return db_end(db, err);
 }
 
@@ -106,41 +47,45 @@ static int no_store(const char *folder, struct error *err)
 			 folder);
 }
 
+/* A default cap that damage has made small would empty the store, so it is then worked out anew. */
+static void read_identity(struct db *db)
+{
+	sqlite3_stmt *row = db_query(db, "SELECT id, default_cap_bytes, checksum FROM store");
+
+	if (!db_row(db, row)) {
+		db_damaged(db, "its identity");
+		return;
+	}
+	snprintf(db->store.id, sizeof(db->store.id), "%s",
+		 sqlite3_column_text(row, 0) ?: (const uint8_t *)"");
+	db->store.default_cap_bytes = db_integer(row, 1);
+	db->has_damaged_identity = !db_is_sound(db, row, 2);
+	if (db->has_damaged_identity) {
+		db->store.default_cap_bytes =
+			2 * db_number(db, 0, "PRAGMA page_count") * DB_PAGE_BYTES + space_free_bytes(db) / 2;
+		store_monitor_request_repair(db->store.monitor);
+	}
+}
+
 static int check_format(struct db *db, struct error *err)
 {
-	int64_t application = db_number(db, 0, "PRAGMA application_id");
-	int64_t version = db_number(db, 0, "PRAGMA user_version");
-	sqlite3_stmt *row;
-
-	if (db->failure)
-		return db_take_failure(db, err);
-	if (application != APPLICATION_ID)
+	if (db_number(db, 0, "PRAGMA application_id") != APPLICATION_ID && !db->failure)
 		return error_set(err, -EBADMSG, "%s is another program's database; choose another --data-dir",
 				 db->path);
-	if (version > FORMAT_VERSION)
-		return error_set(err, -EPROTONOSUPPORT,
-				 "%s was made by a newer release (its format is %d, this one reads up to %d) "
-				 "and is left untouched; upgrade kvmstat-agg",
-				 db->path, (int)version, FORMAT_VERSION);
-	row = db_query(db, "SELECT id, default_cap_bytes FROM store");
-	if (db_row(db, row)) {
-		snprintf(db->store.id, sizeof(db->store.id), "%s", sqlite3_column_text(row, 0));
-		db->store.default_cap_bytes = db_integer(row, 1);
-	} else {
-		db_damaged(db, "its identity");
-	}
-	sqlite3_reset(row);
-	return db_take_failure(db, err);
+	db_begin(db, DB_READ);
+	if (!db->version)
+		db_damaged(db, "its version");
+	read_identity(db);
+	return db_end(db, err);
 }
 
 /*
  * Made here, and not by SQLite, for its mode and owner, which SQLite copies to its other two files. A store
  * that root makes in the service's folder thus belongs to the service.
  */
-static int make_file(const char *path, const char *folder, struct error *err)
+int db_make_file(const char *path, const char *folder, struct error *err)
 {
-	/* Only a new file may be opened: closing an old one would undo the locks of this process's handles.
-	 */
+	/* It opens only a new file: to close an old one would undo this process's locks on it. */
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
 
 	if (fd < 0 && errno != EEXIST)
@@ -158,7 +103,7 @@ static int find_file(const char *path, const char *folder, enum store_mode mode,
 	if (!faccessat(AT_FDCWD, path, mode == STORE_READ ? R_OK : R_OK | W_OK, AT_EACCESS))
 		return 0;
 	if (errno == ENOENT)
-		return mode == STORE_CREATE ? make_file(path, folder, err) : no_store(folder, err);
+		return mode == STORE_CREATE ? db_make_file(path, folder, err) : no_store(folder, err);
 	if (errno == ENOTDIR)
 		return error_set(err, -errno,
 				 "%s is not a folder; --data-dir takes the one that holds " DB_FILE, folder);
@@ -167,44 +112,53 @@ static int find_file(const char *path, const char *folder, enum store_mode mode,
 			 mode == STORE_READ ? "a member of the folder's group" : "the folder's owner");
 }
 
-static int connect_to(struct db *db, const char *folder, enum store_mode mode, struct error *err)
+static int connect_to(struct db *db, enum store_mode mode, struct error *err)
 {
 	int flags = SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE |
 		    (mode == STORE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
-	int keep_log = 1, ret;
-	char limit[64];
+	int keep_log = 1, chunk_bytes = DB_PAGE_BYTES, ret;
 
-	if (!db_check(db, sqlite3_open_v2(db->path, &db->sqlite, flags, NULL)))
+	if (mode != STORE_READ && (db->folder_fd = open(db->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return error_set(err, -errno, "cannot open %s: %m", db->folder);
+	if (!db_check(db, sqlite3_open_v2(db->path, &db->sqlite, flags, NULL)) ||
+	    !db_check(db, checksum_register(db->sqlite)))
 		return db_take_failure(db, err);
-	sqlite3_busy_handler(db->sqlite, wait_for_lock, db);
+	sqlite3_busy_handler(db->sqlite, db_wait_for_lock, db);
 	/* Those who may only read the folder cannot make the log's two files, so they stay. */
 	sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_PERSIST_WAL, &keep_log);
-	/* Until the file is known to be ours, closing must not write to it. */
+	/* Without a chunk size, SQLite ignores the hint by which space_extend_file grows the file. */
+	sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk_bytes);
+	/* Closing must not write to a file that may not be ours, nor checkpoint without db_lock. */
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-	if (is_blank(db) &&
-	    (ret = mode == STORE_CREATE ? create(db, folder, err) : no_store(folder, err)) < 0)
+	db_script(db, "PRAGMA temp_store = MEMORY");
+	if (is_blank(db) && (ret = mode == STORE_CREATE ? create(db, err) : no_store(db->folder, err)) < 0)
 		return ret;
 	ret = check_format(db, err);
 	if (ret < 0 || mode == STORE_READ)
 		return ret;
-	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
 	/* Debian's SQLite overwrites what is deleted, which would double the writing. */
-	db_script(db, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
-		      "PRAGMA wal_autocheckpoint = 2048; PRAGMA temp_store = MEMORY");
-	snprintf(limit, sizeof(limit), "PRAGMA journal_size_limit = %d", DB_LOG_BYTES);
-	db_script(db, limit);
-	db->durable = true;
+	db_scriptf(db,
+		   "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
+		   "PRAGMA wal_autocheckpoint = 2048; PRAGMA journal_size_limit = %d",
+		   DB_LOG_BYTES);
+	db->durable = db->checkpoints_on_close = true;
 	return db_take_failure(db, err);
 }
 
-static void db_close(struct store *store)
+void db_close(struct db *db)
 {
-	struct db *db = db_of(store);
-
 	for (size_t i = 0; i < db->statements.count; i++)
 		sqlite3_finalize(db->statements.items[i]);
+	/* If another writer is at work, this handle is not the last, and the log is that one's to copy. */
+	db->timeout_ms = 0;
+	if (db->checkpoints_on_close && db_lock(db))
+		sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
 	sqlite3_close(db->sqlite);
+	if (db->folder_fd >= 0)
+		close(db->folder_fd);
 	keymap_release(&db->statement_numbers);
+	keymap_release(&db->broken_packs);
+	keymap_release(&db->host_numbers);
 	keymap_release(&db->profile_numbers);
 	keymap_release(&db->roster_numbers);
 	arena_release(&db->names);
@@ -213,76 +167,87 @@ static void db_close(struct store *store)
 	arena_release(&db->decoded);
 	rollup_free(db->rollup);
 	rollup_free(db->sibling_rollup);
+	tallies_release(db->tally_changes);
+	part_release_packs(db);
+	free(db->tally_changes);
 	free(db->statements.items);
 	free(db->host_names.items);
+	free(db->host_ids.items);
 	free(db->profiles.items);
 	free(db->profile_ids.items);
 	free(db->rosters.items);
-	part_release_packs(db);
+	free(db->folder);
 	free(db->path);
 	free(db);
 }
 
 /* A relative path gets a prefix, so that SQLite never takes it for a URI. */
-static char *path_in(const char *folder)
+char *db_path_in(const char *folder)
 {
 	return xasprintf("%s%s/" DB_FILE, strncmp(folder, "file:", 5) ? "" : "./", folder);
 }
 
-static int db_open(struct store **out, const struct store_config *config, enum store_mode mode,
-		   struct error *err)
+int db_open(struct db **out, const char *folder, enum store_mode mode, int version,
+	    struct store_monitor *monitor, struct error *err)
 {
 	struct db *db = xcalloc(1, sizeof(*db));
 	int ret;
 
-	db->path = path_in(config->data_dir);
-	db->timeout_ms = DB_TIMEOUT_MS;
-	db->rollup = rollup_new();
-	db->sibling_rollup = rollup_new();
-	ret = find_file(db->path, config->data_dir, mode, err);
+	*db = (struct db){ .store.monitor = monitor,
+			   .folder = xstrdup(folder),
+			   .path = db_path_in(folder),
+			   .folder_fd = -1,
+			   .wanted_version = version,
+			   .timeout_ms = DB_TIMEOUT_MS,
+			   .packs = xcalloc(LEVEL_COUNT, sizeof(struct pack)),
+			   .tally_changes = xcalloc(1, sizeof(struct tallies)),
+			   .rollup = rollup_new(),
+			   .sibling_rollup = rollup_new() };
+	ret = find_file(db->path, folder, mode, err);
 	if (ret >= 0)
-		ret = connect_to(db, config->data_dir, mode, err);
-	if (ret < 0) {
-		db_close(&db->store);
+		ret = connect_to(db, mode, err);
+	if (ret < 0)
+		db_close(db);
+	else
+		*out = db;
+	return ret;
+}
+
+static int open_store(struct store **out, const struct store_config *config, enum store_mode mode,
+		      struct error *err)
+{
+	struct db *db;
+	int ret = db_open(&db, config->data_dir, mode, FORMAT_VERSION, config->monitor, err);
+
+	if (ret >= 0)
+		*out = &db->store;
+	return ret;
+}
+
+static void close_store(struct store *store)
+{
+	db_close(db_of(store));
+}
+
+/* Mending comes before rolling up, which may need it. What a migration has left to do comes after. */
+static int keep_up(struct store *store, enum urgency urgency, uint64_t now_ns, struct error *err)
+{
+	struct db *db = db_of(store);
+	bool has_backfill;
+	int ret;
+
+	db_repair_if_due(db, err);
+	ret = db_compact(store, urgency, now_ns, err);
+	if (ret == -EBADMSG && db_repair_if_due(db, err) >= 0)
+		ret = db_compact(store, urgency, now_ns, err);
+	db_begin(db, DB_READ);
+	losses_count(db);
+	has_backfill = schema_has_backfill(db);
+	if (db_end(db, &(struct error){ 0 }) < 0 || ret || !has_backfill)
 		return ret;
-	}
-	*out = &db->store;
-	return 0;
-}
-
-static void remove_files(const char *path)
-{
-	const char *const suffixes[] = { "", "-journal", "-wal", "-shm" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-		char *name = xasprintf("%s%s", path, suffixes[i]);
-
-		unlink(name);
-		free(name);
-	}
-}
-
-static int db_backup(struct store *store, const char *folder, struct error *err)
-{
-	struct db copy = { .path = path_in(folder) };
-	int keep_log = 1, ret = make_file(copy.path, folder, err);
-	sqlite3_backup *backup;
-
-	if (ret >= 0 &&
-	    db_check(&copy, sqlite3_open_v2(copy.path, &copy.sqlite, SQLITE_OPEN_READWRITE, NULL))) {
-		sqlite3_file_control(copy.sqlite, "main", SQLITE_FCNTL_PERSIST_WAL, &keep_log);
-		backup = sqlite3_backup_init(copy.sqlite, "main", db_of(store)->sqlite, "main");
-		/* In one step, which reads one state of the store and holds up no writer. */
-		db_check(&copy, backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy.sqlite));
-		db_check(&copy, sqlite3_backup_finish(backup));
-		/* Reading it makes the log's files. */
-		db_script(&copy, "SELECT * FROM store");
-	}
-	sqlite3_close(copy.sqlite);
-	if (copy.failure)
-		remove_files(copy.path);
-	free(copy.path);
-	return ret < 0 ? ret : db_take_failure(&copy, err);
+	db_begin(db, DB_UPKEEP);
+	schema_backfill(db, clock_ns(CLOCK_MONOTONIC) + DB_STEP_NS);
+	return db_end(db, err) ?: 1;
 }
 
 static int db_begin_read(struct store *store, struct error *err)
@@ -301,8 +266,8 @@ static void db_end_read(struct store *store)
 }
 
 const struct backend sqlite_backend = {
-	.open = db_open,
-	.close = db_close,
+	.open = open_store,
+	.close = close_store,
 	.put = db_put,
 	.hosts = db_hosts,
 	.forget_host = db_forget_host,
@@ -310,12 +275,17 @@ const struct backend sqlite_backend = {
 	.get_records = db_get_records,
 	.span = db_span,
 	.backup = db_backup,
+	.verify = db_verify,
+	.accept_damage = db_accept_damage,
+	.salvage = db_salvage,
 	.begin_read = db_begin_read,
 	.end_read = db_end_read,
 	.scan = db_scan,
+	.scan_slow = db_scan_slow,
+	.drop_slow = db_drop_slow,
 	.timelines = db_timelines,
 	.holes = db_holes,
-	.compact = db_compact,
+	.compact = keep_up,
 	.oldest = db_oldest,
 	.drop = db_drop,
 	.oldest_before = db_oldest_before,

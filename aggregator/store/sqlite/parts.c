@@ -1,22 +1,58 @@
 /* parts.c: reads and adds blocks, in packs, and keeps the tables that list them in step. */
+#include "aggregator/store/sqlite/parts.h"
+
 #include <stdlib.h>
 
-#include "aggregator/store/sqlite/db.h"
+#include "aggregator/store/sqlite/block.h"
+#include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/names.h"
+#include "aggregator/store/sqlite/schema.h"
 
 #define PACK_BYTES (512 * 1024)
+#define PART_COLUMN_COUNT 10
 
-struct part part_of_row(sqlite3_stmt *rows)
+#define PART_KEYS(part)                                                                         \
+	INTEGER(level_number((part)->level)), INTEGER((part)->start_ns), INTEGER((part)->host), \
+		INTEGER((part)->profile), INTEGER((part)->pack), INTEGER((part)->head_at)
+#define PART_VALUES(part)                                                                                    \
+	PART_KEYS(part), INTEGER((part)->head_bytes), INTEGER((part)->tail_at), INTEGER((part)->tail_bytes), \
+		INTEGER((part)->roster)
+
+static uint64_t batch_of(const struct part *part)
 {
-	return (struct part){ level_of_number(sqlite3_column_int(rows, 0)),
-			      db_integer(rows, 1),
-			      db_integer(rows, 2),
-			      db_integer(rows, 3),
-			      sqlite3_column_int64(rows, 4),
-			      db_integer(rows, 5),
-			      db_integer(rows, 6),
-			      db_integer(rows, 7),
-			      db_integer(rows, 8),
-			      sqlite3_column_int64(rows, 9) };
+	return time_floor(part->start_ns, period_batch_ns(part->level.period));
+}
+
+bool part_of_row(sqlite3_stmt *row, struct part *part)
+{
+	uint64_t values[PART_COLUMN_COUNT], state = CHECKSUM_START;
+
+	for (int i = 0; i < PART_COLUMN_COUNT; i++)
+		state = checksum_add(state, values[i] = db_integer(row, i));
+	*part = (struct part){ level_of_number(values[0] % LEVEL_COUNT),
+			       values[1],
+			       values[2],
+			       values[3],
+			       values[4],
+			       values[5],
+			       values[6],
+			       values[7],
+			       values[8],
+			       values[9],
+			       sqlite3_column_int64(row, PART_COLUMN_COUNT) };
+	if (sqlite3_column_count(row) > PART_COLUMN_COUNT + 1)
+		state = checksum_add(state, db_integer(row, PART_COLUMN_COUNT + 1));
+	return part->checksum == checksum_finish(state) ||
+	       sqlite3_column_type(row, PART_COLUMN_COUNT) == SQLITE_NULL;
+}
+
+bool part_next(struct db *db, sqlite3_stmt *rows, struct part *part)
+{
+	if (!db_row(db, rows))
+		return false;
+	if (!part_of_row(rows, part))
+		db_damaged(db, "the list of its data");
+	return !db->failure;
 }
 
 void part_close_readers(struct db *db)
@@ -27,90 +63,214 @@ void part_close_readers(struct db *db)
 	}
 }
 
+/* Once SQLite has met a corrupt page, it lets that transaction write no more. So the next must avoid it. */
+static bool check_pack(struct db *db, int64_t pack, int result)
+{
+	if ((result & 0xff) == SQLITE_CORRUPT)
+		keymap_add(&db->broken_packs, &pack, sizeof(pack));
+	return db_check(db, result);
+}
+
+static bool is_broken(const struct db *db, int64_t pack)
+{
+	return keymap_find(&db->broken_packs, &pack, sizeof(pack)) != KEYMAP_NONE;
+}
+
 /* Several stay open, since rolling up reads a block from each of a few packs in turn. */
 static sqlite3_blob *open_pack(struct db *db, int64_t pack)
 {
 	struct pack_reader *reader;
+	int result;
 
 	for (reader = db->readers; reader < db->readers + DB_READERS; reader++)
 		if (reader->blob && reader->pack == pack)
 			return reader->blob;
+	if (is_broken(db, pack))
+		return NULL;
 	reader = &db->readers[db->next_reader++ % DB_READERS];
 	reader->pack = pack;
-	db_check(db, reader->blob ? sqlite3_blob_reopen(reader->blob, pack)
-				  : sqlite3_blob_open(db->sqlite, "main", "packs", "data", pack, 0,
-						      &reader->blob));
-	return db->failure ? NULL : reader->blob;
+	result = reader->blob
+			 ? sqlite3_blob_reopen(reader->blob, pack)
+			 : sqlite3_blob_open(db->sqlite, "main", "packs", "data", pack, 0, &reader->blob);
+	if (check_pack(db, pack, result))
+		return reader->blob;
+	part_close_readers(db);
+	return NULL;
 }
 
-static bool read_block(struct db *db, const struct part *part, bool histograms, struct block *block)
+struct block_place {
+	struct db *db;
+	const struct part *part;
+	sqlite3_blob *pack;
+};
+
+static const uint8_t *read_bytes(const struct block_place *place, size_t at, size_t size_bytes)
 {
-	sqlite3_blob *pack = open_pack(db, part->pack);
-	size_t size_bytes = (size_t)part->head_bytes + (histograms ? part->tail_bytes : 0);
 	uint8_t *data;
 
-	if (pack && size_bytes > (size_t)sqlite3_blob_bytes(pack))
-		db_damaged(db, "the list of its data");
-	if (db->failure)
-		return false;
-	data = arena_alloc(&db->decoded, size_bytes + BITS_SLACK_BYTES);
+	if (at + size_bytes > (size_t)sqlite3_blob_bytes(place->pack))
+		return NULL;
+	data = arena_alloc(&place->db->decoded, size_bytes + BITS_SLACK_BYTES);
 	memset(data + size_bytes, 0, BITS_SLACK_BYTES);
-	*block = (struct block){ data, part->head_bytes, size_bytes };
-	if (histograms)
-		db_check(db,
-			 sqlite3_blob_read(pack, data + part->head_bytes, part->tail_bytes, part->tail_at));
-	return db_check(db, sqlite3_blob_read(pack, data, part->head_bytes, part->head_at));
+	return db_check(place->db, sqlite3_blob_read(place->pack, data, size_bytes, at)) ? data : NULL;
+}
+
+static const uint8_t *read_tail(void *context, size_t at, size_t size_bytes)
+{
+	const struct block_place *place = context;
+
+	return read_bytes(place, place->part->tail_at + at, size_bytes);
+}
+
+static uint64_t seed_of(const struct part *part)
+{
+	return checksum_of(INTEGER(level_number(part->level)), INTEGER(part->start_ns), INTEGER(part->host),
+			   INTEGER(part->profile), INTEGER(part->roster));
+}
+
+static bool read_summary(struct db *db, const struct part *part, const struct scan *scan,
+			 struct summary *summary)
+{
+	const struct profile *profile = db_profile(db, part->profile);
+	const char *host = db_host_name(db, part->host);
+	struct block_place place = { db, part };
+	struct block_source source = { NULL,
+				       part->head_bytes,
+				       part->tail_bytes,
+				       seed_of(part),
+				       part->roster ? db_roster(db, part->roster) : NULL,
+				       read_tail,
+				       &place };
+
+	if (!profile || !host || (part->roster && !source.roster) || db->failure ||
+	    !(place.pack = open_pack(db, part->pack)) ||
+	    !(source.head = read_bytes(&place, part->head_at, part->head_bytes)))
+		return false;
+	*summary = (struct summary){ host, profile->host_group, profile->labels, .events = profile->events };
+	/* A block of version 1 has no seed, so its start is all that ties it to its part. */
+	return block_decode(&source, scan ? scan->needs : &scan_needs_all,
+			    scan && !scan->whole ? scan->selection : NULL, summary, &db->decoded) &&
+	       time_floor(summary->start_ns, period_ns(part->level.period)) == part->start_ns;
 }
 
 bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)
 {
-	const struct profile *profile = db_profile(db, part->profile);
-	const struct roster *roster = part->roster ? db_roster(db, part->roster) : NULL;
-	struct block block;
-
+	if (db->failure)
+		return false;
 	arena_reset(&db->decoded);
-	*summary = (struct summary){ .host = db_host_name(db, part->host),
-				     .host_group = profile->host_group,
-				     .labels = profile->labels,
-				     .events = profile->events };
-	if (!db->failure && read_block(db, part, !scan || scan->needs->histograms, &block) &&
-	    !block_decode(block, roster, scan && !scan->whole ? scan->selection : NULL, summary,
-			  &db->decoded))
-		db_damaged(db, arena_printf(&db->decoded, "the data of %s at %s",
-					    *summary->host ? summary->host : summary->host_group,
-					    time_rfc3339(part->start_ns).text));
-	return !db->failure;
+	if (read_summary(db, part, scan, summary))
+		return true;
+	db_forgive_damage(db);
+	return false;
 }
 
-static uint64_t batch_of(struct level level, uint64_t start_ns)
+static struct loss loss_of(const struct part *part)
 {
-	return time_floor(start_ns, period_batch_ns(level.period));
+	return (struct loss){ part->start_ns, part->start_ns + period_ns(part->level.period), part->host,
+			      part->profile, 1u << level_number(part->level) };
 }
 
-#define PART_VALUES(part)                                                                       \
-	INTEGER(level_number((part)->level)), INTEGER((part)->start_ns), INTEGER((part)->host), \
-		INTEGER((part)->profile), INTEGER((part)->pack), INTEGER((part)->head_at)
+void part_note_damaged(struct db *db, const struct part *part)
+{
+	const struct loss loss = loss_of(part);
+
+	if (!db->failure)
+		loss_note(db, &loss);
+}
+
+static void tally_listed(struct db *db, const struct part *part, int64_t sum)
+{
+	tallies_change(db, level_number(part->level), part->start_ns, part->host, sum);
+}
+
+static void tally_pending(struct db *db, const struct part *part, int64_t sum)
+{
+	tallies_change(db, PENDING_LEVEL(level_number(part->level)), batch_of(part), part->host, sum);
+}
+
+#define OF_PART " WHERE (level, start_ns, host, profile, pack, head_at) = (?, ?, ?, ?, ?, ?)"
+
+/* Returns whether it was pending. */
+static bool unlist_part(struct db *db, const struct part *part)
+{
+	int64_t listed = db_number(db, 0, "SELECT checksum FROM parts" OF_PART, PART_KEYS(part));
+	int64_t pending =
+		db_number(db, -1, "SELECT coalesce(checksum, 0) FROM pending" OF_PART " AND batch_ns = ?",
+			  PART_KEYS(part), INTEGER(batch_of(part)));
+
+	db_run(db, "DELETE FROM parts" OF_PART, PART_KEYS(part));
+	tally_listed(db, part, -listed);
+	if (pending < 0)
+		return false;
+	db_run(db, "DELETE FROM pending" OF_PART " AND batch_ns = ?", PART_KEYS(part),
+	       INTEGER(batch_of(part)));
+	tally_pending(db, part, -pending);
+	return true;
+}
+
+void part_set_aside(struct db *db, const struct part *part)
+{
+	struct loss loss = loss_of(part);
+
+	if (unlist_part(db, part))
+		loss.levels |= levels_above(part->level);
+	loss_list(db, &loss);
+}
+
+void part_unpend(struct db *db, const struct part *parts, size_t count)
+{
+	db_run(db, "DELETE FROM pending WHERE level = ? AND batch_ns = ? AND host = ? AND profile = ?",
+	       INTEGER(level_number(parts->level)), INTEGER(batch_of(parts)), INTEGER(parts->host),
+	       INTEGER(parts->profile));
+	if (!db->failure && (size_t)sqlite3_changes(db->sqlite) != count)
+		db_damaged(db, "the list of its data");
+	for (size_t i = 0; i < count; i++)
+		tally_pending(db, &parts[i], -parts[i].checksum);
+}
+
+static int64_t pending_checksum(const struct part *part)
+{
+	return checksum_of(PART_VALUES(part), INTEGER(batch_of(part)));
+}
+
+static void insert_pending(struct db *db, const struct part *part, int64_t checksum)
+{
+	db_run(db,
+	       "INSERT INTO pending (" PENDING_COLUMNS
+	       ", checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	       PART_VALUES(part), INTEGER(batch_of(part)), INTEGER(checksum));
+}
+
+bool part_restore_pending(struct db *db, const struct tally_sum *tally)
+{
+	int level = (int)tally->key.level - PENDING_LEVEL(0);
+	sqlite3_stmt *rows = db_query(db, SELECT_PARTS " WHERE level = ? AND start_ns >= ? AND start_ns < ?",
+				      INTEGER(level), INTEGER(tally->key.time_ns),
+				      INTEGER(tally->key.time_ns + db_batch_ns(level)));
+	struct part part;
+
+	while (part_next(db, rows, &part)) {
+		if (pending_checksum(&part) == tally->sum) {
+			insert_pending(db, &part, tally->sum);
+			return true;
+		}
+	}
+	return false;
+}
 
 static void list_part(struct db *db, const struct part *part)
 {
-	db_run(db, "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", PART_VALUES(part),
-	       INTEGER(part->head_bytes), INTEGER(part->tail_at), INTEGER(part->tail_bytes),
-	       INTEGER(part->roster));
-	/* Days have no next level. */
-	if (part->level.period != PERIOD_DAY)
-		db_run(db,
-		       "INSERT INTO pending (" PART_COLUMNS
-		       ", batch_ns) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		       PART_VALUES(part), INTEGER(part->head_bytes), INTEGER(part->tail_at),
-		       INTEGER(part->tail_bytes), INTEGER(part->roster),
-		       INTEGER(batch_of(part->level, part->start_ns)));
-}
+	int64_t checksum = checksum_of(PART_VALUES(part));
 
-void part_unlist(struct db *db, const struct part *part)
-{
-	db_run(db,
-	       "DELETE FROM parts WHERE (level, start_ns, host, profile, pack, head_at) = (?, ?, ?, ?, ?, ?)",
-	       PART_VALUES(part));
+	db_run(db, "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", PART_VALUES(part),
+	       INTEGER(checksum));
+	tally_listed(db, part, checksum);
+	/* Days have no next level. */
+	if (part->level.period == PERIOD_DAY)
+		return;
+	checksum = pending_checksum(part);
+	insert_pending(db, part, checksum);
+	tally_pending(db, part, checksum);
 }
 
 #define APPEND(bytes, data, size_bytes)                                    \
@@ -130,7 +290,7 @@ static void write_pack(struct db *db, struct pack *pack)
 		return;
 	APPEND(&pack->heads, pack->tails.items, pack->tails.count);
 	db_run(db, "INSERT INTO packs VALUES (NULL, ?, ?, ?)", INTEGER(level_number(first->level)),
-	       INTEGER(batch_of(first->level, first->start_ns)), BLOB(pack->heads.items, pack->heads.count));
+	       INTEGER(batch_of(first)), BLOB(pack->heads.items, pack->heads.count));
 	id = sqlite3_last_insert_rowid(db->sqlite);
 	for (struct part *part = first; part < first + pack->parts.count; part++) {
 		part->pack = id;
@@ -153,26 +313,47 @@ void part_release_packs(struct db *db)
 		free(pack->heads.items);
 		free(pack->tails.items);
 	}
+	free(db->packs);
+}
+
+/* The row's own level and batch are tested, since an index that is damaged may lead to another pack. */
+static void delete_pack(struct db *db, int level, uint64_t batch_ns, int64_t id)
+{
+	sqlite3_stmt *deletion =
+		db_query(db, "DELETE FROM packs WHERE id = ? AND +level = ? AND +batch_ns = ?", INTEGER(id),
+			 INTEGER(level), INTEGER(batch_ns));
+
+	if (!db->failure && !is_broken(db, id))
+		check_pack(db, id, sqlite3_step(deletion));
+}
+
+bool part_delete_pack(struct db *db, int level, uint64_t batch_ns, int64_t *id)
+{
+	int64_t next = db_number(
+		db, 0, "SELECT id FROM packs WHERE level = ? AND batch_ns = ? AND id > ? ORDER BY 1",
+		INTEGER(level), INTEGER(batch_ns), INTEGER(*id));
+
+	if (next <= *id)
+		return false;
+	delete_pack(db, level, batch_ns, *id = next);
+	return !db->failure;
 }
 
 /* Finds a part of the same keys that no other level has been made of. */
 static bool find_sibling(struct db *db, const struct part *part, struct part *sibling)
 {
-	sqlite3_stmt *row = db_query(
-		db,
-		part->level.period == PERIOD_DAY
-			? "SELECT " PART_COLUMNS
-			  " FROM parts WHERE (level, start_ns, host, profile) = (?, ?5, ?3, ?4)"
-			: "SELECT " PART_COLUMNS
-			  " FROM pending WHERE (level, batch_ns, host, profile, start_ns) = (?, ?, ?, ?, ?)",
-		INTEGER(level_number(part->level)), INTEGER(batch_of(part->level, part->start_ns)),
-		INTEGER(part->host), INTEGER(part->profile), INTEGER(part->start_ns));
-	bool found = db_row(db, row);
+	sqlite3_stmt *row =
+		db_query(db,
+			 part->level.period == PERIOD_DAY ? SELECT_PARTS
+				 " WHERE (level, start_ns, host, profile) = (?, ?5, ?3, ?4)"
+							  : SELECT_PENDING
+				 " WHERE (level, batch_ns, host, profile, start_ns) = (?, ?, ?, ?, ?)",
+			 INTEGER(level_number(part->level)), INTEGER(batch_of(part)), INTEGER(part->host),
+			 INTEGER(part->profile), INTEGER(part->start_ns));
+	bool found = part_next(db, row, sibling);
 
-	if (found)
-		*sibling = part_of_row(row);
 	sqlite3_reset(row);
-	return found;
+	return found && seed_of(sibling) == seed_of(part);
 }
 
 /* Every commit adds to a group's quantum, so its parts are merged as they come, and have a pack each. */
@@ -182,18 +363,18 @@ static const struct summary *absorb_sibling(struct db *db, const struct part *pa
 	struct summary stored;
 	struct part sibling;
 
-	if (!find_sibling(db, part, &sibling) || !part_read(db, &sibling, NULL, &stored))
+	if (!find_sibling(db, part, &sibling))
 		return summary;
+	if (!part_read(db, &sibling, NULL, &stored)) {
+		part_set_aside(db, &sibling);
+		return summary;
+	}
 	rollup_start(db->sibling_rollup, summary, false);
 	rollup_add(db->sibling_rollup, &stored);
 	rollup_add(db->sibling_rollup, summary);
 	part_close_readers(db);
-	part_unlist(db, &sibling);
-	db_run(db,
-	       "DELETE FROM pending WHERE (level, start_ns, host, profile, pack, head_at, batch_ns) = (?, ?, "
-	       "?, ?, ?, ?, ?)",
-	       PART_VALUES(&sibling), INTEGER(batch_of(sibling.level, sibling.start_ns)));
-	db_run(db, "DELETE FROM packs WHERE id = ?", INTEGER(sibling.pack));
+	unlist_part(db, &sibling);
+	delete_pack(db, level_number(sibling.level), batch_of(&sibling), sibling.pack);
 	return rollup_finish(db->sibling_rollup);
 }
 
@@ -204,18 +385,17 @@ void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile
 	struct pack *pack = &db->packs[level_number(level)];
 	struct block block;
 
-	if (pack->parts.count &&
-	    batch_of(level, pack->parts.items[0].start_ns) != batch_of(level, part.start_ns))
+	if (pack->parts.count && batch_of(pack->parts.items) != batch_of(&part))
 		write_pack(db, pack);
 	if (level.detail == DETAIL_GROUPS)
 		summary = absorb_sibling(db, &part, summary);
 	arena_reset(&db->encoded);
 	part.roster = level.detail == DETAIL_VMS ? db_add_roster(db, level.period, summary) : 0;
-	block = block_encode(summary, &db->encoded);
+	block = block_encode(summary, seed_of(&part), &db->encoded);
 	part.head_at = pack->heads.count;
 	part.head_bytes = block.head_bytes;
 	part.tail_at = pack->tails.count;
-	part.tail_bytes = block.size_bytes - block.head_bytes;
+	part.tail_bytes = block.tail_bytes;
 	APPEND(&pack->heads, block.data, part.head_bytes);
 	APPEND(&pack->tails, block.data + part.head_bytes, part.tail_bytes);
 	*VECTOR_PUSH(&pack->parts) = part;
@@ -223,12 +403,15 @@ void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile
 		write_pack(db, pack);
 }
 
-void part_touch_batch(struct db *db, struct level level, uint64_t start_ns, uint64_t fresh_ns,
-		      uint64_t now_ns)
+void part_touch_batch(struct db *db, int level, uint64_t batch_ns, uint64_t fresh_ns, uint64_t now_ns)
 {
-	db_run(db,
-	       "INSERT INTO batches VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
-	       " SET fresh_ns = max(fresh_ns, excluded.fresh_ns), touched_ns = excluded.touched_ns",
-	       INTEGER(level_number(level)), INTEGER(batch_of(level, start_ns)), INTEGER(fresh_ns),
-	       INTEGER(now_ns));
+	sqlite3_stmt *row = db_query(
+		db, "SELECT " BATCH_COLUMNS ", checksum FROM batches WHERE level = ? AND batch_ns = ?",
+		INTEGER(level), INTEGER(batch_ns));
+
+	if (db_sound_row(db, row, "the list of its data"))
+		fresh_ns = MAX(fresh_ns, db_integer(row, 2));
+	sqlite3_reset(row);
+	db_run(db, "REPLACE INTO batches VALUES (?, ?, ?, ?, ?)", INTEGER(level), INTEGER(batch_ns),
+	       INTEGER(fresh_ns), INTEGER(now_ns), CHECKSUM);
 }

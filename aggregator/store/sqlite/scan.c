@@ -1,10 +1,12 @@
 /* scan.c: finds the parts that a scan selects, at its level and among those still pending below it. */
 #include <stdlib.h>
 
-#include "aggregator/store/sqlite/db.h"
+#include "aggregator/store/sqlite/names.h"
+#include "aggregator/store/sqlite/operations.h"
+#include "aggregator/store/sqlite/parts.h"
 
-/* With no more than one host in this many selected, seeking each beats reading the whole index. */
-#define SEEK_RATIO 8
+/* With no more than one bucket of hosts in this many selected, seeking each beats reading the whole index. */
+#define SEEK_RATIO 2
 /* Parts are read this many at a time, in the order in which they lie in the file. */
 #define READ_AHEAD 65536
 
@@ -13,7 +15,7 @@ struct walk {
 	const struct scan *scan;
 	struct error *err;
 	int ret;
-	VECTOR(uint32_t) hosts; /* those to seek, if `seeks` */
+	VECTOR(uint32_t) buckets; /* those that hold the selected hosts, if `seeks` */
 	bool seeks;
 	VECTOR(struct part) parts;
 };
@@ -31,31 +33,39 @@ static void choose_hosts(struct walk *walk)
 	if (!selection_narrows(selection, SELECT_HOSTS) || walk->scan->level.detail == DETAIL_GROUPS)
 		return;
 	end = db_load_host_names(walk->db);
-	for (uint32_t id = NO_HOST + 1; id < end; id++)
-		if (selection_has_host_name(selection, db_host_name(walk->db, id)))
-			*VECTOR_PUSH(&walk->hosts) = id;
-	walk->seeks = walk->hosts.count <= end / SEEK_RATIO;
+	for (uint32_t id = NO_HOST + 1; id < end; id++) {
+		const char *name = db_host_name(walk->db, id);
+
+		if (name && selection_has_host_name(selection, name)) {
+			*VECTOR_PUSH(&walk->buckets) = id / HOSTS_IN_BUCKET;
+			id |= HOSTS_IN_BUCKET - 1;
+		}
+	}
+	walk->seeks = walk->buckets.count <= end / HOSTS_IN_BUCKET / SEEK_RATIO;
 }
 
-static bool has_selected_vm(struct walk *walk, const struct part *part)
+static bool may_have_selected_vm(struct walk *walk, const struct part *part)
 {
 	const struct roster *roster = db_roster(walk->db, part->roster);
 
-	for (size_t i = 0; i < roster->count; i++)
+	for (size_t i = 0; roster && i < roster->count; i++)
 		if (selection_has_vm(walk->scan->selection, &roster->vms[i]))
 			return true;
-	return false;
+	return !roster;
 }
 
-static bool is_selected(struct walk *walk, const struct part *part)
+/* One whose names are damaged counts as selected, so that it is noted when it cannot be read. */
+static bool may_be_selected(struct walk *walk, const struct part *part)
 {
 	const struct scan *scan = walk->scan;
 	const struct profile *profile = db_profile(walk->db, part->profile);
+	const char *host = db_host_name(walk->db, part->host);
 
-	if (!selection_has_host(scan->selection, profile->host_group, db_host_name(walk->db, part->host),
-				&profile->labels))
+	if (profile && host &&
+	    !selection_has_host(scan->selection, profile->host_group, host, &profile->labels))
 		return false;
-	return scan->whole || !selection_narrows(scan->selection, SELECT_VMS) || has_selected_vm(walk, part);
+	return scan->whole || !selection_narrows(scan->selection, SELECT_VMS) ||
+	       may_have_selected_vm(walk, part);
 }
 
 static int by_place(const void *left, const void *right)
@@ -85,62 +95,101 @@ static void visit_parts(struct walk *walk)
 	for (size_t i = 0; i < walk->parts.count && goes_on(walk); i++) {
 		if (i % 64 == 0)
 			walk->ret = store_check_deadline(&walk->db->store, walk->err);
-		if (goes_on(walk) && part_read(walk->db, &walk->parts.items[i], scan, &summary))
+		if (!goes_on(walk))
+			break;
+		if (part_read(walk->db, &walk->parts.items[i], scan, &summary))
 			walk->ret = scan->visit(scan->context, &summary, walk->err);
+		else
+			part_note_damaged(walk->db, &walk->parts.items[i]);
 	}
 	walk->parts.count = 0;
 }
 
-static void take_rows(struct walk *walk, sqlite3_stmt *rows)
+/* The rows are those of `range`. Where their sum shows that some are lacking, that is noted. */
+static void take_rows(struct walk *walk, sqlite3_stmt *rows, const struct tally_range *range)
 {
-	for (size_t seen = 1; goes_on(walk) && db_row(walk->db, rows); seen++) {
-		struct part part = part_of_row(rows);
+	struct db *db = walk->db;
+	int64_t sum = 0;
 
-		if (is_selected(walk, &part))
+	for (size_t seen = 1; goes_on(walk) && db_row(db, rows); seen++) {
+		struct part part;
+
+		if (!part_of_row(rows, &part) ||
+		    level_number(part.level) != range->level % PENDING_LEVEL(0) ||
+		    part.start_ns < range->since_ns || part.start_ns >= range->until_ns)
+			continue;
+		sum += part.checksum;
+		if (may_be_selected(walk, &part))
 			*VECTOR_PUSH(&walk->parts) = part;
 		if (walk->parts.count == READ_AHEAD && !walk->scan->whole)
 			visit_parts(walk);
 		else if (seen % READ_AHEAD == 0)
-			walk->ret = store_check_deadline(&walk->db->store, walk->err);
+			walk->ret = store_check_deadline(&db->store, walk->err);
 	}
+	if (goes_on(walk))
+		losses_check_sum(db, range, sum);
 }
 
 /* Three ways to ask one of the two tables that list parts, which differ in the name of their time. */
 struct index {
-	const char *range, *next_time, *host_at_time;
+	int first_level; /* in the tallies */
+	const char *range, *next_time, *hosts_at_time;
 };
 
-#define INDEX(table, time)                                                                                   \
-	{                                                                                                    \
-		"SELECT " PART_COLUMNS " FROM " table " WHERE level = ? AND " time " >= ? AND " time " < ?", \
-			"SELECT " time " FROM " table " WHERE level = ? AND " time " >= ? AND " time         \
-			" < ? ORDER BY 1",                                                                   \
-			"SELECT " PART_COLUMNS " FROM " table " WHERE level = ? AND " time                   \
-			" = ? AND host = ?"                                                                  \
+#define INDEX(first_level, select, table, time)                                                      \
+	{                                                                                            \
+		first_level, select " WHERE level = ? AND " time " >= ? AND " time " < ?",           \
+			"SELECT " time " FROM " table " WHERE level = ? AND " time " >= ? AND " time \
+			" < ? ORDER BY 1",                                                           \
+			select " WHERE level = ? AND " time " = ? AND host >= ? AND host < ?"        \
 	}
 
-static const struct index all_parts = INDEX("parts", "start_ns"),
-			  pending_parts = INDEX("pending", "batch_ns");
+static const struct index all_parts = INDEX(0, SELECT_PARTS, "parts", "start_ns"),
+			  pending_parts = INDEX(PENDING_LEVEL(0), SELECT_PENDING, "pending", "batch_ns");
+
+/* The range's first time in the index or in the tallies, since either may be damaged; or its end. */
+static uint64_t next_time(struct db *db, const struct index *index, const struct tally_range *range)
+{
+	uint64_t listed_ns =
+		db_number(db, range->until_ns, index->next_time, INTEGER(range->level - index->first_level),
+			  INTEGER(range->since_ns), INTEGER(range->until_ns));
+	uint64_t tallied_ns = tallies_next_time(db, range), next_ns = MIN(listed_ns, tallied_ns);
+
+	if (next_ns >= range->since_ns)
+		return next_ns;
+	loss_note_unknown(db);
+	return range->until_ns;
+}
 
 static void walk_index(struct walk *walk, const struct index *index, enum period period)
 {
 	const struct scan *scan = walk->scan;
 	int level = level_number((struct level){ scan->level.detail, period });
+	struct tally_range range = { index->first_level + level, scan->since_ns, scan->until_ns,
+				     ALL_BUCKETS };
 	struct db *db = walk->db;
 
 	if (!walk->seeks) {
-		take_rows(walk, db_query(db, index->range, INTEGER(level), INTEGER(scan->since_ns),
-					 INTEGER(scan->until_ns)));
+		take_rows(walk,
+			  db_query(db, index->range, INTEGER(level), INTEGER(range.since_ns),
+				   INTEGER(range.until_ns)),
+			  &range);
 		return;
 	}
-	for (int64_t time_ns = scan->since_ns; goes_on(walk); time_ns++) {
-		time_ns = db_number(db, -1, index->next_time, INTEGER(level), INTEGER(time_ns),
-				    INTEGER(scan->until_ns));
-		if (time_ns < 0)
-			return;
-		for (size_t i = 0; i < walk->hosts.count; i++)
-			take_rows(walk, db_query(db, index->host_at_time, INTEGER(level), INTEGER(time_ns),
-						 INTEGER(walk->hosts.items[i])));
+	for (; goes_on(walk) && (range.since_ns = next_time(db, index, &range)) < range.until_ns;
+	     range.since_ns++) {
+		struct tally_range one = { range.level, range.since_ns,
+					   range.since_ns +
+						   (index->first_level ? period_batch_ns(period) : 1) };
+
+		for (size_t i = 0; i < walk->buckets.count; i++) {
+			one.bucket = walk->buckets.items[i];
+			take_rows(walk,
+				  db_query(db, index->hosts_at_time, INTEGER(level), INTEGER(one.since_ns),
+					   INTEGER(one.bucket * HOSTS_IN_BUCKET),
+					   INTEGER((one.bucket + 1) * HOSTS_IN_BUCKET)),
+				  &one);
+		}
 	}
 }
 
@@ -148,12 +197,13 @@ int db_scan(struct store *store, const struct scan *scan, struct error *err)
 {
 	struct walk walk = { .db = db_of(store), .scan = scan, .err = err };
 
+	losses_note_listed(walk.db, level_number(scan->level), scan->since_ns, scan->until_ns);
 	choose_hosts(&walk);
 	walk_index(&walk, &all_parts, scan->level.period);
 	for (enum period finer = 0; finer < scan->level.period; finer++)
 		walk_index(&walk, &pending_parts, finer);
 	visit_parts(&walk);
-	free(walk.hosts.items);
+	free(walk.buckets.items);
 	free(walk.parts.items);
 	return db_take_failure(walk.db, err) ?: MIN(walk.ret, 0);
 }
@@ -165,18 +215,18 @@ static void span_edge(struct db *db, const char *sql, int level, uint64_t *since
 	struct summary summary;
 
 	while (db_row(db, rows)) {
-		struct part part = part_of_row(rows);
+		struct part part;
 
-		if (part_read(db, &part, NULL, &summary)) {
+		if (part_of_row(rows, &part) && part_read(db, &part, NULL, &summary)) {
 			*since_ns = MIN(*since_ns, summary.start_ns);
 			*until_ns = MAX(*until_ns, summary.start_ns + summary.length_ns);
 		}
 	}
 }
 
-#define AT_EDGE(edge)                                                                      \
-	"SELECT " PART_COLUMNS " FROM parts WHERE level = ?1 AND start_ns = (SELECT " edge \
-	"(start_ns) FROM parts WHERE level = ?1)"
+#define AT_EDGE(edge)                                                 \
+	SELECT_PARTS " WHERE level = ?1 AND start_ns = (SELECT " edge \
+		     "(start_ns) FROM parts WHERE level = ?1)"
 
 int db_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns, struct error *err)
 {

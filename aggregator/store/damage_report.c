@@ -1,0 +1,64 @@
+/* damage_report.c: counts the quanta that damage has taken from the selected hosts. */
+#include "aggregator/store/damage_report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool may_be_selected(const struct damage *damage, const struct fleet *fleet, struct range window)
+{
+	const struct profile *profile = damage->profile;
+
+	if (damage->since_ns >= window.until_ns || damage->until_ns <= window.since_ns)
+		return false;
+	if (!damage->host)
+		return true;
+	if (profile)
+		return selection_has_host(fleet->selection, profile->host_group, damage->host,
+					  &profile->labels);
+	return !*damage->host || selection_has_host_name(fleet->selection, damage->host);
+}
+
+static int by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct damage *)a)->since_ns, ((const struct damage *)b)->since_ns);
+}
+
+/* `found` is sorted by its start. A quantum that several of them hit counts once. */
+static uint64_t lost_quanta(const char *host, struct span rest, const struct damage *found, size_t count)
+{
+	uint64_t lost = 0;
+
+	for (const struct damage *damage = found; damage < found + count; damage++) {
+		struct span hit = span_clip(rest, damage->since_ns, damage->until_ns);
+
+		if (!damage_hits(damage, host, &rest))
+			continue;
+		lost += (hit.until_ns - hit.since_ns) / hit.quantum_ns;
+		rest.since_ns = hit.until_ns;
+	}
+	return lost;
+}
+
+void damage_report(struct report *report, const struct store *store, const struct fleet *fleet,
+		   struct range window)
+{
+	struct damage *found = ARENA_NEW(fleet->arena, struct damage, store->damage.found.count);
+	size_t count = 0;
+
+	for (size_t i = 0; i < store->damage.found.count; i++)
+		if (may_be_selected(&store->damage.found.items[i], fleet, window))
+			found[count++] = store->damage.found.items[i];
+	if (!count)
+		return;
+	qsort(found, count, sizeof(*found), by_start);
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++)
+		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
+			if (span->profile->events & 1u << fleet->selection->event &&
+			    selection_has_host(fleet->selection, span->profile->host_group, line->host,
+					       &span->profile->labels))
+				report_coverage(report)->missing_quanta += lost_quanta(
+					line->host, span_clip(*span, window.since_ns, window.until_ns), found,
+					count);
+	report_note(report, "The store is damaged, and this leaves out %s; `kvmstat-agg verify` tells more.",
+		    damage_list_text(found, count, fleet->arena));
+}

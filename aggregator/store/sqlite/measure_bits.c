@@ -1,0 +1,153 @@
+/*
+ * measure_bits.c: each VM or cell has a `whole`, which its measures often add up to: the summary's measured
+ * time, or the cell's total. It is packed as:
+ *
+ *   1 bit   its set of measures is that of the one before; else the set follows, as a number
+ *   1 bit   the first is the whole, and the others are 0; else, for each, two bits of `enum form`
+ *
+ * So a cell whose time was all spent in the kernel takes two bits, and one with no measures takes one.
+ */
+#include "aggregator/store/sqlite/measure_bits.h"
+
+enum form {
+	FORM_ZERO,
+	FORM_REST,     /* the whole, less the measures before it */
+	FORM_MULTIPLE, /* of the measure before it; the factor follows, less one */
+	FORM_NUMBER,   /* the number follows */
+};
+
+static inline void put_value(struct bit_writer *bits, u128 value, u128 rest, u128 last)
+{
+	if (!value || value == rest) {
+		bits_put(bits, value ? FORM_REST : FORM_ZERO, 2);
+	} else if (last && value >= last && !(value >> 64) && (uint64_t)value % (uint64_t)last == 0) {
+		bits_put(bits, FORM_MULTIPLE, 2);
+		bits_put_number(bits, (uint64_t)value / (uint64_t)last - 1);
+	} else {
+		bits_put(bits, FORM_NUMBER, 2);
+		bits_put_number(bits, value);
+	}
+}
+
+static inline u128 get_value(struct bit_reader *bits, u128 rest, u128 last)
+{
+	switch (bits_get(bits, 2)) {
+	case FORM_ZERO:
+		return 0;
+	case FORM_REST:
+		return rest;
+	case FORM_MULTIPLE:
+		return (bits_get_number(bits) + 1) * last;
+	default:
+		return bits_get_number(bits);
+	}
+}
+
+static inline void put_measures(struct bit_writer *bits, const struct measures *measures, u128 whole,
+				uint64_t *last_set)
+{
+	size_t count = measures_count(measures);
+	const u128 *values = measures->values;
+	u128 differences, last = 0;
+
+	bits_put(bits, measures->measured == *last_set, 1);
+	if (measures->measured != *last_set)
+		bits_put_number(bits, *last_set = measures->measured);
+	if (!count)
+		return;
+	differences = values[0] ^ whole;
+	for (size_t i = 1; i < count; i++)
+		differences |= values[i];
+	bits_put(bits, !differences, 1);
+	for (size_t i = 0; differences && i < count; i++) {
+		put_value(bits, values[i], whole, last);
+		whole -= last = values[i];
+	}
+}
+
+/* `known` is the set that may be kept. */
+static inline struct measures get_measures(struct bit_reader *bits, u128 whole, uint64_t *set, uint64_t known,
+					   u128 **room)
+{
+	const u128 *values = *room;
+	u128 last = 0;
+	bool is_plain;
+
+	if (!bits_get(bits, 1))
+		*set = bits_get_number(bits);
+	if (!*set)
+		return (struct measures){ 0 };
+	is_plain = bits_get(bits, 1);
+	FOR_EACH_MEASURE(id, *set) {
+		whole -= last = is_plain ? whole : get_value(bits, whole, last);
+		if (known >> id & 1)
+			*(*room)++ = last;
+	}
+	return (struct measures){ *set & known, values };
+}
+
+BITS_HOT void measure_bits_put_vms(struct bit_writer *bits, const struct summary *summary)
+{
+	struct bit_writer own = *bits;
+	uint64_t set = 0;
+
+	for (size_t i = 0; i < summary->vm_count; i++)
+		put_measures(&own, &summary->vms[i].measures, summary->measured_ns, &set);
+	*bits = own;
+}
+
+BITS_HOT void measure_bits_put_cells(struct bit_writer *bits, const struct summary *summary)
+{
+	struct bit_writer own = *bits;
+	uint64_t set = 0;
+
+	for (size_t i = 0; i < summary->cell_count; i++)
+		put_measures(&own, &summary->cells[i].measures, summary->cells[i].moments.total_ns, &set);
+	*bits = own;
+}
+
+static u128 *make_room(size_t count, uint64_t set, struct arena *arena)
+{
+	return arena_alloc(arena, count * __builtin_popcountll(set) * sizeof(u128));
+}
+
+BITS_HOT void measure_bits_get_vms(struct bit_reader *bits, struct vm *vms, const struct summary *summary,
+				   struct arena *arena)
+{
+	u128 *room = make_room(summary->vm_count, MEASURES_OF_VM, arena);
+	struct bit_reader own = *bits;
+	uint64_t set = 0;
+
+	for (size_t i = 0; i < summary->vm_count; i++)
+		vms[i].measures = get_measures(&own, summary->measured_ns, &set, MEASURES_OF_VM, &room);
+	*bits = own;
+}
+
+BITS_HOT void measure_bits_get_cells(struct bit_reader *bits, struct cell *cells, size_t count,
+				     struct arena *arena)
+{
+	u128 *room = make_room(count, MEASURES_OF_CELL, arena);
+	struct bit_reader own = *bits;
+	uint64_t set = 0;
+
+	for (size_t i = 0; i < count; i++)
+		cells[i].measures =
+			get_measures(&own, cells[i].moments.total_ns, &set, MEASURES_OF_CELL, &room);
+	*bits = own;
+}
+
+void measure_bits_get_vm_times(struct bit_reader *bits, struct vm *vms, const struct summary *summary,
+			       struct arena *arena)
+{
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		u128 times_ns[VM_TIME_COUNT], vcpus;
+
+		times_ns[MEASURE_PRESENT_NS] = bits_get_likely(bits, summary->measured_ns);
+		vcpus = bits_get_number(bits);
+		times_ns[MEASURE_VCPU_NS] = bits_get_likely(bits, vcpus * times_ns[MEASURE_PRESENT_NS]);
+		times_ns[MEASURE_WATCHED_NS] = bits_get_likely(bits, times_ns[MEASURE_VCPU_NS]);
+		times_ns[MEASURE_RUNQ_NS] = bits_get_likely(bits, 0);
+		times_ns[MEASURE_HOST_CPU_NS] = bits_get_likely(bits, 0);
+		vms[i].measures = measures_of_vm_times(times_ns, arena);
+	}
+}

@@ -1,0 +1,61 @@
+/* parts.h: blocks, the packs that hold them, and the two tables that list them: `parts` and `pending`. */
+#pragma once
+
+#include "aggregator/store/sqlite/losses.h"
+#include "aggregator/store/sqlite/schema.h"
+
+/* A stored summary: a block in a pack. There may be several of one level, start, host and profile. */
+struct part {
+	struct level level;
+	uint64_t start_ns; /* of its period */
+	uint32_t host, profile;
+	int64_t pack;
+	uint32_t head_at, head_bytes, tail_at, tail_bytes;
+	int64_t roster;
+	int64_t checksum; /* of the row that it was read from; 0 if a backfill has yet to reach that */
+};
+
+/*
+ * Blocks of one level and batch that will be one row: all heads, then all tails. A row for each block
+ * would leave a fifth of SQLite's pages empty, and a scan of heads would have to read the tails too.
+ */
+struct pack {
+	VECTOR(struct part) parts;
+	VECTOR(uint8_t) heads, tails;
+};
+
+/* Queries that give parts. */
+#define SELECT_PARTS "SELECT " PART_COLUMNS ", checksum FROM parts"
+#define SELECT_PENDING "SELECT " PART_COLUMNS ", checksum, batch_ns FROM pending"
+/* Returns false if the row is damaged. */
+bool part_of_row(sqlite3_stmt *row, struct part *part);
+/* For a writer: steps to the next part, and fails at a damaged row. */
+bool part_next(struct db *db, sqlite3_stmt *rows, struct part *part);
+
+/*
+ * Reads all of it, or what `scan` needs if that is not NULL. Valid until the next call. Returns false after a
+ * failure, or if it is damaged; the caller then notes it, or sets it aside.
+ */
+bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary);
+void part_note_damaged(struct db *db, const struct part *part);
+/* Takes it out of both tables, and lists the loss. */
+void part_set_aside(struct db *db, const struct part *part);
+
+/*
+ * Stores the summary, and leaves it pending for the next level. A group's is merged with one of the same
+ * keys that is still pending. Any other is not in the tables until part_flush, which db_end calls.
+ */
+void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile,
+	      const struct summary *summary);
+void part_flush(struct db *db);
+/* Takes all pending parts of one batch, host and profile out of `pending`: these, which have been rolled up.
+ */
+void part_unpend(struct db *db, const struct part *parts, size_t count);
+/* Where just one row has gone from `pending`, the tally is its checksum, and `parts` has a copy of it. */
+bool part_restore_pending(struct db *db, const struct tally_sum *tally);
+/* Due for each level and batch that something was added to. */
+void part_touch_batch(struct db *db, int level, uint64_t batch_ns, uint64_t fresh_ns, uint64_t now_ns);
+/* Deletes the batch's next pack after `*id`, and sets that. Returns false if none is left. */
+bool part_delete_pack(struct db *db, int level, uint64_t batch_ns, int64_t *id);
+void part_close_readers(struct db *db);
+void part_release_packs(struct db *db);

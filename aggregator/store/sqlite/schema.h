@@ -1,0 +1,51 @@
+/* schema.h: the tables of the file, and the steps by which each version of them leads to the next. */
+#pragma once
+
+#include "aggregator/store/sqlite/db.h"
+
+#define FORMAT_VERSION 2
+#define APPLICATION_ID 0x6b766d73 /* "kvms" */
+
+/* The columns that a row's checksum covers, in order. */
+#define PART_COLUMNS "level, start_ns, host, profile, pack, head_at, head_bytes, tail_at, tail_bytes, roster"
+#define PENDING_COLUMNS PART_COLUMNS ", batch_ns"
+#define BATCH_COLUMNS "level, batch_ns, fresh_ns, touched_ns"
+#define HOLE_COLUMNS "level, since_ns, until_ns, fresh_ns"
+#define RECORD_COLUMNS "kind, name, data"
+#define ROSTER_COLUMNS "id, period, scope_ns, hash"
+#define SLOW_COLUMNS "start_ns, host, run, sequence, longest_ns, hash"
+#define LOSS_COLUMNS "until_ns, since_ns, host, profile, levels, accepted"
+/* A host's row has three checksums, so that damage takes only a part of it: `checksum` covers id and name. */
+#define HOST_SPAN_COLUMNS "id, spans"
+#define HOST_STATUS_COLUMNS                                                                           \
+	"id, profile, flags, last_seen_ns, data_until_ns, quantum_ns, lost_events, version, key_id, " \
+	"skew_ns, "                                                                                   \
+	"cpu_percent, resident_bytes, spooled_bytes, dropped_quanta, cloned_ns, seen"
+
+struct db_table {
+	const char *name;
+	const char *is_sound; /* an SQL condition on a row */
+	/* The start of its key: a level or 0, and a number. A copy goes on from these past a broken page. */
+	const char *major, *minor;
+	enum {
+		TABLE_HAS_TOTAL = 1, /* triggers keep the sum of its checksums in `totals` */
+		TABLE_IS_HUGE = 2,   /* it cannot be rebuilt in place */
+	} flags;
+	const char *name_column; /* of a table that db_read_name reads */
+};
+
+/* Those of all versions, in the order in which they are copied. It ends with a NULL name. */
+extern const struct db_table db_tables[];
+
+bool schema_has_table(struct db *db, const char *name);
+
+/* Takes the file from its version, which is 0 if it is blank, to `version`, within a transaction. */
+void schema_migrate(struct db *db, int version);
+/*
+ * At the start of a transaction: notices that the file has been migrated, and for a write, migrates it. Until
+ * then, temporary views make an older format read like this one.
+ */
+void schema_follow(struct db *db);
+/* Whether a migration has left work on large tables; and a short step of that, within a write. */
+bool schema_has_backfill(struct db *db);
+void schema_backfill(struct db *db, uint64_t end_ns);
