@@ -25,7 +25,8 @@
 	ROW(11, OVERHEAD_NS,   "overhead_ns",    OF_VM,   NANOSECONDS, "of working_ns, the time outside the guest") \
 	ROW(12, STOPPED_NS,    "stopped_ns",     OF_VM,   NANOSECONDS, "the vCPU time for which the VM was stopped") \
 	ROW(13, SPLIT_NS,      "split_ns",       OF_VM,   NANOSECONDS, "the vCPU time for which parts were measured") \
-	ROW(14, FOLLOWED_NS,   "followed_ns",    OF_VM,   NANOSECONDS, "the vCPU time for which exits were followed")
+	ROW(14, FOLLOWED_NS,   "followed_ns",    OF_VM,   NANOSECONDS, "the vCPU time for which exits were followed") \
+	ROW(15, TALLIED_NS,    "tallied_ns",     OF_VM,   NANOSECONDS, "the share of vcpu_ns that came with working_ns")
 
 #define MEASURE_ID(id, symbol, ...) MEASURE_##symbol = (id),
 enum measure { MEASURE_TABLE(MEASURE_ID) MEASURE_COUNT };
@@ -81,6 +82,16 @@ static inline u128 measures_get(const struct measures *measures, enum measure id
 	uint64_t before = measures->measured & (MEASURE_BIT(id) - 1);
 
 	return measures_have(measures, id) ? measures->values[__builtin_popcountll(before)] : 0;
+}
+
+/* The sum of the members of a set. */
+static inline u128 measures_total(const struct measures *measures, uint64_t set)
+{
+	u128 total = 0;
+
+	FOR_EACH_MEASURE(id, measures->measured & set)
+		total += measures_get(measures, id);
+	return total;
 }
 
 /*

@@ -2,17 +2,6 @@
 #include "common/model/working_time.h"
 
 #include <math.h>
-#include <string.h>
-
-#define VMX_PAUSE 40
-#define SVM_PAUSE 0x77
-
-/* A spin is of class `idle`, since its length is the guest's choice, but the guest has work to do. */
-static bool is_spin(const struct reason *reason)
-{
-	return reason->isa == ISA_VMX ? code_without_flags(ISA_VMX, reason->code) == VMX_PAUSE
-				      : reason->isa == ISA_SVM && reason->code == SVM_PAUSE;
-}
 
 void working_time_add(struct working_time *time, const struct reason *reason, __int128 ns)
 {
@@ -23,7 +12,7 @@ void working_time_add(struct working_time *time, const struct reason *reason, __
 		return;
 	} else if (reason->code == CODE_STOPPED) {
 		time->stopped_ns += ns;
-	} else if (reason_is_idle(reason) && !is_spin(reason)) {
+	} else if (!reason_is_work(reason)) {
 		time->halted_ns += ns;
 	} else {
 		time->overhead_ns += ns;
@@ -58,9 +47,8 @@ u128 working_time_ns(const struct working_time *time)
 
 void working_time_to_measures(const struct working_time *time, struct measure_sums *sums)
 {
-	if (time->followed_ns <= 0)
-		return;
-	measure_sums_add(sums, MEASURE_FOLLOWED_NS, time->followed_ns);
+	measure_sums_add(sums, MEASURE_TALLIED_NS, sums->values[MEASURE_VCPU_NS]);
+	measure_sums_add(sums, MEASURE_FOLLOWED_NS, MAX(time->followed_ns, 0));
 	measure_sums_add(sums, MEASURE_WORKING_NS, working_time_ns(time));
 	measure_sums_add(sums, MEASURE_OVERHEAD_NS, working_time_overhead_ns(time));
 	if (time->sees_stops)
@@ -85,33 +73,87 @@ static struct working_time of_measures(const struct measures *measures)
 	return time;
 }
 
-void working_times_of(const struct summary *summary, struct working_time *times)
+/* The vCPU time of an entry that no agent's measures account for. */
+static u128 untallied_ns(const struct measures *measures)
 {
-	bool is_split = summary->events >> EVENT_WAKEUP & 1, has_stops = false, needs_cells = false;
+	u128 vcpu_ns = measures_get(measures, MEASURE_VCPU_NS);
 
-	memset(times, 0, summary->vm_count * sizeof(*times));
-	for (size_t i = 0; i < summary->vm_count; i++)
-		needs_cells |= !measures_have(&summary->vms[i].measures, MEASURE_WORKING_NS);
-	for (size_t i = 0; needs_cells && i < summary->cell_count; i++) {
-		const struct cell *cell = &summary->cells[i];
+	if (!measures_have(measures, MEASURE_WORKING_NS))
+		return vcpu_ns;
+	if (!measures_have(measures, MEASURE_TALLIED_NS))
+		return 0;
+	return vcpu_ns - MIN(vcpu_ns, measures_get(measures, MEASURE_TALLIED_NS));
+}
+
+/* What cells show that their source measured. */
+struct evidence {
+	u128 exit_ns, parts_ns;
+	bool has_stops;
+};
+
+static struct evidence add_cells(const struct summary *summary, struct working_time *times)
+{
+	struct evidence evidence = { 0 };
+
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
 		const struct reason *reason = &summary->reasons[cell->reason];
 
 		working_time_add(&times[cell->vm], reason, cell->moments.total_ns);
-		is_split |= !!(cell->measures.measured & MEASURES_OF_PARTS);
-		has_stops |= reason->code == CODE_STOPPED;
+		if (reason->event != EVENT_VMEXIT)
+			continue;
+		if (reason->code == CODE_STOPPED) {
+			evidence.has_stops = true;
+			continue;
+		}
+		evidence.exit_ns += cell->moments.total_ns;
+		evidence.parts_ns += measures_total(&cell->measures, MEASURES_OF_PARTS);
 	}
+	return evidence;
+}
+
+/* `time` holds the sums of all of the VM's cells, also of those that its measures account for. */
+static void complete(struct working_time *time, const struct measures *measures, double split_share)
+{
+	u128 rest_ns = untallied_ns(measures);
+	struct working_time tallied;
+
+	time->followed_ns = rest_ns;
+	time->split_ns = split_share == 1 ? rest_ns : (u128)(split_share * (double)rest_ns);
+	if (!measures_have(measures, MEASURE_WORKING_NS))
+		return;
+	tallied = of_measures(measures);
+	time->followed_ns += tallied.followed_ns;
+	time->split_ns = split_share == 1 ? time->split_ns + tallied.split_ns : tallied.split_ns;
+	/* A stop that still lasts has no cell. */
+	time->stopped_ns = MAX(time->stopped_ns, tallied.stopped_ns);
+	time->sees_stops |= tallied.sees_stops;
+}
+
+void working_times_of(const struct summary *summary, struct working_time *times)
+{
+	bool has_exits = summary->events >> EVENT_VMEXIT & 1, needs_cells = false;
+	struct evidence evidence = { 0 };
+	double split_share = 1;
+
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		times[i] = (struct working_time){ 0 };
+		needs_cells |= has_exits && untallied_ns(&summary->vms[i].measures);
+	}
+	if (needs_cells)
+		evidence = add_cells(summary, times);
+	if (!(summary->events >> EVENT_WAKEUP & 1))
+		split_share = evidence.parts_ns ? (double)evidence.parts_ns / (double)evidence.exit_ns : 0;
 	for (size_t i = 0; i < summary->vm_count; i++) {
 		const struct measures *measures = &summary->vms[i].measures;
 
-		if (measures_have(measures, MEASURE_WORKING_NS)) {
+		if (has_exits && untallied_ns(measures)) {
+			times[i].sees_stops = split_share > 0 || evidence.has_stops;
+			complete(&times[i], measures, split_share);
+		} else if (measures_have(measures, MEASURE_WORKING_NS)) {
 			times[i] = of_measures(measures);
-		} else if (summary->events >> EVENT_VMEXIT & 1) {
-			times[i].followed_ns = measures_get(measures, MEASURE_VCPU_NS);
-			times[i].split_ns = is_split ? times[i].followed_ns : 0;
-			times[i].sees_stops = is_split || has_stops;
-		}
-		if (!times[i].followed_ns)
+		} else {
 			times[i] = (struct working_time){ 0 };
+		}
 	}
 }
 

@@ -5,13 +5,12 @@
  * the working time that is spent outside the guest.
  *
  * An agent applies the rule to each quantum, with exits clipped to it, and stores the result as measures of
- * the VM. For a VM without those measures, readers apply the same rule to its cells.
+ * the VM. For a VM without those measures, readers apply the same rule to its cells. So they do for a rollup
+ * that holds both sorts of data, which they know by its tallied_ns being less than its vcpu_ns.
  */
 #pragma once
 
 #include "common/model/summary.h"
-
-#define MEASURES_OF_WORKING_TIME (MEASURE_BIT(MEASURE_FOLLOWED_NS + 1) - MEASURE_BIT(MEASURE_WORKING_NS))
 
 /*
  * Sums over vCPUs. They merge by adding, and start zeroed. They are signed, and nothing is clamped until they
@@ -28,7 +27,7 @@ struct working_time {
 /* Counts time in samples of any kind of event; those that overlap exits are ignored. It may be negative. */
 void working_time_add(struct working_time *time, const struct reason *reason, __int128 ns);
 void working_time_merge(struct working_time *into, const struct working_time *from);
-/* Adds MEASURES_OF_WORKING_TIME to `sums`, unless no time was followed. */
+/* Adds the measures that state it to those of a VM, which must have its vcpu_ns by now. */
 void working_time_to_measures(const struct working_time *time, struct measure_sums *sums);
 
 /*
