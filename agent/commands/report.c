@@ -183,8 +183,7 @@ static int check_options(const struct invocation *call, bool lists, struct error
 {
 	static const char *const live_only[] = { "for", "engine", "pid", NULL };
 	static const char *const recording_only[] = { "since", "until", "vm-name", NULL };
-	static const char *const not_in_lists[] = { "group-by",	  "time-quantum", "histogram", "host",
-						    "host-group", "label",	  NULL };
+	static const char *const not_in_lists[] = { "host", "host-group", "label", NULL };
 	int ret;
 
 	if (call->after_dashes && !*call->after_dashes)

@@ -1,16 +1,13 @@
-/* slow_list.h: lists single slow exits: as they come or, if they are to be sorted, at the end. */
+/* slow_list.h: feeds the table of slow exits from a recording or from this host. */
 #pragma once
 
 #include "agent/core/pairer.h"
 #include "common/report/report.h"
 
-/* Sorting holds them in memory, so without --limit it stops at this many. */
-#define SLOW_LIST_MAX_SORTED 200000
-
 struct slow_list;
 
 /*
- * Borrows its arguments. Of the query's shape it takes --sort, --fields and --limit, and refuses the rest.
+ * Borrows its arguments, and prints on standard output; see slow_table_new.
  * Unless the query is on a recording's clock, exits come with times of CLOCK_MONOTONIC.
  */
 int slow_list_new(struct slow_list **out, const struct query *query, const struct output *output,

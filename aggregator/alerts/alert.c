@@ -57,10 +57,11 @@ void alert_end(struct alert *alert, const char *outcome, uint64_t now_ns)
 static bool concerns(const struct alert *alert, const struct selection *selection)
 {
 	static const struct labels no_labels;
-	/* An alert about a whole group concerns each of its hosts, and so on down. It has no labels. */
-	struct selection names =
-		selection_without(selection, SELECT_LABELS | (alert->host_group ? 0 : SELECT_HOST_GROUPS) |
-						     (alert->ev_name ? 0 : SELECT_REASONS));
+	/* An alert about a whole group concerns each of its hosts, and so on down. It has no labels or class.
+	 */
+	struct selection names = selection_without(
+		selection, SELECT_LABELS | SELECT_CLASSES | (alert->host_group ? 0 : SELECT_HOST_GROUPS) |
+				   (alert->ev_name ? 0 : SELECT_REASONS));
 
 	names.event = EVENT_VMEXIT;
 	names.no_idle = false;

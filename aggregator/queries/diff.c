@@ -25,16 +25,18 @@ static int choose_selections(const struct endpoint_call *call, struct choice *a,
 
 	a->selection = *(struct selection *)options_values(call->options, &selection_options);
 	b->selection = selection_override(&a->selection, second, arena);
-	/* --event and --ev-name apply to both sides, on whichever side they were given. */
+	/* --event, --ev-name and --class apply to both sides, on whichever side they were given. */
 	if (options_given(call->options, "event") && options_given(call->divided, "event") &&
 	    a->selection.event != second->event)
 		return error_set(err, -EUSAGE, "kinds of event cannot be compared; give --event once");
 	a->selection.event = b->selection.event;
 	if (!selection_same_reasons(&a->selection, &b->selection) &&
 	    selection_narrows(&a->selection, SELECT_REASONS))
-		return error_set(err, -EUSAGE,
-				 "each reason is compared with itself; give --ev-name on one side");
+		return error_set(
+			err, -EUSAGE,
+			"each reason is compared with itself; give --ev-name and --class on one side");
 	a->selection.ev_names = b->selection.ev_names;
+	a->selection.classes = b->selection.classes;
 	ret = selection_window(&a->selection, call->now_ns, &a->since_ns, &a->until_ns, err);
 	if (ret < 0)
 		return ret;
@@ -90,7 +92,7 @@ static int describe_side(const struct endpoint_call *call, struct choice *choice
 							      choice->coverage.since_ns)
 						   .text,
 					   time_local(time_floor(choice->coverage.since_ns, NS_PER_S)).text,
-					   report_coverage_text(report, arena));
+					   coverage_text(report_coverage(report), false, arena));
 	for (size_t i = 0; i < report_notes(report)->count; i++)
 		strings_add(notes, arena_strdup(arena, report_notes(report)->items[i]), arena);
 	report_free(report);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "aggregator/queries/protocol.h"
+#include "aggregator/queries/slow_exits.h"
 
 static int make_report(const struct endpoint_call *call, struct query *query, struct report **report,
 		       struct error *err)
@@ -15,10 +16,14 @@ static int make_report(const struct endpoint_call *call, struct query *query, st
 static int print_report(const struct endpoint_call *call, struct error *err)
 {
 	struct output output = *(struct output *)options_values(call->options, &output_options);
+	uint64_t slower_than_ns = *(uint64_t *)options_values(call->options, &slow_exits_options);
 	struct report *report;
 	struct query query;
-	int ret = make_report(call, &query, &report, err);
+	int ret;
 
+	if (slower_than_ns)
+		return slow_exits_answer(call, slower_than_ns, err);
+	ret = make_report(call, &query, &report, err);
 	if (ret < 0)
 		return ret;
 	output.aside = call->aside;
@@ -46,7 +51,7 @@ static int pack_report(const struct endpoint_call *call, struct error *err)
 
 const struct api_endpoint report_endpoint = {
 	.name = "report",
-	.groups = { &selection_options, &report_shape_options, &output_options },
+	.groups = { &slow_exits_options, &selection_options, &report_shape_options, &output_options },
 	.answer = print_report,
 };
 

@@ -45,7 +45,7 @@ int report_add_names(void *any_report, const struct summary *summary, struct err
 		add_labels(&names->labels, &summary->labels);
 	for (size_t i = 0; i < summary->vm_count && selection_narrows(selection, SELECT_VMS); i++)
 		add_vm(&names->vms, &summary->vms[i]);
-	for (size_t i = 0; i < summary->reason_count && selection_narrows(selection, SELECT_REASONS); i++)
+	for (size_t i = 0; i < summary->reason_count && selection_narrows(selection, SELECT_EV_NAMES); i++)
 		if (summary->reasons[i].event == selection->event)
 			keymap_add_text(&names->reasons, summary->reasons[i].name);
 	return 0;
@@ -205,7 +205,7 @@ const char *empty_reason(struct report *report)
 		{ SELECT_HOSTS, "host", &names->hosts, test_host },
 		{ SELECT_LABELS, "label", &names->labels, test_label },
 		{ SELECT_VMS, "vm", &names->vms, test_vm },
-		{ SELECT_REASONS, "ev-name", &names->reasons, test_reason },
+		{ SELECT_EV_NAMES, "ev-name", &names->reasons, test_reason },
 	};
 	const char *selected = selection_text(&report->query.selection, &report->arena);
 

@@ -16,12 +16,11 @@ static const char *counted(uint64_t count, const char *one, const char *many, st
 		     : arena_printf(arena, "no %s", many);
 }
 
-const char *report_coverage_text(const struct report *report, struct arena *arena)
+const char *coverage_text(const struct coverage *coverage, bool local, struct arena *arena)
 {
-	const struct coverage *coverage = &report->coverage;
 	struct strings parts = { 0 };
 
-	if (!report->query.local) {
+	if (!local) {
 		strings_add(&parts,
 			    arena_printf(arena, "%" PRIu64 " of %" PRIu64 " hosts reporting",
 					 coverage->hosts_reporting, coverage->hosts_known),
@@ -38,7 +37,7 @@ const char *report_coverage_text(const struct report *report, struct arena *aren
 			    arena);
 	if (coverage->unpaired_share > 0)
 		return arena_printf(arena, "%s (up to %.1f%% of %s)", text_join(arena, &parts, ", "),
-				    100 * coverage->unpaired_share, report->query.local ? "all" : "a host's");
+				    100 * coverage->unpaired_share, local ? "all" : "a host's");
 	return text_join(arena, &parts, ", ");
 }
 
@@ -75,7 +74,7 @@ static void print_coverage(FILE *out, const struct report *report, struct arena 
 	/* Wall times are cut to milliseconds. */
 	uint64_t step_ns = on_clock ? 1 : NS_PER_MS, length_ns = coverage->until_ns - coverage->since_ns;
 
-	fprintf(out, "Coverage:  %s\n", report_coverage_text(report, arena));
+	fprintf(out, "Coverage:  %s\n", coverage_text(coverage, report->query.local, arena));
 	if (coverage->until_ns)
 		fprintf(out, "Window:    %s to %s%s (%s)\n",
 			value_for_people(value_integer(time_floor(coverage->since_ns, step_ns)), unit, false,

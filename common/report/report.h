@@ -53,6 +53,9 @@ struct coverage {
 /* Whether hosts, quanta or events are lacking, so that the numbers may be too low. */
 bool coverage_is_lacking(const struct coverage *coverage);
 
+/* One line on how complete the data is. `local` is as in struct query. */
+const char *coverage_text(const struct coverage *coverage, bool local, struct arena *arena);
+
 /* What the columns `hosts`, `vms` and `vcpus` count. */
 enum population { POPULATION_HOSTS, POPULATION_VMS, POPULATION_VCPUS, POPULATION_COUNT };
 
@@ -194,14 +197,13 @@ const struct strings *report_notes(const struct report *report);
 /* The time for which a summary's host counts: with --vm, only while a selected VM was on it. */
 u128 report_selected_ns(const struct selection *selection, const struct summary *summary);
 
-/* One line on how complete the data is. */
-const char *report_coverage_text(const struct report *report, struct arena *arena);
-
 /* Every column but label:KEY. Their `value` takes a struct row. */
 extern const struct column report_columns[];
 extern const size_t report_column_count;
 /* By any spelling that column_is_called takes; or NULL. The column of label:KEY is made in `arena`. */
 const struct column *report_find_column(const char *name, struct arena *arena);
+/* The items of --fields, with the five shares in the place of "parts". */
+struct strings report_expand_fields(const struct strings *fields, struct arena *arena);
 /* For an item of --sort, with the direction that it asks for or implies. An unknown word is a label's key. */
 const struct column *report_find_sort_column(const char *text, bool *descending, struct arena *arena);
 /* Whether it is a number that every row has, rather than part of a row's name. */

@@ -179,6 +179,8 @@ bool selection_has_reason(const struct selection *selection, const struct reason
 {
 	if (reason->event != selection->event || (selection->no_idle && reason_is_idle(reason)))
 		return false;
+	if (selection->classes.count && !has_name(&selection->classes, class_names[reason_class(reason)]))
+		return false;
 	return !selection->ev_names.count || has_reason_name(&selection->ev_names, reason);
 }
 
@@ -186,7 +188,8 @@ bool selection_has_reason(const struct selection *selection, const struct reason
 static struct strings *items_of(const struct selection *selection, enum selection_part part)
 {
 	const struct strings *lists[] = { &selection->host_groups, &selection->hosts, &selection->labels,
-					  &selection->vms,	   &selection->vcpus, &selection->ev_names };
+					  &selection->vms,	   &selection->vcpus, &selection->ev_names,
+					  &selection->classes };
 
 	return (struct strings *)lists[__builtin_ctz(part)];
 }

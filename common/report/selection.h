@@ -17,7 +17,7 @@ struct selection {
 	struct strings labels; /* KEY=PATTERNS; the items of one key are one list, and all keys must match */
 	struct strings vms;    /* names, ids or NAME@ID */
 	struct strings vcpus;  /* one number or range each: "2", "0-3", "!0" */
-	struct strings ev_names;
+	struct strings ev_names, classes;
 	bool no_idle;
 	struct instant since, until;
 };
@@ -29,8 +29,10 @@ enum selection_part {
 	SELECT_LABELS = 1 << 2,
 	SELECT_VMS = 1 << 3,
 	SELECT_VCPUS = 1 << 4,
-	SELECT_REASONS = 1 << 5,
-	SELECT_ALL_PARTS = (1 << 6) - 1,
+	SELECT_EV_NAMES = 1 << 5,
+	SELECT_CLASSES = 1 << 6,
+	SELECT_REASONS = SELECT_EV_NAMES | SELECT_CLASSES,
+	SELECT_ALL_PARTS = (1 << 7) - 1,
 };
 
 /* Its values are a struct selection. */
@@ -58,7 +60,7 @@ bool selection_has_host_name(const struct selection *selection, const char *host
 /* By name, by id, or by the number that Proxmox gives it, which is among its labels. */
 bool selection_has_vm(const struct selection *selection, const struct vm *vm);
 bool selection_has_vcpu(const struct selection *selection, int32_t vcpu);
-/* By kind of event, --ev-name and --no-idle. */
+/* By kind of event, --ev-name, --class and --no-idle. */
 bool selection_has_reason(const struct selection *selection, const struct reason *reason);
 
 /* Whether any of the parts was given, so that it may leave something out. */
@@ -80,7 +82,7 @@ struct selection selection_override(const struct selection *first, const struct 
 				    struct arena *arena);
 /* Whether both have the same patterns for hosts, VMs and vCPUs, in any order. */
 bool selection_same_machines(const struct selection *a, const struct selection *b);
-/* The same for --ev-name. */
+/* The same for --ev-name and --class. */
 bool selection_same_reasons(const struct selection *a, const struct selection *b);
 
 /* The options that select the same as those parts, for a command line or a URL. */

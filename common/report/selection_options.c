@@ -122,6 +122,33 @@ static int option_vcpus(void *field, const char *text, struct arena *arena, stru
 	return 0;
 }
 
+static void list_classes(struct strings *words, struct arena *arena)
+{
+	for (enum reason_class class = CLASS_UNSTATED + 1; class < CLASS_COUNT; class ++)
+		strings_add(words, class_names[class], arena);
+}
+
+/* There are few classes, so a name that is none of them is a mistake. */
+static int option_classes(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	const struct strings *list = field;
+	struct strings names = { 0 };
+	size_t first = list->count;
+
+	if (option_list(field, text, arena, err) < 0)
+		return -EUSAGE;
+	list_classes(&names, arena);
+	for (size_t i = first; i < list->count; i++) {
+		bool negated = *list->items[i] == '!';
+		int chosen = option_choose("class", list->items[i] + negated, &names, err);
+
+		if (chosen < 0)
+			return chosen;
+		list->items[i] = arena_printf(arena, "%s%s", negated ? "!" : "", names.items[chosen]);
+	}
+	return 0;
+}
+
 #define FIELD(name) offsetof(struct selection, name)
 /* The lists follow the first entry, in the order of enum selection_part. */
 static const struct option_def defs[] = {
@@ -137,6 +164,8 @@ static const struct option_def defs[] = {
 	{ "vcpu", "LIST", option_vcpus, FIELD(vcpus), "only these vCPUs, such as 0,2-3" },
 	{ "ev-name", "GLOBS", selection_option_globs, FIELD(ev_names),
 	  "only these reasons, even if they are idle ones" },
+	{ "class", "LIST", option_classes, FIELD(classes), "only exits of these classes, such as io,clock",
+	  .choices = list_classes },
 	{ "no-idle", NULL, option_flag, FIELD(no_idle), "leave out halts and other idle exits" },
 	{ "since", "TIME", option_instant, FIELD(since),
 	  "from 15m (that long ago, or before a recording's end), 14:05, 'yesterday 14:05', 'tuesday 14:05', "

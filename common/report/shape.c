@@ -1,8 +1,10 @@
 /* shape.c: the options that choose a report's rows and columns, and the ways in which they may be typed. */
 #include <string.h>
 
+#include "common/model/part_shares.h"
 #include "common/report/internal.h"
 
+#define FIELD_PARTS "parts"
 #define BLANKS " \t"
 /* As in "Mean Time (ns)". */
 #define MOST_HEADER_WORDS 3
@@ -20,6 +22,30 @@ void shape_list_columns(struct strings *words, struct arena *arena)
 	for (size_t i = 0; i < report_column_count; i++)
 		strings_add(words, report_columns[i].name, arena);
 	strings_add(words, LABEL_PREFIX "KEY", arena);
+}
+
+struct strings report_expand_fields(const struct strings *fields, struct arena *arena)
+{
+	struct strings expanded = { 0 };
+
+	for (size_t i = 0; i < fields->count; i++) {
+		const char *item = fields->items[i], *plus = *item == '+' ? "+" : "";
+
+		if (strcasecmp(item + strlen(plus), FIELD_PARTS)) {
+			strings_add(&expanded, item, arena);
+			continue;
+		}
+		FOR_EACH_MEASURE(id, MEASURES_OF_PARTS)
+			strings_add(&expanded, arena_printf(arena, "%spercent_%s", plus, part_name(id)),
+				    arena);
+	}
+	return expanded;
+}
+
+static void list_fields(struct strings *words, struct arena *arena)
+{
+	shape_list_columns(words, arena);
+	strings_add(words, FIELD_PARTS, arena);
 }
 
 /* The item with its column's own name, and with any "+" before it and direction after it; or NULL. */
@@ -83,8 +109,9 @@ static const struct option_def defs[] = {
 	  "NAME:asc or NAME:desc says "
 	  "otherwise",
 	  .alias = "key", .letter = 'k', .choices = shape_list_columns },
-	{ "fields", "LIST", option_columns, FIELD(fields), "show these columns, or add some with +NAME",
-	  .letter = 'F', .choices = shape_list_columns },
+	{ "fields", "LIST", option_columns, FIELD(fields),
+	  "show these columns, or add some with +NAME; +parts adds the five shares of the exits' time",
+	  .letter = 'F', .choices = list_fields },
 	{ "limit", "N", option_count, FIELD(limit), "show only the first N rows" },
 	{ "histogram", NULL, option_flag, FIELD(histogram), "show the distribution of each row" },
 	{ 0 },

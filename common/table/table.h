@@ -24,6 +24,7 @@ struct value {
 #define value_labels(pointer) ((struct value){ .type = VALUE_LABELS, .labels = (pointer) })
 /* Absent for NULL and "". */
 struct value value_text(const char *text);
+struct value value_unless_nan(double number);
 /* Exact. Absent values come first. */
 int value_compare(struct value a, struct value b);
 

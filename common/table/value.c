@@ -12,6 +12,11 @@ struct value value_text(const char *text)
 	return text && *text ? (struct value){ .type = VALUE_TEXT, .text = text } : value_absent();
 }
 
+struct value value_unless_nan(double number)
+{
+	return isnan(number) ? value_absent() : value_real(number);
+}
+
 int value_compare(struct value a, struct value b)
 {
 	if (a.type != b.type)

@@ -43,7 +43,7 @@ static enum view_level narrow(struct frame *next, const struct row *row, struct 
 		narrower.ev_names = exactly(row->reason->name, arena);
 		level = LEVEL_HISTOGRAM;
 	} else if (row->class_name) {
-		next->class_name = arena_strdup(arena, row->class_name);
+		narrower.classes = strings_of(arena_strdup(arena, row->class_name), arena);
 		level = LEVEL_REASON;
 	}
 	next->selection = selection_override(&next->selection, &narrower, arena);

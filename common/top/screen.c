@@ -128,10 +128,10 @@ static int draw_header(struct view *view, struct arena *arena)
 	lacking = coverage_is_lacking(report_coverage(view->report));
 	put_line(y++, A_NORMAL, totals_text(view, arena));
 	put_line(y++, lacking ? COLOR_PAIR(COLOR_PAIR_WARNING) : A_NORMAL,
-		 arena_printf(arena, "%s%s", report_coverage_text(view->report, arena),
-			      view->source->alerts && !view->alerts.count && !view->alerts_failure
-				      ? "; no alerts"
-				      : ""));
+		 arena_printf(
+			 arena, "%s%s", coverage_text(report_coverage(view->report), view->base.local, arena),
+			 view->source->alerts && !view->alerts.count && !view->alerts_failure ? "; no alerts"
+											      : ""));
 	return draw_alerts(y, view, arena);
 }
 

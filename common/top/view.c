@@ -192,7 +192,7 @@ static int fetch_table(struct view *view)
 	struct query query = make_query(view);
 	/* A store ranks many rows far faster if it may leave out the histograms of most. */
 	size_t first_rows = 2 * view->screen_rows, limit = view->base.shape.limit ?: SIZE_MAX, count;
-	bool few = !frame->needs_all_rows && !*frame->filter && !frame->class_name && first_rows < limit;
+	bool few = !frame->needs_all_rows && !*frame->filter && first_rows < limit;
 	int ret;
 
 	query.shape.fields = needed_fields(view);
@@ -247,9 +247,7 @@ static bool choose_rows(struct view *view)
 	view->rows.count = view->trends_end = 0;
 	for (size_t i = 0; i < count; i++) {
 		arena_reset(&arena);
-		if ((frame->class_name && rows[i].class_name &&
-		     strcmp(frame->class_name, rows[i].class_name)) ||
-		    !passes_filter(view, &rows[i], frame->filter, &arena))
+		if (!passes_filter(view, &rows[i], frame->filter, &arena))
 			continue;
 		if (!found && !strcmp(frame->cursor_key, report_row_key(&rows[i], &arena))) {
 			frame->cursor = view->rows.count;

@@ -19,7 +19,6 @@ struct frame {
 	char filter[64];
 	size_t cursor;
 	const char *cursor_key; /* of the row that the user moved to: the cursor follows it */
-	const char *class_name; /* only the reasons of this class; or NULL */
 	bool needs_all_rows;	/* the user has gone past the first ones */
 };
 

@@ -93,7 +93,8 @@ static void add_links(const struct check *check, struct alert *alert, struct are
 			      alert->vm_id ? arena_printf(arena, "%s@%s", alert->vm, alert->vm_id)
 					   : alert->vm,
 			      selection, SELECT_VMS);
-		link_add_name(&to, "ev-name", alert->ev_name, selection, SELECT_REASONS);
+		link_add_name(&to, "ev-name", alert->ev_name, selection, SELECT_EV_NAMES);
+		link_add_name(&to, "class", NULL, selection, SELECT_CLASSES);
 		alert->command = arena_printf(
 			arena,
 			"kvmstat-agg report %s --since %s --until %s --group-by quantum --time-quantum "
