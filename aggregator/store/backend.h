@@ -124,8 +124,8 @@ extern const struct backend sqlite_backend, clickhouse_backend;
 
 /* -ETIMEDOUT once the deadline has passed. */
 int store_check_deadline(const struct store *store, struct error *err);
-/* Claims what the thread has gained since thread_growth_bytes was `before_bytes`. */
-int store_claim_growth(struct store *store, int64_t before_bytes, struct error *err);
+/* Adds to the handle's claim on its budget, and says what to do if that fails. */
+int store_claim(struct store *store, int64_t bytes, struct error *err);
 void verification_fault(struct verification *verification, const char *format, ...) PRINTF(2);
 /* Reads may be nested. */
 int store_begin_read(struct store *store, struct error *err);

@@ -242,7 +242,7 @@ static int visit_metered(void *context, const struct summary *summary, struct er
 	int64_t before_bytes = thread_growth_bytes;
 	int ret = metered->visit(metered->context, summary, err);
 
-	return ret < 0 ? ret : store_claim_growth(metered->store, before_bytes, err);
+	return ret < 0 ? ret : store_claim(metered->store, thread_growth_bytes - before_bytes, err);
 }
 
 int plan_scan(const struct plan *plan, struct store *store, struct scan scan, struct range window,

@@ -40,7 +40,7 @@ static int read_row(void *context, struct bytes data, struct error *err)
 		return 0;
 	before_bytes = thread_growth_bytes;
 	return reader->visit(reader->context, &summary, err)
-		       ?: store_claim_growth(reader->store, before_bytes, err);
+		       ?: store_claim(reader->store, thread_growth_bytes - before_bytes, err);
 }
 
 int store_scan_slow_samples(struct store *store, const struct selection *selection, uint64_t since_ns,

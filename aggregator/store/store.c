@@ -150,9 +150,9 @@ void store_set_budget(struct store *store, struct budget *budget)
 	store->claim.budget = budget;
 }
 
-int store_claim_growth(struct store *store, int64_t before_bytes, struct error *err)
+int store_claim(struct store *store, int64_t bytes, struct error *err)
 {
-	int ret = budget_claim_add(&store->claim, thread_growth_bytes - before_bytes);
+	int ret = budget_claim_add(&store->claim, bytes);
 
 	if (ret == -EBUSY)
 		return error_set(err, ret,

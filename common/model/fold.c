@@ -77,26 +77,35 @@ void fold_reasons(struct summary *summary, size_t kept_count, struct arena *aren
 	free(remainders.items);
 }
 
+/* The time of devices overlaps that of other kinds, so it has a remainder of its own. */
+static bool is_remainder(const struct wait *wait)
+{
+	return wait->kind == WAIT_OTHER || (wait->kind == WAIT_DEVICE && !strcmp(wait->name, "other"));
+}
+
 static int by_time(const void *left, const void *right)
 {
 	const struct wait *a = left, *b = right;
 
-	return COMPARE(a->kind == WAIT_OTHER, b->kind == WAIT_OTHER)
+	return COMPARE(is_remainder(a), is_remainder(b))
 		       ?: COMPARE(b->time_ns, a->time_ns) ?: strcmp(a->name, b->name);
 }
 
 void fold_waits(struct summary *summary, size_t kept_count, struct arena *arena)
 {
-	struct wait *waits, other = { .name = "", .kind = WAIT_OTHER };
+	struct wait *waits,
+		rest[] = { { .name = "", .kind = WAIT_OTHER }, { .name = "other", .kind = WAIT_DEVICE } };
 
 	if (summary->wait_count <= kept_count)
 		return;
-	kept_count--;
+	kept_count -= ARRAY_SIZE(rest);
 	waits = arena_copy(arena, summary->waits, summary->wait_count * sizeof(*waits));
 	qsort(waits, summary->wait_count, sizeof(*waits), by_time);
 	for (size_t i = kept_count; i < summary->wait_count; i++)
-		other.time_ns += waits[i].time_ns;
-	waits[kept_count] = other;
+		rest[waits[i].kind == WAIT_DEVICE].time_ns += waits[i].time_ns;
+	for (size_t i = 0; i < ARRAY_SIZE(rest); i++)
+		if (rest[i].time_ns)
+			waits[kept_count++] = rest[i];
 	summary->waits = waits;
-	summary->wait_count = kept_count + 1;
+	summary->wait_count = kept_count;
 }

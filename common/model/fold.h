@@ -11,5 +11,5 @@
  * are merged into a CODE_OTHER of their kind of event and class, so the totals of each class stay exact.
  */
 void fold_reasons(struct summary *summary, size_t kept_count, struct arena *arena);
-/* For a summary with one VM. The shortest waits are merged into its WAIT_OTHER, which is among those kept. */
+/* For a summary with one VM. The shortest waits are merged into its WAIT_OTHER, or the device "other". */
 void fold_waits(struct summary *summary, size_t kept_count, struct arena *arena);

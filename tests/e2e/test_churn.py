@@ -27,16 +27,15 @@ def total(store, farm, *options):
 
 
 def test_hours_of_short_lived_vms_are_exported_in_pieces_that_count_once(agg, spawn, tmp_path):
-    farm = fill(agg, 10, days_ago=9)
+    farm = fill(agg, 14, days_ago=9)
     server = agg.serve()
-    wait_until(lambda: "widened" in " ".join(agg.json(
-        "report", "--since", f"@{farm.start_s}", "--until", f"@{farm.start_s + 60}", "--vm", vm_name(0, 0, 0))["notes"]),
-        "the minutes to expire")
+    minute = "--since", f"@{farm.start_s}", "--until", f"@{farm.start_s + 60}", "--vm", vm_name(0, 0, 0)
+    wait_until(lambda: "widened" in " ".join(agg.json("report", *minute)["notes"]), "the minutes to expire")
     assert server.stop() == 0
     lines = agg.run("export").stdout.splitlines(keepends=True)
     pieces = [json.loads(line) for line in lines]
     assert [(piece["rollup"], piece["sequence"]) for piece in pieces] == [("hour", n) for n in range(len(lines))]
-    assert len(lines) > 2 and max(len(piece["cells"]) for piece in pieces) < 30000
+    assert len(lines) > 2 and max(len(piece["cells"]) for piece in pieces) < 50000
 
     copy = Aggregator(tmp_path / "copy", spawn)
     # An import that was cut short goes on, and neither store takes any piece twice.

@@ -43,7 +43,7 @@ def test_one_summary_with_a_wrong_date_spoils_no_coverage(agg, wrong_s, place):
 
     def missing(*window):
         return agg.json("report", *window)["coverage"]["missing_quanta"]
-    host, = agg.json("hosts")["rows"]
+    host, = agg.json("hosts")["hosts"]
     assert host["missing_quanta"] <= 1
     assert missing("--since", "300d", "--until", f"@{start_s + 5}") <= 1
     assert 80 < missing("--since", f"@{start_s}", "--until", f"@{start_s + DAY_S}") < 200

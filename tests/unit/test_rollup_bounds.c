@@ -114,7 +114,7 @@ static void across_vms_the_smallest_keys_and_waits_become_other(void **state)
 	}
 	assert_int_equal(summary_check_rollup(&sum, &err), 0);
 	assert_int_equal(sum.cell_count, ROLLUP_KEPT_REASONS + 2);
-	assert_int_equal(sum.wait_count, ROLLUP_KEPT_WAITS);
+	assert_int_equal(sum.wait_count, ROLLUP_KEPT_WAITS - 1);
 	for (const struct cell *cell = sum.cells; cell < sum.cells + sum.cell_count; cell++) {
 		const struct reason *reason = &sum.reasons[cell->reason];
 

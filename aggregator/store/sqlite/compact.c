@@ -63,12 +63,15 @@ static bool find_any_job(struct db *db, enum urgency urgency, uint64_t now_ns, s
 	return false;
 }
 
-/* Rolls up the job's first host and profile, and sets aside what is damaged. Returns false if none is left.
+/* Rolls up as much of the job's first host and profile as has room, and sets aside what is damaged. Returns
+ * false if none is left.
  */
 static bool roll_up_one(struct db *db, const struct job *job)
 {
 	sqlite3_stmt *rows =
-		db_query(db, SELECT_PENDING " WHERE level = ? AND batch_ns = ? ORDER BY host, profile",
+		db_query(db,
+			 SELECT_PENDING
+			 " WHERE level = ? AND batch_ns = ? ORDER BY host, profile, start_ns, pack, head_at",
 			 INTEGER(level_number(job->level)), INTEGER(job->batch_ns));
 	VECTOR(struct part) parts = { 0 };
 	struct summary summary;
@@ -86,6 +89,8 @@ static bool roll_up_one(struct db *db, const struct job *job)
 		}
 		if (!taken)
 			rollup_start(db->rollup, &summary, job->level.detail == DETAIL_VMS);
+		else if (!rollup_has_room(db->rollup, &summary))
+			break;
 		rollup_add(db->rollup, &summary);
 		parts.items[taken++] = parts.items[i];
 	}

@@ -251,6 +251,7 @@ void db_begin(struct db *db, enum db_access access)
 	else
 		begin_writing(db, access);
 	schema_follow(db);
+	db_follow_names(db);
 }
 
 void db_reset_statements(struct db *db)

@@ -63,7 +63,14 @@ struct db {
 	unsigned next_reader;
 	struct keymap broken_packs; /* that SQLite has failed to open or to delete */
 
-	/* These last until a rollback, so an id must never come to mean another host or profile. */
+	/* How far the current round of db_forget has come. */
+	struct forgetting {
+		uint32_t next_host;
+		bool has_dropped_spans;
+	} forgetting;
+
+	/* These last until a rollback, or until db_follow_names finds them stale or too many. */
+	int64_t names_generation;
 	struct arena names;
 	VECTOR(const char *) host_names; /* NULL where there is none */
 	struct keymap host_numbers;	 /* of the first `numbered_hosts` of them */

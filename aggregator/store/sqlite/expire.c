@@ -146,15 +146,14 @@ int db_drop(struct store *store, struct level level, const struct batch *batch, 
 		db_damaged(db, "the list of its data");
 	db_add_hole(db, (struct hole){ level, batch->since_ns, batch->until_ns, batch->fresh_ns });
 	do
-		more = delete_some(db, &rest, batch->since_ns, &pack);
+		more = delete_some(db, &rest, batch->since_ns, &pack) ||
+		       (level.detail == DETAIL_VMS && db_drop_rosters(db, level.period, batch->since_ns));
 	while (more && clock_ns(CLOCK_MONOTONIC) < end_ns);
 	if (!more) {
 		db_run(db, "DELETE FROM batches WHERE level = ? AND batch_ns = ?", INTEGER(rest.level),
 		       INTEGER(batch->since_ns));
 		tallies_delete(db, &rest);
 		losses_expire(db, rest.level, batch->since_ns, batch->until_ns);
-		if (level.detail == DETAIL_VMS)
-			db_drop_rosters(db, level.period, batch->since_ns);
 	}
 	return db_end(db, err);
 }

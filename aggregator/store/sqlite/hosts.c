@@ -8,85 +8,34 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "aggregator/store/plan.h"
 #include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/history.h"
 #include "aggregator/store/sqlite/losses.h"
 #include "aggregator/store/sqlite/names.h"
 #include "aggregator/store/sqlite/operations.h"
 #include "aggregator/store/sqlite/schema.h"
 
-enum { FLAG_LIVE = 1, FLAG_STOPPED = 2, FLAG_FORGOTTEN = 4 };
+enum { FLAG_LIVE = 1, FLAG_STOPPED = 2, FLAG_FORGOTTEN = 4, FLAG_HAS_OLD_SEEN = 8 };
+
+/* What a span takes in a query's memory, if it has a profile of its own. */
+#define SPAN_MEMORY_BYTES 256
 
 #define SELECT_HOSTS_ROWS "SELECT " HOST_STATUS_COLUMNS ", status_checksum, spans, spans_checksum FROM hosts"
 enum { AT_ID, AT_PROFILE, AT_FLAGS, AT_SEEN = 15, AT_STATUS_CHECKSUM, AT_SPANS };
-
-/* Of a fixed size, so that SQLite rewrites only the page on which the last one has grown. */
-struct stored_span {
-	uint64_t since_ns, until_ns, quantum_ns, fresh_ns;
-	uint32_t profile;
-	uint8_t origin, rolled_up;
-} __attribute__((packed));
-
-static struct stored_span store_span_of(const struct span *span)
-{
-	return (struct stored_span){
-		htole64(span->since_ns), htole64(span->until_ns),    htole64(span->quantum_ns),
-		htole64(span->fresh_ns), htole32(span->profile->id), span->origin,
-		span->rolled_up
-	};
-}
 
 struct stored_range {
 	uint64_t run, first_sequence, last_sequence, since_ns, until_ns;
 } __attribute__((packed));
 
-/* Returns false if it is damaged. */
-static bool load_span(struct db *db, const struct stored_span *stored, struct span *span)
+/* From the spans in `column`, with their checksum after them. Returns false if they are damaged. */
+static bool read_spans(struct db *db, sqlite3_stmt *row, int column, int64_t id, struct bytes *spans)
 {
-	*span = (struct span){ le64toh(stored->since_ns),
-			       le64toh(stored->until_ns),
-			       le64toh(stored->quantum_ns),
-			       le64toh(stored->fresh_ns),
-			       db_profile(db, le32toh(stored->profile)),
-			       stored->origin,
-			       stored->rolled_up };
-	return span->quantum_ns && span->profile && stored->origin < ORIGIN_COUNT;
-}
-
-/*
- * From the spans in `column`, with their checksum after them: those that overlap the window, the one that
- * reaches furthest before it, and the first after it. Returns false if it lacks any because of damage.
- */
-static bool load_timeline(struct db *db, sqlite3_stmt *row, int column, int64_t id, struct range window,
-			  struct timeline *timeline, struct arena *arena)
-{
-	const struct stored_span *stored = sqlite3_column_blob(row, column), *before = NULL;
-	size_t size_bytes = sqlite3_column_bytes(row, column), count = size_bytes / sizeof(*stored),
-	       wanted = 1;
-	bool is_whole = true;
-
-	*timeline = (struct timeline){ 0 };
-	if (db->version > 1 &&
-	    checksum_of(INTEGER(id), BLOB(stored, size_bytes)) != sqlite3_column_int64(row, column + 1))
-		return false;
-	for (size_t i = 0; i < count; i++) {
-		if (le64toh(stored[i].until_ns) >= window.since_ns)
-			wanted++;
-		else if (!before || le64toh(stored[i].until_ns) >= le64toh(before->until_ns))
-			before = &stored[i];
-		if (le64toh(stored[i].since_ns) >= window.until_ns)
-			count = i + 1;
-	}
-	timeline->spans = arena_alloc(arena, wanted * sizeof(struct span));
-	for (size_t i = 0; i < count; i++) {
-		if (le64toh(stored[i].until_ns) < window.since_ns && &stored[i] != before)
-			continue;
-		if (load_span(db, &stored[i], &timeline->spans[timeline->count]))
-			timeline->count++;
-		else
-			is_whole = false;
-	}
-	return is_whole;
+	*spans = spans_in_column(row, column);
+	if (db->version == 1 ||
+	    checksum_of(INTEGER(id), BLOB(spans->data, spans->size)) == sqlite3_column_int64(row, column + 1))
+		return true;
+	spans->size = 0;
+	return false;
 }
 
 static void set_profile(struct host_record *record, const struct profile *profile)
@@ -150,9 +99,10 @@ static void infer_status(struct host_record *record)
 static bool load_record(struct db *db, sqlite3_stmt *row, struct host_record *record, struct arena *arena)
 {
 	struct timeline timeline;
-	bool is_whole = load_timeline(db, row, AT_SPANS, sqlite3_column_int64(row, AT_ID),
-				      (struct range){ 0, UINT64_MAX }, &timeline, arena);
+	struct bytes spans;
+	bool is_whole = read_spans(db, row, AT_SPANS, sqlite3_column_int64(row, AT_ID), &spans);
 
+	is_whole &= spans_decode(db, spans, (struct range){ 0, UINT64_MAX }, &timeline, arena);
 	for (size_t i = 0; i < timeline.count; i++)
 		host_record_add_span(record, &timeline.spans[i]);
 	record->changed = !load_status(db, row, record, arena);
@@ -162,8 +112,7 @@ static bool load_record(struct db *db, sqlite3_stmt *row, struct host_record *re
 	return is_whole;
 }
 
-/* Returns false if there is no such row. */
-static bool find_row(struct db *db, const char *name, struct host_row *row, struct arena *arena)
+bool host_row_find(struct db *db, const char *name, struct host_row *row, struct arena *arena)
 {
 	sqlite3_stmt *found;
 
@@ -178,13 +127,14 @@ static bool find_row(struct db *db, const char *name, struct host_row *row, stru
 	}
 	if (!load_record(db, found, &row->record, arena) && *name)
 		loss_list_past(db, row->id);
+	row->has_old_seen = row->record.changed || db_integer(found, AT_FLAGS) & FLAG_HAS_OLD_SEEN;
 	sqlite3_reset(found);
 	return true;
 }
 
 void host_row_load(struct db *db, const char *name, struct host_row *row, struct arena *arena)
 {
-	if (find_row(db, name, row, arena))
+	if (host_row_find(db, name, row, arena))
 		return;
 	row->id = *name ? db_load_host_names(db) : NO_HOST;
 	row->record.changed = true;
@@ -192,16 +142,24 @@ void host_row_load(struct db *db, const char *name, struct host_row *row, struct
 	       CHECKSUM);
 }
 
-static struct bytes store_spans(struct host_record *record, struct arena *arena)
+void host_row_prepare(struct db *db, struct host_row *row, const struct arrival *arrival, struct arena *arena)
 {
+	if (row->id != NO_HOST && !history_restore_spans(db, row->id, &row->record, arrival, arena))
+		loss_list_past(db, row->id);
+	if (row->has_old_seen)
+		history_restore_seen(db, row->id, &row->record, arrival);
+}
+
+/* Leaves the record with only what its row is to hold. */
+static void shorten(struct db *db, struct host_row *row, struct arena *arena)
+{
+	struct host_record *record = &row->record;
 	struct timeline timeline = { record->host.name, record->spans.items, record->spans.count };
-	struct stored_span *stored;
 
 	timeline_normalize(&timeline);
-	stored = arena_alloc(arena, timeline.count * sizeof(*stored));
-	for (size_t i = 0; i < timeline.count; i++)
-		stored[i] = store_span_of(&timeline.spans[i]);
-	return (struct bytes){ (const uint8_t *)stored, timeline.count * sizeof(*stored) };
+	record->spans.count = timeline.count;
+	history_take_spans(db, row->id, record, arena);
+	row->has_old_seen |= history_take_seen(db, row->id, record);
 }
 
 static struct bytes store_seen(const struct host_record *record, struct arena *arena)
@@ -223,7 +181,8 @@ static void write_row(struct db *db, struct host_row *row, struct arena *arena)
 	const struct host_record *record = &row->record;
 	const struct host *host = &record->host;
 	const struct agent_status *status = &host->status;
-	const struct bytes spans = store_spans(&row->record, arena), seen = store_seen(record, arena);
+	const struct bytes spans = spans_encode(record->spans.items, record->spans.count, arena);
+	const struct bytes seen = store_seen(record, arena);
 
 	db_run(db,
 	       "UPDATE hosts SET profile = ?2, flags = ?, last_seen_ns = ?, data_until_ns = ?, quantum_ns = "
@@ -233,7 +192,7 @@ static void write_row(struct db *db, struct host_row *row, struct arena *arena)
 	       " spans = ?, spans_checksum = ? WHERE id = ?1",
 	       INTEGER(row->id), INTEGER(record->profile ? record->profile->id : 0),
 	       INTEGER(host->live * FLAG_LIVE | status->stopped * FLAG_STOPPED |
-		       record->forgotten * FLAG_FORGOTTEN),
+		       record->forgotten * FLAG_FORGOTTEN | row->has_old_seen * FLAG_HAS_OLD_SEEN),
 	       INTEGER(host->last_seen_ns), INTEGER(host->data_until_ns), INTEGER(host->quantum_ns),
 	       INTEGER(host->lost_events), TEXT(status->version), TEXT(status->key_id),
 	       INTEGER(status->skew_ns), REAL(status->cpu_percent), INTEGER(status->resident_bytes),
@@ -244,8 +203,10 @@ static void write_row(struct db *db, struct host_row *row, struct arena *arena)
 
 void host_row_save(struct db *db, struct host_row *row, struct arena *arena)
 {
-	if (row->record.changed)
+	if (row->record.changed) {
+		shorten(db, row, arena);
 		write_row(db, row, arena);
+	}
 	host_record_release(&row->record);
 }
 
@@ -257,7 +218,7 @@ void db_mend_hosts(struct db *db)
 	for (uint32_t id = 0, end = db_load_host_names(db); id < end; id++, arena_reset(&arena)) {
 		if (!db_host_name(db, id))
 			continue;
-		find_row(db, db_host_name(db, id), &row, &arena);
+		host_row_find(db, db_host_name(db, id), &row, &arena);
 		host_row_save(db, &row, &arena);
 	}
 	arena_release(&arena);
@@ -302,12 +263,16 @@ void db_move_seen_to_hosts(struct db *db)
 bool db_host_reported(struct db *db, uint32_t id, uint64_t since_ns, uint64_t until_ns)
 {
 	sqlite3_stmt *row = db_query(db, "SELECT spans, spans_checksum FROM hosts WHERE id = ?", INTEGER(id));
-	struct timeline timeline = { 0 };
+	const struct range window = { since_ns, until_ns };
 	struct arena arena = { 0 };
+	struct bytes spans = { 0 };
+	struct timeline timeline;
 	bool reported = false;
 
 	if (db_row(db, row))
-		load_timeline(db, row, 0, id, (struct range){ since_ns, until_ns }, &timeline, &arena);
+		read_spans(db, row, 0, id, &spans);
+	history_prepend_spans(db, id, window, &spans, &arena);
+	spans_decode(db, spans, window, &timeline, &arena);
 	sqlite3_reset(row);
 	for (size_t i = 0; i < timeline.count; i++) {
 		struct span part = span_clip(timeline.spans[i], since_ns, until_ns);
@@ -334,6 +299,7 @@ int db_hosts(struct store *store, struct arena *arena, struct host **hosts, size
 	struct db *db = db_of(store);
 	VECTOR(struct host) found = { 0 };
 	struct arena scratch = { 0 };
+	int64_t next_old = 0;
 
 	db_begin(db, DB_READ);
 	for (sqlite3_stmt *rows = db_query(db, SELECT_HOSTS_ROWS); db_row(db, rows); arena_reset(&scratch)) {
@@ -347,6 +313,8 @@ int db_hosts(struct store *store, struct arena *arena, struct host **hosts, size
 			host->missing_quanta = timeline_missing_quanta(
 				&(struct timeline){ host->name, record.spans.items, record.spans.count },
 				host->last_seen_ns);
+			if (history_has_spans(db, sqlite3_column_int64(rows, AT_ID), &next_old))
+				host->missing_quanta += history_missing_quanta(db, db_integer(rows, AT_ID));
 			*VECTOR_PUSH(&found) = host_copy(host, arena);
 		}
 		host_record_release(&record);
@@ -366,7 +334,7 @@ int db_forget_host(struct store *store, const char *name, struct error *err)
 	int ret;
 
 	db_begin(db, DB_WRITE);
-	find_row(db, name, &row, &arena);
+	host_row_find(db, name, &row, &arena);
 	ret = host_record_forget(&row.record, err);
 	host_row_save(db, &row, &arena);
 	arena_release(&arena);
@@ -378,30 +346,47 @@ static int by_host(const void *a, const void *b)
 	return strcmp(((const struct timeline *)a)->host, ((const struct timeline *)b)->host);
 }
 
+/* Only a host with old spans can have enough of them to matter. */
+static bool claim_spans(struct db *db, struct bytes spans)
+{
+	size_t count = spans.size / sizeof(struct stored_span);
+
+	db->failure = db->failure ?: store_claim(&db->store, (int64_t)(count * SPAN_MEMORY_BYTES), &db->why);
+	return !db->failure;
+}
+
 int db_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, struct arena *arena,
 		 struct timeline **timelines, size_t *count, struct error *err)
 {
 	struct db *db = db_of(store);
 	VECTOR(struct timeline) found = { 0 };
 	sqlite3_stmt *rows = db_query(db, "SELECT id, name, checksum, spans, spans_checksum FROM hosts");
+	const struct range window = { since_ns, until_ns };
+	int64_t sum = 0, next_old = 0;
 	struct stored_name name;
-	int64_t sum = 0;
 
 	while (db_row(db, rows)) {
 		struct timeline timeline;
+		struct bytes spans;
+		bool is_whole;
 
 		if (!db_read_name(db, "hosts", rows, &name, arena))
 			continue;
 		sum += name.checksum;
 		if (name.id == NO_HOST)
 			continue;
-		if (!load_timeline(db, rows, 3, name.id, (struct range){ since_ns, until_ns }, &timeline,
-				   arena))
+		is_whole = read_spans(db, rows, 3, name.id, &spans);
+		if (history_has_spans(db, name.id, &next_old)) {
+			is_whole &= history_prepend_spans(db, name.id, window, &spans, arena);
+			if (!claim_spans(db, spans))
+				break;
+		}
+		if (!spans_decode(db, spans, window, &timeline, arena) || !is_whole)
 			note_damaged_record(db, name.id);
 		timeline.host = (const char *)name.text.data;
 		*VECTOR_PUSH(&found) = timeline;
 	}
-	if (!db_is_total(db, "hosts", sum))
+	if (!db_is_total(db, "hosts", sum) && !db->failure)
 		loss_note_unknown(db);
 	*timelines = VECTOR_TO_ARENA(&found, arena);
 	*count = found.count;

@@ -6,11 +6,17 @@
 
 struct host_row {
 	uint32_t id;
-	struct host_record record;
+	struct host_record record; /* without what history.h keeps */
+	bool has_old_seen;
 };
 
+/* As host_row_load, but returns false if there is none. */
+bool host_row_find(struct db *db, const char *name, struct host_row *row, struct arena *arena);
 /* Makes the row if there is none, and mends it if it is damaged. Its text lives in `arena`. */
 void host_row_load(struct db *db, const char *name, struct host_row *row, struct arena *arena);
+/* Comes before host_record_enter. */
+void host_row_prepare(struct db *db, struct host_row *row, const struct arrival *arrival,
+		      struct arena *arena);
 /* Writes it if it has changed, and releases its record. */
 void host_row_save(struct db *db, struct host_row *row, struct arena *arena);
 

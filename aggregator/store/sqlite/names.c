@@ -9,6 +9,8 @@
 
 /* A long scan forgets the rosters that it has read once they take this much. */
 #define ROSTER_CACHE_BYTES (64 * 1024 * 1024)
+#define USUAL_ROSTER_BYTES (32 * 1024)
+#define NAME_CACHE_BYTES (16 * 1024 * 1024)
 /* Format 1 has no checksums, and an id that damage has made huge must not size an array. */
 #define MAX_ID (1 << 27)
 
@@ -232,7 +234,10 @@ const struct roster *db_roster(struct db *db, int64_t id)
 	struct roster *roster;
 	uint32_t number;
 
-	if (db->roster_memory.allocated_bytes > ROSTER_CACHE_BYTES)
+	/* Few and large ones are those of short-lived VMs, and will not be asked for again. */
+	if (db->roster_memory.allocated_bytes > ROSTER_CACHE_BYTES ||
+	    db->roster_memory.allocated_bytes >
+		    ROSTER_CACHE_BYTES / 16 + db->rosters.count * USUAL_ROSTER_BYTES)
 		db_forget_rosters(db);
 	number = keymap_add(&db->roster_numbers, &id, sizeof(id));
 	if (number == db->rosters.count && !read_roster(db, id, VECTOR_PUSH(&db->rosters)))
@@ -286,15 +291,21 @@ int64_t db_add_roster(struct db *db, enum period period, const struct summary *s
 	return id + 1;
 }
 
-void db_drop_rosters(struct db *db, enum period period, uint64_t time_ns)
+bool db_drop_rosters(struct db *db, enum period period, uint64_t batch_ns)
 {
-	uint64_t since_ns = time_floor(time_ns, scope_ns(period));
+	uint64_t since_ns = time_floor(batch_ns, scope_ns(period));
 
-	if (!db_number(db, 0, "SELECT 1 FROM batches WHERE level = ? AND batch_ns >= ? AND batch_ns < ?",
-		       INTEGER(level_number((struct level){ DETAIL_VMS, period })), INTEGER(since_ns),
-		       INTEGER(since_ns + scope_ns(period))))
-		db_run(db, "DELETE FROM rosters WHERE period = ? AND scope_ns = ?", INTEGER(period),
-		       INTEGER(since_ns));
+	if (db_number(db, 0,
+		      "SELECT 1 FROM batches WHERE level = ? AND batch_ns >= ? AND batch_ns < ? AND batch_ns "
+		      "!= ?",
+		      INTEGER(level_number((struct level){ DETAIL_VMS, period })), INTEGER(since_ns),
+		      INTEGER(since_ns + scope_ns(period)), INTEGER(batch_ns)))
+		return false;
+	db_run(db,
+	       "DELETE FROM rosters WHERE id IN (SELECT id FROM rosters WHERE period = ? AND scope_ns = ? "
+	       "LIMIT 64)",
+	       INTEGER(period), INTEGER(since_ns));
+	return !db->failure && sqlite3_changes(db->sqlite);
 }
 
 void db_forget_rosters(struct db *db)
@@ -311,4 +322,18 @@ void db_forget_names(struct db *db)
 	arena_reset(&db->names);
 	db->numbered_hosts = db->host_ids.count = db->host_names.count = db->profiles.count =
 		db->profile_ids.count = 0;
+}
+
+void db_follow_names(struct db *db)
+{
+	int64_t generation;
+
+	if (db->version < 2 || db->failure)
+		return;
+	/* A store whose own row is damaged must still be readable, and then nothing is remembered. */
+	generation = db_number(db, db->names_generation + 1, "SELECT names_generation FROM store");
+	db_forgive_damage(db);
+	if (generation != db->names_generation || db->names.allocated_bytes > NAME_CACHE_BYTES)
+		db_forget_names(db);
+	db->names_generation = generation;
 }

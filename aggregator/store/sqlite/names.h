@@ -33,7 +33,9 @@ uint32_t db_host_id(struct db *db, const char *name);
 const struct profile *db_add_profile(struct db *db, const char *host_group, const struct labels *labels,
 				     unsigned events);
 int64_t db_add_roster(struct db *db, enum period period, const struct summary *summary);
-/* Drops the rosters around `time_ns` if nothing at this period can need them any more. */
-void db_drop_rosters(struct db *db, enum period period, uint64_t time_ns);
+/* Drops a few of the rosters that no batch of the period but this one can need. False once none are left. */
+bool db_drop_rosters(struct db *db, enum period period, uint64_t batch_ns);
 void db_forget_rosters(struct db *db);
 void db_forget_names(struct db *db);
+/* At the start of a transaction: forgets them if some have been deleted, or if they take much memory. */
+void db_follow_names(struct db *db);

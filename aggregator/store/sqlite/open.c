@@ -288,6 +288,7 @@ const struct backend sqlite_backend = {
 	.compact = keep_up,
 	.oldest = db_oldest,
 	.drop = db_drop,
+	.forget = db_forget,
 	.oldest_before = db_oldest_before,
 	.used_bytes = db_used_bytes,
 	.tidy = db_tidy,

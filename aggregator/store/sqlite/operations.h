@@ -43,6 +43,9 @@ int db_drop(struct store *store, struct level level, const struct batch *batch, 
 /* Within a write. */
 void db_add_hole(struct db *db, struct hole hole);
 
+/* forget.c */
+int db_forget(struct store *store, struct lapse *lapse, struct error *err);
+
 /* space.c */
 int db_used_bytes(struct store *store, uint64_t *used_bytes, struct error *err);
 int db_tidy(struct store *store, uint64_t cap_bytes, struct error *err);

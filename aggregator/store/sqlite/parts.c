@@ -219,9 +219,13 @@ void part_set_aside(struct db *db, const struct part *part)
 
 void part_unpend(struct db *db, const struct part *parts, size_t count)
 {
-	db_run(db, "DELETE FROM pending WHERE level = ? AND batch_ns = ? AND host = ? AND profile = ?",
+	const struct part *last = &parts[count - 1];
+
+	db_run(db,
+	       "DELETE FROM pending WHERE level = ? AND batch_ns = ? AND host = ? AND profile = ?"
+	       " AND (start_ns, pack, head_at) <= (?, ?, ?)",
 	       INTEGER(level_number(parts->level)), INTEGER(batch_of(parts)), INTEGER(parts->host),
-	       INTEGER(parts->profile));
+	       INTEGER(parts->profile), INTEGER(last->start_ns), INTEGER(last->pack), INTEGER(last->head_at));
 	if (!db->failure && (size_t)sqlite3_changes(db->sqlite) != count)
 		db_damaged(db, "the list of its data");
 	for (size_t i = 0; i < count; i++)

@@ -114,6 +114,7 @@ static void put_one(struct put *put, struct arrival *arrival)
 			  ? db_add_profile(put->db, summary->host_group, &summary->labels, summary->events)
 			  : group_profile(put, summary);
 	row = find_host(put, summary->host);
+	host_row_prepare(put->db, row, arrival, &put->arena);
 	host_record_enter(&row->record, arrival, profile, put->now_ns, &added, &put->arena);
 	if (!arrival->is_new || arrival_is_only_coverage(arrival))
 		return;

@@ -23,6 +23,8 @@ const struct db_table db_tables[] = {
 	{ "profiles", IS_SOUND("id, data"), "0", "rowid", .name_column = "data" },
 	{ "hosts", IS_SOUND("id, name"), "0", "rowid", TABLE_HAS_TOTAL, "name" },
 	{ "seen", "1", "0", "host" },
+	{ "old_spans", IS_SOUND(OLD_SPAN_COLUMNS), "0", "rowid" },
+	{ "old_seen", IS_SOUND(OLD_SEEN_COLUMNS), "0", "host" },
 	{ "holes", IS_SOUND(HOLE_COLUMNS), "level", "until_ns", TABLE_HAS_TOTAL },
 	{ "batches", IS_SOUND(BATCH_COLUMNS), "level", "batch_ns" },
 	{ "tallies", "1", "level", "time_ns" },
@@ -106,6 +108,8 @@ static void make_version_2(struct db *db)
 	db_script(db,
 		/* `repairs` counts the runs of `verify --repair`. */
 		"ALTER TABLE store ADD repairs INTEGER NOT NULL DEFAULT 0;"
+		/* It changes whenever a host or a profile is deleted, whose id may then be used again. */
+		"ALTER TABLE store ADD names_generation INTEGER NOT NULL DEFAULT 0;"
 		ADD_CHECKSUM("store", "checksum", "id, default_cap_bytes")
 		"ALTER TABLE hosts ADD seen BLOB;"
 		"ALTER TABLE rosters ADD labels BLOB;"
@@ -115,6 +119,11 @@ static void make_version_2(struct db *db)
 		"CREATE TABLE slow_samples (start_ns INTEGER, host TEXT, run INTEGER, sequence INTEGER,"
 		" longest_ns INTEGER, hash INTEGER, checksum INTEGER, data BLOB,"
 		" PRIMARY KEY (start_ns, host, run, sequence)) WITHOUT ROWID;"
+		"CREATE TABLE old_spans (host INTEGER, since_ns INTEGER, until_ns INTEGER, missing INTEGER,"
+		" spans BLOB, checksum INTEGER);"
+		"CREATE INDEX old_spans_by_time ON old_spans (host, until_ns, since_ns, missing);"
+		"CREATE TABLE old_seen (host INTEGER, run INTEGER, first INTEGER, last INTEGER, since_ns INTEGER,"
+		" until_ns INTEGER, checksum INTEGER, PRIMARY KEY (host, run, first)) WITHOUT ROWID;"
 		"CREATE TABLE tallies (level INTEGER, time_ns INTEGER, bucket INTEGER, sum INTEGER,"
 		" PRIMARY KEY (level, time_ns, bucket)) WITHOUT ROWID;"
 		"CREATE TABLE losses (until_ns INTEGER, since_ns INTEGER, host INTEGER, profile INTEGER,"
@@ -146,7 +155,8 @@ static void show_version_1(struct db *db)
 {
 	/* clang-format off */
 	db_script(db,
-		"CREATE TEMP VIEW store AS SELECT *, 0 AS repairs, NULL AS checksum FROM main.store;"
+		"CREATE TEMP VIEW store AS SELECT *, 0 AS repairs, 0 AS names_generation, NULL AS checksum"
+		" FROM main.store;"
 		"CREATE TEMP VIEW hosts AS SELECT *, NULL AS seen, NULL AS checksum, NULL AS spans_checksum,"
 		" NULL AS status_checksum FROM main.hosts;"
 		"CREATE TEMP VIEW rosters AS SELECT *, NULL AS labels, NULL AS checksum FROM main.rosters;"
@@ -157,6 +167,7 @@ static void show_version_1(struct db *db)
 		"CREATE TEMP VIEW batches AS SELECT *, NULL AS checksum FROM main.batches;"
 		"CREATE TEMP VIEW holes AS SELECT *, NULL AS checksum FROM main.holes;"
 		"CREATE TEMP TABLE slow_samples (" SLOW_COLUMNS ", checksum, data);"
+		"CREATE TEMP TABLE old_spans (" OLD_SPAN_COLUMNS ", checksum);"
 		"CREATE TEMP TABLE tallies (level, time_ns, bucket, sum);"
 		"CREATE TEMP TABLE losses (" LOSS_COLUMNS ", checksum);");
 	/* clang-format on */

@@ -14,6 +14,8 @@
 #define RECORD_COLUMNS "kind, name, data"
 #define ROSTER_COLUMNS "id, period, scope_ns, hash"
 #define SLOW_COLUMNS "start_ns, host, run, sequence, longest_ns, hash"
+#define OLD_SPAN_COLUMNS "host, since_ns, until_ns, missing, spans"
+#define OLD_SEEN_COLUMNS "host, run, first, last, since_ns, until_ns"
 #define LOSS_COLUMNS "until_ns, since_ns, host, profile, levels, accepted"
 /* A host's row has three checksums, so that damage takes only a part of it: `checksum` covers id and name. */
 #define HOST_SPAN_COLUMNS "id, spans"

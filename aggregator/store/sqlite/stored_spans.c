@@ -1,0 +1,68 @@
+/* stored_spans.c: encodes and decodes spans. */
+#include "aggregator/store/sqlite/stored_spans.h"
+
+#include <endian.h>
+
+#include "aggregator/store/sqlite/names.h"
+
+struct bytes spans_encode(const struct span *spans, size_t count, struct arena *arena)
+{
+	struct stored_span *stored = arena_alloc(arena, count * sizeof(*stored));
+
+	for (size_t i = 0; i < count; i++)
+		stored[i] = (struct stored_span){ htole64(spans[i].since_ns),
+						  htole64(spans[i].until_ns),
+						  htole64(spans[i].quantum_ns),
+						  htole64(spans[i].fresh_ns),
+						  htole32(spans[i].profile->id),
+						  spans[i].origin,
+						  spans[i].rolled_up };
+	return (struct bytes){ (const uint8_t *)stored, count * sizeof(*stored) };
+}
+
+/* Returns false if it is damaged. */
+static bool load_span(struct db *db, const struct stored_span *stored, struct span *span)
+{
+	*span = (struct span){ le64toh(stored->since_ns),
+			       le64toh(stored->until_ns),
+			       le64toh(stored->quantum_ns),
+			       le64toh(stored->fresh_ns),
+			       db_profile(db, le32toh(stored->profile)),
+			       stored->origin,
+			       stored->rolled_up };
+	return span->quantum_ns && span->profile && stored->origin < ORIGIN_COUNT;
+}
+
+bool spans_decode(struct db *db, struct bytes bytes, struct range window, struct timeline *timeline,
+		  struct arena *arena)
+{
+	const struct stored_span *stored = (const void *)bytes.data, *before = NULL;
+	size_t count = bytes.size / sizeof(*stored), wanted = 1;
+	bool is_whole = true;
+
+	for (size_t i = 0; i < count; i++) {
+		if (le64toh(stored[i].until_ns) >= window.since_ns)
+			wanted++;
+		else if (!before || le64toh(stored[i].until_ns) >= le64toh(before->until_ns))
+			before = &stored[i];
+		if (le64toh(stored[i].since_ns) >= window.until_ns)
+			count = i + 1;
+	}
+	*timeline = (struct timeline){ .spans = arena_alloc(arena, wanted * sizeof(struct span)) };
+	for (size_t i = 0; i < count; i++) {
+		if (le64toh(stored[i].until_ns) < window.since_ns && &stored[i] != before)
+			continue;
+		if (load_span(db, &stored[i], &timeline->spans[timeline->count]))
+			timeline->count++;
+		else
+			is_whole = false;
+	}
+	return is_whole;
+}
+
+struct bytes spans_in_column(sqlite3_stmt *row, int column)
+{
+	const void *data = sqlite3_column_blob(row, column);
+
+	return (struct bytes){ data, sqlite3_column_bytes(row, column) };
+}
