@@ -33,13 +33,23 @@ static uint64_t vcpu_count(const struct summary *summary)
 	return count;
 }
 
+static bool may_be_of_intel(const struct summary *summary)
+{
+	for (size_t i = 0; i < summary->reason_count; i++)
+		if (summary->reasons[i].isa == ISA_SVM || summary->reasons[i].isa == ISA_ARM64)
+			return false;
+	return true;
+}
+
 void unpaired_add(struct unpaired_tally *tally, const struct summary *summary)
 {
 	tally->paired += paired_exits(summary);
 	tally->unpaired += summary->unpaired;
-	if (summary->unpaired)
-		tally->excess +=
-			summary->unpaired - MIN(summary->unpaired, NORMAL_PER_VCPU * vcpu_count(summary));
+	if (!summary->unpaired)
+		return;
+	tally->excess += summary->unpaired - MIN(summary->unpaired, NORMAL_PER_VCPU * vcpu_count(summary));
+	if (summary->lost_events < summary->unpaired && may_be_of_intel(summary))
+		tally->maybe_fast_path += summary->unpaired;
 }
 
 double unpaired_share(const struct unpaired_tally *tally)
@@ -54,6 +64,7 @@ bool unpaired_is_high(const struct unpaired_tally *tally)
 
 const char *unpaired_text(const struct unpaired_tally *tally, struct arena *arena)
 {
-	return arena_printf(arena, "Up to %.1f%% of the exits are unpaired. " UNPAIRED_ADVICE,
-			    100 * unpaired_share(tally));
+	return arena_printf(arena, "Up to %.1f%% of the exits are unpaired. %s", 100 * unpaired_share(tally),
+			    tally->maybe_fast_path ? UNPAIRED_ADVICE
+						   : UNPAIRED_EFFECT " The events have gaps.");
 }

@@ -14,6 +14,8 @@
 struct unpaired_tally {
 	uint64_t paired, unpaired;
 	uint64_t excess; /* the unpaired exits beyond those that are normal */
+	/* Those of hosts that may be Intel's, in summaries whose lost events do not explain them. */
+	uint64_t maybe_fast_path;
 };
 
 /*
@@ -26,8 +28,10 @@ double unpaired_share(const struct unpaired_tally *tally);
 bool unpaired_is_high(const struct unpaired_tally *tally);
 
 /* What a high share means and what to do, in sentences for users. */
-#define UNPAIRED_ADVICE                                                                                 \
-	"Unpaired exits are in no row, so counts are too low. On Intel hosts, Linux 5.10 and RHEL 8.3 " \
-	"trace no entry after a timer write; Linux 5.15 does. Otherwise the events have gaps."
-/* The share, followed by UNPAIRED_ADVICE. */
+#define UNPAIRED_EFFECT "Unpaired exits are in no row, so counts are too low."
+#define UNPAIRED_ADVICE                                     \
+	UNPAIRED_EFFECT                                     \
+		" On Intel hosts, Linux 5.10 and RHEL 8.3 " \
+		"trace no entry after a timer write; Linux 5.15 does. Otherwise the events have gaps."
+/* The share, its effect and its likely cause. */
 const char *unpaired_text(const struct unpaired_tally *tally, struct arena *arena);
