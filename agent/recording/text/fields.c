@@ -37,6 +37,12 @@ static bool raw_field(const char *fields, const char *key, unsigned base, uint64
 	return true;
 }
 
+/* Intel's three reasons for a failed entry, which older kernels print as a number. AMD has no such codes. */
+static bool is_failed_vmx_entry(uint64_t code)
+{
+	return code == 0x80000021 || code == 0x80000022 || code == 0x80000029;
+}
+
 /* `is_whole` says that the next field follows, without which a name that is not known may be cut short. */
 static bool identify_reason(struct text_reasons *reasons, const char *name, bool is_whole,
 			    struct reason *reason)
@@ -50,12 +56,14 @@ static bool identify_reason(struct text_reasons *reasons, const char *name, bool
 	if (!is_whole || strpbrk(name, "=:[]/?"))
 		return false;
 	/* The kernel prints "0x4b" for a reason that has no name, and the plugin "UNKNOWN (75)". */
-	if (scan_text(&at, "UNKNOWN (") && scan_number(&at, 10, &reason->code) && !strcmp(at, ")"))
+	if (scan_text(&at, "UNKNOWN (") && scan_number(&at, 10, &reason->code) && !strcmp(at, ")")) {
+		reason->isa = is_failed_vmx_entry(reason->code) ? ISA_VMX : TEXT_ISA_OF_OTHERS;
 		return true;
+	}
 	at = name;
 	if (scan_number(&at, 10, &reason->code) && reason_parse_vmx_flags(at, &flags)) {
 		reason->code |= flags;
-		reason->isa = flags ? ISA_VMX : TEXT_ISA_OF_OTHERS;
+		reason->isa = flags || is_failed_vmx_entry(reason->code) ? ISA_VMX : TEXT_ISA_OF_OTHERS;
 		return true;
 	}
 	name = *name ? name : "UNKNOWN";
@@ -67,11 +75,13 @@ static bool identify_reason(struct text_reasons *reasons, const char *name, bool
 
 static bool read_reason(struct text_reasons *reasons, const char *at, struct event *event)
 {
-	const char *rip = strstr(at, " rip"), *end = rip ?: at + strlen(at);
+	/* People drop the fields that they do not need, so any may come next. */
+	const char *next = strstr(at, " rip") ?: strstr(at, " info") ?: strstr(at, " intr_info") ?: strstr(at, " error_code");
+	const char *end = next ?: at + strlen(at);
 	uint32_t index = keymap_find(&reasons->spellings, at, end - at);
 	struct reason reason;
 
-	if (index != KEYMAP_NONE && rip) {
+	if (index != KEYMAP_NONE && next) {
 		reason = reasons->reasons.items[index];
 	} else {
 		char name[MAX_SPELLING_BYTES], *out = name;
@@ -83,7 +93,7 @@ static bool read_reason(struct text_reasons *reasons, const char *at, struct eve
 				*out++ = *in;
 		}
 		*out = '\0';
-		if (!identify_reason(reasons, name, rip, &reason))
+		if (!identify_reason(reasons, name, next, &reason))
 			return false;
 		if (index == KEYMAP_NONE) {
 			keymap_add(&reasons->spellings, at, end - at);
