@@ -41,6 +41,7 @@ struct job {
 	void *context;
 
 	struct strings notes;
+	const char *doubt;     /* as in struct coverage */
 	bool is_worth_showing; /* even though it failed */
 };
 
@@ -89,6 +90,7 @@ static int read_recording(struct job *job, const char *path, struct error *err)
 	job->is_worth_showing = ret == -EBADMSG;
 	for (size_t i = 0; i < recording_notes(rec)->count; i++)
 		add_note(job, recording_notes(rec)->items[i]);
+	job->doubt = recording_doubt(rec, options_arena(job->call->options));
 	recording_close(rec);
 	return ret;
 }
@@ -142,6 +144,7 @@ static int print_report(struct job *job, struct error *err)
 	job->context = report;
 	ret = gather(job, err);
 	report_coverage(report)->hosts_known = report_coverage(report)->hosts_reporting = 1;
+	report_coverage(report)->doubt = job->doubt;
 	for (size_t i = 0; i < job->notes.count; i++)
 		report_note(report, "%s", job->notes.items[i]);
 	report_finish(report);

@@ -118,6 +118,23 @@ bool doubts_left_any_out(const struct doubts *doubts)
 	return false;
 }
 
+static bool has_unmarked_gap(const struct doubts *doubts)
+{
+	return doubts->judge.exits_are_missing || doubts->gaps_until_ns;
+}
+
+const char *doubts_main_cause(const struct doubts *doubts)
+{
+	if (doubts->missing_cpus)
+		return doubts->missing_cpus;
+	if (doubts->text_omissions)
+		return doubts->text_omissions;
+	/* A shortfall explains such entries, and is counted. */
+	if (has_unmarked_gap(doubts) && !doubts->shortfall)
+		return "Some entries have no exit";
+	return doubts->keeps_long_exits ? NULL : doubts->silent_cpus;
+}
+
 /* What the file lacks, and what follows from that; or NULL if the results do not depend on it. */
 static const char *describe(const struct doubts *doubts, enum doubt doubt, struct arena *arena)
 {
@@ -149,7 +166,7 @@ static const char *describe(const struct doubts *doubts, enum doubt doubt, struc
 			"%s. If only some CPUs were recorded, as with `trace-cmd record -M`, then "
 			"exits are missing, and a sample over %s may hide them.",
 			doubts->silent_cpus, duration_exact(SHORT_NS).text);
-	if (doubt == DOUBT_UNMARKED_GAP && (doubts->judge.exits_are_missing || doubts->gaps_until_ns))
+	if (doubt == DOUBT_UNMARKED_GAP && has_unmarked_gap(doubts))
 		return "Some entries have no exit. Unless kvm_exit was filtered, events are missing without "
 		       "a mark, "
 		       "and a long sample may hide them.";

@@ -26,6 +26,7 @@ struct doubts {
 	bool keeps_long_exits;	   /* the user vouches for them */
 	/* Each is a clause for a note, such as "Only 1 of 2 CPUs was recorded"; or NULL. */
 	const char *missing_cpus, *silent_cpus;
+	const char *text_omissions;	      /* likewise: why a text does not show all that was traced */
 	uint64_t shortfall;		      /* in events */
 	uint64_t gaps_from_ns, gaps_until_ns; /* all unmarked gaps lie within this span */
 
@@ -50,5 +51,7 @@ void doubts_forget_gaps(struct doubts *doubts);
 
 /* Whether the last pass left any sample out. */
 bool doubts_left_any_out(const struct doubts *doubts);
+/* A clause on the weightiest sign that events are missing and not counted as lost; or NULL. */
+const char *doubts_main_cause(const struct doubts *doubts);
 /* Adds a sentence or two for each doubt that the reader of the results should know of. */
 void doubts_explain(const struct doubts *doubts, struct strings *notes, struct arena *arena);

@@ -1,4 +1,5 @@
 /* recording.c: opens a recording, tells its kind from its first bytes, and starts passes over it. */
+#include <ctype.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -31,6 +32,13 @@ void recording_note(struct recording *rec, const char *format, ...)
 const struct strings *recording_notes(const struct recording *rec)
 {
 	return &rec->notes;
+}
+
+const char *recording_doubt(const struct recording *rec, struct arena *arena)
+{
+	const char *cause = rec->damage.message[0] ? "The file is damaged" : doubts_main_cause(&rec->doubts);
+
+	return cause ? arena_printf(arena, "%c%s", tolower(*cause), cause + 1) : NULL;
 }
 
 void recording_damaged(struct recording *rec, const struct error *err)

@@ -51,6 +51,8 @@ int recording_summarize(struct recording *rec, const struct recording_plan *plan
 			void *context, struct error *err);
 /* Afterwards: sentences that the reader of the results should see. */
 const struct strings *recording_notes(const struct recording *rec);
+/* Afterwards: why the file may lack events that it does not count as lost, as a clause; or NULL. */
+const char *recording_doubt(const struct recording *rec, struct arena *arena);
 
 /* All of that in one call. Notes are logged. */
 int recording_read(const char *path, const struct recording_plan *plan, summary_visitor *visit, void *context,

@@ -333,11 +333,8 @@ static int explain_empty(struct report_job *job, struct error *err)
 
 static int fill_coverage(struct report_job *job, struct error *err)
 {
-	size_t row_count;
-
 	coverage_fill(job->report, &job->fleet, job->window, job->now_ns);
-	report_rows(job->report, &row_count);
-	if (!row_count)
+	if (report_wants_names(job->report))
 		coverage_add_names(job->report, &job->fleet);
 	if (note_expired(job) || report_coverage(job->report)->hosts_reporting)
 		return 0;

@@ -29,9 +29,9 @@ bool unpaired_is_high(const struct unpaired_tally *tally);
 
 /* What a high share means and what to do, in sentences for users. */
 #define UNPAIRED_EFFECT "Unpaired exits are in no row, so counts are too low."
-#define UNPAIRED_ADVICE                                     \
-	UNPAIRED_EFFECT                                     \
-		" On Intel hosts, Linux 5.10 and RHEL 8.3 " \
-		"trace no entry after a timer write; Linux 5.15 does. Otherwise the events have gaps."
+#define UNPAIRED_CAUSES                                                                                 \
+	"On Intel hosts, Linux 5.10 and RHEL 8.3 trace no entry after a timer write; Linux 5.15 does. " \
+	"Otherwise the events have gaps."
+#define UNPAIRED_ADVICE UNPAIRED_EFFECT " " UNPAIRED_CAUSES
 /* The share, its effect and its likely cause. */
 const char *unpaired_text(const struct unpaired_tally *tally, struct arena *arena);

@@ -1,4 +1,4 @@
-/* empty.c: finds the part of a selection that left a report with no rows, and the name that was meant. */
+/* empty.c: finds the parts of a selection that matched nothing, and the name that was meant. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +8,7 @@
 #include "common/report/internal.h"
 
 #define MAX_EXAMPLES 5
+#define MAX_CHECKED_PATTERNS 32
 
 static void add_labels(struct keymap *pairs, const struct labels *labels)
 {
@@ -29,13 +30,19 @@ static void add_vm(struct keymap *vms, const struct vm *vm)
 		vm_number(vms, &(struct vm){ .name = number, .id = "" });
 }
 
+bool report_wants_names(const struct report *report)
+{
+	return report->lists_names ||
+	       (!report->rows.count && selection_narrows(&report->query.selection, SELECT_ALL_PARTS));
+}
+
 int report_add_names(void *any_report, const struct summary *summary, struct error *err)
 {
 	struct report *report = any_report;
 	const struct selection *selection = &report->query.selection;
 	struct known_names *names = &report->names;
 
-	if (report->rows.count || !selection_narrows(selection, SELECT_ALL_PARTS))
+	if (!report_wants_names(report))
 		return 0;
 	if (*summary->host_group)
 		keymap_add_text(&names->groups, summary->host_group);
@@ -175,6 +182,14 @@ struct kind {
 	name_test *test;
 };
 
+static bool matches_any(struct search *search, const struct kind *kind)
+{
+	for (uint32_t number = 0; number < keymap_count(kind->names); number++)
+		if (kind->test(search, kind->names, number))
+			return true;
+	return false;
+}
+
 /* A sentence on the first pattern of the kind that matches no name; or NULL. */
 static const char *find_unmatched(struct report *report, const struct kind *kind)
 {
@@ -183,11 +198,8 @@ static const char *find_unmatched(struct report *report, const struct kind *kind
 
 	for (size_t i = 0; i < patterns.count; i++) {
 		struct search search = { .pattern = { &patterns.items[i], 1 }, .prefix = "", .arena = arena };
-		bool matched = false;
 
-		for (uint32_t number = 0; number < keymap_count(kind->names) && !matched; number++)
-			matched = kind->test(&search, kind->names, number);
-		if (!matched)
+		if (!matches_any(&search, kind))
 			return arena_printf(arena, NOTHING_MATCHED " --%s %s%s.", kind->option,
 					    text_shell_word(arena, patterns.items[i]),
 					    kind->part == SELECT_LABELS
@@ -222,4 +234,48 @@ const char *empty_reason(struct report *report)
 		return arena_printf(&report->arena, NOTHING_MATCHED " %s in this window.", selected);
 	/* With no selection, the agent knows better why its host or recording has no exits. */
 	return report->query.local ? NULL : NOTHING_MATCHED " in this window.";
+}
+
+/* The patterns of a part if it has several, though not so many that a program must have listed them. */
+static struct strings typed_list(const struct selection *selection, enum selection_part part,
+				 struct arena *arena)
+{
+	struct strings patterns = selection_wanted(selection, part, arena);
+
+	return patterns.count > 1 && patterns.count <= MAX_CHECKED_PATTERNS ? patterns
+									    : (struct strings){ 0 };
+}
+
+bool selection_has_typed_list(const struct selection *selection, struct arena *arena)
+{
+	return typed_list(selection, SELECT_HOST_GROUPS, arena).count ||
+	       typed_list(selection, SELECT_HOSTS, arena).count ||
+	       typed_list(selection, SELECT_VMS, arena).count;
+}
+
+/* A list of reasons often has one for each vendor, so it is not checked. */
+void note_unmatched_in_lists(struct report *report)
+{
+	const struct known_names *names = &report->names;
+	const struct kind kinds[] = {
+		{ SELECT_HOST_GROUPS, "host-group", &names->groups, test_group },
+		{ SELECT_HOSTS, "host", &names->hosts, test_host },
+		{ SELECT_VMS, "vm", &names->vms, test_vm },
+	};
+	struct arena arena = { 0 };
+
+	for (const struct kind *kind = kinds; kind < kinds + ARRAY_SIZE(kinds); kind++) {
+		struct strings patterns = typed_list(&report->query.selection, kind->part, &arena),
+			       unmatched = { 0 };
+
+		for (size_t i = 0; i < patterns.count; i++)
+			if (!matches_any(
+				    &(struct search){ .pattern = { &patterns.items[i], 1 }, .arena = &arena },
+				    kind))
+				strings_add(&unmatched, text_shell_word(&arena, patterns.items[i]), &arena);
+		if (unmatched.count && unmatched.count < patterns.count)
+			report_note(report, "Of the list for --%s, nothing in this window matched %s.",
+				    kind->option, text_join(&arena, &unmatched, ", "));
+	}
+	arena_release(&arena);
 }

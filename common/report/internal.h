@@ -80,6 +80,7 @@ struct report {
 	struct known_names names;
 	struct unpaired_places unpaired;
 	size_t max_rows;
+	bool lists_names; /* so names are gathered even once there are rows */
 	struct arena arena;
 
 	VECTOR(struct row) rows;
@@ -143,6 +144,9 @@ void notes_release(struct report *report);
 
 /* empty.c: the first note of a report that has no rows; or NULL. */
 const char *empty_reason(struct report *report);
+/* Whether a list of groups, hosts or VMs could hide a mistyped name behind the rows of the others. */
+bool selection_has_typed_list(const struct selection *selection, struct arena *arena);
+void note_unmatched_in_lists(struct report *report);
 void known_names_release(struct known_names *names);
 
 /* order.c: sorts the rows, applies the limit and fills in the table. */

@@ -127,6 +127,8 @@ void notes_finish(struct report *report)
 		report_note(report,
 			    "Some VMs had the same name and id on two hosts at once, so they are kept "
 			    "apart by their group or host.");
+	if (report->rows.count && report->lists_names)
+		note_unmatched_in_lists(report);
 	note_unpaired(report);
 	note_partial_measures(report);
 	note_utc_quanta(report);

@@ -16,6 +16,16 @@ static const char *counted(uint64_t count, const char *one, const char *many, st
 		     : arena_printf(arena, "no %s", many);
 }
 
+static const char *losses_text(const struct coverage *coverage, struct arena *arena)
+{
+	const char *lost = counted(coverage->lost_events, "lost event", "lost events", arena);
+
+	if (!coverage->doubt)
+		return lost;
+	return coverage->lost_events ? arena_printf(arena, "%s and perhaps more (%s)", lost, coverage->doubt)
+				     : arena_printf(arena, "events may be missing (%s)", coverage->doubt);
+}
+
 const char *coverage_text(const struct coverage *coverage, bool local, struct arena *arena)
 {
 	struct strings parts = { 0 };
@@ -31,7 +41,7 @@ const char *coverage_text(const struct coverage *coverage, bool local, struct ar
 						     : "no gaps",
 			    arena);
 	}
-	strings_add(&parts, counted(coverage->lost_events, "lost event", "lost events", arena), arena);
+	strings_add(&parts, losses_text(coverage, arena), arena);
 	if (coverage->unpaired)
 		strings_add(&parts, counted(coverage->unpaired, "unpaired exit", "unpaired exits", arena),
 			    arena);
@@ -231,6 +241,10 @@ static void print_json(FILE *out, const struct report *report, struct arena *are
 		coverage->lost_events, coverage->unpaired);
 	if (coverage->unpaired_share > 0)
 		fprintf(out, ", \"percent_unpaired\": %.2f", 100 * coverage->unpaired_share);
+	if (coverage->doubt) {
+		fputs(", \"doubt\": ", out);
+		text_put_json(out, coverage->doubt);
+	}
 	fputs("},\n \"notes\": ", out);
 	text_put_json_list(out, &report->notes);
 	fputs("}\n", out);

@@ -18,6 +18,7 @@ int report_new(struct report **out, const struct query *query, struct error *err
 		return ret;
 	}
 	report->query = *query;
+	report->lists_names = selection_has_typed_list(&query->selection, &report->arena);
 	report->max_rows = REPORT_MAX_ROWS;
 	report->places = places_new(report);
 	report->grouper = grouper_new(report);
@@ -68,7 +69,7 @@ struct coverage *report_coverage(struct report *report)
 bool coverage_is_lacking(const struct coverage *coverage)
 {
 	return coverage->hosts_reporting < coverage->hosts_known || coverage->missing_quanta ||
-	       coverage->lost_events || coverage->unpaired_share > 0;
+	       coverage->lost_events || coverage->unpaired_share > 0 || coverage->doubt;
 }
 
 static bool has_host(const struct report *report, const struct summary *summary)

@@ -48,6 +48,7 @@ struct coverage {
 	uint64_t lost_events, unpaired;
 	uint64_t hosts_known, hosts_reporting, missing_quanta;
 	double unpaired_share; /* of the exits of the worst host, if that is high; else 0 */
+	const char *doubt; /* why a recording may lack events that it does not count, as a clause; or NULL */
 };
 
 /* Whether hosts, quanta or events are lacking, so that the numbers may be too low. */
@@ -166,6 +167,7 @@ int report_add_rows(void *report, const struct summary *summary, struct error *e
 int report_add_coverage(void *report, const struct summary *summary, struct error *err);
 /* A summary_visitor that takes only names, selected or not, so that an empty report can suggest one. */
 int report_add_names(void *report, const struct summary *summary, struct error *err);
+bool report_wants_names(const struct report *report);
 struct coverage *report_coverage(struct report *report);
 /* A sentence for the reader: what is lacking, what was widened, why it is empty and where there is data. */
 void report_note(struct report *report, const char *format, ...) PRINTF(2);

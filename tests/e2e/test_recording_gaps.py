@@ -127,6 +127,31 @@ def test_nothing_is_doubted_when_every_cpu_has_events_or_every_sample_is_short(r
     assert report(TraceDat(options=[stats(0, read=2), stats(1)]).v7({"": ("mono", VISIT[:2])}))["notes"] == []
 
 
+def test_the_coverage_of_a_partial_recording_never_says_that_nothing_was_lost(tmp_path):
+    def coverage(data, *options, status=0):
+        (tmp_path / "in").write_bytes(data)
+        lines = run(AGENT, "report", tmp_path / "in", *options, status=status).stdout.splitlines()
+        return next(line for line in lines if line.startswith("Coverage:")).removeprefix("Coverage:  ")
+
+    perf = PerfData(features={7: struct.pack("<II", 2, 2)})
+    masked = TraceDat(options=[stats(0, read=2), stats(1)]).v7({"": ("mono", VISIT[:2])})
+    whole = TraceDat(cpus=1).v6({"": ("mono", steady(1000))})
+    assert coverage(whole) == coverage(masked, "--keep-long-exits") == "no lost events"
+    assert coverage(masked) == "events may be missing (1 of 2 CPUs has no events)"
+    assert run_json(AGENT, "report", tmp_path / "in")["coverage"]["doubt"] == "1 of 2 CPUs has no events"
+    assert coverage(perf.file([id_index(perf, [0]), *VISIT[:2]]), "--keep-long-exits") == (
+        "events may be missing (only 1 of 2 CPUs was recorded)")
+    assert coverage(perf.file([*exit_of(5, S), enter(S + MS), *exit_of(5, 2 * S)])).startswith(
+        "events may be missing (some entries have no exit)")
+    assert coverage(whole[:-5000], status=1).startswith("events may be missing (the file is damaged)")
+
+
+def test_exits_that_a_loss_left_unpaired_are_not_blamed_on_the_kernel(report):
+    assert "Linux 5.10" in notes(report(PerfData().file([*steady(100), *(leave(2 * S + at) for at in range(50))])))
+    result = report(PerfData().file([*steady(100), *(leave(2 * S + at) for at in range(50)), Lost(3 * S, 0, 80)]))
+    assert "The events have gaps" in notes(result) and "Linux 5.10" not in notes(result)
+
+
 def id_index(perf, cpus):
     """Ties each id to a CPU, or for None to a thread."""
     entries = [perf.pack("4Q", perf.id(name, slot), slot, 2**64 - 1 if cpu is None else cpu, 7 + slot)

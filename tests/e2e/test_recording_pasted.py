@@ -87,6 +87,15 @@ def test_two_pasted_lines_are_a_sample():
     assert samples(PASTED) == [("MSR_WRITE", 2000)]
 
 
+@pytest.mark.parametrize("fields, name", [
+    ("vcpu 0 reason EXTERNAL_INTERRUPT intr_info 0x800000ec", "EXTERNAL_INTERRUPT"),
+    ("reason PF excp info 2 7fffb62ba318", "PF excp"),
+    ("reason 0x80000021 rip 0xfff0 info 0 0", "INVALID_STATE FAILED_VMENTRY"),
+    ("reason UNKNOWN (2147483681) rip 0xfff0 info 0 0", "INVALID_STATE FAILED_VMENTRY")])
+def test_an_exit_with_fewer_fields_or_a_failed_entry_alone_has_its_name(fields, name):
+    assert samples(line(1, "kvm_exit: " + fields) + enter(3)) == [(name, 2000)]
+
+
 def test_a_no_break_space_is_one_space():
     assert read(PASTED.replace(" ", "\u00a0")) == read(PASTED)
 
@@ -109,6 +118,7 @@ def test_no_sample_spans_a_cut(cut, before):
     result = read(text)
     assert [(row["sample"], row["max_t"]) for row in result["rows"]] == [(2, 4000)]
     assert result["coverage"]["unpaired"] == 1 and "in 2 pieces" in result["notes"][1]
+    assert result["coverage"]["doubt"] == "the text has cuts"
 
 
 def test_excerpts_are_put_in_order_of_time():

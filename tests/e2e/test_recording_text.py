@@ -37,6 +37,9 @@ def printed(tmp_path, *command):
 
 def assert_same_report(text, binary, *argv):
     got, wanted = report(text, *argv), report(binary, *argv)
+    # Where nothing was lost, perf's text cannot show that it would have told.
+    if any("--show-lost-events" in note for note in got["notes"]):
+        wanted["coverage"]["doubt"] = "the text may not show losses"
     assert (got["rows"], got["coverage"]) == (wanted["rows"], wanted["coverage"])
 
 

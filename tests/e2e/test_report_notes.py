@@ -40,6 +40,18 @@ def test_the_coverage_of_a_vm_is_that_of_its_hosts(fleet, vm, known, reporting, 
     assert " ".join(host for host in ("hv01", "hv02", "hv03") if host in " ".join(report["notes"])) == blamed
 
 
+@pytest.mark.parametrize("argv, unmatched", [
+    (["--host", "hv01,hv2"], "hv2"), (["--host", "hv01", "--host", "hv9*", "--host", "x"], "'hv9*', x"),
+    (["--vm", "web-1,wbe-2"], "wbe-2"), (["--host-group", "prod,lba"], "lba"),
+    (["--host", "hv01,hv02"], None), (["--host", "hv01,hv02", "--vm", "web-1"], None),
+    (["--vm", f"db-1,{UUID.upper()},web-*"], None), (["--host", "hv0*,!hv09"], None),
+    (["--ev-name", "MSR_WRITE,msr"], None)])
+def test_a_mistyped_name_does_not_hide_behind_the_rest_of_its_list(fleet, argv, unmatched):
+    report = fleet.json("report", *window(0, 600), *argv)
+    assert report["rows"] and [note for note in report["notes"] if "matched" in note] == (
+        [f"Of the list for {argv[0]}, nothing in this window matched {unmatched}."] if unmatched else [])
+
+
 @pytest.mark.parametrize("argv, first", [
     (["--vm", "wbe-1"], "--vm wbe-1; the nearest is web-1."),
     (["--vm", UUID[:-1] + "f"], f"the nearest is {UUID}."),

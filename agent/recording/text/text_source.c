@@ -112,19 +112,23 @@ static void add_notes(struct recording *rec, const struct text_facts *facts, uin
 			       "Events that are cut short or garbled count as lost: %" PRIu64
 			       ", the first in line %" PRIu64 ".",
 			       facts->unreadable_count, facts->unreadable_line);
-	if (cuts > facts->unreadable_count)
+	if (cuts > facts->unreadable_count) {
+		rec->doubts.text_omissions = "The text has cuts";
 		recording_note(
 			rec,
 			"The text is in %" PRIu64 " pieces, between which events may be missing. No "
 			"sample spans two, but rates are per second of all the time from first to last.",
 			cuts + 1);
+	}
 	if (facts->threadless_line)
 		recording_note(
 			rec, "Line %" PRIu64 " names no thread. All such lines are taken to be of one vCPU.",
 			facts->threadless_line);
-	if (facts->tool == TEXT_BY_PERF && !facts->has_loss_marks)
+	if (facts->tool == TEXT_BY_PERF && !facts->has_loss_marks) {
+		rec->doubts.text_omissions = "The text may not show losses";
 		recording_note(rec, "perf script shows lost events only with --show-lost-events. If it ran "
 				    "without that and warned of losses, a sample may span them.");
+	}
 }
 
 int trace_text_open(struct source **out, struct recording *rec, struct error *err)
