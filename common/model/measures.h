@@ -8,7 +8,10 @@
 
 #include "common/base/arena.h"
 
-/* An id is stored and sent: it is below 64, never changes, and is never used again. Ids leave no gaps. */
+/*
+ * An id is stored and sent: it is below 64, never changes, and is never used again. Ids leave no gaps.
+ * A gauge does not add, so it is kept as its value times the time: pages_4k_ns / counted_ns is a mean.
+ */
 /* clang-format off */
 #define MEASURE_TABLE(ROW) \
 	ROW(0, PRESENT_NS,     "present_ns",     OF_VM,   NANOSECONDS, "the time that the VM was on its host") \
@@ -26,7 +29,26 @@
 	ROW(12, STOPPED_NS,    "stopped_ns",     OF_VM,   NANOSECONDS, "the vCPU time for which the VM was stopped") \
 	ROW(13, SPLIT_NS,      "split_ns",       OF_VM,   NANOSECONDS, "the vCPU time for which parts were measured") \
 	ROW(14, FOLLOWED_NS,   "followed_ns",    OF_VM,   NANOSECONDS, "the vCPU time for which exits were followed") \
-	ROW(15, TALLIED_NS,    "tallied_ns",     OF_VM,   NANOSECONDS, "the share of vcpu_ns that came with working_ns")
+	ROW(15, TALLIED_NS,    "tallied_ns",     OF_VM,   NANOSECONDS, "the share of vcpu_ns that came with working_ns") \
+	ROW(16, COUNTED_NS,          "counted_ns",          OF_VM, NANOSECONDS, "the VM's time that KVM's counters cover") \
+	ROW(17, PAGES_4K_NS,         "pages_4k_ns",         OF_VM, NANOSECONDS, "the 4 KiB pages that KVM maps, times counted_ns") \
+	ROW(18, PAGES_2M_NS,         "pages_2m_ns",         OF_VM, NANOSECONDS, "the 2 MiB pages that KVM maps, times counted_ns") \
+	ROW(19, PAGES_1G_NS,         "pages_1g_ns",         OF_VM, NANOSECONDS, "the 1 GiB pages that KVM maps, times counted_ns") \
+	ROW(20, FAULTS_TAKEN,        "faults_taken",        OF_VM, EVENTS,      "the page faults that reached KVM") \
+	ROW(21, FAULTS_FIXED,        "faults_fixed",        OF_VM, EVENTS,      "of faults_taken, those that mapped a page") \
+	ROW(22, POLL_SUCCESS_NS,     "poll_success_ns",     OF_VM, NANOSECONDS, "the vCPU time of halt polling that ended in a wake-up") \
+	ROW(23, POLL_FAIL_NS,        "poll_fail_ns",        OF_VM, NANOSECONDS, "the vCPU time of halt polling that ended in a sleep") \
+	ROW(24, NESTED_ENTRIES,      "nested_entries",      OF_VM, EVENTS,      "the times that the guest entered a guest of its own") \
+	ROW(25, NESTED_NS,           "nested_ns",           OF_VM, NANOSECONDS, "the vCPU time in such a guest, from one look a quantum") \
+	ROW(26, DIRTY_LOGGING_NS,    "dirty_logging_ns",    OF_VM, NANOSECONDS, "of counted_ns, with most memory logged, as in a migration") \
+	ROW(27, APICV_OFF_NS,        "apicv_off_ns",        OF_VM, NANOSECONDS, "of counted_ns, without APICv or AVIC") \
+	ROW(28, APICV_DISABLED_NS,   "apicv_disabled_ns",   OF_VM, NANOSECONDS, "of apicv_off_ns, as the host lacks or disables it") \
+	ROW(29, APICV_HYPERV_NS,     "apicv_hyperv_ns",     OF_VM, NANOSECONDS, "of apicv_off_ns, for Hyper-V's AutoEOI") \
+	ROW(30, APICV_PIT_NS,        "apicv_pit_ns",        OF_VM, NANOSECONDS, "of apicv_off_ns, for a PIT that reinjects ticks") \
+	ROW(31, APICV_IRQ_WINDOW_NS, "apicv_irq_window_ns", OF_VM, NANOSECONDS, "of apicv_off_ns, for an interrupt from the PIC") \
+	ROW(32, APICV_APIC_SETUP_NS, "apicv_apic_setup_ns", OF_VM, NANOSECONDS, "of apicv_off_ns, for the mode, ids or address of the APICs") \
+	ROW(33, APICV_ABSENT_NS,     "apicv_absent_ns",     OF_VM, NANOSECONDS, "of apicv_off_ns, as the APIC is not in the kernel") \
+	ROW(34, APICV_SEV_NS,        "apicv_sev_ns",        OF_VM, NANOSECONDS, "of apicv_off_ns, for encrypted memory")
 
 #define MEASURE_ID(id, symbol, ...) MEASURE_##symbol = (id),
 enum measure { MEASURE_TABLE(MEASURE_ID) MEASURE_COUNT };

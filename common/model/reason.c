@@ -234,6 +234,24 @@ bool reason_parse_access(enum event_kind event, const char *name, uint64_t *code
 	return false;
 }
 
+const char *reason_device_name(enum event_kind event, uint64_t code, struct arena *arena)
+{
+	return arena_printf(arena, "%s %s", event_names[event], reason_plain_name(event, code, arena));
+}
+
+bool reason_parse_device(const char *name, struct reason *access)
+{
+	for (enum event_kind event = EVENT_IOPORT; event_is_access(event); event++) {
+		size_t length = strlen(event_names[event]);
+
+		if (strncmp(name, event_names[event], length) != 0 || name[length] != ' ')
+			continue;
+		*access = (struct reason){ .name = name + length + 1, .event = event };
+		return reason_parse_access(event, access->name, &access->code);
+	}
+	return false;
+}
+
 const char *reason_better_name(const char *a, const char *b)
 {
 	bool a_is_word = *a && !isdigit((uint8_t)*a), b_is_word = *b && !isdigit((uint8_t)*b);

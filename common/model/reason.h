@@ -46,5 +46,9 @@ const char *reason_description(const struct reason *reason);
 const char *reason_plain_name(enum event_kind event, uint64_t code, struct arena *arena);
 /* The code of an access, from its name. False if it is not such a name. */
 bool reason_parse_access(enum event_kind event, const char *name, uint64_t *code);
+/* The name of a WAIT_DEVICE, such as "ioport 0x608:PIN". An MSR and an address can have one number. */
+const char *reason_device_name(enum event_kind event, uint64_t code, struct arena *arena);
+/* The access that such a name stands for; its own name points into `name`. False if it is no such name. */
+bool reason_parse_device(const char *name, struct reason *access);
 /* Of two names for one reason, the one to show: a word before a number, and then the first in order. */
 const char *reason_better_name(const char *a, const char *b);
