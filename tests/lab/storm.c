@@ -1,15 +1,15 @@
 /*
  * A tiny x86 KVM guest that takes a known number of exits, as fast as the host allows.
  *
- *   storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer] [-n EXITS] [-c VCPUS] [-d DELAY_US]
- *         [-s SLEEP_US]
+ *   storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer|mix] [-n EXITS] [-c VCPUS]
+ *         [-d DELAY_US] [-s SLEEP_US]
  *
  * Each vCPU takes EXITS exits of that kind, then one more (port 0xf4) that ends it and is never
  * re-entered. -d makes the VMM spend that long on each pio or mmio exit, and while it runs SIGUSR1
  * makes that five times longer, or short again: a real latency regression, and its end.
  * -s makes the VMM sleep that long on each instead, which gives vCPUs that are nearly idle.
  * `timer` is `pio` with a write to the TSC-deadline MSR before each, which Intel hosts handle on their fast
- * path. It has one vCPU.
+ * path. `mix` takes each exit in the list of that name below EXITS times. These two have one vCPU.
  * Prints the wall time of one round trip in nanoseconds, averaged over the vCPUs.
  */
 #include <err.h>
@@ -19,6 +19,7 @@
 #include <linux/kvm.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,6 +32,8 @@
 #define MAX_VCPUS 64
 #define RAM_BYTES 0x100000
 #define CODE 0x8000
+#define DROPPED_PAGE 0x10000
+#define APIC_ON_AS_X2APIC 0xc00
 #define MSR_TSC_DEADLINE 0x6e0
 #define KVM(fd, request, arg)                     \
 	({                                        \
@@ -40,19 +43,34 @@
 		r_;                               \
 	})
 
+static const char mix[] = "\xe6\x10" /* write port 0x10, at which the VMM drops DROPPED_PAGE */
+			  "\x89\x04\x25\x00\x00\x01\x00"	     /* write to that page */
+			  "\x89\x07"				     /* write just past the RAM */
+			  "\x66\xba\x08\x06\xed"		     /* read the PM timer */
+			  "\xe6\x70"				     /* write the RTC's index */
+			  "\x8b\x04\x25\xf0\x00\x30\x00"	     /* read the HPET's counter */
+			  "\xb9\x20\x00\x00\x40\x0f\x32"	     /* read Hyper-V's reference time */
+			  "\xb9\x1b\x00\x00\x00\x0f\x32"	     /* read the APIC's base */
+			  "\x31\xc0\x31\xd2\xb5\x08\xb1\x38\x0f\x30" /* write 0 to the x2APIC's timer */
+			  "\xb0\x20\xb2\x01\xb1\x30\x0f\x30" /* send an IPI to a vCPU that does not exist */
+			  "\x31\xc0\x0f\xa2";		     /* cpuid */
+
+#define CODE_OF(text) text, sizeof(text) - 1
 static const struct {
-	const char *name;
-	uint8_t code[4];
+	const char *name, *code;
+	size_t code_bytes;
+	bool has_apic;
 } kinds[] = {
-	{ "pio", { 0xe6, 0x10, 0x90, 0x90 } },	 /* out %al, $0x10 */
-	{ "mmio", { 0x89, 0x07, 0x90, 0x90 } },	 /* mov %eax, (%rdi), just past the RAM */
-	{ "cpuid", { 0x31, 0xc0, 0x0f, 0xa2 } }, /* xor %eax, %eax; cpuid */
-	{ "timer", { 0x0f, 0x30, 0xe6, 0x10 } }, /* wrmsr; out %al, $0x10 */
+	{ "pio", CODE_OF("\xe6\x10\x90\x90"), false },	 /* out %al, $0x10 */
+	{ "mmio", CODE_OF("\x89\x07\x90\x90"), false },	 /* mov %eax, (%rdi), just past the RAM */
+	{ "cpuid", CODE_OF("\x31\xc0\x0f\xa2"), false }, /* xor %eax, %eax; cpuid */
+	{ "timer", CODE_OF("\x0f\x30\xe6\x10"), true },	 /* wrmsr; out %al, $0x10 */
+	{ "mix", CODE_OF(mix), true },
 };
 #define KIND_COUNT (sizeof(kinds) / sizeof(kinds[0]))
-/* dec %rsi; jnz start; out %al, $0xf4 */
-static const uint8_t tail[] = { 0x48, 0xff, 0xce, 0x75, 0xf7, 0xe6, 0xf4 };
 
+static size_t kind;
+static uint8_t *ram;
 static int kvm, vm;
 static uint64_t exits = 100000, delay_ns, sleep_us, elapsed_ns[MAX_VCPUS];
 static volatile sig_atomic_t slowed;
@@ -92,6 +110,8 @@ static void enter_long_mode(int fd)
 	sregs.cs = segment;
 	segment.selector = 16, segment.type = 3, segment.l = 0;
 	sregs.ds = sregs.es = sregs.fs = sregs.gs = sregs.ss = segment;
+	if (kinds[kind].code == mix)
+		sregs.apic_base |= APIC_ON_AS_X2APIC;
 	KVM(fd, KVM_SET_SREGS, &sregs);
 	KVM(fd, KVM_SET_REGS, &regs);
 }
@@ -119,6 +139,8 @@ static void *run_vcpu(void *arg)
 		}
 		if (run->exit_reason != KVM_EXIT_IO && run->exit_reason != KVM_EXIT_MMIO)
 			errx(1, "unexpected exit %u", run->exit_reason);
+		if (kinds[kind].code == mix && run->exit_reason == KVM_EXIT_IO && run->io.port == 0x10)
+			madvise(ram + DROPPED_PAGE, 4096, MADV_DONTNEED);
 		if (sleep_us)
 			usleep(sleep_us);
 		if (delay_ns)
@@ -135,7 +157,6 @@ int main(int argc, char **argv)
 	pthread_t threads[MAX_VCPUS];
 	uint64_t total_ns = 0;
 	long vcpus = 1;
-	size_t kind = 0;
 
 	for (int flag; (flag = getopt_long_only(argc, argv, "k:n:c:d:s:", options, NULL)) != -1;) {
 		if (flag == 'k')
@@ -153,28 +174,33 @@ int main(int argc, char **argv)
 			return 2;
 	}
 	if (kind == KIND_COUNT || !exits || vcpus < 1 || vcpus > MAX_VCPUS)
-		errx(2, "usage: storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer] [-n EXITS] "
+		errx(2, "usage: storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer|mix] [-n EXITS] "
 			"[-c VCPUS] [-d DELAY_US] [-s SLEEP_US]");
 
 	signal(SIGUSR1, toggle_slowed);
 	if ((kvm = open("/dev/kvm", O_RDWR)) < 0)
 		err(1, "/dev/kvm");
 	vm = KVM(kvm, KVM_CREATE_VM, 0);
-	if (!strcmp(kinds[kind].name, "timer")) {
+	if (kinds[kind].has_apic) {
 		KVM(vm, KVM_CREATE_IRQCHIP, 0);
 		vcpus = 1;
 	}
-	uint8_t *ram = mmap(0, RAM_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	ram = mmap(0, RAM_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct kvm_userspace_memory_region region = { .memory_size = RAM_BYTES,
 						      .userspace_addr = (uintptr_t)ram };
 	KVM(vm, KVM_SET_USER_MEMORY_REGION, &region);
 
-	/* One 2 MiB page maps the RAM and the unbacked address after it. */
+	/* One 2 MiB page maps the RAM and the unbacked address after it. The next has the HPET in its middle.
+	 */
 	*(uint64_t *)(ram + 0x1000) = 0x2003;
 	*(uint64_t *)(ram + 0x2000) = 0x3003;
 	*(uint64_t *)(ram + 0x3000) = 0x83;
-	memcpy(ram + CODE, kinds[kind].code, 4);
-	memcpy(ram + CODE + 4, tail, sizeof(tail));
+	*(uint64_t *)(ram + 0x3008) = 0xfec00083;
+	/* dec %rsi; jnz start; out %al, $0xf4 */
+	const uint8_t tail[] = { 0x48, 0xff, 0xce, 0x75, -(kinds[kind].code_bytes + 5), 0xe6, 0xf4 };
+
+	memcpy(ram + CODE, kinds[kind].code, kinds[kind].code_bytes);
+	memcpy(ram + CODE + kinds[kind].code_bytes, tail, sizeof(tail));
 
 	for (long i = 0; i < vcpus; i++)
 		pthread_create(&threads[i], NULL, run_vcpu, (void *)i);
