@@ -9,7 +9,8 @@
  * makes that five times longer, or short again: a real latency regression, and its end.
  * -s makes the VMM sleep that long on each instead, which gives vCPUs that are nearly idle.
  * `timer` is `pio` with a write to the TSC-deadline MSR before each, which Intel hosts handle on their fast
- * path. `mix` takes each exit in the list of that name below EXITS times. These two have one vCPU.
+ * path. `mix` takes each exit in the list of that name below EXITS times, and needs a host that emulates
+ * Hyper-V. These two have one vCPU.
  * Prints the wall time of one round trip in nanoseconds, averaged over the vCPUs.
  */
 #include <err.h>
@@ -34,6 +35,7 @@
 #define CODE 0x8000
 #define DROPPED_PAGE 0x10000
 #define APIC_ON_AS_X2APIC 0xc00
+#define CPUID_HYPERV_INTERFACE 0x40000001
 #define MSR_TSC_DEADLINE 0x6e0
 #define KVM(fd, request, arg)                     \
 	({                                        \
@@ -104,6 +106,9 @@ static void enter_long_mode(int fd)
 
 	cpuid.head.nent = 256;
 	KVM(kvm, KVM_GET_SUPPORTED_CPUID, &cpuid);
+	for (unsigned i = 0; kinds[kind].code == mix && i < cpuid.head.nent; i++)
+		if (cpuid.head.entries[i].function == CPUID_HYPERV_INTERFACE)
+			memcpy(&cpuid.head.entries[i].eax, "Hv#1", 4);
 	KVM(fd, KVM_SET_CPUID2, &cpuid);
 	KVM(fd, KVM_GET_SREGS, &sregs);
 	sregs.cr0 = 0x80050033, sregs.cr3 = 0x1000, sregs.cr4 = 0x20, sregs.efer = 0x500;
