@@ -10,6 +10,7 @@
 #include "aggregator/store/arrival.h"
 #include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/jsonl/overlaps.h"
+#include "aggregator/store/trusted_time.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
 #include "common/base/text.h"
@@ -25,6 +26,7 @@
 struct import {
 	const struct store_config *config;
 	struct store *store;
+	struct trusted_time time;
 	struct line_reader *reader;
 	struct arena arena;
 	VECTOR(struct arrival) batch;
@@ -34,8 +36,8 @@ struct import {
 
 static int put_batch(struct import *import, struct error *err)
 {
-	int ret = store_put(import->store, import->batch.items, import->batch.count, clock_ns(CLOCK_REALTIME),
-			    err);
+	int ret = trusted_time_put(&import->time, import->store, import->batch.items, import->batch.count,
+				   clock_reading_now(), err);
 
 	if (ret >= 0)
 		overlaps_add(&import->overlaps, import->batch.items, import->batch.count);
@@ -189,6 +191,8 @@ static int run(const struct invocation *call, struct error *err)
 		return error_set(err, -errno, "cannot read %s: %m", path);
 	ret = store_open(&import.store, import.config, STORE_CREATE, err);
 	import.reader = line_reader_new();
+	if (ret >= 0)
+		ret = trusted_time_load(&import.time, import.store, clock_reading_now(), err);
 	if (ret >= 0)
 		ret = import_from(&import, fd, from_stdin ? "standard input" : path, err);
 	line_reader_free(import.reader);

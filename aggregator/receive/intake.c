@@ -6,6 +6,7 @@
 
 #include "aggregator/receive/clones.h"
 #include "aggregator/receive/pace.h"
+#include "aggregator/store/trusted_time.h"
 #include "common/base/log.h"
 #include "common/wire/message.h"
 #include "common/wire/zeromq.h"
@@ -39,6 +40,7 @@ struct received {
 struct intake {
 	struct server *server;
 	struct store *store;
+	struct trusted_time time;
 	struct gate gate;
 	struct complaints complaints;
 	struct clones clones;
@@ -68,6 +70,8 @@ int intake_new(struct intake **out, struct server *server, struct error *err)
 		intake_free(intake);
 		return ret;
 	}
+	/* A failure is no reason to refuse summaries; upkeep meets it too, and tells of it. */
+	trusted_time_load(&intake->time, intake->store, clock_reading_now(), err);
 	intake->gate.claims = host_claims_new(intake->store, clock_ns(CLOCK_REALTIME));
 	intake->gate.revoked_count = keyring_revoked_count(intake->gate.ring);
 	*out = intake;
@@ -314,7 +318,8 @@ void intake_commit(struct intake *intake)
 
 	if (!intake->count)
 		return;
-	ret = store_put(intake->store, intake->arrivals, intake->count, clock_ns(CLOCK_REALTIME), &err);
+	ret = trusted_time_put(&intake->time, intake->store, intake->arrivals, intake->count,
+			       clock_reading_now(), &err);
 	intake->committed_ns = clock_ns(CLOCK_MONOTONIC);
 	intake->commit_took_ns = intake->committed_ns - began_ns;
 	if (ret < 0)

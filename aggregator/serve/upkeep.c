@@ -45,18 +45,13 @@ struct upkeep_thread {
 	uint64_t complained_ns;
 };
 
-static struct clock_reading read_clocks(void)
-{
-	return (struct clock_reading){ clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC) };
-}
-
 /* Returns whether there may be more to do. */
 static bool step(struct upkeep_thread *keeper)
 {
 	struct error err;
 	bool more;
 
-	if (upkeep_step(&keeper->upkeep, read_clocks(), &more, &err) < 0 &&
+	if (upkeep_step(&keeper->upkeep, clock_reading_now(), &more, &err) < 0 &&
 	    log_is_due(&keeper->complained_ns, NS_PER_MINUTE))
 		log_error("rolling up and expiry must wait: %s", err.message);
 	return more;
@@ -134,7 +129,7 @@ static int start(void **self, struct server *server, struct error *err)
 	*keeper = (struct upkeep_thread){ .lock = PTHREAD_MUTEX_INITIALIZER,
 					  .wake = PTHREAD_COND_INITIALIZER,
 					  .stepped_ns = clock_ns(CLOCK_MONOTONIC) };
-	upkeep_init(&keeper->upkeep, store, &retention, read_clocks());
+	upkeep_init(&keeper->upkeep, store, &retention, clock_reading_now());
 	errno = pthread_create(&keeper->thread, NULL, run, keeper);
 	if (errno) {
 		ret = error_set(err, -errno, "cannot start a thread: %m");

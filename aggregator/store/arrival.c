@@ -59,6 +59,7 @@ uint64_t arrival_fresh_ns(const struct arrival *arrival, uint64_t now_ns)
 {
 	uint64_t end_ns = arrival->summary->start_ns + arrival->summary->length_ns;
 
+	now_ns = MAX(now_ns, arrival->latest_now_ns);
 	/* Data dated in the future must not escape retention and the disk cap either. */
 	return arrival->kind == ARRIVAL_HISTORY ? now_ns : MIN(end_ns, now_ns);
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/model/rollup.h"
+
 struct range range_clamp(uint64_t since_ns, uint64_t until_ns)
 {
 	return (struct range){ MIN(since_ns, END_OF_TIME_NS), MIN(until_ns, END_OF_TIME_NS) };
@@ -240,9 +242,17 @@ static int visit_metered(void *context, const struct summary *summary, struct er
 {
 	const struct metered *metered = context;
 	int64_t before_bytes = thread_growth_bytes;
-	int ret = metered->visit(metered->context, summary, err);
+	/* One large summary could take many times the budget before that is noticed, so it is claimed ahead.
+	 */
+	int64_t ahead_bytes = summary->cell_count > ROLLUP_USUAL_ENTRIES
+				      ? (int64_t)summary_unpacked_histogram_bytes(summary)
+				      : 0;
+	int ret = store_claim(metered->store, ahead_bytes, err);
 
-	return ret < 0 ? ret : store_claim(metered->store, thread_growth_bytes - before_bytes, err);
+	if (ret >= 0)
+		ret = metered->visit(metered->context, summary, err);
+	return ret < 0 ? ret
+		       : store_claim(metered->store, thread_growth_bytes - before_bytes - ahead_bytes, err);
 }
 
 int plan_scan(const struct plan *plan, struct store *store, struct scan scan, struct range window,

@@ -76,6 +76,8 @@ struct arrival {
 	const struct provenance *provenance; /* only for an import, and optional */
 	/* Set by store_put: it is a rollup that was left out, although the store holds only a part of it. */
 	bool overlaps;
+	/* Optional: trusted_time_latest_ns, so that a clock that is behind does not make it old at once. */
+	uint64_t latest_now_ns;
 };
 
 /* Returns 0 once all of the batch is on disk. After a failure, all of it may be put again. */

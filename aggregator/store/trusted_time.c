@@ -87,6 +87,15 @@ void trusted_time_advance(struct trusted_time *time, struct clock_reading now)
 	}
 }
 
+int trusted_time_put(struct trusted_time *time, struct store *store, struct arrival *batch, size_t count,
+		     struct clock_reading now, struct error *err)
+{
+	trusted_time_advance(time, now);
+	for (size_t i = 0; i < count; i++)
+		batch[i].latest_now_ns = trusted_time_latest_ns(time);
+	return store_put(store, batch, count, now.wall_ns, err);
+}
+
 int trusted_time_read(struct store *store, uint64_t wall_ns, uint64_t *earliest_ns, struct error *err)
 {
 	struct trusted_time time;

@@ -19,6 +19,11 @@ struct clock_reading {
 	uint64_t wall_ns, monotonic_ns;
 };
 
+static inline struct clock_reading clock_reading_now(void)
+{
+	return (struct clock_reading){ clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC) };
+}
+
 struct trusted_time {
 	uint64_t estimate_ns;
 	uint64_t doubted_ns;	 /* for how long of running time the wall clock has differed from it */
@@ -26,7 +31,8 @@ struct trusted_time {
 	struct clock_reading last;
 };
 
-/* Starts from the stored estimate; failing that, from the store's last arrival; and else from `now`. */
+/* Starts from the stored estimate; failing that, from the store's last arrival; and else from `now`, also
+ * after a failure. */
 int trusted_time_load(struct trusted_time *time, struct store *store, struct clock_reading now,
 		      struct error *err);
 int trusted_time_save(const struct trusted_time *time, struct store *store, struct error *err);
@@ -45,5 +51,8 @@ static inline uint64_t trusted_time_latest_ns(const struct trusted_time *time)
 	return MAX(time->estimate_ns, time->last.wall_ns);
 }
 
+/* Advances the time, and calls store_put with it. */
+int trusted_time_put(struct trusted_time *time, struct store *store, struct arrival *batch, size_t count,
+		     struct clock_reading now, struct error *err);
 /* trusted_time_earliest_ns, for code that deletes now and then and leaves the estimate to upkeep. */
 int trusted_time_read(struct store *store, uint64_t wall_ns, uint64_t *earliest_ns, struct error *err);

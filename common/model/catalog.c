@@ -13,27 +13,44 @@ static void key_append(struct catalog *catalog, const void *data, size_t size_by
 	catalog->key.count += size_bytes;
 }
 
-/* The name and the class are part of the key: they must select the same cells in a rollup as before. */
-uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, size_t guess)
+/*
+ * The name and the class are part of the key: they must select the same cells in a rollup as before. Returns
+ * where the name starts in it.
+ */
+static size_t make_reason_key(struct catalog *catalog, const struct reason *reason)
 {
 	const uint64_t identity[] = { reason->code,
 				      reason->event | reason->isa << 8 | reason->stated_class << 16 };
+
+	catalog->key.count = 0;
+	key_append(catalog, identity, sizeof(identity));
+	key_append(catalog, reason->name, strlen(reason->name));
+	return sizeof(identity);
+}
+
+bool catalog_has_reason(struct catalog *catalog, const struct reason *reason)
+{
+	make_reason_key(catalog, reason);
+	return keymap_find(&catalog->reason_numbers, catalog->key.items, catalog->key.count) != KEYMAP_NONE;
+}
+
+uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, size_t guess)
+{
 	const struct reason *known = guess < catalog->reasons.count ? &catalog->reasons.items[guess] : NULL;
 	uint32_t number;
+	size_t name_at;
 
 	if (known && known->code == reason->code && known->event == reason->event &&
 	    known->isa == reason->isa && known->stated_class == reason->stated_class &&
 	    !strcmp(known->name, reason->name))
 		return guess;
-	catalog->key.count = 0;
-	key_append(catalog, identity, sizeof(identity));
-	key_append(catalog, reason->name, strlen(reason->name));
+	name_at = make_reason_key(catalog, reason);
 	number = keymap_add(&catalog->reason_numbers, catalog->key.items, catalog->key.count);
 	if (number == catalog->reasons.count) {
 		struct reason *added = VECTOR_PUSH(&catalog->reasons);
 
 		*added = *reason;
-		added->name = (const char *)keymap_key(&catalog->reason_numbers, number) + sizeof(identity);
+		added->name = (const char *)keymap_key(&catalog->reason_numbers, number) + name_at;
 	}
 	return number;
 }

@@ -17,6 +17,7 @@ struct catalog {
  */
 uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, size_t guess);
 uint32_t catalog_vm(struct catalog *catalog, const struct vm *vm);
+bool catalog_has_reason(struct catalog *catalog, const struct reason *reason);
 /* As catalog_vm, and adds the VM's measures to those of its entry. */
 uint32_t catalog_merge_vm(struct catalog *catalog, const struct vm *vm);
 /* Sets the summary's reasons and VMs to copies. */

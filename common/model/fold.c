@@ -27,9 +27,9 @@ struct remainder {
 	struct measures measures;
 };
 
-static struct reason other_of(const struct reason *reason)
+struct reason fold_other_of(const struct reason *reason)
 {
-	struct reason other = { CODE_OTHER, NULL, reason->event, reason->isa };
+	struct reason other = { CODE_OTHER, OTHER_NAME, reason->event, reason->isa };
 
 	if (reason_class(&other) != reason_class(reason))
 		other.stated_class = reason_class(reason);
@@ -53,7 +53,7 @@ void fold_reasons(struct summary *summary, size_t kept_count, struct arena *aren
 		cells[count].reason = count;
 	}
 	for (const struct cell *cell = cells + count; cell < cells + summary->cell_count; cell++) {
-		struct reason other = other_of(&summary->reasons[cell->reason]);
+		struct reason other = fold_other_of(&summary->reasons[cell->reason]);
 		struct remainder *rest = remainders.items;
 
 		while (rest != END_OF(&remainders) &&
@@ -67,7 +67,6 @@ void fold_reasons(struct summary *summary, size_t kept_count, struct arena *aren
 	}
 	for (const struct remainder *rest = remainders.items; rest != END_OF(&remainders); rest++, count++) {
 		reasons[count] = rest->reason;
-		reasons[count].name = reason_plain_name(rest->reason.event, CODE_OTHER, arena);
 		cells[count] = (struct cell){ rest->stats.moments, stats_histogram(&rest->stats, arena),
 					      count, .vcpu = VCPU_NONE, .measures = rest->measures };
 	}
@@ -80,7 +79,7 @@ void fold_reasons(struct summary *summary, size_t kept_count, struct arena *aren
 /* The time of devices overlaps that of other kinds, so it has a remainder of its own. */
 static bool is_remainder(const struct wait *wait)
 {
-	return wait->kind == WAIT_OTHER || (wait->kind == WAIT_DEVICE && !strcmp(wait->name, "other"));
+	return wait->kind == WAIT_OTHER || (wait->kind == WAIT_DEVICE && !strcmp(wait->name, OTHER_NAME));
 }
 
 static int by_time(const void *left, const void *right)
@@ -94,7 +93,7 @@ static int by_time(const void *left, const void *right)
 void fold_waits(struct summary *summary, size_t kept_count, struct arena *arena)
 {
 	struct wait *waits,
-		rest[] = { { .name = "", .kind = WAIT_OTHER }, { .name = "other", .kind = WAIT_DEVICE } };
+		rest[] = { { .name = "", .kind = WAIT_OTHER }, { .name = OTHER_NAME, .kind = WAIT_DEVICE } };
 
 	if (summary->wait_count <= kept_count)
 		return;

@@ -6,6 +6,8 @@
 
 #include "common/model/summary.h"
 
+/* The CODE_OTHER that stands for the reason: one of its kind of event and its class. */
+struct reason fold_other_of(const struct reason *reason);
 /*
  * For a summary with one VM and a cell for each reason. The reasons with the fewest samples, accesses first,
  * are merged into a CODE_OTHER of their kind of event and class, so the totals of each class stay exact.

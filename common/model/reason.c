@@ -203,7 +203,7 @@ static const char *direction_name(enum event_kind event, bool is_write)
 const char *reason_plain_name(enum event_kind event, uint64_t code, struct arena *arena)
 {
 	if (code == CODE_OTHER)
-		return "other";
+		return OTHER_NAME;
 	if (code == CODE_STOPPED)
 		return STOPPED_NAME;
 	if (event == EVENT_WAKEUP && !code)
@@ -218,7 +218,7 @@ bool reason_parse_access(enum event_kind event, const char *name, uint64_t *code
 	uint64_t address;
 	char *rest;
 
-	if (!strcmp(name, "other")) {
+	if (!strcmp(name, OTHER_NAME)) {
 		*code = CODE_OTHER;
 		return true;
 	}

@@ -40,6 +40,7 @@ bool reason_is_work(const struct reason *reason);
 const char *reason_description(const struct reason *reason);
 
 #define STOPPED_NAME "STOPPED"
+#define OTHER_NAME "other"
 #define WAKEUP_NAME "WAKEUP"
 
 /* The name that needs no table: "0xcf8:POUT" or "other" for an access, and else the number. */

@@ -25,6 +25,7 @@ struct slot {
 struct rollup {
 	struct summary result;
 	bool keep_vms;
+	bool is_copy; /* `result` is the one summary that was added, which was too large to merge */
 	uint64_t end_ns;
 	/* Of the summaries that were added. */
 	struct source_sizes {
@@ -66,6 +67,7 @@ void rollup_start(struct rollup *rollup, const struct summary *like, bool keep_v
 					   .events = like->events,
 					   .start_ns = UINT64_MAX };
 	rollup->keep_vms = keep_vms;
+	rollup->is_copy = false;
 	rollup->end_ns = 0;
 	rollup->sources = (struct source_sizes){ 0 };
 	arena_reset(&rollup->arena);
@@ -93,6 +95,15 @@ static size_t own_entries(const struct rollup *rollup)
 	       text_bytes / TEXT_BYTES_OF_ENTRY;
 }
 
+static bool fits(const struct rollup *rollup, const struct summary *summary)
+{
+	size_t room_bytes = ROLLUP_MAX_BYTES - MIN(ROLLUP_MAX_BYTES, rollup->arena.allocated_bytes);
+
+	return own_entries(rollup) + entries_of(summary) <= ROLLUP_MAX_ENTRIES &&
+	       (summary->cell_count * BUCKET_COUNT * sizeof(uint64_t) <= room_bytes ||
+		summary_unpacked_histogram_bytes(summary) <= room_bytes);
+}
+
 bool rollup_has_room(const struct rollup *rollup, const struct summary *summary)
 {
 	size_t own = own_entries(rollup), added = entries_of(summary);
@@ -102,7 +113,7 @@ bool rollup_has_room(const struct rollup *rollup, const struct summary *summary)
 		return true;
 	if (rollup->keep_vms && own > MAX(ROLLUP_USUAL_ENTRIES, largest + largest / 2))
 		return false;
-	return own + added <= ROLLUP_MAX_ENTRIES &&
+	return !rollup->is_copy && fits(rollup, summary) &&
 	       rollup->sources.all_entries + added <= ROLLUP_MAX_TAKEN_ENTRIES;
 }
 
@@ -147,21 +158,49 @@ static uint32_t find_slot(struct rollup *rollup, struct slot_key key, uint32_t g
 	return number;
 }
 
+static void keep_copy(struct rollup *rollup, const struct summary *summary)
+{
+	struct summary plain = *summary;
+
+	plain.host = rollup->result.host;
+	plain.host_group = rollup->result.host_group;
+	plain.labels = rollup->result.labels;
+	plain.run = plain.sequence = plain.slow_sample_count = 0;
+	rollup->result = *summary_copy(&plain, &rollup->arena);
+	rollup->is_copy = true;
+}
+
+static uint32_t find_reason(struct rollup *rollup, const struct reason *reason, size_t guess)
+{
+	size_t most = ROLLUP_MAX_REASONS + (event_is_access(reason->event) ? 0 : ROLLUP_MAX_REASONS / 8);
+	struct catalog *catalog = &rollup->catalog;
+	struct reason other;
+
+	if (rollup->keep_vms || catalog->reasons.count < most || catalog_has_reason(catalog, reason))
+		return catalog_reason(catalog, reason, guess);
+	other = fold_other_of(reason);
+	return catalog_reason(catalog, &other, catalog->reasons.count - 1);
+}
+
 void rollup_add(struct rollup *rollup, const struct summary *summary)
 {
 	struct summary *result = &rollup->result;
 	uint32_t next = 0;
 
+	if (rollup->keep_vms && !rollup->sources.all_entries && !fits(rollup, summary))
+		keep_copy(rollup, summary);
+	note_sizes(&rollup->sources, summary);
+	if (rollup->is_copy)
+		return;
 	result->start_ns = MIN(result->start_ns, summary->start_ns);
 	rollup->end_ns = MAX(rollup->end_ns, summary->start_ns + summary->length_ns);
 	result->measured_ns += summary->measured_ns;
 	result->lost_events += summary->lost_events;
 	result->unpaired += summary->unpaired;
-	note_sizes(&rollup->sources, summary);
 	add_vms(rollup, summary);
 	VECTOR_RESERVE(&rollup->own_reasons, summary->reason_count);
 	for (size_t i = 0; i < summary->reason_count; i++)
-		rollup->own_reasons.items[i] = catalog_reason(&rollup->catalog, &summary->reasons[i], i);
+		rollup->own_reasons.items[i] = find_reason(rollup, &summary->reasons[i], i);
 
 	for (size_t i = 0; i < summary->cell_count; i++) {
 		const struct cell *cell = &summary->cells[i];
@@ -187,6 +226,8 @@ const struct summary *rollup_finish(struct rollup *rollup)
 	struct summary *result = &rollup->result;
 	struct cell *cells = arena_alloc(&rollup->arena, rollup->slots.count * sizeof(*cells));
 
+	if (rollup->is_copy)
+		return result;
 	for (size_t i = 0; i < rollup->slots.count; i++) {
 		const struct slot *slot = &rollup->slots.items[i];
 

@@ -9,10 +9,13 @@
  */
 #define ROLLUP_KEPT_REASONS 4096
 #define ROLLUP_KEPT_WAITS 1024
+/* While it is being made, further accesses become "other" at once, and an eighth later all other reasons. */
+#define ROLLUP_MAX_REASONS 32768
 /* An entry is a cell, a VM, a reason or a wait. See rollup_has_room. */
 #define ROLLUP_USUAL_ENTRIES 16384
 #define ROLLUP_MAX_ENTRIES 262144
 #define ROLLUP_MAX_TAKEN_ENTRIES 1048576
+#define ROLLUP_MAX_BYTES ((size_t)128 << 20) /* of histograms */
 
 struct rollup;
 
@@ -23,8 +26,10 @@ void rollup_start(struct rollup *rollup, const struct summary *like, bool keep_v
 /*
  * Whether the summary should go into this rollup, and not start another of the same period. Where VMs come
  * and go, merging saves nothing, and a day of them fits no memory. So a rollup by VM is full once it has
- * passed ROLLUP_USUAL_ENTRIES and outgrown its largest summary by half. None grows past ROLLUP_MAX_ENTRIES,
- * and none takes in more than ROLLUP_MAX_TAKEN_ENTRIES, which bounds its time. An empty one takes anything.
+ * passed ROLLUP_USUAL_ENTRIES and outgrown its largest summary by half. None grows past ROLLUP_MAX_ENTRIES
+ * or ROLLUP_MAX_BYTES, and none takes in more than ROLLUP_MAX_TAKEN_ENTRIES, which bounds its time.
+ *
+ * An empty one takes anything. If that alone is past a limit, it is kept as it is, and nothing may follow it.
  */
 bool rollup_has_room(const struct rollup *rollup, const struct summary *summary);
 /* Copies what it keeps. */

@@ -106,3 +106,16 @@ struct summary *summary_copy(const struct summary *summary, struct arena *arena)
 	copy->slow_samples = copy_slow_samples(summary, arena);
 	return copy;
 }
+
+size_t summary_unpacked_histogram_bytes(const struct summary *summary)
+{
+	size_t buckets = 0;
+
+	for (size_t i = 0; i < summary->cell_count; i++) {
+		const struct histogram *histogram = &summary->cells[i].histogram;
+
+		if (histogram->length)
+			buckets += histogram->buckets[histogram->length - 1] - histogram->buckets[0] + 1;
+	}
+	return buckets * sizeof(uint64_t);
+}

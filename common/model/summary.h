@@ -109,5 +109,7 @@ void labels_set(struct labels *labels, const char *key, const char *value, struc
 bool labels_equal(const struct labels *a, const struct labels *b);
 struct labels labels_copy(const struct labels *labels, struct arena *arena);
 
+/* What its histograms would take in a struct stats each, which has a place for the empty buckets too. */
+size_t summary_unpacked_histogram_bytes(const struct summary *summary);
 /* A deep copy. */
 struct summary *summary_copy(const struct summary *summary, struct arena *arena);

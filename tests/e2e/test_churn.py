@@ -6,6 +6,7 @@ import time
 import pytest
 
 from churn import SAMPLES_OF_VM, Farm, peak_mb, vm_name
+from delivery import BACKLOG, SECOND, STORED, Client, request
 from harness import Aggregator, wait_until
 from web import Site
 
@@ -69,3 +70,30 @@ def test_queries_share_their_memory_and_are_refused_past_it(agg):
     assert peak_mb(agg.server) < 200
     # What the refused ones had claimed has been given back.
     assert site.get(f"/api/v1/report?{window}&group-by=vm&host=ci0&limit=1&fields=vm,sample").status == 200
+
+
+def largest_summary(sequence, start_s, cells, is_wide):
+    """Each cell has a reason of its own. A wide one has a sample in the first bucket and in the 481st."""
+    longest_ns, bits = (2 ** 62, b"\1" + bytes(59) + b"\1") if is_wide else (0, b"\1")
+    return request(
+        sequence=sequence, kind=BACKLOG, start_ns=start_s * SECOND, events=4, reason_event=[2] * cells,
+        reason_isa=[0] * cells, reason_code=range(sequence * cells, (sequence + 1) * cells),
+        reason_name=[b"r"] * cells, cell_reason=range(cells), cell_vm=[0] * cells, cell_count=[2] * cells,
+        cell_total_ns=[longest_ns] * cells, cell_min_ns=[0] * cells, cell_max_ns=[longest_ns] * cells,
+        cell_m2=[0] * cells, bucket_bits=bits * cells, bucket_counts=[1, 1] * cells if is_wide else [2] * cells)
+
+
+@pytest.mark.plain
+@pytest.mark.long
+@pytest.mark.parametrize("cells, is_wide", [(150_000, True), (500_000, False)])
+def test_the_largest_summaries_are_stored_and_rolled_up_within_bounds(agg, cells, is_wide):
+    site, start_s = Site(agg, "--keep-detail", "1ms"), int(time.time()) // 60 * 60 - 120
+    window = "--event", "mmio", "--since", f"@{start_s}", "--until", f"@{start_s + 30}", "--group-by", "vm"
+    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        for sequence in 1, 2:
+            assert client.ask(largest_summary(sequence, start_s + sequence, cells, is_wide)).verdict == STORED
+    assert site.get(f"/api/v1/report?event=mmio&since=@{start_s}&group-by=vm,ev_name").status == 422
+    wait_until(lambda: "widened" in " ".join(agg.json("report", *window)["notes"]), "the minute to be rolled up")
+    for keys in "vm", "host", "class":
+        assert agg.json("report", *window[:-1], keys)["total"]["sample"] == 4 * cells
+    assert peak_mb(agg.server) < 800

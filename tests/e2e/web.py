@@ -66,9 +66,9 @@ class Answer:
 class Site:
     """`serve --http` on a port of its own, and patient enough for a busy machine."""
 
-    def __init__(self, agg, *options, tls=None):
+    def __init__(self, agg, *options, tls=None, **more):
         self.agg, self.tls = agg, tls
-        self.server = agg.serve("--http", "0", "--http-timeout", "5m", *options)
+        self.server = agg.serve("--http", "0", "--http-timeout", "5m", *options, **more)
         self.url = re.search(r"web page at (\S+)", self.server.log())[1]
         self.port = urllib.parse.urlsplit(self.url).port
         self.token = (agg.dir / "token").read_text().strip()

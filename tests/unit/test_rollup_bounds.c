@@ -65,6 +65,7 @@ static void a_rollup_fills_up_with_new_vms_or_labels_but_not_with_the_same_ones(
 	/* A large host goes on until the rollup would take too long. */
 	assert_int_equal(fitting(20000, 10, 0), ROLLUP_MAX_TAKEN_ENTRIES / 40001);
 	assert_int_equal(fitting(70000, 0, 0), 1);
+	assert_int_equal(fitting(140000, 0, 0), 1);
 }
 
 #define KEYS 1000
@@ -135,11 +136,40 @@ static void across_vms_the_smallest_keys_and_waits_become_other(void **state)
 	arena_release(&arena);
 }
 
+static void so_do_those_past_the_limit_while_it_is_made(void **state)
+{
+	struct rollup *rollup = rollup_new();
+	struct arena arena = { 0 };
+	const struct summary *sum;
+	uint64_t samples = 0, common = 0, exit_cells = 0;
+
+	rollup_start(rollup, &(struct summary){ "h", "g" }, false);
+	for (size_t i = 0; i < 50; i++) {
+		struct summary next = of_keys(i, &arena);
+
+		rollup_add(rollup, &next);
+	}
+	sum = rollup_finish(rollup);
+	for (const struct cell *cell = sum->cells; cell < sum->cells + sum->cell_count; cell++) {
+		samples += cell->moments.count;
+		common += sum->reasons[cell->reason].code == CODE_ACCESS(1 << 30, true) ? cell->moments.count
+											: 0;
+		exit_cells += sum->reasons[cell->reason].event == EVENT_VMEXIT;
+	}
+	assert_int_equal(sum->cell_count, ROLLUP_KEPT_REASONS + 2);
+	assert_int_equal(samples, 50 * (KEYS + 1));
+	assert_int_equal(common, 50);
+	assert_int_equal(exit_cells, 50);
+	rollup_free(rollup);
+	arena_release(&arena);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_rollup_fills_up_with_new_vms_or_labels_but_not_with_the_same_ones),
 		cmocka_unit_test(across_vms_the_smallest_keys_and_waits_become_other),
+		cmocka_unit_test(so_do_those_past_the_limit_while_it_is_made),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

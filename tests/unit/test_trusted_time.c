@@ -145,6 +145,25 @@ static void a_clock_that_was_back_in_1970_delays_no_expiry(void **state)
 	assert_int_equal(left(machine), 2);
 }
 
+static void what_arrives_while_the_clock_is_behind_is_not_old_at_once(void **state)
+{
+	struct machine *machine = *state;
+	struct summary summary = { "hv2",
+				   "prod",
+				   .start_ns = EPOCH_NS - 9 * NS_PER_DAY,
+				   .length_ns = NS_PER_S,
+				   .measured_ns = NS_PER_S,
+				   .events = 1 };
+
+	boot(machine);
+	machine->clock_error_ns = -(int64_t)YEAR_NS;
+	assert_ok(trusted_time_put(&machine->upkeep.time, machine->scratch.store,
+				   &(struct arrival){ &summary, ARRIVAL_BACKLOG }, 1, clocks(machine), &err));
+	machine->clock_error_ns = 0;
+	run_for(machine, NS_PER_HOUR);
+	assert_int_equal(left(machine), DAYS + 1);
+}
+
 static void a_clock_that_stays_back_is_believed_in_the_end(void **state)
 {
 	struct machine *machine = *state;
@@ -188,6 +207,7 @@ int main(void)
 		TEST(a_server_that_was_off_for_a_month_expires_after_a_day_of_short_runs),
 		TEST(the_doubt_about_an_outage_does_not_vouch_for_a_later_jump),
 		TEST(a_clock_that_was_back_in_1970_delays_no_expiry),
+		TEST(what_arrives_while_the_clock_is_behind_is_not_old_at_once),
 		TEST(a_clock_that_stays_back_is_believed_in_the_end),
 		TEST(ended_alerts_outlive_a_clock_that_is_ahead),
 	};
