@@ -60,22 +60,29 @@ static void wait_until_stopped(int signal_fd, void **running)
 
 static int run(const struct invocation *call, struct error *err)
 {
+	struct store_config config =
+		*(const struct store_config *)options_values(call->options, &store_options);
 	struct server server = {
 		.options = call->options,
-		.store = options_values(call->options, &store_options),
+		.store = &config,
 		.config_path = call->config_path,
 		.query_bytes = *(const uint64_t *)options_values(call->options, &memory_options),
 	};
 	void *running[SERVICE_COUNT] = { 0 };
 	struct store *store = NULL;
 	int signal_fd = daemon_catch_signals(err);
-	int ret;
+	int lock_fd = -1, ret;
 
 	if (signal_fd < 0)
 		return signal_fd;
-	ret = store_open(&store, server.store, STORE_CREATE, err);
+	config.monitor = store_monitor_new();
+	sem_init(&server.announced, 0, 0);
+	ret = store_open(&store, &config, STORE_CREATE, err);
+	if (ret >= 0)
+		ret = lock_fd = store_lock_folder(config.data_dir, err);
 	for (size_t i = 0; i < SERVICE_COUNT && ret >= 0; i++)
 		ret = services[i]->start(&running[i], &server, err);
+	server_announce(&server, ret >= 0);
 	if (ret >= 0) {
 		log_info("ready");
 		daemon_notify_ready();
@@ -86,6 +93,9 @@ static int run(const struct invocation *call, struct error *err)
 		if (running[i])
 			services[i]->stop(running[i]);
 	store_close(store);
+	store_monitor_free(config.monitor);
+	if (lock_fd >= 0)
+		close(lock_fd);
 	close(signal_fd);
 	return MIN(ret, 0);
 }

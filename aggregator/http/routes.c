@@ -139,6 +139,25 @@ static int answer_file(const char *path, struct reply *reply, struct error *err)
 	return 0;
 }
 
+/* It needs no token, so it gives no detail. Damage alone leaves it 200, since a restart would not help. */
+static int answer_health(const struct site *site, struct reply *reply)
+{
+	const struct store_status status = store_status(site->server->store->monitor);
+
+	reply->type = TYPE_TEXT;
+	if (*status.write_failure.message)
+		fputs("failing: the store cannot write; see the log\n", reply->out);
+	if (*status.upkeep_failure.message)
+		fputs("failing: the store cannot roll up or expire; see the log\n", reply->out);
+	if (*status.write_failure.message || *status.upkeep_failure.message)
+		reply->status = MHD_HTTP_SERVICE_UNAVAILABLE;
+	if (status.damaged_pieces)
+		fputs("degraded: the store is damaged; run `kvmstat-agg verify`\n", reply->out);
+	else if (reply->status == MHD_HTTP_OK)
+		fputs("ok\n", reply->out);
+	return 0;
+}
+
 static int route(struct site *site, struct MHD_Connection *connection, const char *method, const char *path,
 		 struct reply *reply, struct error *err)
 {
@@ -155,11 +174,8 @@ static int route(struct site *site, struct MHD_Connection *connection, const cha
 			"password of any user name");
 	if (strcmp(method, "GET") && strcmp(method, "HEAD"))
 		return error_set(err, -EBADRQC, "this server only answers GET and HEAD");
-	if (is_probe) {
-		reply->type = TYPE_TEXT;
-		fputs("ok\n", reply->out);
-		return 0;
-	}
+	if (is_probe)
+		return answer_health(site, reply);
 	if (strncmp(path, API_PREFIX, strlen(API_PREFIX)) == 0)
 		return answer_api(site, connection, path + strlen(API_PREFIX), reply, err);
 	if (strcmp(path, "/metrics") == 0)

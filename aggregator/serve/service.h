@@ -1,6 +1,7 @@
 /* service.h: a part of `serve` that runs on threads of its own. */
 #pragma once
 
+#include <semaphore.h>
 #include <stdatomic.h>
 
 #include "aggregator/store/store.h"
@@ -18,12 +19,22 @@ struct server {
 	uint64_t query_bytes; /* for all HTTP queries together, and as much again for a step of a rule */
 	struct ingest_counters ingest;
 
-	/* Set by the HTTP service, if it runs: the web page's address, and who is told of each new summary.
-	 */
+	/* Set by the HTTP service if it runs: the web page's address, and who is told of new summaries. */
 	const char *page_url;
 	void (*on_stored)(void *context, const struct summary *summary, enum arrival_kind kind);
 	void *on_stored_context;
+
+	sem_t announced;
+	bool is_ready;
 };
+
+/*
+ * A `serve` that fails to start must have changed nothing. So a thread that writes or notifies first waits
+ * here until all services have started, and ends if this returns false. The receiver need not, as it starts
+ * last.
+ */
+bool server_wait_until_ready(struct server *server);
+void server_announce(struct server *server, bool is_ready);
 
 struct service {
 	/* Sets `*self`, which stays NULL if the options leave the service off. */

@@ -37,6 +37,7 @@ const struct option_group upkeep_options = {
 
 struct upkeep_thread {
 	struct upkeep upkeep;
+	struct server *server;
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
@@ -81,6 +82,8 @@ static void *run(void *self)
 	struct upkeep_thread *keeper = self;
 	uint64_t pause_ns;
 
+	if (!server_wait_until_ready(keeper->server))
+		return NULL;
 	do {
 		uint64_t began_ns = clock_ns(CLOCK_MONOTONIC), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		bool more = step(keeper);
@@ -118,15 +121,15 @@ static int start(void **self, struct server *server, struct error *err)
 		ret = store_open(&store, server->store, STORE_WRITE, err);
 	if (ret < 0)
 		return ret;
-	if (retention.cap_bytes && !store->backend->used_bytes) {
+	ret = upkeep_choose_cap(store, &retention.cap_bytes, err);
+	if (ret < 0) {
 		store_close(store);
-		return error_set(err, -EUSAGE,
-				 "--max-disk is for a store in the data folder; here, shorten --keep-detail");
+		return ret;
 	}
-	retention.cap_bytes = retention.cap_bytes ?: store->default_cap_bytes;
 	tell_limits(&retention);
 	keeper = xcalloc(1, sizeof(*keeper));
-	*keeper = (struct upkeep_thread){ .lock = PTHREAD_MUTEX_INITIALIZER,
+	*keeper = (struct upkeep_thread){ .server = server,
+					  .lock = PTHREAD_MUTEX_INITIALIZER,
 					  .wake = PTHREAD_COND_INITIALIZER,
 					  .stepped_ns = clock_ns(CLOCK_MONOTONIC) };
 	upkeep_init(&keeper->upkeep, store, &retention, clock_reading_now());

@@ -39,17 +39,24 @@ static uint64_t lost_quanta(const char *host, struct span rest, const struct dam
 	return lost;
 }
 
-void damage_report(struct report *report, const struct store *store, const struct fleet *fleet,
-		   struct range window)
+int damage_report(struct report *report, const struct store *store, const struct fleet *fleet,
+		  struct range window, struct error *err)
 {
 	struct damage *found = ARENA_NEW(fleet->arena, struct damage, store->damage.found.count);
-	size_t count = 0;
+	size_t count = 0, row_count;
 
 	for (size_t i = 0; i < store->damage.found.count; i++)
 		if (may_be_selected(&store->damage.found.items[i], fleet, window))
 			found[count++] = store->damage.found.items[i];
 	if (!count)
-		return;
+		return 0;
+	report_rows(report, &row_count);
+	for (size_t i = 0; i < count && !row_count; i++)
+		if (!found[i].is_listed)
+			return error_set(err, -EBADMSG,
+					 "the store is damaged, and nothing is left to report without %s; "
+					 "`kvmstat-agg verify` tells more",
+					 damage_list_text(found, count, fleet->arena));
 	qsort(found, count, sizeof(*found), by_start);
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++)
 		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
@@ -61,4 +68,5 @@ void damage_report(struct report *report, const struct store *store, const struc
 					count);
 	report_note(report, "The store is damaged, and this leaves out %s; `kvmstat-agg verify` tells more.",
 		    damage_list_text(found, count, fleet->arena));
+	return 0;
 }

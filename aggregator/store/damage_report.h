@@ -3,6 +3,6 @@
 
 #include "aggregator/store/plan.h"
 
-/* Adds to the report's missing quanta, and to its notes. */
-void damage_report(struct report *report, const struct store *store, const struct fleet *fleet,
-		   struct range window);
+/* Adds to its missing quanta and its notes. It fails if new damage has left the report with no rows. */
+int damage_report(struct report *report, const struct store *store, const struct fleet *fleet,
+		  struct range window, struct error *err);

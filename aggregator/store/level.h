@@ -4,6 +4,10 @@
 #include "common/base/times.h"
 #include "common/model/summary.h"
 
+struct range {
+	uint64_t since_ns, until_ns;
+};
+
 enum detail {
 	DETAIL_VMS,    /* every cell */
 	DETAIL_HOSTS,  /* a host's VMs merged */

@@ -7,10 +7,6 @@
 /* A selection tests its names one by one, so a longer list costs a scan more than it spares. */
 #define MAX_LISTED_HOSTS 64
 
-struct range {
-	uint64_t since_ns, until_ns;
-};
-
 /* A part of a window, and the finest period that is left of it: PERIOD_COUNT if nothing is. */
 struct stretch {
 	struct range range;

@@ -417,7 +417,7 @@ int store_fill_report(struct store *store, struct report *report, uint64_t now_n
 	job.vm_hosts = selection_names(selection, SELECT_VMS) ? vm_hosts_new(store, selection) : NULL;
 	ret = run_job(&job, err);
 	if (ret >= 0)
-		damage_report(report, store, &job.fleet, job.window);
+		ret = damage_report(report, store, &job.fleet, job.window, err);
 	store_end_read(store);
 	vm_hosts_free(job.vm_hosts);
 	arena_release(&job.arena);

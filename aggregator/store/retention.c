@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "aggregator/store/backend.h"
 #include "aggregator/store/lapse.h"
 #include "common/base/log.h"
 #include "common/table/table.h"

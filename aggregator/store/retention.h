@@ -1,7 +1,7 @@
 /* retention.h: how long each level is kept, and what goes first when the disk cap is reached. */
 #pragma once
 
-#include "aggregator/store/plan.h"
+#include "aggregator/store/store.h"
 #include "aggregator/store/trusted_time.h"
 
 /* Levels that are kept equally long. */

@@ -1,11 +1,21 @@
 /* upkeep.c: one step of each job of a running store, under a clock that may be wrong. */
 #include "aggregator/store/upkeep.h"
 
+#include "aggregator/store/backend.h"
 #include "common/base/log.h"
 
 /* Well within TRUSTED_STEP_NS, so that the clock is believed at once after a restart. */
 #define SAVE_INTERVAL_NS NS_PER_MINUTE
 #define WARNING_INTERVAL_NS NS_PER_HOUR
+
+int upkeep_choose_cap(const struct store *store, uint64_t *cap_bytes, struct error *err)
+{
+	if (*cap_bytes && !store->backend->used_bytes)
+		return error_set(err, -EUSAGE,
+				 "--max-disk is for a store in the data folder; here, shorten --keep-detail");
+	*cap_bytes = *cap_bytes ?: store->default_cap_bytes;
+	return 0;
+}
 
 void upkeep_init(struct upkeep *upkeep, struct store *store, const struct retention *retention,
 		 struct clock_reading now)

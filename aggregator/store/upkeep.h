@@ -16,6 +16,8 @@ struct upkeep {
 	uint64_t save_due_ns, warning_due_ns; /* on the monotonic clock */
 };
 
+/* Replaces a cap of 0 by the store's default. Fails with -EUSAGE if one is given that it cannot keep to. */
+int upkeep_choose_cap(const struct store *store, uint64_t *cap_bytes, struct error *err);
 /* Only reads. It comes before the first arrival, which a wrong clock would date as it does itself. */
 void upkeep_init(struct upkeep *upkeep, struct store *store, const struct retention *retention,
 		 struct clock_reading now);

@@ -13,7 +13,7 @@
 #include "aggregator/store/sqlite/space.h"
 #include "aggregator/store/sqlite/tallies.h"
 
-#define DAMAGE_REMEDY "`kvmstat-agg verify --salvage DIR` saves what is sound; or restore a backup"
+#define DAMAGE_REMEDY "run `kvmstat-agg verify`, or restore a backup"
 
 static int explain(struct db *db, int result)
 {
@@ -263,6 +263,8 @@ void db_reset_statements(struct db *db)
 
 int db_end(struct db *db, struct error *err)
 {
+	bool is_whole_read;
+
 	if (--db->depth)
 		return db_take_failure(db, err);
 	part_flush(db);
@@ -272,6 +274,7 @@ int db_end(struct db *db, struct error *err)
 		space_extend_file(db);
 	db_reset_statements(db);
 	/* SQLite checkpoints within a commit, and so under the lock. */
+	is_whole_read = !db->is_writing && !db->failure;
 	db_run(db, "COMMIT");
 	if (db->failure) {
 		/* This fails, harmlessly, where SQLite has rolled back by itself. */
@@ -279,6 +282,9 @@ int db_end(struct db *db, struct error *err)
 		db_forget_names(db);
 		db->version = db->version_at_begin;
 	}
+	/* It refuses to commit even a read that has met a corrupt page, and has dealt with that. */
+	if (is_whole_read)
+		db_forgive_damage(db);
 	if (db->is_writing && db->failure == -ENOSPC)
 		space_make_room(db);
 	if (db->is_writing)

@@ -42,7 +42,7 @@ struct db {
 	struct error why;
 	int version, version_at_begin; /* of the format, as the file has it */
 	int wanted_version;	       /* to which a write migrates it */
-	bool has_damaged_identity, checkpoints_on_close;
+	bool has_damaged_identity, has_tried_repair, checkpoints_on_close;
 	bool durable;	       /* commits wait for the disk */
 	enum db_access access; /* of the open transaction */
 	bool is_writing;       /* the open transaction holds the writers' lock */

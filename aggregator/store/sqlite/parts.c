@@ -128,37 +128,44 @@ static uint64_t seed_of(const struct part *part)
 			   INTEGER(part->profile), INTEGER(part->roster));
 }
 
-static bool read_summary(struct db *db, const struct part *part, const struct scan *scan,
-			 struct summary *summary)
+static bool decode_part(struct db *db, const struct part *part, const struct roster *roster,
+			const struct scan *scan, struct summary *summary)
 {
-	const struct profile *profile = db_profile(db, part->profile);
-	const char *host = db_host_name(db, part->host);
-	struct block_place place = { db, part };
-	struct block_source source = { NULL,
+	struct block_place place = { db, part, open_pack(db, part->pack) };
+	struct block_source source = { place.pack ? read_bytes(&place, part->head_at, part->head_bytes)
+						  : NULL,
 				       part->head_bytes,
 				       part->tail_bytes,
 				       seed_of(part),
-				       part->roster ? db_roster(db, part->roster) : NULL,
+				       roster,
 				       read_tail,
 				       &place };
 
-	if (!profile || !host || (part->roster && !source.roster) || db->failure ||
-	    !(place.pack = open_pack(db, part->pack)) ||
-	    !(source.head = read_bytes(&place, part->head_at, part->head_bytes)))
-		return false;
-	*summary = (struct summary){ host, profile->host_group, profile->labels, .events = profile->events };
 	/* A block of version 1 has no seed, so its start is all that ties it to its part. */
-	return block_decode(&source, scan ? scan->needs : &scan_needs_all,
+	return source.head &&
+	       block_decode(&source, scan ? scan->needs : &scan_needs_all,
 			    scan && !scan->whole ? scan->selection : NULL, summary, &db->decoded) &&
 	       time_floor(summary->start_ns, period_ns(part->level.period)) == part->start_ns;
 }
 
 bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)
 {
+	const struct profile *profile = db_profile(db, part->profile);
+	const char *host = db_host_name(db, part->host);
+	const struct roster *roster = part->roster ? db_roster(db, part->roster) : NULL;
+
 	if (db->failure)
 		return false;
+	if (!profile || !host || (part->roster && !roster)) {
+		/* One damaged key can hide sound names, which a repair finds again. So a writer waits for
+		 * one. */
+		if (db->is_writing && !db->has_tried_repair)
+			db_damaged(db, "a name");
+		return false;
+	}
 	arena_reset(&db->decoded);
-	if (read_summary(db, part, scan, summary))
+	*summary = (struct summary){ host, profile->host_group, profile->labels, .events = profile->events };
+	if (decode_part(db, part, roster, scan, summary))
 		return true;
 	db_forgive_damage(db);
 	return false;
@@ -176,6 +183,11 @@ void part_note_damaged(struct db *db, const struct part *part)
 
 	if (!db->failure)
 		loss_note(db, &loss);
+}
+
+static int64_t pending_checksum(const struct part *part)
+{
+	return checksum_of(PART_VALUES(part), INTEGER(batch_of(part)));
 }
 
 static void tally_listed(struct db *db, const struct part *part, int64_t sum)
@@ -214,6 +226,8 @@ void part_set_aside(struct db *db, const struct part *part)
 
 	if (unlist_part(db, part))
 		loss.levels |= levels_above(part->level);
+	else if (part->checksum == pending_checksum(part))
+		db_damaged(db, "the list of its data");
 	loss_list(db, &loss);
 }
 
@@ -230,11 +244,6 @@ void part_unpend(struct db *db, const struct part *parts, size_t count)
 		db_damaged(db, "the list of its data");
 	for (size_t i = 0; i < count; i++)
 		tally_pending(db, &parts[i], -parts[i].checksum);
-}
-
-static int64_t pending_checksum(const struct part *part)
-{
-	return checksum_of(PART_VALUES(part), INTEGER(batch_of(part)));
 }
 
 static void insert_pending(struct db *db, const struct part *part, int64_t checksum)

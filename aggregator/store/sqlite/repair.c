@@ -164,6 +164,7 @@ int db_repair(struct db *db, struct error *err)
 {
 	int ret;
 
+	db->has_tried_repair = true;
 	/* This migrates it, since only the present format can tell what is sound. */
 	db_begin(db, DB_WRITE);
 	ret = db_end(db, err);

@@ -289,7 +289,7 @@ static bool (*const backfills[BACKFILL_COUNT])(struct db *db, struct cursor *cur
 
 bool schema_has_backfill(struct db *db)
 {
-	return db->version < FORMAT_VERSION || db_number(db, 0, "SELECT count(*) FROM backfills");
+	return db->version < FORMAT_VERSION || db_number(db, 0, "SELECT 1 FROM backfills ORDER BY id");
 }
 
 void schema_backfill(struct db *db, uint64_t end_ns)
@@ -312,4 +312,6 @@ void schema_backfill(struct db *db, uint64_t end_ns)
 		       INTEGER(cursor.position), INTEGER(id));
 	else
 		db_run(db, "DELETE FROM backfills WHERE id = ?", INTEGER(id));
+	if (!sqlite3_changes(db->sqlite))
+		db_damaged(db, "the state of its migration");
 }
