@@ -31,8 +31,9 @@ static const char *const *const markers[PLACE_VMM] = {
 	[PLACE_USERFAULTFD] = MARKERS("handle_userfault"),
 	[PLACE_RECLAIM] = MARKERS("try_to_free_pages", "try_to_compact_pages", "alloc_pages_slowpath",
 				  "alloc_pages_direct_", "throttle_direct_reclaim", "node_reclaim"),
-	[PLACE_PAGE_MIGRATION] = MARKERS("migration_entry_wait", "pmd_migration_entry_wait", "migrate_pages",
-					 "migrate_misplaced_", "do_numa_page", "do_huge_pmd_numa_page"),
+	[PLACE_PAGE_MIGRATION] =
+		MARKERS("migration_entry_wait", "pmd_migration_entry_wait", "migrate_pages",
+			"softleaf_entry_wait", "migrate_misplaced_", "do_numa_page", "do_huge_pmd_numa_page"),
 	[PLACE_SWAP] = MARKERS("do_swap_page", "shmem_swapin", "swapin_readahead", "swap_read"),
 	[PLACE_SPLIT_LOCK] = MARKERS("handle_guest_split_lock", "split_lock_warn", "handle_bus_lock"),
 	[PLACE_PAGE_FAULT] =
