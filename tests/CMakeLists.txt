@@ -37,3 +37,5 @@ endforeach()
 
 add_executable(storm lab/storm.c)
 target_link_libraries(storm Threads::Threads)
+add_executable(victim lab/victim.c)
+target_link_libraries(victim Threads::Threads)
