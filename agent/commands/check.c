@@ -93,7 +93,7 @@ static int run(const struct invocation *call, struct error *err)
 	struct diagnosis diagnosis = { 0 };
 	bool failed = false;
 
-	diagnosis_examine_host(&diagnosis, choice->engine);
+	diagnosis_examine_host(&diagnosis, choice);
 	examine_aggregator(&diagnosis, options_values(call->options, &sender_options));
 	print(&diagnosis, options_values(call->options, &output_options));
 	for (size_t i = 0; i < diagnosis.findings.count; i++)

@@ -13,6 +13,8 @@
 /* Shorter quanta would flood the host and the store. */
 #define LEAST_QUANTUM_NS (10 * NS_PER_MS)
 
+#define ALL_EVENTS ((1u << EVENT_KIND_COUNT) - 1)
+
 struct run_config {
 	unsigned events;
 	bool per_vcpu;
@@ -29,7 +31,7 @@ struct agent {
 
 static void list_events(struct strings *words, struct arena *arena)
 {
-	for (int kind = 0; EVENTS_OF_KVM >> kind; kind++)
+	for (int kind = 0; kind < EVENT_KIND_COUNT; kind++)
 		strings_add(words, event_names[kind], arena);
 	strings_add(words, "all", arena);
 }
@@ -43,7 +45,7 @@ static int parse_events(void *field, const char *text, struct arena *arena, stru
 	for (size_t i = 0; i < words.count && ret >= 0; i++) {
 		ret = option_choose("event", words.items[i], &names, err);
 		if (ret >= 0)
-			*(unsigned *)field |= (size_t)ret + 1 == names.count ? EVENTS_OF_KVM : 1u << ret;
+			*(unsigned *)field |= (size_t)ret + 1 == names.count ? ALL_EVENTS : 1u << ret;
 	}
 	return MIN(ret, 0);
 }
@@ -63,8 +65,8 @@ static const struct option_group run_options = {
 	"What to measure",
 	(const struct option_def[]){
 		{ "event", "LIST", parse_events, offsetof(struct run_config, events),
-		  "the kinds of event to measure; each adds to the cost of an exit", .preset = "vmexit",
-		  .choices = list_events },
+		  "the kinds of event to measure; each adds to the cost of an exit",
+		  .preset = "vmexit,wakeup", .choices = list_events },
 		{ "per-vcpu", NULL, option_flag, offsetof(struct run_config, per_vcpu),
 		  "keep the vCPUs of a VM apart, which multiplies the data by their number" },
 		{ "time-quantum", "DURATION", parse_quantum, offsetof(struct run_config, quantum_ns),

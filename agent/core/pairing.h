@@ -30,6 +30,7 @@ struct pairing {
 	unsigned long long access[PAIRING_ACCESS_KINDS]; /* indexed by kind - EVENT_IOPORT */
 	unsigned exit_code, userspace_code;
 	unsigned accessed; /* a bit for each kind of event that has an access since the last entry */
+	unsigned detail;   /* of the exit, for the caller: it fills what would be padding */
 };
 
 /* The codes of codes.h, from what the tracepoints give. */

@@ -3,16 +3,29 @@
 
 #include "agent/core/window.h"
 
+#define ENGINE_MOST_VCPUS 32768
+
+/* What users can tune in the BPF engine. A zeroed one is the default. */
+struct engine_tuning {
+	bool no_scheduler_hooks, no_vmm_hooks;
+	uint64_t max_vcpus; /* or 0, to go by the host's CPUs */
+};
+
 struct engine_config {
 	unsigned events; /* a bit for each kind to measure */
 	bool per_vcpu;
 	struct slow_watch *slow; /* or NULL; only for tracefs */
+	struct engine_tuning tuning;
 };
 
 struct engine {
 	const struct engine_ops *ops;
 	const struct reason_names *names;
 	enum isa isa; /* ISA_NONE until it is known */
+	/* Whether it splits exits into parts, and so can measure `wakeup`. */
+	bool splits;
+	/* What it cannot measure on this host although it was not turned off, each with its cause. */
+	struct strings gaps;
 };
 
 struct engine_ops {

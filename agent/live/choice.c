@@ -48,19 +48,36 @@ static int parse_pids(void *field, const char *text, struct arena *arena, struct
 	return ret;
 }
 
-#define ENGINE_OPTION                                                                          \
-	{                                                                                      \
-		"engine", "NAME", parse_engine, offsetof(struct monitor_choice, engine),       \
-			"how to measure; auto takes bpf where it loads and tracefs elsewhere", \
-			.preset = "auto", .choices = list_engines                              \
-	}
+static int parse_max_vcpus(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	int ret = option_count(field, text, arena, err);
+
+	if (ret == 0 && *(uint64_t *)field > ENGINE_MOST_VCPUS)
+		return error_set(err, -EUSAGE, "%s is more than the engine can hold; give at most %d", text,
+				 ENGINE_MOST_VCPUS);
+	return ret;
+}
+
+#define FIELD(name) offsetof(struct monitor_choice, name)
+
+/* clang-format off */
+#define ENGINE_OPTIONS \
+	{ "engine", "NAME", parse_engine, FIELD(engine), \
+	  "how to measure; auto takes bpf where it loads and tracefs elsewhere", \
+	  .preset = "auto", .choices = list_engines }, \
+	{ "no-scheduler-hooks", NULL, option_flag, FIELD(tuning.no_scheduler_hooks), \
+	  "add nothing to context switches, and go without parts, wake-ups and waits" }, \
+	{ "no-vmm-hooks", NULL, option_flag, FIELD(tuning.no_vmm_hooks), \
+	  "add nothing to trips to the VMM, whose CPU time then counts as the kernel's" }, \
+	{ "max-vcpus", "COUNT", parse_max_vcpus, FIELD(tuning.max_vcpus), \
+	  "the busy vCPUs to make room for, at 32 KB each; by default 16 for each CPU, from 512 to 8192" }
+/* clang-format on */
 
 const struct option_group monitor_options = {
 	"Measuring this host",
 	(const struct option_def[]){
-		ENGINE_OPTION,
-		{ "pid", "LIST", parse_pids, offsetof(struct monitor_choice, pids),
-		  "only the VMs in these processes", .letter = 'p' },
+		ENGINE_OPTIONS,
+		{ "pid", "LIST", parse_pids, FIELD(pids), "only the VMs in these processes", .letter = 'p' },
 		{ 0 },
 	},
 	sizeof(struct monitor_choice),
@@ -68,7 +85,7 @@ const struct option_group monitor_options = {
 
 const struct option_group monitor_engine_options = {
 	"Engine",
-	(const struct option_def[]){ ENGINE_OPTION, { 0 } },
+	(const struct option_def[]){ ENGINE_OPTIONS, { 0 } },
 	sizeof(struct monitor_choice),
 };
 

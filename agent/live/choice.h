@@ -10,11 +10,12 @@ enum engine_choice { ENGINE_AUTO, ENGINE_BPF, ENGINE_TRACEFS };
 struct monitor_choice {
 	enum engine_choice engine;
 	struct strings pids; /* numbers; none selects all VMs */
+	struct engine_tuning tuning;
 };
 
-/* --engine and --pid. Its values are a struct monitor_choice. */
+/* --engine, its tuning and --pid. Its values are a struct monitor_choice. */
 extern const struct option_group monitor_options;
-/* --engine alone, with the same values. */
+/* The same without --pid. */
 extern const struct option_group monitor_engine_options;
 
 /* Logs which one it took, and why. Fails with -EAGAIN, and maybe no message, while kvm is not loaded. */

@@ -147,6 +147,24 @@ static struct engine *examine_engines(struct diagnosis *diagnosis, const struct 
 	return chosen;
 }
 
+static void examine_causes(struct diagnosis *diagnosis, const struct engine *engine,
+			   const struct engine_tuning *tuning)
+{
+	for (size_t i = 0; i < engine->gaps.count; i++)
+		diagnosis_add(diagnosis, "causes", DIAGNOSIS_WARNING, "%s", engine->gaps.items[i]);
+	if (engine->gaps.count)
+		return;
+	if (engine->ops != &bpf_engine)
+		diagnosis_add(diagnosis, "causes", DIAGNOSIS_WARNING,
+			      "no parts, wake-ups or waits: they need the bpf engine");
+	else if (!engine->splits)
+		diagnosis_add(diagnosis, "causes", DIAGNOSIS_OK,
+			      "no parts, wake-ups or waits, as --no-scheduler-hooks asks");
+	else
+		diagnosis_add(diagnosis, "causes", DIAGNOSIS_OK, "parts%s, wake-ups, stops, waits and stacks",
+			      tuning->no_vmm_hooks ? " (the VMM's within the kernel's)" : "");
+}
+
 static void examine_vms(struct diagnosis *diagnosis, const struct summary *summary)
 {
 	struct arena *arena = &diagnosis->arena;
@@ -192,12 +210,12 @@ static void examine_exits(struct diagnosis *diagnosis, const struct summary *sum
 			      "one does");
 }
 
-static void examine_measuring(struct diagnosis *diagnosis, enum engine_choice choice)
+static void examine_measuring(struct diagnosis *diagnosis, const struct monitor_choice *choice)
 {
 	static const struct strings all_processes;
 	struct proc_directory *directory = proc_directory_new(&all_processes);
-	const struct engine_config config = { 1u << EVENT_VMEXIT };
-	struct engine *engine = examine_engines(diagnosis, &config, choice);
+	const struct engine_config config = { 1u << EVENT_VMEXIT, .tuning = choice->tuning };
+	struct engine *engine = examine_engines(diagnosis, &config, choice->engine);
 	struct window *win = window_new(&(struct window_config){ config.events, false, true,
 								 proc_directory_interface(directory),
 								 engine ? engine->names : NULL });
@@ -208,6 +226,8 @@ static void examine_measuring(struct diagnosis *diagnosis, enum engine_choice ch
 
 	proc_directory_read(directory, now_ns);
 	summary = window_close(win, 0, TRIAL_NS, TRIAL_NS);
+	if (engine)
+		examine_causes(diagnosis, engine, &choice->tuning);
 	examine_vms(diagnosis, summary);
 	if (ret < 0)
 		diagnosis_add(diagnosis, "exits", DIAGNOSIS_FAILED, "%s", err.message);
@@ -242,7 +262,7 @@ static bool examine_clock(struct diagnosis *diagnosis)
 	return true;
 }
 
-void diagnosis_examine_host(struct diagnosis *diagnosis, enum engine_choice choice)
+void diagnosis_examine_host(struct diagnosis *diagnosis, const struct monitor_choice *choice)
 {
 	instance_clear_abandoned();
 	examine_kernel(diagnosis);

@@ -21,5 +21,5 @@ struct diagnosis {
 void diagnosis_add(struct diagnosis *diagnosis, const char *subject, enum diagnosis_status status,
 		   const char *format, ...) PRINTF(4);
 /* Measures for half a second on the way. */
-void diagnosis_examine_host(struct diagnosis *diagnosis, enum engine_choice choice);
+void diagnosis_examine_host(struct diagnosis *diagnosis, const struct monitor_choice *choice);
 void diagnosis_release(struct diagnosis *diagnosis);

@@ -86,6 +86,12 @@ static int open_engine(struct monitor *monitor, struct error *err)
 		monitor->engine->ops->close(monitor->engine);
 	monitor->engine = engine;
 	monitor->measuring = true;
+	for (size_t i = 0; i < engine->gaps.count; i++)
+		log_info("on this host there are %s", engine->gaps.items[i]);
+	if (monitor->engine_config.events == 1u << EVENT_WAKEUP && !engine->splits)
+		return error_set(err, -EOPNOTSUPP,
+				 "wake-ups need the bpf engine with its scheduler hooks; leave out --engine, "
+				 "--slower-than and --no-scheduler-hooks, or see `kvmstat-agent check`");
 	return 0;
 }
 
@@ -116,18 +122,14 @@ int monitor_open(struct monitor **out, const struct monitor_config *config, stru
 	struct monitor *monitor;
 	int ret;
 
-	if (config->events & ~EVENTS_OF_KVM)
-		return error_set(err, -EUSAGE,
-				 "this release cannot measure %s events; choose vmexit, ioport, mmio, msr or "
-				 "userspace",
-				 event_names[__builtin_ctz(config->events & ~EVENTS_OF_KVM)]);
 	monitor = xcalloc(1, sizeof(*monitor));
 	host_describe(&monitor->host);
 	monitor->choice = config->choice->engine;
 	monitor->names.lookup = lookup_name;
 	monitor->directory = proc_directory_new(&config->choice->pids);
 	directory = proc_directory_interface(monitor->directory);
-	monitor->engine_config = (struct engine_config){ config->events, config->per_vcpu };
+	monitor->engine_config =
+		(struct engine_config){ config->events, config->per_vcpu, .tuning = config->choice->tuning };
 	monitor->window = window_new(&(struct window_config){ config->events, config->per_vcpu, true,
 							      directory, &monitor->names });
 	if (config->slow) {
@@ -242,28 +244,46 @@ int monitor_measure(struct monitor *monitor, uint64_t until_ns, int stop_fd, str
 	return 0;
 }
 
+/* Copies those of `count` items that are not of the VM `gone`, into whose place the VM `last` moves. */
+static void *without_vm(const void *items, size_t *count, size_t item_bytes, size_t vm_offset, uint32_t gone,
+			uint32_t last, struct arena *arena)
+{
+	char *kept = arena_copy(arena, items, *count * item_bytes), *end = kept;
+
+	for (char *item = kept; item < kept + *count * item_bytes; item += item_bytes) {
+		uint32_t *vm = (uint32_t *)(item + vm_offset);
+
+		if (*vm == gone)
+			continue;
+		if (*vm == last)
+			*vm = gone;
+		memmove(end, item, item_bytes);
+		end += item_bytes;
+	}
+	*count = (end - kept) / item_bytes;
+	return kept;
+}
+
 static void drop_unselected(struct summary *summary, struct arena *arena)
 {
+	uint32_t gone = 0;
 	struct vm *vms;
-	struct cell *cells;
-	size_t gone = 0, kept = 0;
 
 	while (gone < summary->vm_count && summary->vms[gone].pid != PID_UNSELECTED)
 		gone++;
 	if (gone == summary->vm_count)
 		return;
 	vms = arena_copy(arena, summary->vms, summary->vm_count * sizeof(*vms));
-	cells = ARENA_NEW(arena, struct cell, summary->cell_count);
 	vms[gone] = vms[--summary->vm_count];
-	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
-		if (cell->vm == gone)
-			continue;
-		cells[kept] = *cell;
-		cells[kept++].vm = cell->vm == summary->vm_count ? gone : cell->vm;
-	}
 	summary->vms = vms;
-	summary->cells = cells;
-	summary->cell_count = kept;
+#define DROP(items, count, type)                                                                             \
+	if (summary->count)                                                                                  \
+	summary->items = without_vm(summary->items, &summary->count, sizeof(type), offsetof(type, vm), gone, \
+				    summary->vm_count, arena)
+	DROP(cells, cell_count, struct cell);
+	DROP(waits, wait_count, struct wait);
+	DROP(slow_samples, slow_sample_count, struct slow_sample);
+#undef DROP
 }
 
 static void describe_host(struct monitor *monitor, struct summary *summary)
@@ -311,6 +331,8 @@ struct summary *monitor_summary(struct monitor *monitor)
 	monitor->read_gap_ns = LONGEST_READ_NS;
 	watch_for_blindness(monitor, summary);
 	unpaired_add(&monitor->unpaired, summary);
+	if (!monitor->engine || !monitor->engine->splits)
+		summary->events &= ~(1u << EVENT_WAKEUP);
 	drop_unselected(summary, &monitor->arena);
 	describe_host(monitor, summary);
 	monitor->had_sample |= summary->cell_count > 0;

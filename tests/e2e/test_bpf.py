@@ -95,19 +95,25 @@ def test_nothing_stays_in_the_kernel_after_kill_9(spawn):
     wait_until(lambda: not maps & loaded("map").keys(), "the maps to go")
 
 
-@pytest.mark.parametrize("kind, tracepoints", [
-    ("vmexit", {"kvm_exit", "kvm_entry"}),
-    ("msr", {"kvm_exit", "kvm_entry", "kvm_msr"}),
-    ("userspace", {"kvm_userspace_exit", "kvm_fpu"}),
+EXITS, TRIPS = {"kvm_exit", "kvm_entry"}, {"kvm_userspace_exit", "kvm_fpu"}
+SWITCHES = {"sched_switch", "sched_waking"}
+
+
+@pytest.mark.parametrize("options, tracepoints", [
+    ("--event msr", EXITS | TRIPS | SWITCHES | {"kvm_msr"}),
+    ("--event msr --no-vmm-hooks", EXITS | SWITCHES | {"kvm_msr"}),
+    ("--event msr --no-scheduler-hooks", EXITS | TRIPS | {"kvm_msr"}),
+    ("--event userspace --no-scheduler-hooks", TRIPS),
 ])
-def test_only_the_tracepoints_of_the_chosen_kind_are_attached(spawn, kind, tracepoints):
-    agent = start_agent(spawn, "--event", kind)
+def test_only_the_tracepoints_that_are_needed_are_attached(spawn, options, tracepoints):
+    agent = start_agent(spawn, *options.split())
     assert set(held(agent.pid, "tp_name", str)) == tracepoints | {"sched_process_exit", "sched_process_exec"}
 
 
-def test_the_maps_take_less_than_64_mb(spawn):
-    agent = start_agent(spawn)
-    assert 20e6 < sum(held(agent.pid, "memlock")) < 64e6
+@pytest.mark.parametrize("vcpus, least_mb, most_mb", [(512, 35, 46), (8192, 250, 300)])
+def test_the_maps_take_the_memory_that_the_manual_states(spawn, vcpus, least_mb, most_mb):
+    agent = start_agent(spawn, "--max-vcpus", vcpus)
+    assert least_mb < sum(held(agent.pid, "memlock")) / 1e6 < most_mb
 
 
 def test_two_capabilities_are_enough_for_counts_and_names(vm, as_nobody, spawn):

@@ -207,7 +207,7 @@ def test_what_the_host_lacks_gets_one_line_with_the_remedy(prefix, remedy):
     (["run", "--time-quantum", "10ns"], "10ns is less than 10ms"),
     (["run", "--spool-size", "256"], "as in 256M"),
     (["run", "--reply-timeout", "15ns"], "15ns is too short"),
-    (["report", "--event", "wakeup", "--for", "1s"], "cannot measure wakeup"),
+    (["run", "--max-vcpus", "100000"], "at most 32768"),
     (["report", "--pid", "4194305"], "no process 4194305"),
     (["report", "--engine", "bpf", "--slower-than", "1ms"], "tracefs"),
 ])

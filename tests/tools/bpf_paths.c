@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/engines/bpf/offsets.h"
+#include "agent/engines/bpf/capacity.h"
 #include "agent/engines/bpf/pool.h"
 #include "common/base/times.h"
 #include "tests/tools/bpf_rig.h"
@@ -54,17 +54,18 @@ static unsigned stack_offset(const struct btf *btf)
 
 static void load_path(struct path *path, const struct btf *btf)
 {
-	struct settings found = { 0 }, settings = { .events = 1u << path->kind };
+	const struct capacity capacity = capacity_for(1, false);
+	struct settings found = offsets_of_this_kernel(), settings = { .events = 1u << path->kind };
 	struct error error;
 
 	if (path->arguments[1] == ISA_VMX)
 		settings.vmx_reason_offset = sizeof(uint64_t);
 	else
 		settings.vmcb_offset = stack_offset(btf);
-	offsets_find(&found, "/sys", &error);
 	if (!path->by_helpers)
 		settings.direct = found.direct;
-	if (loader_new(&path->loader, &settings, 1u << path->begin | 1u << path->end, &error) < 0 ||
+	if (loader_new(&path->loader, &settings, &capacity, 1u << path->begin | 1u << path->end, &error) <
+		    0 ||
 	    pool_new(&path->pool, path->loader, &error) < 0)
 		errx(1, "%s", error.message);
 	path->begin_fd = loader_program_fd(path->loader, path->begin);

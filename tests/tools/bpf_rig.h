@@ -5,6 +5,19 @@
 #include <err.h>
 
 #include "agent/engines/bpf/loader.h"
+#include "agent/engines/bpf/offsets.h"
+
+static inline struct settings offsets_of_this_kernel(void)
+{
+	struct settings settings = { 0 };
+	struct kernel_types types;
+	struct error ignored;
+
+	kernel_types_load(&types, "/sys");
+	offsets_find(&settings, &types, &ignored);
+	kernel_types_release(&types);
+	return settings;
+}
 
 /* Runs a program as the calling thread, just as its tracepoint would. Yields what the program returns. */
 #define FIRE(fd, ...) fire(fd, (uint64_t[3]){ __VA_ARGS__ })

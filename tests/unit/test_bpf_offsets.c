@@ -68,9 +68,15 @@ static int remove_sysfs(void **state)
 
 static int find_with(const char *module_dir)
 {
+	struct kernel_types types;
+
 	save(kernel, "kernel/btf/vmlinux");
 	assert_int_equal(mkdir(module_dir, 0700), 0);
-	return offsets_find(&settings, sysfs, &error);
+	kernel_types_load(&types, sysfs);
+	int ret = offsets_find(&settings, &types, &error);
+
+	kernel_types_release(&types);
+	return ret;
 }
 
 static void intel_with_tdx_has_its_reason_in_a_common_part(void **state)

@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/engines/bpf/capacity.h"
 #include "agent/engines/bpf/mapped_array.h"
-#include "agent/engines/bpf/offsets.h"
 #include "agent/engines/bpf/pool.h"
 #include "common/base/times.h"
 #include "tests/tools/bpf_rig.h"
@@ -16,9 +16,11 @@
 
 #define ALL_KINDS EVENTS_OF_KVM
 #define ANY UINT64_MAX
+#define VCPUS 1024
 #define VMX_IO 30
 #define RUN(program, ...) FIRE(loader_program_fd(loader, PROGRAM_##program), __VA_ARGS__)
 
+static struct capacity capacity;
 static struct loader *loader;
 static struct pool *pool;
 static struct window *win;
@@ -35,12 +37,15 @@ static void identify(struct vm_directory *directory, const struct thread_id *thr
 static int load(void **state)
 {
 	static struct vm_directory directory = { identify };
-	struct settings settings = { .events = ALL_KINDS, .entry_ends_userspace = true };
+	struct settings settings = { .events = ALL_KINDS,
+				     .counts_accesses = true,
+				     .entry_ends_userspace = true };
+	const unsigned programs = (1u << PROGRAM_COUNT) - 1 - (1u << PROGRAM_WAKING | 1u << PROGRAM_SWITCH);
 	struct error error;
 
-	offsets_find(&settings, "/sys", &error);
-	settings.vcpu_id_offset = settings.vcpu_index_offset = settings.vmx_reason_offset = 0;
-	if (loader_new(&loader, &settings, (1u << PROGRAM_COUNT) - 1, &error) < 0 ||
+	settings.direct = offsets_of_this_kernel().direct;
+	capacity = capacity_for(VCPUS, true);
+	if (loader_new(&loader, &settings, &capacity, programs, &error) < 0 ||
 	    pool_new(&pool, loader, &error) < 0)
 		fail_msg("%s", error.message);
 	win = window_new(&(struct window_config){ .events = ALL_KINDS, .directory = &directory });
@@ -235,7 +240,7 @@ static void the_first_access_of_each_kind_names_an_exit(void **state)
 	RUN(ENTRY, 0);
 	const struct summary *summary = close_quantum();
 
-	assert_int_equal(summary->cell_count, 5);
+	assert_int_equal(summary->cell_count, 6); /* the two exits differ in class */
 	assert_int_equal(samples(summary, EVENT_VMEXIT, VMX_IO, ANY), 2);
 	assert_int_equal(samples(summary, EVENT_MSR, CODE_ACCESS(0x830, true), ANY), 1);
 	assert_int_equal(samples(summary, EVENT_IOPORT, CODE_ACCESS(0xcfc, false), ANY), 1);
@@ -319,7 +324,7 @@ static void a_thread_leaves_the_shortcut_of_another_alone(void **state)
 {
 	struct mapped_array view;
 	unsigned long long *shortcut = &open_control(&view)->shortcuts[gettid() % SHORTCUT_COUNT];
-	const uint64_t others = SHORTCUT(getpid(), gettid() + SHORTCUT_COUNT, SLOT_COUNT - 1);
+	const uint64_t others = SHORTCUT(getpid(), gettid() + SHORTCUT_COUNT, capacity.slots - 1);
 
 	*shortcut = others;
 	take_exit(VMX_IO, ISA_VMX);
@@ -404,7 +409,7 @@ static void a_greedy_vm_leaves_addresses_for_others(void **state)
 	const struct summary *summary = close_quantum();
 
 	assert_int_equal(samples(summary, EVENT_MMIO, ANY, greedy), 20000);
-	assert_in_range(samples(summary, EVENT_MMIO, CODE_OTHER, greedy), 16000, 17000);
+	assert_in_range(samples(summary, EVENT_MMIO, CODE_OTHER, greedy), 15500, 16500);
 	assert_int_equal(samples(summary, EVENT_MMIO, ANY, booting), 1000);
 	assert_int_equal(samples(summary, EVENT_MMIO, CODE_OTHER, booting), 0);
 	assert_int_equal(summary->lost_events, 0);
@@ -443,10 +448,10 @@ static void a_full_host_fits_quantum_after_quantum(void **state)
 static void threads_past_the_last_slot_are_lost_until_slots_are_freed(void **state)
 {
 	for (int quantum = 0; quantum < 2; quantum++) {
-		run_vm(SLOT_COUNT + 99, take_distinct_exits, 1);
+		run_vm(capacity.slots + 99, take_distinct_exits, 1);
 		const struct summary *summary = close_quantum();
 
-		assert_int_equal(samples(summary, EVENT_VMEXIT, ANY, ANY), SLOT_COUNT - 1);
+		assert_int_equal(samples(summary, EVENT_VMEXIT, ANY, ANY), capacity.slots - 1);
 		assert_int_equal(summary->lost_events, 100);
 	}
 }

@@ -8,6 +8,8 @@
 enum hook {
 	PROGRAM_THREAD_EXIT,
 	PROGRAM_THREAD_EXEC,
+	PROGRAM_WAKING,
+	PROGRAM_SWITCH,
 	PROGRAM_ENTRY,
 	PROGRAM_FPU,
 	PROGRAM_IOPORT,
@@ -24,8 +26,12 @@ enum hook {
 struct loader;
 
 /* Makes the maps, and loads those `programs` whose bit is set. None is attached yet. */
-int loader_new(struct loader **out, const struct settings *settings, unsigned programs, struct error *err);
+int loader_new(struct loader **out, const struct settings *settings, const struct capacity *capacity,
+	       unsigned programs, struct error *err);
 void loader_free(struct loader *loader);
+
+const struct settings *loader_settings(const struct loader *loader);
+const struct capacity *loader_capacity(const struct loader *loader);
 
 /* Fails with -EINVAL if the tracepoint has fewer arguments than the program reads. */
 int loader_attach(struct loader *loader, enum hook program, struct error *err);

@@ -39,7 +39,38 @@ static __always_inline __u64 bounded(__u64 index, const int limit)
 		value;                                                                                 \
 	})
 
+/* Loads a field of a kernel struct whose type the verifier knows. The loader writes in its offset. */
+#define FIELD(width, pointer, field)                                                                 \
+	({                                                                                           \
+		__u64 value;                                                                         \
+		asm volatile("%0 = *(" #width " *)(%1 - %2)"                                         \
+			     : "=r"(value)                                                           \
+			     : "r"(pointer),                                                         \
+			       "i"(FIELD_PLACEHOLDER + __builtin_offsetof(struct settings, field))); \
+		value;                                                                               \
+	})
+
+static __always_inline __u64 read_by_helper(__u64 address)
+{
+	__u64 word;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+/* With the cast this is one guarded load. The helper takes longer than all the rest of a sample. */
+static __always_inline __u64 read_kernel_word(__u64 address)
+{
+	__u64 *(*const cast)(__u64 address, __u32 type_id) = (void *)CAST_PLACEHOLDER;
+
+	if (SETTING(direct.cast_function_id))
+		return *cast(address, SETTING(direct.word_type_id));
+	return read_by_helper(address);
+}
+
 struct control control;
+
+/* The loader sizes the maps that state no size here. */
 
 /* The verifier turns a look-up in an array into a few instructions; any other kind of map costs a call. */
 struct {
@@ -52,7 +83,6 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, SLOT_COUNT);
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(struct slot));
 } slots SEC(".maps");
@@ -60,7 +90,6 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, CELL_COUNT);
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(struct pool_cell));
 } cells SEC(".maps");
@@ -68,18 +97,38 @@ struct {
 /* Stacks keep the numbers in use low, and with them the part of the arrays that the agent has to map. */
 struct {
 	__uint(type, BPF_MAP_TYPE_STACK);
-	__uint(max_entries, SLOT_COUNT);
 	__uint(value_size, sizeof(__u32));
 } free_slots SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_STACK);
-	__uint(max_entries, CELL_COUNT);
 	__uint(value_size, sizeof(__u32));
 } free_cells SEC(".maps");
 
 /* The number of each slot that was taken. There is room for all: a record takes 16 bytes. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, SLOT_COUNT * 16);
 } new_slots SEC(".maps");
+
+/* Indexed by CPU. A vCPU that has moved reads the ring of the CPU on which it waited. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE); /* which aligns it to cache lines */
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct holders));
+} cpus SEC(".maps");
+
+/* The processes that have had a vCPU. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} vms SEC(".maps");
+
+/* Where vCPUs slept, by a hash of the frames. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, STACK_COUNT);
+	__uint(key_size, sizeof(__u64));
+	__uint(value_size, sizeof(struct stack));
+} stacks SEC(".maps");

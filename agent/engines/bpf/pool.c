@@ -7,13 +7,18 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/engines/bpf/harvest.h"
 #include "agent/engines/bpf/mapped_array.h"
 #include "common/base/times.h"
+
+/* So many new threads call for a drain, which frees the slots of those that have ended. */
+#define CROWD_THREADS 1024
 
 struct taken_slot {
 	uint32_t number;
 	bool ended;
 	struct window_thread *thread; /* NULL until it is in this quantum's window */
+	struct exit_so_far open;      /* at the end of the bank that it names */
 };
 
 struct pool {
@@ -22,12 +27,14 @@ struct pool {
 	uint64_t generation;
 	struct mapped_array control_view, slots, cells;
 	struct control *control;
+	struct stack_names *stack_names;
 	int free_slots_fd, free_cells_fd;
 	int barrier_fd, barrier_inner_fd;
 	struct ring_buffer *new_slots;
 	VECTOR(struct taken_slot) taken;
 	size_t kept_count; /* how many slots were still taken after the last drain */
 	unsigned bank;	   /* the open one */
+	uint64_t bank_start_ns, bank_end_ns;
 	uint64_t reported_lost;
 	int fault; /* a negative errno that a callback or helper left for pool_drain to report */
 };
@@ -87,24 +94,29 @@ static int make_barrier(struct pool *pool)
 
 static void set_switch(struct pool *pool, uint64_t time_ns)
 {
-	__atomic_store_n(&pool->control->bank_switch, BANK_SWITCH(time_ns, pool->bank), __ATOMIC_SEQ_CST);
+	pool->bank_end_ns = BANK_SWITCH(time_ns, pool->bank);
+	__atomic_store_n(&pool->control->bank_switch, pool->bank_end_ns, __ATOMIC_SEQ_CST);
 }
 
 static int set_up(struct pool *pool)
 {
 	const struct loader *loader = pool->loader;
+	const struct capacity *capacity = loader_capacity(loader);
 
 	if (make_barrier(pool) < 0 ||
 	    mapped_array_open(&pool->control_view, loader_map_fd(loader, ".bss"), sizeof(struct control), 1) <
 		    0 ||
-	    mapped_array_open(&pool->slots, loader_map_fd(loader, "slots"), sizeof(struct slot), SLOT_COUNT) <
-		    0 ||
+	    mapped_array_open(&pool->slots, loader_map_fd(loader, "slots"), sizeof(struct slot),
+			      capacity->slots) < 0 ||
 	    mapped_array_open(&pool->cells, loader_map_fd(loader, "cells"), sizeof(struct pool_cell),
-			      CELL_COUNT) < 0)
+			      capacity->cells) < 0)
 		return -errno;
 	pool->control = mapped_array_at(&pool->control_view, 0);
 	if (!pool->control)
 		return -errno;
+	pool->control->capacity = *capacity;
+	pool->control->settings = *loader_settings(loader);
+	pool->stack_names = stack_names_new(loader_map_fd(loader, "stacks"));
 	set_switch(pool, BANK_SWITCH_NEVER);
 	for (uint64_t step = 0; step < SHORT_STEPS; step++)
 		pool->control->short_buckets[step] =
@@ -114,9 +126,9 @@ static int set_up(struct pool *pool)
 		return -errno;
 	pool->free_slots_fd = loader_map_fd(loader, "free_slots");
 	pool->free_cells_fd = loader_map_fd(loader, "free_cells");
-	for (uint32_t number = SLOT_COUNT - 1; number; number--)
+	for (uint32_t number = capacity->slots - 1; number; number--)
 		give_back(pool, pool->free_slots_fd, number);
-	for (uint32_t number = CELL_COUNT - 1; number; number--)
+	for (uint32_t number = capacity->cells - 1; number; number--)
 		give_back(pool, pool->free_cells_fd, number);
 	return pool->fault;
 }
@@ -140,6 +152,7 @@ void pool_free(struct pool *pool)
 {
 	if (!pool)
 		return;
+	stack_names_free(pool->stack_names);
 	ring_buffer__free(pool->new_slots);
 	mapped_array_close(&pool->cells);
 	mapped_array_close(&pool->slots);
@@ -157,14 +170,15 @@ int pool_fd(const struct pool *pool)
 	return ring_buffer__epoll_fd(pool->new_slots);
 }
 
-static bool has_cells(const struct bank *bank)
+/* Whether it has something that belongs to a VM. Losses are the host's. */
+static bool has_samples(const struct bank *bank)
 {
-	return bank->cells[SHARE_REASONS] || bank->cells[SHARE_ACCESSES];
+	return bank->cells[SHARE_REASONS] || bank->cells[SHARE_ACCESSES] || bank->cells[SHARE_EXIT_ACCESSES];
 }
 
 static bool bank_is_empty(const struct bank *bank)
 {
-	return !has_cells(bank) && !bank->lost && !bank->unpaired;
+	return !has_samples(bank) && !bank->has_waits && !bank->lost && !bank->unpaired;
 }
 
 /* Adds the known threads to a new quantum at once. By its end, their ids may belong to other threads. */
@@ -179,7 +193,8 @@ static void follow_window(struct pool *pool, struct window *win)
 		const struct slot *slot = mapped_array_at(&pool->slots, taken->number);
 
 		taken->thread = NULL;
-		if (!slot->ended || has_cells(&slot->banks[0]) || has_cells(&slot->banks[1]))
+		if (!slot->ended || slot->ended_ns > pool->bank_start_ns || has_samples(&slot->banks[0]) ||
+		    has_samples(&slot->banks[1]))
 			add_thread(pool, taken);
 	}
 }
@@ -192,7 +207,24 @@ void pool_meet_threads(struct pool *pool, struct window *win)
 
 bool pool_is_crowded(const struct pool *pool)
 {
-	return pool->taken.count >= pool->kept_count + ASSURED_THREADS;
+	return pool->taken.count >= pool->kept_count + CROWD_THREADS;
+}
+
+void pool_each_vcpu(struct pool *pool, pool_visitor *visit, void *context)
+{
+	for (size_t i = 0; i < pool->taken.count; i++) {
+		const struct taken_slot *taken = &pool->taken.items[i];
+		const struct slot *slot = mapped_array_at(&pool->slots, taken->number);
+
+		if (taken->thread && slot->vcpu_address && !slot->ended)
+			visit(context,
+			      &(struct pool_vcpu){ taken->thread, slot->pid, slot->tid, slot->vcpu_address });
+	}
+}
+
+bool pool_names_stacks(const struct pool *pool)
+{
+	return stack_names_work(pool->stack_names);
 }
 
 enum isa pool_isa(const struct pool *pool)
@@ -204,49 +236,15 @@ enum isa pool_isa(const struct pool *pool)
 
 uint64_t pool_end_bank_at(struct pool *pool, uint64_t time_ns)
 {
-	set_switch(pool, MIN(time_ns, BANK_SWITCH_NEVER));
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-	return MAX(time_ns, now_ns);
+	time_ns = MAX(time_ns, now_ns);
+	if (time_ns < pool->bank_end_ns)
+		set_switch(pool, time_ns);
+	return time_ns;
 }
 
-static struct reason reason_of(uint64_t key, enum isa isa)
-{
-	enum event_kind event = KEY_KIND(key);
-
-	return (struct reason){ .event = event,
-				.isa = event == EVENT_VMEXIT ? isa : ISA_NONE,
-				.code = KEY_CODE(key) == KEY_CODE_OTHER ? CODE_OTHER : KEY_CODE(key) };
-}
-
-/* Leaves the cell zeroed, touching only the buckets that can hold anything. */
-static void drain_cell(struct pool *pool, struct pool_cell *cell, const struct window_thread *thread)
-{
-	struct reason reason = reason_of(cell->key, pool_isa(pool));
-	struct moments moments = tally_moments(&cell->tally);
-	uint16_t buckets[RANGE_BUCKETS];
-	uint64_t counts[RANGE_BUCKETS], counted = 0;
-	struct histogram histogram = { buckets, counts, 0 };
-
-	for (unsigned bucket = bucket_of(moments.min_ns); bucket <= bucket_of(moments.max_ns); bucket++) {
-		unsigned *count = &cell->buckets[(bucket + RANGE_SHIFT) % RANGE_BUCKETS];
-
-		if (*count) {
-			buckets[histogram.length] = bucket;
-			counts[histogram.length++] = *count;
-			counted += *count;
-			*count = 0;
-		}
-	}
-	/* A bucket wraps after 2^32 samples, which happens only if the agent is frozen for about an hour. */
-	if (counted == moments.count)
-		window_merge(pool->win, thread, &reason, &moments, &histogram, NULL);
-	else
-		window_count_losses(pool->win, moments.count, 0);
-	memset(cell, 0, offsetof(struct pool_cell, buckets));
-}
-
-static void drain_bank(struct pool *pool, struct bank *bank, const struct window_thread *thread)
+static void drain_cells(struct pool *pool, const struct bank *bank, const struct harvest *harvest)
 {
 	for (unsigned chain = 0; chain < CHAIN_COUNT; chain++) {
 		for (uint32_t number = bank->chains[chain], next; number; number = next) {
@@ -257,30 +255,62 @@ static void drain_bank(struct pool *pool, struct bank *bank, const struct window
 				return;
 			}
 			next = cell->next;
-			drain_cell(pool, cell, thread);
+			harvest_cell(harvest, cell);
 			give_back(pool, pool->free_cells_fd, number);
 		}
 	}
-	window_count_losses(pool->win, bank->lost, bank->unpaired);
-	memset(bank, 0, sizeof(*bank));
+}
+
+/* Tells the window for how long the thread's exits were seen in this bank, and of one that is open. */
+static void follow_thread(const struct taken_slot *taken, const struct slot *slot,
+			  const struct harvest *harvest, uint64_t start_ns, uint64_t end_ns)
+{
+	bool is_last = taken->ended && slot->ended_ns <= end_ns;
+	struct exit_so_far so_far = slot->straddler.bank_end_ns == end_ns ? slot->straddler : taken->open;
+
+	if (is_last)
+		end_ns = slot->ended_ns;
+	start_ns = MAX(start_ns, slot->first_exit_ns);
+	if (!slot->first_exit_ns || end_ns <= start_ns || !(harvest->settings->events & 1u << EVENT_VMEXIT))
+		return;
+	window_follow(harvest->win, harvest->thread, end_ns - start_ns);
+	if (is_last)
+		harvest_look_at_exit(slot, end_ns, &so_far);
+	if (so_far.bank_end_ns == end_ns) {
+		struct open_exit open = harvest_open_exit(harvest, &so_far);
+
+		(is_last ? window_drop_exit : window_add_open_exit)(harvest->win, harvest->thread, &open);
+	}
 }
 
 /* Returns whether the slot is still taken. */
-static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned closed)
+static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned closed, uint64_t end_ns)
 {
 	struct slot *slot = mapped_array_at(&pool->slots, taken->number);
+	struct bank *bank = &slot->banks[closed];
 	struct thread_id id = id_of(slot);
 
-	if (!taken->thread && has_cells(&slot->banks[closed]))
+	if (!taken->thread && has_samples(bank))
 		add_thread(pool, taken);
-	/* The agent may have met the thread before its first exit had stored the vCPU's id. */
-	if (taken->thread)
+	if (taken->thread) {
+		const struct harvest harvest = { pool->win, taken->thread, loader_settings(pool->loader),
+						 pool->stack_names, pool_isa(pool) };
+
+		/* The agent may have met the thread before its first exit had stored the vCPU's id. */
 		window_learn_vcpu(pool->win, taken->thread, &id);
+		follow_thread(taken, slot, &harvest, pool->bank_start_ns, end_ns);
+		if (!bank_is_empty(bank)) {
+			drain_cells(pool, bank, &harvest);
+			harvest_causes(&harvest, bank);
+		}
+	}
 	if (taken->ended)
 		window_end_thread(pool->win, &id, slot->ended_ns);
-	if (!bank_is_empty(&slot->banks[closed]))
-		drain_bank(pool, &slot->banks[closed], taken->thread);
-	if (!taken->ended || !bank_is_empty(&slot->banks[!closed]))
+	if (!bank_is_empty(bank)) {
+		window_count_losses(pool->win, bank->lost, bank->unpaired);
+		memset(bank, 0, sizeof(*bank));
+	}
+	if (!taken->ended || slot->ended_ns > end_ns || !bank_is_empty(&slot->banks[!closed]))
 		return true;
 	memset(slot, 0, sizeof(*slot));
 	give_back(pool, pool->free_slots_fd, taken->number);
@@ -288,31 +318,40 @@ static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned clo
 	return false;
 }
 
-/* This must precede wait_for_programs, which makes all that the ended threads wrote visible to us. */
-static void note_ended_threads(struct pool *pool)
+/*
+ * This must precede wait_for_programs. That makes visible all that the ended threads wrote, and what an exit
+ * left behind that is no longer found open here.
+ */
+static void look_at_threads(struct pool *pool, uint64_t end_ns)
 {
 	for (size_t i = 0; i < pool->taken.count; i++) {
-		const struct slot *slot = mapped_array_at(&pool->slots, pool->taken.items[i].number);
+		struct taken_slot *taken = &pool->taken.items[i];
+		const struct slot *slot = mapped_array_at(&pool->slots, taken->number);
 
-		pool->taken.items[i].ended = __atomic_load_n(&slot->ended, __ATOMIC_RELAXED);
+		taken->ended = __atomic_load_n(&slot->ended, __ATOMIC_RELAXED);
+		harvest_look_at_exit(slot, end_ns, &taken->open);
 	}
 }
 
 int pool_drain(struct pool *pool, struct window *win, struct error *err)
 {
+	uint64_t end_ns = pool->bank_end_ns;
 	unsigned closed = pool->bank;
 	size_t kept = 0;
 
 	pool->bank = !closed;
+	__atomic_store_n(&pool->control->last_bank_switch, end_ns, __ATOMIC_SEQ_CST);
 	set_switch(pool, BANK_SWITCH_NEVER);
 	pool_meet_threads(pool, win);
-	note_ended_threads(pool);
+	look_at_threads(pool, end_ns);
 	if (wait_for_programs(pool) < 0)
 		return error_set(err, -errno, "cannot wait for the BPF programs: %m");
 	pool_meet_threads(pool, win);
+	window_reach(win, end_ns);
 	for (size_t i = 0; i < pool->taken.count; i++)
-		if (drain_slot(pool, &pool->taken.items[i], closed))
+		if (drain_slot(pool, &pool->taken.items[i], closed, end_ns))
 			pool->taken.items[kept++] = pool->taken.items[i];
+	pool->bank_start_ns = end_ns;
 	pool->taken.count = pool->kept_count = kept;
 	memset(pool->control->usage[closed], 0, sizeof(pool->control->usage[closed]));
 

@@ -25,5 +25,18 @@ uint64_t pool_end_bank_at(struct pool *pool, uint64_t time_ns);
 /* Once that time has come, moves the bank's samples and losses into `win`. */
 int pool_drain(struct pool *pool, struct window *win, struct error *err);
 
+struct pool_vcpu {
+	const struct window_thread *thread;
+	uint32_t pid, tid;
+	uint64_t address; /* of its struct kvm_vcpu */
+};
+
+typedef void pool_visitor(void *context, const struct pool_vcpu *vcpu);
+
+/* Visits the threads in the window that still run, and whose vCPU has been found. */
+void pool_each_vcpu(struct pool *pool, pool_visitor *visit, void *context);
+
+/* Whether this kernel can name the addresses of a stack. */
+bool pool_names_stacks(const struct pool *pool);
 /* ISA_NONE before the first exit. */
 enum isa pool_isa(const struct pool *pool);

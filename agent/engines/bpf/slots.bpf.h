@@ -49,7 +49,7 @@ static __always_inline void slot_end(__u32 tid)
 		return;
 	struct slot *slot = slot_at(*number);
 
-	if ((__u16)*shortcut_of(tid) == *number)
+	if ((__u16)(*shortcut_of(tid) ^ tid) == *number)
 		*shortcut_of(tid) = 0;
 	*number = 0;
 	if (!slot)
@@ -69,7 +69,8 @@ static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
 	/* A slot under this id belongs to an earlier thread, whose end was missed. */
 	slot_end(tid);
 	/* Without the test of slots_taken, a host with no free slot would lock the stack at every exit. */
-	if (!own || control.slots_taken >= SLOT_COUNT - 1 || bpf_map_pop_elem(&free_slots, &number))
+	if (!own || control.slots_taken >= control.capacity.slots - 1 ||
+	    bpf_map_pop_elem(&free_slots, &number))
 		return 0;
 	struct slot *slot = slot_at(number);
 
@@ -77,6 +78,7 @@ static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
 		return 0;
 	slot->pid = pid;
 	slot->tid = tid;
+	slot->pairing.exit_ns = PAIRING_STRAY; /* which sends its first exit to learn the vCPU */
 	slot->taken_ns = bpf_ktime_get_ns();
 	if (bpf_ringbuf_output(&new_slots, &number, sizeof(number), 0)) {
 		bpf_map_push_elem(&free_slots, &number, 0);
@@ -84,10 +86,11 @@ static __always_inline __u32 slot_take(__u32 pid, __u32 tid)
 	}
 	ATOMIC_ADD32(&control.slots_taken, 1);
 	*own = number;
+	bpf_map_update_elem(&vms, &pid, &pid, BPF_NOEXIST);
 	return number;
 }
 
-/* Returns the number of the thread's slot, or SLOT_COUNT. Not static, to be verified only once. */
+/* Returns the number of the thread's slot, or SLOT_LIMIT. Not static, to be verified only once. */
 __noinline int slot_find(__u32 pid, __u32 tid, int take)
 {
 	const __u16 *own = slot_number_of(tid);
@@ -97,39 +100,49 @@ __noinline int slot_find(__u32 pid, __u32 tid, int take)
 	if (!number || !slot || slot->pid != pid)
 		number = take ? slot_take(pid, tid) : 0;
 	if (!number)
-		return SLOT_COUNT;
+		return SLOT_LIMIT;
 	/* A shortcut in use stays, or two threads would fight over its cache line at every exit. */
 	if (!*shortcut_of(tid))
 		*shortcut_of(tid) = SHORTCUT(pid, tid, number);
 	return number;
 }
 
-/* Recent kernels compile the first way to three loads, while the helper is always a call. */
-static __always_inline void current_ids(__u32 *pid, __u32 *tid)
+/* The process id and, below it, the thread id. Recent kernels compile the first way to three loads. */
+static __always_inline __u64 current_ids(void)
 {
-	if (SETTING(direct.tid_offset)) {
-		const char *task = (const char *)bpf_get_current_task_btf();
+	if (!SETTING(direct.tid_offset))
+		return bpf_get_current_pid_tgid();
+	__u64 task = (__u64)bpf_get_current_task_btf();
 
-		*pid = *(const __u32 *)(task + SETTING(direct.pid_offset));
-		*tid = *(const __u32 *)(task + SETTING(direct.tid_offset));
-	} else {
-		__u64 both = bpf_get_current_pid_tgid();
+	return FIELD(u32, task, direct.pid_offset) << 32 | FIELD(u32, task, direct.tid_offset);
+}
 
-		*pid = both >> 32;
-		*tid = both;
-	}
+/* For any task. Most are no vCPU, which the shortcuts could not tell. */
+static __always_inline int thread_of_task(struct thread *thread, __u32 tid)
+{
+	const __u16 *number = slot_number_of(tid);
+
+	if (!number || LIKELY(!*number))
+		return 0;
+	thread->number = *number;
+	thread->slot = slot_at(thread->number);
+	return thread->slot != NULL;
+}
+
+static __always_inline void slot_forget_split(struct slot *slot)
+{
+	split_forget(&slot->split);
+	slot->suspects.holder.lead_ns = slot->suspects.holder.pid = 0;
+	slot->suspects.stack = slot->suspects.sleep_ns = 0;
 }
 
 /* Returns whether the running thread has a slot. With `take`, it gets one if any is left. */
 static __always_inline int thread_find(struct thread *thread, int take)
 {
-	__u32 pid, tid;
+	__u64 ids = current_ids(), number = *shortcut_of(ids) ^ ids;
 
-	current_ids(&pid, &tid);
-	__u64 number = *shortcut_of(tid) ^ SHORTCUT(pid, tid, 0);
-
-	if (UNLIKELY(number >= SLOT_COUNT))
-		number = slot_find(pid, tid, take);
+	if (UNLIKELY(number >= SLOT_LIMIT))
+		number = slot_find(ids >> 32, ids, take);
 	thread->number = number;
 	thread->slot = slot_at(number);
 	return thread->slot != NULL;
