@@ -9,6 +9,8 @@
 #define SEEK_RATIO 2
 /* Parts are read this many at a time, in the order in which they lie in the file. */
 #define READ_AHEAD 65536
+/* A host's parts share a roster until its VMs change, so a scan meets about one for each host at a time. */
+#define MAX_RULED_OUT 65536
 
 struct walk {
 	struct db *db;
@@ -18,6 +20,7 @@ struct walk {
 	VECTOR(uint32_t) buckets; /* those that hold the selected hosts, if `seeks` */
 	bool seeks;
 	VECTOR(struct part) parts;
+	struct keymap ruled_out; /* the ids of rosters that have no selected VM */
 };
 
 static bool goes_on(const struct walk *walk)
@@ -46,12 +49,20 @@ static void choose_hosts(struct walk *walk)
 
 static bool may_have_selected_vm(struct walk *walk, const struct part *part)
 {
-	const struct roster *roster = db_roster(walk->db, part->roster);
+	const struct roster *roster;
 
-	for (size_t i = 0; roster && i < roster->count; i++)
+	if (keymap_find(&walk->ruled_out, &part->roster, sizeof(part->roster)) != KEYMAP_NONE)
+		return false;
+	roster = db_roster(walk->db, part->roster);
+	if (!roster)
+		return true;
+	for (size_t i = 0; i < roster->count; i++)
 		if (selection_has_vm(walk->scan->selection, &roster->vms[i]))
 			return true;
-	return !roster;
+	if (keymap_count(&walk->ruled_out) == MAX_RULED_OUT)
+		keymap_reset(&walk->ruled_out);
+	keymap_add(&walk->ruled_out, &part->roster, sizeof(part->roster));
+	return false;
 }
 
 /* One whose names are damaged counts as selected, so that it is noted when it cannot be read. */
@@ -205,6 +216,7 @@ int db_scan(struct store *store, const struct scan *scan, struct error *err)
 	visit_parts(&walk);
 	free(walk.buckets.items);
 	free(walk.parts.items);
+	keymap_release(&walk.ruled_out);
 	return db_take_failure(walk.db, err) ?: MIN(walk.ret, 0);
 }
 
