@@ -75,7 +75,7 @@ static int run_backtest(const struct invocation *call, uint64_t now_ns, struct a
 	if (ret >= 0)
 		ret = backtest(store, rules, since_ns, until_ns, arena, &list, err);
 	if (ret >= 0)
-		alerts_print_filtered(stdout, &list, call->options, now_ns);
+		ret = alerts_print_filtered(stdout, store, &list, call->options, now_ns, err);
 	store_close(store);
 	rules_free(rules);
 	return ret;

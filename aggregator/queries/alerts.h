@@ -14,4 +14,5 @@ extern const struct api_endpoint alerts_endpoint;
 extern const struct option_group alerts_filter_options;
 
 /* Prints those of `list` that the filter keeps. */
-void alerts_print_filtered(FILE *out, struct alerts *list, const struct options *options, uint64_t now_ns);
+int alerts_print_filtered(FILE *out, struct store *store, struct alerts *list, const struct options *options,
+			  uint64_t now_ns, struct error *err);
