@@ -53,17 +53,15 @@ struct report_job {
 static void widen_window(struct report_job *job)
 {
 	struct range asked = job->window, window = plan_widen(&job->plan, asked);
+	struct extent extent = coverage_extent(&job->fleet, window);
 	const char *why = "finer data has expired";
 
-	if (window.since_ns == asked.since_ns && window.until_ns == asked.until_ns) {
-		struct extent extent = coverage_extent(&job->fleet, asked);
-
-		if (extent.has_start || asked.until_ns - asked.since_ns >= extent.longest_quantum_ns)
-			return;
-		window = (struct range){ MAX(extent.range.since_ns, range_in_days(asked).since_ns),
-					 asked.until_ns };
+	if (!extent.has_start && window.until_ns - window.since_ns < extent.longest_quantum_ns) {
+		window.since_ns = MAX(extent.range.since_ns, range_in_days(window).since_ns);
 		window = plan_widen(&job->plan, window);
 		why = "it was shorter than the hosts' time quantum";
+	} else if (window.since_ns == asked.since_ns && window.until_ns == asked.until_ns) {
+		return;
 	}
 	report_note(job->report, "The window was widened to %s until %s: %s.",
 		    time_local(window.since_ns).text, time_local(window.until_ns).text, why);

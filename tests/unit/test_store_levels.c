@@ -15,9 +15,10 @@ struct world {
 	uint64_t seed, now_ns;
 	struct arena arena;
 	struct scratch scratch;
+	struct scratch unrolled; /* if open, it gets the same summaries and is never rolled up or expired */
 	VECTOR(struct summary) made;
 	size_t stored; /* the first so many of `made` */
-	unsigned exact, widened, expired;
+	unsigned exact, widened, expired, rated;
 };
 
 #define PICK(world, array) (array)[random_below(&(world)->seed, ARRAY_SIZE(array))]
@@ -95,6 +96,8 @@ static void put_more(struct world *world, enum arrival_kind kind)
 	assert_ok(store_put(world->scratch.store, batch, count, world->now_ns, &err));
 	for (size_t i = 0; i < count; i++)
 		assert_int_equal(batch[i].is_new, expected[i]);
+	if (world->unrolled.store)
+		assert_ok(store_put(world->unrolled.store, batch, count, world->now_ns, &err));
 }
 
 static struct strings words(struct world *world, const char *text)
@@ -150,7 +153,7 @@ static char *rows_as_text(const struct report *report)
 	return text;
 }
 
-/* With --vm, a store gives the coverage of other hosts than the raw cells do. */
+/* With --vm, a store gives the coverage of fewer hosts than the raw cells do: see check_vm_coverage. */
 static bool are_equal(struct report *a, struct report *b)
 {
 	char *a_text = rows_as_text(a), *b_text = rows_as_text(b);
@@ -210,6 +213,74 @@ static uint64_t time_after(struct world *world, const char *text, const char *wo
 	return time_ns;
 }
 
+static bool is_selected(const struct selection *selection, const struct summary *summary)
+{
+	return selection_has_host(selection, summary->host_group, summary->host, &summary->labels);
+}
+
+/* The losses from `window_ns` on of the hosts that had a selected VM from `since_ns` on. */
+static struct coverage losses_of_vm_hosts(const struct world *world, const struct selection *selection,
+					  uint64_t since_ns, uint64_t window_ns, uint64_t until_ns)
+{
+	const struct summary *first = world->made.items, *end = first + world->stored;
+	struct coverage losses = { 0 };
+	bool had_vm[HOSTS] = { 0 };
+
+	for (const struct summary *summary = first; summary < end; summary++) {
+		if (!is_selected(selection, summary) || summary->start_ns < since_ns ||
+		    summary->start_ns >= until_ns)
+			continue;
+		for (size_t i = 0; i < summary->vm_count; i++)
+			had_vm[atoi(summary->host + strlen("hv"))] |=
+				selection_has_vm(selection, &summary->vms[i]);
+	}
+	for (const struct summary *summary = first; summary < end; summary++) {
+		if (is_selected(selection, summary) && had_vm[atoi(summary->host + strlen("hv"))] &&
+		    summary->start_ns >= window_ns && summary->start_ns < until_ns) {
+			losses.lost_events += summary->lost_events;
+			losses.unpaired += summary->unpaired;
+		}
+	}
+	return losses;
+}
+
+/* The hosts that had the VM in the window count whole. One that had it only before may, and no other does. */
+static void check_vm_coverage(const struct world *world, struct report *report, uint64_t since_ns,
+			      uint64_t until_ns)
+{
+	const struct selection *selection = &report_query(report)->selection;
+	struct coverage least = losses_of_vm_hosts(world, selection, since_ns, since_ns, until_ns);
+	struct coverage most = losses_of_vm_hosts(world, selection, 0, since_ns, until_ns);
+
+	assert_in_range(report_coverage(report)->lost_events, least.lost_events, most.lost_events);
+	assert_in_range(report_coverage(report)->unpaired, least.unpaired, most.unpaired);
+}
+
+/* Rates need the hosts' timelines, so raw cells give them only through a store. */
+static void check_rates(struct world *world, struct query query)
+{
+	struct report *rolled, *unrolled;
+	const char *note;
+
+	assert_ok(option_list(&query.shape.fields, "+rate,+vms,+vcpus", &world->arena, &err));
+	/* A rollup does not say whether two selected VMs were on their host at once. */
+	if (!query.selection.vms.count)
+		strings_add(&query.shape.fields, "+hosts", &world->arena);
+	assert_ok(store_report(world->scratch.store, &query, world->now_ns, 0, &rolled, &err));
+	if ((note = note_with(rolled, "window was widened"))) {
+		query.selection.since.ns = time_after(world, note, " to ");
+		query.selection.until.ns = time_after(world, note, " until ");
+	}
+	query.shape.quantum_ns = report_needs(rolled)->quantum_ns;
+	if (!note_with(rolled, "approximate")) {
+		assert_ok(store_report(world->unrolled.store, &query, world->now_ns, 0, &unrolled, &err));
+		assert_true(are_equal(rolled, unrolled));
+		report_free(unrolled);
+		world->rated++;
+	}
+	report_free(rolled);
+}
+
 static void check_against_raw(struct world *world)
 {
 	struct query query = random_query(world);
@@ -228,6 +299,9 @@ static void check_against_raw(struct world *world)
 		world->expired++;
 	} else {
 		assert_true(equals_raw(world, report, since_ns, until_ns));
+		if (query.selection.vms.count)
+			check_vm_coverage(world, report, since_ns, until_ns);
+		check_rates(world, query);
 		++*(note ? &world->widened : &world->exact);
 	}
 	report_free(report);
@@ -359,12 +433,14 @@ static struct world live_often(uint64_t detail_ns, uint64_t minutes_ns, uint64_t
 
 	for (uint64_t seed = 0; seed < seeds; seed++) {
 		struct world world = { seed ^ detail_ns ^ minutes_ns ^ hours_ns, EPOCH_NS + SPAN_NS / 2,
-				       .scratch = scratch_open() };
+				       .scratch = scratch_open(), .unrolled = scratch_open() };
 
 		live(&world, (struct retention){ detail_ns, minutes_ns, hours_ns, END_OF_TIME_NS });
 		sums.exact += world.exact;
 		sums.widened += world.widened;
 		sums.expired += world.expired;
+		sums.rated += world.rated;
+		scratch_close(&world.unrolled);
 		scratch_close(&world.scratch);
 		arena_release(&world.arena);
 		free(world.made.items);
@@ -377,6 +453,7 @@ static void any_report_from_rollups_equals_the_one_from_raw_cells(void **state)
 	struct world sums = live_often(END_OF_TIME_NS, END_OF_TIME_NS, END_OF_TIME_NS);
 
 	assert_true(sums.exact > 20 * sums.widened);
+	assert_int_equal(sums.rated, sums.exact + sums.widened);
 	assert_int_equal(sums.expired, 0);
 }
 
