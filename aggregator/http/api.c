@@ -7,12 +7,13 @@
 #include "aggregator/queries/diff.h"
 #include "aggregator/queries/hosts.h"
 #include "aggregator/queries/overview.h"
+#include "aggregator/queries/page_times.h"
 #include "aggregator/queries/protocol.h"
 #include "aggregator/queries/report.h"
 
 static const struct api_endpoint *const endpoints[] = {
 	&report_endpoint,	 &diff_endpoint,     &hosts_endpoint,	&alerts_endpoint,
-	&packed_report_endpoint, &overview_endpoint, &columns_endpoint,
+	&packed_report_endpoint, &overview_endpoint, &columns_endpoint, &times_endpoint,
 };
 
 static const struct api_endpoint *find_endpoint(const char *name)

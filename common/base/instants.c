@@ -13,10 +13,7 @@
 
 static int64_t local_offset_s(time_t seconds)
 {
-	struct tm tm = { 0 };
-
-	localtime_r(&seconds, &tm);
-	return tm.tm_gmtoff;
+	return time_utc_offset_s(MIN(MAX(seconds, 0), LATEST_S) * NS_PER_S);
 }
 
 /* Here, a day is a number of days since 1970-01-01, on the calendar of the time's zone. */
@@ -313,8 +310,10 @@ int instant_parse(const char *text, uint64_t now_ns, struct instant *instant, st
 		instant->kind = INSTANT_AGO;
 		return 0;
 	}
-	if (*text == '@' && read_seconds(text + 1, &instant->ns))
+	if (*text == '@' && read_seconds(text + 1, &instant->ns)) {
+		instant->time.has_zone = true;
 		return 0;
+	}
 	if (read_written(text, &written) && to_instant(&written, now_ns, instant))
 		return 0;
 	number = *number == '-' ? number + 1 + strspn(number + 1, " ") : text;

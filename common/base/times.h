@@ -76,5 +76,6 @@ struct time_text time_rfc3339(uint64_t time_ns);
 struct time_text time_local(uint64_t time_ns);
 /* How far the zone of time_local is ahead of UTC at that time. */
 long time_utc_offset_s(uint64_t time_ns);
-/* Makes time_local use a client's zone on this thread. Borrows `name`; NULL goes back to our own. */
+/* Makes time_local and instants use a client's zone on this thread. Borrows `name`; NULL goes back to our
+ * own. */
 void time_use_zone(long utc_offset_s, const char *name);

@@ -263,7 +263,7 @@ def test_a_live_page_starts_where_the_data_does_and_refreshes_itself(page, agg):
 
 
 @pytest.mark.parametrize("parameters, complaint", [
-    ({"since": "soon"}, "'soon' is no time"), ({"until": "999999999d"}, "ends before it starts"),
+    ({"since": "soon"}, "'soon' is not a time"), ({"until": "99999d"}, "ends before it starts"),
     ({**WINDOW, "view": "diff", "compare": "class"}, "cannot be compared")])
 def test_a_wrong_url_is_explained_and_leaves_a_way_out(page, parameters, complaint):
     page.open(parameters)

@@ -55,3 +55,17 @@ def test_a_restarted_vm_with_no_id_keeps_its_lane(driver, agg):
     page = page_of(driver, agg, {"a": lambda m: [exits("qemu", 5, pid=7 if m < 5 else 8)]})
     page.open({**WINDOW, "host": "a"})
     assert page.texts(LANES) == ["qemu"]
+
+
+# Of Sydney and Berlin, one has another offset in January than it has now.
+@pytest.mark.parametrize("zone, since, until", [
+    ("Europe/Berlin", "2026-01-01 01:02", "01:05"), ("Australia/Sydney", "Thu 2026-01-01 11:02am", "11:05"),
+    ("Asia/Kolkata", "@1767225720", "2026-01-01 00:05 UTC")])
+def test_times_are_read_as_on_the_command_line_in_the_zone_of_the_browser(driver, agg, zone, since, until):
+    page = page_of(driver, agg, {"a": lambda m: [exits("web", 2 ** m)]})
+    driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": zone})
+    try:
+        page.open({"since": since, "until": until})
+        assert page.column("sample") == [str(4 + 8 + 16)]
+    finally:
+        driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})

@@ -47,10 +47,11 @@ export function apiUrl(call, parameters) {
  * @param {string} call
  * @param {URLSearchParams} [parameters]
  * @param {AbortSignal} [signal]
+ * @param {Record<string, string>} [headers]
  * @returns {Promise<any>}
  */
-export async function ask(call, parameters, signal) {
-  const response = await fetch(apiUrl(call, parameters), { signal }).catch((cause) => {
+export async function ask(call, parameters, signal, headers) {
+  const response = await fetch(apiUrl(call, parameters), { signal, headers }).catch((cause) => {
     throw new Error("The aggregator does not answer. Is `kvmstat-agg serve` running?", { cause });
   });
   if (response.ok) return response.json();

@@ -5,7 +5,7 @@ import { form, timeField } from "./bar.js";
 import { card, el, failure, footnotes, select, spacer, switcher } from "./dom.js";
 import { nothingHere } from "./empty.js";
 import { cell, period, rfc3339 } from "./format.js";
-import { fixed, instant, reportQuery } from "./span.js";
+import { fixed, reportQuery } from "./span.js";
 import { changed, current, drillHref, href, narrowedTo } from "./state.js";
 import { describe, sorted, table } from "./table.js";
 
@@ -27,9 +27,8 @@ const compareButton = () => el("button", {}, "Compare");
  * @returns {Promise<Sides>}
  */
 async function beforeAndAfter(context) {
-  const { since, until, now, step } = context.span;
-  const given = current().get("at");
-  const guesses = given ? [instant(given, now)] : [];
+  const { since, until, step, at: given } = context.span;
+  const guesses = given === null ? [] : [given];
   const alerts = await askAlerts(context, fixed(context.span));
   const middle = Math.round((since + until) / 2 / step) * step;
   const at = [...guesses, ...alerts.map(onsetOf)].find((ms) => since < ms && ms < until) ?? middle;

@@ -7,7 +7,7 @@ import { diffView } from "./diff.js";
 import { byId, el, failure, hideTip, printable } from "./dom.js";
 import { exploreView } from "./explore.js";
 import { hostsView } from "./hosts.js";
-import { readSpan } from "./span.js";
+import { askTimes, readSpan } from "./span.js";
 import { FILTERS, current, go, unescaped } from "./state.js";
 
 const REFRESH_MS = 15e3;
@@ -23,7 +23,7 @@ async function build(signal) {
   let overview, span;
   try {
     [overview, columns] = await Promise.all([ask("overview", undefined, signal), columns ?? ask("columns")]);
-    span = readSpan(overview);
+    span = readSpan(overview, await askTimes(signal));
     const view = VIEWS.get(current().get("view") ?? "") ?? exploreView;
     const content = await view({ overview, columns, span, signal });
     return { controls: bar(overview, span), content, live: span.live };

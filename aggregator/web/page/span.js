@@ -1,12 +1,14 @@
 // span.js: the window of time that the URL asks for, and the steps and ticks that divide it.
+import { ask } from "./api.js";
 import { dayOfYear, rfc3339, timeOfDay } from "./format.js";
-import { changed, current, selection } from "./state.js";
+import { changed, selection } from "./state.js";
 
 /**
  * @typedef {object} Span In milliseconds, by the server's clock.
  * @property {number} since
  * @property {number} until
  * @property {number} now
+ * @property {number | null} at Where a diff is to split it.
  * @property {number} step Of the charts.
  * @property {boolean} live More data is to come.
  */
@@ -16,27 +18,45 @@ const CHART_POINTS = 150;
 // From this many hosts on, steps are ones that the store has rollups for.
 const MANY_HOSTS = 100;
 
-/** @type {Record<string, number>} */
-const UNITS = { ms: 1, s: 1e3, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
 const STEPS = [
   1, 10, 100, ...[1, 2, 5, 10, 20, 30].map((count) => count * 1e3),
   ...[1, 2, 5, 10, 20, 30].map((count) => count * MINUTE), ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
 ];
 
 /**
- * @param {string} text "15m", "now", or a date and time.
+ * @typedef {{ago_ns: number} | {time: string, has_zone: boolean} | null} ReadTime As the server has read it.
+ * @typedef {Record<"since" | "until" | "at", ReadTime> & {offset: number}} Times
+ */
+
+/** @param {number} ms */
+const utcOffset = (ms) => -new Date(ms).getTimezoneOffset() * MINUTE;
+
+/**
+ * Has the server read the URL's times, with the offset from UTC that the browser has now.
+ * @param {AbortSignal} signal
+ * @returns {Promise<Times>}
+ */
+export async function askTimes(signal) {
+  const offset = utcOffset(Date.now());
+  const given = new URLSearchParams([...selection(["since", "until", "at"])].filter(([, text]) => text));
+  const headers = { "Kvmstat-Zone": `${offset / 1e3} local` };
+  return { ...(given.size ? await ask("times", given, signal, headers) : {}), offset };
+}
+
+/**
+ * @param {Times} times
+ * @param {"since" | "until" | "at"} name
  * @param {number} now
  */
-export function instant(text, now) {
-  if (text === "now") return now;
-  if (/^(\d+(\.\d+)?(ms|[smhdw]))+$/.test(text)) {
-    const parts = [...text.matchAll(/([\d.]+)(ms|[smhdw])/g)];
-    return parts.reduce((ms, [, count, unit]) => ms - Number(count) * UNITS[unit], now);
-  }
-  // Date.parse() makes something of nearly any text, and takes a bare date for UTC.
-  const ms = /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text.length === 10 ? `${text}T00:00` : text) : NaN;
-  if (Number.isNaN(ms)) throw new Error(`'${text}' is no time; give one such as 15m or 2026-01-01T14:05:00Z.`);
-  return ms;
+function instant(times, name, now) {
+  const read = times[name];
+  if (!read) return null;
+  if ("ago_ns" in read) return now - read.ago_ns / 1e6;
+  const ms = Date.parse(read.time);
+  if (read.has_zone) return ms;
+  // The browser's zone may have had another offset then.
+  const shown = ms + times.offset;
+  return shown - utcOffset(shown - utcOffset(ms));
 }
 
 /**
@@ -49,22 +69,23 @@ export function roundStep(least) {
 
 /**
  * @param {import("./api.js").Overview} overview
+ * @param {Times} times
  * @returns {Span}
  */
-export function readSpan(overview) {
+export function readSpan(overview, times) {
   const now = Date.parse(overview.now);
-  const sinceText = current().get("since");
-  const asked = instant(current().get("until") ?? "now", now);
+  const asked = instant(times, "until", now) ?? now;
   // A store that is younger than the default window would leave most of each chart blank.
   const first = Date.parse(overview.data?.since ?? "");
-  const since = sinceText ? instant(sinceText, now) : first > asked - HOUR && first < asked ? first : asked - HOUR;
+  const since = instant(times, "since", now) ?? (first > asked - HOUR && first < asked ? first : asked - HOUR);
   const until = since < now ? Math.min(asked, now) : asked;
   if (Math.max(0, since) >= until) throw new Error("The window ends before it starts; choose another.");
 
   const rollup = overview.hosts >= MANY_HOSTS && until - since > 10 * MINUTE ? MINUTE : 0;
   const step = roundStep(Math.max((until - since) / CHART_POINTS, overview.quantum_ns / 1e6, rollup));
-  const isExact = sinceText?.includes("-");
-  return { since: Math.max(0, isExact ? since : since - (since % step)), until, now, step, live: asked >= now };
+  const isExact = times.since && "time" in times.since;
+  const at = instant(times, "at", now);
+  return { since: Math.max(0, isExact ? since : since - (since % step)), until, now, at, step, live: asked >= now };
 }
 
 /**
