@@ -138,6 +138,8 @@ static int print_report(struct job *job, struct error *err)
 
 	if (ret < 0)
 		return ret;
+	if (report_needs(report)->working_time)
+		job->events |= 1u << EVENT_VMEXIT;
 	job->per_vcpu = report_needs(report)->vcpus;
 	job->quantum_ns = report_needs(report)->quantum_ns;
 	job->visit = report_add;
@@ -148,7 +150,7 @@ static int print_report(struct job *job, struct error *err)
 	for (size_t i = 0; i < job->notes.count; i++)
 		report_note(report, "%s", job->notes.items[i]);
 	report_finish(report);
-	if (ret == 0 || (job->is_worth_showing && report_total(report)->count))
+	if (ret == 0 || (job->is_worth_showing && report_total(report)->total_ns))
 		report_print(stdout, report, options_values(job->call->options, &output_options));
 	report_free(report);
 	return ret;
@@ -214,6 +216,7 @@ static int run(const struct invocation *call, struct error *err)
 	if (ret < 0)
 		return ret;
 	job.query.local = true;
+	job.query.wants_hints = output_wants_hints(options_values(call->options, &output_options));
 	job.query.recording_clock = call->operands.count;
 	job.events = 1u << job.query.selection.event;
 	return config->slower_than_ns ? list_slow_exits(&job, config->slower_than_ns, err)

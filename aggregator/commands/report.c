@@ -6,17 +6,20 @@
 
 static int print_report(const struct invocation *call, struct error *err)
 {
+	const struct output *output = options_values(call->options, &output_options);
 	struct query query = query_from_options(call->options);
 	struct reporter reporter = { 0 };
 	struct report *report = NULL;
-	int ret = report_new(&report, &query, err);
+	int ret;
 
+	query.wants_hints = output_wants_hints(output);
+	ret = report_new(&report, &query, err);
 	if (ret == 0)
 		ret = reporter_open(&reporter, call->options, err);
 	if (ret == 0)
 		ret = reporter_fill(&reporter, report, err);
 	if (ret == 0)
-		report_print(stdout, report, options_values(call->options, &output_options));
+		report_print(stdout, report, output);
 	report_free(report);
 	reporter_close(&reporter);
 	return ret;

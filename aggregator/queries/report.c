@@ -6,10 +6,11 @@
 #include "aggregator/queries/protocol.h"
 #include "aggregator/queries/slow_exits.h"
 
-static int make_report(const struct endpoint_call *call, struct query *query, struct report **report,
-		       struct error *err)
+static int make_report(const struct endpoint_call *call, bool wants_hints, struct query *query,
+		       struct report **report, struct error *err)
 {
 	*query = query_from_options(call->options);
+	query->wants_hints = wants_hints;
 	return store_report(call->store, query, call->now_ns, call->max_rows, report, err);
 }
 
@@ -23,7 +24,7 @@ static int print_report(const struct endpoint_call *call, struct error *err)
 
 	if (slower_than_ns)
 		return slow_exits_answer(call, slower_than_ns, err);
-	ret = make_report(call, &query, &report, err);
+	ret = make_report(call, output_wants_hints(&output), &query, &report, err);
 	if (ret < 0)
 		return ret;
 	output.aside = call->aside;
@@ -38,7 +39,8 @@ static int pack_report(const struct endpoint_call *call, struct error *err)
 	struct query query;
 	size_t size_bytes;
 	uint8_t *data;
-	int ret = make_report(call, &query, &report, err);
+	/* How the client will print it is not known here. */
+	int ret = make_report(call, true, &query, &report, err);
 
 	if (ret < 0)
 		return ret;

@@ -268,7 +268,7 @@ static int scan_coverage(struct report_job *job, struct error *err)
 
 	if (job->vm_hosts && !vm_hosts_narrow(job->vm_hosts, &selection))
 		return 0;
-	needs.vms = needs.vcpus = needs.histograms = needs.cell_measures = false;
+	needs.vms = needs.vcpus = needs.histograms = needs.cell_measures = needs.waits = false;
 	/* Only rates depend on when in the window a host was measured. */
 	needs.quantum_ns = needs.rates ? needs.quantum_ns : 0;
 	ret = plan_by_host(job, &plan, err);

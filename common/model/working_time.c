@@ -85,6 +85,14 @@ static u128 untallied_ns(const struct measures *measures)
 	return vcpu_ns - MIN(vcpu_ns, measures_get(measures, MEASURE_TALLIED_NS));
 }
 
+bool working_times_are_stated(const struct summary *summary)
+{
+	for (size_t i = 0; i < summary->vm_count; i++)
+		if (untallied_ns(&summary->vms[i].measures))
+			return false;
+	return true;
+}
+
 /* What cells show that their source measured. */
 struct evidence {
 	u128 exit_ns, parts_ns;
@@ -131,15 +139,13 @@ static void complete(struct working_time *time, const struct measures *measures,
 
 void working_times_of(const struct summary *summary, struct working_time *times)
 {
-	bool has_exits = summary->events >> EVENT_VMEXIT & 1, needs_cells = false;
+	bool has_exits = summary->events >> EVENT_VMEXIT & 1;
 	struct evidence evidence = { 0 };
 	double split_share = 1;
 
-	for (size_t i = 0; i < summary->vm_count; i++) {
+	for (size_t i = 0; i < summary->vm_count; i++)
 		times[i] = (struct working_time){ 0 };
-		needs_cells |= has_exits && untallied_ns(&summary->vms[i].measures);
-	}
-	if (needs_cells)
+	if (has_exits && !working_times_are_stated(summary))
 		evidence = add_cells(summary, times);
 	if (!(summary->events >> EVENT_WAKEUP & 1))
 		split_share = evidence.parts_ns ? (double)evidence.parts_ns / (double)evidence.exit_ns : 0;

@@ -36,6 +36,8 @@ void working_time_to_measures(const struct working_time *time, struct measure_su
  * measures of cells.
  */
 void working_times_of(const struct summary *summary, struct working_time *times);
+/* Whether that reads no cell, since an agent has stated them all. */
+bool working_times_are_stated(const struct summary *summary);
 
 u128 working_time_ns(const struct working_time *time);
 u128 working_time_overhead_ns(const struct working_time *time);

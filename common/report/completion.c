@@ -8,6 +8,8 @@ static void merge_exposure(struct exposure *into, const struct exposure *from, s
 {
 	into->host_ns += from->host_ns;
 	measures_merge(&into->vms, &from->vms, arena);
+	if (into->working && from->working)
+		working_time_merge(into->working, from->working);
 	for (int population = 0; population < POPULATION_COUNT; population++)
 		into->weighted_ns[population] += from->weighted_ns[population];
 }
@@ -17,8 +19,10 @@ static void merge_row(struct row *into, const struct row *from, struct arena *ar
 	struct histogram histogram = stats_histogram(&from->stats, arena);
 
 	stats_merge(&into->stats, &from->stats.moments, &histogram, arena);
-	if (!into->extras)
+	if (!from->extras)
 		return;
+	if (!into->extras)
+		into->extras = ARENA_NEW(arena, struct row_extras, 1);
 	into->extras->weighted_samples += from->extras->weighted_samples;
 	measures_merge(&into->extras->cells, &from->extras->cells, arena);
 }
@@ -109,6 +113,8 @@ static void complete_rows(struct grouper *grouper)
 		row->scope = &grouper->scopes.items[key.scope]->shown;
 		row->reason = grouper->by & BY_EV_NAME ? &grouper->reasons.reasons.items[key.topic] : NULL;
 		row->class_name = topic->class_name;
+		if (topic->wait)
+			row->extras->wait = topic->wait;
 		number = keymap_add(&quanta, &row->scope->quantum_ns, sizeof(uint64_t));
 		if (number >= wholes.count)
 			*VECTOR_PUSH(&wholes) = ARENA_NEW(&report->arena, struct moments, 1);
@@ -121,16 +127,43 @@ static void complete_rows(struct grouper *grouper)
 	}
 	for (size_t i = 0; i < wholes.count; i++)
 		moments_merge(&report->total, wholes.items[i]);
+	if (grouper->by & BY_WAIT_KIND)
+		report->total = (struct moments){ .total_ns = report->total.total_ns };
 	free(wholes.items);
 	keymap_release(&quanta);
+}
+
+/* A VM that is stopped has no samples, and one that only halts has none that count, but both have figures. */
+static void add_rows_without_samples(struct grouper *grouper)
+{
+	const struct report *report = grouper->report;
+	const struct selection *selection = &report->query.selection;
+	bool of_all_exits = selection->event == EVENT_VMEXIT && !selection_names(selection, SELECT_REASONS);
+
+	if (grouper->by & (BY_EV_NAME | BY_CLASS | BY_WAIT_KIND))
+		return;
+	for (uint32_t i = 0; i < grouper->scopes.count; i++) {
+		const struct working_time *time = grouper->scopes.items[i]->shown.exposure.working;
+
+		if (time && ((report->layout.shows_stops && time->stopped_ns > 0) ||
+			     (of_all_exits && time->followed_ns > 0)))
+			grouper_find_row(grouper, (struct row_key){ i, 0 });
+	}
 }
 
 void grouper_finish(struct grouper *grouper)
 {
 	struct report *report = grouper->report;
 
+	if (report->layout.needs.working_time)
+		add_rows_without_samples(grouper);
 	if (grouper->stays)
 		join_stays(grouper);
+	/* A hint that was given up on the way would be of only some of the data. */
+	if (report->query.wants_hints && !report->layout.needs.working_time &&
+	    !report->layout.hints_at_working_time)
+		for (size_t i = 0; i < grouper->scopes.count; i++)
+			grouper->scopes.items[i]->shown.exposure.working = NULL;
 	for (size_t i = 0; i < grouper->scopes.count && report->layout.needs.rates; i++) {
 		struct grouped_scope *scope = grouper->scopes.items[i];
 

@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 
-#define SKIPPED UINT32_MAX
 #define IDLE (UINT32_MAX - 1)
 
 struct grouper *grouper_new(struct report *report)
@@ -21,7 +20,7 @@ struct grouper *grouper_new(struct report *report)
 	grouper->idle_is_asked_for = selection_names(&report->query.selection, SELECT_REASONS);
 	if (layout_follows_vms(&report->layout))
 		grouper->stays = vm_stays_new();
-	for (int class = 0; !(by & BY_EV_NAME) && class < CLASS_COUNT; class ++)
+	for (int class = 0; !(by & (BY_EV_NAME | BY_WAIT_KIND)) && class < CLASS_COUNT; class ++)
 		*VECTOR_PUSH(&grouper->topics) = (struct topic){ by & BY_CLASS ? class_names[class] : NULL };
 	return grouper;
 }
@@ -35,6 +34,8 @@ void grouper_free(struct grouper *grouper)
 	keymap_release(&grouper->scope_numbers);
 	reason_index_release(&grouper->reasons);
 	keymap_release(&grouper->other_row_numbers);
+	keymap_release(&grouper->wait_numbers);
+	free(grouper->working_of_vm.items);
 	free(grouper->scopes.items);
 	free(grouper->topics.items);
 	free(grouper->other_rows.items);
@@ -172,6 +173,8 @@ static void expose_vm(struct grouper *grouper, struct exposure *exposure, const 
 
 	add_measures(&exposure->vms, &vm->measures, MEASURES_OF_VM_TIMES | asked, &report->arena);
 	note_measures(report, asked, vm->measures.measured);
+	if (measures_have(&vm->measures, MEASURE_STOPPED_NS))
+		report->has_stops |= measures_get(&vm->measures, MEASURE_STOPPED_NS) > 0;
 	if (report->layout.needs.rates)
 		weigh_vm(exposure, vm, grouper->weight);
 }
@@ -253,7 +256,7 @@ static uint32_t add_row(struct grouper *grouper, struct row_key key)
 	struct report *report = grouper->report;
 	struct row row = { .report = report };
 
-	if (report->layout.needs.rates || report->layout.needs.cell_measures)
+	if (report->layout.needs.rates || report->layout.needs.waits)
 		row.extras = ARENA_NEW(&report->arena, struct row_extras, 1);
 	*VECTOR_PUSH(&report->rows) = row;
 	*VECTOR_PUSH(&grouper->row_keys) = key;
@@ -277,26 +280,26 @@ struct row *grouper_find_row(struct grouper *grouper, struct row_key key)
 /* The parts of an exit add up to its time, so a rollup with less of them holds exits that have none. */
 static bool lacks_some_parts(const struct cell *cell)
 {
-	u128 parts_ns = 0;
-
-	FOR_EACH_MEASURE(id, MEASURES_OF_PARTS)
-		parts_ns += measures_get(&cell->measures, id);
-	return (cell->measures.measured & MEASURES_OF_PARTS) == MEASURES_OF_PARTS &&
-	       parts_ns < cell->moments.total_ns;
+	return measures_have(&cell->measures, MEASURE_KERNEL_TIME) &&
+	       measures_total(&cell->measures, MEASURES_OF_PARTS) < cell->moments.total_ns;
 }
 
-static void add_extras(struct grouper *grouper, struct row_extras *extras, const struct cell *cell)
+static void add_cell_measures(struct report *report, struct row *row, const struct cell *cell)
 {
-	struct report *report = grouper->report;
-	uint64_t asked = report->layout.measures & MEASURES_OF_CELL;
+	uint64_t asked = report->layout.measures & MEASURES_OF_CELL, measured = cell->measures.measured;
 
-	extras->weighted_samples += (u128)cell->moments.count * grouper->weight;
-	if (!asked)
+	note_measures(report, asked, measured);
+	if (!measured)
 		return;
-	add_measures(&extras->cells, &cell->measures, asked, &report->arena);
-	note_measures(report, asked, cell->measures.measured);
-	if (lacks_some_parts(cell))
+	if (!row->extras)
+		row->extras = ARENA_NEW(&report->arena, struct row_extras, 1);
+	add_measures(&row->extras->cells, &cell->measures, report->layout.cell_measures, &report->arena);
+	if (asked && lacks_some_parts(cell))
 		report->measures_lacked |= asked & MEASURES_OF_PARTS;
+	if (report->layout.shows_shares && measured & MEASURES_OF_PARTS) {
+		report->split_ns += measures_total(&cell->measures, MEASURES_OF_PARTS);
+		report->parts_lacked |= MEASURES_OF_PARTS & ~measured;
+	}
 }
 
 static void add_cells(struct grouper *grouper)
@@ -304,6 +307,8 @@ static void add_cells(struct grouper *grouper)
 	const struct summary *summary = grouper->summary;
 	struct report *report = grouper->report;
 	const struct report_needs *needs = &report->layout.needs;
+	/* A cell that lacks a measure matters only if a column asks for its sum. */
+	const uint64_t wanted = report->layout.cell_measures, asked = report->layout.measures & MEASURES_OF_CELL;
 
 	for (size_t i = 0; i < summary->cell_count; i++) {
 		const struct cell *cell = &summary->cells[i];
@@ -326,9 +331,69 @@ static void add_cells(struct grouper *grouper)
 		row = find_row(grouper, (struct row_key){ scope, topic });
 		stats_merge(&row->stats, &cell->moments, needs->histograms ? &cell->histogram : NULL,
 			    &report->arena);
-		if (row->extras)
-			add_extras(grouper, row->extras, cell);
+		if (needs->rates)
+			row->extras->weighted_samples += (u128)cell->moments.count * grouper->weight;
+		if ((cell->measures.measured & wanted) | asked)
+			add_cell_measures(report, row, cell);
 	}
+}
+
+/* A VM's working time is not kept for each vCPU. A hint is not worth a pass over the cells. */
+static void add_working_times(struct grouper *grouper)
+{
+	const struct summary *summary = grouper->summary;
+	struct report *report = grouper->report;
+
+	if (!report->layout.needs.working_time && !working_times_are_stated(summary)) {
+		report->layout.hints_at_working_time = false;
+		return;
+	}
+	VECTOR_RESERVE(&grouper->working_of_vm, summary->vm_count);
+	working_times_of(summary, grouper->working_of_vm.items);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		const struct working_time *time = &grouper->working_of_vm.items[i];
+		struct exposure *exposure;
+
+		if (grouper->scope_of_vm.items[i] == SKIPPED)
+			continue;
+		exposure = &grouper->scopes.items[grouper->scope_of_vm.items[i]]->shown.exposure;
+		if (!exposure->working)
+			exposure->working = ARENA_NEW(&report->arena, struct working_time, 1);
+		working_time_merge(exposure->working, time);
+		working_time_merge(&report->working, time);
+		report->lacks_working_time |= !time->followed_ns &&
+					      !measures_have(&summary->vms[i].measures, MEASURE_WORKING_NS);
+	}
+}
+
+/* Looks for exits that might have been selected, or classed otherwise, had their source known more. */
+static void find_vague_cells(struct grouper *grouper)
+{
+	const struct summary *summary = grouper->summary;
+	struct report *report = grouper->report;
+	const struct selection *selection = &report->query.selection;
+	const struct selection any_class = selection_without(selection, SELECT_CLASSES);
+
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+		const struct reason *reason = &summary->reasons[cell->reason];
+
+		if (reason->event != selection->event || grouper->scope_of_vm.items[cell->vm] == SKIPPED)
+			continue;
+		report->has_folded_accesses |= reason->code == CODE_OTHER &&
+					       !selection_has_reason(&any_class, reason);
+		report->has_fallback_classes |= report->layout.needs.classes && !report->has_fallback_classes &&
+						reason_class_is_fallback(reason) &&
+						selection_has_reason(&any_class, reason);
+	}
+}
+
+static bool may_have_vague_cells(const struct report *report)
+{
+	const struct selection *selection = &report->query.selection;
+
+	if (event_is_access(selection->event))
+		return !report->has_folded_accesses && selection_names(selection, SELECT_EV_NAMES);
+	return report->layout.needs.classes && !report->has_fallback_classes;
 }
 
 static void begin_summary(struct grouper *grouper, const struct summary *summary)
@@ -337,7 +402,7 @@ static void begin_summary(struct grouper *grouper, const struct summary *summary
 	grouper->place = places_find(grouper->report->places, summary);
 	VECTOR_RESERVE(&grouper->scope_of_vm, summary->vm_count);
 	VECTOR_RESERVE(&grouper->topic_of_reason, summary->reason_count);
-	for (size_t i = 0; i < summary->reason_count; i++)
+	for (size_t i = 0; i < summary->reason_count && !(grouper->by & BY_WAIT_KIND); i++)
 		grouper->topic_of_reason.items[i] = find_topic(grouper, &summary->reasons[i]);
 }
 
@@ -376,7 +441,15 @@ int grouper_add(struct grouper *grouper, const struct summary *summary, struct e
 		find_scopes_by_vm(grouper);
 	else
 		find_scope_of_host(grouper);
-	add_cells(grouper);
+	if (grouper->by & BY_WAIT_KIND)
+		grouper_add_waits(grouper);
+	else
+		add_cells(grouper);
+	if ((report->layout.needs.working_time || report->layout.hints_at_working_time) &&
+	    !(grouper->by & BY_VCPU))
+		add_working_times(grouper);
+	if (may_have_vague_cells(report))
+		find_vague_cells(grouper);
 	if (MAX(report->rows.count, grouper->scopes.count) <= report->max_rows)
 		return 0;
 	return error_set(

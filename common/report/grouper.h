@@ -6,6 +6,8 @@
 #include "common/report/internal.h"
 
 #define NO_VM UINT32_MAX
+/* In the place of a scope or a topic that is not selected. */
+#define SKIPPED UINT32_MAX
 /* A scope keeps the rows of the first topics in an array. That is all of them, but for accesses. */
 #define DIRECT_TOPICS 32
 
@@ -26,6 +28,7 @@ struct grouped_scope {
 struct topic {
 	const char *class_name; /* NULL if rows have none, or if its cells differ in that */
 	bool is_idle;		/* and so left out of the mean exit latency */
+	const struct wait *wait;
 };
 
 struct row_key {
@@ -42,6 +45,7 @@ struct grouper {
 	VECTOR(struct grouped_scope *) scopes;
 	/* A topic's number is that of its reason; by class alone, it is the class. */
 	struct reason_index reasons;
+	struct keymap wait_numbers; /* the topics of a report by wait */
 	VECTOR(struct topic) topics;
 	struct keymap other_row_numbers;
 	VECTOR(uint32_t) other_rows;
@@ -53,6 +57,7 @@ struct grouper {
 	uint64_t weight;
 	/* By vCPU a cell's scope depends on the cell, and the first holds the `vm` of its scope_key. */
 	VECTOR(uint32_t) scope_of_vm, topic_of_reason;
+	VECTOR(struct working_time) working_of_vm;
 };
 
 static inline struct vm vm_of_scope(const struct grouped_scope *scope)

@@ -17,6 +17,8 @@ enum {
 	BY_VM_ID = 1 << 5,
 	BY_VCPU = 1 << 6,
 	BY_QUANTUM = 1 << 7,
+	BY_WAIT_KIND = 1 << 8,
+	BY_WAIT = 1 << 9, /* always with BY_WAIT_KIND */
 };
 
 /* The `extra` of a report's column. */
@@ -26,6 +28,9 @@ struct column_traits {
 	unsigned per_mille; /* of a percentile */
 	bool is_rate;	    /* it is an average over time */
 	uint64_t measure;   /* the bit of the measure whose sum it shows; or 0 */
+	uint64_t parts;	    /* the bit of the part whose share it shows; or all, for the largest */
+	bool of_samples;    /* rows by wait do not have it */
+	bool of_working_time;
 	const char *label_key;
 	/* Orders two rows whose values are too close to tell apart as doubles. */
 	int (*compare_exactly)(const struct row *a, const struct row *b);
@@ -49,7 +54,10 @@ struct layout {
 	VECTOR(struct sort_key) sort;  /* ends with the keys, which break ties */
 	uint64_t measures;	       /* the set of those that columns ask for */
 	struct strings guessed_labels; /* words of --group-by that are no key, and may be a label */
+	uint64_t cell_measures;	       /* the set of those that rows add up, for any purpose */
 	bool default_columns, sorts_by_percentile;
+	bool shows_shares, shows_overhead, shows_stops;
+	bool hints_at_working_time;
 };
 
 /* Rows by `vm_id` alone follow VMs from host to host. */
@@ -97,6 +105,13 @@ struct report {
 	bool has_twins; /* two VMs had one name and id at the same time */
 	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */
 	uint64_t measures_found, measures_lacked;
+	/* If shares are shown: the rows' time that was split into parts, and the parts that some of it lacks. */
+	u128 split_ns;
+	uint64_t parts_lacked;
+	struct working_time working; /* of all selected VMs, if a column needs it */
+	bool lacks_working_time;     /* it is unknown for some of them */
+	bool has_stops;
+	bool has_fallback_classes, has_folded_accesses, has_device_waits;
 };
 
 /* columns.c */
@@ -130,6 +145,8 @@ struct grouper *grouper_new(struct report *report);
 void grouper_free(struct grouper *grouper);
 int grouper_add(struct grouper *grouper, const struct summary *summary, struct error *err);
 void grouper_add_weights(struct grouper *grouper, const struct summary *summary);
+/* waits.c: adds the waits of the summary at hand to the rows. */
+void grouper_add_waits(struct grouper *grouper);
 /* completion.c */
 void grouper_finish(struct grouper *grouper);
 /* Where rows follow VMs, the hosts that had a VM of one of these names. An unpacked report knows none. */

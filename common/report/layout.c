@@ -135,6 +135,8 @@ static int choose_keys(struct builder *builder)
 				add_key(builder, find(builder, "host"));
 			add_key(builder, find(builder, "vm"));
 		}
+		if (key == BY_WAIT)
+			add_key(builder, find(builder, "wait_kind"));
 		add_key(builder, asked[i]);
 		if (layout->needs.label_keys.count > MAX_LABEL_KEYS)
 			return error_set(builder->err, -EUSAGE, "group by no more than %d labels",
@@ -146,6 +148,22 @@ static int choose_keys(struct builder *builder)
 		layout->needs.quantum_ns = shape->quantum_ns
 						   ?: builder->query->local ? LOCAL_QUANTUM_NS
 									    : FLEET_QUANTUM_NS;
+	return 0;
+}
+
+/* Waits are sums for whole VMs, which know nothing of exits. */
+static int check_waits(const struct builder *builder)
+{
+	const struct selection *selection = &builder->query->selection;
+
+	if (builder->layout->by & (BY_EV_NAME | BY_CLASS | BY_VCPU))
+		return error_set(builder->err, -EUSAGE,
+				 "waits are not kept for each reason, class or vCPU; group them by vm or host");
+	if (selection_narrows(selection, SELECT_REASONS | SELECT_VCPUS) || selection->event != EVENT_VMEXIT ||
+	    builder->query->shape.histogram)
+		return error_set(builder->err, -EUSAGE,
+				 "waits are sums for whole VMs, so --event, --ev-name, --class, --vcpu and "
+				 "--histogram do not go with them");
 	return 0;
 }
 
@@ -164,6 +182,9 @@ static int find_shown(struct builder *builder, const char *name, const struct co
 	const char *key = name;
 
 	*out = column && is_shown(builder->layout, column) ? column : label_column(name, builder->arena);
+	if (builder->layout->by & BY_WAIT_KIND && column_traits(*out)->of_samples)
+		return error_set(builder->err, -EUSAGE,
+				 "rows by wait have no '%s'; they have time, percent_time and percent_working", name);
 	if (is_shown(builder->layout, *out))
 		return 0;
 	if (!column && !strings_contain(&own_labels, name)) {
@@ -195,8 +216,12 @@ static void add_default_columns(struct builder *builder)
 		if (column_traits(layout->keys.items[i])->key == BY_VM_ID)
 			add_column(layout, find(builder, "vm"));
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(measures) && !(layout->by & BY_WAIT_KIND); i++)
 		add_column(layout, find(builder, measures[i]));
+	if (layout->by & BY_WAIT_KIND) {
+		add_column(layout, find(builder, "time"));
+		add_column(layout, find(builder, "percent_working"));
+	}
 	if (layout->by & BY_EV_NAME && event_is_access(builder->query->selection.event))
 		add_column(layout, find(builder, "description"));
 	layout->default_columns = true;
@@ -204,13 +229,13 @@ static void add_default_columns(struct builder *builder)
 
 static int choose_columns(struct builder *builder)
 {
-	const struct strings *fields = &builder->query->shape.fields;
+	const struct strings fields = report_expand_fields(&builder->query->shape.fields, builder->arena);
 
-	if (!fields->count || *fields->items[0] == '+')
+	if (!fields.count || *fields.items[0] == '+')
 		add_default_columns(builder);
-	for (size_t i = 0; i < fields->count; i++) {
+	for (size_t i = 0; i < fields.count; i++) {
 		const struct column *column;
-		int ret = find_shown(builder, fields->items[i] + (*fields->items[i] == '+'), &column);
+		int ret = find_shown(builder, fields.items[i] + (*fields.items[i] == '+'), &column);
 
 		if (ret < 0)
 			return ret;
@@ -249,7 +274,7 @@ static int choose_order(struct builder *builder)
 	if (!sort->count && layout->by & BY_QUANTUM)
 		add_sort_key(builder, "quantum");
 	if (!sort->count)
-		add_sort_key(builder, "sample");
+		add_sort_key(builder, layout->by & BY_WAIT_KIND ? "time" : "sample");
 	for (size_t i = 0; i < layout->keys.count; i++)
 		*VECTOR_PUSH(&layout->sort) = (struct sort_key){ layout->keys.items[i] };
 	/* Two VMs, or two vendors' reasons, may share a name. */
@@ -264,7 +289,25 @@ static void need_column(struct layout *layout, const struct column *column)
 	layout->needs.histograms |= column_traits(column)->per_mille != 0;
 	layout->needs.rates |= column_traits(column)->is_rate;
 	layout->measures |= column_traits(column)->measure;
-	layout->needs.cell_measures = layout->measures & MEASURES_OF_CELL;
+	layout->needs.working_time |= column_traits(column)->of_working_time;
+	layout->shows_shares |= column_traits(column)->parts != 0;
+	layout->needs.classes |= column_traits(column)->key == BY_CLASS;
+	layout->shows_overhead |= !strcmp(column->name, "percent_overhead");
+	layout->shows_stops |= !strcmp(column->name, "percent_stopped");
+}
+
+static void need_measures(struct layout *layout, const struct query *query)
+{
+	bool hints = query->wants_hints && layout->default_columns && !(layout->by & BY_WAIT_KIND);
+	struct report_needs *needs = &layout->needs;
+
+	layout->cell_measures = layout->measures & MEASURES_OF_CELL;
+	if (layout->shows_shares || hints)
+		layout->cell_measures |= MEASURES_OF_PARTS;
+	layout->hints_at_working_time = hints && !(layout->by & (BY_EV_NAME | BY_CLASS | BY_VCPU));
+	needs->cell_measures = layout->cell_measures || needs->working_time;
+	needs->all_events |= needs->working_time;
+	needs->waits = layout->by & BY_WAIT_KIND;
 }
 
 static void work_out_needs(struct layout *layout, const struct query *query)
@@ -282,9 +325,15 @@ static void work_out_needs(struct layout *layout, const struct query *query)
 	for (size_t i = 0; i < layout->columns.count; i++)
 		need_column(layout, layout->columns.items[i]);
 	for (size_t i = 0; i < layout->sort.count; i++) {
-		need_column(layout, layout->sort.items[i].column);
-		layout->sorts_by_percentile |= column_traits(layout->sort.items[i].column)->per_mille != 0;
+		const struct column *column = layout->sort.items[i].column;
+
+		/* The keys that only break ties need nothing. */
+		if (i < query->shape.sort.count || report_column_is_measure(column))
+			need_column(layout, column);
+		layout->sorts_by_percentile |= column_traits(column)->per_mille != 0;
 	}
+	layout->needs.classes |= layout->by & BY_CLASS || selection_narrows(selection, SELECT_CLASSES);
+	need_measures(layout, query);
 }
 
 int layout_init(struct layout *layout, const struct query *query, struct arena *arena, struct error *err)
@@ -292,6 +341,8 @@ int layout_init(struct layout *layout, const struct query *query, struct arena *
 	struct builder builder = { layout, query, arena, err };
 	int ret = choose_keys(&builder);
 
+	if (ret == 0 && layout->by & BY_WAIT_KIND)
+		ret = check_waits(&builder);
 	if (ret == 0)
 		ret = choose_columns(&builder);
 	if (ret == 0)

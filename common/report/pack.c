@@ -6,6 +6,7 @@
 
 #define FORMAT 2
 #define EXPOSURE_PARTS (1 + VM_TIME_COUNT)
+#define WORKING_PARTS 6
 #define WEIGHTED_PARTS (1 + POPULATION_COUNT)
 
 static Kvmstat__Wide *pack_wide(u128 number, struct arena *arena)
@@ -93,6 +94,27 @@ static void pack_scope(Kvmstat__ReportRow *packed, const struct row_scope *scope
 		packed->label_values[i] = (char *)labels_get(&scope->labels, label_keys->items[i]);
 }
 
+static Kvmstat__Wide **pack_working_time(const struct working_time *time, struct arena *arena)
+{
+	const u128 numbers[WORKING_PARTS] = { time->followed_ns, time->split_ns,    time->halted_ns,
+					      time->stopped_ns,	 time->overhead_ns, time->sees_stops };
+
+	return pack_wides(numbers, WORKING_PARTS, arena);
+}
+
+static struct working_time *unpack_working_time(const Kvmstat__ReportRow *packed, struct arena *arena)
+{
+	struct working_time *time = ARENA_NEW(arena, struct working_time, 1);
+	u128 numbers[WORKING_PARTS] = { 0 };
+
+	unpack_wides(numbers, WORKING_PARTS, packed->working, packed->n_working);
+	/* No true sum is this large, and those of a broken answer must not overflow. */
+	for (size_t i = 0; i < WORKING_PARTS; i++)
+		numbers[i] = (__int128)(numbers[i] << 4) >> 4;
+	*time = (struct working_time){ numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5] };
+	return time;
+}
+
 static void pack_sums(Kvmstat__ReportRow *packed, const struct row *row, struct arena *arena)
 {
 	const struct exposure *exposure = &row->scope->exposure;
@@ -103,7 +125,15 @@ static void pack_sums(Kvmstat__ReportRow *packed, const struct row *row, struct 
 	packed->exposure = pack_wides(times_ns, packed->n_exposure = EXPOSURE_PARTS, arena);
 	if (row->report->layout.measures & MEASURES_OF_VM)
 		packed->vm_measures = pack_measures(&exposure->vms, arena);
-	if (row->report->layout.needs.cell_measures)
+	if (exposure->working) {
+		packed->working = pack_working_time(exposure->working, arena);
+		packed->n_working = WORKING_PARTS;
+	}
+	if (row->extras && row->extras->wait) {
+		packed->wait_kind = row->extras->wait->kind;
+		packed->wait = (char *)row->extras->wait->name;
+	}
+	if (row->extras && row->extras->cells.measured)
 		packed->cell_measures = pack_measures(&row->extras->cells, arena);
 	if (!row->report->layout.needs.rates)
 		return;
@@ -135,6 +165,14 @@ static struct row_extras *unpack_sums(struct report *report, const Kvmstat__Repo
 	exposure->vms = packed->vm_measures ? unpack_measures(packed->vm_measures, &report->arena)
 					    : measures_of_vm_times(times_ns + 1, &report->arena);
 	extras->cells = unpack_measures(packed->cell_measures, &report->arena);
+	if (packed->n_working)
+		exposure->working = unpack_working_time(packed, &report->arena);
+	if (report->layout.by & BY_WAIT_KIND) {
+		const struct wait wait = { .kind = packed->wait_kind < WAIT_KIND_COUNT ? packed->wait_kind : WAIT_OTHER,
+					   .name = arena_strdup(&report->arena, packed->wait) };
+
+		extras->wait = arena_copy(&report->arena, &wait, sizeof(wait));
+	}
 
 	weighted[0] = (u128)unpack_moments(packed->moments).count * WEIGHT_ONE;
 	for (int population = 0; population < POPULATION_COUNT; population++)

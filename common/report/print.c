@@ -62,7 +62,10 @@ static void print_totals(FILE *out, const struct report *report, bool ns, struct
 	const char *unit = ns ? " ns" : "";
 	uint64_t idle = report->idle_samples + report->total.count - report->busy_total.count;
 
-	fprintf(out, "Total:     %s in %s%s", counted(report->total.count, "sample", "samples", arena),
+	fprintf(out, "Total:     %s %s%s",
+		report->layout.by & BY_WAIT_KIND
+			? "waits of"
+			: arena_printf(arena, "%s in", counted(report->total.count, "sample", "samples", arena)),
 		value_for_people(value_integer(report->total.total_ns), UNIT_DURATION, ns, arena), unit);
 	if (report->idle_samples)
 		fprintf(out, ", leaving out %s", counted(idle, "idle exit", "idle exits", arena));
@@ -143,17 +146,44 @@ static bool tells_namesakes_apart(const struct report *report, const struct colu
 	return found;
 }
 
-/* Where two VMs have one name, the table gets the columns that tell them apart. JSON and CSV never do. */
+/* Whether one reason is in several classes, of which one is idle, and so has rows that look alike. */
+static bool has_split_reason(const struct report *report)
+{
+	struct keymap idle = { 0 };
+	bool found = false;
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (size_t i = 0; i < report->rows.count && !found; i++) {
+			const struct row *row = &report->rows.items[i];
+			uint64_t key = reason_key(row->reason);
+			bool is_idle = row->class_name && !strcmp(row->class_name, class_names[CLASS_IDLE]);
+
+			if (!pass && is_idle)
+				keymap_add(&idle, &key, sizeof(key));
+			found = pass && !is_idle && keymap_find(&idle, &key, sizeof(key)) != KEYMAP_NONE;
+		}
+	}
+	keymap_release(&idle);
+	return found;
+}
+
+/*
+ * Where two rows have one name, the table gets the columns that tell them apart, and it ends with the hints.
+ * JSON and CSV get neither.
+ */
 static struct table table_for_people(const struct report *report, struct arena *arena)
 {
 	static const char *const further[] = { "host_group", "host", "vm_id", "pid" };
 	struct table table = report->table;
 	const struct column **columns =
-		ARENA_NEW(arena, const struct column *, table.column_count + ARRAY_SIZE(further));
+		ARENA_NEW(arena, const struct column *, table.column_count + ARRAY_SIZE(further) + 1 + REPORT_MAX_HINTS);
 	size_t count = 0;
 
 	for (size_t i = 0; i < table.column_count; i++) {
 		columns[count++] = table.columns[i];
+		if (report->layout.default_columns && !report->layout.needs.classes &&
+		    !strcmp(table.columns[i]->name, "ev_name") && has_split_reason(report))
+			columns[count++] = report_find_column("class", arena);
 		if (!report->layout.default_columns || strcmp(table.columns[i]->name, "vm"))
 			continue;
 		for (size_t more = 0; more < ARRAY_SIZE(further); more++) {
@@ -166,7 +196,7 @@ static struct table table_for_people(const struct report *report, struct arena *
 		}
 	}
 	table.columns = columns;
-	table.column_count = count;
+	table.column_count = count + report_hints(report, columns + count);
 	return table;
 }
 
@@ -183,7 +213,7 @@ static void print_text(FILE *out, const struct report *report, bool ns, struct a
 		putc('\n', out);
 		print_totals(out, report, ns, arena);
 	} else {
-		fprintf(out, "No samples.%s%s\n", leads ? " " : "",
+		fprintf(out, "No %s.%s%s\n", report->layout.by & BY_WAIT_KIND ? "waits" : "samples", leads ? " " : "",
 			leads ? text_printable(arena, report->notes.items[0]) : "");
 	}
 	print_coverage(out, report, arena);

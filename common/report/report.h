@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/model/working_time.h"
 #include "common/report/selection.h"
 #include "common/table/table.h"
 
@@ -25,6 +26,8 @@ struct query {
 	bool local;
 	/* Their times are on a recording's clock, not the wall's. */
 	bool recording_clock;
+	/* People will read it: it also gathers what report_hints needs. That changes no row and no note. */
+	bool wants_hints;
 };
 
 /* From parsed selection_options and report_shape_options. */
@@ -40,6 +43,8 @@ struct report_needs {
 	bool rates;	     /* some column is an average over time, and so needs report_set_schedule */
 	bool cell_measures;  /* the measures of cells; those of VMs always come */
 	bool waits;
+	bool classes; /* rows are grouped, sorted or selected by class, or show it */
+	bool working_time; /* some column follows from it, so exits must be measured whatever is selected */
 };
 
 /* report_add counts the window and the losses; whoever feeds the report fills in the rest. */
@@ -64,6 +69,7 @@ enum population { POPULATION_HOSTS, POPULATION_VMS, POPULATION_VCPUS, POPULATION
 struct exposure {
 	u128 host_ns;	     /* the time that its hosts were measured for */
 	struct measures vms; /* the sums of its VMs' measures */
+	struct working_time *working; /* NULL unless a column or a hint needs it */
 	/* These two are set only if the report needs rates. */
 	u128 weighted_ns[POPULATION_COUNT];
 	double span_ns; /* what weighted sums are divided by */
@@ -86,8 +92,10 @@ struct row_scope {
 struct row_extras {
 	u128 weighted_samples;
 	struct measures cells; /* the sums of its cells' measures */
+	const struct wait *wait; /* the kind and name of a row by wait */
 };
 
+/* A row may have no samples: a VM that is stopped has none. One by wait has only a total time. */
 struct row {
 	struct stats stats;
 	struct row_extras *extras; /* or NULL */
@@ -189,6 +197,12 @@ const char *report_row_key(const struct row *row, struct arena *arena);
 const struct row *report_rows(const struct report *report, size_t *count);
 /* The chosen columns over those rows. */
 const struct table *report_table(const struct report *report);
+/*
+ * Further columns that people should see beside the default ones, where the data has parts: the overhead,
+ * any stopped time, and the largest part. Returns how many it has put in `columns`.
+ */
+#define REPORT_MAX_HINTS 3
+size_t report_hints(const struct report *report, const struct column *columns[REPORT_MAX_HINTS]);
 /* All that was selected, whatever the limit hides; and the same without idle exits. */
 const struct moments *report_total(const struct report *report);
 const struct moments *report_busy_total(const struct report *report);
@@ -208,8 +222,10 @@ const struct column *report_find_column(const char *name, struct arena *arena);
 struct strings report_expand_fields(const struct strings *fields, struct arena *arena);
 /* For an item of --sort, with the direction that it asks for or implies. An unknown word is a label's key. */
 const struct column *report_find_sort_column(const char *text, bool *descending, struct arena *arena);
-/* Whether it is a number that every row has, rather than part of a row's name. */
+/* Whether it is a figure that every row has, rather than part of a row's name. */
 bool report_column_is_measure(const struct column *column);
+/* Whether it follows from the working time of a row's VMs, and not from the row's samples. */
+bool report_column_is_of_working_time(const struct column *column);
 
 /* Rows, totals, coverage and notes. With CSV, what the rows lack is said aside. */
 void report_print(FILE *out, const struct report *report, const struct output *output);

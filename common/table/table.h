@@ -69,6 +69,12 @@ struct output {
 };
 extern const struct option_group output_options;
 
+/* Programs read JSON, CSV and the fixed columns of --ns, so only the plain table may grow with the data. */
+static inline bool output_wants_hints(const struct output *output)
+{
+	return output->format == FORMAT_TABLE && !output->ns;
+}
+
 struct table {
 	const struct column *const *columns;
 	size_t column_count;

@@ -38,6 +38,7 @@ void view_init(struct view *view, struct top_source *source, const struct query 
 	const struct strings *fields = &query->shape.fields;
 	const char *sort = query->shape.sort.count ? query->shape.sort.items[0] : "mean_t";
 	const struct column *column;
+	struct strings expanded;
 
 	*view = (struct view){ .source = source, .base = *query };
 	view->frames[0].selection = query->selection;
@@ -45,8 +46,9 @@ void view_init(struct view *view, struct top_source *source, const struct query 
 						  : strings_of(level_keys[first_level(query)], &view->arena);
 	for (size_t i = 0; i < ARRAY_SIZE(usual) && (!fields->count || *fields->items[0] == '+'); i++)
 		add_measure(view, usual[i]);
-	for (size_t i = 0; i < fields->count; i++)
-		add_measure(view, fields->items[i]);
+	expanded = report_expand_fields(fields, &view->arena);
+	for (size_t i = 0; i < expanded.count; i++)
+		add_measure(view, expanded.items[i]);
 	column = report_find_sort_column(sort, &view->sort_descending, &view->arena);
 	view->sort_name = column->name;
 }
@@ -186,6 +188,27 @@ static struct strings needed_fields(struct view *view)
 	return fields;
 }
 
+/* Hints go after the first three columns, since a narrow screen drops the last. Returns whether any is new. */
+static bool take_hints(struct view *view)
+{
+	const struct column *hints[REPORT_MAX_HINTS];
+	size_t count = report_hints(view->report, hints), before = view->hinted_count;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t at = MIN(3 + view->hinted_count, view->measure_count), known = 0;
+
+		while (known < view->hinted_count && view->hinted[known] != hints[i])
+			known++;
+		if (known < view->hinted_count)
+			continue;
+		view->hinted[view->hinted_count++] = hints[i];
+		memmove(&view->measures[at + 1], &view->measures[at],
+			(view->measure_count++ - at) * sizeof(*view->measures));
+		view->measures[at] = hints[i];
+	}
+	return view->hinted_count > before;
+}
+
 static int fetch_table(struct view *view)
 {
 	const struct frame *frame = view_frame(view);
@@ -195,6 +218,7 @@ static int fetch_table(struct view *view)
 	bool few = !frame->needs_all_rows && !*frame->filter && first_rows < limit;
 	int ret;
 
+	query.wants_hints = !view->base.shape.fields.count || *view->base.shape.fields.items[0] == '+';
 	query.shape.fields = needed_fields(view);
 	query.shape.sort = sort_order(view);
 	/* The rows may have been sorted by a key that this level of the drill-down does not have. */
@@ -207,6 +231,11 @@ static int fetch_table(struct view *view)
 	ret = view->source->report(view->source, &query, &view->report, &view->failure);
 	if (ret < 0)
 		return ret;
+	if (take_hints(view)) {
+		report_free(view->report);
+		view->report = NULL;
+		return fetch_table(view);
+	}
 	report_rows(view->report, &count);
 	view->has_more_rows = few && count == first_rows;
 	return 0;

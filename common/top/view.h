@@ -4,7 +4,7 @@
 #include "common/top/trends.h"
 
 #define VIEW_MAX_DEPTH 12
-#define VIEW_MAX_COLUMNS (48 + MEASURE_COUNT)
+#define VIEW_MAX_COLUMNS (64 + MEASURE_COUNT)
 
 /* The steps of the drill-down, in order. */
 enum view_level { LEVEL_GROUP, LEVEL_HOST, LEVEL_VM, LEVEL_VCPU, LEVEL_REASON, LEVEL_HISTOGRAM };
@@ -33,6 +33,8 @@ struct view {
 	const char *sort_name;
 	bool sort_descending;
 	bool paused;
+	const struct column *hinted[REPORT_MAX_HINTS]; /* those that were added once; the user may hide them */
+	size_t hinted_count;
 	uint64_t now_ns;
 	size_t screen_rows; /* how many rows the screen can show at most */
 	struct arena arena;

@@ -99,6 +99,17 @@ static const char *show(const struct check *check, double value, struct arena *a
 	return value_for_people(value_real(limit->below ? -value : value), limit->column->unit, false, arena);
 }
 
+/* What the value is of, up to the place: "HLT exits of ". */
+static const char *samples_text(const struct limit *limit, const struct alert *alert, const struct rule *rule,
+				struct arena *arena)
+{
+	if (report_column_is_of_working_time(limit->column))
+		return "";
+	if (rule->selection.event == EVENT_WAKEUP)
+		return "wake-ups of ";
+	return arena_printf(arena, "%s%sexits of ", alert->ev_name ?: "", alert->ev_name ? " " : "");
+}
+
 static void describe(struct check *check, struct alert *alert, struct finding **findings, size_t count,
 		     struct arena *arena)
 {
@@ -109,10 +120,9 @@ static void describe(struct check *check, struct alert *alert, struct finding **
 	alert->column = limit->column->name;
 	alert->limit = limit->text;
 	alert->value = limit->below ? -worst : worst;
-	alert->summary =
-		arena_printf(arena, "%s is %s for %s%sexits of %s, %s the limit of %s", alert->column,
-			     show(check, worst, arena), alert->ev_name ?: "", alert->ev_name ? " " : "",
-			     alert_place(alert, arena), limit->below ? "under" : "over", limit->amount);
+	alert->summary = arena_printf(arena, "%s is %s for %s%s, %s the limit of %s", alert->column,
+				      show(check, worst, arena), samples_text(limit, alert, check->rule, arena),
+				      alert_place(alert, arena), limit->below ? "under" : "over", limit->amount);
 	alert->description = arena_printf(arena, "The column %s is %s.", alert->column, limit->column->help);
 	if (count > 1)
 		alert->description = arena_printf(arena, "%s Worst: %s.", alert->description,
