@@ -8,6 +8,7 @@
 #include "agent/report/session.h"
 #include "agent/report/slow_list.h"
 #include "common/cli/command.h"
+#include "common/report/slow_table.h"
 
 #define ACCESS_KINDS (1u << EVENT_IOPORT | 1u << EVENT_MMIO | 1u << EVENT_MSR)
 /* A live list has no use for quanta, but to notice that its reader has gone and to keep memory flat. */
@@ -202,6 +203,8 @@ static int check_options(const struct invocation *call, bool lists, struct error
 	else
 		ret = refuse_any(call, recording_only,
 				 "is for a recording; name one, or measure this host with --for", err);
+	if (ret == 0 && lists)
+		ret = slow_table_check_options(call->options, err);
 	return ret == 0 && lists ? refuse_any(call, not_in_lists,
 					      "does not go with --slower-than, which lists single exits", err)
 				 : ret;

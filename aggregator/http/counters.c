@@ -79,6 +79,9 @@ static const struct family {
 	  "Time in a VM's exits, without the idle ones." },
 };
 
+/* Why APICv is off is seldom a VM's own affair, and would cost seven series for each. */
+#define APICV_REASONS (MEASURE_BIT(MEASURE_APICV_SEV_NS + 1) - MEASURE_BIT(MEASURE_APICV_DISABLED_NS))
+
 /* Every measure is a counter in the sets of its scope. Its name is the prefix and then its own. */
 static const struct measure_family {
 	enum set set;
@@ -89,11 +92,11 @@ static const struct measure_family {
 	{ BY_HOST_EVENT, MEASURES_OF_CELL, "kvmstat_host_exit_", "Of a host's exits, without the idle ones" },
 	{ BY_VM_EVENT, MEASURES_OF_CELL, "kvmstat_vm_exit_", "Of a VM's exits, without the idle ones" },
 	{ BY_HOST, MEASURES_OF_VM, "kvmstat_host_", "Of a host's VMs" },
-	{ BY_VM, MEASURES_OF_VM, "kvmstat_vm_", "Of a VM" },
+	{ BY_VM, MEASURES_OF_VM & ~APICV_REASONS, "kvmstat_vm_", "Of a VM" },
 };
 
-/* These two would add series to every VM and tell nothing new: watched_ns is the vCPUs' time. */
-#define UNEXPORTED (MEASURE_BIT(MEASURE_PRESENT_NS) | MEASURE_BIT(MEASURE_VCPU_NS))
+/* These would add series to every VM and tell nothing new: watched_ns is the vCPUs' time. */
+#define UNEXPORTED (MEASURE_BIT(MEASURE_PRESENT_NS) | MEASURE_BIT(MEASURE_VCPU_NS) | MEASURE_BIT(MEASURE_TALLIED_NS))
 
 struct counters *counters_new(bool per_vm)
 {

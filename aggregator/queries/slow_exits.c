@@ -105,7 +105,9 @@ int slow_exits_answer(const struct endpoint_call *call, uint64_t threshold_ns, s
 	int ret;
 
 	output.aside = call->aside;
-	ret = slow_table_new(&listing.table, &query, &output, call->out, threshold_ns, err);
+	ret = slow_table_check_options(call->options, err);
+	if (ret >= 0)
+		ret = slow_table_new(&listing.table, &query, &output, call->out, threshold_ns, err);
 	if (ret >= 0)
 		ret = selection_window(&query.selection, call->now_ns, &listing.since_ns, &listing.until_ns,
 				       err);

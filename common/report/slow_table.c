@@ -339,17 +339,15 @@ void slow_table_add(struct slow_table *list, const struct slow_entry *entry)
 		print_row(list, &row);
 }
 
-static int check_shape(const struct report_shape *shape, struct error *err)
+int slow_table_check_options(const struct options *options, struct error *err)
 {
-	const char *option = shape->group_by.count ? "group-by"
-			     : shape->quantum_ns   ? "time-quantum"
-			     : shape->histogram	   ? "histogram"
-						   : NULL;
+	static const char *const refused[] = { "group-by", "time-quantum", "histogram" };
 
-	if (!option)
-		return 0;
-	return error_set(err, -EUSAGE, "--%s does not go with --slower-than, which lists single exits",
-			 option);
+	for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+		if (options_given(options, refused[i]))
+			return error_set(err, -EUSAGE, "--%s does not go with --slower-than, which lists single exits",
+					 refused[i]);
+	return 0;
 }
 
 static void adapt_columns(struct slow_table *list)
@@ -369,14 +367,13 @@ int slow_table_new(struct slow_table **out, const struct query *query, const str
 		   FILE *file, uint64_t threshold_ns, struct error *err)
 {
 	struct slow_table *list = xcalloc(1, sizeof(*list));
-	int ret = check_shape(&query->shape, err);
+	int ret;
 
 	*list = (struct slow_table){ query, output, file, threshold_ns };
 	list->holds_rows = query->shape.sort.count || !query->local;
 	memcpy(list->columns, all_columns, sizeof(all_columns));
 	adapt_columns(list);
-	if (ret == 0)
-		ret = choose_fields(list, err);
+	ret = choose_fields(list, err);
 	if (ret == 0)
 		ret = choose_order(list, &query->shape.sort, err);
 	if (ret < 0)

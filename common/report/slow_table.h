@@ -22,8 +22,11 @@ struct slow_entry {
 
 struct slow_table;
 
+/* Refuses those of report_shape_options that a list has no use for. */
+int slow_table_check_options(const struct options *options, struct error *err);
+
 /*
- * Borrows its arguments. Of the query's shape it takes --sort, --fields and --limit, and refuses the rest.
+ * Borrows its arguments. Of the query's shape it takes --sort, --fields and --limit.
  * A local query's entries are printed as they come, unless they are to be sorted.
  */
 int slow_table_new(struct slow_table **out, const struct query *query, const struct output *output,
