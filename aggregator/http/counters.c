@@ -96,7 +96,8 @@ static const struct measure_family {
 };
 
 /* These would add series to every VM and tell nothing new: watched_ns is the vCPUs' time. */
-#define UNEXPORTED (MEASURE_BIT(MEASURE_PRESENT_NS) | MEASURE_BIT(MEASURE_VCPU_NS) | MEASURE_BIT(MEASURE_TALLIED_NS))
+#define UNEXPORTED \
+	(MEASURE_BIT(MEASURE_PRESENT_NS) | MEASURE_BIT(MEASURE_VCPU_NS) | MEASURE_BIT(MEASURE_TALLIED_NS))
 
 struct counters *counters_new(bool per_vm)
 {

@@ -308,7 +308,8 @@ static void add_cells(struct grouper *grouper)
 	struct report *report = grouper->report;
 	const struct report_needs *needs = &report->layout.needs;
 	/* A cell that lacks a measure matters only if a column asks for its sum. */
-	const uint64_t wanted = report->layout.cell_measures, asked = report->layout.measures & MEASURES_OF_CELL;
+	const uint64_t wanted = report->layout.cell_measures,
+		       asked = report->layout.measures & MEASURES_OF_CELL;
 
 	for (size_t i = 0; i < summary->cell_count; i++) {
 		const struct cell *cell = &summary->cells[i];
@@ -361,8 +362,8 @@ static void add_working_times(struct grouper *grouper)
 			exposure->working = ARENA_NEW(&report->arena, struct working_time, 1);
 		working_time_merge(exposure->working, time);
 		working_time_merge(&report->working, time);
-		report->lacks_working_time |= !time->followed_ns &&
-					      !measures_have(&summary->vms[i].measures, MEASURE_WORKING_NS);
+		report->lacks_working_time |=
+			!time->followed_ns && !measures_have(&summary->vms[i].measures, MEASURE_WORKING_NS);
 	}
 }
 
@@ -379,11 +380,11 @@ static void find_vague_cells(struct grouper *grouper)
 
 		if (reason->event != selection->event || grouper->scope_of_vm.items[cell->vm] == SKIPPED)
 			continue;
-		report->has_folded_accesses |= reason->code == CODE_OTHER &&
-					       !selection_has_reason(&any_class, reason);
-		report->has_fallback_classes |= report->layout.needs.classes && !report->has_fallback_classes &&
-						reason_class_is_fallback(reason) &&
-						selection_has_reason(&any_class, reason);
+		report->has_folded_accesses |=
+			reason->code == CODE_OTHER && !selection_has_reason(&any_class, reason);
+		report->has_fallback_classes |=
+			report->layout.needs.classes && !report->has_fallback_classes &&
+			reason_class_is_fallback(reason) && selection_has_reason(&any_class, reason);
 	}
 }
 

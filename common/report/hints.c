@@ -10,7 +10,8 @@ size_t report_hints(const struct report *report, const struct column *columns[RE
 
 	if (!report->query.wants_hints || !report->layout.default_columns)
 		return 0;
-	for (const struct row *row = report->rows.items; row < report->rows.items + report->rows.count; row++) {
+	for (const struct row *row = report->rows.items; row < report->rows.items + report->rows.count;
+	     row++) {
 		const struct working_time *time = row->scope->exposure.working;
 
 		has_parts |= row->extras && row->extras->cells.measured & MEASURES_OF_PARTS;

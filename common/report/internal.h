@@ -105,7 +105,8 @@ struct report {
 	bool has_twins; /* two VMs had one name and id at the same time */
 	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */
 	uint64_t measures_found, measures_lacked;
-	/* If shares are shown: the rows' time that was split into parts, and the parts that some of it lacks. */
+	/* If shares are shown: the rows' time that was split into parts, and the parts that some of it lacks.
+	 */
 	u128 split_ns;
 	uint64_t parts_lacked;
 	struct working_time working; /* of all selected VMs, if a column needs it */

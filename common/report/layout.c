@@ -157,8 +157,9 @@ static int check_waits(const struct builder *builder)
 	const struct selection *selection = &builder->query->selection;
 
 	if (builder->layout->by & (BY_EV_NAME | BY_CLASS | BY_VCPU))
-		return error_set(builder->err, -EUSAGE,
-				 "waits are not kept for each reason, class or vCPU; group them by vm or host");
+		return error_set(
+			builder->err, -EUSAGE,
+			"waits are not kept for each reason, class or vCPU; group them by vm or host");
 	if (selection_narrows(selection, SELECT_REASONS | SELECT_VCPUS) || selection->event != EVENT_VMEXIT ||
 	    builder->query->shape.histogram)
 		return error_set(builder->err, -EUSAGE,
@@ -183,8 +184,9 @@ static int find_shown(struct builder *builder, const char *name, const struct co
 
 	*out = column && is_shown(builder->layout, column) ? column : label_column(name, builder->arena);
 	if (builder->layout->by & BY_WAIT_KIND && column_traits(*out)->of_samples)
-		return error_set(builder->err, -EUSAGE,
-				 "rows by wait have no '%s'; they have time, percent_time and percent_working", name);
+		return error_set(
+			builder->err, -EUSAGE,
+			"rows by wait have no '%s'; they have time, percent_time and percent_working", name);
 	if (is_shown(builder->layout, *out))
 		return 0;
 	if (!column && !strings_contain(&own_labels, name)) {

@@ -83,10 +83,12 @@ static void note_shares(struct report *report)
 	if (!report->layout.shows_shares || !report->total.total_ns)
 		return;
 	if (!report->split_ns)
-		report_note(report, "Parts were not measured: that takes the bpf engine of a current agent, or a "
-				    "recording with scheduler events.");
+		report_note(report,
+			    "Parts were not measured: that takes the bpf engine of a current agent, or a "
+			    "recording with scheduler events.");
 	else if (report->split_ns < report->total.total_ns)
-		report_note(report, "Parts were measured for only %.3g%% of this time; the shares are of that part.",
+		report_note(report,
+			    "Parts were measured for only %.3g%% of this time; the shares are of that part.",
 			    MIN(99.9, 100 * (double)report->split_ns / (double)report->total.total_ns));
 	if (report->parts_lacked & MEASURE_BIT(MEASURE_VMM_TIME))
 		report_note(report, "Where time in the VMM was not measured, it counts as the kernel's.");
@@ -100,8 +102,9 @@ static void note_working_time(struct report *report)
 	enum overhead_basis basis = working_time_basis(&report->working);
 
 	if (report->has_stops && !layout->shows_stops)
-		report_note(report, "Some VMs were stopped for a time; --group-by vm --fields +percent_stopped "
-				    "shows which.");
+		report_note(report,
+			    "Some VMs were stopped for a time; --group-by vm --fields +percent_stopped "
+			    "shows which.");
 	if (!layout->needs.working_time || !report->rows.count)
 		return;
 	if (layout->by & BY_VCPU)
@@ -112,30 +115,37 @@ static void note_working_time(struct report *report)
 	if (basis == OVERHEAD_MIXED)
 		report_note(report,
 			    "Only some of the data has parts. Without them, overhead leaves out the delay of "
-			    "wake-ups and stops may go unseen, so do not compare the two; percent_split tells them "
+			    "wake-ups and stops may go unseen, so do not compare the two; percent_split "
+			    "tells them "
 			    "apart.");
 }
 
 static void note_vague_cells(struct report *report)
 {
 	if (report->has_fallback_classes)
-		report_note(report, "Some exits came without their port, address or MSR, so their class follows "
-				    "from the reason alone: timers and IPIs count as msr, clocks as io, and on AMD "
-				    "and arm64 MMIO as memory.");
+		report_note(report,
+			    "Some exits came without their port, address or MSR, so their class follows "
+			    "from the reason alone: timers and IPIs count as msr, clocks as io, and on AMD "
+			    "and arm64 MMIO as memory.");
 	if (report->has_folded_accesses)
 		report_note(report,
-			    "Some accesses were counted as other, so a port or address may have more samples than "
+			    "Some accesses were counted as other, so a port or address may have more samples "
+			    "than "
 			    "are shown%s.",
-			    report->layout.needs.vms || report->query.local ? "" : "; --group-by vm reads finer data");
+			    report->layout.needs.vms || report->query.local
+				    ? ""
+				    : "; --group-by vm reads finer data");
 }
 
 static void note_waits(struct report *report)
 {
 	if (report->has_device_waits)
-		report_note(report, "The time on a device includes any sleep meanwhile, which has a row too.");
+		report_note(report,
+			    "The time on a device includes any sleep meanwhile, which has a row too.");
 	if (!report->rows.count && report->coverage.until_ns)
-		report_note(report, "Waits are measured only with parts: by the bpf engine of a current agent, or "
-				    "in a recording with scheduler events.");
+		report_note(report,
+			    "Waits are measured only with parts: by the bpf engine of a current agent, or "
+			    "in a recording with scheduler events.");
 }
 
 /* Only where the reader's clock shows it: a day that starts at 01:00, or an hour at half past. */

@@ -111,7 +111,9 @@ static struct working_time *unpack_working_time(const Kvmstat__ReportRow *packed
 	/* No true sum is this large, and those of a broken answer must not overflow. */
 	for (size_t i = 0; i < WORKING_PARTS; i++)
 		numbers[i] = (__int128)(numbers[i] << 4) >> 4;
-	*time = (struct working_time){ numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5] };
+	*time = (struct working_time){
+		numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5]
+	};
 	return time;
 }
 
@@ -168,7 +170,8 @@ static struct row_extras *unpack_sums(struct report *report, const Kvmstat__Repo
 	if (packed->n_working)
 		exposure->working = unpack_working_time(packed, &report->arena);
 	if (report->layout.by & BY_WAIT_KIND) {
-		const struct wait wait = { .kind = packed->wait_kind < WAIT_KIND_COUNT ? packed->wait_kind : WAIT_OTHER,
+		const struct wait wait = { .kind = packed->wait_kind < WAIT_KIND_COUNT ? packed->wait_kind
+										       : WAIT_OTHER,
 					   .name = arena_strdup(&report->arena, packed->wait) };
 
 		extras->wait = arena_copy(&report->arena, &wait, sizeof(wait));

@@ -65,7 +65,8 @@ static void print_totals(FILE *out, const struct report *report, bool ns, struct
 	fprintf(out, "Total:     %s %s%s",
 		report->layout.by & BY_WAIT_KIND
 			? "waits of"
-			: arena_printf(arena, "%s in", counted(report->total.count, "sample", "samples", arena)),
+			: arena_printf(arena, "%s in",
+				       counted(report->total.count, "sample", "samples", arena)),
 		value_for_people(value_integer(report->total.total_ns), UNIT_DURATION, ns, arena), unit);
 	if (report->idle_samples)
 		fprintf(out, ", leaving out %s", counted(idle, "idle exit", "idle exits", arena));
@@ -176,7 +177,8 @@ static struct table table_for_people(const struct report *report, struct arena *
 	static const char *const further[] = { "host_group", "host", "vm_id", "pid" };
 	struct table table = report->table;
 	const struct column **columns =
-		ARENA_NEW(arena, const struct column *, table.column_count + ARRAY_SIZE(further) + 1 + REPORT_MAX_HINTS);
+		ARENA_NEW(arena, const struct column *,
+			  table.column_count + ARRAY_SIZE(further) + 1 + REPORT_MAX_HINTS);
 	size_t count = 0;
 
 	for (size_t i = 0; i < table.column_count; i++) {
@@ -213,8 +215,8 @@ static void print_text(FILE *out, const struct report *report, bool ns, struct a
 		putc('\n', out);
 		print_totals(out, report, ns, arena);
 	} else {
-		fprintf(out, "No %s.%s%s\n", report->layout.by & BY_WAIT_KIND ? "waits" : "samples", leads ? " " : "",
-			leads ? text_printable(arena, report->notes.items[0]) : "");
+		fprintf(out, "No %s.%s%s\n", report->layout.by & BY_WAIT_KIND ? "waits" : "samples",
+			leads ? " " : "", leads ? text_printable(arena, report->notes.items[0]) : "");
 	}
 	print_coverage(out, report, arena);
 	print_notes(out, report, leads, arena);

@@ -43,7 +43,7 @@ struct report_needs {
 	bool rates;	     /* some column is an average over time, and so needs report_set_schedule */
 	bool cell_measures;  /* the measures of cells; those of VMs always come */
 	bool waits;
-	bool classes; /* rows are grouped, sorted or selected by class, or show it */
+	bool classes;	   /* rows are grouped, sorted or selected by class, or show it */
 	bool working_time; /* some column follows from it, so exits must be measured whatever is selected */
 };
 
@@ -67,8 +67,8 @@ enum population { POPULATION_HOSTS, POPULATION_VMS, POPULATION_VCPUS, POPULATION
 
 /* The hosts, VMs and time that a row's keys cover, whatever its reason. exposure.c explains the weights. */
 struct exposure {
-	u128 host_ns;	     /* the time that its hosts were measured for */
-	struct measures vms; /* the sums of its VMs' measures */
+	u128 host_ns;		      /* the time that its hosts were measured for */
+	struct measures vms;	      /* the sums of its VMs' measures */
 	struct working_time *working; /* NULL unless a column or a hint needs it */
 	/* These two are set only if the report needs rates. */
 	u128 weighted_ns[POPULATION_COUNT];
@@ -91,7 +91,7 @@ struct row_scope {
 /* What a row holds only if a column asks for it. */
 struct row_extras {
 	u128 weighted_samples;
-	struct measures cells; /* the sums of its cells' measures */
+	struct measures cells;	 /* the sums of its cells' measures */
 	const struct wait *wait; /* the kind and name of a row by wait */
 };
 

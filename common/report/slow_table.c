@@ -345,7 +345,8 @@ int slow_table_check_options(const struct options *options, struct error *err)
 
 	for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
 		if (options_given(options, refused[i]))
-			return error_set(err, -EUSAGE, "--%s does not go with --slower-than, which lists single exits",
+			return error_set(err, -EUSAGE,
+					 "--%s does not go with --slower-than, which lists single exits",
 					 refused[i]);
 	return 0;
 }

@@ -35,7 +35,8 @@ int top_check(const struct query *query, struct error *err)
 	struct arena arena = { 0 };
 	int ret;
 
-	if (strings_contain(&query->shape.group_by, "wait") || strings_contain(&query->shape.group_by, "wait_kind"))
+	if (strings_contain(&query->shape.group_by, "wait") ||
+	    strings_contain(&query->shape.group_by, "wait_kind"))
 		return error_set(err, -EUSAGE, "top shows exits; use report --group-by wait");
 	/* Any level's keys may be named in --fields and --sort. */
 	all_keys.shape.group_by = (struct strings){ 0 };

@@ -188,14 +188,15 @@ static struct strings needed_fields(struct view *view)
 	return fields;
 }
 
-/* Hints go after the first three columns, since a narrow screen drops the last. Returns whether any is new. */
+/* Hints go after the first three columns, since a narrow screen drops the last. Returns whether any is new.
+ */
 static bool take_hints(struct view *view)
 {
 	const struct column *hints[REPORT_MAX_HINTS];
 	size_t count = report_hints(view->report, hints), before = view->hinted_count;
 
 	for (size_t i = 0; i < count; i++) {
-		size_t at = MIN(3 + view->hinted_count, view->measure_count), known = 0;
+		size_t at = MIN(3 + i, view->measure_count), known = 0;
 
 		while (known < view->hinted_count && view->hinted[known] != hints[i])
 			known++;

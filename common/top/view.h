@@ -33,7 +33,8 @@ struct view {
 	const char *sort_name;
 	bool sort_descending;
 	bool paused;
-	const struct column *hinted[REPORT_MAX_HINTS]; /* those that were added once; the user may hide them */
+	const struct column
+		*hinted[REPORT_MAX_HINTS]; /* those that were added once; the user may hide them */
 	size_t hinted_count;
 	uint64_t now_ns;
 	size_t screen_rows; /* how many rows the screen can show at most */

@@ -166,10 +166,21 @@ static void every_measure_is_a_counter_once_it_was_measured(void **state)
 	counters_add(counters, &summary, 0);
 	counters_add(counters, &summary, 0);
 	text = scrape(counters, 0);
-	FOR_EACH_MEASURE(id,
-			 MEASURES_KNOWN & ~MEASURE_BIT(MEASURE_PRESENT_NS) & ~MEASURE_BIT(MEASURE_VCPU_NS))
+	FOR_EACH_MEASURE(id, MEASURES_KNOWN) {
+		size_t families = measure_table[id].scope == MEASURE_OF_CELL ? 3 : 2;
+
+		if (id == MEASURE_PRESENT_NS || id == MEASURE_VCPU_NS || id == MEASURE_TALLIED_NS)
+			families = 0;
+		if (id >= MEASURE_APICV_DISABLED_NS && id <= MEASURE_APICV_SEV_NS)
+			families = 1;
 		assert_int_equal(count_of(text, arena_printf(&arena, ", %s: ", measure_table[id].name)),
-				 measure_table[id].scope == MEASURE_OF_CELL ? 3 : 2);
+				 families);
+	}
+	assert_contains(text, "kvmstat_host_overhead_seconds_total{host_group=\"prod\",host=\"hv1\"}");
+	assert_contains(text, "kvmstat_host_working_seconds_total{");
+	assert_contains(text, "kvmstat_vm_stopped_seconds_total{");
+	assert_contains(text,
+			"kvmstat_host_exit_seconds_total{host_group=\"prod\",host=\"hv1\",event=\"wakeup\"}");
 	for (const struct cell *cell = summary.cells; cell < summary.cells + summary.cell_count; cell++)
 		if (summary.reasons[cell->reason].event == EVENT_VMEXIT &&
 		    !reason_is_idle(&summary.reasons[cell->reason]))

@@ -120,9 +120,10 @@ static void describe(struct check *check, struct alert *alert, struct finding **
 	alert->column = limit->column->name;
 	alert->limit = limit->text;
 	alert->value = limit->below ? -worst : worst;
-	alert->summary = arena_printf(arena, "%s is %s for %s%s, %s the limit of %s", alert->column,
-				      show(check, worst, arena), samples_text(limit, alert, check->rule, arena),
-				      alert_place(alert, arena), limit->below ? "under" : "over", limit->amount);
+	alert->summary =
+		arena_printf(arena, "%s is %s for %s%s, %s the limit of %s", alert->column,
+			     show(check, worst, arena), samples_text(limit, alert, check->rule, arena),
+			     alert_place(alert, arena), limit->below ? "under" : "over", limit->amount);
 	alert->description = arena_printf(arena, "The column %s is %s.", alert->column, limit->column->help);
 	if (count > 1)
 		alert->description = arena_printf(arena, "%s Worst: %s.", alert->description,
