@@ -80,6 +80,12 @@ class Server:
         except OSError:
             return False
 
+    def reaches_keeper(self):
+        try:
+            return self.sql("SELECT count() FROM system.zookeeper WHERE path = '/'")
+        except AssertionError:
+            return False
+
     def start(self):
         self.launch()
         wait_until(self.is_up, "ClickHouse")
@@ -138,6 +144,8 @@ class Cluster:
                 server.launch()
             for server in self.servers:
                 wait_until(server.is_up, "ClickHouse")
+                if self.keeper:
+                    wait_until(server.reaches_keeper, "a session with ZooKeeper")
         except BaseException:
             self.__exit__()
             raise

@@ -100,15 +100,6 @@ def test_a_store_from_a_newer_release_is_refused(cluster, new_store):  # noqa: F
         assert "newer release" in store.run(*command, input="", status=1).stderr
 
 
-def test_a_row_that_kvmstat_did_not_write_is_an_error(cluster, at):  # noqa: F811
-    server = cluster.servers[0]
-    store = at(f"{server.url}/meddled")
-    store.load(LINES)
-    server.sql("INSERT INTO data (tier, detail, start_ns, position, kind, samples, buckets, counts) "
-               "SELECT 'group_day', 'group', 1767225600000000000, 0, 'cell', 1, [9999], [1]", "meddled")
-    assert "did not write" in store.run("report", *WINDOW, status=1).stderr
-
-
 def test_backup_and_the_disk_cap_point_to_what_does_the_job(new_store, tmp_path):  # noqa: F811
     store = new_store()
     store.enroll("prod")

@@ -263,17 +263,34 @@ static void an_export_has_each_summary_whole_and_gives_an_equal_store(void **sta
 	scratch_close(&copy);
 }
 
+/* ClickHouse drops a batch in steps, and offers none for two seconds between them. */
+static void drop_quanta(struct store *store, struct arena *arena)
+{
+	size_t hole_count = 0;
+	struct hole *holes;
+	struct batch batch;
+
+	for (int steps = 0; steps < 300 && !hole_count; steps++) {
+		if (store->backend->oldest(store, LEVEL_RAW, &batch, &err) > 0)
+			assert_ok(store->backend->drop(store, LEVEL_RAW, &batch, &err));
+		else
+			usleep(100000);
+		assert_ok(store_begin_read(store, &err));
+		assert_ok(store->backend->holes(store, DETAIL_VMS, EPOCH_NS, EPOCH_NS + NS_PER_DAY, arena,
+						&holes, &hole_count, &err));
+		store_end_read(store);
+	}
+}
+
 static void so_does_an_export_of_rollups(void **state)
 {
 	struct world *world = *state;
 	struct store *store = world->scratch.store;
 	struct scratch copy = open_either(&world->arena);
 	const char *slow = slow_text_made(world, 0);
-	struct batch batch;
 
 	assert_ok(store_compact(store, NOW_NS + NS_PER_DAY, &err));
-	for (int steps = 0; steps < 10 && store->backend->oldest(store, LEVEL_RAW, &batch, &err) > 0; steps++)
-		assert_ok(store->backend->drop(store, LEVEL_RAW, &batch, &err));
+	drop_quanta(store, &world->arena);
 	assert_int_equal(export_and_import(world, copy.store), 1 + SUMMARIES);
 	assert_string_equal(slow_text(world, copy.store, &(struct selection){ 0 }, 0, 0), slow);
 	check_levels(world, copy.store, PERIOD_MINUTE);

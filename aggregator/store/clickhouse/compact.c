@@ -10,12 +10,17 @@
 
 #include "aggregator/store/clickhouse/operations.h"
 #include "aggregator/store/clickhouse/orphans.h"
+#include "common/base/log.h"
 
 /* How long a shard that had nothing to do is left alone, and how long one tier may keep the others waiting.
  */
 #define IDLE_NS (1500 * NS_PER_MS)
 #define TURN_NS NS_PER_S
 #define MAX_UNITS 1024
+/* The rows by VM that one statement reads, unless one share has more. Where VMs come and go, few of them
+ * merge. */
+#define MAX_SOURCE_ROWS 1000000
+#define RETRY_BAD_UNITS_NS (10 * NS_PER_MINUTE)
 
 static const struct tier_limits {
 	uint64_t settle_ns; /* how long a closed unit must have had no arrival */
@@ -59,11 +64,17 @@ static bool is_due(const struct compaction *compaction, const struct unit_weight
 				 quiet_ns, compaction->now_ns);
 }
 
-/* The units of the tier that are due, but for those whose sources are behind, which would be done twice. */
-static struct unit_weights find_ready(int tier, const struct compaction *compaction,
-				      const struct unit_weights *behind, struct arena *arena)
+static bool is_bad(const struct shard *shard, const struct unit_weight *unit)
 {
-	struct unit_weights ready = { arena_alloc(arena, behind->count * sizeof(struct unit_weight)) };
+	return keymap_find(&shard->bad_units, &unit->unit, sizeof(unit->unit)) != KEYMAP_NONE;
+}
+
+/* The units of the tier that are due, but for those whose sources are behind, which would be done twice. */
+static struct unit_weights find_ready(struct shard *shard, int tier, const struct compaction *compaction,
+				      const struct unit_weights *behind)
+{
+	struct unit_weights ready = { arena_alloc(&shard->arena,
+						  behind->count * sizeof(struct unit_weight)) };
 	struct keymap waiting = { 0 };
 
 	for (const struct unit_weight *unit = behind->items; unit < behind->items + behind->count; unit++) {
@@ -72,7 +83,7 @@ static struct unit_weights find_ready(int tier, const struct compaction *compact
 
 		if (tier_feeds(unit->unit.tier, tier))
 			keymap_add(&waiting, &key, sizeof(key));
-		else if (unit->unit.tier == tier && is_due(compaction, unit) &&
+		else if (unit->unit.tier == tier && is_due(compaction, unit) && !is_bad(shard, unit) &&
 			 keymap_find(&waiting, &key, sizeof(key)) == KEYMAP_NONE)
 			ready.items[ready.count++] = *unit;
 	}
@@ -148,29 +159,75 @@ static const char *sql_insert_merged(const struct job *job, const char *detail, 
 			    job->tier < TIER_GROUPS ? "detail, profile, " : "", place, columns.keys);
 }
 
-static void recompute_shares(const struct job *job, const struct share *shares, size_t count)
+/* A condition on the source rows of the shares. */
+static void sql_sources(const struct job *job, const struct share *shares, size_t count)
 {
-	struct shard *shard = job->shard;
 	size_t first = 0, end = job->units.count;
-	const char *group_by;
 
 	while (first + 1 < end && unit_key(job->units.items[first]) < shares[0].key)
 		first++;
 	while (first + 1 < end && unit_key(job->units.items[end - 1]) > shares[count - 1].key)
 		end--;
-	group_by = sql_insert_merged(job, "detail", "profile");
-	sql_add(shard, " AND detail IN ('vm', 'host', 'vm_waits', 'host_waits') AND ");
-	sql_in_units(shard, (struct time_units){ job->units.items + first, end - first });
+	sql_in_units(job->shard, (struct time_units){ job->units.items + first, end - first });
 	sql_shares(job, shares, count);
+}
+
+/* How many of the first shares stay within MAX_SOURCE_ROWS together. */
+static size_t count_fitting(const struct job *job, const struct share *shares, size_t count)
+{
+	struct shard *shard = job->shard;
+	uint64_t row_count = 0;
+
+	for (size_t i = 0; i < job->units.count; i++)
+		row_count += job->weights[i].weight;
+	if (row_count <= MAX_SOURCE_ROWS)
+		return count;
+	sql_add(shard,
+		"SELECT %s AS unit, host, count() FROM data WHERE tier = '%s' AND detail IN ('vm', "
+		"'vm_waits') AND ",
+		sql_unit_key(shard, job->tier), tier_name(tier_source(job->tier)));
+	sql_sources(job, shares, count);
+	sql_add(shard, " GROUP BY unit, host ORDER BY unit, host");
+	row_count = 0;
+	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
+		uint64_t key = get_u64(&rows);
+		const char *host = get_text(&rows);
+
+		row_count += get_u64(&rows);
+		for (size_t i = 0; i < count && row_count > MAX_SOURCE_ROWS; i++)
+			if (shares[i].key == key && !strcmp(shares[i].host, host))
+				return i;
+	}
+	return count;
+}
+
+/*
+ * Recomputes the first few shares, and returns how many. A share counts as done by its head, so all its rows
+ * are stored as one block; or if they are too many for that, with the heads last.
+ */
+static size_t recompute_shares(const struct job *job, const struct share *shares, size_t count)
+{
+	size_t fitting_count = count_fitting(job, shares, count);
+	const char *group_by = sql_insert_merged(job, "detail", "profile");
+	struct shard *shard = job->shard;
+
+	sql_add(shard, " AND detail IN ('vm', 'host', 'vm_waits', 'host_waits') AND ");
+	sql_sources(job, shares, fitting_count ?: 1);
 	sql_add(shard, "%s", group_by);
-	shard_execute(shard);
+	if (fitting_count) {
+		shard_execute(shard);
+		return fitting_count;
+	}
+	sql_add(shard, " ORDER BY kind = 'summary' AND detail = 'host'");
+	shard_execute_in_blocks(shard);
+	return 1;
 }
 
 /* Recomputes some of the shares whose rollups hold fewer summaries than their sources. True if none is left.
  */
 static bool recompute_hosts(const struct job *job)
 {
-	size_t most = limits[job->tier].shares, first;
+	size_t most = limits[job->tier].shares, first, done_count = 0;
 	const char *own = tier_name(job->tier), *source = tier_name(job->tier - 1);
 	struct shard *shard = job->shard;
 	VECTOR(struct share) shares = { 0 };
@@ -194,10 +251,10 @@ static bool recompute_hosts(const struct job *job)
 	if (shares.count) {
 		/* A random choice makes two aggregators divide the work more often than they repeat it. */
 		first = arc4random_uniform((shares.count + most - 1) / most) * most;
-		recompute_shares(job, shares.items + first, MIN(most, shares.count - first));
+		done_count = recompute_shares(job, shares.items + first, MIN(most, shares.count - first));
 	}
 	free(shares.items);
-	return shares.count <= most;
+	return done_count == shares.count;
 }
 
 static void recompute_groups(const struct job *job)
@@ -209,7 +266,7 @@ static void recompute_groups(const struct job *job)
 	sql_add(job->shard, " AND detail IN ('%s', '%s_waits') AND ", source, source);
 	sql_in_units(job->shard, job->units);
 	sql_add(job->shard, "%s", group_by);
-	shard_execute(job->shard);
+	shard_execute_in_blocks(job->shard);
 }
 
 /* Readers look for orphans only under a group's rollups that are behind, as orphans.h explains. */
@@ -242,20 +299,43 @@ static bool do_job(const struct job *job, uint64_t now_ns)
 	return true;
 }
 
+/* The unit stays behind. So readers go on using its sources, and neither those nor its rollups expire. */
+static void set_aside(struct shard *shard, const struct time_unit *unit)
+{
+	log_warning("cannot roll up the %s of %s, and going on without it: %s", tier_name(unit->tier),
+		    time_local(unit->start_ns).text, shard->err.message);
+	if (!keymap_count(&shard->bad_units))
+		shard->retry_bad_units_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_BAD_UNITS_NS;
+	keymap_add(&shard->bad_units, unit, sizeof(*unit));
+}
+
 /* Does jobs until none is ready; in `serve`, which has other work that must not wait, for one turn at most.
  */
 static void take_turn(struct shard *shard, const struct compaction *compaction, struct unit_weights ready)
 {
 	uint64_t end_ns =
 		compaction->urgency == COMPACT_SETTLED ? clock_ns(CLOCK_MONOTONIC) + TURN_NS : UINT64_MAX;
+	size_t most = ready.count;
+	bool met_bad_rows;
 
 	do {
-		struct job job = next_job(shard, &ready);
+		struct job job =
+			next_job(shard, &(struct unit_weights){ ready.items, MIN(most, ready.count) });
+		bool is_done = do_job(&job, compaction->now_ns);
 
-		if (do_job(&job, compaction->now_ns))
+		/* A job with rows that cannot be read is halved, until it is the one unit that has them. */
+		met_bad_rows = shard_met_bad_rows(shard);
+		if (met_bad_rows) {
+			is_done = job.units.count == 1;
+			most = is_done ? ready.count : job.units.count / 2;
+			if (is_done)
+				set_aside(shard, job.units.items);
+			shard_clear_failure(shard);
+		}
+		if (is_done)
 			ready = (struct unit_weights){ ready.items + job.units.count,
 						       ready.count - job.units.count };
-	} while (ready.count && !shard->failure && clock_ns(CLOCK_MONOTONIC) < end_ns);
+	} while (ready.count && !shard->failure && (met_bad_rows || clock_ns(CLOCK_MONOTONIC) < end_ns));
 }
 
 static struct unit_weights find_behind(struct shard *shard)
@@ -283,9 +363,11 @@ static void compact_shard(struct shard *shard, void *context)
 	if (compaction->urgency == COMPACT_SETTLED && began_ns < shard->idle_until_ns)
 		return;
 	shard->idle_until_ns = began_ns + IDLE_NS;
+	if (began_ns >= shard->retry_bad_units_ns)
+		keymap_reset(&shard->bad_units);
 	behind = find_behind(shard);
 	for (int tier = TIER_COUNT - 1; tier > TIER_RAW && !shard->failure; tier--) {
-		struct unit_weights ready = find_ready(tier, compaction, &behind, &shard->arena);
+		struct unit_weights ready = find_ready(shard, tier, compaction, &behind);
 
 		if (!ready.count)
 			continue;

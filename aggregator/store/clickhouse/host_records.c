@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "aggregator/store/clickhouse/profiles.h"
+#include "common/base/text.h"
 
 #define HOST_COLUMNS                                                                                 \
 	"host, profile, live, forgotten, last_seen_ns, data_until_ns, quantum_ns, version, key_id, " \
@@ -33,13 +34,19 @@ void host_records_release(struct host_records *records)
 	keymap_release(&records->names);
 }
 
+/* A row whose profile is missing still says what has been delivered, so it gets one with no group. */
+static const struct profile *get_profile(struct shard *shard, struct reader *in)
+{
+	return profile_find(shard, get_u64(in)) ?: profile_intern(shard, "", &(struct labels){ 0 }, 0);
+}
+
 static void read_hosts(struct host_records *records)
 {
 	for (struct reader rows = shard_select(records->shard); shard_next(records->shard, &rows);) {
 		struct host_record *record = &host_records_get(records, get_text(&rows))->record;
 		struct host *host = &record->host;
 
-		record->profile = profile_find(records->shard, get_u64(&rows));
+		record->profile = get_profile(records->shard, &rows);
 		host->group = record->profile->host_group;
 		host->labels = record->profile->labels;
 		host->live = get_u8(&rows);
@@ -94,7 +101,7 @@ static void read_spans(struct host_records *records)
 		row->span.until_ns = get_u64(&rows);
 		row->span.quantum_ns = get_u64(&rows) ?: 1;
 		row->span.fresh_ns = get_u64(&rows);
-		row->span.profile = profile_find(records->shard, get_u64(&rows));
+		row->span.profile = get_profile(records->shard, &rows);
 		row->span.origin = get_u8(&rows) % ORIGIN_COUNT;
 		row->span.rolled_up = get_u8(&rows);
 		row->lost_events = get_u64(&rows);
@@ -127,33 +134,114 @@ static void put_span_row(struct buffer *out, const char *host, const struct span
 	put_u64(out, (row->span.until_ns - row->span.since_ns) * 2 + row->absorbed);
 }
 
-void host_records_load(struct host_records *records)
+static struct strings names_of(struct host_records *records)
 {
-	struct shard *shard = records->shard;
 	struct strings names = { 0 };
 
 	for (size_t i = 0; i < records->items.count; i++)
-		strings_add(&names, records->items.items[i].record.host.name, &shard->arena);
-	sql_add(shard, "SELECT " SPAN_COLUMNS " FROM spans FINAL WHERE NOT absorbed");
-	sql_and_host_in(shard, &names);
-	sql_add(shard, " ORDER BY until_ns");
-	read_spans(records);
-	sql_add(shard, "SELECT " HOST_COLUMNS " FROM hosts FINAL WHERE host != ''");
-	sql_and_host_in(shard, &names);
+		strings_add(&names, records->items.items[i].record.host.name, &records->shard->arena);
+	return names;
+}
+
+static void load_hosts(struct host_records *records, const struct strings *names)
+{
+	sql_add(records->shard, "SELECT " HOST_COLUMNS " FROM hosts FINAL WHERE host != ''");
+	sql_and_host_in(records->shard, names);
 	read_hosts(records);
+}
+
+void host_records_load(struct host_records *records)
+{
+	struct strings names = names_of(records);
+
+	sql_add(records->shard, "SELECT " SPAN_COLUMNS " FROM spans FINAL WHERE NOT absorbed");
+	sql_and_host_in(records->shard, &names);
+	sql_add(records->shard, " ORDER BY until_ns");
+	read_spans(records);
+	load_hosts(records, &names);
+}
+
+/*
+ * Loads the rows that lie in the window or meet the condition, and of each host's other rows the nearest
+ * `side_count` on either side. LIMIT BY does that: `own` is the same for all the other rows of one side.
+ */
+static void load_spans_near(struct host_records *records, const struct strings *names, struct range window,
+			    const char *condition, int side_count)
+{
+	struct shard *shard = records->shard;
+
+	sql_add(shard,
+		"SELECT " SPAN_COLUMNS " FROM (SELECT " SPAN_COLUMNS ", multiIf(%s, 1, until_ns < %" PRIu64
+		", 0, since_ns >= %" PRIu64 ", 2, 1) AS side, "
+		"if(side = 1, cityHash64(run, first_sequence, since_ns, profile), toUInt64(side)) AS own "
+		"FROM spans FINAL WHERE NOT absorbed%s",
+		condition, window.since_ns, window.until_ns, names->count ? "" : " AND host != ''");
+	sql_and_host_in(shard, names);
+	sql_add(shard, " ORDER BY if(side = 0, bitNot(until_ns), since_ns), since_ns LIMIT %d BY host, own)",
+		side_count);
+	read_spans(records);
 }
 
 void host_records_load_window(struct host_records *records, struct range window)
 {
-	/* LIMIT BY keeps one row for each `own`: one on each side of the window, and every row within it. */
-	sql_add(records->shard,
-		"SELECT " SPAN_COLUMNS " FROM (SELECT " SPAN_COLUMNS ", multiIf(until_ns < %" PRIu64
-		", 0, since_ns >= %" PRIu64 ", 2, 1) AS side, "
-		"if(side = 1, cityHash64(run, first_sequence, since_ns, profile), toUInt64(side)) AS own "
-		"FROM spans FINAL WHERE NOT absorbed AND host != '' "
-		"ORDER BY if(side = 0, bitNot(until_ns), since_ns), since_ns LIMIT 1 BY host, own)",
-		window.since_ns, window.until_ns);
-	read_spans(records);
+	load_spans_near(records, &(struct strings){ 0 }, window, "0", 1);
+}
+
+/* A condition for the marks of lost beginnings, and for the rows that may hold one of the identities or the
+ * one before it. */
+static const char *identity_condition(struct shard *shard, struct arrival *const *arrivals, size_t count)
+{
+	struct strings runs = { 0 }, firsts = { 0 }, lasts = { 0 };
+	struct identity_range *ranges = ARENA_NEW(&shard->arena, struct identity_range, count);
+	struct arena *arena = &shard->arena;
+	struct keymap numbers = { 0 };
+	const char *run_list;
+
+	for (size_t i = 0; i < count; i++) {
+		struct identity own = arrival_identity(arrivals[i]);
+		struct identity_range *range = &ranges[keymap_add(&numbers, &own.run, sizeof(own.run))];
+
+		*range = (struct identity_range){
+			own.run, MIN(range->run ? range->first_sequence : UINT64_MAX, own.sequence),
+			MAX(range->last_sequence, own.sequence)
+		};
+	}
+	for (size_t i = 0; i < keymap_count(&numbers); i++) {
+		strings_add(&runs, arena_printf(arena, "%" PRIu64, ranges[i].run), arena);
+		strings_add(&firsts, arena_printf(arena, "%" PRIu64, MAX(ranges[i].first_sequence, 1) - 1),
+			    arena);
+		strings_add(&lasts, arena_printf(arena, "%" PRIu64, ranges[i].last_sequence), arena);
+	}
+	keymap_release(&numbers);
+	run_list = text_join(arena, &runs, ",");
+	return arena_printf(arena,
+			    "since_ns = until_ns OR last_sequence >= transform(run, [%s], [%s], %" PRIu64
+			    ") AND first_sequence <= transform(run, [%s], [%s], toUInt64(0))",
+			    run_list, text_join(arena, &firsts, ","), UINT64_MAX, run_list,
+			    text_join(arena, &lasts, ","));
+}
+
+void host_records_load_for(struct host_records *records, struct arrival *const *arrivals, size_t count)
+{
+	struct range window = RANGE_NONE;
+	struct strings names;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct summary *summary = arrivals[i]->summary;
+		const struct provenance *provenance = arrivals[i]->provenance;
+
+		host_records_get(records, summary->host);
+		range_include(&window, summary->start_ns);
+		range_include(&window, summary->start_ns + summary->length_ns);
+		for (size_t j = 0; provenance && j < provenance->cover_count; j++) {
+			range_include(&window, provenance->covers[j].since_ns);
+			range_include(&window, provenance->covers[j].until_ns);
+		}
+	}
+	names = names_of(records);
+	/* A second row on each side tells host_record_enter that the nearest is not the host's first. */
+	load_spans_near(records, &names, window, identity_condition(records->shard, arrivals, count), 2);
+	load_hosts(records, &names);
 }
 
 /* The spans go last, since with them a summary counts as delivered, and a resend changes nothing. */

@@ -36,6 +36,11 @@ struct host_records {
 struct stored_host *host_records_get(struct host_records *records, const char *host);
 /* Loads the hosts that have been added; or if there are none, all hosts. */
 void host_records_load(struct host_records *records);
+/*
+ * Loads the hosts of the arrivals, with only the spans that can bear on those. So a put costs no more for a
+ * host with a long history.
+ */
+void host_records_load_for(struct host_records *records, struct arrival *const *arrivals, size_t count);
 /* Loads only the spans of all hosts; of those outside the window, only the nearest on each side. */
 void host_records_load_window(struct host_records *records, struct range window);
 /* Writes what has changed. */

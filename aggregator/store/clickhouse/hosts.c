@@ -44,13 +44,8 @@ static uint64_t sum_lost_events(struct stored_host *host)
 static struct host copy_host(struct stored_host *stored, struct arena *scratch, struct arena *arena)
 {
 	struct timeline timeline = stored_host_timeline(stored, scratch);
-	struct host host = stored->record.host;
+	struct host host = host_copy(&stored->record.host, arena);
 
-	host.name = arena_strdup(arena, host.name);
-	host.group = arena_strdup(arena, host.group);
-	host.labels = labels_copy(&host.labels, arena);
-	host.status.version = arena_strdup(arena, host.status.version);
-	host.status.key_id = arena_strdup(arena, host.status.key_id);
 	host.missing_quanta = timeline_missing_quanta(&timeline, host.last_seen_ns);
 	host.lost_events = sum_lost_events(stored);
 	return host;

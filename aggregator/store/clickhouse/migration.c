@@ -22,6 +22,18 @@ struct step {
 	void (*run)(struct shard *shard, const struct server_visit *visit);
 };
 
+/*
+ * Nothing changes unless all servers answer, since a replica of 18.16 that misses an ALTER refuses to start.
+ * Each must also prove to be part of the store, or a shard that was lost would come back empty.
+ */
+static void check_server(struct shard *shard, const struct server_visit *visit)
+{
+	if (visit->migration->from_format)
+		stamp_check(shard);
+	else
+		schema_create_database(shard);
+}
+
 static void create_tables(struct shard *shard, const struct server_visit *visit)
 {
 	schema_create_tables(shard, visit->server->replica,
@@ -54,24 +66,22 @@ static void write_stamp(struct shard *shard, const struct server_visit *visit)
 }
 
 static const struct step steps[] = {
-	{ 1, create_tables },	    { 2, alter_data },	{ 2, alter_all_data },
-	{ 2, create_slow_samples }, { 2, sync_merges }, { FORMAT_VERSION, write_stamp },
+	{ FORMAT_VERSION, check_server },
+	{ 1, create_tables },
+	{ 2, alter_data },
+	{ 2, alter_all_data },
+	{ 2, create_slow_samples },
+	{ 2, sync_merges },
+	{ FORMAT_VERSION, write_stamp },
 };
-
-/* A server of an existing store must prove to be one: a shard that was lost must not come back empty. */
-static void prepare_server(struct shard *shard, const struct migration *migration)
-{
-	if (migration->from_format)
-		stamp_check(shard);
-	else
-		schema_create_database(shard);
-}
 
 static void run_step(struct shard *shard, void *context)
 {
 	const struct server_visit *visit = context;
 
-	prepare_server(shard, visit->migration);
+	/* Each step has a new connection, which learns the release from this. */
+	if (visit->step->run != check_server)
+		check_server(shard, visit);
 	visit->step->run(shard, visit);
 }
 

@@ -180,6 +180,7 @@ static void clickhouse_close(struct store *store)
 	free(cluster->password);
 	free(cluster->profiles.items);
 	keymap_release(&cluster->profile_hashes);
+	arena_release(&cluster->profile_arena);
 	arena_release(&cluster->arena);
 	free(cluster);
 }
@@ -238,6 +239,7 @@ const struct backend clickhouse_backend = {
 	.get_records = clickhouse_get_records,
 	.span = clickhouse_span,
 	.backup = clickhouse_backup,
+	.begin_read = clickhouse_begin_read,
 	.end_read = clickhouse_end_read,
 	.scan = clickhouse_scan,
 	.scan_slow = clickhouse_scan_slow,
@@ -247,5 +249,6 @@ const struct backend clickhouse_backend = {
 	.oldest = clickhouse_oldest,
 	.drop = clickhouse_drop,
 	.drop_slow = clickhouse_drop_slow,
+	.forget = clickhouse_forget,
 	.tidy = clickhouse_tidy,
 };

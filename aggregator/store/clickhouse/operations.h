@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aggregator/store/clickhouse/cluster.h"
+#include "aggregator/store/lapse.h"
 
 /* put.c */
 int clickhouse_put(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns,
@@ -23,6 +24,7 @@ int clickhouse_get_records(struct store *store, const char *kind, const char *pr
 /* snapshot.c */
 int clickhouse_holes(struct store *store, enum detail detail, uint64_t since_ns, uint64_t until_ns,
 		     struct arena *arena, struct hole **holes, size_t *count, struct error *err);
+int clickhouse_begin_read(struct store *store, struct error *err);
 void clickhouse_end_read(struct store *store);
 
 /* scan.c */
@@ -37,6 +39,9 @@ int clickhouse_span(struct store *store, uint64_t *since_ns, uint64_t *until_ns,
 
 /* compact.c */
 int clickhouse_compact(struct store *store, enum urgency urgency, uint64_t now_ns, struct error *err);
+
+/* lapse.c */
+int clickhouse_forget(struct store *store, struct lapse *lapse, struct error *err);
 
 /* expire.c */
 int clickhouse_oldest(struct store *store, struct level level, struct batch *batch, struct error *err);

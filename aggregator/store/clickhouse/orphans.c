@@ -115,6 +115,8 @@ static bool get_orphan(struct shard *shard, struct reader *in, const struct expi
 		return false;
 	summary->length_ns = until_ns - summary->start_ns;
 	orphan->profile = profile_find(shard, profile);
+	if (!orphan->profile)
+		return false;
 	summary->host_group = orphan->profile->host_group;
 	summary->labels = orphan->profile->labels;
 	orphan->provenance = (struct provenance){ origin, { DETAIL_VMS, tier_period(tier) } };

@@ -1,4 +1,4 @@
-/* profiles.c: stores profiles, and caches those that have been seen, which never change. */
+/* profiles.c: stores profiles, and caches those that have been seen. */
 #include "aggregator/store/clickhouse/profiles.h"
 
 #include <stdlib.h>
@@ -6,6 +6,8 @@
 #include <xxhash.h>
 
 #define COLUMNS "profile, host_group, events, label_keys, label_values"
+/* Labels may change all the time, so the cache must not only grow. */
+#define CACHE_LASTS_NS NS_PER_HOUR
 
 struct hashed_profile {
 	struct profile profile;
@@ -32,10 +34,10 @@ static const struct profile *remember(struct shard *shard, uint64_t hash, const 
 	pthread_mutex_lock(&cluster->lock);
 	number = keymap_add(&cluster->profile_hashes, &hash, sizeof(hash));
 	if (number == cluster->profiles.count) {
-		struct hashed_profile *copy = ARENA_NEW(&cluster->arena, struct hashed_profile, 1);
+		struct hashed_profile *copy = ARENA_NEW(&cluster->profile_arena, struct hashed_profile, 1);
 
-		copy->profile = (struct profile){ arena_strdup(&cluster->arena, profile->host_group),
-						  labels_copy(&profile->labels, &cluster->arena),
+		copy->profile = (struct profile){ arena_strdup(&cluster->profile_arena, profile->host_group),
+						  labels_copy(&profile->labels, &cluster->profile_arena),
 						  profile->events, number };
 		copy->hash = hash;
 		*VECTOR_PUSH(&cluster->profiles) = &copy->profile;
@@ -47,46 +49,49 @@ static const struct profile *remember(struct shard *shard, uint64_t hash, const 
 	return profile;
 }
 
-const struct profile *profile_add(struct shard *shard, const char *host_group, const struct labels *labels,
-				  unsigned events, struct buffer *new_rows)
+/* The columns after `profile`, which is their hash. */
+static void put_contents(struct buffer *out, const struct profile *profile)
 {
-	size_t row = new_rows->count, contents = row + sizeof(uint64_t), end;
-	const struct profile *known;
-	uint64_t hash;
+	const struct labels *labels = &profile->labels;
 
-	put_u64(new_rows, 0);
-	put_text(new_rows, host_group);
-	put_u32(new_rows, events);
-	put_length(new_rows, labels->count);
+	put_text(out, profile->host_group);
+	put_u32(out, profile->events);
+	put_length(out, labels->count);
 	for (size_t i = 0; i < labels->count; i++)
-		put_text(new_rows, labels->items[i].key);
-	put_length(new_rows, labels->count);
+		put_text(out, labels->items[i].key);
+	put_length(out, labels->count);
 	for (size_t i = 0; i < labels->count; i++)
-		put_text(new_rows, labels->items[i].value);
-	end = new_rows->count;
-	hash = XXH3_64bits(new_rows->items + contents, end - contents);
-	new_rows->count = row;
-	known = known_to(shard, hash);
-	if (known)
-		return known;
-	put_u64(new_rows, hash);
-	new_rows->count = end;
-	return remember(shard, hash, &(struct profile){ host_group, *labels, events });
+		put_text(out, labels->items[i].value);
 }
 
-void profiles_save(struct shard *shard, struct buffer *new_rows)
+const struct profile *profile_intern(struct shard *shard, const char *host_group, const struct labels *labels,
+				     unsigned events)
 {
-	if (!new_rows->count) {
-		free(new_rows->items);
-		return;
+	const struct profile profile = { host_group, *labels, events };
+	struct buffer contents = { 0 };
+	uint64_t hash;
+
+	put_contents(&contents, &profile);
+	hash = XXH3_64bits(contents.items, contents.count);
+	free(contents.items);
+	return known_to(shard, hash) ?: remember(shard, hash, &profile);
+}
+
+void profiles_save(struct shard *shard, const struct profile *const *profiles, size_t count)
+{
+	struct keymap hashes = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t hash = profile_hash(profiles[i]);
+		size_t known = keymap_count(&hashes);
+
+		if (keymap_add(&hashes, &hash, sizeof(hash)) < known)
+			continue;
+		put_u64(&shard->request, hash);
+		put_contents(&shard->request, profiles[i]);
 	}
-	put_bytes(&shard->request, new_rows->items, new_rows->count);
-	free(new_rows->items);
 	shard_insert(shard, "profiles (" COLUMNS ")");
-	if (shard->failure) {
-		keymap_reset(&shard->profile_hashes);
-		shard->profiles.count = 0;
-	}
+	keymap_release(&hashes);
 }
 
 void profiles_load(struct shard *shard)
@@ -112,14 +117,28 @@ void profiles_load(struct shard *shard)
 
 const struct profile *profile_find(struct shard *shard, uint64_t hash)
 {
-	static const struct hashed_profile none = { { "" } };
+	size_t known = keymap_count(&shard->missing_profiles);
 	const struct profile *profile = known_to(shard, hash);
 
-	if (profile)
+	/* One that is missing is looked for only once in a task. */
+	if (profile || keymap_add(&shard->missing_profiles, &hash, sizeof(hash)) < known)
 		return profile;
 	profiles_load(shard);
-	profile = known_to(shard, hash);
-	if (!profile)
-		shard_damaged(shard, "a row");
-	return profile ?: &none.profile;
+	return known_to(shard, hash);
+}
+
+void profiles_trim_cache(struct cluster *cluster)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns - cluster->profiles_since_ns < CACHE_LASTS_NS)
+		return;
+	cluster->profiles_since_ns = now_ns;
+	for (size_t i = 0; i < cluster->shard_count; i++) {
+		keymap_reset(&cluster->shards[i].profile_hashes);
+		cluster->shards[i].profiles.count = 0;
+	}
+	keymap_reset(&cluster->profile_hashes);
+	cluster->profiles.count = 0;
+	arena_reset(&cluster->profile_arena);
 }

@@ -15,6 +15,8 @@
 #include "common/model/rollup.h"
 
 #define MAX_TRIES 3
+/* No span that ends this close to now has lapsed. */
+#define RECENT_NS (10 * NS_PER_MINUTE)
 /* The `run` of an imported rollup that has none of its own. */
 #define IMPORTED 1
 
@@ -34,8 +36,9 @@ struct item {
 struct put {
 	struct shard *shard;
 	const struct batch_put *batch;
-	VECTOR(struct arrival *) arrivals; /* of this shard */
-	VECTOR(struct item) items;	   /* the same, but for those that are only slow samples */
+	VECTOR(struct arrival *) arrivals;	     /* of this shard */
+	VECTOR(struct item) items;		     /* the same, but for those that are only slow samples */
+	VECTOR(const struct profile *) new_profiles; /* that the shard may not have */
 	struct range starts;
 	struct rollup *rollup;
 	struct keymap units;
@@ -51,7 +54,6 @@ static const char *shard_key(const struct summary *summary)
 static void choose_items(struct put *put)
 {
 	struct shard *shard = put->shard;
-	struct buffer new_rows = { 0 };
 
 	for (size_t i = 0; i < put->batch->count; i++) {
 		struct arrival *arrival = &put->batch->arrivals[i];
@@ -67,14 +69,12 @@ static void choose_items(struct put *put)
 		kept = level_group_labels(&summary->labels, &shard->arena);
 		item = VECTOR_PUSH(&put->items);
 		item->arrival = arrival;
-		item->group_profile =
-			profile_add(shard, summary->host_group, &kept, summary->events, &new_rows);
+		item->group_profile = profile_intern(shard, summary->host_group, &kept, summary->events);
 		item->profile = !*summary->host ? item->group_profile
-						: profile_add(shard, summary->host_group, &summary->labels,
-							      summary->events, &new_rows);
+						: profile_intern(shard, summary->host_group, &summary->labels,
+								 summary->events);
 		range_include(&put->starts, summary->start_ns);
 	}
-	profiles_save(shard, &new_rows);
 }
 
 /* Data for a time that has been sealed is late. It may be the resend of an orphan in an earlier generation.
@@ -228,27 +228,59 @@ static void insert_data(struct put *put)
 	shard_insert(put->shard, rows_target(&put->shard->arena));
 }
 
+/* A group's profile is stored with its host's, and never deleted. */
+static bool has_profiles(const struct stored_host *host, const struct item *item, uint64_t now_ns)
+{
+	for (const struct span_row *row = host->rows.items; row != END_OF(&host->rows); row++)
+		if (row->span.profile == item->profile && row->span.until_ns + RECENT_NS >= now_ns &&
+		    row->span.until_ns <= now_ns + RECENT_NS)
+			return true;
+	return false;
+}
+
+/* Loads the hosts' records, and enters the arrivals in them. That says which arrivals are new. */
+static void enter_items(struct put *put, struct host_records *records)
+{
+	uint64_t now_ns = put->batch->now_ns;
+	bool *is_known = ARENA_NEW(&put->shard->arena, bool, put->items.count);
+
+	host_records_load_for(records, put->arrivals.items, put->arrivals.count);
+	for (size_t i = 0; i < put->items.count; i++) {
+		const struct item *item = &put->items.items[i];
+
+		is_known[i] =
+			has_profiles(host_records_get(records, item->arrival->summary->host), item, now_ns);
+	}
+	for (size_t i = 0; i < put->items.count; i++) {
+		const struct item *item = &put->items.items[i];
+
+		host_records_enter(records, item->arrival, item->profile, now_ns);
+		if (item->arrival->is_new && !is_known[i]) {
+			*VECTOR_PUSH(&put->new_profiles) = item->profile;
+			*VECTOR_PUSH(&put->new_profiles) = item->group_profile;
+		}
+	}
+}
+
 /* Returns false if a generation was sealed under it, so that it must be done again. */
 static bool try_put(struct put *put)
 {
-	const struct item *items = put->items.items, *end = END_OF(&put->items);
 	struct host_records records = { put->shard };
 	bool is_done;
 
 	if (put->items.count) {
 		choose_generations(put);
-		for (const struct item *item = items; item != end; item++)
-			host_records_get(&records, item->arrival->summary->host);
-		host_records_load(&records);
+		enter_items(put, &records);
 	}
-	for (const struct item *item = items; item != end; item++)
-		host_records_enter(&records, item->arrival, item->profile, put->batch->now_ns);
+	profiles_save(put->shard, put->new_profiles.items, put->new_profiles.count);
 	slow_table_put(put->shard, put->arrivals.items, put->arrivals.count, put->batch->now_ns);
 	insert_holes(put);
 	insert_data(put);
 	is_done = !put->weights.count || generations_are_open(put);
 	if (is_done)
 		host_records_save(&records);
+	/* Until the spans named them, another aggregator may have deleted them. See lapse.c. */
+	profiles_save(put->shard, put->new_profiles.items, put->new_profiles.count);
 	host_records_release(&records);
 	return is_done || put->shard->failure;
 }
@@ -266,6 +298,7 @@ static void put_on_shard(struct shard *shard, void *batch)
 	keymap_release(&put.units);
 	free(put.weights.items);
 	free(put.items.items);
+	free(put.new_profiles.items);
 	free(put.arrivals.items);
 }
 
@@ -275,6 +308,7 @@ int clickhouse_put(struct store *store, struct arrival *arrivals, size_t count, 
 	struct batch_put batch = { arrivals, count, now_ns };
 	bool is_import = !arrivals->status;
 
+	profiles_trim_cache(cluster_of(store));
 	return cluster_run(cluster_of(store), put_on_shard, &batch,
 			   is_import ? LONG_TIMEOUT_NS : SHORT_TIMEOUT_NS, err);
 }

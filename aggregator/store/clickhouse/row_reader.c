@@ -6,7 +6,11 @@
 #include "aggregator/store/clickhouse/profiles.h"
 #include "aggregator/store/clickhouse/rows.h"
 #include "aggregator/store/clickhouse/squares.h"
+#include "aggregator/store/damage.h"
 #include "common/model/catalog.h"
+
+/* A piece ends at the next VM once it has this many rows, and within a VM once it has twice as many. */
+#define PIECE_ROWS 16384
 
 /* What the parts that were not selected would have set stays zeroed. */
 struct incoming_row {
@@ -27,14 +31,25 @@ struct assembly {
 	struct shard *shard;
 	const struct scan *scan;
 	unsigned parts;
+	bool is_merged;
 	uint64_t readable; /* the measures whose values are among the columns */
+	struct incoming_row row;
 
 	uint64_t number, profile;
 	uint64_t sequence; /* as stored: without a run it is the length */
 	struct summary summary;
-	struct catalog catalog;
+	VECTOR(char) host;
+	bool is_damaged;
+
+	/* The label sets seen so far, by their hash. */
 	struct keymap label_set_numbers;
 	VECTOR(struct labels) label_sets;
+	struct arena label_arena;
+
+	/* The piece. */
+	size_t row_count;
+	enum row_kind last_kind;
+	struct catalog catalog;
 	VECTOR(struct cell) cells;
 	VECTOR(struct wait) waits;
 	struct arena arena;
@@ -110,9 +125,9 @@ static void get_parts(struct assembly *assembly, struct reader *in, struct incom
 		get_measure_array(in, MEASURES_IN_CELL_ARRAY, &row->measures);
 }
 
+/* Reads the columns after `kind`. */
 static void get_row(struct assembly *assembly, struct reader *in, struct incoming_row *row)
 {
-	row->kind = get_u8(in);
 	row->vm.name = get_text(in);
 	row->vm.id = get_text(in);
 	row->vm.pid = get_u32(in);
@@ -152,15 +167,38 @@ static bool is_sound(const struct incoming_row *row)
 	       (row->kind != ROW_WAIT || row->reason.code < WAIT_KIND_COUNT);
 }
 
-static void visit_summary(struct assembly *assembly)
+void row_reader_note_damage(struct shard *shard, const char *host, struct range range)
+{
+	pthread_mutex_lock(&shard->cluster->lock);
+	store_note_damage(&shard->cluster->store,
+			  &(struct damage){ host, NULL, range.since_ns, range.until_ns });
+	pthread_mutex_unlock(&shard->cluster->lock);
+}
+
+static void note_damage(struct assembly *assembly)
+{
+	const struct summary *summary = &assembly->summary;
+	const struct scan *scan = assembly->scan;
+	struct range range = { scan->since_ns, scan->until_ns };
+
+	if (summary->length_ns)
+		range = (struct range){ summary->start_ns, summary->start_ns + summary->length_ns };
+	row_reader_note_damage(assembly->shard, summary->host, range);
+}
+
+static void visit_piece(struct assembly *assembly)
 {
 	struct summary *summary = &assembly->summary;
 	struct shard *shard = assembly->shard;
-	const struct profile *profile;
+	const struct profile *profile = summary->length_ns ? profile_find(shard, assembly->profile) : NULL;
 
-	if (!summary->length_ns)
+	if (!summary->host || shard->failure)
 		return;
-	profile = profile_find(shard, assembly->profile);
+	if (assembly->is_damaged || !profile)
+		note_damage(assembly);
+	/* A raw summary keeps its identity in an export, so a part of it would pass for the whole. */
+	if (!profile || (assembly->is_damaged && !assembly->is_merged))
+		return;
 	summary->host_group = profile->host_group;
 	summary->labels = profile->labels;
 	summary->events = profile->events;
@@ -173,13 +211,43 @@ static void visit_summary(struct assembly *assembly)
 	summary->cell_count = assembly->cells.count;
 	summary->waits = assembly->waits.items;
 	summary->wait_count = assembly->waits.count;
-	if (shard->failure || !selection_has_host(assembly->scan->selection, summary->host_group,
-						  summary->host, &summary->labels))
+	if (!selection_has_host(assembly->scan->selection, summary->host_group, summary->host,
+				&summary->labels))
 		return;
 	pthread_mutex_lock(&shard->cluster->lock);
 	shard->failure = assembly->scan->visit(assembly->scan->context, summary, &shard->err);
 	shard->failure = MIN(shard->failure, 0);
 	pthread_mutex_unlock(&shard->cluster->lock);
+}
+
+static void forget_label_sets(struct assembly *assembly)
+{
+	assembly->label_sets.count = 0;
+	keymap_reset(&assembly->label_set_numbers);
+	arena_reset(&assembly->label_arena);
+}
+
+static void finish_piece(struct assembly *assembly)
+{
+	visit_piece(assembly);
+	assembly->summary.measured_ns = assembly->summary.lost_events = assembly->summary.unpaired = 0;
+	assembly->cells.count = assembly->waits.count = assembly->row_count = 0;
+	assembly->is_damaged = false;
+	catalog_reset(&assembly->catalog);
+	arena_reset(&assembly->arena);
+}
+
+/* Called before a row of that kind is added. */
+static void cut_if_large(struct assembly *assembly, enum row_kind kind)
+{
+	bool is_next_vm = kind == ROW_VM && assembly->last_kind != ROW_VM;
+
+	assembly->last_kind = kind;
+	if (!assembly->is_merged || assembly->row_count++ < (is_next_vm ? PIECE_ROWS : 2 * PIECE_ROWS))
+		return;
+	finish_piece(assembly);
+	if (is_next_vm)
+		forget_label_sets(assembly);
 }
 
 /* Reads the columns that name the summary, and starts a new one if they have changed. */
@@ -193,15 +261,13 @@ static void get_identity(struct assembly *assembly, struct reader *in)
 	    run == assembly->summary.run && sequence == assembly->sequence &&
 	    !strcmp(host, assembly->summary.host))
 		return;
-	visit_summary(assembly);
+	finish_piece(assembly);
+	forget_label_sets(assembly);
 	assembly->number = number;
 	assembly->profile = profile;
 	assembly->sequence = sequence;
+	host = memcpy(VECTOR_RESERVE(&assembly->host, strlen(host) + 1), host, strlen(host) + 1);
 	assembly->summary = (struct summary){ host, .run = run };
-	assembly->cells.count = assembly->waits.count = assembly->label_sets.count = 0;
-	keymap_reset(&assembly->label_set_numbers);
-	catalog_reset(&assembly->catalog);
-	arena_reset(&assembly->arena);
 }
 
 /* A merged summary has one head for each origin that it holds. */
@@ -227,7 +293,7 @@ static uint32_t find_vm(struct assembly *assembly, const struct incoming_row *ro
 			keymap_add(&assembly->label_set_numbers, &row->label_set, sizeof(row->label_set));
 
 		if (number == assembly->label_sets.count)
-			*VECTOR_PUSH(&assembly->label_sets) = vm.labels;
+			*VECTOR_PUSH(&assembly->label_sets) = labels_copy(&vm.labels, &assembly->label_arena);
 		vm.labels = assembly->label_sets.items[number];
 	}
 	return catalog_vm(&assembly->catalog, &vm);
@@ -271,28 +337,39 @@ static void add_row(struct assembly *assembly, struct incoming_row *row)
 	else if (row->kind == ROW_CELL)
 		add_cell(assembly, row);
 	else
-		*VECTOR_PUSH(&assembly->waits) = (struct wait){ row->moments.total_ns, row->reason.name,
-								find_vm(assembly, row), row->reason.code };
+		*VECTOR_PUSH(&assembly->waits) =
+			(struct wait){ row->moments.total_ns,
+				       arena_strdup(&assembly->arena, row->reason.name),
+				       find_vm(assembly, row), row->reason.code };
 }
 
-void row_reader_visit(struct shard *shard, struct reader rows, unsigned parts, const struct scan *scan)
+static void read_row(void *context, struct reader *in)
 {
-	struct assembly assembly = { shard, scan, parts, MEASURES_OF_VM_TIMES };
-	struct incoming_row row = { 0 };
+	struct assembly *assembly = context;
+	struct incoming_row *row = &assembly->row;
+
+	get_identity(assembly, in);
+	row->kind = get_u8(in);
+	cut_if_large(assembly, row->kind);
+	get_row(assembly, in, row);
+	if (!in->cut_short && is_sound(row))
+		add_row(assembly, row);
+	else
+		assembly->is_damaged = true;
+}
+
+void row_reader_visit(struct shard *shard, unsigned parts, bool is_merged, const struct scan *scan)
+{
+	struct assembly assembly = { shard, scan, parts, is_merged, MEASURES_OF_VM_TIMES };
 
 	if (has_part(&assembly, ROW_PART_VM_MEASURES))
 		assembly.readable |= MEASURES_IN_VM_ARRAY;
 	if (has_part(&assembly, ROW_PART_CELL_MEASURES))
 		assembly.readable |= MEASURES_IN_CELL_ARRAY;
-	while (shard_next(shard, &rows)) {
-		get_identity(&assembly, &rows);
-		get_row(&assembly, &rows, &row);
-		if (!rows.cut_short && is_sound(&row))
-			add_row(&assembly, &row);
-		else
-			shard_damaged(shard, "a row");
-	}
-	visit_summary(&assembly);
+	shard_select_each(shard, read_row, &assembly);
+	visit_piece(&assembly);
+	arena_release(&assembly.label_arena);
+	free(assembly.host.items);
 	catalog_release(&assembly.catalog);
 	keymap_release(&assembly.label_set_numbers);
 	free(assembly.label_sets.items);

@@ -11,6 +11,13 @@
 #include "aggregator/store/clickhouse/profiles.h"
 #include "aggregator/store/clickhouse/row_reader.h"
 #include "aggregator/store/clickhouse/snapshot.h"
+#include "common/base/log.h"
+
+/* The rows of a VM come together, so that a large summary can be cut between two VMs. Heads still come first.
+ */
+#define SUBJECT_BY_VM "vm, vm_id, pid, kind, event, isa, code, ev_name"
+/* How often the slices of one scan may be halved in the search for rows that the server cannot read. */
+#define MAX_SPLITS 128
 
 /* The hosts in one statement, which bounds the server's memory and the size of an answer. */
 static const size_t hosts_at_once[DETAIL_COUNT] = { 128, 2048 };
@@ -177,7 +184,7 @@ static void sql_merged(const struct slice *slice)
 	const struct scan *scan = slice->scan;
 	struct shard *shard = slice->shard;
 	bool by_host = scan->level.detail != DETAIL_GROUPS, by_vcpu = scan->needs->vcpus;
-	const char *keys = arena_printf(&shard->arena, "%s%s%s, " ROW_SUBJECT "%s", by_host ? "host, " : "",
+	const char *keys = arena_printf(&shard->arena, "%s%s%s, " SUBJECT_BY_VM "%s", by_host ? "host, " : "",
 					scan->whole || scan->needs->quantum_ns ? "slot, " : "",
 					profile_column(scan), by_vcpu ? ", vcpu" : "");
 	struct row_columns columns = row_columns_of(slice->parts, &shard->arena);
@@ -228,43 +235,99 @@ static unsigned parts_needed(const struct shard *shard, const struct scan *scan)
 static void scan_slice(struct slice slice)
 {
 	const struct scan *scan = slice.scan;
+	bool is_merged = !scan->whole || level_number(scan->level) != level_number(LEVEL_RAW);
 
 	arena_reset(&slice.shard->arena);
 	slice.parts = parts_needed(slice.shard, scan);
 	slice.waits = slice.shard->format >= 2 && (scan->whole || scan->needs->waits);
 	if (!scan->whole && selection_narrows(scan->selection, SELECT_VMS) && !choose_vms(&slice))
 		return;
-	if (scan->whole && level_number(scan->level) == level_number(LEVEL_RAW))
-		sql_as_sent(&slice);
-	else
+	if (is_merged)
 		sql_merged(&slice);
-	row_reader_visit(slice.shard, shard_select(slice.shard), slice.parts, scan);
+	else
+		sql_as_sent(&slice);
+	row_reader_visit(slice.shard, slice.parts, is_merged, scan);
 }
 
+/* The selected hosts of a shard, sorted by name. There are none at DETAIL_GROUPS. */
+struct host_walk {
+	struct shard *shard;
+	struct strings hosts;
+	size_t split_count;
+};
+
 /* Without --host the slices are ranges of names, which leave no name out, whether it is listed or not. */
-static void scan_hosts(struct shard *shard, const struct scan *scan)
+static struct slice slice_of(const struct host_walk *walk, const struct scan *scan, size_t first, size_t end)
+{
+	struct slice slice = { walk->shard, scan };
+
+	if (first < end && selection_narrows(scan->selection, SELECT_HOSTS)) {
+		slice.hosts = (struct strings){ walk->hosts.items + first, end - first };
+	} else {
+		slice.first = first ? walk->hosts.items[first] : NULL;
+		slice.next = end < walk->hosts.count ? walk->hosts.items[end] : NULL;
+	}
+	return slice;
+}
+
+static void note_damage(const struct host_walk *walk, const struct scan *scan, size_t first, size_t end)
+{
+	const struct range window = { scan->since_ns, scan->until_ns };
+
+	if (first == end)
+		row_reader_note_damage(walk->shard, NULL, window);
+	for (size_t i = first; i < end; i++)
+		row_reader_note_damage(walk->shard, walk->hosts.items[i], window);
+}
+
+/*
+ * Scans the hosts from `first` up to `end`. If the server cannot read some of the rows, it has sent none. The
+ * slice is then halved, by host and then by time, so that only what lies near those rows is left out.
+ */
+static void scan_hosts(struct host_walk *walk, const struct scan *scan, size_t first, size_t end)
+{
+	uint64_t middle_ns = time_floor(scan->since_ns + (scan->until_ns - scan->since_ns) / 2,
+					period_ns(MAX(scan->level.period, PERIOD_MINUTE)));
+	struct scan earlier = *scan, later = *scan;
+	struct shard *shard = walk->shard;
+
+	if (shard->failure)
+		return;
+	scan_slice(slice_of(walk, scan, first, end));
+	if (!shard_met_bad_rows(shard))
+		return;
+	if (log_is_due(&shard->said_ns, 10 * NS_PER_MINUTE))
+		log_warning("leaving out rows that cannot be read: %s", shard->err.message);
+	shard_clear_failure(shard);
+	earlier.until_ns = later.since_ns = middle_ns;
+	if (walk->split_count >= MAX_SPLITS || (end - first <= 1 && middle_ns <= scan->since_ns)) {
+		note_damage(walk, scan, first, end);
+		return;
+	}
+	walk->split_count++;
+	if (end - first > 1) {
+		scan_hosts(walk, scan, first, (first + end) / 2);
+		scan_hosts(walk, scan, (first + end) / 2, end);
+	} else {
+		scan_hosts(walk, &earlier, first, end);
+		scan_hosts(walk, &later, first, end);
+	}
+}
+
+static void scan_all_hosts(struct shard *shard, const struct scan *scan)
 {
 	const struct strings *all = snapshot_hosts(shard);
 	size_t step = hosts_at_once[scan->level.detail];
-	struct strings chosen = { 0 };
+	struct host_walk walk = { shard };
 	struct arena arena = { 0 };
 
 	for (size_t i = 0; i < all->count; i++)
 		if (selection_has_host_name(scan->selection, all->items[i]))
-			strings_add(&chosen, all->items[i], &arena);
-	for (size_t i = 0; i < chosen.count && !shard->failure; i += step) {
-		struct slice slice = { shard, scan };
-
-		if (selection_narrows(scan->selection, SELECT_HOSTS)) {
-			slice.hosts = (struct strings){ chosen.items + i, MIN(step, chosen.count - i) };
-		} else {
-			slice.first = i ? chosen.items[i] : NULL;
-			slice.next = i + step < chosen.count ? chosen.items[i + step] : NULL;
-		}
-		scan_slice(slice);
-	}
-	if (!chosen.count && !selection_narrows(scan->selection, SELECT_HOSTS))
-		scan_slice((struct slice){ shard, scan });
+			strings_add(&walk.hosts, all->items[i], &arena);
+	for (size_t i = 0; i < walk.hosts.count; i += step)
+		scan_hosts(&walk, scan, i, MIN(i + step, walk.hosts.count));
+	if (!walk.hosts.count && !selection_narrows(scan->selection, SELECT_HOSTS))
+		scan_hosts(&walk, scan, 0, 0);
 	arena_release(&arena);
 }
 
@@ -278,8 +341,8 @@ void select_summaries(struct shard *shard, const struct scan *scan)
 		snapshot->has_profiles = true;
 	}
 	if (scan->level.detail == DETAIL_GROUPS)
-		scan_slice((struct slice){ shard, scan });
+		scan_hosts(&(struct host_walk){ shard }, scan, 0, 0);
 	else
-		scan_hosts(shard, scan);
+		scan_all_hosts(shard, scan);
 	snapshot_confirm(shard, tier_of(scan->level), (struct range){ scan->since_ns, scan->until_ns });
 }

@@ -39,13 +39,17 @@ struct shard {
 	int server_code; /* ClickHouse's own number for the failure, or 0 */
 	struct error err;
 
-	/* The profiles that it is known to hold, by their hash. */
-	struct keymap profile_hashes;
+	/* The profiles that its tasks have used, by their hash; and the hashes that this task has searched
+	 * for. */
+	struct keymap profile_hashes, missing_profiles;
 	VECTOR(const struct profile *) profiles;
 	struct snapshot *snapshot; /* snapshot.c */
+	uint64_t said_ns;	   /* select.c: when the log last told of bad rows */
 	struct overview *overview; /* expire.c */
 	uint64_t idle_until_ns;	   /* compact.c */
-	struct range slow_kept;	   /* slow_table.c: the age limits for which nothing is left to drop */
+	struct keymap bad_units;   /* compact.c: the units whose sources could not be read */
+	uint64_t retry_bad_units_ns;
+	struct range slow_kept; /* slow_table.c: the age limits for which nothing is left to drop */
 };
 
 struct cluster {
@@ -55,13 +59,14 @@ struct cluster {
 	char *password;
 	struct shard *shards;
 	size_t shard_count;
-	unsigned format;	     /* by the stamp of the server that was asked first */
-	uint64_t slow_idle_until_ns; /* slow_table.c */
+	unsigned format; /* by the stamp of the server that was asked first */
 
 	/* Guards the profiles, and whatever else the tasks of one cluster_run share. */
 	pthread_mutex_t lock;
 	struct keymap profile_hashes;
 	VECTOR(const struct profile *) profiles;
+	struct arena profile_arena;
+	uint64_t profiles_since_ns; /* when the cache of profiles was last emptied */
 };
 
 static inline struct cluster *cluster_of(struct store *store)
@@ -92,13 +97,26 @@ void sql_and_host_in(struct shard *shard, const struct strings *hosts);
 
 /* These send the statement. */
 void shard_execute(struct shard *shard);
+/* For an INSERT ... SELECT whose result may not fit in memory. It is stored in order, but not atomically. */
+void shard_execute_in_blocks(struct shard *shard);
 struct reader shard_select(struct shard *shard);
-/* The same outside the store's database, which may not exist yet. */
+/*
+ * As shard_select, for an answer of any size. `read_row` is called for each row, reads just that one, and may
+ * send statements. The row's text is valid only during the call.
+ */
+typedef void row_callback(void *context, struct reader *row);
+void shard_select_each(struct shard *shard, row_callback *read_row, void *context);
+/* Execute and select outside the store's database, which may not exist yet. */
 void shard_execute_outside(struct shard *shard);
 struct reader shard_select_outside(struct shard *shard);
 /* Sends the rows in `request`, if there are any, to "table (columns)". */
 void shard_insert(struct shard *shard, const char *target);
 void shard_drop_partition(struct shard *shard, const char *table, const char *partition);
+
+/* Whether the server has refused a statement because it cannot read some of the rows. */
+bool shard_met_bad_rows(const struct shard *shard);
+/* Lets the task go on after a failure. */
+void shard_clear_failure(struct shard *shard);
 
 /* Whether another row follows. */
 bool shard_next(struct shard *shard, struct reader *rows);

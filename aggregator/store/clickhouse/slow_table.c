@@ -186,22 +186,28 @@ struct slow_drop {
 	atomic_bool dropped;
 };
 
-/* Drops the days whose rows are all old enough. Finding the freshest row of a day reads all that day. */
+/*
+ * Drops the days whose rows are all old enough. Retention asks many times a second, and finding the freshest
+ * row of a day reads all of that day. So the shard remembers up to which limit nothing more is due.
+ */
 static void drop_on_shard(struct shard *shard, void *context)
 {
 	struct slow_drop *drop = context;
+	uint64_t day_end_ns = time_ceil(drop->fresh_ns + 1, NS_PER_DAY);
 
 	if (shard->slow_kept.since_ns <= drop->fresh_ns && drop->fresh_ns < shard->slow_kept.until_ns)
 		return;
+	shard->slow_kept =
+		(struct range){ drop->fresh_ns, MIN(drop->fresh_ns + DROP_INTERVAL_NS, day_end_ns) };
 	sql_add(shard,
 		"SELECT intDiv(fresh_ns, %" PRIu64 ") AS day, max(fresh_ns) FROM slow_samples "
 		"WHERE fresh_ns < %" PRIu64 " GROUP BY day",
-		NS_PER_DAY, time_ceil(drop->fresh_ns + 1, NS_PER_DAY));
+		NS_PER_DAY, day_end_ns);
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
 		uint64_t day = get_u64(&rows), freshest_ns = get_u64(&rows);
 
 		if (freshest_ns > drop->fresh_ns) {
-			shard->slow_kept = (struct range){ drop->fresh_ns, freshest_ns };
+			shard->slow_kept.until_ns = freshest_ns;
 			continue;
 		}
 		shard_drop_partition(shard, "slow_samples", arena_printf(&shard->arena, "%" PRIu64, day));
@@ -212,12 +218,6 @@ static void drop_on_shard(struct shard *shard, void *context)
 int clickhouse_drop_slow(struct store *store, uint64_t fresh_ns, struct error *err)
 {
 	struct slow_drop drop = { MIN(fresh_ns, END_OF_TIME_NS) };
-	struct cluster *cluster = cluster_of(store);
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-	/* Retention asks at each of its steps, which can be many a second. */
-	if (now_ns < cluster->slow_idle_until_ns)
-		return 0;
-	cluster->slow_idle_until_ns = now_ns + DROP_INTERVAL_NS;
-	return cluster_run(cluster, drop_on_shard, &drop, LONG_TIMEOUT_NS, err) ?: drop.dropped;
+	return cluster_run(cluster_of(store), drop_on_shard, &drop, LONG_TIMEOUT_NS, err) ?: drop.dropped;
 }

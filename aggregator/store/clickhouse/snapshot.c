@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "aggregator/store/clickhouse/operations.h"
+#include "aggregator/store/clickhouse/profiles.h"
 
 static void release_snapshot(struct shard *shard)
 {
@@ -16,6 +17,13 @@ static void release_snapshot(struct shard *shard)
 	arena_release(&snapshot->arena);
 	free(snapshot);
 	shard->snapshot = NULL;
+}
+
+/* The snapshots are taken later, once the window is known. */
+int clickhouse_begin_read(struct store *store, struct error *err)
+{
+	profiles_trim_cache(cluster_of(store));
+	return 0;
 }
 
 void clickhouse_end_read(struct store *store)

@@ -21,7 +21,7 @@ static bool read_view(struct shard *shard, const char *view, struct stamp *stamp
 	row = shard_select(shard);
 	if (shard->server_code == UNKNOWN_TABLE || shard->server_code == UNKNOWN_DATABASE ||
 	    shard->server_code == TABLE_IS_DROPPED) {
-		shard->failure = shard->server_code = 0;
+		shard_clear_failure(shard);
 		return false;
 	}
 	stamp->format = get_u32(&row);

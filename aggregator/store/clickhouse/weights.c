@@ -129,6 +129,18 @@ struct unit_weights unit_weights_of_partitions(struct shard *shard, struct arena
 	return read_weights(shard, arena);
 }
 
+struct unit_weights unit_weights_by_day(struct shard *shard, struct arena *arena)
+{
+	sql_add(shard,
+		"SELECT toUInt8(0), toUInt64(start_ns - start_ns %% %" PRIu64
+		") AS day, toUInt32(0), sum(samples), "
+		"min(min_ns), max(max_ns), max(" FRESH "), max(" TOUCHED ")",
+		NS_PER_DAY);
+	sql_from_weights(shard);
+	sql_add(shard, " GROUP BY day ORDER BY day");
+	return read_weights(shard, arena);
+}
+
 struct unit_weights unit_weights_by_step(struct shard *shard, int tier, struct range range, uint64_t step_ns,
 					 struct arena *arena)
 {

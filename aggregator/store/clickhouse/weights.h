@@ -53,6 +53,8 @@ void unit_weights_remove_dropped(struct unit_weights *behind, const struct expir
 /* One for each partition. Its unit starts where the partition does, and its extent spans its units' starts.
  */
 struct unit_weights unit_weights_of_partitions(struct shard *shard, struct arena *arena);
+/* One for each day on which some tier has data. Its extent is that of the data. */
+struct unit_weights unit_weights_by_day(struct shard *shard, struct arena *arena);
 /* One for each step of time in which the tier, or one that feeds it, has data. Weights are upper bounds. */
 struct unit_weights unit_weights_by_step(struct shard *shard, int tier, struct range range, uint64_t step_ns,
 					 struct arena *arena);
