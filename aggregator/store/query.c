@@ -165,8 +165,14 @@ static int make_plan(struct report_job *job, struct error *err)
 	if (ret >= 0)
 		ret = plan_new(&job->plan, job->store, plan_detail(job->selection, needs), &job->fleet,
 			       job->window, err);
-	if (ret >= 0 && job->vm_hosts)
+	if (ret >= 0 && job->vm_hosts) {
+		struct range asked = job->window;
+
+		/* What counts is the window that will be read. */
+		job->window = plan_widen(&job->plan, asked);
 		ret = find_vm_hosts_early(job, err);
+		job->window = asked;
+	}
 	if (ret < 0)
 		return ret;
 	widen_window(job);

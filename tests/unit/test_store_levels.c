@@ -428,7 +428,7 @@ static void live(struct world *world, struct retention retention)
 /* KVMSTAT_SEEDS asks for more than the quick run. */
 static struct world live_often(uint64_t detail_ns, uint64_t minutes_ns, uint64_t hours_ns)
 {
-	uint64_t seeds = strtoull(getenv("KVMSTAT_SEEDS") ?: "2", NULL, 10);
+	uint64_t seeds = strtoull(getenv("KVMSTAT_SEEDS") ?: "3", NULL, 10);
 	struct world sums = { 0 };
 
 	for (uint64_t seed = 0; seed < seeds; seed++) {
