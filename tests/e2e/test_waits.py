@@ -1,4 +1,5 @@
 """What VMs waited for, and their stored slow exits, on both stores."""
+# flake8: noqa: F811
 import time
 
 from harness import AGG, run, wait_until
@@ -24,7 +25,7 @@ def fleet(epoch_s=EPOCH_S):
                  waits=[wait("a", "process", "backup", 500), wait("a", "other", "", 50), wait("b", "vm", "a", 100),
                         wait("b", "process", "backup", 250)],
                  slow_exits=[slow_exit("a", 9, 2, kernel_time=MS, waiting_time=8 * MS, holder="backup"),
-                             slow_exit("b", 30, 8, kernel_time=0, asleep_time=30 * MS, stack="io_schedule;do_swap_page"),
+                             slow_exit("b", 30, 8, kernel_time=0, asleep_time=30 * MS, stack="schedule;do_swap_page"),
                              slow_exit("b", 2, 9)]),
             line("hv2", split_cells("c"), 10, epoch_s=epoch_s,
                  waits=[wait("c", "process", ODD, 1000), wait("c", "sleep", "swap", 25)],
@@ -85,7 +86,7 @@ def test_a_slow_exit_is_listed_a_day_later_when_its_quantum_has_expired(store):
     listed = store.json("report", *window, "--slower-than", "5ms")
     assert [(row["host"], row["vm"], row["access"], row["waiting_time"], row["holder"], row["stack"])
             for row in listed["rows"][:3]] == [("hv1", "a", None, 8 * MS, "backup", None),
-                                               ("hv1", "b", None, None, None, "io_schedule;do_swap_page"),
+                                               ("hv1", "b", None, None, None, "schedule;do_swap_page"),
                                                ("hv2", "c", "0x608:PIN", None, ODD, None)]
     assert site.api("report", {"since": window[1], "until": window[3], "slower-than": "5ms"}) == listed
     for options in (("--slower-than", "5ms"), ("--slower-than", "5ms", "--format", "csv"), ("--group-by", "vm,wait")):
