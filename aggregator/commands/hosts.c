@@ -2,15 +2,49 @@
 #include "aggregator/queries/hosts.h"
 
 #include "common/base/log.h"
+#include "common/base/patterns.h"
 
 static const struct option_def forget_defs[] = {
 	{ "forget", "HOST", option_each, 0,
-	  "stop expecting reports from this host; its history stays, and it is back if it reports again; "
-	  "repeatable" },
+	  "stop expecting reports from this host, or from all that match a pattern; its history stays, "
+	  "and it is back if it reports again; repeatable" },
 	{ 0 },
 };
 
 static const struct option_group forget_options = { "Retiring", forget_defs, sizeof(struct strings) };
+
+static int forget_one(struct store *store, const char *name, struct error *err)
+{
+	int ret = store_forget_host(store, name, err);
+
+	if (ret >= 0)
+		log_info("forgot host %s; its history stays", name);
+	return ret;
+}
+
+/* A host of just that name comes first; otherwise it is a list of patterns, as --host takes. */
+static int forget_named(struct store *store, const char *name, struct error *err)
+{
+	const struct selection selection = { .hosts = { &name, 1 } };
+	int ret = forget_one(store, name, err);
+	size_t count = 0, forgotten = 0;
+	struct arena arena = { 0 };
+	struct host *hosts;
+
+	if (ret != -ENOENT)
+		return ret;
+	ret = patterns_check(name, err) ?: store_hosts(store, &arena, &hosts, &count, err);
+	for (size_t i = 0; i < count && ret >= 0; i++) {
+		if (!selection_has_host_name(&selection, hosts[i].name))
+			continue;
+		ret = forget_one(store, hosts[i].name, err);
+		forgotten++;
+	}
+	arena_release(&arena);
+	if (ret >= 0 && !forgotten)
+		return error_set(err, -ENOENT, "no host is called %s; `kvmstat-agg hosts` lists them", name);
+	return ret;
+}
 
 static int forget(const struct options *options, const struct strings *names, struct error *err)
 {
@@ -19,14 +53,8 @@ static int forget(const struct options *options, const struct strings *names, st
 
 	if (ret >= 0)
 		ret = store_open(&store, options_values(options, &store_options), STORE_WRITE, err);
-	for (size_t i = 0; i < names->count && ret >= 0; i++) {
-		ret = store_forget_host(store, names->items[i], err);
-		if (ret == -ENOENT)
-			error_format(err, "no host is called %s; `kvmstat-agg hosts` lists them",
-				     names->items[i]);
-		else if (ret >= 0)
-			log_info("forgot host %s; its history stays", names->items[i]);
-	}
+	for (size_t i = 0; i < names->count && ret >= 0; i++)
+		ret = forget_named(store, names->items[i], err);
 	store_close(store);
 	return ret;
 }

@@ -8,6 +8,7 @@ import pytest
 from churn import SAMPLES_OF_VM, Farm, peak_mb, vm_name
 from delivery import BACKLOG, SECOND, STORED, Client, request
 from harness import Aggregator, wait_until
+from samples import summary
 from web import Site
 
 DAY_S = 86400
@@ -47,6 +48,13 @@ def test_hours_of_short_lived_vms_are_exported_in_pieces_that_count_once(agg, sp
         assert total(store, farm, "--vm", vm_name(0, 9, 499)) == total(store, farm, "--vm", vm_name(0, 0, 0)) \
             == SAMPLES_OF_VM
     assert copy.json("report", *farm.window())["coverage"]["hosts_reporting"] == 1
+
+
+def test_hosts_that_are_gone_can_be_forgotten_by_a_pattern(agg):
+    agg.load(summary(host, []) for host in ("ip-1", "ip-2", "hv1", "hv*"))
+    agg.run("hosts", "--forget", "ip-*", "--forget", "hv*")
+    assert [row["host"] for row in agg.json("hosts")["hosts"]] == ["hv1"]
+    assert "no host is called ip-*" in agg.run("hosts", "--forget", "ip-*", status=1).stderr
 
 
 def diff_path(farm):
