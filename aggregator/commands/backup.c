@@ -36,8 +36,8 @@ static int run(const struct invocation *call, struct error *err)
 			"whether the store is too; if it is not, check the copy's disk",
 			folder);
 	if (found.accepted)
-		log_warning("like the store, the backup lacks %" PRIu64 " pieces that damage took earlier",
-			    found.accepted);
+		log_warning("like the store, the backup lacks %" PRIu64 " %s that damage took earlier",
+			    found.accepted, found.accepted == 1 ? "piece" : "pieces");
 	log_info("the backup is complete; to restore it, start: kvmstat-agg serve --data-dir %s",
 		 text_shell_word(options_arena(call->options), folder));
 	return 0;

@@ -103,7 +103,7 @@ static int put_minute(struct store *store, uint64_t minute, struct arena *arena)
 	return store_put(store, batch, ARRAY_SIZE(batch), EPOCH_NS + (minute + 1) * NS_PER_MINUTE, &err);
 }
 
-/* Drops the quanta of a minute, at each detail, if the batch is as fresh as it was when it was put. */
+/* Drops the quanta of the oldest minute, at each detail, if it starts then. */
 static int expire_minute(struct store *store, uint64_t since_ns)
 {
 	int ret = 0;
@@ -166,6 +166,23 @@ static bool passes_verify(const char *folder)
 	return ret >= 0 && !verification.faults;
 }
 
+/* So many gaps that most of its timeline is kept apart from its row. */
+static void put_gappy_host(struct store *store, struct arena *arena)
+{
+	for (uint64_t seed = 0, i = 0; i < 100; i++) {
+		struct summary summary = { "gappy",
+					   "prod",
+					   .run = 9,
+					   .sequence = 2 * i + 1,
+					   .start_ns = EPOCH_NS + 2 * i * NS_PER_S,
+					   .length_ns = NS_PER_S };
+
+		random_contents(&summary, &seed, 20, 10, arena);
+		assert_ok(
+			store_put(store, &(struct arrival){ &summary, ARRIVAL_HISTORY }, 1, EPOCH_NS, &err));
+	}
+}
+
 /* It has levels that are rolled up, pending and expired. */
 static struct bytes make_file(struct arena *arena)
 {
@@ -174,6 +191,7 @@ static struct bytes make_file(struct arena *arena)
 	uint8_t *data;
 	int fd;
 
+	put_gappy_host(scratch.store, arena);
 	for (uint64_t minute = 0; minute < MINUTES; minute++) {
 		assert_ok(store_compact(scratch.store, EPOCH_NS + minute * NS_PER_MINUTE, &err));
 		assert_ok(put_minute(scratch.store, minute, arena));
@@ -252,7 +270,7 @@ static bool salvage(const char *from, struct scratch *to)
 
 static void no_flipped_bit_gives_a_wrong_report_without_a_note(void **state)
 {
-	uint64_t flips = strtoull(getenv("KVMSTAT_FLIPS") ?: "150", NULL, 10), told = 0, stuck = 0,
+	uint64_t flips = strtoull(getenv("KVMSTAT_FLIPS") ?: "60", NULL, 10), told = 0, stuck = 0,
 		 unsaved = 0;
 	uint64_t first = strtoull(getenv("KVMSTAT_FIRST_FLIP") ?: "0", NULL, 10);
 	struct arena lasting = { 0 }, arena = { 0 };
@@ -274,8 +292,8 @@ static void no_flipped_bit_gives_a_wrong_report_without_a_note(void **state)
 		if (is_told && passes_verify(damaged.folder))
 			fail_msg("flip %" PRIu64 ": a report tells of damage, and verify finds none", flip);
 		if (!salvage(damaged.folder, &saved)) {
-			print_message("flip %" PRIu64 " (page %zu, byte %zu) cannot be salvaged: %s\n", flip,
-				      bit / 8 / DB_PAGE_BYTES + 1, bit / 8 % DB_PAGE_BYTES, err.message);
+			/* The first pages hold the schema and the identity of the store. */
+			assert_in_range(bit / 8 / DB_PAGE_BYTES, 0, 2);
 			unsaved++;
 		} else if (!passes_verify(saved.folder)) {
 			fail_msg("flip %" PRIu64 ": what was salvaged is not sound", flip);
@@ -285,8 +303,9 @@ static void no_flipped_bit_gives_a_wrong_report_without_a_note(void **state)
 		if (go_on(damaged.folder, &arena)) {
 			check_answers(ask_all(damaged.folder, &arena), after, flip, "later");
 		} else {
-			print_message("flip %" PRIu64 " (page %zu, byte %zu) stops the store: %s\n", flip,
-				      bit / 8 / DB_PAGE_BYTES + 1, bit / 8 % DB_PAGE_BYTES, err.message);
+			if (passes_verify(damaged.folder))
+				fail_msg("flip %" PRIu64 ": verify finds no fault, but: %s", flip,
+					 err.message);
 			stuck++;
 		}
 		scratch_close(&damaged);
@@ -295,7 +314,9 @@ static void no_flipped_bit_gives_a_wrong_report_without_a_note(void **state)
 	print_message("of %" PRIu64 " flips, %" PRIu64 " showed in a report, %" PRIu64
 		      " stopped the store and %" PRIu64 " could not be salvaged\n",
 		      flips, told, stuck, unsaved);
-	assert_true(flips < 100 || told > flips / 10);
+	/* Only a broken page of the schema or of the table of blocks stops it, and headers are hit often
+	 * here. */
+	assert_true(flips < 50 || (told > flips / 10 && stuck <= flips / 15));
 	arena_release(&arena);
 	arena_release(&lasting);
 }

@@ -7,6 +7,9 @@
 
 #define NULL_WORD UINT64_C(0x8000000000000001)
 
+/* A flipped bit may change just the type of a value, so the same bytes count differently in each type. */
+#define TEXT_SEED 1
+
 /* SQLite stores NaN as NULL, and a whole number as an integer. */
 static uint64_t word_of_real(double real)
 {
@@ -17,7 +20,7 @@ static uint64_t word_of_real(double real)
 	if (fabs(real) < 0x1p62 && real == trunc(real))
 		return (int64_t)real;
 	memcpy(&word, &real, sizeof(word));
-	return word;
+	return ~word;
 }
 
 static uint64_t word_of_parameter(const struct sql_parameter *parameter)
@@ -28,7 +31,7 @@ static uint64_t word_of_parameter(const struct sql_parameter *parameter)
 	case PARAMETER_REAL:
 		return word_of_real(parameter->real);
 	case PARAMETER_TEXT:
-		return XXH3_64bits(data, strlen(data));
+		return XXH3_64bits_withSeed(data, strlen(data), TEXT_SEED);
 	case PARAMETER_BLOB:
 		return XXH3_64bits(data, parameter->integer);
 	default:
@@ -38,9 +41,10 @@ static uint64_t word_of_parameter(const struct sql_parameter *parameter)
 
 static uint64_t word_of_value(sqlite3_value *value)
 {
+	int type = sqlite3_value_type(value);
 	const void *data;
 
-	switch (sqlite3_value_type(value)) {
+	switch (type) {
 	case SQLITE_INTEGER:
 		return sqlite3_value_int64(value);
 	case SQLITE_FLOAT:
@@ -49,7 +53,8 @@ static uint64_t word_of_value(sqlite3_value *value)
 		return NULL_WORD;
 	default:
 		data = sqlite3_value_blob(value) ?: "";
-		return XXH3_64bits(data, sqlite3_value_bytes(value));
+		return XXH3_64bits_withSeed(data, sqlite3_value_bytes(value),
+					    type == SQLITE_TEXT ? TEXT_SEED : 0);
 	}
 }
 

@@ -28,5 +28,5 @@ int checksum_register(sqlite3 *sqlite);
 bool db_is_sound(const struct db *db, sqlite3_stmt *row, int count);
 /* As db_row, for rows that end in their checksum. At one that is damaged, it fails with db_damaged(what). */
 bool db_sound_row(struct db *db, sqlite3_stmt *rows, const char *what);
-/* Whether `sum` is that of the checksums of all rows of a table in `totals`: none has gone or doubled. */
+/* Whether `sum` is what `totals` has for the table, so that no row has gone or doubled. */
 bool db_is_total(struct db *db, const char *table, int64_t sum);

@@ -56,7 +56,7 @@ static void copy_row(struct table_copy *copy, sqlite3_stmt *row)
 					  SQLITE_TRANSIENT);
 	}
 	db_row(copy->to, copy->insert);
-	if (copy->table->flags & TABLE_IS_HUGE && copy->uncommitted_bytes > COMMIT_BYTES) {
+	if (copy->table->is_huge && copy->uncommitted_bytes > COMMIT_BYTES) {
 		db_script(copy->to, "COMMIT; BEGIN IMMEDIATE");
 		copy->uncommitted_bytes = 0;
 	}
@@ -146,6 +146,8 @@ static int copy_tables(struct db *from, struct db *to, struct error *err)
 		db_copy_table(from, to, table);
 	}
 	db_end(from, &ignored);
+	/* With no step to take, this only notes the checksum of the copy's own schema. */
+	schema_migrate(to, to->version);
 	return db_end(to, err);
 }
 

@@ -91,7 +91,7 @@ static int rebuild_tables(struct db *db, struct error *err)
 		bool is_sound;
 
 		db_begin(reader, DB_READ);
-		is_sound = table->flags & TABLE_IS_HUGE || !schema_has_table(reader, table->name) ||
+		is_sound = table->is_huge || !schema_has_table(reader, table->name) ||
 			   db_table_is_sound(reader, table->name, table->is_sound);
 		ret = db_end(reader, err);
 		if (ret >= 0 && !is_sound)
@@ -108,10 +108,10 @@ static void mend_totals(struct db *db)
 		sqlite3_stmt *row;
 		int64_t sum;
 
-		if (!(table->flags & TABLE_HAS_TOTAL))
+		if (!table->term)
 			continue;
-		sum = db_first_number(db, row = db_preparef(db, "SELECT sum(checksum) FROM %s", table->name),
-				      0);
+		sum = db_first_number(
+			db, row = db_preparef(db, "SELECT sum(%s) FROM %s", table->term, table->name), 0);
 		sqlite3_finalize(row);
 		if (db_number(db, -1, "SELECT sum FROM totals WHERE name = ?", TEXT(table->name)) == sum)
 			continue;

@@ -8,6 +8,7 @@
  */
 #include "aggregator/store/sqlite/schema.h"
 
+#include "aggregator/store/sqlite/checksum.h"
 #include "aggregator/store/sqlite/hosts.h"
 #include "aggregator/store/sqlite/parts.h"
 #include "aggregator/store/sqlite/space.h"
@@ -18,21 +19,21 @@
 
 const struct db_table db_tables[] = {
 	{ "backfills", "1", "0", "id" },
-	{ "losses", IS_SOUND(LOSS_COLUMNS), "0", "until_ns", TABLE_HAS_TOTAL },
+	{ "losses", IS_SOUND(LOSS_COLUMNS), "0", "until_ns", "checksum" },
 	{ "records", IS_SOUND(RECORD_COLUMNS), "0", "rowid" },
 	{ "profiles", IS_SOUND("id, data"), "0", "rowid", .name_column = "data" },
-	{ "hosts", IS_SOUND("id, name"), "0", "rowid", TABLE_HAS_TOTAL, "name" },
+	{ "hosts", IS_SOUND("id, name"), "0", "rowid", "checksum", .name_column = "name" },
 	{ "seen", "1", "0", "host" },
-	{ "old_spans", IS_SOUND(OLD_SPAN_COLUMNS), "0", "rowid" },
+	{ "old_spans", IS_SOUND(OLD_SPAN_COLUMNS), "0", "rowid", OLD_SPAN_TERM("") },
 	{ "old_seen", IS_SOUND(OLD_SEEN_COLUMNS), "0", "host" },
-	{ "holes", IS_SOUND(HOLE_COLUMNS), "level", "until_ns", TABLE_HAS_TOTAL },
+	{ "holes", IS_SOUND(HOLE_COLUMNS), "level", "until_ns", "checksum" },
 	{ "batches", IS_SOUND(BATCH_COLUMNS), "level", "batch_ns" },
 	{ "tallies", "1", "level", "time_ns" },
 	{ "rosters", IS_SOUND_OR_OLD(ROSTER_COLUMNS), "0", "rowid" },
 	{ "parts", IS_SOUND_OR_OLD(PART_COLUMNS), "level", "start_ns" },
 	{ "pending", IS_SOUND_OR_OLD(PENDING_COLUMNS), "level", "batch_ns" },
-	{ "packs", "1", "0", "rowid", TABLE_IS_HUGE },
-	{ "slow_samples", IS_SOUND(SLOW_COLUMNS), "0", "start_ns", TABLE_IS_HUGE },
+	{ "packs", "1", "0", "rowid", .is_huge = true },
+	{ "slow_samples", IS_SOUND(SLOW_COLUMNS), "0", "start_ns", .is_huge = true },
 	{ "totals", "1", "0", "sum" },
 	{ "store", "1", "0", "rowid" },
 	{ 0 },
@@ -86,16 +87,20 @@ static void make_version_1(struct db *db)
 /* These numbers are stored. */
 enum backfill { BACKFILL_PENDING, BACKFILL_PARTS, BACKFILL_ROSTERS, BACKFILL_COUNT };
 
-static void keep_total(struct db *db, const char *table)
+static void keep_total(struct db *db, const char *table, const char *term, const char *added,
+		       const char *deleted)
 {
 	db_scriptf(db,
-		   "INSERT INTO totals SELECT '%1$s', coalesce(sum(checksum), 0) FROM %1$s;"
+		   "INSERT INTO totals SELECT '%1$s', coalesce(sum(%2$s), 0) FROM %1$s;"
 		   "CREATE TRIGGER %1$s_added AFTER INSERT ON %1$s BEGIN"
-		   " UPDATE totals SET sum = sum + NEW.checksum WHERE name = '%1$s'; END;"
+		   " UPDATE totals SET sum = sum + %3$s WHERE name = '%1$s'; END;"
 		   "CREATE TRIGGER %1$s_deleted AFTER DELETE ON %1$s BEGIN"
-		   " UPDATE totals SET sum = sum - OLD.checksum WHERE name = '%1$s'; END",
-		   table);
+		   " UPDATE totals SET sum = sum - %4$s WHERE name = '%1$s'; END",
+		   table, term, added, deleted);
 }
+
+#define CHECKSUM_TERM(row) row "checksum"
+#define KEEP_TOTAL(db, table, TERM) keep_total(db, table, TERM(""), TERM("NEW."), TERM("OLD."))
 
 #define ADD_CHECKSUM(table, column, covered)                                                                \
 	"ALTER TABLE " table " ADD " column " INTEGER; UPDATE " table " SET " column " = checksum(" covered \
@@ -143,9 +148,10 @@ static void make_version_2(struct db *db)
 		ADD_CHECKSUM("holes", "checksum", HOLE_COLUMNS)
 		ADD_CHECKSUM("batches", "checksum", BATCH_COLUMNS));
 	/* clang-format on */
-	keep_total(db, "hosts");
-	keep_total(db, "holes");
-	keep_total(db, "losses");
+	KEEP_TOTAL(db, "hosts", CHECKSUM_TERM);
+	KEEP_TOTAL(db, "holes", CHECKSUM_TERM);
+	KEEP_TOTAL(db, "old_spans", OLD_SPAN_TERM);
+	KEEP_TOTAL(db, "losses", CHECKSUM_TERM);
 	for (enum backfill id = BACKFILL_PENDING; id <= BACKFILL_ROSTERS; id++)
 		db_run(db, "INSERT INTO backfills SELECT ?, 0, 0 FROM parts LIMIT 1", INTEGER(id));
 }
@@ -194,12 +200,24 @@ static void drop_views(struct db *db)
 	arena_release(&arena);
 }
 
+/* SQLite reads the tables by this text, and a flipped bit can change a column's type and leave it valid. */
+#define SCHEMA_SUM "SELECT sum(checksum(sql)) FROM main.sqlite_schema WHERE name NOT LIKE 'sqlite%'"
+
+bool schema_is_sound(struct db *db)
+{
+	return db_is_total(db, "schema", db_number(db, 0, SCHEMA_SUM));
+}
+
 void schema_migrate(struct db *db, int version)
 {
 	drop_views(db);
 	while (db->version < version)
 		versions[++db->version].make(db);
 	db_scriptf(db, "PRAGMA user_version = %d", version);
+	if (version > 1)
+		db_script(db, "REPLACE INTO totals VALUES ('schema', (" SCHEMA_SUM "))");
+	if (version < FORMAT_VERSION)
+		versions[version].show(db);
 }
 
 void schema_follow(struct db *db)

@@ -15,6 +15,8 @@
 #define ROSTER_COLUMNS "id, period, scope_ns, hash"
 #define SLOW_COLUMNS "start_ns, host, run, sequence, longest_ns, hash"
 #define OLD_SPAN_COLUMNS "host, since_ns, until_ns, missing, spans"
+/* What `totals` adds up for old_spans. Its index has these columns, so a reader need not touch the table. */
+#define OLD_SPAN_TERM(row) "((" row "host * 1000003 + " row "until_ns % 2147483647) % 2147483647 + 1)"
 #define OLD_SEEN_COLUMNS "host, run, first, last, since_ns, until_ns"
 #define LOSS_COLUMNS "until_ns, since_ns, host, profile, levels, accepted"
 /* A host's row has three checksums, so that damage takes only a part of it: `checksum` covers id and name. */
@@ -29,10 +31,8 @@ struct db_table {
 	const char *is_sound; /* an SQL condition on a row */
 	/* The start of its key: a level or 0, and a number. A copy goes on from these past a broken page. */
 	const char *major, *minor;
-	enum {
-		TABLE_HAS_TOTAL = 1, /* triggers keep the sum of its checksums in `totals` */
-		TABLE_IS_HUGE = 2,   /* it cannot be rebuilt in place */
-	} flags;
+	const char *term;	 /* if not NULL, triggers keep the sum of this over its rows in `totals` */
+	bool is_huge;		 /* it cannot be rebuilt in place */
 	const char *name_column; /* of a table that db_read_name reads */
 };
 
@@ -40,6 +40,7 @@ struct db_table {
 extern const struct db_table db_tables[];
 
 bool schema_has_table(struct db *db, const char *name);
+bool schema_is_sound(struct db *db);
 
 /* Takes the file from its version, which is 0 if it is blank, to `version`, within a transaction. */
 void schema_migrate(struct db *db, int version);

@@ -16,7 +16,7 @@
 #define LOG_RETRY_NS (10 * NS_PER_S)
 
 #define RESERVE_FILE "reserve"
-#define RESERVE_SHARE_OF_CAP 16
+#define RESERVE_SHARE 16 /* of the cap, and of the disk */
 #define MAX_RESERVE_BYTES (32 * 1024 * 1024)
 
 uint64_t space_free_bytes(const struct db *db)
@@ -156,9 +156,13 @@ static void shorten_files(struct db *db, const struct space *space, uint64_t log
 
 static void keep_reserve(struct db *db, uint64_t cap_bytes)
 {
-	uint64_t size_bytes = MIN(cap_bytes / RESERVE_SHARE_OF_CAP, MAX_RESERVE_BYTES);
 	struct stat status = { 0 };
+	struct statvfs disk = { 0 };
+	uint64_t size_bytes;
 
+	statvfs(db->folder, &disk);
+	size_bytes = MIN(MIN(cap_bytes, (uint64_t)disk.f_blocks * disk.f_frsize) / RESERVE_SHARE,
+			 MAX_RESERVE_BYTES);
 	fstatat(db->folder_fd, RESERVE_FILE, &status, AT_SYMLINK_NOFOLLOW);
 	if (((uint64_t)status.st_size == size_bytes && !missing_reserve_bytes(db)) || !db_lock(db))
 		return;

@@ -50,9 +50,11 @@ static void check_tables(struct db *db, struct verification *verification)
 		return;
 	/* A damaged row of slow samples stays until it expires, and its tally tells of it. */
 	for (const struct db_table *table = db_tables; table->name; table++)
-		if (!(table->flags & TABLE_IS_HUGE) && schema_has_table(db, table->name))
+		if (!table->is_huge && schema_has_table(db, table->name))
 			check_rows(db, verification, table->name, table->is_sound);
 	check_rows(db, verification, "hosts", "status_checksum IS checksum(" HOST_STATUS_COLUMNS ")");
+	if (!schema_is_sound(db) || db_forgive_damage(db))
+		verification_fault(verification, "the definitions of its tables have a wrong checksum");
 	if (db->has_damaged_identity)
 		verification_fault(verification,
 				   "the store's id or its default --max-disk has a wrong checksum");

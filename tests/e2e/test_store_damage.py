@@ -1,0 +1,178 @@
+"""A store in a folder that is damaged, full, or served twice: it goes on, and says what it lacks."""
+import contextlib
+import json
+import os
+import sqlite3
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from delivery import Disk
+from harness import BUILD, Aggregator, free_port, run, wait_until
+from samples import WINDOW, cell, summary
+from store_suite import exported
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+RAW, MINUTES, GROUP_QUANTA = 0, 1, 8
+
+
+def one(host, at_s, **more):
+    return summary(host, [cell("CPUID", "web", {1000: 1})], at_s, **more)
+
+
+def query(agg, sql, *parameters):
+    with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database, database:
+        return database.execute(sql, parameters).fetchall()
+
+
+def flip_block(agg, level, host=""):
+    """Of the host's first part at that level."""
+    pack, at = query(agg, "SELECT pack, head_at FROM parts LEFT JOIN hosts ON hosts.id = host"
+                          " WHERE level = ? AND coalesce(name, '') = ? ORDER BY start_ns", level, host)[0]
+    data = bytearray(query(agg, "SELECT data FROM packs WHERE id = ?", pack)[0][0])
+    data[at + 30] ^= 4
+    query(agg, "UPDATE packs SET data = ? WHERE id = ?", bytes(data), pack)
+
+
+def health(port):
+    try:
+        answer = DIRECT.open(f"http://127.0.0.1:{port}/healthz", timeout=10)
+    except urllib.error.HTTPError as error:
+        answer = error
+    with answer:
+        return answer.status, answer.read().decode().split(":")[0].strip()
+
+
+def by_vm(agg, *options):
+    report = agg.json("report", *(options or WINDOW), "--group-by", "vm")
+    return (report["total"]["sample"], report["coverage"]["missing_quanta"],
+            any("damaged" in note for note in report["notes"]))
+
+
+@pytest.fixture
+def damaged(agg):
+    """Two hosts for two minutes; hv1's first minute is damaged. Reports of whole hours do not read it."""
+    agg.load(one(host, at_s) for host in ("hv1", "hv2") for at_s in range(0, 120, 10))
+    assert "The store is sound" in agg.run("verify").stdout
+    flip_block(agg, MINUTES, "hv1")
+    return agg
+
+
+TWO_MINUTES = ("--since", "2026-01-01T00:00:00Z", "--until", "2026-01-01T00:02:00Z")
+
+
+def test_a_damaged_block_is_a_gap_in_the_reports_that_read_it(damaged):
+    assert by_vm(damaged, *TWO_MINUTES) == (18, 6, True)
+    assert by_vm(damaged, *TWO_MINUTES, "--host", "hv2") == (12, 0, False)
+    assert by_vm(damaged) == (24, 0, False)
+    only_it = (*TWO_MINUTES[:3], "2026-01-01T00:01:00Z", "--host", "hv1", "--group-by", "vm")
+    assert "nothing is left to report" in damaged.run("report", *only_it, status=1).stderr
+
+
+def test_verify_names_the_piece_and_a_repair_accepts_its_loss(damaged):
+    found = damaged.run("verify", status=1)
+    assert "damaged: hv1 from 2026-01-01" in found.stdout and "--repair" in found.stderr
+    damaged.run("verify", "--repair")
+    assert "a gap for 1 that damage took" in damaged.run("verify").stdout
+    assert by_vm(damaged, *TWO_MINUTES) == (18, 6, True)
+
+
+def test_a_salvage_keeps_the_keys_and_all_that_is_sound(damaged, spawn, tmp_path):
+    damaged.enroll("prod")
+    before, saved = (damaged.dir / "store.db").read_bytes(), Aggregator(tmp_path / "saved", spawn)
+    damaged.run("verify", "--salvage", saved.dir)
+    assert (damaged.dir / "store.db").read_bytes() == before
+    saved.run("verify")
+    assert by_vm(saved, *TWO_MINUTES) == (18, 6, True) and by_vm(saved) == (24, 0, False)
+    assert saved.json("keys") == damaged.json("keys")
+    assert (saved.dir / "server.key").read_bytes() == (damaged.dir / "server.key").read_bytes()
+    assert query(saved, "SELECT id FROM store") == query(damaged, "SELECT id FROM store")
+
+
+def test_a_salvage_goes_on_past_pages_that_are_wiped(agg, spawn, tmp_path):
+    agg.load(one(f"hv{host}", at_s) for at_s in range(0, 3600, 10) for host in range(30))
+    pages = [page for page, in query(agg, "SELECT pageno FROM dbstat WHERE name = 'parts' AND pagetype = 'leaf'")]
+    with open(agg.dir / "store.db", "r+b") as file:
+        for page in pages[2], pages[9]:
+            os.pwrite(file.fileno(), bytes(16384), (page - 1) * 16384)
+    saved, quanta = Aggregator(tmp_path / "saved", spawn), (*WINDOW, "--time-quantum", "450s")
+    agg.run("report", *quanta, "--group-by", "vm", status=1)
+    agg.run("verify", "--salvage", saved.dir)
+    agg.run("verify", "--repair")
+    for store in saved, agg:
+        samples, missing, told = by_vm(store, *quanta)
+        assert told and samples + missing == 360 * 30 and 0 < missing < 1500
+
+
+def test_a_backup_of_damage_is_not_called_complete(damaged, tmp_path):
+    refused = damaged.run("backup", tmp_path / "copy", status=1)
+    assert "is damaged" in refused.stderr and "complete" not in refused.stderr
+    damaged.run("verify", "--repair")
+    assert "lacks 1 piece" in damaged.run("backup", tmp_path / "later").stderr
+
+
+def send(agg, start_s, *options):
+    run(BUILD / "tests" / "fleet_load", "send", "--aggregator", agg.endpoint, "--key-file", agg.enroll("prod"),
+        "--connections", 1, "--start", f"@{start_s}", *options)
+
+
+def test_rollups_expiry_and_export_go_on_around_a_piece_that_is_set_aside(agg, spawn, tmp_path):
+    start_s, port = int(time.time()) // 60 * 60 - 600, free_port()
+    window = ("--since", f"@{start_s}", "--until", f"@{start_s + 60}")
+    server = agg.serve()
+    send(agg, start_s, "--hosts", 2, "--vms", 1, "--quanta", 5)
+    assert server.stop() == 0
+    flip_block(agg, RAW, "hv00000")
+    flip_block(agg, GROUP_QUANTA)
+    lacking = by_vm(agg, *window)
+    server = agg.serve("--keep-detail", "1ms", "--http", port)
+    send(agg, start_s, "--hosts", 3, "--vms", 1, "--quanta", 1)
+    assert "setting aside hv00000 at" in agg.run("import", "-", input="").stderr + server.log()
+    wait_until(lambda: not query(agg, "SELECT 1 FROM parts WHERE level = ?", RAW), "the detail to expire")
+    wait_until(lambda: health(port) == (200, "degraded"), "/healthz to tell")
+    assert lacking[2] and by_vm(agg, *window, "--host", "hv00000,hv00001")[2]
+    assert "group prod" in " ".join(agg.json("report", *window)["notes"])
+    assert not by_vm(agg, *window, "--host", "hv00001")[2]
+
+    export, copy = agg.run("export"), Aggregator(tmp_path / "copy", spawn)
+    assert "the export leaves out hv00000" in export.stderr
+    copy.run("import", "-", input=export.stdout)
+    assert by_vm(copy, *window)[0] == by_vm(agg, *window)[0]
+    agg.run("verify", "--repair")
+    wait_until(lambda: health(port) == (200, "ok"), "/healthz to recover")
+
+
+@pytest.mark.long
+def test_of_1500_flipped_bits_none_gives_a_wrong_report_without_a_note():
+    run(BUILD / "tests" / "test_store_damage", env={**os.environ, "KVMSTAT_FLIPS": "1500"}, timeout=900)
+
+
+def test_a_lower_cap_frees_a_full_disk(tmp_path, spawn):
+    with Disk(tmp_path / "disk", "40m") as disk:
+        agg, port = Aggregator(disk.path / "data", spawn), free_port()
+        agg.run("import", "-", input=run(BUILD / "tests" / "fleet_load", "print", "--hosts", 10, "--quanta", 60,
+                                         "--start", "2026-01-01T00:00:00Z").stdout)
+        before, server = by_vm(agg), agg.serve("--max-disk", "1G", "--http", port)
+        wait_until((agg.dir / "reserve").exists, "the reserve")
+        assert server.stop() == 0
+        disk.fill()
+        assert "the disk is full" in agg.run("import", "-", input=json.dumps(one("new", 0)), status=1).stderr
+        agg.serve("--max-disk", "4M", "--http", port)
+        wait_until(lambda: (agg.dir / "store.db").stat().st_size <= 4 << 20, "the file to shrink")
+        wait_until(lambda: health(port) == (200, "ok"), "/healthz to recover")
+        assert by_vm(agg)[0] == before[0]
+        agg.load([one("new", 0)])
+        agg.run("verify")
+
+
+def test_a_second_serve_is_refused_and_changes_nothing(agg):
+    agg.load([one("hv1", 0)])
+    agg.serve()
+    second = agg.run("serve", "--listen", "none", "--keep-detail", "1ms", status=1)
+    assert "another `serve` is running" in second.stderr
+    assert "rollup" not in exported(agg)[0]
+    agg.server.child.kill()
+    agg.server.child.wait()
+    agg.serve()

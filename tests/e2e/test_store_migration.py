@@ -1,0 +1,118 @@
+"""A store of format 1 is read as it is, and migrated by the first write, whenever that is killed."""
+import contextlib
+import os
+import pathlib
+import random
+import shutil
+import signal
+import sqlite3
+import tempfile
+import time
+
+import pytest
+
+from harness import AGG, DATA, Aggregator, need_root, run, run_json, wait_until
+from store_suite import between, check_golden, exported
+
+FORMATS = DATA / "formats"
+BY_VM = (*between(0, 3 * 86400), "--group-by", "host", "--time-quantum", "1m")
+
+
+def unpack(agg, version):
+    agg.dir.mkdir()
+    run("zstd", "-d", FORMATS / f"store-{version}.db.zst", "-o", agg.dir / "store.db")
+
+
+def number(agg, sql):
+    with contextlib.closing(sqlite3.connect(f"file:{agg.dir}/store.db?mode=ro", uri=True, timeout=30)) as database:
+        return database.execute(sql).fetchone()[0]
+
+
+def multiply_hosts(agg, copies):
+    """Blocks of version 1 do not name their host, so other hosts can share them."""
+    with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database, database:
+        database.execute("CREATE TEMP TABLE copies AS WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c"
+                         f" WHERE n < {copies}) SELECT n FROM c")
+        for table, key in ("hosts", "id"), ("parts", "host"), ("pending", "host"), ("seen", "host"):
+            columns = [{key: f"{key} + 3 * n", "name": "name || '-' || n"}.get(row[1], row[1])
+                       for row in database.execute(f"PRAGMA table_info({table})")]
+            database.execute(f"INSERT INTO {table} SELECT {', '.join(columns)} FROM {table}, copies WHERE {key}")
+
+
+def everything(agg):
+    return agg.json("report", *BY_VM)["rows"], exported(agg), agg.json("keys"), [
+        (host["host"], host["missing_quanta"]) for host in agg.json("hosts")["hosts"]]
+
+
+def test_reading_leaves_it_as_it_is_and_writing_changes_no_answer(agg, tmp_path):
+    unpack(agg, 1)
+    file, before = (agg.dir / "store.db").read_bytes(), everything(agg)
+    agg.run("verify")
+    agg.run("backup", tmp_path / "copy")
+    assert (agg.dir / "store.db").read_bytes() == file
+    assert "left out" in agg.run("import", FORMATS / "export-1.jsonl").stderr
+    # The first release refuses any version above 1, and writes nothing before it has looked.
+    assert number(agg, "PRAGMA user_version") == 2
+    assert everything(agg) == before
+    assert number(agg, "SELECT count(*) FROM parts WHERE checksum IS NULL") == 0
+    agg.run("verify")
+
+
+@pytest.mark.plain
+def test_those_who_may_only_read_get_reports_before_the_migration(spawn):
+    need_root()
+    with tempfile.TemporaryDirectory() as top:
+        os.chmod(top, 0o755)
+        agg = Aggregator(pathlib.Path(top) / "data", spawn)
+        unpack(agg, 1)
+        (agg.dir / "store.db").chmod(0o644)
+        report = (shutil.copy(AGG, top), "report", "--data-dir", agg.dir, *BY_VM)
+        expected = run_json(*report)
+        assert run_json(*report, user=65534, group=65534, extra_groups=[]) == expected
+
+
+def test_a_migration_may_be_killed_at_any_point(agg, spawn):
+    unpack(agg, 1)
+    multiply_hosts(agg, 2000)
+    total, rng, states = agg.json("report", *BY_VM, "--limit", 1)["total"], random.Random(3), set()
+
+    def state():
+        return number(agg, "PRAGMA user_version") == 2 and (number(agg, "SELECT count(*) FROM backfills") or "done")
+
+    for tries in range(200):
+        importing = spawn(AGG, "import", *agg.store_options, os.devnull)
+        time.sleep(rng.uniform(0, 0.02 + 0.02 * tries))
+        importing.stop(signal.SIGKILL)
+        report = agg.json("report", *BY_VM, "--limit", 1)
+        assert report["total"] == total and not any("damaged" in note for note in report["notes"])
+        states.add(state())
+        if "done" in states:
+            break
+    assert {False, "done"} < states
+    assert number(agg, "SELECT count(*) FROM parts WHERE checksum IS NULL") == 0
+    agg.run("verify")
+
+
+def test_serve_migrates_while_it_runs(agg):
+    unpack(agg, 1)
+    agg.serve(*(word for name in ("detail", "minutes", "hours", "groups") for word in (f"--keep-{name}", "36500d")))
+    wait_until(lambda: number(agg, "PRAGMA user_version") == 2 and not number(agg, "SELECT count(*) FROM backfills"),
+               "the migration")
+    check_golden(agg)
+
+
+def test_a_store_that_is_not_migrated_can_be_salvaged(agg, spawn, tmp_path):
+    unpack(agg, 1)
+    saved = Aggregator(tmp_path / "saved", spawn)
+    agg.run("verify", "--salvage", saved.dir)
+    assert everything(saved) == everything(agg) and number(agg, "PRAGMA user_version") == 1
+
+
+def test_the_store_of_format_2_still_opens(agg, spawn, tmp_path):
+    """It is the store of format 1, migrated, with export-2.jsonl imported: it has blocks of both versions."""
+    unpack(agg, 2)
+    agg.run("verify")
+    check_golden(agg)
+    fresh, window = Aggregator(tmp_path / "fresh", spawn), ("--host-group", "prod")
+    fresh.run("import", FORMATS / "export-2.jsonl")
+    assert exported(agg, *window) == exported(fresh, *window) != []
