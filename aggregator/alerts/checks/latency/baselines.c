@@ -256,15 +256,16 @@ static bool close_slot_of_vm(const struct baselines *baselines, const struct wat
 	       (has_baseline(vm) && !vm->moved ? 2 * baselines->rule->baseline_ns : baselines->slot_ns);
 }
 
-static void close_slot(struct baselines *baselines)
+static void close_slot(struct baselines *baselines, uint64_t now_ns)
 {
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		struct watched_host *host = &baselines->hosts.items[i];
 		size_t kept = 0;
 
-		/* The time is counted in slots, so that a clock that jumps ahead forgets nothing. */
+		/* A day of slots must bear the clock out, so that one that jumps ahead forgets nothing. */
 		host->idle_slots = host->seconds ? 0 : host->idle_slots + 1;
-		if (host->idle_slots * baselines->slot_ns > KEEP_HOST_NS)
+		if (MAX(host->seen_ns, host->newest_ns) + KEEP_HOST_NS < now_ns &&
+		    host->idle_slots * baselines->slot_ns > NS_PER_DAY)
 			forget_vms(host);
 		for (size_t j = 0; j < host->vms.count; j++) {
 			struct watched_vm *vm = &host->vms.items[j];
@@ -313,7 +314,7 @@ bool baselines_begin_step(struct baselines *baselines, uint64_t start_ns, uint64
 		      baselines->learned_until_ns < time_floor(start_ns, baselines->slot_ns);
 
 	if (closes)
-		close_slot(baselines);
+		close_slot(baselines, start_ns);
 	for (size_t i = 0; i < baselines->hosts.count; i++) {
 		struct watched_host *host = &baselines->hosts.items[i];
 
@@ -385,7 +386,7 @@ bool baselines_end_step(struct baselines *baselines, uint64_t end_ns)
 		host->newest_ns = MIN(host->newest_ns, end_ns);
 	}
 	if (closes)
-		close_slot(baselines);
+		close_slot(baselines, end_ns);
 	baselines->learned_until_ns = end_ns;
 	baselines->has_arrivals = false;
 	return closes;
