@@ -102,11 +102,16 @@ static int drop(struct retention *retention, struct store *store, const struct v
 	return ret < 0 ? ret : 1;
 }
 
-static int drop_slow(struct store *store, uint64_t age_ns, uint64_t now_ns, struct error *err)
+static int drop_slow(struct retention *retention, struct store *store, uint64_t age_ns, uint64_t now_ns,
+		     struct error *err)
 {
-	return store->backend->drop_slow && now_ns >= age_ns
-		       ? store->backend->drop_slow(store, now_ns - age_ns, err)
-		       : 0;
+	int ret = store->backend->drop_slow && now_ns >= age_ns
+			  ? store->backend->drop_slow(store, now_ns - age_ns, err)
+			  : 0;
+
+	if (ret > 0 && log_is_due(&retention->slow_told_ns, NS_PER_HOUR))
+		log_info("dropping the slow exits that are older than %s", duration_exact(age_ns).text);
+	return ret;
 }
 
 static void tell_of_cap(struct retention *retention, const struct victim *victim)
@@ -136,7 +141,7 @@ static int make_room(struct retention *retention, struct store *store, uint64_t 
 	for (size_t i = 0; i < ARRAY_SIZE(sacrifices) && !victim.found && !ret; i++) {
 		/* Slow samples go just before the hours do. */
 		if (sacrifices[i].tier == KEEP_HOURS)
-			ret = drop_slow(store, sacrifices[i].spared_ns, now_ns, err);
+			ret = drop_slow(retention, store, sacrifices[i].spared_ns, now_ns, err);
 		if (!ret)
 			ret = find_oldest(store, sacrifices[i].tier,
 					  now_ns - MIN(now_ns, sacrifices[i].spared_ns), &victim, err);
@@ -225,8 +230,8 @@ int retention_step(struct retention *retention, struct store *store, const struc
 	for (enum retention_tier tier = 0; tier < KEEP_TIER_COUNT && !ret; tier++)
 		ret = expire_tier(retention, store, tier, now_ns, err);
 	if (!ret)
-		ret = drop_slow(store, MIN(retention->slow_ns ?: UINT64_MAX, retention->hours_ns), now_ns,
-				err);
+		ret = drop_slow(retention, store, MIN(retention->slow_ns ?: UINT64_MAX, retention->hours_ns),
+				now_ns, err);
 	if (!ret && retention->cap_bytes && backend->used_bytes)
 		ret = backend->used_bytes(store, &used_bytes, err);
 	/*

@@ -13,7 +13,7 @@ struct retention {
 	uint64_t cap_bytes; /* 0 for none */
 	uint64_t slow_ns;   /* of slow samples, which never outlive the hours; 0 for as long as those */
 
-	uint64_t cap_told_ns; /* when the log last told of the cap */
+	uint64_t cap_told_ns, slow_told_ns; /* when the log last told of the cap, and of slow samples */
 	struct dropped {
 		struct range untold; /* the time of what has expired since the log last said so */
 		bool was_told;
