@@ -154,13 +154,16 @@ bool selection_has_vcpu(const struct selection *selection, int32_t vcpu)
 	return patterns_choose(votes);
 }
 
-/* Not inlined, so that the test without --ev-name needs no room on the stack. */
-static __attribute__((noinline)) bool has_reason_name(const struct strings *items,
-						      const struct reason *reason)
+/* Not inlined, so that the test without --ev-name and --class needs no room on the stack. */
+static __attribute__((noinline)) bool has_class_and_name(const struct selection *selection,
+							 const struct reason *reason)
 {
+	const struct strings *items = &selection->ev_names;
 	struct pattern_votes votes = { 0 };
 	char basic[SUMMARY_MAX_TEXT_BYTES + 1];
 
+	if (selection->classes.count && !has_name(&selection->classes, class_names[reason_class(reason)]))
+		return false;
 	for (size_t i = 0; i < items->count; i++) {
 		size_t length = reason_basic_name_length(reason);
 
@@ -179,9 +182,8 @@ bool selection_has_reason(const struct selection *selection, const struct reason
 {
 	if (reason->event != selection->event || (selection->no_idle && reason_is_idle(reason)))
 		return false;
-	if (selection->classes.count && !has_name(&selection->classes, class_names[reason_class(reason)]))
-		return false;
-	return !selection->ev_names.count || has_reason_name(&selection->ev_names, reason);
+	return !(selection->ev_names.count | selection->classes.count) ||
+	       has_class_and_name(selection, reason);
 }
 
 /* The list of one part. As with strchr, the result is writable if the argument was. */
