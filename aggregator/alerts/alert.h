@@ -3,10 +3,13 @@
 
 #include "common/report/selection.h"
 
+/* The one kind that no rule sets up: see engine/store_alert.h. */
+#define ALERT_KIND_STORE "store"
+
 /* A plain value that borrows its text. What does not apply is NULL, or 0. */
 struct alert {
 	const char *id;	  /* follows from the rule, the scope and the start, so all aggregators agree on it */
-	const char *kind; /* the name of a struct alert_kind */
+	const char *kind; /* the name of a struct alert_kind, or ALERT_KIND_STORE */
 	const char *rule, *severity;
 	/* When the trouble began, when the alert fired, and when it ended: 0 while it fires. */
 	uint64_t onset_ns, start_ns, end_ns;

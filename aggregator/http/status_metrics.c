@@ -4,9 +4,11 @@
 #include <sys/resource.h>
 
 #include "aggregator/alerts/gauges.h"
+#include "aggregator/alerts/notification_counts.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http/exposition.h"
 #include "aggregator/store/host_state.h"
+#include "aggregator/store/status.h"
 #include "common/base/log.h"
 
 /* Well within the 10 s that Prometheus waits by default, so that it still gets the rest. */
@@ -160,6 +162,38 @@ static void print_aggregator(FILE *out, const struct ingest_counters *ingest)
 		    1024.0 * usage.ru_maxrss);
 }
 
+static void print_store(FILE *out, struct store_status status)
+{
+	if (status.cap_bytes) {
+		print_gauge(out, "kvmstat_store_used_bytes", "The bytes of the store that hold data.", status.used_bytes);
+		print_gauge(out, "kvmstat_store_cap_bytes", "The size under which the store is kept.", status.cap_bytes);
+	}
+	exposition_family(out, "kvmstat_store_early_drops_total", "counter", "Times that data was dropped before its age, to stay under the cap.");
+	exposition_count(out, "kvmstat_store_early_drops_total", "", status.early_drops);
+	print_gauge(out, "kvmstat_store_damaged_pieces", "Pieces of the store that are known to be damaged.", status.damaged_pieces);
+	print_gauge(out, "kvmstat_store_write_ok", "1 unless the last write of summaries failed.", !*status.write_failure.message);
+	print_gauge(out, "kvmstat_store_upkeep_ok", "1 unless the last step of rolling up and expiry failed.", !*status.upkeep_failure.message);
+}
+
+static void print_notifications(FILE *out)
+{
+	static const char *const labels[RECEIVER_KIND_COUNT] = { "receiver=\"alertmanager\"", "receiver=\"webhook\"", "receiver=\"heartbeat\"" };
+	static const struct {
+		const char *name, *type, *help;
+		size_t offset;
+	} families[] = {
+		{ "kvmstat_notifications_queued", "gauge", "Messages that wait to be delivered.", offsetof(struct notification_counts, queued) },
+		{ "kvmstat_notifications_failed_total", "counter", "Requests to receivers that failed.", offsetof(struct notification_counts, failed) },
+		{ "kvmstat_notifications_dropped_total", "counter", "Messages that were given up.", offsetof(struct notification_counts, dropped) },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		exposition_family(out, families[i].name, families[i].type, families[i].help);
+		for (size_t kind = 0; kind < RECEIVER_KIND_COUNT; kind++)
+			exposition_count(out, families[i].name, labels[kind], *(atomic_uint_fast64_t *)((char *)&notification_counts[kind] + families[i].offset));
+	}
+}
+
 void status_metrics_print(FILE *out, const struct server *server, struct readers *readers)
 {
 	struct arena arena = { 0 };
@@ -169,6 +203,8 @@ void status_metrics_print(FILE *out, const struct server *server, struct readers
 	if (ret < 0)
 		log_warning("/metrics lacks the agents: %s", err.message);
 	print_gauge(out, "kvmstat_store_up", "1 if the store could be read for this scrape.", ret >= 0);
+	print_store(out, store_status(server->store->monitor));
+	print_notifications(out);
 	print_ratios(out, &arena);
 	print_aggregator(out, &server->ingest);
 	arena_release(&arena);

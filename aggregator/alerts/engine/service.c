@@ -8,9 +8,11 @@
 #include <stdlib.h>
 
 #include "aggregator/alerts/engine/rules_file.h"
+#include "aggregator/alerts/engine/store_alert.h"
 #include "aggregator/alerts/engine/watch.h"
 #include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/alerts/storage.h"
+#include "aggregator/store/status.h"
 #include "common/base/log.h"
 
 /* How soon the receivers hear of an --accept, and a failed store is tried again. */
@@ -23,6 +25,8 @@ struct alerter {
 	struct budget budget;
 	struct notifier *notifier;
 	struct watch *watch;
+	struct store_monitor *monitor;
+	struct store_alert *store_alert;
 	uint64_t started_ns, pruned_ns, complained_ns;
 
 	pthread_t thread;
@@ -55,8 +59,11 @@ static uint64_t work(struct alerter *self)
 {
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME), due_ns;
 	struct error err;
-	int ret = notifier_poll(self->notifier, self->store, now_ns, &err);
+	struct store_status status = store_status(self->monitor);
+	int ret;
 
+	store_alert_update(self->store_alert, status.write_failure.message, status.upkeep_failure.message, now_ns);
+	ret = notifier_poll(self->notifier, self->store, now_ns, &err);
 	if (ret >= 0 && log_is_due(&self->pruned_ns, NS_PER_DAY))
 		ret = alert_storage_prune(self->store, now_ns, &err);
 	due_ns = watch_next_due_ns(self->watch);
@@ -100,6 +107,7 @@ static void stop(void *context)
 	pthread_mutex_unlock(&self->lock);
 	if (self->running)
 		pthread_join(self->thread, NULL);
+	store_alert_free(self->store_alert);
 	notifier_free(self->notifier);
 	watch_free(self->watch);
 	rules_free(self->new_rules);
@@ -114,6 +122,7 @@ static int start(void **out, struct server *server, struct error *err)
 
 	self->config_path = server->config_path;
 	self->budget.limit_bytes = server->query_bytes;
+	self->monitor = server->store->monitor;
 	self->started_ns = clock_ns(CLOCK_REALTIME);
 	self->alive_ns = clock_ns(CLOCK_MONOTONIC);
 	pthread_mutex_init(&self->lock, NULL);
@@ -125,6 +134,8 @@ static int start(void **out, struct server *server, struct error *err)
 	if (ret >= 0)
 		ret = notifier_new(&self->notifier, options_values(server->options, &alert_options),
 				   server->page_url, err);
+	if (ret >= 0)
+		self->store_alert = store_alert_new(self->store, self->notifier);
 	if (ret >= 0)
 		ret = notifier_start(self->notifier, err);
 	if (ret >= 0 && (errno = pthread_create(&self->thread, NULL, run, self)))

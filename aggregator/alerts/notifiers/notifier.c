@@ -138,12 +138,28 @@ int notifier_start(struct notifier *notifier, struct error *err)
 	return ret;
 }
 
+/* Each aggregator tells of its own store's trouble through notifier_tell. */
+static bool is_told_directly(const struct alert *alert)
+{
+	return !strcmp(alert->kind, ALERT_KIND_STORE);
+}
+
+static void leave_out_those_told_directly(struct alerts *list)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		if (!is_told_directly(&list->items[i]))
+			list->items[kept++] = list->items[i];
+	list->count = kept;
+}
+
 static uint64_t happened_ns(const struct alert *alert)
 {
 	return alert->end_ns ?: alert->start_ns;
 }
 
-static void tell(struct notifier *notifier, const struct alert *alert, bool is_news)
+void notifier_tell(struct notifier *notifier, const struct alert *alert, bool is_news)
 {
 	if (is_news && alert->end_ns)
 		log_info("alert %s ended (%s): %s", alert->id, alert->outcome ?: "withdrawn", alert->summary);
@@ -209,7 +225,7 @@ static int catch_up(struct notifier *notifier, struct store *store, uint64_t now
 	}
 	for (size_t i = 0; i < all.count; i++) {
 		notifier->latest_news_ns = MAX(notifier->latest_news_ns, happened_ns(&all.items[i]));
-		if (all.items[i].end_ns)
+		if (all.items[i].end_ns || is_told_directly(&all.items[i]))
 			continue;
 		log_warning("alert %s is still firing: %s", all.items[i].id, all.items[i].summary);
 		alerts_add(&notifier->firing, &all.items[i], arena);
@@ -269,6 +285,7 @@ int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_n
 
 	if (ret >= 0)
 		ret = alert_storage_firing(store, &arena, &firing, err);
+	leave_out_those_told_directly(&firing);
 	if (ret >= 0)
 		ret = list_ended(notifier, store, &firing, now_ns, &arena, &ended, err);
 	if (ret < 0) {
@@ -276,9 +293,9 @@ int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_n
 		return ret;
 	}
 	for (size_t i = 0; i < ended.count; i++)
-		tell(notifier, &ended.items[i], true);
+		notifier_tell(notifier, &ended.items[i], true);
 	for (size_t i = firing.count; i--;)
-		tell(notifier, &firing.items[i], !alerts_find(&notifier->firing, firing.items[i].id));
+		notifier_tell(notifier, &firing.items[i], !alerts_find(&notifier->firing, firing.items[i].id));
 	arena_release(&notifier->firing_arena);
 	notifier->firing_arena = arena;
 	notifier->firing = firing;

@@ -1,6 +1,7 @@
 /* notifier.h: tells the log and the receivers what has changed among the store's alerts. */
 #pragma once
 
+#include "aggregator/alerts/alert.h"
 #include "aggregator/store/store.h"
 
 /* Its values are a struct delivery_config. */
@@ -21,6 +22,8 @@ int notifier_start(struct notifier *notifier, struct error *err);
 
 /* Never waits for a receiver. The first call also hands over what they missed before a restart. */
 int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_ns, struct error *err);
+/* Hands the receivers an alert. It is news if it has just fired or ended. */
+void notifier_tell(struct notifier *notifier, const struct alert *alert, bool is_news);
 /* Says that all is well to those who listen for a heartbeat, if it is time to. */
 void notifier_heartbeat(struct notifier *notifier, uint64_t now_ns);
 

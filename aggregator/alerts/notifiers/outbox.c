@@ -89,6 +89,7 @@ static void remove_message(struct outbox *outbox, size_t index)
 {
 	struct queued_message *message = &outbox->messages.items[index];
 
+	notification_counts[outbox->destination.kind].queued -= !message->delivered;
 	free(message->key);
 	free(message->text);
 	memmove(message, message + 1, (--outbox->messages.count - index) * sizeof(*message));
@@ -153,12 +154,14 @@ void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news,
 	pthread_mutex_lock(&outbox->lock);
 	replace_message(outbox, &message, is_news);
 	if (outbox->messages.count == MAX_MESSAGES) {
+		notification_counts[to->kind].dropped += !outbox->messages.items[0].delivered;
 		remove_message(outbox, 0);
 		if (log_is_due(&outbox->dropped_complaint_ns, COMPLAIN_NS))
 			log_warning("%s is %d alerts behind; dropping the oldest", outbox->name,
 				    MAX_MESSAGES);
 	}
 	*VECTOR_PUSH(&outbox->messages) = message;
+	notification_counts[to->kind].queued += !message.delivered;
 	pthread_cond_signal(&outbox->changed);
 	pthread_mutex_unlock(&outbox->lock);
 }
@@ -204,13 +207,17 @@ static char *next_body(const struct outbox *outbox, uint64_t now_ns, uint64_t *s
 	return body;
 }
 
-static void mark_delivered(struct outbox *outbox, uint64_t serial, uint64_t now_ns)
+static void mark_delivered(struct outbox *outbox, uint64_t serial, bool is_refused, uint64_t now_ns)
 {
+	struct notification_counts *counts = &notification_counts[outbox->destination.kind];
+
 	for (size_t i = outbox->messages.count; i--;) {
 		struct queued_message *message = &outbox->messages.items[i];
 
 		if (message->serial > serial)
 			continue;
+		counts->queued -= !message->delivered;
+		counts->dropped += is_refused && !message->delivered;
 		message->delivered = true;
 		if (outbox->destination.kind != RECEIVER_ALERTMANAGER ||
 		    (message->ends_ns && message->ends_ns + REPEAT_RESOLVED_NS < now_ns))
@@ -250,7 +257,8 @@ static int send_next(struct outbox *outbox, struct error *err)
 			     is_refused ? ", so that message is dropped" : "");
 	pthread_mutex_lock(&outbox->lock);
 	if (ret >= 0 || is_refused)
-		mark_delivered(outbox, serial, now_ns);
+		mark_delivered(outbox, serial, is_refused, now_ns);
+	notification_counts[outbox->destination.kind].failed += ret < 0 && ret != -ECANCELED;
 	return is_refused ? -EBADMSG : ret;
 }
 

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "aggregator/alerts/alert.h"
-
-enum receiver_kind { RECEIVER_ALERTMANAGER, RECEIVER_WEBHOOK, RECEIVER_HEARTBEAT };
+#include "aggregator/alerts/notification_counts.h"
 
 struct destination {
 	enum receiver_kind kind;
