@@ -3,6 +3,7 @@
 
 extern const struct command agent_run_command;
 extern const struct command agent_report_command;
+extern const struct command agent_explain_command;
 extern const struct command agent_top_command;
 extern const struct command agent_replay_command;
 extern const struct command agent_diff_command;
@@ -11,7 +12,7 @@ extern const struct command agent_check_command;
 int main(int argc, char **argv)
 {
 	static const struct command *const commands[] = {
-		&agent_run_command,    &agent_report_command, &agent_top_command,
+		&agent_run_command,    &agent_report_command, &agent_explain_command, &agent_top_command,
 		&agent_replay_command, &agent_diff_command,   &agent_check_command,
 	};
 	static const struct program program = { "kvmstat-agent",

@@ -5,6 +5,7 @@
 
 #include "aggregator/queries/alerts.h"
 #include "aggregator/queries/diff.h"
+#include "aggregator/queries/explain.h"
 #include "aggregator/queries/hosts.h"
 #include "aggregator/queries/overview.h"
 #include "aggregator/queries/page_times.h"
@@ -12,7 +13,7 @@
 #include "aggregator/queries/report.h"
 
 static const struct api_endpoint *const endpoints[] = {
-	&report_endpoint,	 &diff_endpoint,     &hosts_endpoint,	&alerts_endpoint,
+	&report_endpoint,	 &diff_endpoint,     &explain_endpoint, &hosts_endpoint, &alerts_endpoint,
 	&packed_report_endpoint, &overview_endpoint, &columns_endpoint, &times_endpoint,
 };
 
@@ -77,7 +78,7 @@ int api_answer(const struct api_request *request, struct reply *reply, struct er
 
 	if (!endpoint)
 		return error_set(err, -ENOSYS,
-				 "no such call; " API_PREFIX " has report, diff, hosts and alerts");
+				 "no such call; " API_PREFIX " has report, explain, diff, hosts and alerts");
 	options = options_new(endpoint->groups);
 	ret = read_parameters(endpoint, request, options, &divided, err);
 	if (ret < 0)

@@ -165,32 +165,45 @@ static void print_aggregator(FILE *out, const struct ingest_counters *ingest)
 static void print_store(FILE *out, struct store_status status)
 {
 	if (status.cap_bytes) {
-		print_gauge(out, "kvmstat_store_used_bytes", "The bytes of the store that hold data.", status.used_bytes);
-		print_gauge(out, "kvmstat_store_cap_bytes", "The size under which the store is kept.", status.cap_bytes);
+		print_gauge(out, "kvmstat_store_used_bytes", "The bytes of the store that hold data.",
+			    status.used_bytes);
+		print_gauge(out, "kvmstat_store_cap_bytes", "The size under which the store is kept.",
+			    status.cap_bytes);
 	}
-	exposition_family(out, "kvmstat_store_early_drops_total", "counter", "Times that data was dropped before its age, to stay under the cap.");
+	exposition_family(out, "kvmstat_store_early_drops_total", "counter",
+			  "Times that data was dropped before its age, to stay under the cap.");
 	exposition_count(out, "kvmstat_store_early_drops_total", "", status.early_drops);
-	print_gauge(out, "kvmstat_store_damaged_pieces", "Pieces of the store that are known to be damaged.", status.damaged_pieces);
-	print_gauge(out, "kvmstat_store_write_ok", "1 unless the last write of summaries failed.", !*status.write_failure.message);
-	print_gauge(out, "kvmstat_store_upkeep_ok", "1 unless the last step of rolling up and expiry failed.", !*status.upkeep_failure.message);
+	print_gauge(out, "kvmstat_store_damaged_pieces", "Pieces of the store that are known to be damaged.",
+		    status.damaged_pieces);
+	print_gauge(out, "kvmstat_store_write_ok", "1 unless the last write of summaries failed.",
+		    !*status.write_failure.message);
+	print_gauge(out, "kvmstat_store_upkeep_ok", "1 unless the last step of rolling up and expiry failed.",
+		    !*status.upkeep_failure.message);
 }
 
 static void print_notifications(FILE *out)
 {
-	static const char *const labels[RECEIVER_KIND_COUNT] = { "receiver=\"alertmanager\"", "receiver=\"webhook\"", "receiver=\"heartbeat\"" };
+	static const char *const labels[RECEIVER_KIND_COUNT] = { "receiver=\"alertmanager\"",
+								 "receiver=\"webhook\"",
+								 "receiver=\"heartbeat\"" };
 	static const struct {
 		const char *name, *type, *help;
 		size_t offset;
 	} families[] = {
-		{ "kvmstat_notifications_queued", "gauge", "Messages that wait to be delivered.", offsetof(struct notification_counts, queued) },
-		{ "kvmstat_notifications_failed_total", "counter", "Requests to receivers that failed.", offsetof(struct notification_counts, failed) },
-		{ "kvmstat_notifications_dropped_total", "counter", "Messages that were given up.", offsetof(struct notification_counts, dropped) },
+		{ "kvmstat_notifications_queued", "gauge", "Messages that wait to be delivered.",
+		  offsetof(struct notification_counts, queued) },
+		{ "kvmstat_notifications_failed_total", "counter", "Requests to receivers that failed.",
+		  offsetof(struct notification_counts, failed) },
+		{ "kvmstat_notifications_dropped_total", "counter", "Messages that were given up.",
+		  offsetof(struct notification_counts, dropped) },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		exposition_family(out, families[i].name, families[i].type, families[i].help);
 		for (size_t kind = 0; kind < RECEIVER_KIND_COUNT; kind++)
-			exposition_count(out, families[i].name, labels[kind], *(atomic_uint_fast64_t *)((char *)&notification_counts[kind] + families[i].offset));
+			exposition_count(out, families[i].name, labels[kind],
+					 *(atomic_uint_fast64_t *)((char *)&notification_counts[kind] +
+								   families[i].offset));
 	}
 }
 

@@ -26,12 +26,15 @@ int restored_keys_write_note(const char *folder, const char *data_dir, struct er
 }
 
 /* Returns false if there is no such store, or its keys may be incomplete. */
-static bool read_later_keys(struct store *store, const char *later_dir, struct arena *arena, struct enrolled_key **keys, size_t *count)
+static bool read_later_keys(struct store *store, const char *later_dir, struct arena *arena,
+			    struct enrolled_key **keys, size_t *count)
 {
 	struct store *later = NULL;
 	struct error ignored;
-	bool is_read = later_dir && store_open(&later, &(struct store_config){ later_dir }, STORE_READ, &ignored) >= 0 &&
-		       !strcmp(store_id(later), store_id(store)) && keys_list(later, arena, keys, count, &ignored) >= 0;
+	bool is_read = later_dir &&
+		       store_open(&later, &(struct store_config){ later_dir }, STORE_READ, &ignored) >= 0 &&
+		       !strcmp(store_id(later), store_id(store)) &&
+		       keys_list(later, arena, keys, count, &ignored) >= 0;
 
 	store_close(later);
 	return is_read;
@@ -39,7 +42,8 @@ static bool read_later_keys(struct store *store, const char *later_dir, struct a
 
 static void warn_of_key(const struct enrolled_key *key)
 {
-	log_warning("key %s of group %s%s%s is in force; if it was revoked after the backup, run: kvmstat-agg revoke %s",
+	log_warning("key %s of group %s%s%s is in force; if it was revoked after the backup, run: "
+		    "kvmstat-agg revoke %s",
 		    key->id, key->host_group, *key->host ? ", host " : "", key->host, key->id);
 }
 
@@ -58,7 +62,8 @@ int restored_keys_update(struct store *store, const char *later_dir, struct erro
 			continue;
 		ret = keys_put(store, &later[i], err);
 		if (ret >= 0)
-			log_info("key %s of group %s was %s after the backup, and stays so", later[i].id, later[i].host_group, later[i].revoked_ns ? "revoked" : "enrolled");
+			log_info("key %s of group %s was %s after the backup, and stays so", later[i].id,
+				 later[i].host_group, later[i].revoked_ns ? "revoked" : "enrolled");
 	}
 	for (size_t i = 0; ret >= 0 && i < count; i++)
 		if (!keys[i].revoked_ns && !(has_later && keys_find(later, later_count, keys[i].id)))
@@ -69,12 +74,14 @@ int restored_keys_update(struct store *store, const char *later_dir, struct erro
 
 int restored_keys_follow_note(struct store *store, const char *data_dir, struct error *err)
 {
-	char source[PATH_MAX] = "", *here = realpath(data_dir, NULL), *path = xasprintf("%s/" BACKUP_NOTE_FILE, data_dir);
+	char source[PATH_MAX] = "", *here = realpath(data_dir, NULL),
+	     *path = xasprintf("%s/" BACKUP_NOTE_FILE, data_dir);
 	FILE *note = fopen(path, "re");
 	int ret = 0;
 
 	if (note) {
-		bool is_elsewhere = fread(source, 1, sizeof(source) - 1, note) && here && strcmp(source, here);
+		bool is_elsewhere =
+			fread(source, 1, sizeof(source) - 1, note) && here && strcmp(source, here);
 
 		fclose(note);
 		log_info("this data folder is a backup of %s", source);

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "common/base/text.h"
+
 const char *const wait_kind_names[WAIT_KIND_COUNT] = { "other", "process", "vm",    "own_threads",
 						       "quota", "sleep",   "device" };
 
@@ -34,6 +36,24 @@ bool labels_equal(const struct labels *a, const struct labels *b)
 		if (strcmp(a->items[i].key, b->items[i].key) || strcmp(a->items[i].value, b->items[i].value))
 			return false;
 	return a->count == b->count;
+}
+
+const char *labels_changes(const struct labels *old, const struct labels *now, struct arena *arena)
+{
+	struct strings changes = { 0 };
+
+	for (const struct label *label = now->items; label < END_OF(now); label++)
+		if (!labels_get(old, label->key) || strcmp(label->value, labels_get(old, label->key)))
+			strings_add(&changes,
+				    arena_printf(arena, "%s from %s to %s", label->key,
+						 labels_get(old, label->key) ?: "none", label->value),
+				    arena);
+	for (const struct label *label = old->items; label < END_OF(old); label++)
+		if (!labels_get(now, label->key))
+			strings_add(&changes,
+				    arena_printf(arena, "%s from %s to none", label->key, label->value),
+				    arena);
+	return changes.count ? text_join(arena, &changes, ", ") : NULL;
 }
 
 struct labels labels_copy(const struct labels *labels, struct arena *arena)

@@ -80,7 +80,7 @@ static void print_totals(FILE *out, const struct report *report, bool ns, struct
 			unit, idle ? ", idle exits left out" : "");
 }
 
-static void print_coverage(FILE *out, const struct report *report, struct arena *arena)
+void report_print_coverage(FILE *out, const struct report *report, struct arena *arena)
 {
 	const struct coverage *coverage = &report->coverage;
 	bool on_clock = report->query.recording_clock;
@@ -218,7 +218,7 @@ static void print_text(FILE *out, const struct report *report, bool ns, struct a
 		fprintf(out, "No %s.%s%s\n", report->layout.by & BY_WAIT_KIND ? "waits" : "samples",
 			leads ? " " : "", leads ? text_printable(arena, report->notes.items[0]) : "");
 	}
-	print_coverage(out, report, arena);
+	report_print_coverage(out, report, arena);
 	print_notes(out, report, leads, arena);
 }
 
@@ -246,9 +246,27 @@ static const char *json_time(const struct report *report, uint64_t time_ns, stru
 					     : arena_printf(arena, "\"%s\"", time_rfc3339(time_ns).text);
 }
 
-static void print_json(FILE *out, const struct report *report, struct arena *arena)
+void report_print_coverage_json(FILE *out, const struct report *report, struct arena *arena)
 {
 	const struct coverage *coverage = &report->coverage;
+
+	fprintf(out,
+		"{\"since\": %s, \"until\": %s, \"hosts_known\": %" PRIu64 ", \"hosts_reporting\": %" PRIu64
+		", \"missing_quanta\": %" PRIu64 ", \"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64,
+		json_time(report, coverage->since_ns, arena), json_time(report, coverage->until_ns, arena),
+		coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta,
+		coverage->lost_events, coverage->unpaired);
+	if (coverage->unpaired_share > 0)
+		fprintf(out, ", \"percent_unpaired\": %.2f", 100 * coverage->unpaired_share);
+	if (coverage->doubt) {
+		fputs(", \"doubt\": ", out);
+		text_put_json(out, coverage->doubt);
+	}
+	putc('}', out);
+}
+
+static void print_json(FILE *out, const struct report *report, struct arena *arena)
+{
 	struct table table = report->table;
 	char digits[TEXT_U128_BYTES];
 
@@ -264,20 +282,9 @@ static void print_json(FILE *out, const struct report *report, struct arena *are
 		report->idle_samples, report->hidden_rows);
 	if (report->layout.needs.quantum_ns)
 		fprintf(out, " \"quantum_ns\": %" PRIu64 ",\n", report->layout.needs.quantum_ns);
-	fprintf(out,
-		" \"coverage\": {\"since\": %s, \"until\": %s, \"hosts_known\": %" PRIu64
-		", \"hosts_reporting\": %" PRIu64 ", \"missing_quanta\": %" PRIu64
-		", \"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64,
-		json_time(report, coverage->since_ns, arena), json_time(report, coverage->until_ns, arena),
-		coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta,
-		coverage->lost_events, coverage->unpaired);
-	if (coverage->unpaired_share > 0)
-		fprintf(out, ", \"percent_unpaired\": %.2f", 100 * coverage->unpaired_share);
-	if (coverage->doubt) {
-		fputs(", \"doubt\": ", out);
-		text_put_json(out, coverage->doubt);
-	}
-	fputs("},\n \"notes\": ", out);
+	fputs(" \"coverage\": ", out);
+	report_print_coverage_json(out, report, arena);
+	fputs(",\n \"notes\": ", out);
 	text_put_json_list(out, &report->notes);
 	fputs("}\n", out);
 }
@@ -294,7 +301,7 @@ static void print_csv(FILE *out, FILE *aside, const struct report *report, struc
 	if (!report->rows.count)
 		print_notes(aside, report, 0, arena);
 	if (coverage_is_lacking(&report->coverage))
-		print_coverage(aside, report, arena);
+		report_print_coverage(aside, report, arena);
 	if (report->rows.count)
 		print_notes(aside, report, 0, arena);
 }

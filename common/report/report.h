@@ -213,6 +213,10 @@ const struct strings *report_notes(const struct report *report);
 /* The time for which a summary's host counts: with --vm, only while a selected VM was on it. */
 u128 report_selected_ns(const struct selection *selection, const struct summary *summary);
 
+/* That and the window, as the lines under a table or as a JSON object. */
+void report_print_coverage(FILE *out, const struct report *report, struct arena *arena);
+void report_print_coverage_json(FILE *out, const struct report *report, struct arena *arena);
+
 /* Every column but label:KEY. Their `value` takes a struct row. */
 extern const struct column report_columns[];
 extern const size_t report_column_count;

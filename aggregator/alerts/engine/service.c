@@ -62,7 +62,8 @@ static uint64_t work(struct alerter *self)
 	struct store_status status = store_status(self->monitor);
 	int ret;
 
-	store_alert_update(self->store_alert, status.write_failure.message, status.upkeep_failure.message, now_ns);
+	store_alert_update(self->store_alert, status.write_failure.message, status.upkeep_failure.message,
+			   now_ns);
 	ret = notifier_poll(self->notifier, self->store, now_ns, &err);
 	if (ret >= 0 && log_is_due(&self->pruned_ns, NS_PER_DAY))
 		ret = alert_storage_prune(self->store, now_ns, &err);

@@ -34,11 +34,13 @@ struct store_alert *store_alert_new(struct store *store, struct notifier *notifi
 	struct error ignored;
 
 	gethostname(name, sizeof(name) - 1);
-	*watch = (struct store_alert){ store, notifier, .changed_ns = clock_ns(CLOCK_MONOTONIC), .is_stored = true };
+	*watch = (struct store_alert){ store, notifier, .changed_ns = clock_ns(CLOCK_MONOTONIC),
+				       .is_stored = true };
 	watch->machine = text_to_utf8(&watch->arena, name, strlen(name), SIZE_MAX);
 	watch->check_name = arena_printf(&watch->arena, "%s/%s/", ALERT_KIND_STORE, watch->machine);
 	/* One that fired before a restart goes on until the store is seen to work. */
-	if (alert_storage_of_check(store, watch->check_name, &watch->alert_arena, &earlier, &ignored) >= 0 && earlier.count)
+	if (alert_storage_of_check(store, watch->check_name, &watch->alert_arena, &earlier, &ignored) >= 0 &&
+	    earlier.count)
 		watch->alert = earlier.items[0];
 	return watch;
 }
@@ -71,10 +73,13 @@ static void raise_alert(struct store_alert *watch, bool cannot_write, const char
 		.onset_ns = start_ns - STEADY_NS,
 		.start_ns = start_ns,
 		.host = watch->machine,
-		.summary = arena_printf(arena, "The aggregator on %s cannot %s its store", watch->machine, cannot_write ? "write to" : "roll up or expire"),
-		.description = arena_printf(arena, "%s. %s", text_to_utf8(arena, why, strlen(why), SIZE_MAX),
-					    cannot_write ? "Agents keep their summaries while their spools have room, and no other alert can fire."
-							 : "Reports get slower and the store grows until this is mended."),
+		.summary = arena_printf(arena, "The aggregator on %s cannot %s its store", watch->machine,
+					cannot_write ? "write to" : "roll up or expire"),
+		.description = arena_printf(
+			arena, "%s. %s", text_to_utf8(arena, why, strlen(why), SIZE_MAX),
+			cannot_write ? "Agents keep their summaries while their spools have room, and no "
+				       "other alert can fire."
+				     : "Reports get slower and the store grows until this is mended."),
 		.command = "kvmstat-agg verify",
 	};
 }
@@ -84,12 +89,14 @@ static void save(struct store_alert *watch)
 	struct arena arena = { 0 };
 	struct alerts one = { &watch->alert, 1 }, none = { 0 };
 	const struct record records[] = {
-		alert_storage_record(ALERT_STORAGE_FIRING, watch->check_name, is_firing(watch) ? &one : &none, &arena),
+		alert_storage_record(ALERT_STORAGE_FIRING, watch->check_name, is_firing(watch) ? &one : &none,
+				     &arena),
 		alert_storage_record(ALERT_STORAGE_ENDED, watch->alert.id, &one, &arena),
 	};
 	struct error ignored;
 
-	watch->is_stored = store_put_records(watch->store, ALERT_STORAGE_KIND, records, is_firing(watch) ? 1 : 2, &ignored) >= 0;
+	watch->is_stored = store_put_records(watch->store, ALERT_STORAGE_KIND, records,
+					     is_firing(watch) ? 1 : 2, &ignored) >= 0;
 	arena_release(&arena);
 }
 
@@ -97,13 +104,15 @@ static bool was_accepted(const struct store_alert *watch)
 {
 	struct arena arena = { 0 };
 	struct error ignored;
-	int found = alert_storage_ended(watch->store, watch->alert.id, &arena, &(struct alerts){ 0 }, &ignored);
+	int found =
+		alert_storage_ended(watch->store, watch->alert.id, &arena, &(struct alerts){ 0 }, &ignored);
 
 	arena_release(&arena);
 	return found > 0;
 }
 
-void store_alert_update(struct store_alert *watch, const char *write_failure, const char *upkeep_failure, uint64_t now_ns)
+void store_alert_update(struct store_alert *watch, const char *write_failure, const char *upkeep_failure,
+			uint64_t now_ns)
 {
 	bool is_failing = *write_failure || *upkeep_failure, was_firing = is_firing(watch), is_steady;
 

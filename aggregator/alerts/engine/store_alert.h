@@ -14,4 +14,5 @@ struct store_alert;
 struct store_alert *store_alert_new(struct store *store, struct notifier *notifier);
 void store_alert_free(struct store_alert *watch);
 /* Call it every few seconds. Each failure is a message, or "" while all is well. */
-void store_alert_update(struct store_alert *watch, const char *write_failure, const char *upkeep_failure, uint64_t now_ns);
+void store_alert_update(struct store_alert *watch, const char *write_failure, const char *upkeep_failure,
+			uint64_t now_ns);

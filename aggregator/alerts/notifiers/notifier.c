@@ -295,7 +295,8 @@ int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_n
 	for (size_t i = 0; i < ended.count; i++)
 		notifier_tell(notifier, &ended.items[i], true);
 	for (size_t i = firing.count; i--;)
-		notifier_tell(notifier, &firing.items[i], !alerts_find(&notifier->firing, firing.items[i].id));
+		notifier_tell(notifier, &firing.items[i],
+			      !alerts_find(&notifier->firing, firing.items[i].id));
 	arena_release(&notifier->firing_arena);
 	notifier->firing_arena = arena;
 	notifier->firing = firing;

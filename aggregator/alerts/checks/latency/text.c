@@ -35,22 +35,10 @@ const char *latency_label_change(const struct baselines *baselines, const struct
 {
 	const struct labels *now = labels_of(baselines, host),
 			    *old = &baselines->label_sets.items[host->old_labels];
-	struct strings changes = { 0 };
 
 	if (host->changed_ns + baselines->rule->baseline_ns < now_ns)
 		return NULL;
-	for (const struct label *label = now->items; label < END_OF(now); label++)
-		if (!same_text(label->value, labels_get(old, label->key)))
-			strings_add(&changes,
-				    arena_printf(arena, "%s from %s to %s", label->key,
-						 labels_get(old, label->key) ?: "none", label->value),
-				    arena);
-	for (const struct label *label = old->items; label < END_OF(old); label++)
-		if (!labels_get(now, label->key))
-			strings_add(&changes,
-				    arena_printf(arena, "%s from %s to none", label->key, label->value),
-				    arena);
-	return changes.count ? text_join(arena, &changes, ", ") : NULL;
+	return labels_changes(old, now, arena);
 }
 
 static const char *show_ratio(const struct check *check, double ratio, struct arena *arena)

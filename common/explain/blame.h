@@ -1,0 +1,25 @@
+/* blame.h: divides the time that one VM lost on one host among causes. */
+#pragma once
+
+#include "common/explain/causes.h"
+
+struct blame {
+	const struct cause *cause;
+	const char *culprit; /* or NULL */
+	const char *
+		detail; /* for a cause without a culprit, what stands in its place in the evidence; or NULL */
+	double time_ns, exits;
+};
+
+struct blames {
+	struct blame *items;
+	size_t count;
+};
+
+/*
+ * Only those with enough evidence, and what is left as unexplained if that is much. `is_worse` says that the
+ * VM is known to lose more than usual, so that even a little is worth telling.
+ */
+struct blames blames_of(const struct profile *profile, bool is_worse, struct arena *arena);
+/* What a blame's time is a share of. */
+double blame_whole_ns(const struct profile *profile, const struct cause *cause);

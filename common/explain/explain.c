@@ -1,0 +1,208 @@
+/* explain.c: gathers summaries into a profile for each VM and host, and notes what they cannot show. */
+#include "common/explain/explanation.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NOT_SELECTED UINT32_MAX
+#define NOTABLE_SHARE 0.05
+
+#define FIELD(name) offsetof(struct selection, name)
+const struct option_group explain_selection_options = {
+	"Selection",
+	(const struct option_def[]){
+		{ "host-group", "GLOBS", selection_option_globs, FIELD(host_groups),
+		  "only these groups of hosts" },
+		{ "host", "GLOBS", selection_option_globs, FIELD(hosts),
+		  "only these hosts, as in 'hv*,!hv03'" },
+		{ "label", "KEY=GLOBS", selection_option_label, FIELD(labels),
+		  "only hosts with this label; repeatable" },
+		{ "vm", "GLOBS", selection_option_globs, FIELD(vms),
+		  "only these VMs, by name, id or NAME@ID" },
+		{ "since", "TIME", option_instant, FIELD(since),
+		  "from this time: 2h (that long ago), 'tuesday 14:05', or an RFC 3339 time" },
+		{ "until", "TIME", option_instant, FIELD(until), "up to this time" },
+		{ 0 },
+	},
+	sizeof(struct selection),
+};
+
+const struct option_group explain_options = {
+	"Findings",
+	(const struct option_def[]){
+		{ "limit", "N", option_count, offsetof(struct explain_config, limit),
+		  "show at most this many", "20" },
+		{ 0 },
+	},
+	sizeof(struct explain_config),
+};
+
+const struct report_needs explain_needs = {
+	.hosts = true, .vms = true, .all_events = true, .cell_measures = true, .waits = true
+};
+
+struct query explain_coverage_query(const struct selection *selection)
+{
+	static const char *by_reason[] = { "ev_name" }, *count[] = { "sample" };
+
+	return (struct query){ *selection, { .group_by = { by_reason, 1 }, .fields = { count, 1 } } };
+}
+
+struct explanation *explanation_new(const struct explain_source *source)
+{
+	struct explanation *self = xcalloc(1, sizeof(*self));
+
+	self->source = *source;
+	self->identities = vm_stays_new();
+	return self;
+}
+
+void explanation_free(struct explanation *self)
+{
+	if (!self)
+		return;
+	vm_stays_free(self->identities);
+	wait_sums_release(&self->waits);
+	keymap_release(&self->hosts);
+	arena_release(&self->arena);
+	free(self->stays.items);
+	free(self->stay_numbers.items);
+	free(self->times.items);
+	free(self->findings.items);
+	free(self);
+}
+
+static uint32_t add_vm(struct explanation *self, const struct summary *summary, size_t index)
+{
+	const struct vm *vm = &summary->vms[index];
+	struct profile *profile;
+	uint32_t number;
+
+	if (!selection_has_vm(self->source.selection, vm))
+		return NOT_SELECTED;
+	number = vm_stays_add(self->identities, summary, vm, 0);
+	if (number == self->stays.count) {
+		uint32_t host = keymap_add_text(&self->hosts, summary->host);
+
+		*VECTOR_PUSH(&self->stays) =
+			(struct explained_stay){ keymap_key(&self->hosts, host),
+						 { arena_strdup(&self->arena, vm->name),
+						   arena_strdup(&self->arena, vm->id), vm->pid },
+						 host };
+	}
+	profile = &self->stays.items[number].profile;
+	working_time_merge(&profile->time, &self->times.items[index]);
+	measures_merge(&profile->measures, &vm->measures, &self->arena);
+	return number;
+}
+
+int explanation_add(void *explanation, const struct summary *summary, struct error *err)
+{
+	struct explanation *self = explanation;
+	uint32_t any = NOT_SELECTED;
+	uint32_t *numbers;
+
+	if (!selection_has_host(self->source.selection, summary->host_group, summary->host, &summary->labels))
+		return 0;
+	numbers = VECTOR_RESERVE(&self->stay_numbers, summary->vm_count);
+	working_times_of(summary, VECTOR_RESERVE(&self->times, summary->vm_count));
+	for (size_t i = 0; i < summary->vm_count; i++)
+		if ((numbers[i] = add_vm(self, summary, i)) != NOT_SELECTED)
+			any = numbers[i];
+	if (any == NOT_SELECTED)
+		return 0;
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
+		if (numbers[cell->vm] != NOT_SELECTED)
+			profile_add_cell(&self->stays.items[numbers[cell->vm]].profile,
+					 &summary->reasons[cell->reason], cell, &self->arena);
+	for (size_t i = 0; i < summary->wait_count; i++)
+		if (numbers[summary->waits[i].vm] != NOT_SELECTED)
+			wait_sums_add(&self->waits, numbers[summary->waits[i].vm], &summary->waits[i]);
+	self->since_ns = self->until_ns ? MIN(self->since_ns, summary->start_ns) : summary->start_ns;
+	if (summary->start_ns + summary->length_ns > self->until_ns) {
+		self->until_ns = summary->start_ns + summary->length_ns;
+		self->latest_stay = any;
+	}
+	return 0;
+}
+
+PRINTF(2) static void note(struct explanation *self, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	strings_add(&self->notes, arena_vprintf(&self->arena, format, arguments), &self->arena);
+	va_end(arguments);
+}
+
+static int by_stay_and_falling_time(const void *left, const void *right)
+{
+	const struct wait *a = left, *b = right;
+
+	return COMPARE(a->vm, b->vm) ?: COMPARE(b->time_ns, a->time_ns) ?: COMPARE(a->kind, b->kind) ?: strcmp(a->name, b->name);
+}
+
+static void hand_out_waits(struct explanation *self)
+{
+	struct wait *waits = self->waits.list.items;
+
+	if (self->waits.list.count)
+		qsort(waits, self->waits.list.count, sizeof(*waits), by_stay_and_falling_time);
+	for (size_t i = 0; i < self->waits.list.count; i++) {
+		struct profile *profile = &self->stays.items[waits[i].vm].profile;
+
+		if (!profile->wait_count++)
+			profile->waits = &waits[i];
+	}
+}
+
+static void note_what_is_unseen(struct explanation *self)
+{
+	double lost_ns = 0, unsplit_ns = 0, fallback_ns = 0;
+	size_t unknown_vcpus = 0;
+
+	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+		lost_ns += profile_lost_ns(&stay->profile);
+		unsplit_ns += stay->profile.unsplit_ns;
+		fallback_ns += stay->profile.fallback_ns;
+		unknown_vcpus += !stay->profile.time.followed_ns && profile_lost_ns(&stay->profile);
+	}
+	self->is_partly_blind = unsplit_ns > NOTABLE_SHARE * lost_ns || fallback_ns > NOTABLE_SHARE * lost_ns;
+	if (unsplit_ns > NOTABLE_SHARE * lost_ns)
+		note(self,
+		     "%s the exits came without parts, so other processes and VMs, quotas, sleeps and the "
+		     "delay of "
+		     "wake-ups could not be seen%s. The agent's BPF engine measures parts, and so does a "
+		     "recording with scheduler events.",
+		     unsplit_ns < (1 - NOTABLE_SHARE) * lost_ns ? "Some of" : "All",
+		     self->total.sees_stops ? "" : ", nor could stops");
+	if (fallback_ns > NOTABLE_SHARE * lost_ns)
+		note(self, "Some exits came without their port, address or MSR, so an emulated clock passes "
+			   "for a device, and on "
+			   "AMD and arm64 MMIO cannot be told from page faults.");
+	if (unknown_vcpus)
+		note(self,
+		     "For %zu of the VMs the number of vCPUs is unknown, so their shares are of one vCPU's "
+		     "time.",
+		     unknown_vcpus);
+}
+
+void explanation_finish(struct explanation *self, const struct explain_story *story)
+{
+	self->story = story;
+	vm_stays_settle(self->identities);
+	for (uint32_t i = 0; i < self->stays.count; i++) {
+		self->stays.items[i].first = vm_stays_first(self->identities, i);
+		self->vm_count += self->stays.items[i].first == i;
+		working_time_merge(&self->total, &self->stays.items[i].profile.time);
+	}
+	hand_out_waits(self);
+	explanation_find(self);
+	note_what_is_unseen(self);
+}
+
+const struct explain_finding *explanation_findings(const struct explanation *self, size_t *count)
+{
+	*count = self->findings.count;
+	return self->findings.items;
+}

@@ -1,0 +1,68 @@
+/*
+ * explain.h: says what the VMs of some summaries lost time to. Both programs, the API and alerts sit on it.
+ *
+ * explanation_new, then explanation_add for each summary, then explanation_finish; after that it is only
+ * read.
+ */
+#pragma once
+
+#include "common/report/report.h"
+
+struct explain_config {
+	uint64_t limit;
+};
+
+/* Which VMs and which window. Its values are a struct selection. */
+extern const struct option_group explain_selection_options;
+/* Its values are a struct explain_config. */
+extern const struct option_group explain_options;
+/* What a scan must give. */
+extern const struct report_needs explain_needs;
+
+/* The cheapest report that tells how complete the selected data is. */
+struct query explain_coverage_query(const struct selection *selection);
+
+/* What one cause, with one culprit, has cost one VM or many. */
+struct explain_finding {
+	const char *cause, *culprit;   /* the second may be NULL */
+	const char *host, *vm, *vm_id; /* of the VM that lost most */
+	uint64_t vms, hosts;
+	double time_ns, percent;
+	const char *what; /* "waiting for a host CPU, held by the host process backup-agent" */
+	const char *evidence, *remedy, *command;
+};
+
+struct explain_source {
+	const struct selection *selection;
+	bool is_local; /* the summaries are one host's own */
+	/* The VMs are known to be slower than usual, so what no cause explains is told even if it is little.
+	 */
+	bool is_worse;
+	/* A finding's command is this, the options for its VM and cause, and then `command_end`. */
+	const char *command, *command_end;
+};
+
+struct explanation;
+
+/* Borrows what `source` points to. */
+struct explanation *explanation_new(const struct explain_source *source);
+void explanation_free(struct explanation *explanation);
+/* A summary_visitor. Applies the selection, except for its window. */
+int explanation_add(void *explanation, const struct summary *summary, struct error *err);
+
+/* What a store knows of a single VM beyond the window. It starts zeroed. */
+struct explain_story {
+	bool has_usual;
+	double usual_percent; /* its overhead */
+	/* When it lost more than usual. This may have begun before the window. Both are 0 if it never did. */
+	uint64_t since_ns, until_ns;
+	struct strings changes; /* sentences on what changed at the start of that */
+};
+
+/* `story` may be NULL, and is borrowed. */
+void explanation_finish(struct explanation *explanation, const struct explain_story *story);
+/* The most time first. */
+const struct explain_finding *explanation_findings(const struct explanation *explanation, size_t *count);
+/* `report` is the finished one of explain_coverage_query, and gives the coverage and further notes. */
+void explanation_print(FILE *out, const struct explanation *explanation, struct report *report,
+		       const struct explain_config *config, const struct output *output);

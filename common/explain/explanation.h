@@ -1,0 +1,42 @@
+/* explanation.h: the inside of an explanation, which explain.c gathers, findings.c judges and print.c prints.
+ */
+#pragma once
+
+#include "common/explain/explain.h"
+#include "common/explain/profile.h"
+#include "common/model/vm_identity.h"
+#include "common/model/wait_sums.h"
+
+/* One VM on one host. */
+struct explained_stay {
+	const char *host;
+	struct vm vm; /* only its name, id and pid */
+	uint32_t host_number;
+	uint32_t first; /* the first stay of the same VM, once it is finished */
+	struct profile profile;
+};
+
+struct explanation {
+	struct explain_source source;
+	struct arena arena;
+	uint64_t since_ns, until_ns; /* of the data */
+	uint32_t latest_stay;
+	bool is_partly_blind; /* the data cannot show some causes */
+	struct strings notes;
+
+	struct vm_stays *identities;
+	VECTOR(struct explained_stay) stays;
+	struct keymap hosts;
+	struct wait_sums waits; /* their `vm` is the number of a stay */
+	/* For the summary that is being added. */
+	VECTOR(uint32_t) stay_numbers;
+	VECTOR(struct working_time) times;
+
+	const struct explain_story *story;
+	struct working_time total;
+	uint64_t vm_count;
+	VECTOR(struct explain_finding) findings;
+};
+
+/* Fills `findings` from the finished stays. */
+void explanation_find(struct explanation *explanation);

@@ -1,0 +1,151 @@
+/* findings.c: merges the like blames of all VMs into findings, and words them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/explain/blame.h"
+#include "common/explain/explanation.h"
+
+/* The blames of one cause and culprit. */
+struct blame_group {
+	struct blame worst;
+	const struct explained_stay *worst_stay;
+	double time_ns, exits, whole_ns, present_ns;
+	uint64_t vms, hosts;
+};
+
+struct merger {
+	struct explanation *explanation;
+	struct keymap keys, members;
+	VECTOR(struct blame_group) groups;
+	/* For each VM, by its first stay: the sums over all its stays. */
+	struct profile *wholes;
+};
+
+/* Whether this is the first time that a group meets a VM, or a host. */
+static bool is_new_member(struct merger *merger, uint32_t group, bool is_host, uint32_t number)
+{
+	const uint32_t key[] = { group, is_host, number };
+	size_t count = keymap_count(&merger->members);
+
+	return keymap_add(&merger->members, key, sizeof(key)) == count;
+}
+
+static void merge_blame(struct merger *merger, const struct explained_stay *stay, const struct blame *blame)
+{
+	const struct cause *cause = blame->cause;
+	char *key = xasprintf("%s/%s/%s", cause->name, cause->what, cause->has_own_culprits ? "" : blame->culprit ?: "");
+	uint32_t number = keymap_add_text(&merger->keys, key);
+	struct blame_group *group;
+
+	free(key);
+	if (number == merger->groups.count)
+		*VECTOR_PUSH(&merger->groups) = (struct blame_group){ 0 };
+	group = &merger->groups.items[number];
+	group->time_ns += blame->time_ns;
+	group->exits += blame->exits;
+	group->hosts += is_new_member(merger, number, true, stay->host_number);
+	if (is_new_member(merger, number, false, stay->first)) {
+		group->vms++;
+		group->whole_ns += blame_whole_ns(&merger->wholes[stay->first], cause);
+		group->present_ns += profile_measure(&merger->wholes[stay->first], MEASURE_PRESENT_NS);
+	}
+	if (blame->time_ns > group->worst.time_ns) {
+		group->worst = *blame;
+		group->worst_stay = stay;
+	}
+}
+
+static const char *word_what(const struct blame_group *group, struct arena *arena)
+{
+	const struct cause *cause = group->worst.cause;
+	const char *name = cause->has_own_culprits && group->vms > 1 ? NULL : group->worst.culprit ?: group->worst.detail;
+	const char *what =
+		name ? arena_printf(arena, "%s%s%s", cause->what, cause->with_culprit, name) : cause->what;
+
+	if (!group->exits || !group->present_ns)
+		return what;
+	return arena_printf(arena, "%s, %.0f times a second%s", what, group->exits / group->present_ns * 1e9,
+			    group->vms > 1 ? " each" : "");
+}
+
+static const char *word_evidence(const struct blame_group *group, const char *what, struct arena *arena)
+{
+	const char *text =
+		arena_printf(arena, "For %s of %s of %s time it was %s", duration_scaled(group->time_ns).text,
+			     duration_scaled(group->whole_ns).text,
+			     group->worst.cause->source == SOURCE_STOP ? "vCPU" : "working", what);
+
+	return group->exits ? arena_printf(arena, "%s, at %s an exit.", text,
+					   duration_scaled(group->time_ns / group->exits).text)
+			    : arena_printf(arena, "%s.", text);
+}
+
+static const char *word_command(const struct explain_source *source, const struct blame_group *group,
+				struct arena *arena)
+{
+	const struct explained_stay *stay = group->worst_stay;
+	const char *vm =
+		*stay->vm.id ? arena_printf(arena, "%s@%s", stay->vm.name, stay->vm.id) : stay->vm.name;
+
+	return arena_printf(
+		arena, "%s %s%s%s %s%s", source->command,
+		source->is_local ? "" : option_for_shell("host", selection_literal(stay->host, arena), arena),
+		source->is_local ? "" : " ", option_for_shell("vm", selection_literal(vm, arena), arena),
+		group->worst.cause->more, source->command_end);
+}
+
+static struct explain_finding word_finding(struct explanation *self, const struct blame_group *group)
+{
+	const struct explained_stay *stay = group->worst_stay;
+	const char *what = word_what(group, &self->arena);
+
+	return (struct explain_finding){
+		.cause = group->worst.cause->name,
+		.culprit = group->worst.culprit,
+		.host = stay->host,
+		.vm = stay->vm.name,
+		.vm_id = stay->vm.id,
+		.vms = group->vms,
+		.hosts = group->hosts,
+		.time_ns = group->time_ns,
+		.percent = 100 * group->time_ns / MAX(group->whole_ns, 1),
+		.what = what,
+		.evidence = word_evidence(group, what, &self->arena),
+		.remedy = cause_remedy(group->worst.cause, group->worst.culprit),
+		.command = word_command(&self->source, group, &self->arena),
+	};
+}
+
+static int most_time_first(const void *left, const void *right)
+{
+	const struct explain_finding *a = left, *b = right;
+
+	return COMPARE(b->time_ns, a->time_ns) ?: strcmp(a->what, b->what);
+}
+
+void explanation_find(struct explanation *self)
+{
+	struct merger merger = { self, .wholes = xcalloc(self->stays.count + 1, sizeof(struct profile)) };
+	bool is_worse = self->source.is_worse || (self->story && self->story->until_ns);
+
+	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+		working_time_merge(&merger.wholes[stay->first].time, &stay->profile.time);
+		measures_merge(&merger.wholes[stay->first].measures, &stay->profile.measures, &self->arena);
+	}
+	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+		struct blames blames = blames_of(&stay->profile, is_worse, &self->arena);
+
+		for (const struct blame *blame = blames.items; blame < END_OF(&blames); blame++)
+			merge_blame(&merger, stay, blame);
+	}
+	for (const struct blame_group *group = merger.groups.items; group < END_OF(&merger.groups); group++)
+		*VECTOR_PUSH(&self->findings) = word_finding(self, group);
+	if (self->findings.count)
+		qsort(self->findings.items, self->findings.count, sizeof(*self->findings.items),
+		      most_time_first);
+	keymap_release(&merger.keys);
+	keymap_release(&merger.members);
+	free(merger.groups.items);
+	free(merger.wholes);
+}
