@@ -14,15 +14,16 @@ extern const struct command agg_revoke_command;
 extern const struct command agg_import_command;
 extern const struct command agg_export_command;
 extern const struct command agg_backup_command;
+extern const struct command agg_restore_command;
 extern const struct command agg_verify_command;
 
 int main(int argc, char **argv)
 {
 	static const struct command *const commands[] = {
-		&agg_serve_command,  &agg_report_command, &agg_explain_command, &agg_top_command,
-		&agg_diff_command,   &agg_hosts_command,  &agg_alerts_command,	&agg_enroll_command,
-		&agg_keys_command,   &agg_revoke_command, &agg_import_command,	&agg_export_command,
-		&agg_backup_command, &agg_verify_command,
+		&agg_serve_command,  &agg_report_command,  &agg_explain_command, &agg_top_command,
+		&agg_diff_command,   &agg_hosts_command,   &agg_alerts_command,	 &agg_enroll_command,
+		&agg_keys_command,   &agg_revoke_command,  &agg_import_command,	 &agg_export_command,
+		&agg_backup_command, &agg_restore_command, &agg_verify_command,
 	};
 	static const struct program program = {
 		"kvmstat-agg", "collect VM exit latencies from a fleet of KVM hosts, report and alert",

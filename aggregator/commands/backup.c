@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "aggregator/commands/copies.h"
+#include "aggregator/receive/restored_keys.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/cli/command.h"
@@ -20,10 +21,13 @@ static int verify_copy(const char *folder, struct verification *found, struct er
 
 static int run(const struct invocation *call, struct error *err)
 {
+	const struct store_config *config = options_values(call->options, &store_options);
 	const char *folder = call->operands.items[0];
 	struct verification found = { 0 };
-	int ret = copies_make(options_values(call->options, &store_options), folder, store_backup, err);
+	int ret = copies_make(config, folder, store_backup, err);
 
+	if (ret >= 0)
+		ret = restored_keys_write_note(folder, config->data_dir, err);
 	if (ret >= 0)
 		ret = verify_copy(folder, &found, err);
 	if (ret < 0)
@@ -38,7 +42,7 @@ static int run(const struct invocation *call, struct error *err)
 	if (found.accepted)
 		log_warning("like the store, the backup lacks %" PRIu64 " %s that damage took earlier",
 			    found.accepted, found.accepted == 1 ? "piece" : "pieces");
-	log_info("the backup is complete; to restore it, start: kvmstat-agg serve --data-dir %s",
+	log_info("the backup is complete; to restore it, stop `serve` and run: kvmstat-agg restore %s",
 		 text_shell_word(options_arena(call->options), folder));
 	return 0;
 }
@@ -51,10 +55,8 @@ const struct command agg_backup_command = {
 	.summary = "copy the store, the keys and the alert state into a new folder",
 	.description = "The copy is of one instant and is verified, and `serve` may go on running. DIR must "
 		       "be new or empty. "
-		       "It holds the "
-		       "server's secret key, so guard it as you do the data folder. To restore, start "
-		       "`serve` with the copy as "
-		       "its --data-dir: enrolled agents carry on.",
+		       "It holds the server's secret key, so guard it as you do the data folder. `restore` "
+		       "puts it back.",
 	.groups = { &store_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.run = run,

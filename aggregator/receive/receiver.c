@@ -6,6 +6,7 @@
 
 #include "aggregator/receive/intake.h"
 #include "aggregator/receive/ports.h"
+#include "aggregator/receive/restored_keys.h"
 #include "aggregator/receive/server_key.h"
 #include "common/wire/address.h"
 #include "common/wire/zeromq.h"
@@ -122,6 +123,10 @@ static int start(void **self, struct server *server, struct error *err)
 	if (ret >= 0)
 		ret = ports_open(&receiver->ports, server->store->data_dir, &pair, &config->listen,
 				 &server->ingest.refused, err);
+	if (ret >= 0)
+		ret = restored_keys_follow_note(intake_store(receiver->intake), server->store->data_dir, err);
+	if (ret >= 0)
+		ret = keyring_refresh(intake_gate(receiver->intake)->ring, 0, err);
 	if (ret >= 0)
 		intake_gate(receiver->intake)->connections = receiver->ports.connections;
 	if (ret >= 0 &&

@@ -81,3 +81,8 @@ int server_key_public(struct store *store, const char *data_dir, struct key *pub
 		*public = pair.public;
 	return ret;
 }
+
+int server_key_forget(struct store *store, struct error *err)
+{
+	return store_put_records(store, RECORD_KIND, &(struct record){ RECORD_NAME }, 1, err);
+}

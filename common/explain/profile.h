@@ -8,7 +8,8 @@ enum activity {
 	ACTIVITY_ORDINARY, /* all the rest, wake-ups included */
 	ACTIVITY_CLOCK,
 	ACTIVITY_DEVICE,
-	ACTIVITY_SLOW_DEVICE, /* one that keeps the VMM busy for long at each access, rather than being used often */
+	ACTIVITY_SLOW_DEVICE, /* one that keeps the VMM busy for long at each access, rather than being used
+				 often */
 	ACTIVITY_FAULT,
 	ACTIVITY_APIC, /* what APICv or AVIC would have done without an exit */
 	ACTIVITY_NESTED,

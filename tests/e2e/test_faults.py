@@ -11,7 +11,7 @@ import time
 import pytest
 
 from delivery import Agent, Disk, Proxy, hosts, stored
-from harness import Aggregator, need_programs, need_root, run, wait_until
+from harness import BUILD, Aggregator, need_programs, need_root, run, wait_until
 
 CLONE_NEWNET = 0x40000000
 AGGREGATOR_IP, FAR_IP = "192.0.2.1", "192.0.2.2"
@@ -203,3 +203,10 @@ def test_totals_are_exact_after_faults(spawn, tmp_path, seed, count):
     # On a thread of its own, since that ends up in the rig's network namespace.
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         pool.submit(run_faults, spawn, tmp_path, seed, count).result()
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+def test_the_store_takes_10000_faults_in_simulated_time():
+    done = run(BUILD / "tests" / "test_store_faults", env=os.environ | {"KVMSTAT_FAULTS": "10000"}, timeout=3500)
+    assert "10000 faults in 400 runs" in done.stdout

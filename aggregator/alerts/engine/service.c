@@ -20,12 +20,11 @@
 #define STUCK_NS (10 * NS_PER_MINUTE)
 
 struct alerter {
-	const char *config_path;
+	struct server *server;
 	struct store *store;
 	struct budget budget;
 	struct notifier *notifier;
 	struct watch *watch;
-	struct store_monitor *monitor;
 	struct store_alert *store_alert;
 	uint64_t started_ns, pruned_ns, complained_ns;
 
@@ -59,7 +58,7 @@ static uint64_t work(struct alerter *self)
 {
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME), due_ns;
 	struct error err;
-	struct store_status status = store_status(self->monitor);
+	struct store_status status = store_status(self->server->store->monitor);
 	int ret;
 
 	store_alert_update(self->store_alert, status.write_failure.message, status.upkeep_failure.message,
@@ -84,6 +83,8 @@ static void *run(void *context)
 	struct alerter *self = context;
 	struct error err;
 
+	if (!server_wait_until_ready(self->server))
+		return NULL;
 	for (uint64_t pause_ns = 0; !atomic_load(&self->stop); pause_ns = work(self)) {
 		struct rules *rules = pause_for(self, pause_ns);
 
@@ -121,9 +122,8 @@ static int start(void **out, struct server *server, struct error *err)
 	struct alerter *self = xcalloc(1, sizeof(*self));
 	int ret = rules_read(&self->new_rules, server->config_path, err);
 
-	self->config_path = server->config_path;
+	self->server = server;
 	self->budget.limit_bytes = server->query_bytes;
-	self->monitor = server->store->monitor;
 	self->started_ns = clock_ns(CLOCK_REALTIME);
 	self->alive_ns = clock_ns(CLOCK_MONOTONIC);
 	pthread_mutex_init(&self->lock, NULL);
@@ -154,7 +154,7 @@ static int reload(void *context, struct error *err)
 {
 	struct alerter *self = context;
 	struct rules *rules;
-	int ret = rules_read(&rules, self->config_path, err);
+	int ret = rules_read(&rules, self->server->config_path, err);
 
 	if (ret < 0)
 		return ret;
