@@ -73,12 +73,18 @@ static const char *apicv_inhibit(const struct profile *profile, const struct sha
 	return NULL;
 }
 
-static bool has_holder(const struct profile *profile, const char *name)
+static bool has_wait(const struct profile *profile, enum wait_kind kind, const char *name)
 {
 	for (size_t i = 0; i < profile->wait_count; i++)
-		if (profile->waits[i].kind == WAIT_PROCESS && !strcmp(profile->waits[i].name, name))
+		if (profile->waits[i].kind == kind && !strcmp(profile->waits[i].name, name))
 			return true;
 	return false;
+}
+
+/* A halt that waits for a page passes for swap, wherever the page comes from. Only a plain fault tells. */
+static bool uses_userfaultfd(const struct profile *profile, const struct share *share)
+{
+	return has_wait(profile, WAIT_SLEEP, sleep_place_names[PLACE_USERFAULTFD]);
 }
 
 /* KSM maps a page read-only first, so a write takes two faults to map it once. */
@@ -93,7 +99,7 @@ static const char *why_faults(const struct profile *profile, const struct share 
 	if (share->source == SOURCE_SLEEP && share->index == PLACE_PAGE_MIGRATION)
 		return "NUMA balancing or compaction";
 	/* `faults_taken` counts MMIO too on AMD, so the exits of class `memory` stand in for it. */
-	if (has_holder(profile, "ksmd") && (!fixed || faults >= 1.5 * fixed))
+	if (has_wait(profile, WAIT_PROCESS, "ksmd") && (!fixed || faults >= 1.5 * fixed))
 		return "KSM";
 	return small > 9 * huge ? "small pages" : NULL;
 }
@@ -132,6 +138,11 @@ static const struct cause causes[] = {
 		    "the VM fewer vCPUs.",
 	  .more = "--fields +parts" },
 
+#define USERFAULTFD .least_percent = 1, .what = "waiting for pages that another process supplies through userfaultfd", \
+	  .remedy = "That is a post-copy migration or a lazily loaded snapshot. Speed up the source of the pages, or " \
+		    "load them before the VM runs.", .more = BY_WAIT
+	{ "userfaultfd", SOURCE_SLEEP, BIT(PLACE_USERFAULTFD), USERFAULTFD },
+	{ "userfaultfd", SOURCE_SLEEP, BIT(PLACE_SWAP), uses_userfaultfd, USERFAULTFD },
 	{ "swap", SOURCE_SLEEP, BIT(PLACE_SWAP), .least_percent = 1,
 	  .what = "waiting for its memory to be swapped in",
 	  .remedy = "Free memory on the host or move VMs away. To protect this one, set memory.low or "
@@ -141,11 +152,6 @@ static const struct cause causes[] = {
 	  .has_own_culprits = true, .what = "held back by a memory limit", .with_culprit = ", that of cgroup ",
 	  .remedy = "Raise memory.high or memory.max (MemoryHigh=, libvirt's <memtune>) above the guest's RAM plus "
 		    "what its VMM needs.",
-	  .more = BY_WAIT },
-	{ "userfaultfd", SOURCE_SLEEP, BIT(PLACE_USERFAULTFD), .least_percent = 1,
-	  .what = "waiting for pages that another process supplies through userfaultfd",
-	  .remedy = "That is a post-copy migration or a lazily loaded snapshot. Speed up the source of the pages, or "
-		    "load them before the VM runs.",
 	  .more = BY_WAIT },
 	{ "split_lock", SOURCE_SLEEP, BIT(PLACE_SPLIT_LOCK), .least_percent = 1,
 	  .what = "made to sleep for atomic accesses that cross a cache line",

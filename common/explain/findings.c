@@ -31,6 +31,12 @@ static bool is_new_member(struct merger *merger, uint32_t group, bool is_host, u
 	return keymap_add(&merger->members, key, sizeof(key)) == count;
 }
 
+/* Stores give summaries in any order, so ties go by name. */
+static int compare_stays(const struct explained_stay *a, const struct explained_stay *b)
+{
+	return strcmp(a->host, b->host) ?: strcmp(a->vm.name, b->vm.name) ?: strcmp(a->vm.id, b->vm.id);
+}
+
 static void merge_blame(struct merger *merger, const struct explained_stay *stay, const struct blame *blame)
 {
 	const struct cause *cause = blame->cause;
@@ -50,7 +56,8 @@ static void merge_blame(struct merger *merger, const struct explained_stay *stay
 		group->whole_ns += blame_whole_ns(&merger->wholes[stay->first], cause);
 		group->present_ns += profile_measure(&merger->wholes[stay->first], MEASURE_PRESENT_NS);
 	}
-	if (blame->time_ns > group->worst.time_ns) {
+	if (!group->worst_stay ||
+	    (COMPARE(blame->time_ns, group->worst.time_ns) ?: compare_stays(group->worst_stay, stay)) > 0) {
 		group->worst = *blame;
 		group->worst_stay = stay;
 	}
