@@ -219,10 +219,10 @@ struct schedule coverage_schedule(const struct fleet *fleet, struct range window
 				  runs.count };
 }
 
-struct absence *coverage_absences(const struct fleet *fleet, struct range window, uint64_t now_ns,
-				  size_t *count)
+struct absent_host *coverage_absences(const struct fleet *fleet, struct range window, uint64_t now_ns,
+				      size_t *count)
 {
-	struct absence *absences = ARENA_NEW(fleet->arena, struct absence, fleet->count);
+	struct absent_host *absences = ARENA_NEW(fleet->arena, struct absent_host, fleet->count);
 	struct census census;
 
 	*count = 0;
@@ -231,8 +231,8 @@ struct absence *coverage_absences(const struct fleet *fleet, struct range window
 		census_count(&census, line);
 		if (census.before_absence)
 			absences[(*count)++] =
-				(struct absence){ line->host, census.before_absence->until_ns -
-								      census.before_absence->quantum_ns };
+				(struct absent_host){ line->host, census.before_absence->until_ns -
+									  census.before_absence->quantum_ns };
 	}
 	census_end(&census);
 	return absences;

@@ -20,14 +20,14 @@ void coverage_fill(struct report *report, const struct fleet *fleet, struct rang
 struct schedule coverage_schedule(const struct fleet *fleet, struct range window, uint64_t now_ns);
 
 /* A selected host whose quanta are missing from the very start of a window. */
-struct absence {
+struct absent_host {
 	const char *host;
 	uint64_t last_ns; /* the start of its last quantum before that */
 };
 
 /* In the fleet's arena. */
-struct absence *coverage_absences(const struct fleet *fleet, struct range window, uint64_t now_ns,
-				  size_t *count);
+struct absent_host *coverage_absences(const struct fleet *fleet, struct range window, uint64_t now_ns,
+				      size_t *count);
 
 /* The keys of the labels of all hosts, selected or not. */
 struct strings coverage_label_keys(const struct fleet *fleet);

@@ -99,7 +99,7 @@ int vm_hosts_search(struct vm_hosts *hosts, struct range range, struct error *er
 
 static int latest_first(const void *a, const void *b)
 {
-	return COMPARE(((const struct absence *)b)->last_ns, ((const struct absence *)a)->last_ns);
+	return COMPARE(((const struct absent_host *)b)->last_ns, ((const struct absent_host *)a)->last_ns);
 }
 
 /* Each host is judged by its last day, so that those that fell silent on one day share a scan. */
@@ -111,7 +111,7 @@ int vm_hosts_add_absent(struct vm_hosts *hosts, const struct fleet *fleet, struc
 		.selection = &selection, .needs = &only_names, .visit = take_host, .context = hosts
 	};
 	size_t count;
-	struct absence *absences = coverage_absences(fleet, window, now_ns, &count);
+	struct absent_host *absences = coverage_absences(fleet, window, now_ns, &count);
 	struct extent extent = count ? coverage_extent(fleet, window) : (struct extent){ 0 };
 	struct range data = range_intersect(extent.range, window);
 	int ret = 0;

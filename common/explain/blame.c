@@ -17,8 +17,8 @@
 #define UNKNOWN_OF_PRESENT 0.02
 
 struct division {
-	const struct profile *profile;
-	struct blames blames;
+	const struct vm_profile *profile;
+	struct cause_times blames;
 	double unknown_wait_ns, unknown_sleep_ns;
 	struct arena *arena;
 };
@@ -28,9 +28,9 @@ static bool same_culprit(const char *a, const char *b)
 	return a && b ? !strcmp(a, b) : a == b;
 }
 
-static void add_blame(struct blames *blames, struct blame more)
+static void add_blame(struct cause_times *blames, struct cause_time more)
 {
-	struct blame *blame = blames->items, *end = blame + blames->count;
+	struct cause_time *blame = blames->items, *end = blame + blames->count;
 
 	while (blame < end &&
 	       (strcmp(blame->cause->name, more.cause->name) || !same_culprit(blame->culprit, more.culprit)))
@@ -43,7 +43,7 @@ static void add_blame(struct blames *blames, struct blame more)
 	blame->exits += more.exits;
 }
 
-static void add_share(struct division *division, struct share share)
+static void add_share(struct division *division, struct time_share share)
 {
 	const struct cause *cause = share.time_ns > 0 ? cause_of(division->profile, &share) : NULL;
 	const char *culprit;
@@ -54,7 +54,7 @@ static void add_share(struct division *division, struct share share)
 		return;
 	}
 	culprit = cause->culprit ? cause->culprit(division->profile, &share, division->arena) : NULL;
-	add_blame(&division->blames, (struct blame){ cause, culprit, NULL, share.time_ns, share.exits });
+	add_blame(&division->blames, (struct cause_time){ cause, culprit, NULL, share.time_ns, share.exits });
 }
 
 static bool is_holder(enum wait_kind kind)
@@ -65,7 +65,7 @@ static bool is_holder(enum wait_kind kind)
 /* Holders are known for all waiting, in halts too, but only the waiting of a guest that had work is lost. */
 static void divide_waiting(struct division *division)
 {
-	const struct profile *profile = division->profile;
+	const struct vm_profile *profile = division->profile;
 	double named_ns = 0, scale;
 
 	for (size_t i = 0; i < profile->wait_count; i++)
@@ -73,16 +73,16 @@ static void divide_waiting(struct division *division)
 	scale = MIN(1, profile->waiting_ns / MAX(MAX(named_ns, profile->all_waiting_ns), 1));
 	for (const struct wait *wait = profile->waits; wait < profile->waits + profile->wait_count; wait++)
 		if (is_holder(wait->kind))
-			add_share(division,
-				  (struct share){ SOURCE_HOLDER, wait->kind, *wait->name ? wait->name : NULL,
-						  scale * (double)wait->time_ns });
+			add_share(division, (struct time_share){ SOURCE_HOLDER, wait->kind,
+								 *wait->name ? wait->name : NULL,
+								 scale * (double)wait->time_ns });
 	division->unknown_wait_ns += profile->waiting_ns - scale * named_ns;
 }
 
 static void divide_throttling(struct division *division)
 {
-	const struct profile *profile = division->profile;
-	struct share share = { SOURCE_QUOTA, .time_ns = profile->throttled_ns };
+	const struct vm_profile *profile = division->profile;
+	struct time_share share = { SOURCE_QUOTA, .time_ns = profile->throttled_ns };
 
 	for (size_t i = 0; i < profile->wait_count && !share.name; i++)
 		if (profile->waits[i].kind == WAIT_QUOTA && *profile->waits[i].name)
@@ -105,7 +105,7 @@ static enum sleep_place place_of(const struct wait *wait, const char **cgroup)
 
 static void divide_sleep(struct division *division)
 {
-	const struct profile *profile = division->profile;
+	const struct vm_profile *profile = division->profile;
 	double named_ns = 0, scale;
 	const char *cgroup;
 
@@ -118,14 +118,14 @@ static void divide_sleep(struct division *division)
 		enum sleep_place place = place_of(&profile->waits[i], &cgroup);
 
 		if (place < PLACE_COUNT)
-			add_share(division, (struct share){ SOURCE_SLEEP, place, cgroup,
-							    scale * (double)profile->waits[i].time_ns });
+			add_share(division, (struct time_share){ SOURCE_SLEEP, place, cgroup,
+								 scale * (double)profile->waits[i].time_ns });
 	}
 	division->unknown_sleep_ns += profile->asleep_ns - scale * named_ns;
 }
 
 /* The device that took most of an activity's time, if it took much of it; or NULL. */
-static const char *main_device(const struct profile *profile, enum activity activity)
+static const char *main_device(const struct vm_profile *profile, enum activity activity)
 {
 	for (const struct wait *wait = profile->waits; wait < profile->waits + profile->wait_count; wait++) {
 		struct reason access = { 0 };
@@ -141,7 +141,7 @@ static const char *main_device(const struct profile *profile, enum activity acti
 /* Without parts, the time that /proc counts as waiting for a CPU lies somewhere in the exits. */
 static void divide_activities(struct division *division)
 {
-	const struct profile *profile = division->profile;
+	const struct vm_profile *profile = division->profile;
 	double cpu_ns = 0, waiting_ns = 0;
 
 	for (int activity = 0; activity < ACTIVITY_COUNT; activity++)
@@ -155,25 +155,25 @@ static void divide_activities(struct division *division)
 
 		if (sums->exits)
 			add_share(division,
-				  (struct share){ SOURCE_ACTIVITY, activity, main_device(profile, activity),
-						  sums->cpu_ns * (1 - waiting_ns / MAX(cpu_ns, 1)),
-						  sums->exits });
+				  (struct time_share){
+					  SOURCE_ACTIVITY, activity, main_device(profile, activity),
+					  sums->cpu_ns * (1 - waiting_ns / MAX(cpu_ns, 1)), sums->exits });
 	}
 }
 
-double blame_whole_ns(const struct profile *profile, const struct cause *cause)
+double blame_whole_ns(const struct vm_profile *profile, const struct cause *cause)
 {
 	return cause->source == SOURCE_STOP ? (double)profile->time.followed_ns : profile_working_ns(profile);
 }
 
-static bool reaches(const struct profile *profile, double time_ns, double whole_ns, double percent,
+static bool reaches(const struct vm_profile *profile, double time_ns, double whole_ns, double percent,
 		    double of_present)
 {
 	return time_ns > 0 && 100 * time_ns >= percent * whole_ns &&
 	       time_ns >= of_present * profile_measure(profile, MEASURE_PRESENT_NS);
 }
 
-static bool has_evidence(const struct profile *profile, const struct blame *blame)
+static bool has_evidence(const struct vm_profile *profile, const struct cause_time *blame)
 {
 	double whole_ns = blame_whole_ns(profile, blame->cause);
 
@@ -185,7 +185,7 @@ static bool has_evidence(const struct profile *profile, const struct blame *blam
  */
 static void fit_to_lost_time(struct division *division)
 {
-	const struct profile *profile = division->profile;
+	const struct vm_profile *profile = division->profile;
 	double in_cells_ns = profile->waiting_ns + profile->throttled_ns + profile->asleep_ns, scale;
 
 	for (int activity = 0; activity < ACTIVITY_COUNT; activity++)
@@ -201,11 +201,11 @@ static void fit_to_lost_time(struct division *division)
  */
 static void pool_slight_holders(struct division *division)
 {
-	struct blames all = division->blames;
+	struct cause_times all = division->blames;
 
 	division->blames.count = 0;
 	for (size_t i = 0; i < all.count; i++) {
-		struct blame blame = all.items[i];
+		struct cause_time blame = all.items[i];
 
 		if (blame.cause->source == SOURCE_HOLDER && blame.culprit &&
 		    !has_evidence(division->profile, &blame)) {
@@ -216,14 +216,15 @@ static void pool_slight_holders(struct division *division)
 	}
 }
 
-struct blames blames_of(const struct profile *profile, bool is_worse, struct arena *arena)
+struct cause_times blames_of(const struct vm_profile *profile, bool is_worse, struct arena *arena)
 {
 	/* There is room for a share of each wait and activity, a quota, a stop, and two that are unexplained.
 	 */
-	struct blame *items = ARENA_NEW(arena, struct blame, profile->wait_count + ACTIVITY_COUNT + 4);
+	struct cause_time *items =
+		ARENA_NEW(arena, struct cause_time, profile->wait_count + ACTIVITY_COUNT + 4);
 	struct division division = { profile, { items }, .arena = arena };
 	double working_ns = profile_working_ns(profile), rest_ns = profile_lost_ns(profile), named_ns = 0;
-	struct blames kept = { items };
+	struct cause_times kept = { items };
 
 	divide_waiting(&division);
 	divide_throttling(&division);
@@ -231,7 +232,7 @@ struct blames blames_of(const struct profile *profile, bool is_worse, struct are
 	divide_activities(&division);
 	fit_to_lost_time(&division);
 	pool_slight_holders(&division);
-	add_share(&division, (struct share){ SOURCE_STOP, .time_ns = (double)profile->time.stopped_ns });
+	add_share(&division, (struct time_share){ SOURCE_STOP, .time_ns = (double)profile->time.stopped_ns });
 
 	for (size_t i = 0; i < division.blames.count; i++) {
 		if (!has_evidence(profile, &items[i]))
@@ -242,7 +243,7 @@ struct blames blames_of(const struct profile *profile, bool is_worse, struct are
 	rest_ns -= named_ns;
 	if (reaches(profile, division.unknown_wait_ns, working_ns, UNKNOWN_PERCENT, UNKNOWN_OF_PRESENT)) {
 		kept.items[kept.count++] =
-			(struct blame){ &cause_unknown_holder, .time_ns = division.unknown_wait_ns };
+			(struct cause_time){ &cause_unknown_holder, .time_ns = division.unknown_wait_ns };
 		rest_ns -= division.unknown_wait_ns;
 		named_ns += division.unknown_wait_ns;
 	}
@@ -250,9 +251,9 @@ struct blames blames_of(const struct profile *profile, bool is_worse, struct are
 	    reaches(profile, division.unknown_sleep_ns, working_ns, UNKNOWN_PERCENT, UNKNOWN_OF_PRESENT) ||
 	    (is_worse && rest_ns > named_ns &&
 	     reaches(profile, rest_ns, working_ns, WORSE_PERCENT, LEAST_OF_PRESENT)))
-		kept.items[kept.count++] = (struct blame){ &cause_unexplained, .time_ns = rest_ns,
-							   .detail = 2 * division.unknown_sleep_ns > rest_ns
-									     ? "asleep"
-									     : profile->commonest.name };
+		kept.items[kept.count++] = (struct cause_time){
+			&cause_unexplained, .time_ns = rest_ns,
+			.detail = 2 * division.unknown_sleep_ns > rest_ns ? "asleep" : profile->commonest.name
+		};
 	return kept;
 }

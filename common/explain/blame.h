@@ -3,7 +3,7 @@
 
 #include "common/explain/causes.h"
 
-struct blame {
+struct cause_time {
 	const struct cause *cause;
 	const char *culprit; /* or NULL */
 	const char *
@@ -11,8 +11,8 @@ struct blame {
 	double time_ns, exits;
 };
 
-struct blames {
-	struct blame *items;
+struct cause_times {
+	struct cause_time *items;
 	size_t count;
 };
 
@@ -20,6 +20,6 @@ struct blames {
  * Only those with enough evidence, and what is left as unexplained if that is much. `is_worse` says that the
  * VM is known to lose more than usual, so that even a little is worth telling.
  */
-struct blames blames_of(const struct profile *profile, bool is_worse, struct arena *arena);
+struct cause_times blames_of(const struct vm_profile *profile, bool is_worse, struct arena *arena);
 /* What a blame's time is a share of. */
-double blame_whole_ns(const struct profile *profile, const struct cause *cause);
+double blame_whole_ns(const struct vm_profile *profile, const struct cause *cause);

@@ -12,18 +12,20 @@
 #define BY_WAIT "--group-by wait"
 #define BY_CLASS "--group-by class,ev_name --fields +parts,rate --sort time"
 
-static double share_of_counted(const struct profile *profile, enum measure id)
+static double share_of_counted(const struct vm_profile *profile, enum measure id)
 {
 	return profile_measure(profile, id) / (profile_measure(profile, MEASURE_COUNTED_NS) ?: 1);
 }
 
-static const char *its_name(const struct profile *profile, const struct share *share, struct arena *arena)
+static const char *its_name(const struct vm_profile *profile, const struct time_share *share,
+			    struct arena *arena)
 {
 	return share->name;
 }
 
 /* "ACPI PM timer (ioport 0x608:PIN)", or just the access. */
-static const char *its_device(const struct profile *profile, const struct share *share, struct arena *arena)
+static const char *its_device(const struct vm_profile *profile, const struct time_share *share,
+			      struct arena *arena)
 {
 	struct reason access = { 0 };
 	const char *description;
@@ -35,7 +37,7 @@ static const char *its_device(const struct profile *profile, const struct share 
 }
 
 /* QEMU's thread is `live_migration` up to 9.0, and `mig/src/main` and the like after it. */
-static bool is_migrating(const struct profile *profile, const struct share *share)
+static bool is_migrating(const struct vm_profile *profile, const struct time_share *share)
 {
 	if (share->source == SOURCE_HOLDER && share->name &&
 	    (!strcmp(share->name, "live_migration") || !strncmp(share->name, "mig/", 4)))
@@ -44,14 +46,14 @@ static bool is_migrating(const struct profile *profile, const struct share *shar
 	       (share->source != SOURCE_HOLDER || share->index == WAIT_OWN_THREADS);
 }
 
-static bool lacks_apicv(const struct profile *profile, const struct share *share)
+static bool lacks_apicv(const struct vm_profile *profile, const struct time_share *share)
 {
 	if (measures_have(&profile->measures, MEASURE_APICV_OFF_NS))
 		return share_of_counted(profile, MEASURE_APICV_OFF_NS) >= 0.5;
 	return profile->apic_window_exits >= APIC_WINDOWS_A_SECOND * profile_working_ns(profile) / 1e9;
 }
 
-static const char *apicv_inhibit(const struct profile *profile, const struct share *share,
+static const char *apicv_inhibit(const struct vm_profile *profile, const struct time_share *share,
 				 struct arena *arena)
 {
 	static const struct {
@@ -73,7 +75,7 @@ static const char *apicv_inhibit(const struct profile *profile, const struct sha
 	return NULL;
 }
 
-static bool has_wait(const struct profile *profile, enum wait_kind kind, const char *name)
+static bool has_wait(const struct vm_profile *profile, enum wait_kind kind, const char *name)
 {
 	for (size_t i = 0; i < profile->wait_count; i++)
 		if (profile->waits[i].kind == kind && !strcmp(profile->waits[i].name, name))
@@ -82,13 +84,14 @@ static bool has_wait(const struct profile *profile, enum wait_kind kind, const c
 }
 
 /* A halt that waits for a page passes for swap, wherever the page comes from. Only a plain fault tells. */
-static bool uses_userfaultfd(const struct profile *profile, const struct share *share)
+static bool uses_userfaultfd(const struct vm_profile *profile, const struct time_share *share)
 {
 	return has_wait(profile, WAIT_SLEEP, sleep_place_names[PLACE_USERFAULTFD]);
 }
 
 /* KSM maps a page read-only first, so a write takes two faults to map it once. */
-static const char *why_faults(const struct profile *profile, const struct share *share, struct arena *arena)
+static const char *why_faults(const struct vm_profile *profile, const struct time_share *share,
+			      struct arena *arena)
 {
 	double small = profile_measure(profile, MEASURE_PAGES_4K_NS),
 	       fixed = profile_measure(profile, MEASURE_FAULTS_FIXED);
@@ -237,7 +240,7 @@ static const struct {
 };
 /* clang-format on */
 
-const struct cause *cause_of(const struct profile *profile, const struct share *share)
+const struct cause *cause_of(const struct vm_profile *profile, const struct time_share *share)
 {
 	for (const struct cause *cause = causes; cause < causes + ARRAY_SIZE(causes); cause++)
 		if (cause->source == share->source && cause->indexes >> share->index & 1 &&

@@ -4,7 +4,7 @@
 #include "common/explain/profile.h"
 
 /* One share of a VM's lost time. The shares of a VM do not overlap, so no time is counted twice. */
-struct share {
+struct time_share {
 	enum share_source {
 		SOURCE_HOLDER,	 /* `index` is an enum wait_kind, and `name` the holder's */
 		SOURCE_QUOTA,	 /* `name` is the cgroup */
@@ -25,14 +25,15 @@ struct cause {
 
 	/* The shares that it takes. Each share goes to the first entry that fits. */
 	enum share_source source;
-	unsigned indexes;							/* a bit for each */
-	bool (*fits)(const struct profile *profile, const struct share *share); /* optional */
+	unsigned indexes;								/* a bit for each */
+	bool (*fits)(const struct vm_profile *profile, const struct time_share *share); /* optional */
 
 	/* With less than this, the evidence is too thin. The rate is of exits in a second of working time. */
 	double least_percent, least_rate;
 
 	/* Optional: who or what is to blame, or NULL if that cannot be told. */
-	const char *(*culprit)(const struct profile *profile, const struct share *share, struct arena *arena);
+	const char *(*culprit)(const struct vm_profile *profile, const struct time_share *share,
+			       struct arena *arena);
 	bool has_own_culprits; /* each VM has its own, so findings of several VMs merge whatever theirs are */
 
 	const char *what;	  /* what the VM was doing: "waiting for a host CPU" */
@@ -42,7 +43,7 @@ struct cause {
 };
 
 /* NULL if no cause explains the share. */
-const struct cause *cause_of(const struct profile *profile, const struct share *share);
+const struct cause *cause_of(const struct vm_profile *profile, const struct time_share *share);
 /* The remedy for this culprit, which may be NULL. */
 const char *cause_remedy(const struct cause *cause, const char *culprit);
 

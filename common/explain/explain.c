@@ -75,7 +75,7 @@ void explanation_free(struct explanation *self)
 static uint32_t add_vm(struct explanation *self, const struct summary *summary, size_t index)
 {
 	const struct vm *vm = &summary->vms[index];
-	struct profile *profile;
+	struct vm_profile *profile;
 	uint32_t number;
 
 	if (!selection_has_vm(self->source.selection, vm))
@@ -149,7 +149,7 @@ static void hand_out_waits(struct explanation *self)
 	if (self->waits.list.count)
 		qsort(waits, self->waits.list.count, sizeof(*waits), by_stay_and_falling_time);
 	for (size_t i = 0; i < self->waits.list.count; i++) {
-		struct profile *profile = &self->stays.items[waits[i].vm].profile;
+		struct vm_profile *profile = &self->stays.items[waits[i].vm].profile;
 
 		if (!profile->wait_count++)
 			profile->waits = &waits[i];

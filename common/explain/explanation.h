@@ -13,7 +13,7 @@ struct explained_stay {
 	struct vm vm; /* only its name, id and pid */
 	uint32_t host_number;
 	uint32_t first; /* the first stay of the same VM, once it is finished */
-	struct profile profile;
+	struct vm_profile profile;
 };
 
 struct explanation {

@@ -8,7 +8,7 @@
 
 /* The blames of one cause and culprit. */
 struct blame_group {
-	struct blame worst;
+	struct cause_time worst;
 	const struct explained_stay *worst_stay;
 	double time_ns, exits, whole_ns, present_ns;
 	uint64_t vms, hosts;
@@ -19,7 +19,7 @@ struct merger {
 	struct keymap keys, members;
 	VECTOR(struct blame_group) groups;
 	/* For each VM, by its first stay: the sums over all its stays. */
-	struct profile *wholes;
+	struct vm_profile *wholes;
 };
 
 /* Whether this is the first time that a group meets a VM, or a host. */
@@ -37,7 +37,8 @@ static int compare_stays(const struct explained_stay *a, const struct explained_
 	return strcmp(a->host, b->host) ?: strcmp(a->vm.name, b->vm.name) ?: strcmp(a->vm.id, b->vm.id);
 }
 
-static void merge_blame(struct merger *merger, const struct explained_stay *stay, const struct blame *blame)
+static void merge_blame(struct merger *merger, const struct explained_stay *stay,
+			const struct cause_time *blame)
 {
 	const struct cause *cause = blame->cause;
 	char *key = xasprintf("%s/%s/%s", cause->name, cause->what, cause->has_own_culprits ? "" : blame->culprit ?: "");
@@ -133,7 +134,7 @@ static int most_time_first(const void *left, const void *right)
 
 void explanation_find(struct explanation *self)
 {
-	struct merger merger = { self, .wholes = xcalloc(self->stays.count + 1, sizeof(struct profile)) };
+	struct merger merger = { self, .wholes = xcalloc(self->stays.count + 1, sizeof(struct vm_profile)) };
 	bool is_worse = self->source.is_worse || (self->story && self->story->until_ns);
 
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
@@ -141,9 +142,9 @@ void explanation_find(struct explanation *self)
 		measures_merge(&merger.wholes[stay->first].measures, &stay->profile.measures, &self->arena);
 	}
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
-		struct blames blames = blames_of(&stay->profile, is_worse, &self->arena);
+		struct cause_times blames = blames_of(&stay->profile, is_worse, &self->arena);
 
-		for (const struct blame *blame = blames.items; blame < END_OF(&blames); blame++)
+		for (const struct cause_time *blame = blames.items; blame < END_OF(&blames); blame++)
 			merge_blame(&merger, stay, blame);
 	}
 	for (const struct blame_group *group = merger.groups.items; group < END_OF(&merger.groups); group++)

@@ -50,7 +50,7 @@ static enum activity activity_of(const struct reason *reason, double mean_vmm_ns
 	}
 }
 
-void profile_add_cell(struct profile *profile, const struct reason *reason, const struct cell *cell,
+void profile_add_cell(struct vm_profile *profile, const struct reason *reason, const struct cell *cell,
 		      struct arena *arena)
 {
 	double total_ns = (double)cell->moments.total_ns, exits = (double)cell->moments.count;
@@ -85,13 +85,13 @@ void profile_add_cell(struct profile *profile, const struct reason *reason, cons
 	}
 }
 
-double profile_working_ns(const struct profile *profile)
+double profile_working_ns(const struct vm_profile *profile)
 {
 	return profile->time.followed_ns ? (double)working_time_ns(&profile->time)
 					 : profile_measure(profile, MEASURE_PRESENT_NS);
 }
 
-double profile_lost_ns(const struct profile *profile)
+double profile_lost_ns(const struct vm_profile *profile)
 {
 	double sum_ns = profile->waiting_ns + profile->throttled_ns + profile->asleep_ns;
 

@@ -24,7 +24,7 @@ struct activity_sums {
 };
 
 /* It starts zeroed. Times other than `time` are only compared and printed, and so need not be exact. */
-struct profile {
+struct vm_profile {
 	struct working_time time;
 	struct measures measures; /* those of the VM */
 
@@ -46,15 +46,15 @@ struct profile {
 };
 
 /* Adds a `vmexit` or `wakeup` cell, and ignores any other. What it keeps is in `arena`. */
-void profile_add_cell(struct profile *profile, const struct reason *reason, const struct cell *cell,
+void profile_add_cell(struct vm_profile *profile, const struct reason *reason, const struct cell *cell,
 		      struct arena *arena);
 
-static inline double profile_measure(const struct profile *profile, enum measure id)
+static inline double profile_measure(const struct vm_profile *profile, enum measure id)
 {
 	return (double)measures_get(&profile->measures, id);
 }
 
 /* What shares are of: the working time or, where that is unknown, the time on the host. */
-double profile_working_ns(const struct profile *profile);
+double profile_working_ns(const struct vm_profile *profile);
 /* The time that the guest lost while it had work. */
-double profile_lost_ns(const struct profile *profile);
+double profile_lost_ns(const struct vm_profile *profile);
