@@ -1,7 +1,8 @@
-/* shed.c: chooses the VMs and cells that a summary which is too large must do without. */
+/* shed.c: chooses the VMs, cells and waits that a summary which is too large must do without. */
 #include "agent/send/shed.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/model/subset.h"
 
@@ -65,6 +66,47 @@ static bool *choose_cells(struct summary *summary, struct fate *fates, struct ar
 	return keep;
 }
 
+/* Halves the most waits that a VM has. Its first stay, which are its largest, and the rest become one. */
+static void halve_waits(struct summary *summary, struct arena *arena)
+{
+	struct wait *waits = ARENA_NEW(arena, struct wait, summary->wait_count);
+	size_t *counts = ARENA_NEW(arena, size_t, summary->vm_count);
+	u128 *rests_ns = ARENA_NEW(arena, u128, summary->vm_count);
+	size_t allowed = 0, kept = 0;
+
+	for (size_t i = 0; i < summary->wait_count; i++) {
+		size_t count = ++counts[summary->waits[i].vm];
+
+		allowed = MAX(allowed, count / 2);
+	}
+	memset(counts, 0, summary->vm_count * sizeof(*counts));
+	for (const struct wait *wait = summary->waits; allowed && wait < summary->waits + summary->wait_count;
+	     wait++) {
+		if (wait->kind != WAIT_OTHER && ++counts[wait->vm] < allowed)
+			waits[kept++] = *wait;
+		else if (wait->kind != WAIT_DEVICE)
+			rests_ns[wait->vm] += wait->time_ns;
+	}
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		if (rests_ns[i])
+			waits[kept++] = (struct wait){ rests_ns[i], "", i, WAIT_OTHER };
+	}
+	summary->waits = waits;
+	summary->wait_count = kept;
+}
+
+/* Waits and slow exits go before samples do, if they outnumber the cells. Returns whether any went. */
+static bool shed_causes(struct summary *summary, struct arena *arena)
+{
+	if (summary->wait_count > summary->cell_count)
+		halve_waits(summary, arena);
+	else if (summary->slow_sample_count > summary->cell_count)
+		summary->slow_sample_count /= 2;
+	else
+		return false;
+	return true;
+}
+
 bool summary_shed(struct summary *summary, struct arena *arena)
 {
 	struct fate *fates = ARENA_NEW(arena, struct fate, summary->vm_count);
@@ -76,6 +118,8 @@ bool summary_shed(struct summary *summary, struct arena *arena)
 		fates[summary->cells[i].vm].cells_allowed++;
 	if (summary->vm_count > SHED_CROWD_VMS)
 		thin_crowd(summary, fates, arena);
+	else if (shed_causes(summary, arena))
+		return true;
 	else if (summary->cell_count)
 		halve_largest(summary, fates);
 	else

@@ -7,7 +7,8 @@
 #define SHED_CROWD_VMS 4096
 
 /*
- * Leaves out the shorter-lived half of a crowd of VMs. Otherwise no VM keeps more than half of the cells of
- * the largest, `vmexit` ones first. What goes is counted as lost events. False if there is nothing to shed.
+ * Leaves out the shorter-lived half of a crowd of VMs. Otherwise no VM keeps more than half of the waits or
+ * cells of the largest, `vmexit` cells first. Samples that go are counted as lost events.
+ * False if there is nothing to shed.
  */
 bool summary_shed(struct summary *summary, struct arena *arena);

@@ -60,6 +60,34 @@ static void a_vm_with_many_keys_loses_some_and_no_exit_of_any_vm_goes(void **sta
 	arena_release(&arena);
 }
 
+static void waits_are_folded_before_any_sample_goes_and_all_can_go(void **state)
+{
+	struct arena arena = { 0 };
+	struct summary summary = make_summary(2, 0, &arena);
+	struct wait waits[9];
+	struct error err;
+	u128 sum_ns = 0;
+
+	for (size_t i = 0; i < 8; i++)
+		waits[i] = (struct wait){ 80 - 10 * i, arena_printf(&arena, "hog%zu", i), 0, WAIT_PROCESS };
+	waits[8] = (struct wait){ 5, "quiet", 1, WAIT_VM };
+	summary.waits = waits;
+	summary.wait_count = ARRAY_SIZE(waits);
+	assert_true(summary_shed(&summary, &arena));
+	assert_int_equal(summary_check(&summary, &err), 0);
+	assert_int_equal(summary.cell_count, 2);
+	assert_int_equal(summary.wait_count, 5);
+	assert_string_equal(summary.waits[0].name, "hog0");
+	assert_string_equal(summary.waits[3].name, "quiet");
+	for (size_t i = 0; i < summary.wait_count; i++)
+		sum_ns += summary.waits[i].time_ns;
+	assert_int_equal(sum_ns, 365);
+	for (int steps = 0; summary_shed(&summary, &arena); steps++)
+		assert_true(steps < 10);
+	assert_int_equal(summary.wait_count + summary.cell_count, 0);
+	arena_release(&arena);
+}
+
 static void of_too_many_vms_the_long_lived_stay(void **state)
 {
 	struct arena arena = { 0 };
@@ -93,6 +121,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_vm_with_many_keys_loses_some_and_no_exit_of_any_vm_goes),
+		cmocka_unit_test(waits_are_folded_before_any_sample_goes_and_all_can_go),
 		cmocka_unit_test(of_too_many_vms_the_long_lived_stay),
 		cmocka_unit_test(shedding_ends_with_every_sample_counted_as_lost),
 	};
