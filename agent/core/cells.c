@@ -329,9 +329,9 @@ static struct reason reason_of(const struct scoped_reason *scoped)
 				.stated_class = CLASS_OF(scoped->kind) };
 }
 
-static bool is_kept(const struct cells *cells, const struct reason *reason)
+static bool is_kept(const struct summary *summary, const struct reason *reason)
 {
-	return cells->config->events & 1u << reason->event;
+	return summary->events & 1u << reason->event;
 }
 
 /* Returns the index in the summary of each reason that is kept. */
@@ -346,7 +346,7 @@ static const uint32_t *list_reasons(struct cells *cells, struct summary *summary
 		struct reason reason = reason_of(keymap_key(&cells->reasons, i));
 
 		indexes[i] = summary->reason_count;
-		if (is_kept(cells, &reason))
+		if (is_kept(summary, &reason))
 			reasons[summary->reason_count++] =
 				cells_name_reason(cells->config, reason, cells->arena);
 	}
@@ -370,7 +370,7 @@ void cells_list(struct cells *cells, struct summary *summary, uint64_t measured_
 		u128 total_ns = sums->stats.moments.total_ns;
 
 		visit(context, key->vm, &reason, total_ns, &sums->parts);
-		if (is_kept(cells, &reason))
+		if (is_kept(summary, &reason))
 			list[summary->cell_count++] = (struct cell){
 				sums->stats.moments,
 				stats_histogram(&sums->stats, cells->arena),

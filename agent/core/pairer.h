@@ -3,6 +3,7 @@
 
 #include "agent/core/event.h"
 #include "agent/core/window.h"
+#include "common/base/keymap.h"
 
 /* One sample, with all its names. They last for the call that is given it. */
 struct slow_exit {
@@ -10,9 +11,11 @@ struct slow_exit {
 	const struct vm *vm;
 	uint32_t tid;
 	int32_t vcpu;
-	struct reason reason; /* of the kind `vmexit` or `userspace` */
+	struct reason reason; /* of the kind `vmexit`, `userspace` or `wakeup` */
 	struct reason accesses[3];
 	size_t access_count;
+	struct measures measures; /* its parts */
+	const char *holder;	  /* as in a struct slow_sample */
 };
 
 /* Hears of each sample that takes longer than `threshold_ns`, as it ends. */
@@ -36,6 +39,14 @@ struct sample_judge {
 	bool exits_are_missing;
 };
 
+/* What a source would show if it happened. It starts zeroed. */
+struct pairer_view {
+	bool has_mmio;
+	bool has_trips, has_trip_ends; /* kvm_userspace_exit and kvm_fpu, at least where they may be stops */
+	bool has_thread_ends;
+	const struct keymap *task_names; /* borrowed; NULL if the source has no switches */
+};
+
 struct pairer;
 
 /* Borrows `slow`, which may be NULL. */
@@ -43,11 +54,17 @@ struct pairer *pairer_new(struct slow_watch *slow);
 void pairer_free(struct pairer *pairer);
 /* Borrows `judge`. Without one, every sample is taken. */
 void pairer_set_judge(struct pairer *pairer, struct sample_judge *judge);
+void pairer_set_view(struct pairer *pairer, const struct pairer_view *view);
 
 /*
  * Takes events in time order. Samples that end among them, lost events and unpaired exits go to `win`,
  * which may be closed between calls; its directory is asked about a thread at that thread's first sample.
  */
 void pairer_feed(struct pairer *pairer, struct window *win, const struct event *events, size_t count);
-/* At the end of the events: counts the exits that are still pending as unpaired. */
+/* Before `win` is closed, with all events up to `now_ns` fed: gives it the working time and the open exits.
+ */
+void pairer_reach(struct pairer *pairer, struct window *win, uint64_t now_ns);
+/* Whether there have been switches, but too few of the scheduler's events to split exits by. */
+bool pairer_lacks_switches(const struct pairer *pairer);
+/* At the end of the events, after pairer_reach: counts the exits that are still pending as unpaired. */
 void pairer_finish(struct pairer *pairer, struct window *win);

@@ -24,7 +24,7 @@ struct carried_time {
 
 /* As working_time_add. Of a stopped exit, all but `stopped_ns` is taken for a halt. */
 void vcpu_time_add(struct working_time *time, const struct reason *reason, u128 total_ns, u128 stopped_ns);
-/* Adds the VM's MEASURES_OF_WORKING_TIME, if any of its threads was followed. */
+/* Adds the VM's MEASURES_OF_WORKING_TIME. */
 void vcpu_time_measure(const struct vcpu_time *time, const struct vm *vm, struct carried_time *carried,
 		       struct measure_sums *sums);
 

@@ -47,8 +47,7 @@ void waits_add(struct waits *waits, uint32_t vm, enum wait_kind kind, const char
 	wait_sums_add(&waits->sums, vm, &(struct wait){ duration_ns, name, .kind = kind });
 }
 
-/* The index of the VM that a holder works for, or KEYMAP_NONE. */
-static uint32_t vm_of_holder(const struct waits *waits, const struct window_holder *holder)
+uint32_t waits_vm_of_holder(const struct waits *waits, const struct window_holder *holder)
 {
 	uint32_t number = keymap_find(&waits->tasks, &holder->pid, sizeof(holder->pid));
 
@@ -75,23 +74,9 @@ static size_t length_without_number(const char *name)
 	return strlen(name);
 }
 
-struct wait waits_name_holder(const struct waits *waits, uint32_t vm, const struct window_holder *holder,
-			      const struct vm *vms, struct arena *arena)
+const char *waits_process_name(const struct window_holder *holder, struct arena *arena)
 {
-	uint32_t owner;
-
-	if (!holder->pid)
-		return (struct wait){ .name = "", .kind = WAIT_OTHER };
-	owner = vm_of_holder(waits, holder);
-	if (owner == vm)
-		return (struct wait){ .name = "", .kind = WAIT_OWN_THREADS };
-	if (owner != KEYMAP_NONE)
-		return (struct wait){ .name = vms[owner].name, .kind = WAIT_VM };
-	return (struct wait){
-		.name = text_to_utf8(arena, holder->name, length_without_number(holder->name),
-				     WAITS_NAME_BYTES),
-		.kind = WAIT_PROCESS,
-	};
+	return text_to_utf8(arena, holder->name, length_without_number(holder->name), WAITS_NAME_BYTES);
 }
 
 static void add_holders(struct waits *waits, const struct vm *vms)
@@ -100,10 +85,19 @@ static void add_holders(struct waits *waits, const struct vm *vms)
 
 	for (size_t i = 0; i < waits->held_ns.count; i++) {
 		const struct holder_key *key = keymap_key(&waits->holder_keys, i);
-		struct wait wait = waits_name_holder(
-			waits, key->vm, &(struct window_holder){ key->pid, key->name }, vms, &scratch);
+		struct window_holder holder = { key->pid, key->name };
+		uint32_t owner = waits_vm_of_holder(waits, &holder);
+		uint64_t held_ns = waits->held_ns.items[i];
 
-		waits_add(waits, key->vm, wait.kind, wait.name, waits->held_ns.items[i]);
+		if (!holder.pid)
+			waits_add(waits, key->vm, WAIT_OTHER, "", held_ns);
+		else if (owner == key->vm)
+			waits_add(waits, key->vm, WAIT_OWN_THREADS, "", held_ns);
+		else if (owner != KEYMAP_NONE)
+			waits_add(waits, key->vm, WAIT_VM, vms[owner].name, held_ns);
+		else
+			waits_add(waits, key->vm, WAIT_PROCESS, waits_process_name(&holder, &scratch),
+				  held_ns);
 		arena_reset(&scratch);
 	}
 	arena_release(&scratch);

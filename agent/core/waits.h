@@ -24,9 +24,10 @@ void waits_add_holder(struct waits *waits, uint32_t vm, const struct window_hold
 /* `name` is any bytes. */
 void waits_add(struct waits *waits, uint32_t vm, enum wait_kind kind, const char *name, uint64_t duration_ns);
 
-/* What a holder is to `vm`. The name is UTF-8, and borrowed from `vms` or allocated in `arena`. */
-struct wait waits_name_holder(const struct waits *waits, uint32_t vm, const struct window_holder *holder,
-			      const struct vm *vms, struct arena *arena);
+/* The VM that a holder works for, or KEYMAP_NONE. */
+uint32_t waits_vm_of_holder(const struct waits *waits, const struct window_holder *holder);
+/* The name for any other holder, as UTF-8. */
+const char *waits_process_name(const struct window_holder *holder, struct arena *arena);
 
 /* Gives the summary, which has its VMs, its waits. Only a reset may follow. */
 void waits_list(struct waits *waits, struct summary *summary, struct arena *arena);

@@ -9,6 +9,7 @@
 #include "agent/core/vcpu_time.h"
 #include "agent/core/waits.h"
 #include "common/base/text.h"
+#include "common/model/sleep_place.h"
 #include "common/model/vm_identity.h"
 
 struct thread {
@@ -19,7 +20,6 @@ struct thread {
 struct vm_state {
 	struct vm vm;
 	struct vcpu_time time;
-	const char *quota; /* the cgroup that the directory named, once it was asked */
 	uint32_t thread_count;
 	bool has_times;
 };
@@ -29,7 +29,7 @@ struct window {
 	struct window_config config;
 	uint64_t generation, lost_events, unpaired;
 	uint64_t parts, reached_ns;
-	bool sees_stops;
+	bool sees_stops, is_told_of_accesses;
 	struct arena arena, closed_arena; /* of this quantum, and of the last summary */
 
 	struct keymap vm_keys;
@@ -177,31 +177,42 @@ void window_add(struct window *win, struct window_thread *thread, enum event_kin
 	cells_add(win->cells, &thread_of(thread)->of_cells, event, key, stated_class, duration_ns);
 }
 
-static bool is_wanted(const struct window *win, const struct reason *reason)
-{
-	return (win->config.events | 1u << EVENT_WAKEUP) & 1u << reason->event;
-}
-
 void window_add_split(struct window *win, struct window_thread *thread, const struct reason *reason,
 		      uint64_t duration_ns, const struct parts *parts)
 {
-	if (is_wanted(win, reason))
-		cells_add_split(win->cells, &thread_of(thread)->of_cells, reason, duration_ns, parts);
+	cells_add_split(win->cells, &thread_of(thread)->of_cells, reason, duration_ns, parts);
 }
 
 void window_merge(struct window *win, const struct window_thread *thread, const struct reason *reason,
 		  const struct moments *moments, const struct histogram *histogram, const struct parts *parts)
 {
-	if (moments->count && is_wanted(win, reason))
-		cells_merge(win->cells, thread, reason, moments, histogram, parts);
+	/* A stop is the same on every vendor. */
+	struct reason stop = { .code = CODE_STOPPED, .event = reason->event };
+
+	if (moments->count)
+		cells_merge(win->cells, thread, reason->code == CODE_STOPPED ? &stop : reason, moments,
+			    histogram, parts);
 }
 
-struct reason window_reason(const struct window *win, enum event_kind event, uint64_t key,
-			    struct arena *arena)
+struct reason window_name_reason(const struct window *win, struct reason reason, struct arena *arena)
 {
-	struct reason reason = { .code = key & CODE_OTHER, .event = event, .isa = key >> 62 };
-
 	return cells_name_reason(&win->config, reason, arena);
+}
+
+struct measures window_measures_of(const struct window *win, const struct parts *parts, uint64_t duration_ns,
+				   struct arena *arena)
+{
+	return cells_measures(parts, duration_ns, win->parts, arena);
+}
+
+const char *window_name_holder(const struct window *win, const struct window_thread *thread,
+			       const struct window_holder *holder, struct arena *arena)
+{
+	uint32_t owner = waits_vm_of_holder(&win->waits, holder);
+
+	if (!holder->pid || !win->parts)
+		return "";
+	return owner == KEYMAP_NONE ? waits_process_name(holder, arena) : win->vms.items[owner].vm.name;
 }
 
 void window_set_parts(struct window *win, uint64_t parts, bool sees_stops)
@@ -219,11 +230,7 @@ void window_reach(struct window *win, uint64_t now_ns)
 
 void window_follow(struct window *win, const struct window_thread *thread, uint64_t duration_ns)
 {
-	struct working_time *time = &vm_of(win, thread)->time.ended;
-
-	time->followed_ns += duration_ns;
-	time->split_ns += win->parts ? duration_ns : 0;
-	time->sees_stops |= win->sees_stops;
+	vm_of(win, thread)->time.ended.followed_ns += duration_ns;
 }
 
 static void add_exit_times(struct working_time *times, const struct open_exit *open)
@@ -249,32 +256,43 @@ void window_add_holder(struct window *win, const struct window_thread *thread,
 	waits_add_holder(&win->waits, thread->vm_index, holder, duration_ns);
 }
 
-static const char *find_quota(struct window *win, const struct window_thread *thread)
+static const char *find_cgroup(struct window *win, const struct window_thread *thread,
+			       enum cgroup_limit limit)
 {
 	struct vm_directory *directory = win->config.directory;
-	struct vm_state *state = vm_of(win, thread);
 
-	if (!state->quota && directory->find_quota)
-		state->quota = arena_strdup(&win->arena,
-					    directory->find_quota(directory, &thread_of(thread)->id) ?: "");
-	return state->quota ?: "";
+	return directory->find_cgroup ? directory->find_cgroup(directory, &thread_of(thread)->id, limit) : "";
 }
 
 void window_add_wait(struct window *win, const struct window_thread *thread, enum wait_kind kind,
 		     const char *name, uint64_t duration_ns)
 {
-	if (duration_ns)
-		waits_add(&win->waits, thread->vm_index, kind, name ?: find_quota(win, thread), duration_ns);
+	if (!duration_ns)
+		return;
+	if (!name) {
+		name = find_cgroup(win, thread, LIMIT_OF_CPU);
+	} else if (kind == WAIT_SLEEP && !strcmp(name, sleep_place_names[PLACE_MEMORY_LIMIT])) {
+		const char *cgroup = find_cgroup(win, thread, LIMIT_OF_MEMORY);
+
+		name = *cgroup ? arena_printf(&win->arena, "%s %s", name, cgroup) : name;
+	}
+	waits_add(&win->waits, thread->vm_index, kind, name, duration_ns);
+}
+
+static void add_device(struct window *win, uint32_t vm, const struct reason *access, uint64_t duration_ns)
+{
+	enum reason_class class = reason_class(access);
+
+	if ((class == CLASS_IO || class == CLASS_CLOCK) && access->code < CODE_STOPPED)
+		waits_add(&win->waits, vm, WAIT_DEVICE,
+			  reason_device_name(access->event, access->code, &win->arena), duration_ns);
 }
 
 void window_add_access(struct window *win, const struct window_thread *thread, const struct reason *access,
 		       uint64_t duration_ns)
 {
-	enum reason_class class = reason_class(access);
-
-	if ((class == CLASS_IO || class == CLASS_CLOCK) && access->code != CODE_OTHER)
-		window_add_wait(win, thread, WAIT_DEVICE,
-				reason_plain_name(access->event, access->code, &win->arena), duration_ns);
+	win->is_told_of_accesses = true;
+	add_device(win, thread->vm_index, access, duration_ns);
 }
 
 void window_add_measures(struct window *win, const struct window_thread *thread,
@@ -304,12 +322,15 @@ static void take_census(struct window *win)
 	}
 }
 
-static void count_ended_exits(void *context, uint32_t vm, const struct reason *reason, u128 total_ns,
-			      const struct parts *parts)
+static void count_cell(void *context, uint32_t vm, const struct reason *reason, u128 total_ns,
+		       const struct parts *parts)
 {
 	struct window *win = context;
 
 	vcpu_time_add(&win->vms.items[vm].time.ended, reason, total_ns, parts->stopped_ns);
+	if (event_is_access(reason->event) && !win->is_told_of_accesses)
+		add_device(win, vm, reason,
+			   total_ns - MIN(total_ns, parts->waiting_ns + parts->throttled_ns));
 }
 
 static void list_vms(struct window *win, struct summary *summary)
@@ -317,7 +338,7 @@ static void list_vms(struct window *win, struct summary *summary)
 	struct vm *vms = ARENA_NEW(&win->arena, struct vm, win->vms.count);
 
 	for (size_t i = 0; i < win->vms.count; i++) {
-		const struct vm_state *state = &win->vms.items[i];
+		struct vm_state *state = &win->vms.items[i];
 		struct measure_sums sums = { 0 };
 
 		measure_sums_merge(&sums, &state->vm.measures);
@@ -325,6 +346,8 @@ static void list_vms(struct window *win, struct summary *summary)
 			measure_sums_add(&sums, MEASURE_PRESENT_NS, summary->measured_ns);
 			measure_sums_add(&sums, MEASURE_VCPU_NS, summary->measured_ns * state->thread_count);
 		}
+		state->time.ended.split_ns = win->parts ? state->time.ended.followed_ns : 0;
+		state->time.ended.sees_stops = win->sees_stops;
 		if (win->config.events & 1u << EVENT_VMEXIT)
 			vcpu_time_measure(&state->time, &state->vm, &win->carried, &sums);
 		vms[i] = state->vm;
@@ -332,14 +355,6 @@ static void list_vms(struct window *win, struct summary *summary)
 	}
 	summary->vms = vms;
 	summary->vm_count = win->vms.count;
-}
-
-static const char *name_holder(struct window *win, const struct kept_slow *kept, const struct vm *vms)
-{
-	struct wait wait =
-		waits_name_holder(&win->waits, kept->thread->vm_index, &kept->slow.holder, vms, &win->arena);
-
-	return wait.kind == WAIT_OWN_THREADS ? kept->thread->vm.name : wait.name;
 }
 
 static void list_slow_samples(struct window *win, struct summary *summary)
@@ -356,15 +371,16 @@ static void list_slow_samples(struct window *win, struct summary *summary)
 			.duration_ns = slow->duration_ns,
 			.reason = cells_name_reason(&win->config, slow->reason, &win->arena),
 			.measures = cells_measures(slow->parts, slow->duration_ns, win->parts, &win->arena),
-			.holder = name_holder(win, kept, summary->vms),
+			.holder = window_name_holder(win, kept->thread, &slow->holder, &win->arena),
 			.stack = text_to_utf8(&win->arena, slow->stack, strlen(slow->stack),
 					      SLOWEST_STACK_BYTES),
 			.vm = kept->thread->vm_index,
 			.vcpu = kept->thread->vcpu,
 		};
 		if (slow->has_access)
-			samples[i].access =
-				window_reason(win, slow->access_kind, slow->access_code, &win->arena);
+			samples[i].access = window_name_reason(
+				win, (struct reason){ .code = slow->access_code, .event = slow->access_kind },
+				&win->arena);
 	}
 	summary->slow_samples = samples;
 	summary->slow_sample_count = win->slowest.count;
@@ -386,6 +402,7 @@ static void start_next_quantum(struct window *win)
 	keymap_reset(&win->vcpu_keys);
 	win->vms.count = win->vcpu_holders.count = win->slowest.count = 0;
 	win->thread_count = 0;
+	win->is_told_of_accesses = false;
 	win->lost_events = win->unpaired = 0;
 	win->generation++;
 }
@@ -402,9 +419,9 @@ struct summary *window_close(struct window *win, uint64_t start_ns, uint64_t len
 		.measured_ns = measured_ns,
 		.lost_events = win->lost_events,
 		.unpaired = win->unpaired,
-		.events = win->config.events,
+		.events = win->config.events & ~(win->parts ? 0 : 1u << EVENT_WAKEUP),
 	};
-	cells_list(win->cells, summary, win->parts, count_ended_exits, win);
+	cells_list(win->cells, summary, win->parts, count_cell, win);
 	take_census(win);
 	list_vms(win, summary);
 	waits_list(&win->waits, summary, &win->arena);

@@ -13,6 +13,8 @@ struct thread_id {
 	uint64_t seen_ns; /* the time of an early event of it, which a late agent finds long after; or 0 */
 };
 
+enum cgroup_limit { LIMIT_OF_CPU, LIMIT_OF_MEMORY, LIMIT_COUNT };
+
 /* Knows the VM of a thread: /proc on a live host, and what a recording says about itself. */
 struct vm_directory {
 	/*
@@ -29,8 +31,9 @@ struct vm_directory {
 	const struct vm *(*census)(struct vm_directory *directory, size_t *count);
 	/* Optional: hears when a thread ended. It may be any thread of the host, and may be told twice. */
 	void (*end_thread)(struct vm_directory *directory, const struct thread_id *thread, uint64_t time_ns);
-	/* Optional: the cgroup whose CPU quota holds a thread back, or NULL. It is copied at once. */
-	const char *(*find_quota)(struct vm_directory *directory, const struct thread_id *thread);
+	/* Optional: the cgroup whose limit holds a thread back, or "". It is copied at once. */
+	const char *(*find_cgroup)(struct vm_directory *directory, const struct thread_id *thread,
+				   enum cgroup_limit limit);
 };
 
 /* Knows the kernel's names for `vmexit` and `userspace` reasons. Returns NULL if there is none. */
@@ -75,12 +78,13 @@ void window_learn_vcpu(struct window *win, struct window_thread *thread, const s
 /* Passes the end of a thread on to the directory. */
 void window_end_thread(struct window *win, const struct thread_id *thread, uint64_t time_ns);
 /*
- * Adds one sample, of a kind that the window keeps, all of which was spent in the kernel as far as is known.
- * `key` is as reason_key() makes it.
+ * Adds one sample, all of which was spent in the kernel as far as is known. `key` is as reason_key() makes
+ * it. Samples of kinds that the summary leaves out still count: `wakeup` for working time, accesses for
+ * waits.
  */
 void window_add(struct window *win, struct window_thread *thread, enum event_kind event, uint64_t key,
 		enum reason_class stated_class, uint64_t duration_ns);
-/* The same with its parts. It takes a `wakeup` even if it keeps none, since working time needs those. */
+/* The same with its parts. */
 void window_add_split(struct window *win, struct window_thread *thread, const struct reason *reason,
 		      uint64_t duration_ns, const struct parts *parts);
 /*
@@ -92,9 +96,9 @@ void window_merge(struct window *win, const struct window_thread *thread, const 
 		  const struct parts *parts);
 
 /*
- * Says which parts are measured from now on, as a set of MEASURE_BITs; at first none is. Without vmm_time,
- * that time is in kernel_time, and without throttled_time it is in waiting_time. Without `sees_stops`,
- * VMs get no stopped_ns.
+ * Says which parts are measured in this quantum and later ones, as a set of MEASURE_BITs; at first none is.
+ * Without vmm_time, that time is in kernel_time, and without throttled_time it is in waiting_time. Without
+ * `sees_stops`, VMs get no stopped_ns.
  */
 void window_set_parts(struct window *win, uint64_t parts, bool sees_stops);
 
@@ -129,10 +133,16 @@ struct window_holder {
 /* The window tells the VM's own threads, other VMs and host processes apart as it closes. */
 void window_add_holder(struct window *win, const struct window_thread *thread,
 		       const struct window_holder *holder, uint64_t duration_ns);
-/* `name` is any bytes, and "" if it is not known. For WAIT_QUOTA, NULL has the directory asked. */
+/*
+ * `name` is any bytes, and "" if it is not known. For WAIT_QUOTA, NULL has the directory asked for the
+ * cgroup. The sleep place `memory_limit` gets a space and its cgroup added.
+ */
 void window_add_wait(struct window *win, const struct window_thread *thread, enum wait_kind kind,
 		     const char *name, uint64_t duration_ns);
-/* The time that exits for one access took, without waiting and throttling. `access` states their class. */
+/*
+ * The time that exits for one access took, without waiting and throttling. `access` states their class. In a
+ * quantum without this call, the window takes that from the samples of accesses.
+ */
 void window_add_access(struct window *win, const struct window_thread *thread, const struct reason *access,
 		       uint64_t duration_ns);
 /* Adds measures of the thread's VM, such as KVM's counters. */
@@ -157,9 +167,13 @@ struct window_slow {
 /* Offers a sample for the summary's few slowest. One that is idle, stopped or too short is ignored. */
 void window_add_slow(struct window *win, const struct window_thread *thread, const struct window_slow *slow);
 
-/* With its name, which is allocated in `arena`. */
-struct reason window_reason(const struct window *win, enum event_kind event, uint64_t key,
-			    struct arena *arena);
+/* For a list of single samples: what a summary would say of these. All are allocated in `arena`. */
+struct reason window_name_reason(const struct window *win, struct reason reason, struct arena *arena);
+struct measures window_measures_of(const struct window *win, const struct parts *parts, uint64_t duration_ns,
+				   struct arena *arena);
+const char *window_name_holder(const struct window *win, const struct window_thread *thread,
+			       const struct window_holder *holder, struct arena *arena);
+
 /* A bit for each kind that it keeps. */
 unsigned window_events(const struct window *win);
 /* Changes with each close. */

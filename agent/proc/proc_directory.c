@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "agent/core/vcpu_name.h"
+#include "agent/proc/cgroups.h"
 #include "agent/proc/files.h"
 #include "agent/proc/host.h"
 #include "agent/proc/vcpu_numbering.h"
@@ -25,6 +26,13 @@
 
 /* QEMU with hundreds of devices stays far below it, and has its name near the start. */
 #define COMMAND_LINE_MAX_BYTES (256 * 1024)
+/* Finding a cgroup takes a dozen reads, and every VM of a host may be throttled in every quantum. */
+#define CGROUP_KEPT_NS (30 * NS_PER_S)
+
+struct found_cgroup {
+	char *path; /* NULL until it is first asked for */
+	uint64_t found_ns;
+};
 
 struct machine {
 	struct vm vm; /* owns its text */
@@ -33,6 +41,7 @@ struct machine {
 	uint32_t pid;
 	uint64_t present_until_ns;
 	struct vcpu_numbering numbering;
+	struct found_cgroup cgroups[LIMIT_COUNT];
 	VECTOR(struct thread *) threads;
 };
 
@@ -142,6 +151,8 @@ static void machine_free(struct machine *machine)
 		vcpu_watch_close(&machine->threads.items[i]->watch);
 		free(machine->threads.items[i]);
 	}
+	for (size_t i = 0; i < LIMIT_COUNT; i++)
+		free(machine->cgroups[i].path);
 	free(machine->threads.items);
 	vcpu_numbering_release(&machine->numbering);
 	free((char *)machine->vm.name);
@@ -278,6 +289,26 @@ static void end_thread(struct vm_directory *interface, const struct thread_id *i
 		thread->watch.ended_ns = time_ns;
 }
 
+static const char *find_cgroup(struct vm_directory *interface, const struct thread_id *id,
+			       enum cgroup_limit limit)
+{
+	struct proc_directory *directory = CONTAINER_OF(interface, struct proc_directory, interface);
+	struct thread *thread = index_get(&directory->threads_by_id, id->tid, id->pid);
+	struct found_cgroup *found = thread ? &thread->machine->cgroups[limit] : NULL;
+	char memberships[8192];
+
+	if (!found)
+		return "";
+	if ((!found->path || directory->read_ns - found->found_ns >= CGROUP_KEPT_NS) &&
+	    file_read(memberships, sizeof(memberships), "/proc/%u/task/%u/cgroup", thread->watch.pid,
+		      id->tid) > 0) {
+		free(found->path);
+		*found = (struct found_cgroup){ cgroups_find_limit("/sys/fs/cgroup", memberships, limit),
+						directory->read_ns };
+	}
+	return found->path ?: "";
+}
+
 static void read_machine(struct machine *machine, uint64_t now_ns)
 {
 	uint64_t from_ns = UINT64_MAX, until_ns = 0;
@@ -381,7 +412,7 @@ struct proc_directory *proc_directory_new(const struct strings *pids)
 	struct proc_directory *directory = xcalloc(1, sizeof(*directory));
 	DIR *processes;
 
-	directory->interface = (struct vm_directory){ identify, take_census, end_thread };
+	directory->interface = (struct vm_directory){ identify, take_census, end_thread, find_cgroup };
 	directory->pids = pids;
 	directory->foreign = host_proc_is_foreign();
 	descriptors_raise_limit();

@@ -19,7 +19,9 @@ struct dat_instance {
 	bool compressed;
 	VECTOR(struct dat_region) regions;
 	/* dat_choose_instances sets these. */
-	bool has_kvm_events, has_thread_ends; /* only where there is a choice */
+	/* These two are set only where there is a choice. */
+	bool has_kvm_events;
+	unsigned types; /* a bit for each type of event in it */
 	bool is_chosen;
 	uint64_t lost_without_pages; /* the events of CPUs that have no region */
 };

@@ -100,17 +100,19 @@ static size_t list_candidates(struct dat *dat, struct instance_candidate *candid
 	return count;
 }
 
-/* An instance without KVM events is read too, if it alone tells when threads end, and on the same clock. */
-static void choose_thread_ends(struct dat *dat, const char *clock)
+/* An instance without KVM events is read too, if it alone has events of this type, and on the same clock. */
+static void choose_for_type(struct dat *dat, enum event_type type, const char *clock)
 {
 	struct dat_instance *found = NULL;
 
 	for (size_t i = 0; i < dat->instances.count; i++) {
 		struct dat_instance *instance = &dat->instances.items[i];
 
-		if (instance->has_thread_ends && instance->is_chosen)
+		if (!(instance->types & 1u << type))
+			continue;
+		if (instance->is_chosen)
 			return;
-		if (instance->has_thread_ends && !instance->has_kvm_events && !strcmp(instance->clock, clock))
+		if (!instance->has_kvm_events && !strcmp(instance->clock, clock))
 			found = instance;
 	}
 	if (found)
@@ -142,7 +144,9 @@ int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, s
 		if (!dat->rec->damage.message[0])
 			check_cpus(dat, instance);
 	}
-	if (first_clock)
-		choose_thread_ends(dat, first_clock);
+	if (first_clock) {
+		choose_for_type(dat, TRACE_SWITCH, first_clock);
+		choose_for_type(dat, TRACE_THREAD_END, first_clock);
+	}
 	return 0;
 }

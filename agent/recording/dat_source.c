@@ -171,6 +171,7 @@ static void merge_instance(struct dat_source *self, const struct dat_instance *i
 		cpu->in.swap = rec->input.swap;
 		input_seek(&cpu->in, cpu->left.offset);
 		cpu->supply.next = next_page;
+		cpu->supply.cpu = cpu->left.cpu;
 		cpu->supply.skipped = note_other_event;
 		cpu->audit.stats = dat_stats_find(&self->dat.stats, instance->name, cpu->left.cpu);
 		cpu->supply.unmarked_losses = cpu->audit.stats && lacks_marks(rec, cpu->audit.stats);
@@ -277,7 +278,7 @@ static void look_through(void *context, struct dat_instance *instance, struct in
 	for (int count; (count = read_pages(self, events, SOURCE_BATCH, &ignored)) > 0;) {
 		for (int i = 0; i < count; i++) {
 			instance_candidate_count(candidate, &events[i]);
-			instance->has_thread_ends |= events[i].type == TRACE_THREAD_END;
+			instance->types |= 1u << events[i].type;
 		}
 	}
 	instance->has_kvm_events = candidate->types;

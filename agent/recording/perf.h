@@ -3,6 +3,7 @@
 
 #include "agent/recording/perf_order.h"
 #include "agent/recording/reader.h"
+#include "agent/trace/trip_filter.h"
 
 #define PERF_RECORD_HEADER_BYTES 8
 
@@ -14,6 +15,8 @@ struct perf_attr {
 	bool is_sampled;	   /* not every occurrence was recorded */
 	bool is_backward;	   /* --overwrite */
 	bool checked, is_ours;	   /* both are set at its first sample */
+	uint8_t trip_type; /* RECORD_USERSPACE_EXIT or RECORD_FPU, if its samples pass the filter of trips
+			      first */
 	/* In a sample, from the start of the record. Fields of varying size follow `fixed_bytes`. */
 	uint8_t id_at, tid_at, time_at, cpu_at, fixed_bytes;
 	/* In other records, from their end. */
@@ -32,6 +35,7 @@ struct perf_ring {
 	struct order_queue queue;
 	uint64_t last_ns;   /* of its last record */
 	uint64_t queued_ns; /* of its last KVM event */
+	struct trip_filter trips;
 	bool is_of_cpu;
 	const struct perf_attr *counted_for; /* the last event among whose CPUs it was counted */
 	uint64_t last_round;		     /* the round of its last record */
@@ -57,6 +61,10 @@ struct perf {
 	struct keymap id_numbers;
 	VECTOR(struct perf_id *) ids;
 	struct perf_id *recent_ids[PERF_RECENT_IDS];
+
+	/* Where perf ran in a pid namespace: its ids for the kernel's, which the scheduler's events have. */
+	struct keymap kernel_tids;
+	VECTOR(uint32_t) own_tids;
 
 	struct perf_order *order;
 	struct keymap ring_numbers;

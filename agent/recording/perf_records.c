@@ -27,10 +27,11 @@ static struct perf_ring *find_ring(struct perf *perf, uint64_t key)
 }
 
 /* For a file without an index of ids. `cpu` and `ids` point at the record's fields, or are NULL. */
-static inline struct perf_ring *guess_ring(struct perf *perf, const uint8_t *cpu, const uint8_t *ids)
+static inline struct perf_ring *guess_ring(struct perf *perf, bool swap, const uint8_t *cpu,
+					   const uint8_t *ids)
 {
-	uint64_t key = cpu && !perf->has_thread_rings ? load32(cpu, perf->swap)
-						      : THREAD_RING | (ids ? load32(ids + 4, perf->swap) : 0);
+	uint64_t key = cpu && !perf->has_thread_rings ? load32(cpu, swap)
+						      : THREAD_RING | (ids ? load32(ids + 4, swap) : 0);
 
 	return key < PERF_RECENT_RINGS && perf->cpu_rings[key] ? perf->cpu_rings[key] : find_ring(perf, key);
 }
@@ -59,10 +60,14 @@ static __attribute__((noinline)) int check_attr(struct perf *perf, struct perf_a
 {
 	const struct trace_formats *formats = perf->rec->formats;
 	const char *name = event_name(perf, attr);
+	enum record_type type = attr->type == PERF_TYPE_TRACEPOINT && formats && attr->config <= UINT16_MAX
+					? trace_formats_layout(formats)->type_by_id[attr->config]
+					: RECORD_UNKNOWN;
+	bool is_usable = attr->time_at && attr->sample_type & PERF_SAMPLE_RAW && !attr->is_sampled &&
+			 !attr->is_backward;
 
 	attr->checked = true;
-	attr->is_ours = attr->type == PERF_TYPE_TRACEPOINT && formats && attr->config <= UINT16_MAX &&
-			trace_formats_layout(formats)->type_by_id[attr->config];
+	attr->is_ours = type && (is_usable || !record_is_of_switches(type));
 	if (attr->type == PERF_TYPE_TRACEPOINT && !formats)
 		return error_set(
 			err, -ENOTSUP,
@@ -71,6 +76,14 @@ static __attribute__((noinline)) int check_attr(struct perf *perf, struct perf_a
 	if (!attr->is_ours) {
 		keymap_add_text(&perf->rec->other_events, name);
 		return 0;
+	}
+	if (record_is_of_switches(type))
+		return 0;
+	if ((type == RECORD_USERSPACE_EXIT || type == RECORD_FPU) &&
+	    trace_formats_layout(formats)->filters_trips &&
+	    !(attr->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN))) {
+		attr->trip_type = type;
+		keymap_add_text(&perf->rec->other_events, name);
 	}
 	perf_check_cpus(perf, attr);
 	if (!attr->time_at || !(attr->sample_type & PERF_SAMPLE_RAW))
@@ -90,9 +103,9 @@ static __attribute__((noinline)) int check_attr(struct perf *perf, struct perf_a
 	return 0;
 }
 
-static inline struct perf_id *find_id(struct perf *perf, const uint8_t *field)
+static inline struct perf_id *find_id(struct perf *perf, bool swap, const uint8_t *field)
 {
-	uint64_t id = load64(field, perf->swap);
+	uint64_t id = load64(field, swap);
 	struct perf_id **recent = &perf->recent_ids[id % PERF_RECENT_IDS];
 
 	if (!*recent || (*recent)->id != id)
@@ -125,13 +138,57 @@ static __attribute__((noinline)) uint64_t skip_to_raw(const struct perf *perf, c
  * perf's ids are those of its pid namespace, as are those of its COMM and EXIT records. For a thread
  * outside it they are 0, and the kernel's own id, which the decoder has stored, is all that there is.
  */
-static inline void take_ids(const struct perf *perf, const uint8_t *ids, struct event *event)
+static inline void take_ids(bool swap, const uint8_t *ids, struct event *event)
 {
-	int32_t pid = ids ? (int32_t)load32(ids, perf->swap) : 0,
-		tid = ids ? (int32_t)load32(ids + 4, perf->swap) : 0;
+	int32_t pid = ids ? (int32_t)load32(ids, swap) : 0, tid = ids ? (int32_t)load32(ids + 4, swap) : 0;
 
 	event->pid = pid > 0 && tid > 0 ? pid : 0;
 	event->tid = event->pid ? (uint32_t)tid : event->tid;
+}
+
+/* `raw_tid` is the kernel's id for the thread of the event. `cpu` points at that field, or is NULL. */
+static __attribute__((noinline)) void finish_sched_event(struct perf *perf, const uint8_t *cpu,
+							 uint32_t raw_tid, struct event *event)
+{
+	uint32_t number;
+
+	if (event->type == TRACE_HALT_END)
+		return;
+	if (event->type == TRACE_SWITCH) {
+		event->cpu = cpu ? load32(cpu, perf->swap) : EVENT_NO_CPU;
+		if (event->pid != event->tid)
+			event->task_name = recorded_threads_process_name(
+				&perf->rec->threads, event->pid, &perf->rec->task_names, event->task_name);
+	}
+	if (raw_tid != event->tid) {
+		number = keymap_add(&perf->kernel_tids, &raw_tid, sizeof(raw_tid));
+		if (number == perf->own_tids.count)
+			*VECTOR_PUSH(&perf->own_tids) = 0;
+		perf->own_tids.items[number] = event->tid;
+	}
+	number = keymap_find(&perf->kernel_tids, &event->other_tid, sizeof(event->other_tid));
+	if (number != KEYMAP_NONE)
+		event->other_tid = perf->own_tids.items[number];
+}
+
+/* Looks at the record in place, since decoding them all would slow a report by a fifth. */
+static inline bool is_unwanted_trip(const struct trace_layout *layout, const struct perf_attr *attr,
+				    struct perf_ring *ring, const uint8_t *record, size_t size_bytes)
+{
+	const struct record_layout *fields = &layout->records[RECORD_USERSPACE_EXIT];
+	const uint8_t *raw = record + attr->fixed_bytes + 4;
+	uint32_t tid;
+
+	if (raw + RECORD_COMMON_BYTES > record + size_bytes)
+		return false;
+	tid = load32(raw + RECORD_TID_OFFSET, false);
+	if (attr->trip_type == RECORD_FPU)
+		return trip_filter_drops_fpu(&ring->trips, tid, ring->last_ns);
+	/* Only a KVM_RUN that failed can have been interrupted, and all but 0 is a failure in either order.
+	 */
+	return raw + fields->least_bytes <= record + size_bytes &&
+	       trip_filter_drops_exit(&ring->trips, tid, ring->last_ns,
+				      load32(raw + fields->offsets[1], false) ? CODE_USERSPACE_INTR : 0);
 }
 
 /* An event is older than one before it in its ring, or than one that has been given. */
@@ -156,9 +213,12 @@ static __attribute__((noinline)) void note_disorder(struct perf *perf, struct pe
 	ring->queued_ns = time_ns;
 }
 
-static inline int take_sample(struct perf *perf, const struct trace_layout *layout, const uint8_t *record,
-			      size_t size_bytes, struct error *err)
+static inline __attribute__((always_inline)) int take_sample(struct perf *perf, bool is_native,
+							     const struct trace_layout *layout,
+							     const uint8_t *record, size_t size_bytes,
+							     struct error *err)
 {
+	const bool swap = !is_native && perf->swap;
 	struct perf_attr *attr = perf->first_attr;
 	struct perf_ring *ring = NULL;
 	const uint8_t *ids;
@@ -170,7 +230,7 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 		return -EBADMSG;
 	/* perf sees to it that all events have their id in the same place. */
 	if (attr->id_at) {
-		const struct perf_id *id = find_id(perf, record + attr->id_at);
+		const struct perf_id *id = find_id(perf, swap, record + attr->id_at);
 
 		if (!id)
 			return -EBADMSG;
@@ -182,14 +242,15 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 	if (size_bytes < attr->fixed_bytes)
 		return -EBADMSG;
 	ids = attr->tid_at ? record + attr->tid_at : NULL;
-	ring = ring ?: guess_ring(perf, attr->cpu_at ? record + attr->cpu_at : NULL, ids);
+	ring = ring ?: guess_ring(perf, swap, attr->cpu_at ? record + attr->cpu_at : NULL, ids);
 	if (!ring)
 		return error_set(err, -E2BIG,
 				 "has over %d buffers, one for each CPU or thread; record with -a",
 				 RECORDING_MAX_RINGS);
 	if (attr->time_at)
-		note_time(perf, ring, load64(record + attr->time_at, perf->swap));
-	if (!attr->is_ours || !layout)
+		note_time(perf, ring, load64(record + attr->time_at, swap));
+	if (!attr->is_ours || (!is_native && !layout) ||
+	    (attr->trip_type && is_unwanted_trip(layout, attr, ring, record, size_bytes)))
 		return 0;
 
 	raw_at = attr->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN)
@@ -197,11 +258,11 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 			 : attr->fixed_bytes;
 	if (raw_at + 4 > size_bytes)
 		return -EBADMSG;
-	raw_bytes = load32(record + raw_at, perf->swap);
+	raw_bytes = load32(record + raw_at, swap);
 	if (raw_at + 4 + raw_bytes > size_bytes)
 		return -EBADMSG;
 	event = perf_order_reserve(perf->order, &ring->queue);
-	decoded = trace_decode(layout, record + raw_at + 4, raw_bytes, event);
+	decoded = trace_decode(layout, !is_native && layout->swap, record + raw_at + 4, raw_bytes, event);
 	if (decoded != DECODED_EVENT)
 		return decoded == DECODED_NOTHING ? 0 : -EBADMSG;
 	event->time_ns = ring->last_ns;
@@ -209,7 +270,10 @@ static inline int take_sample(struct perf *perf, const struct trace_layout *layo
 		note_disorder(perf, ring, event->time_ns);
 	else
 		ring->queued_ns = event->time_ns;
-	take_ids(perf, ids, event);
+	take_ids(swap, ids, event);
+	if (__builtin_expect(event->type >= TRACE_SWITCH, 0))
+		finish_sched_event(perf, attr->cpu_at ? record + attr->cpu_at : NULL,
+				   load32(record + raw_at + 4 + RECORD_TID_OFFSET, swap), event);
 	perf_order_commit(&ring->queue);
 	perf->rec->events_in++;
 	return 0;
@@ -270,14 +334,14 @@ static struct perf_ring *read_trailer(struct perf *perf, const struct input *bod
 	if (!attr || body->size_bytes < attr->id_back)
 		return NULL;
 	if (attr->id_back)
-		id = find_id(perf, end - attr->id_back);
+		id = find_id(perf, perf->swap, end - attr->id_back);
 	attr = id ? id->attr : attr;
 	if (body->size_bytes < attr->trailer_bytes)
 		return NULL;
 	*time_ns = attr->time_back ? load64(end - attr->time_back, perf->swap) : 0;
 	if (id && id->ring)
 		return id->ring;
-	return guess_ring(perf, attr->cpu_back ? end - attr->cpu_back : NULL,
+	return guess_ring(perf, perf->swap, attr->cpu_back ? end - attr->cpu_back : NULL,
 			  attr->tid_back ? end - attr->tid_back : NULL);
 }
 
@@ -367,16 +431,19 @@ static bool is_for_caller(uint32_t type)
 	       type == PERF_USER_COMPRESSED2;
 }
 
-int perf_take_records(struct perf *perf, const uint8_t **from, const uint8_t *end, struct error *err)
+/* `is_native` says that there is a layout, and that no bytes need swapping. */
+static inline __attribute__((always_inline)) int take_records(struct perf *perf, bool is_native,
+							      const struct trace_layout *layout,
+							      const uint8_t **from, const uint8_t *end,
+							      struct error *err)
 {
-	const struct trace_layout *layout =
-		perf->rec->formats ? trace_formats_layout(perf->rec->formats) : NULL;
+	const bool swap = !is_native && perf->swap;
 	const uint8_t *at = *from;
 	int ret = 0;
 
 	while (end - at >= PERF_RECORD_HEADER_BYTES) {
-		uint32_t type = load32(at, perf->swap);
-		uint16_t size_bytes = load16(at + 6, perf->swap);
+		uint32_t type = load32(at, swap);
+		uint16_t size_bytes = load16(at + 6, swap);
 
 		__builtin_prefetch(at + PREFETCH_BYTES);
 		if (size_bytes > end - at)
@@ -384,7 +451,7 @@ int perf_take_records(struct perf *perf, const uint8_t **from, const uint8_t *en
 		if (size_bytes < PERF_RECORD_HEADER_BYTES)
 			ret = -EBADMSG;
 		else if (type == PERF_RECORD_SAMPLE)
-			ret = take_sample(perf, layout, at, size_bytes, err);
+			ret = take_sample(perf, is_native, layout, at, size_bytes, err);
 		else if (is_for_caller(type))
 			break;
 		else
@@ -395,4 +462,15 @@ int perf_take_records(struct perf *perf, const uint8_t **from, const uint8_t *en
 	}
 	*from = at;
 	return ret;
+}
+
+int perf_take_records(struct perf *perf, const uint8_t **from, const uint8_t *end, struct error *err)
+{
+	const struct trace_layout *layout =
+		perf->rec->formats ? trace_formats_layout(perf->rec->formats) : NULL;
+
+	/* A copy of the loop for the usual file saves a sixth of its instructions. */
+	if (layout && !layout->swap && !perf->swap)
+		return take_records(perf, true, layout, from, end, err);
+	return take_records(perf, false, layout, from, end, err);
 }

@@ -205,6 +205,8 @@ static void perf_free(struct source *source)
 	keymap_release(&perf->id_numbers);
 	keymap_release(&perf->ring_numbers);
 	arena_release(&perf->arena);
+	keymap_release(&perf->kernel_tids);
+	free(perf->own_tids.items);
 	free(perf->ids.items);
 	free(perf->rings.items);
 	free(self->files.items);

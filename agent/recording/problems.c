@@ -10,20 +10,29 @@
 static const char *list_events(struct recording *rec, unsigned types)
 {
 	static const char *const names[] = {
-		[TRACE_EXIT] = "kvm:kvm_exit",	  [TRACE_ENTRY] = "kvm:kvm_entry",
-		[TRACE_IOPORT] = "kvm:kvm_pio",	  [TRACE_MMIO] = "kvm:kvm_mmio",
-		[TRACE_MSR] = "kvm:kvm_msr",	  [TRACE_USERSPACE_EXIT] = USERSPACE_EXIT,
+		[TRACE_EXIT] = "kvm:kvm_exit",
+		[TRACE_ENTRY] = "kvm:kvm_entry",
+		[TRACE_IOPORT] = "kvm:kvm_pio",
+		[TRACE_MMIO] = "kvm:kvm_mmio",
+		[TRACE_MSR] = "kvm:kvm_msr",
+		[TRACE_USERSPACE_EXIT] = USERSPACE_EXIT,
 		[TRACE_FPU_LOAD] = "kvm:kvm_fpu",
+		[TRACE_SWITCH] = "sched:sched_switch",
+		[TRACE_WAKING] = "sched:sched_waking",
+		[TRACE_WAKEUP] = "sched:sched_wakeup",
+		[TRACE_HALT_END] = "kvm:kvm_vcpu_wakeup",
 	};
 	size_t others = keymap_count(&rec->other_events);
 	struct strings list = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (types & 1u << i)
+		if (types & 1u << i && names[i])
 			strings_add(&list, names[i], &rec->arena);
 	}
-	for (size_t i = 0; i < MIN(others, MAX_LISTED_EVENTS); i++)
-		strings_add(&list, keymap_key(&rec->other_events, i), &rec->arena);
+	for (size_t i = 0; i < MIN(others, MAX_LISTED_EVENTS); i++) {
+		if (!strings_contain(&list, keymap_key(&rec->other_events, i)))
+			strings_add(&list, keymap_key(&rec->other_events, i), &rec->arena);
+	}
 	if (others > MAX_LISTED_EVENTS)
 		strings_add(&list, arena_printf(&rec->arena, "and %zu more", others - MAX_LISTED_EVENTS),
 			    &rec->arena);
@@ -42,9 +51,13 @@ static const char *record_command(struct recording *rec, unsigned kinds, bool is
 	static const char *x86_only[] = { "kvm_pio", "kvm_msr", "kvm_fpu", "kvm_fast_mmio" };
 	const char *command = is_by_perf(rec) ? "perf record -a" : "trace-cmd record -C mono";
 
+	/* Exits get their classes, stops and parts from all the other events. */
+	if (kinds & (1u << EVENT_VMEXIT | 1u << EVENT_WAKEUP))
+		kinds = RECORDING_ALL_KINDS;
 	for (const struct tracepoint *point = tracepoints; point < tracepoints + tracepoint_count; point++) {
 		/* perf notes the ends of threads by itself. */
-		if (point->kinds & kinds && (!strcmp(point->system, "kvm") || !is_by_perf(rec)) &&
+		if (point->kinds & kinds && !point->is_spare &&
+		    (tracepoint_record_type(point) != RECORD_PROCESS_EXIT || !is_by_perf(rec)) &&
 		    !(is_arm64 &&
 		      strings_contain(&(struct strings){ x86_only, ARRAY_SIZE(x86_only) }, point->name)))
 			command =
@@ -61,8 +74,9 @@ static int explain_no_samples(struct recording *rec, unsigned kinds, const struc
 	unsigned described = rec->formats ? trace_formats_kinds(rec->formats) : 0;
 	bool has_exits = described & 1u << EVENT_VMEXIT && found->event_types & TYPE(ENTRY);
 	bool has_userspace =
-		described & 1u << EVENT_USERSPACE &&
-		keymap_find(&rec->other_events, USERSPACE_EXIT, strlen(USERSPACE_EXIT)) != KEYMAP_NONE;
+		described & 1u << EVENT_USERSPACE && kind != EVENT_USERSPACE &&
+		(found->event_types & TYPE(USERSPACE_EXIT) ||
+		 keymap_find(&rec->other_events, USERSPACE_EXIT, strlen(USERSPACE_EXIT)) != KEYMAP_NONE);
 
 	if (doubts_left_any_out(&rec->doubts))
 		return error_set(
@@ -84,6 +98,10 @@ static int explain_no_samples(struct recording *rec, unsigned kinds, const struc
 			rec->path);
 	if (has_exits && is_arm64 && (kind == EVENT_IOPORT || kind == EVENT_MSR)) {
 		recording_note(rec, "The recording is of arm64, which has no %s exits.", event_names[kind]);
+		return 0;
+	}
+	if (has_exits && kind == EVENT_WAKEUP && found->event_types & TYPE(SWITCH)) {
+		recording_note(rec, "The recording has switches, but no halt that slept and was woken.");
 		return 0;
 	}
 	if (has_exits && kind != EVENT_VMEXIT && described & kinds) {

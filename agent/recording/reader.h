@@ -25,13 +25,17 @@ struct recording {
 	int fd;
 	struct input input;
 	enum recording_format format;
-	unsigned kinds; /* of event: a pass skips the records that serve none of them */
+	unsigned wanted_kinds; /* of event, of which samples are made */
+	unsigned kinds;	       /* a pass skips the records that serve none of these */
+	unsigned span_types;   /* a bit for each type of event whose first and last are the recording's */
 	struct arena arena;
 	struct progress progress;
 
 	/* The readers fill in these. */
 	struct trace_formats *formats; /* NULL until the file has given them */
 	struct recorded_threads threads;
+	struct keymap task_names; /* those in switches */
+	bool is_in_pieces;	  /* a text, between whose pieces threads may have ended */
 	const char *host;
 	struct labels labels; /* `engine` is the tool that recorded it, and chooses the advice in errors */
 	struct recording_overview overview;

@@ -159,7 +159,8 @@ int recording_open(struct recording **out, const char *path, struct error *err)
 	int ret = open_input(rec, path, err);
 
 	rec->host = "";
-	rec->kinds = RECORDING_ALL_KINDS;
+	rec->kinds = rec->wanted_kinds = RECORDING_ALL_KINDS;
+	rec->span_types = (1u << TRACE_THREAD_END) - 1;
 	progress_start(&rec->progress, rec->path, 0);
 	if (ret == 0)
 		ret = tell_kind(rec, err);
@@ -182,6 +183,7 @@ void recording_close(struct recording *rec)
 	input_release(&rec->input);
 	trace_formats_free(rec->formats);
 	recorded_threads_release(&rec->threads);
+	keymap_release(&rec->task_names);
 	keymap_release(&rec->other_events);
 	keymap_release(&rec->unmarked_rings);
 	arena_release(&rec->arena);
@@ -189,10 +191,12 @@ void recording_close(struct recording *rec)
 	free(rec);
 }
 
-static void overview_events(struct recording_overview *overview, const struct event *events, int count)
+static void overview_events(struct recording *rec, const struct event *events, int count)
 {
+	struct recording_overview *overview = &rec->overview;
+
 	for (const struct event *event = events; event < events + count; event++) {
-		if (event->type >= TRACE_THREAD_END)
+		if (!(rec->span_types & 1u << event->type))
 			continue;
 		overview->first_ns = overview->first_ns ?: event->time_ns;
 		overview->last_ns = MAX(overview->last_ns, event->time_ns);
@@ -214,7 +218,7 @@ static int make_overview(struct recording *rec, struct error *err)
 	if (!source)
 		return ret;
 	while ((ret = source_read(source, events, SOURCE_BATCH, err)) > 0)
-		overview_events(&rec->overview, events, ret);
+		overview_events(rec, events, ret);
 	progress_end(&rec->progress);
 	source_free(source);
 	return ret < 0 ? error_wrap(err, ret, "%s: ", rec->path) : 0;

@@ -14,7 +14,7 @@ struct recording_config {
 /* Its values are a struct recording_config. */
 extern const struct option_group recording_options;
 
-#define RECORDING_ALL_KINDS EVENTS_OF_KVM
+#define RECORDING_ALL_KINDS ((1u << EVENT_KIND_COUNT) - 1)
 /* A recording's distinct ports, addresses and MSRs beyond this many, in one quantum, go to `other`. */
 #define RECORDING_MAX_ACCESS_KEYS 32768
 
@@ -32,6 +32,7 @@ struct recording_plan {
 	uint64_t shift_ns; /* is added, modulo 2^64, to the times of summaries; quanta start at multiples
 			      after that */
 	struct slow_watch *slow;
+	bool skips_classes; /* exits need no class from their access, and VMs no waits for devices */
 };
 
 struct recording;
@@ -43,7 +44,7 @@ void recording_close(struct recording *rec);
 /*
  * Gives `visit` the summaries in order of time. They have the recorded host's name (or "") and labels.
  * Each covers just the part of its quantum that was recorded, and a stretch of quanta without any event
- * comes as one long summary. Call it once.
+ * may come as one long summary, which has no VMs. Call it once.
  *
  * It also fails if the file is damaged, after giving all that could be read, and if it has no samples.
  */

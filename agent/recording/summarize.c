@@ -5,6 +5,14 @@
 /* September 2001. No clock that starts at boot gets this far. */
 #define FIRST_WALL_TIME_NS (UINT64_C(1000000000) * NS_PER_S)
 
+/*
+ * Quanta without events come one by one while they have VMs, up to this many VMs in all. A damaged timestamp
+ * can leave a gap of years.
+ */
+#define MAX_QUIET_VMS 1000000
+/* A file that describes more events than this describes all of its kernel's, recorded or not. */
+#define MAX_CHOSEN_EVENTS 256
+
 struct feed {
 	struct recording *rec;
 	const struct recording_plan *plan;
@@ -20,6 +28,9 @@ struct feed {
 	enum { WAITING, MEASURING, ENDED } stage;
 	uint64_t from_ns; /* when the window began to measure */
 	uint64_t next_ns; /* an event from this time on belongs to another window */
+	size_t last_vm_count, quiet_vm_count;
+	bool is_at_end;
+	bool is_long_quiet; /* the window spans several quanta */
 	struct pass_facts found;
 };
 
@@ -61,17 +72,50 @@ static void start_window(struct feed *feed, uint64_t from_ns)
 	feed->next_ns = MIN(feed->next_ns, feed->until_ns);
 }
 
+static void tell_view(struct feed *feed)
+{
+	const struct recording *rec = feed->rec;
+	unsigned seen = feed->found.event_types;
+	struct pairer_view view;
+
+	if (!rec->formats)
+		return;
+	view = trace_formats_view(rec->formats);
+	if (trace_formats_event_count(rec->formats) > MAX_CHOSEN_EVENTS) {
+		view.has_mmio &= !!(seen & 1u << TRACE_MMIO);
+		view.has_trips &= !!(seen & (1u << TRACE_USERSPACE_EXIT | 1u << TRACE_FPU_LOAD));
+		view.has_trip_ends &= !!(seen & 1u << TRACE_FPU_LOAD);
+	}
+	view.has_thread_ends = !rec->is_in_pieces && (rec->format == RECORDING_PERF_DATA ||
+						      seen & (1u << TRACE_THREAD_END | 1u << TRACE_SWITCH));
+	pairer_set_view(feed->pairer, &view);
+}
+
+static void feed_pairer(struct feed *feed, const struct event *events, size_t count)
+{
+	tell_view(feed);
+	pairer_feed(feed->pairer, feed->win, events, count);
+}
+
 static struct summary *close_window(struct feed *feed, uint64_t to_ns)
 {
 	uint64_t length_ns = MAX(to_ns - feed->from_ns, 1);
-	struct summary *summary =
-		window_close(feed->win, feed->from_ns + feed->plan->shift_ns, length_ns, length_ns);
+	struct summary *summary;
 
+	pairer_reach(feed->pairer, feed->win, to_ns);
+	if (feed->is_at_end)
+		pairer_finish(feed->pairer, feed->win);
+	summary = window_close(feed->win, feed->from_ns + feed->plan->shift_ns, length_ns, length_ns);
+	if (feed->is_long_quiet)
+		summary->vm_count = summary->wait_count = 0;
+	feed->is_long_quiet = false;
+	feed->last_vm_count = summary->vm_count;
 	for (size_t i = 0; i < summary->reason_count; i++) {
 		const struct reason *reason = &summary->reasons[i];
 
 		feed->found.sampled_kinds |= 1u << reason->event;
-		feed->found.has_unknown_exits |= reason->event == EVENT_VMEXIT && !reason->isa;
+		feed->found.has_unknown_exits |=
+			reason->event == EVENT_VMEXIT && !reason->isa && reason->code != CODE_STOPPED;
 		if (reason->isa && !labels_get(&feed->rec->labels, "isa"))
 			labels_set(&feed->rec->labels, "isa", isa_names[reason->isa], &feed->rec->arena);
 	}
@@ -84,11 +128,34 @@ static int send_window(struct feed *feed, uint64_t to_ns, struct error *err)
 
 	summary->host = feed->rec->host;
 	summary->labels = feed->rec->labels;
-	summary->events &= trace_formats_kinds(feed->rec->formats);
+	summary->events &= trace_formats_kinds(feed->rec->formats) | 1u << EVENT_WAKEUP;
 	/* Where only trips to user space were recorded, it is no loss that entries have no exit. */
 	if (!(feed->found.event_types & 1u << TRACE_EXIT))
 		summary->unpaired = 0;
 	return feed->visit(feed->context, summary, err);
+}
+
+/* The window has no event. Makes it last until the quantum of `time_ns`, unless it can show VMs. */
+static void pass_quiet_quanta(struct feed *feed, uint64_t time_ns)
+{
+	uint64_t end_ns = time_ns - into_quantum_ns(feed, time_ns);
+	uint64_t quanta = feed->plan->quantum_ns ? (end_ns - feed->from_ns) / feed->plan->quantum_ns : 0;
+
+	if (feed->last_vm_count && quanta <= (MAX_QUIET_VMS - feed->quiet_vm_count) / feed->last_vm_count) {
+		feed->quiet_vm_count += quanta ? feed->last_vm_count : 0;
+	} else if (end_ns > feed->next_ns) {
+		feed->next_ns = end_ns;
+		feed->is_long_quiet = true;
+	}
+}
+
+/* Events that only add detail belong to a quantum too, but make none outside the recording's span. */
+static bool turns_window(const struct feed *feed, const struct event *event)
+{
+	const struct recording *rec = feed->rec;
+
+	return (event->type < TRACE_THREAD_END || event->type >= TRACE_SWITCH) && feed->found.first_ns &&
+	       (!rec->has_overview || event->time_ns <= rec->overview.last_ns);
 }
 
 /* Moves on to the window that holds `time_ns`. */
@@ -102,7 +169,7 @@ static int turn_window(struct feed *feed, uint64_t time_ns, struct error *err)
 
 		/* Losses in front of the first event are the recording's own. */
 		if (!is_first)
-			close_window(feed, 0);
+			close_window(feed, feed->since_ns);
 		start_window(feed, is_first ? time_ns : feed->since_ns);
 		if (feed->from_ns >= feed->until_ns) {
 			feed->found.span_is_empty = true;
@@ -117,7 +184,7 @@ static int turn_window(struct feed *feed, uint64_t time_ns, struct error *err)
 		if (to_ns == feed->until_ns)
 			feed->stage = ENDED;
 		else if (target_ns >= feed->next_ns)
-			feed->next_ns = MAX(feed->next_ns, target_ns - into_quantum_ns(feed, target_ns));
+			pass_quiet_quanta(feed, target_ns);
 	}
 	return ret;
 }
@@ -125,27 +192,29 @@ static int turn_window(struct feed *feed, uint64_t time_ns, struct error *err)
 static int take_events(struct feed *feed, const struct event *events, int count, struct error *err)
 {
 	struct pass_facts *found = &feed->found;
+	const unsigned span_types = feed->rec->span_types;
 	int fed = 0;
 
 	for (int i = 0; i < count; i++) {
 		found->event_types |= 1u << events[i].type;
-		if (events[i].type >= TRACE_THREAD_END) {
+		if (span_types & 1u << events[i].type) {
+			found->first_ns = found->first_ns ?: events[i].time_ns;
+			found->last_ns = MAX(found->last_ns, events[i].time_ns);
+		} else if (!turns_window(feed, &events[i])) {
 			doubts_see(&feed->rec->doubts, &events[i]);
 			continue;
 		}
-		found->first_ns = found->first_ns ?: events[i].time_ns;
-		found->last_ns = MAX(found->last_ns, events[i].time_ns);
 		if (events[i].time_ns >= feed->next_ns) {
 			int ret;
 
-			pairer_feed(feed->pairer, feed->win, events + fed, i - fed);
+			feed_pairer(feed, events + fed, i - fed);
 			fed = i;
 			ret = turn_window(feed, events[i].time_ns, err);
 			if (ret < 0 || feed->stage == ENDED)
 				return ret;
 		}
 	}
-	pairer_feed(feed->pairer, feed->win, events + fed, count - fed);
+	feed_pairer(feed, events + fed, count - fed);
 	return 0;
 }
 
@@ -170,6 +239,7 @@ static int make_pass(struct feed *feed, struct error *err)
 	feed->win = window_new(&config);
 	feed->found = (struct pass_facts){ 0 };
 	feed->stage = WAITING;
+	feed->quiet_vm_count = 0;
 	feed->next_ns = feed->since_ns;
 	while (source && ret == 0 && feed->stage != ENDED) {
 		int count = source_read(source, events, SOURCE_BATCH, err);
@@ -241,6 +311,20 @@ static bool hands_out_early(const struct recording_plan *plan)
 	return plan->quantum_ns || plan->slow || plan->until.kind;
 }
 
+static void choose_events(struct recording *rec, const struct recording_plan *plan)
+{
+	/* A slow exit is named with its access. */
+	unsigned wanted = plan->slow ? RECORDING_ALL_KINDS : plan->events;
+
+	rec->wanted_kinds = wanted;
+	rec->kinds = tracepoint_kinds_for(wanted, !plan->skips_classes) | 1u << EVENT_WAKEUP;
+	rec->span_types = 1u << TRACE_EXIT | 1u << TRACE_ENTRY;
+	for (enum event_kind kind = EVENT_IOPORT; kind <= EVENT_MSR; kind++)
+		rec->span_types |= (wanted >> kind & 1) << (TRACE_IOPORT + kind - EVENT_IOPORT);
+	if (wanted & 1u << EVENT_USERSPACE)
+		rec->span_types |= 1u << TRACE_USERSPACE_EXIT | 1u << TRACE_FPU_LOAD;
+}
+
 static int prepare(struct feed *feed, struct error *err)
 {
 	const struct recording_plan *plan = feed->plan;
@@ -249,8 +333,7 @@ static int prepare(struct feed *feed, struct error *err)
 	int ret = 0;
 
 	rec->doubts.keeps_long_exits = plan->config.keep_long_exits;
-	/* A slow exit is named with its access. */
-	rec->kinds = plan->slow ? RECORDING_ALL_KINDS : plan->events;
+	choose_events(rec, plan);
 	if (needs_overview(plan->since) || needs_overview(plan->until) ||
 	    (hands_out_early(plan) && input_can_seek(&rec->input)))
 		ret = recording_get_overview(rec, &overview, err);
@@ -289,9 +372,14 @@ int recording_summarize(struct recording *rec, const struct recording_plan *plan
 	if (ret == 0)
 		ret = make_passes(&feed, err);
 	if (ret == 0 && feed.stage == MEASURING) {
-		pairer_finish(feed.pairer, feed.win);
+		feed.is_at_end = true;
 		ret = send_window(&feed, MAX(feed.found.last_ns, feed.from_ns), err);
 	}
+	if (feed.pairer && pairer_lacks_switches(feed.pairer))
+		recording_note(
+			rec, "The recording has switches, but lacks wake-ups or the switches of other tasks, "
+			     "so its exits are not split into parts. Record sched:sched_switch and "
+			     "sched:sched_waking on all CPUs, with no filter.");
 	feed.found.span_is_empty |= feed.stage == WAITING && feed.found.first_ns;
 	feed.found.last_ns = MAX(feed.found.last_ns, rec->overview.last_ns);
 	feed.found.gaps_came_late = rec->has_learnt_late && !input_can_seek(&rec->input);

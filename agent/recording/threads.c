@@ -5,13 +5,16 @@
 #include <string.h>
 
 #include "agent/core/vcpu_name.h"
+#include "agent/trace/decode.h"
 #include "common/base/text.h"
 
-#define THREAD_NAME_BYTES 16
+/* The threads of later processes go by their own names. */
+#define MAX_NAMED_PROCESSES 65536
 
 struct recorded_thread {
 	int32_t vcpu;
-	const char *guest; /* or NULL */
+	const char *guest;		    /* or NULL */
+	char process_name[TASK_NAME_BYTES]; /* of the first thread of a process; else "" */
 };
 
 void recorded_threads_release(struct recorded_threads *threads)
@@ -35,13 +38,24 @@ static struct recorded_thread *add_thread(struct recorded_threads *threads, uint
 void recorded_threads_name(struct recorded_threads *threads, uint32_t pid, uint32_t tid, const char *name,
 			   size_t max_length)
 {
-	char copy[THREAD_NAME_BYTES] = { 0 };
+	char copy[TASK_NAME_BYTES] = { 0 };
 	int32_t vcpu;
 
 	memcpy(copy, name, MIN(max_length, sizeof(copy) - 1));
 	vcpu = vcpu_from_thread_name(copy);
 	if (vcpu != VCPU_NONE)
 		add_thread(threads, pid, tid)->vcpu = vcpu;
+	if (pid && pid == tid && threads->threads.count < MAX_NAMED_PROCESSES)
+		memcpy(add_thread(threads, pid, tid)->process_name, copy, sizeof(copy));
+}
+
+uint32_t recorded_threads_process_name(const struct recorded_threads *threads, uint32_t pid,
+				       struct keymap *task_names, uint32_t fallback)
+{
+	uint32_t index = keymap_find(&threads->ids, (uint32_t[]){ pid, pid }, 2 * sizeof(pid));
+	const char *name = index == KEYMAP_NONE ? "" : threads->threads.items[index].process_name;
+
+	return *name ? decode_task_name(task_names, name, TASK_NAME_BYTES) : fallback;
 }
 
 void recorded_threads_assign(struct recorded_threads *threads, uint32_t tid, const char *guest, int32_t vcpu)

@@ -21,6 +21,9 @@ void recorded_threads_release(struct recorded_threads *threads);
 /* Notes a thread's own name, which may tell its vCPU. `pid` is 0 if the file does not say. */
 void recorded_threads_name(struct recorded_threads *threads, uint32_t pid, uint32_t tid, const char *name,
 			   size_t max_length);
+/* The number in `task_names` of the name that a process was last given; or `fallback`. */
+uint32_t recorded_threads_process_name(const struct recorded_threads *threads, uint32_t pid,
+				       struct keymap *task_names, uint32_t fallback);
 /* Notes that the file calls this thread a vCPU of that guest. */
 void recorded_threads_assign(struct recorded_threads *threads, uint32_t tid, const char *guest, int32_t vcpu);
 

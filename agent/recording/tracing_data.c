@@ -17,7 +17,7 @@ int tracing_read_preamble(struct recording *rec, struct input *in, struct tracin
 		return input_explain(in, "the tracing header", err);
 	trace_formats_free(rec->formats);
 	rec->formats = trace_formats_new(order_and_long[0]);
-	trace_formats_limit(rec->formats, rec->kinds);
+	trace_formats_limit(rec->formats, rec->wanted_kinds, rec->kinds, &rec->task_names);
 	in->swap = order_and_long[0] != HOST_IS_BIG_ENDIAN;
 	preamble->page_bytes = input_u32(in);
 	return in->failure ? input_explain(in, "the tracing header", err) : 0;

@@ -24,6 +24,8 @@ static void found(struct slow_watch *watch, const struct slow_exit *slow)
 		.reason = &slow->reason,
 		.accesses = slow->accesses,
 		.access_count = slow->access_count,
+		.measures = slow->measures,
+		.holder = slow->holder,
 	};
 
 	slow_table_add(list->table, &entry);

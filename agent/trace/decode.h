@@ -2,8 +2,9 @@
 #pragma once
 
 #include "agent/core/event.h"
-#include "agent/core/pairing.h"
+#include "agent/core/parts.h"
 #include "agent/trace/bytes.h"
+#include "common/base/keymap.h"
 #include "common/model/summary_check.h"
 
 enum record_type {
@@ -19,8 +20,18 @@ enum record_type {
 	RECORD_USERSPACE_EXIT,
 	RECORD_FPU,
 	RECORD_PROCESS_EXIT,
+	RECORD_SWITCH,
+	RECORD_WAKING,
+	RECORD_WAKEUP,
+	RECORD_HALT_END,
 	RECORD_TYPE_COUNT
 };
+
+/* Whether it tells why a thread was off its CPU. Exits can be paired without those. */
+static inline bool record_is_of_switches(enum record_type type)
+{
+	return type >= RECORD_SWITCH;
+}
 
 /* Every record starts with its format's id, in 16 bits, and has the thread's id here. */
 #define RECORD_TID_OFFSET 4
@@ -35,6 +46,8 @@ struct record_layout {
 
 struct trace_layout {
 	bool swap, big_endian;
+	bool filters_trips;		    /* see trip_filter.h */
+	struct keymap *task_names;	    /* gains the names in switches; or NULL */
 	unsigned commit_bytes, data_offset; /* of a page */
 	struct record_layout records[RECORD_TYPE_COUNT];
 	uint8_t type_by_id[UINT16_MAX + 1];
@@ -68,11 +81,34 @@ static inline uint32_t decode_old_arm64_exit(uint32_t exception, uint32_t trap_c
 	return code_of_arm64_exit(exception == 1 ? CODE_ARM64_TRAP : exception, trap_class);
 }
 
-/* Fills in all but `time_ns` and `pid`. */
-static inline __attribute__((always_inline)) enum decoded
-trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t size_bytes, struct event *event)
+#define TASK_NAME_BYTES 16
+/* Tasks whose names come later are nameless. */
+#define MAX_TASK_NAMES 65536
+
+static inline uint32_t decode_task_name(struct keymap *names, const char *name, size_t max_bytes)
 {
-	const bool swap = layout->swap;
+	size_t length = strnlen(name, max_bytes);
+
+	if (!names)
+		return KEYMAP_NONE;
+	return keymap_count(names) < MAX_TASK_NAMES ? keymap_add(names, name, length)
+						    : keymap_find(names, name, length);
+}
+
+/* From `prev_state`. Its low bits have kept their meaning in all kernels; higher ones mark a preemption. */
+static inline unsigned decode_task_state(uint32_t state)
+{
+	return (state & 0xff ? OFF_BLOCKED : 0) | (state & 0x02 ? OFF_DEEP : 0) |
+	       (state & 0x04 ? OFF_STOPPED : 0) | (state & 0x08 ? OFF_TRACED : 0) |
+	       (state & 0x30 ? EVENT_OFF_FOR_GOOD : 0);
+}
+
+/* Fills in all but `time_ns`, `pid` and the `cpu` of a switch. `swap` is the layout's; a constant is faster.
+ */
+static inline __attribute__((always_inline)) enum decoded trace_decode(const struct trace_layout *layout,
+								       bool swap, const uint8_t *record,
+								       size_t size_bytes, struct event *event)
+{
 	enum record_type type;
 	const uint16_t *at;
 
@@ -123,6 +159,21 @@ trace_decode(const struct trace_layout *layout, const uint8_t *record, size_t si
 	case RECORD_PROCESS_EXIT:
 		event->type = TRACE_THREAD_END;
 		return DECODED_EVENT;
+	case RECORD_SWITCH:
+		event->type = TRACE_SWITCH;
+		event->other_tid = FIELD(0);
+		event->off = decode_task_state(FIELD(1));
+		event->task_name =
+			decode_task_name(layout->task_names, (const char *)record + at[2], TASK_NAME_BYTES);
+		return DECODED_EVENT;
+	case RECORD_WAKING:
+	case RECORD_WAKEUP:
+		event->type = type == RECORD_WAKING ? TRACE_WAKING : TRACE_WAKEUP;
+		event->other_tid = FIELD(0);
+		return DECODED_EVENT;
+	case RECORD_HALT_END:
+		event->type = TRACE_HALT_END;
+		return record[at[0]] ? DECODED_EVENT : DECODED_NOTHING;
 	default:
 		return DECODED_FOREIGN;
 	}

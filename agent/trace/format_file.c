@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The event without its print format and its array fields, in lines of the one shape that a scalar has. */
+/* The event without its print format, in lines of the one shape that a scalar has. A fixed array keeps its
+ * size. */
 static char *scalar_fields(const char *text, const char *end_of_fields)
 {
 	char *kept = xcalloc(2 * strlen(text) + 128, 1);
@@ -19,11 +20,13 @@ static char *scalar_fields(const char *text, const char *end_of_fields)
 		const char *field;
 
 		snprintf(copy, sizeof(copy), "%.*s", (int)sizeof(copy) - 1, line);
-		if (sscanf(copy, "\n\tfield:%80[a-zA-Z0-9_ ];\toffset:%5[0-9];\tsize:%2[0-9];", declaration,
+		if (sscanf(copy, "\n\tfield:%80[][a-zA-Z0-9_ ];\toffset:%5[0-9];\tsize:%2[0-9];", declaration,
 			   offset, size) != 3)
 			continue;
 		field = strrchr(declaration, ' ');
-		if (!field || field[1] < 'a')
+		if (field && strchr(field, '['))
+			*strchr(field, '[') = '\0';
+		if (!field || field[1] < 'a' || strchr(field, ']'))
 			continue;
 		if (common && strncmp(field, " common_", strlen(" common_"))) {
 			*end++ = '\n';

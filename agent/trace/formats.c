@@ -13,6 +13,8 @@
 
 #define KIND(name) (1u << EVENT_##name)
 #define EXIT_KINDS (KIND(VMEXIT) | KIND(IOPORT) | KIND(MMIO) | KIND(MSR))
+/* As the size of a field: a C long, of which the lower half is read. */
+#define LONG_BYTES (-1)
 
 const struct tracepoint tracepoints[] = {
 	{ "kvm", "kvm_exit", EXIT_KINDS },
@@ -24,6 +26,10 @@ const struct tracepoint tracepoints[] = {
 	{ "kvm", "kvm_userspace_exit", KIND(USERSPACE) },
 	{ "kvm", "kvm_fpu", KIND(USERSPACE) },
 	{ "sched", "sched_process_exit", EXIT_KINDS | KIND(USERSPACE) },
+	{ "sched", "sched_switch", KIND(WAKEUP) },
+	{ "sched", "sched_waking", KIND(WAKEUP) },
+	{ "sched", "sched_wakeup", KIND(WAKEUP), .is_spare = true },
+	{ "kvm", "kvm_vcpu_wakeup", KIND(WAKEUP) },
 };
 const size_t tracepoint_count = ARRAY_SIZE(tracepoints);
 
@@ -49,6 +55,13 @@ static const struct recipe {
 	[RECORD_USERSPACE_EXIT] = { "kvm_userspace_exit", { { "reason", 4 }, { "errno", 4 } } },
 	[RECORD_FPU] = { "kvm_fpu", { { "load", 4 } } },
 	[RECORD_PROCESS_EXIT] = { "sched_process_exit" },
+	[RECORD_SWITCH] = { "sched_switch",
+			    { { "next_pid", 4 },
+			      { "prev_state", LONG_BYTES },
+			      { "prev_comm", TASK_NAME_BYTES } } },
+	[RECORD_WAKING] = { "sched_waking", { { "pid", 4 } } },
+	[RECORD_WAKEUP] = { "sched_wakeup", { { "pid", 4 } } },
+	[RECORD_HALT_END] = { "kvm_vcpu_wakeup", { { "waited", 1 } } },
 };
 
 const struct tracepoint *tracepoint_find(const char *system, const char *name)
@@ -108,7 +121,7 @@ struct trace_formats {
 	struct name_table reasons, events;
 	struct arena arena;
 	size_t page_bytes;
-	unsigned skipped_kinds;
+	unsigned wanted_kinds, skipped_kinds;
 	struct trace_layout layout;
 };
 
@@ -164,9 +177,28 @@ void trace_formats_free(struct trace_formats *formats)
 	free(formats);
 }
 
-void trace_formats_limit(struct trace_formats *formats, unsigned kinds)
+unsigned tracepoint_kinds_for(unsigned kinds, bool with_classes)
 {
-	formats->skipped_kinds = ~kinds;
+	if (kinds & KIND(WAKEUP))
+		kinds |= KIND(VMEXIT);
+	if (kinds & EXIT_KINDS)
+		kinds |= KIND(USERSPACE);
+	return kinds & KIND(VMEXIT) && with_classes ? kinds | EXIT_KINDS : kinds;
+}
+
+static void decide_on_trips(struct trace_formats *formats)
+{
+	formats->layout.filters_trips = formats->wanted_kinds && !(formats->wanted_kinds & KIND(USERSPACE)) &&
+					!trace_formats_view(formats).task_names;
+}
+
+void trace_formats_limit(struct trace_formats *formats, unsigned wanted_kinds, unsigned decoded_kinds,
+			 struct keymap *task_names)
+{
+	formats->wanted_kinds = wanted_kinds;
+	formats->skipped_kinds = ~decoded_kinds;
+	formats->layout.task_names = task_names;
+	decide_on_trips(formats);
 }
 
 void trace_formats_add_printed(struct trace_formats *formats, enum record_type type)
@@ -203,20 +235,23 @@ static void add_symbol(void *pointer, unsigned table, uint32_t number, const cha
 				       name);
 }
 
-static bool recipe_fits(const struct recipe *recipe, struct tep_event *event, struct record_layout *layout)
+static bool recipe_fits(const struct recipe *recipe, struct tep_event *event, bool big_endian,
+			struct record_layout *layout)
 {
 	const struct tep_format_field *tid = tep_find_common_field(event, "common_pid");
 
 	*layout = (struct record_layout){ .least_bytes = RECORD_COMMON_BYTES };
 	for (size_t i = 0; i < RECORD_MAX_FIELDS && recipe->fields[i].name; i++) {
 		const struct tep_format_field *field = tep_find_field(event, recipe->fields[i].name);
+		bool is_long = field && recipe->fields[i].size_bytes == LONG_BYTES &&
+			       (field->size == 4 || field->size == 8);
 
 		if (!field && recipe->fields[i].optional)
 			continue;
-		if (!field || field->size != recipe->fields[i].size_bytes ||
+		if (!field || (field->size != recipe->fields[i].size_bytes && !is_long) || field->size < 1 ||
 		    field->offset < RECORD_COMMON_BYTES || field->offset > MAX_FIELD_OFFSET)
 			return false;
-		layout->offsets[i] = field->offset;
+		layout->offsets[i] = field->offset + (is_long && big_endian ? field->size - 4 : 0);
 		layout->least_bytes = MAX(layout->least_bytes, field->offset + field->size);
 	}
 	return tid && tid->offset == RECORD_TID_OFFSET;
@@ -229,9 +264,12 @@ static int add_tracepoint(struct trace_formats *formats, const struct tracepoint
 	struct record_layout layout;
 
 	for (enum record_type i = 0; file->event && !context.type && i < RECORD_TYPE_COUNT; i++) {
-		if (!strcmp(recipes[i].event, point->name) && recipe_fits(&recipes[i], file->event, &layout))
+		if (!strcmp(recipes[i].event, point->name) &&
+		    recipe_fits(&recipes[i], file->event, formats->layout.big_endian, &layout))
 			context.type = i;
 	}
+	if (!context.type && point->kinds == KIND(WAKEUP))
+		return 0;
 	if (!context.type && !strcmp(point->name, "kvm_exit"))
 		return trace_formats_refuse_exit(err);
 	if (!context.type)
@@ -241,6 +279,7 @@ static int add_tracepoint(struct trace_formats *formats, const struct tracepoint
 	formats->layout.records[context.type] = layout;
 	if (point->kinds & ~formats->skipped_kinds)
 		formats->layout.type_by_id[id] = context.type;
+	decide_on_trips(formats);
 	format_file_symbols(file, add_symbol, &context);
 	return 0;
 }
@@ -374,6 +413,29 @@ unsigned trace_formats_kinds(const struct trace_formats *formats)
 	if (has_record(formats, RECORD_USERSPACE_EXIT) && (entry || has_record(formats, RECORD_FPU)))
 		kinds |= KIND(USERSPACE);
 	return kinds;
+}
+
+static bool is_decoded(const struct trace_formats *formats, enum record_type type, enum event_kind kind)
+{
+	return has_record(formats, type) && !(formats->skipped_kinds & 1u << kind);
+}
+
+struct pairer_view trace_formats_view(const struct trace_formats *formats)
+{
+	bool has_trips = is_decoded(formats, RECORD_USERSPACE_EXIT, EVENT_USERSPACE);
+
+	return (struct pairer_view){
+		.has_mmio = is_decoded(formats, RECORD_MMIO, EVENT_MMIO),
+		.has_trips = has_trips,
+		.has_trip_ends = has_trips && has_record(formats, RECORD_FPU),
+		.task_names =
+			is_decoded(formats, RECORD_SWITCH, EVENT_WAKEUP) ? formats->layout.task_names : NULL,
+	};
+}
+
+size_t trace_formats_event_count(const struct trace_formats *formats)
+{
+	return formats->events.names.count;
 }
 
 enum isa trace_formats_isa(const struct trace_formats *formats)

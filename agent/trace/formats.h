@@ -1,13 +1,13 @@
 /* formats.h: what a kernel's format files say about its KVM events: their layout, and reason names. */
 #pragma once
 
-#include "agent/core/event.h"
-#include "agent/core/window.h"
+#include "agent/core/pairer.h"
 #include "agent/trace/decode.h"
 
 struct tracepoint {
 	const char *system, *name;
 	unsigned kinds; /* a bit for each kind of event that it serves */
+	bool is_spare;	/* it is read where it was recorded, but another serves better */
 };
 
 /* All that can be decoded. Not every kernel has all: arm64 lacks kvm_pio, kvm_msr, kvm_fpu and more. */
@@ -19,6 +19,12 @@ const struct tracepoint *tracepoint_find(const char *system, const char *name);
 /* For kvm_exit, that of x86. */
 enum record_type tracepoint_record_type(const struct tracepoint *tracepoint);
 
+/*
+ * The kinds whose tracepoints a measurement of `kinds` needs: trips tell stops, and accesses tell classes.
+ * The scheduler's are those of `wakeup`, and are not added.
+ */
+unsigned tracepoint_kinds_for(unsigned kinds, bool with_classes);
+
 /* Fails if only KVM on an architecture that is not supported has an event of this name. */
 int trace_formats_check_event(const char *name, struct error *err);
 /* Explains a kvm_exit whose fields are not known. */
@@ -29,8 +35,12 @@ struct trace_formats;
 /* For records in that byte order. */
 struct trace_formats *trace_formats_new(bool big_endian);
 void trace_formats_free(struct trace_formats *formats);
-/* Before any is added: records that serve none of these kinds of event are not to be decoded. */
-void trace_formats_limit(struct trace_formats *formats, unsigned kinds);
+/*
+ * Samples of `wanted_kinds` are to be made. Formats that are added later are decoded only if they serve
+ * `decoded_kinds`. Borrows `task_names`, which gains the names in switches.
+ */
+void trace_formats_limit(struct trace_formats *formats, unsigned wanted_kinds, unsigned decoded_kinds,
+			 struct keymap *task_names);
 
 /* The text of one events/SYSTEM/NAME/format. Other events than `tracepoints` are only noted by name. */
 int trace_formats_add(struct trace_formats *formats, const char *system, const char *text, size_t length,
@@ -49,7 +59,11 @@ int trace_formats_add_page_header(struct trace_formats *formats, const char *tex
 int trace_formats_load(struct trace_formats **out, const char *tracefs_dir, struct error *err);
 
 bool trace_formats_has(const struct trace_formats *formats, const struct tracepoint *tracepoint);
-/* A bit for each kind of event for which all the tracepoints are there. */
+/* What the decoded events show, if all that are described are recorded. Ends of threads are left out. */
+struct pairer_view trace_formats_view(const struct trace_formats *formats);
+/* How many events are described, of any system. */
+size_t trace_formats_event_count(const struct trace_formats *formats);
+/* A bit for each of EVENTS_OF_KVM for which all the tracepoints are there. */
 unsigned trace_formats_kinds(const struct trace_formats *formats);
 /* ISA_ARM64, or ISA_NONE on x86, where each exit says whether it is VMX or SVM. */
 enum isa trace_formats_isa(const struct trace_formats *formats);

@@ -9,6 +9,7 @@
 
 #include "agent/trace/decode.h"
 #include "agent/trace/heap.h"
+#include "agent/trace/trip_filter.h"
 
 /* A page starts with a time and a commit word: the length of its records, and two flags. */
 #define COMMIT_OFFSET 8
@@ -32,6 +33,7 @@ struct cpu {
 	uint64_t last_ns; /* of the last record */
 	bool in_gap;	  /* what follows the last record is not known */
 	bool has_failed;
+	struct trip_filter trips;
 	struct page_supply *supply;
 };
 
@@ -168,6 +170,21 @@ static __attribute__((noinline)) enum step turn_page(struct page_merge *merge, s
 	return STEP_EVENT;
 }
 
+/* Drops the event if it is of a trip that is not wanted, and tells a switch its CPU. */
+static inline enum decoded finish_event(const struct page_merge *merge, struct cpu *cpu)
+{
+	struct event *event = &cpu->next;
+
+	if (event->type == TRACE_SWITCH)
+		event->cpu = cpu->supply->cpu;
+	if (merge->layout->filters_trips && event->type == TRACE_USERSPACE_EXIT &&
+	    trip_filter_drops_exit(&cpu->trips, event->tid, event->time_ns, event->code))
+		return DECODED_FOREIGN;
+	if (event->type == TRACE_FPU_LOAD && trip_filter_drops_fpu(&cpu->trips, event->tid, event->time_ns))
+		return DECODED_FOREIGN;
+	return DECODED_EVENT;
+}
+
 static inline __attribute__((always_inline)) enum step take_record(struct page_merge *merge, struct cpu *cpu,
 								   const uint8_t *record, size_t size_bytes)
 {
@@ -177,11 +194,13 @@ static inline __attribute__((always_inline)) enum step take_record(struct page_m
 		return damaged(merge, cpu);
 	cpu->at = record + size_bytes;
 	cpu->records++;
-	decoded = trace_decode(merge->layout, record, size_bytes, &cpu->next);
+	decoded = trace_decode(merge->layout, merge->layout->swap, record, size_bytes, &cpu->next);
 	if (decoded == DECODED_DAMAGE)
 		return damaged(merge, cpu);
 	cpu->next.time_ns = cpu->last_ns = cpu_now_ns(cpu);
 	cpu->next.pid = 0;
+	if (decoded == DECODED_EVENT && cpu->next.type >= TRACE_USERSPACE_EXIT)
+		decoded = finish_event(merge, cpu);
 	if (decoded == DECODED_FOREIGN && cpu->supply->skipped)
 		cpu->supply->skipped(cpu->supply, load16(record, merge->layout->swap));
 	return decoded == DECODED_EVENT ? STEP_EVENT : STEP_ON;

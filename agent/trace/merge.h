@@ -20,7 +20,7 @@ struct page_supply {
 	int (*next)(struct page_supply *supply, const void **page, struct error *err);
 	/* Optional: turns the clock's ticks into nanoseconds. */
 	uint64_t (*to_ns)(struct page_supply *supply, uint64_t ticks);
-	/* Optional: is told the id of each record that is no KVM event. */
+	/* Optional: is told the id of each record that is foreign or not wanted. */
 	void (*skipped)(struct page_supply *supply, unsigned id);
 	/*
 	 * Events of this CPU are missing, and no page marks where: the kernel dropped them, as it does with
@@ -28,6 +28,7 @@ struct page_supply {
 	 * taken to be a gap before and after every page.
 	 */
 	bool unmarked_losses;
+	uint32_t cpu;
 	struct page_counts counts; /* the merge keeps them */
 };
 

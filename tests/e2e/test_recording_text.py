@@ -253,7 +253,7 @@ def test_a_thread_id_that_is_used_again_is_another_thread():
     (line(1, "kvm_s390_sie_exit: exit sie icptcode 4"), "s390, and this architecture is not supported"),
     (line(1, "kvm_exit: SEPC:0x10, SCAUSE:0xa, STVAL:0x0"), "this architecture is not supported"),
     (line(1, "kvm_exit: HSR_EC: 0x0001, PC: 0x10"), "this kernel is too old"),
-    (line(1, "sched_switch: a:1 [120] R ==> b:2 [120]"), "It holds sched_switch"),
+    (line(1, "sched_switch: a:1 [120] R ==> b:2 [120]"), "It holds sched:sched_switch"),
     ("".join(leave(5000 - at) for at in range(2000)), "line 1025: time has gone back")], ids=lambda text: text[:20])
 def test_text_that_cannot_be_used_is_told_why(text, cause):
     assert cause in refusal(text)

@@ -55,11 +55,11 @@ static void x86_keys_are_c_expressions_and_fields_may_move_or_lack(void **state)
 	assert_string_equal(name_of(formats, ISA_SVM, 0xffffffff), "invalid");
 	assert_string_equal(name_of(formats, ISA_SVM, 7), "(none)");
 	assert_string_equal(name_of(formats, ISA_VMX, 0), "(none)");
-	assert_int_equal(
-		trace_decode(trace_formats_layout(formats), (const uint8_t *)&record, sizeof(record), &event),
-		DECODED_EVENT);
+	assert_int_equal(trace_decode(trace_formats_layout(formats), false, (const uint8_t *)&record,
+				      sizeof(record), &event),
+			 DECODED_EVENT);
 	assert_true(event.code == (1u << 31 | 84) && event.tid == 77 && event.vcpu == VCPU_NONE);
-	assert_int_equal(trace_decode(trace_formats_layout(formats), (const uint8_t *)&record,
+	assert_int_equal(trace_decode(trace_formats_layout(formats), false, (const uint8_t *)&record,
 				      sizeof(record) - 1, &event),
 			 DECODED_DAMAGE);
 	trace_formats_free(formats);

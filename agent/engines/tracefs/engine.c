@@ -40,6 +40,7 @@ struct tracefs {
 	struct instance *instance;
 	struct page_merge *merge;
 	struct pairer *pairer;
+	struct keymap task_names;
 	struct cpu *cpus;
 	unsigned cpu_count;
 	struct pollfd *waits; /* the caller's descriptor, and one for each CPU */
@@ -82,7 +83,9 @@ static int open_cpus(struct tracefs *self, struct error *err)
 			continue;
 		if (fd < 0)
 			return fd;
-		*cpu = (struct cpu){ { .next = next_page }, fd, false, page_bytes, xcalloc(1, page_bytes) };
+		*cpu = (struct cpu){
+			{ .next = next_page, .cpu = number }, fd, false, page_bytes, xcalloc(1, page_bytes)
+		};
 		page_merge_add(self->merge, &cpu->supply);
 		self->cpu_count++;
 	}
@@ -102,6 +105,7 @@ static void tracefs_close(struct engine *engine)
 	}
 	instance_free(self->instance);
 	trace_formats_free(self->formats);
+	keymap_release(&self->task_names);
 	free(self->cpus);
 	free(self->waits);
 	free(self);
@@ -109,6 +113,10 @@ static void tracefs_close(struct engine *engine)
 
 static int start(struct tracefs *self, const struct engine_config *config, struct error *err)
 {
+	/* Every switch of the host is too much to trace all the time, but not for a list of single exits. */
+	unsigned kinds = config->slow ? config->events : config->events & EVENTS_OF_KVM;
+	unsigned traced = tracepoint_kinds_for(kinds, true) | (config->slow ? 1u << EVENT_WAKEUP : 0);
+	struct pairer_view view;
 	const char *dir;
 	int ret = instance_find_tracefs(&dir, err);
 
@@ -116,18 +124,26 @@ static int start(struct tracefs *self, const struct engine_config *config, struc
 		ret = trace_formats_load(&self->formats, dir, err);
 	if (ret < 0)
 		return ret;
-	if (!(trace_formats_kinds(self->formats) & config->events))
+	if (!kinds)
+		return error_set(
+			err, -ENOTSUP,
+			"only the BPF engine measures wake-ups; `kvmstat-agent check` says what it needs");
+	if (!(trace_formats_kinds(self->formats) & (kinds == 1u << EVENT_WAKEUP ? traced : kinds)))
 		return error_set(err, -ENOTSUP,
 				 "this kernel has no tracepoints for that kind of event; "
 				 "`kvmstat-agent check` lists the kinds that it has");
 	self->engine.names = trace_formats_names(self->formats);
 	self->engine.isa = trace_formats_isa(self->formats);
 	self->merge = page_merge_new(self->formats);
+	trace_formats_limit(self->formats, kinds, traced, &self->task_names);
+	view = trace_formats_view(self->formats);
+	view.has_thread_ends = true;
 	self->pairer = pairer_new(config->slow);
+	pairer_set_view(self->pairer, &view);
 	ret = instance_new(&self->instance, err);
 	if (ret == 0)
 		ret = open_cpus(self, err);
-	return ret < 0 ? ret : instance_start(self->instance, self->formats, config->events, err);
+	return ret < 0 ? ret : instance_start(self->instance, self->formats, traced, err);
 }
 
 static int tracefs_open(struct engine **out, const struct engine_config *config, struct error *err)
@@ -152,7 +168,7 @@ static bool inspect(struct tracefs *self, struct event *events, int count)
 	for (struct event *event = events; event < events + count; event++) {
 		if (event->type == TRACE_THREAD_END)
 			has_end = true;
-		else
+		else if (event->type < TRACE_SWITCH)
 			self->busy_ns = self->watermark_ns;
 		/* A full page has no room to say how many events were lost, so count_overruns counts them. */
 		if (event->type == TRACE_LOST) {
@@ -249,6 +265,7 @@ static int tracefs_measure(struct engine *engine, struct window *win, uint64_t u
 	} while (ret == 0 && !stopped && self->watermark_ns < until_ns);
 	if (self->saw_gap)
 		count_overruns(self, win);
+	pairer_reach(self->pairer, win, self->watermark_ns);
 	*reached_ns = self->watermark_ns;
 	return ret;
 }

@@ -199,7 +199,7 @@ int instance_start(struct instance *instance, const struct trace_formats *format
 		char file[128];
 		int ret;
 
-		if (!(point->kinds & kinds) || !trace_formats_has(formats, point))
+		if (!(point->kinds & kinds) || point->is_spare || !trace_formats_has(formats, point))
 			continue;
 		snprintf(file, sizeof(file), "events/%s/%s/enable", point->system, point->name);
 		ret = set(instance, file, "1", err);

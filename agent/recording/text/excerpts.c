@@ -233,7 +233,7 @@ static size_t give(struct text_excerpts *excerpts, const struct kept_event *kept
 			excerpts->counts.repeated++;
 			return 0;
 		}
-		if (thread->piece && thread->piece != kept->piece) {
+		if (thread->piece && thread->piece != kept->piece && kept->event.type < TRACE_SWITCH) {
 			out[count] = kept->event;
 			out[count++].type = TRACE_THREAD_END;
 			excerpts->counts.thread_ends++;

@@ -16,9 +16,11 @@
 #include "agent/recording/text/losses.h"
 #include "agent/recording/text/prose.h"
 #include "agent/recording/text/scan.h"
+#include "agent/recording/text/sched_fields.h"
 #include "agent/recording/text/text_threads.h"
 
 #define MAX_INSTANCE_NAME_BYTES 255
+#define CPU_AS_THREAD (1u << 31)
 #define PROGRESS_LINES 65536
 
 struct pending_event {
@@ -106,6 +108,24 @@ static int keep_event(struct parser *parser, struct event *event, struct error *
 	return ret < 0 ? ret : text_excerpts_add(parser->excerpts, event, thread, pending->instance, err);
 }
 
+/* These may be of any task, even an idle CPU's, so each CPU stands for a thread of its own. */
+static int keep_sched_event(struct parser *parser, struct event *event, struct error *err)
+{
+	const struct pending_event *pending = &parser->pending;
+	const struct text_origin *origin = &pending->origin;
+	struct text_origin of_cpu = { .tid = CPU_AS_THREAD | origin->cpu, .leading = { "" } };
+	int thread = text_threads_find(&parser->threads, &of_cpu, err);
+
+	if (event->type != TRACE_SWITCH)
+		event->tid = origin->tid;
+	event->pid = origin->tid == event->tid ? origin->pid : 0;
+	event->cpu = origin->cpu == TEXT_NO_CPU ? EVENT_NO_CPU : origin->cpu;
+	event->time_ns = MAX(pending->time_ns, 1);
+	parser->rec->events_in++;
+	return thread < 0 ? thread
+			  : text_excerpts_add(parser->excerpts, event, thread, pending->instance, err);
+}
+
 static void append(struct pending_event *pending, const char *text, size_t length)
 {
 	if (pending->length && pending->length < TEXT_LINE_BYTES)
@@ -147,7 +167,9 @@ static int read_pending(struct parser *parser, bool is_last_try, struct error *e
 		decoded = DECODED_DAMAGE;
 	if (name.at[name.length] != ':' && record == name.at)
 		parser->facts->nameless_line = parser->facts->nameless_line ?: pending->line;
-	if (type)
+	if (record_is_of_switches(type))
+		decoded = text_read_sched_fields(&parser->rec->task_names, type, fields, &event);
+	else if (type)
 		decoded = text_read_fields(&parser->reasons, type, fields, &event);
 	if (decoded == DECODED_DAMAGE && !is_last_try)
 		return 1;
@@ -157,6 +179,9 @@ static int read_pending(struct parser *parser, bool is_last_try, struct error *e
 	if (type && !parser->facts->tool && fields[0] == ' ' && fields[1] == ' ')
 		parser->facts->tool = TEXT_BY_TRACE_CMD;
 	text_losses_see_event(&parser->losses, pending->instance, pending->origin.cpu, pending->time_ns);
+	/* A garbled switch hides no exit. The pairer notices if many are missing. */
+	if (record_is_of_switches(type))
+		return decoded == DECODED_EVENT ? keep_sched_event(parser, &event, err) : 0;
 	if (decoded == DECODED_DAMAGE)
 		count_unreadable(parser, pending->instance, pending->line);
 	if (decoded == DECODED_FOREIGN)
@@ -393,6 +418,7 @@ int text_parse(struct recording *rec, struct text_excerpts *excerpts, struct tex
 
 	trace_formats_free(rec->formats);
 	rec->formats = trace_formats_new(HOST_IS_BIG_ENDIAN);
+	trace_formats_limit(rec->formats, rec->wanted_kinds, rec->kinds, &rec->task_names);
 	*facts = (struct text_facts){ .instances = { { "" } }, .instance_count = 1 };
 	parser->rec = parser->names.rec = parser->losses.rec = parser->threads.rec = rec;
 	parser->excerpts = parser->losses.excerpts = excerpts;

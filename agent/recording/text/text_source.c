@@ -159,6 +159,7 @@ int trace_text_open(struct source **out, struct recording *rec, struct error *er
 						       facts->cpus_with_events, facts->cpu_count);
 		doubts_update(&rec->doubts);
 	}
+	rec->is_in_pieces = text_excerpts_counts(self->excerpts)->cuts;
 	add_notes(rec, facts, text_excerpts_counts(self->excerpts)->cuts);
 	*out = &self->source;
 	return 0;
