@@ -104,6 +104,27 @@ static void print_wrapped(FILE *out, const char *text, struct arena *arena)
 	putc('\n', out);
 }
 
+/* Breaks it before options, with a backslash, but never between the first quote and the last. */
+static void print_command(FILE *out, const char *command)
+{
+	const char *first_quote = strchr(command, '\''), *last_quote = strrchr(command, '\'');
+	size_t column = strlen(INDENT);
+
+	fputs(INDENT, out);
+	for (const char *at = command, *end; *at; at = end) {
+		end = strstr(at + 1, " --");
+		if (end && first_quote && end > first_quote && end < last_quote)
+			end = strstr(last_quote, " --");
+		end = end ?: at + strlen(at);
+		if (at > command && column + (end - at) + strlen(" \\") > LINE_COLUMNS) {
+			fputs(" \\\n" INDENT " ", out);
+			column = strlen(INDENT) + 1;
+		}
+		column += fwrite(at, 1, end - at, out);
+	}
+	putc('\n', out);
+}
+
 static void print_finding(FILE *out, const struct explanation *self, const struct explain_finding *finding,
 			  struct arena *arena)
 {
@@ -119,7 +140,7 @@ static void print_finding(FILE *out, const struct explanation *self, const struc
 		      arena);
 	fputs(INDENT, out);
 	print_wrapped(out, finding->remedy, arena);
-	fprintf(out, INDENT "%s\n", finding->command);
+	print_command(out, finding->command);
 }
 
 static void print_notes(FILE *out, const struct strings *notes, struct arena *arena)

@@ -16,10 +16,10 @@ def environment(folder):
     return {**os.environ, "KVMSTAT_BUILD": str(BUILD), "TMPDIR": str(folder)}
 
 
-def test_it_prints_the_report_that_the_readme_shows_and_leaves_nothing(tmp_path):
+def test_it_prints_the_examples_that_the_readme_shows_and_leaves_nothing(tmp_path):
     text = run(QUICKSTART, env=environment(tmp_path)).stdout
-    shown = re.search(r"(?s)```console\n(.*?)\nWindow", (ROOT / "README.md").read_text())[1]
-    assert shown in text and "recordings" in text
+    shown = re.findall(r"(?s)```console\n(.*?)```", (ROOT / "README.md").read_text())
+    assert len(shown) == 2 and all(example in text for example in shown) and "recordings" in text
     assert max(map(len, text.splitlines())) <= 100
     assert not list(tmp_path.iterdir())
 
