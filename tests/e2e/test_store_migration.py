@@ -5,6 +5,7 @@ import pathlib
 import random
 import shutil
 import signal
+import socket
 import sqlite3
 import tempfile
 import time
@@ -69,6 +70,22 @@ def test_those_who_may_only_read_get_reports_before_the_migration(spawn):
         report = (shutil.copy(AGG, top), "report", "--data-dir", agg.dir, *BY_VM)
         expected = run_json(*report)
         assert run_json(*report, user=65534, group=65534, extra_groups=[]) == expected
+
+
+def test_a_serve_that_never_gets_ready_does_not_migrate_or_expire(agg, spawn, tmp_path):
+    unpack(agg, 1)
+    # A store that has been served has a server key, and the sample comes without one.
+    served = Aggregator(tmp_path / "served", spawn)
+    served.enroll("prod")
+    shutil.copy(served.dir / "server.key", agg.dir)
+    with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database, database:
+        database.execute("ATTACH ? AS served", [str(served.dir / "store.db")])
+        database.execute("REPLACE INTO records SELECT kind, name, data FROM served.records WHERE kind = 'server'")
+    file = (agg.dir / "store.db").read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for _ in range(3):
+            agg.run("serve", "--listen", f"127.0.0.1:{taken.getsockname()[1]}", "--keep-detail", "1ms", status=1)
+    assert number(agg, "PRAGMA user_version") == 1 and (agg.dir / "store.db").read_bytes() == file
 
 
 def test_a_migration_may_be_killed_at_any_point(agg, spawn):

@@ -46,7 +46,7 @@ static const char *ask(struct store *store, const struct asking *asking, struct 
 	FILE *out;
 
 	assert_ok(option_list(&query.shape.group_by, asking->group_by, arena, &err));
-	assert_ok(option_list(&query.shape.fields, "sample,time,max_t,p99_t", arena, &err));
+	assert_ok(option_list(&query.shape.fields, "+p50_t", arena, &err));
 	query.selection.hosts = asking->host ? strings_of(asking->host, arena) : (struct strings){ 0 };
 	query.selection.vms = asking->vm ? strings_of(asking->vm, arena) : (struct strings){ 0 };
 	if (store_report(store, &query, EPOCH_NS + NS_PER_DAY, 0, &report, &err) < 0)
@@ -149,13 +149,14 @@ static bool go_on(const char *folder, struct arena *arena)
 	return went_on;
 }
 
-static void ignore_fault(void *context, const char *fault)
+static void keep_fault(void *context, const char *fault)
 {
+	error_format(&err, "%s", fault);
 }
 
 static bool passes_verify(const char *folder)
 {
-	struct verification verification = { ignore_fault };
+	struct verification verification = { keep_fault };
 	struct store *store;
 	int ret = store_open(&store, &(struct store_config){ folder }, STORE_READ, &err);
 
@@ -296,7 +297,7 @@ static void no_flipped_bit_gives_a_wrong_report_without_a_note(void **state)
 			assert_in_range(bit / 8 / DB_PAGE_BYTES, 0, 2);
 			unsaved++;
 		} else if (!passes_verify(saved.folder)) {
-			fail_msg("flip %" PRIu64 ": what was salvaged is not sound", flip);
+			fail_msg("flip %" PRIu64 ": what was salvaged is not sound: %s", flip, err.message);
 		} else {
 			check_answers(ask_all(saved.folder, &arena), before, flip, "salvaged");
 		}

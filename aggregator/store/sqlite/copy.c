@@ -89,6 +89,28 @@ static void copy_past_damage(struct table_copy *copy, sqlite3_stmt *rest)
 	}
 }
 
+/* Where a whole row has gone, its id and name are still in the index. Those of other rows are ignored. */
+static void copy_indexed_names(struct db *from, struct db *to, const char *table, const char *column)
+{
+	sqlite3_stmt *rows = db_preparef(from, "SELECT id, %2$s FROM main.%1$s ORDER BY %2$s", table, column);
+	sqlite3_stmt *insert = db_preparef(
+		to, "INSERT OR IGNORE INTO main.%s (id, %s, checksum) VALUES (?1, ?2, checksum(?1, ?2))",
+		table, column);
+
+	while (!to->failure && db_row(from, rows)) {
+		/* An entry whose header is damaged has neither its id nor its name. */
+		if (sqlite3_column_type(rows, 0) != SQLITE_INTEGER || !sqlite3_column_bytes(rows, 1))
+			continue;
+		sqlite3_reset(insert);
+		sqlite3_bind_int64(insert, 1, sqlite3_column_int64(rows, 0));
+		sqlite3_bind_value(insert, 2, sqlite3_column_value(rows, 1));
+		db_row(to, insert);
+	}
+	db_forgive_damage(from);
+	sqlite3_finalize(rows);
+	sqlite3_finalize(insert);
+}
+
 void db_copy_table(struct db *from, struct db *to, const struct db_table *table)
 {
 	struct table_copy copy = { from, to, table, .minor = -1 };
@@ -109,6 +131,8 @@ void db_copy_table(struct db *from, struct db *to, const struct db_table *table)
 			db_preparef(to, "INSERT OR IGNORE INTO main.%s VALUES (%s)", table->name, places);
 		if (!copy_rows(&copy, all))
 			copy_past_damage(&copy, rest);
+		if (names && !from->failure)
+			copy_indexed_names(from, to, table->name, names);
 	}
 	if (from->failure && !to->failure)
 		to->failure = db_take_failure(from, &to->why);

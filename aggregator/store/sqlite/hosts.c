@@ -388,7 +388,7 @@ int db_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, stru
 	}
 	if (!db_is_total(db, "hosts", sum) ||
 	    !db_is_total(db, "old_spans",
-			 db_number(db, 0, "SELECT sum(" OLD_SPAN_TERM("") ") FROM old_spans")))
+			 db_number(db, 0, "SELECT sum(coalesce(" OLD_SPAN_TERM("") ", 1)) FROM old_spans")))
 		loss_note_unknown(db);
 	*timelines = VECTOR_TO_ARENA(&found, arena);
 	*count = found.count;

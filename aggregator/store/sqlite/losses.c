@@ -96,7 +96,8 @@ void loss_list(struct db *db, const struct loss *loss)
 
 void loss_list_past(struct db *db, int64_t host)
 {
-	loss_list(db, &(struct loss){ 0, clock_ns(CLOCK_REALTIME), host, 0, ALL_LEVELS });
+	loss_list(db,
+		  &(struct loss){ 0, time_ceil(clock_ns(CLOCK_REALTIME), NS_PER_S), host, 0, ALL_LEVELS });
 }
 
 /* The rows that are lacking were of the bucket's hosts that have none left, or of one that had several. */

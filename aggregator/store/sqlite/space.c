@@ -15,6 +15,9 @@
 #define LOG_TIMEOUT_MS 100
 #define LOG_RETRY_NS (10 * NS_PER_S)
 
+/* With this much free, the file is left to grow at checkpoints, which is cheaper. */
+#define AMPLE_FREE_BYTES (UINT64_C(4) * DB_LOG_BYTES)
+
 #define RESERVE_FILE "reserve"
 #define RESERVE_SHARE 16 /* of the cap, and of the disk */
 #define MAX_RESERVE_BYTES (32 * 1024 * 1024)
@@ -78,10 +81,14 @@ void space_require_reserve(struct db *db)
 
 void space_extend_file(struct db *db)
 {
-	sqlite3_int64 size_bytes = db_number(db, 0, "PRAGMA page_count") * DB_PAGE_BYTES;
-	uint64_t reserve_bytes = db->access == DB_UPKEEP ? missing_reserve_bytes(db) : 0;
+	sqlite3_int64 size_bytes;
+	uint64_t reserve_bytes;
 	struct stat file;
 
+	if (space_free_bytes(db) > AMPLE_FREE_BYTES)
+		return;
+	size_bytes = db_number(db, 0, "PRAGMA page_count") * DB_PAGE_BYTES;
+	reserve_bytes = db->access == DB_UPKEEP ? missing_reserve_bytes(db) : 0;
 	if (db->failure || stat(db->path, &file) < 0 || size_bytes <= file.st_size)
 		return;
 	/* Rolling up may take half of the reserve. The rest is for the log of the deleting that follows. */

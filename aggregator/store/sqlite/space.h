@@ -2,8 +2,8 @@
  * space.h: keeps the store able to shrink when its disk is full.
  *
  * To delete is to write to the log, and the log can be used again only once it is copied into the file. So
- * the file grows before each commit, and that copy never needs room. And `serve` holds a reserve, a file of
- * no content whose blocks it gives up when upkeep finds the disk full.
+ * where room is short, the file grows before each commit, and that copy needs none. And `serve` holds a
+ * reserve, a file of no content whose blocks it gives up when upkeep finds the disk full.
  */
 #pragma once
 
