@@ -67,7 +67,7 @@ static bool spy_on_addresses(void)
 }
 
 /* KVM_RUN returns at once, but has made the vCPU that of the calling thread. */
-static void *adopt(void *argument)
+static void *run_once(void *argument)
 {
 	struct vcpu *vcpu = argument;
 	struct kvm_run *run = mmap(NULL, sizeof(*run), PROT_READ | PROT_WRITE, MAP_SHARED, vcpu->fd, 0);
@@ -86,7 +86,7 @@ static struct vcpu new_vcpu(int vm_fd, int id)
 	struct vcpu vcpu = { .fd = ioctl(vm_fd, KVM_CREATE_VCPU, id) };
 
 	assert_true(vcpu.fd >= 0);
-	adopt(&vcpu);
+	run_once(&vcpu);
 	assert_true(vcpu.address);
 	return vcpu;
 }
@@ -249,7 +249,7 @@ static void a_vcpu_that_another_thread_has_taken_is_forgotten(void **state)
 
 	(void)state;
 	watch(1, &vcpu);
-	pthread_create(&thread, NULL, adopt, &vcpu);
+	pthread_create(&thread, NULL, run_once, &vcpu);
 	pthread_join(thread, NULL);
 	assert_int_equal(collect(), 0);
 	close(vcpu.fd);

@@ -1,0 +1,118 @@
+"""One guest program on emulated hosts of each vendor: its classes, its devices and KVM's counters."""
+import json
+import shutil
+
+import pytest
+
+import lab
+from harness import need_programs
+from test_bpf_lab import boot_arm64
+
+pytestmark = pytest.mark.lab
+
+ROUNDS = 400
+
+# No agent is given --event. The one with BPF has only its two capabilities.
+SCRIPT = r"""
+kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
+await grep -q ready agg.log
+(umask 077; kvmstat-agg enroll --data-dir data --host-group lab >lab.key)
+mkdir state
+cp "$shared/bin/kvmstat-agent" /tmp/agent
+chown 65534 lab.key state
+agent() {
+    engine=$1
+    shift
+    "$@" /tmp/agent run --engine "$engine" --host "$engine" --aggregator tcp://127.0.0.1:9462 \
+        --key-file lab.key --state-dir state --time-quantum 1s >"$engine.log" 2>&1 &
+    agents="${agents-} $!"
+    await grep -q ready "$engine.log"
+}
+few=-all,+bpf,+perfmon
+agent bpf "$shared/bin/setpriv" --reuid 65534 --regid 65534 --clear-groups --inh-caps $few --ambient-caps $few
+agent tracefs
+
+storm -name guest=guest -n $rounds $guest
+
+kill $agents
+for pid in $agents; do wait "$pid"; done
+for engine in bpf tracefs; do
+    kvmstat-agg report --data-dir data --since 1h --host $engine --group-by class,ev_name --format json \
+        >$engine.json
+done
+kvmstat-agg export --data-dir data --since 1h --host bpf >export.jsonl
+"""
+
+
+def boot(folder, name):
+    need_programs("setpriv")
+    vendor, kernel = name.split("-")
+    if vendor == "arm64":
+        return boot_arm64(folder, f"rounds={ROUNDS} guest='-k mmio -s 6000'" + SCRIPT)
+    # Bochs is given the libraries that programs link, but not those that they load later.
+    options = ["-f", "/usr/lib/x86_64-linux-gnu/libzmq.so.5"] if vendor == "intel" else []
+    return lab.boot(folder, f"rounds={ROUNDS} guest='-k mix -s 1500'" + SCRIPT, kernel, vendor == "intel",
+                    options, [shutil.which("setpriv")])
+
+
+@pytest.fixture(scope="module", params=["amd-6.1", *(
+    pytest.param(name, marks=pytest.mark.long) for name in ("amd-6.12", "intel-6.1", "intel-6.12"))])
+def x86(request, tmp_path_factory):
+    return boot(tmp_path_factory.mktemp("classes"), request.param)
+
+
+def classes(host, engine):
+    """KVM forces an exit with Intel's preemption timer now and then, and the guest has no part in that."""
+    counts = {}
+    for row in host.json(f"{engine}.json")["rows"]:
+        if row["ev_name"] != "PREEMPTION_TIMER":
+            counts[row["class"]] = counts.get(row["class"], 0) + row["sample"]
+    return counts
+
+
+def exported(host, part):
+    return [item for line in host.text("export.jsonl").splitlines() for item in json.loads(line).get(part, [])]
+
+
+@pytest.mark.parametrize("engine", ["bpf", "tracefs"])
+def test_one_guest_program_has_the_same_classes_on_every_vendor(x86, engine):
+    counts = classes(x86, engine)
+    each_round = {"io": 2, "clock": 4, "timer": 1, "ipi": 1, "msr": 1, "instruction": 1}
+    assert {name: counts.get(name, 0) / ROUNDS for name in each_round} == each_round
+    # The guest's code and page tables fault once too.
+    assert ROUNDS <= counts["memory"] <= ROUNDS + 10
+
+
+def test_the_devices_that_took_longest_are_named(x86):
+    names = {wait["name"] for wait in exported(x86, "waits") if wait["kind"] == "device"}
+    assert len(names) >= 3
+    assert names <= {"ioport 0x10:POUT", "ioport 0x608:PIN", "ioport 0x70:POUT", "mmio 0x100000:W",
+                     "mmio 0xfed000f0:R", "msr 0x40000020:R"}
+
+
+def test_the_counters_of_kvm_describe_the_guest(x86):
+    counted = [vm for vm in exported(x86, "vms") if "counted_ns" in vm]
+
+    def total(name):
+        return sum(vm[name] for vm in counted)
+
+    # They end with the VM's last whole quantum, so the faults are compared by their rate.
+    present_ns = sum(vm["present_ns"] for vm in exported(x86, "vms"))
+    assert present_ns / 2 < total("counted_ns") <= present_ns * 1.05
+    assert total("faults_fixed") / total("counted_ns") == pytest.approx(ROUNDS / present_ns, rel=0.35)
+    assert total("faults_taken") >= total("faults_fixed")
+    # Three page tables, the code, and the page that comes and goes.
+    assert 4 <= total("pages_4k_ns") / total("counted_ns") <= 5
+    assert total("pages_2m_ns") == total("dirty_logging_ns") == total("nested_entries") == 0
+    # Neither emulator has APICv.
+    assert total("apicv_off_ns") == total("apicv_disabled_ns") == total("counted_ns")
+    assert total("apicv_pit_ns") == 0
+
+
+@pytest.mark.long
+def test_mmio_is_io_on_arm64(tmp_path):
+    host = boot(tmp_path, "arm64-6.1")
+    for engine in ("bpf", "tracefs"):
+        assert classes(host, engine)["io"] == ROUNDS
+        assert 1 <= classes(host, engine)["memory"] <= 3
+    assert {wait["name"] for wait in exported(host, "waits") if wait["kind"] == "device"} == {"mmio 0x100000:W"}
