@@ -161,8 +161,7 @@ static int put_groups(struct store *store, struct arrival *batch, size_t count, 
 			fresh[fresh_count++] = batch[i];
 	if (ret >= 0 && fresh_count)
 		ret = store->backend->put(store, fresh, fresh_count, now_ns, err);
-	/* The backend knows some by their identity: those that have expired, or that another import has put.
-	 */
+	/* The backend knows by their identity those that have expired, or that another import has put. */
 	for (size_t i = 0, j = 0; i < count; i++)
 		if (batch[i].is_new)
 			batch[i].is_new = fresh[j++].is_new;

@@ -1,5 +1,4 @@
-/* slow_samples.c: encodes a summary's slow samples for a backend, and decodes and selects what that returns.
- */
+/* slow_samples.c: encodes a summary's slow samples for a backend, and decodes and selects its rows. */
 #include "aggregator/store/slow_samples.h"
 
 #include "aggregator/store/backend.h"

@@ -21,8 +21,7 @@ struct table_copy {
 	struct arena arena;
 };
 
-/* Each row starts with an id, a name and their checksum, as db_read_name wants them, if the table has such.
- */
+/* The columns before these are what db_read_name reads, in a table of names. */
 enum { AT_IS_SOUND = 3, AT_MAJOR, AT_MINOR, AT_COLUMNS };
 
 static void copy_row(struct table_copy *copy, sqlite3_stmt *row)

@@ -241,8 +241,7 @@ void db_move_seen_to_hosts(struct db *db)
 			struct identity_range range = { db_integer(rows, 0), db_integer(rows, 1),
 							db_integer(rows, 2), 0, db_integer(rows, 3) };
 
-			/* They were in the order of signed numbers, so a range may pass from 2^64 - 1 to 0.
-			 */
+			/* Their order was signed, so a range may pass from 2^64 - 1 to 0. */
 			if (range.first_sequence > range.last_sequence) {
 				host_record_add_seen(
 					&record, (struct identity_range){ range.run, range.first_sequence,

@@ -1,5 +1,4 @@
-/* losses.h: the list of what damage has taken, by which reports show a gap after the piece itself has gone.
- */
+/* losses.h: the list of what damage has taken, so that reports show a gap once the piece has gone. */
 #pragma once
 
 #include "aggregator/store/sqlite/tallies.h"
@@ -30,8 +29,7 @@ void loss_list(struct db *db, const struct loss *loss);
 void loss_list_past(struct db *db, int64_t host);
 /* Two tally_visitors, for the hosts that a bucket lacks. The second also corrects the tally. */
 tally_visitor losses_note_tally, losses_list_tally;
-/* A read has added up the checksums of the range's rows. If the tallies differ, it is told what is lacking.
- */
+/* `sum` is of the checksums that a read found in the range. If rows are lacking, it notes them. */
 void losses_check_sum(struct db *db, const struct tally_range *range, int64_t sum);
 /* From now on they are gaps in reports, and no longer faults of the store. */
 void losses_accept(struct db *db);

@@ -48,8 +48,7 @@ void part_set_aside(struct db *db, const struct part *part);
 void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile,
 	      const struct summary *summary);
 void part_flush(struct db *db);
-/* Takes the first pending parts of one batch, host and profile, in the order of its key, out of `pending`.
- */
+/* Takes the first parts of one batch, host and profile, in the table's order, out of `pending`. */
 void part_unpend(struct db *db, const struct part *parts, size_t count);
 /* Where just one row has gone from `pending`, the tally is its checksum, and `parts` has a copy of it. */
 bool part_restore_pending(struct db *db, const struct tally_sum *tally);

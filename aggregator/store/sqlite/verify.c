@@ -29,6 +29,18 @@ static void check_pages(struct db *db, struct verification *verification)
 	arena_release(&arena);
 }
 
+/* SQLite takes a file whose header names another kind of log for read-only, and finds no fault in that. */
+static void check_header(struct db *db, struct verification *verification)
+{
+	enum { WRITE_VERSION_AT = 18, WITH_LOG = 2 };
+	sqlite3_file *file;
+	uint8_t version;
+
+	sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+	if (db_check(db, file->pMethods->xRead(file, &version, 1, WRITE_VERSION_AT)) && version != WITH_LOG)
+		verification_fault(verification, "the file's header is damaged");
+}
+
 static void check_rows(struct db *db, struct verification *verification, const char *table,
 		       const char *is_sound)
 {
@@ -125,6 +137,7 @@ int db_verify(struct store *store, struct verification *verification, struct err
 {
 	struct db *db = db_of(store);
 
+	check_header(db, verification);
 	check_pages(db, verification);
 	check_tables(db, verification);
 	check_data(db, verification);
