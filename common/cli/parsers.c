@@ -154,10 +154,17 @@ int option_latency(void *field, const char *text, struct arena *arena, struct er
 	return read_duration(field, text, strcmp(text, "1") ? NS_PER_US : 1, "us", "ms", err);
 }
 
-/* Other stores take bare seconds or milliseconds. Read as nanoseconds, even nine years are under this limit.
+/*
+ * Other stores take a bare number of seconds or milliseconds, and 0 or -1 for "no limit". Nine years of
+ * milliseconds, read as nanoseconds, are still under five minutes, so all such numbers are refused.
  */
 int option_retention(void *field, const char *text, struct arena *arena, struct error *err)
 {
+	char *unit;
+
+	if (strtod(text, &unit) <= 0 && unit != text && !strpbrk(unit, "123456789"))
+		return error_set(err, -EUSAGE, "'%s' would keep nothing; to keep data for good, write 100y",
+				 text);
 	return read_duration(field, text, 5 * NS_PER_MINUTE, "h", "d", err);
 }
 

@@ -104,6 +104,8 @@ def test_no_option_takes_a_small_number_without_its_unit():
     ("keep-detail = 12", "as in 12h or 12d"), ("keep-detail = 21600000", "has no unit"),
     ("keep-groups = 63072000000", "has no unit"), ("keep-hours = 6M", "months differ"),
     ("keep-hours = 6m", "must be at least"), ("http-timeout = 30000", "has no unit"),
+    ("keep-detail = 0", "for good, write 100y"), ("keep-groups = 0d", "for good, write 100y"),
+    ("keep-hours = -1", "for good, write 100y"),
 ])
 def test_a_setting_that_cannot_be_meant_deletes_nothing(agg, tmp_path, line, says):
     agg.load([summary("a", [cell("CPUID", "v", {5: 1})])])
@@ -116,6 +118,7 @@ def test_a_setting_that_cannot_be_meant_deletes_nothing(agg, tmp_path, line, say
     (AGG, ["report", "--time-quantum", "10000000000"]), (AGENT, ["report", "--slower-than", "5000"]),
     (AGG, ["serve", "--keep-detail", "21600000000000", "--keep-groups", "2y", "--max-disk", "20000000000"]),
     (AGENT, ["run", "--spool-size", "256Mi"]), (AGENT, ["report", "--for", "10ns"]),
+    (AGG, ["serve", "--keep-detail", "0h30m", "--keep-groups", "100y"]),
 ])
 def test_a_number_that_can_mean_nanoseconds_or_bytes_is_taken(program, argv):
     assert run(program, *argv, "--help").stdout.startswith("Usage:")
