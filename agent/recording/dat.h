@@ -50,9 +50,10 @@ void dat_read_option(struct dat *dat, unsigned id, struct input *in);
 const char *dat_chosen_clock(struct dat *dat, const void *text, size_t length, const char *otherwise);
 
 /* Reads all of the instance, counts its events in `candidate`, and sets its two `has_` fields. */
-typedef void dat_surveyor(void *context, struct dat_instance *instance, struct instance_candidate *candidate);
+typedef void dat_event_counter(void *context, struct dat_instance *instance,
+			       struct instance_candidate *candidate);
 /* Marks the instances that are to be merged, and settles their clocks. */
-int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, struct error *err);
+int dat_choose_instances(struct dat *dat, dat_event_counter *count_events, void *context, struct error *err);
 bool dat_clock_counts_ns(const char *clock);
 
 /* False unless `packed` gives exactly `size_bytes`. */

@@ -81,9 +81,9 @@ static void check_cpus(struct dat *dat, struct dat_instance *instance)
 	}
 }
 
-/* Surveys the instances that have pages, unless there is only one. Returns their number. */
-static size_t list_candidates(struct dat *dat, struct instance_candidate *candidates, dat_surveyor *survey,
-			      void *context)
+/* Lists the instances that have pages and returns their number. If several do, it counts their events. */
+static size_t list_candidates(struct dat *dat, struct instance_candidate *candidates,
+			      dat_event_counter *count_events, void *context)
 {
 	size_t count = 0;
 
@@ -96,7 +96,7 @@ static size_t list_candidates(struct dat *dat, struct instance_candidate *candid
 		}
 	}
 	for (size_t i = 0; count > 1 && i < count; i++)
-		survey(context, &dat->instances.items[candidates[i].index], &candidates[i]);
+		count_events(context, &dat->instances.items[candidates[i].index], &candidates[i]);
 	return count;
 }
 
@@ -119,7 +119,7 @@ static void choose_for_type(struct dat *dat, enum event_type type, const char *c
 		found->is_chosen = true;
 }
 
-int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, struct error *err)
+int dat_choose_instances(struct dat *dat, dat_event_counter *count_events, void *context, struct error *err)
 {
 	struct instance_candidate *candidates =
 		ARENA_NEW(&dat->arena, struct instance_candidate, dat->instances.count + 1);
@@ -129,7 +129,7 @@ int dat_choose_instances(struct dat *dat, dat_surveyor *survey, void *context, s
 	if (dat->has_date)
 		dat_stats_allow_for_date(&dat->stats);
 	count = recording_choose_instances(dat->rec, candidates,
-					   list_candidates(dat, candidates, survey, context));
+					   list_candidates(dat, candidates, count_events, context));
 	for (size_t i = 0; i < count; i++) {
 		struct dat_instance *instance = &dat->instances.items[candidates[i].index];
 		int ret;

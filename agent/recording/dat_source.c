@@ -148,7 +148,7 @@ static void note_other_event(struct page_supply *supply, unsigned id)
 	}
 }
 
-static bool lacks_marks(const struct recording *rec, const struct ring_stats *stats)
+static bool has_unmarked_losses(const struct recording *rec, const struct ring_stats *stats)
 {
 	return stats->dropped ||
 	       keymap_find(&rec->unmarked_rings, stats->name, strlen(stats->name)) != KEYMAP_NONE;
@@ -174,7 +174,7 @@ static void merge_instance(struct dat_source *self, const struct dat_instance *i
 		cpu->supply.cpu = cpu->left.cpu;
 		cpu->supply.skipped = note_other_event;
 		cpu->audit.stats = dat_stats_find(&self->dat.stats, instance->name, cpu->left.cpu);
-		cpu->supply.unmarked_losses = cpu->audit.stats && lacks_marks(rec, cpu->audit.stats);
+		cpu->supply.unmarked_losses = cpu->audit.stats && has_unmarked_losses(rec, cpu->audit.stats);
 		if (!dat_clock_counts_ns(instance->clock))
 			cpu->supply.to_ns = convert_ticks;
 		else if (self->dat.offset_ns)
@@ -266,7 +266,7 @@ static void dat_free(struct source *source)
 	free(self);
 }
 
-/* A dat_surveyor. */
+/* A dat_event_counter. */
 static void look_through(void *context, struct dat_instance *instance, struct instance_candidate *candidate)
 {
 	struct dat_source *self = context;

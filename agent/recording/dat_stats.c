@@ -66,7 +66,7 @@ void dat_stats_add(struct dat_stats *stats, const char *text)
 void dat_stats_allow_for_date(struct dat_stats *stats)
 {
 	for (size_t i = 0; i < stats->rings.count; i++)
-		stats->rings.items[i].own_marks = stats->rings.items[i].read != 0;
+		stats->rings.items[i].own_events = stats->rings.items[i].read != 0;
 }
 
 const struct ring_stats *dat_stats_find(struct dat_stats *stats, const char *instance, uint32_t cpu)
@@ -79,13 +79,13 @@ const struct ring_stats *dat_stats_find(struct dat_stats *stats, const char *ins
 
 uint64_t ring_stats_events(const struct ring_stats *stats)
 {
-	return stats->unread + stats->read - stats->own_marks + stats->overwritten + stats->dropped;
+	return stats->unread + stats->read - stats->own_events + stats->overwritten + stats->dropped;
 }
 
 /* Whether the number of events that were read from the ring may lie in this range. */
 static bool has_read_between(const struct ring_stats *stats, uint64_t least, uint64_t most)
 {
-	return least <= stats->read && stats->read - stats->own_marks <= most;
+	return least <= stats->read && stats->read - stats->own_events <= most;
 }
 
 void ring_audit_page(struct ring_audit *audit, const struct page_counts *counts)
@@ -102,11 +102,11 @@ void ring_audit_page(struct ring_audit *audit, const struct page_counts *counts)
 uint64_t ring_audit_shortfall(const struct ring_audit *audit, const struct page_counts *counts)
 {
 	const struct ring_stats *stats = audit->stats;
-	uint64_t delivered = stats->unread + stats->read - stats->own_marks;
+	uint64_t delivered = stats->unread + stats->read - stats->own_events;
 	bool read_fits = audit->read_ends_a_page ||
 			 has_read_between(stats, audit->records_before_page, counts->records);
 
-	if (stats->read > stats->own_marks && read_fits && stats->unread <= counts->records)
+	if (stats->read > stats->own_events && read_fits && stats->unread <= counts->records)
 		return 0;
 	return delivered - MIN(delivered, counts->records);
 }

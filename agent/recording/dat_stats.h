@@ -11,8 +11,8 @@ struct ring_stats {
 	const char *name; /* tells it from all other rings of the file */
 	uint64_t overwritten, dropped;
 	uint64_t unread, read;
-	uint64_t own_marks; /* how many of `read` may be trace-cmd's own, from before the recording */
-	bool has_counts;    /* old kernels lack `read` */
+	uint64_t own_events; /* how many of `read` may be trace-cmd's own, from before the recording */
+	bool has_counts;     /* old kernels lack `read` */
 	enum { RING_CLOCK_UNKNOWN, RING_CLOCK_NS, RING_CLOCK_TICKS } clock;
 };
 

@@ -100,24 +100,24 @@ void delivery_free(struct delivery *delivery)
 	free(delivery);
 }
 
-void delivery_take(struct delivery *delivery, const struct packed_summary *packed_summary)
+void delivery_take(struct delivery *delivery, const struct packed_summary *summary)
 {
-	uint64_t start_ns = packed_summary->start_ns, now_ns = clock_ns(CLOCK_BOOTTIME);
+	uint64_t start_ns = summary->start_ns, now_ns = clock_ns(CLOCK_BOOTTIME);
 
 	if (delivery->live) {
-		start_ns = delivery->clock.learned ? true_clock_start_ns(&delivery->clock, start_ns,
-									 packed_summary->quantum_ns)
-						   : SPOOL_UNDATED;
+		start_ns = delivery->clock.learned
+				   ? true_clock_start_ns(&delivery->clock, start_ns, summary->quantum_ns)
+				   : SPOOL_UNDATED;
 		delivery->live_ns =
 			now_ns + (uint64_t)(delivery->spread_share *
-					    (double)MIN(delivery->spread_ns, packed_summary->quantum_ns / 2));
+					    (double)MIN(delivery->spread_ns, summary->quantum_ns / 2));
 		delivery->flush_ns = MIN(delivery->flush_ns, delivery->live_ns + FLUSH_DELAY_NS);
 	}
-	if (packed_summary->is_last) {
+	if (summary->is_last) {
 		delivery->last_number = spool_next_number(delivery->spool);
 		delivery->live_ns = 0;
 	}
-	spool_add(delivery->spool, packed_summary->data, packed_summary->size_bytes, start_ns);
+	spool_add(delivery->spool, summary->data, summary->size_bytes, start_ns);
 }
 
 void delivery_count_dropped(struct delivery *delivery, uint64_t count)

@@ -1,13 +1,13 @@
 /*
  * delivery.h: moves summaries from the spool over the link: which goes next, and what each reply means.
  *
- * It belongs to one thread, and waits only in delivery_wait.
+ * A struct delivery owns the spool and the link. It belongs to one thread, and waits only in delivery_wait.
  */
 #pragma once
 
 #include "agent/send/link.h"
 
-/* A record from spool_record_pack on its way to the delivery. */
+/* A summary as spool_record_pack has packed it, on its way from the measuring thread to the spool. */
 struct packed_summary {
 	uint8_t *data; /* from malloc */
 	size_t size_bytes;
@@ -22,9 +22,9 @@ int delivery_new(struct delivery **out, const struct send_settings *settings, en
 		 struct error *err);
 void delivery_free(struct delivery *delivery);
 
-/* Takes over the packed_summary's data. */
-void delivery_take(struct delivery *delivery, const struct packed_summary *packed_summary);
-/* Counts summaries that were given up before they reached the delivery. */
+/* Adds the summary to the spool, which takes over `summary->data`. */
+void delivery_take(struct delivery *delivery, const struct packed_summary *summary);
+/* Counts summaries that the caller had to drop instead of passing them to delivery_take. */
 void delivery_count_dropped(struct delivery *delivery, uint64_t count);
 /* Does all that is due. Only a replay fails, and then for good. */
 int delivery_work(struct delivery *delivery, struct error *err);

@@ -1,4 +1,4 @@
-/* sender.c: runs the delivery on a thread of its own, and hands summaries over to it. */
+/* sender.c: packs summaries, and hands them to a thread of its own that spools and sends them. */
 #include "agent/send/sender.h"
 
 #include <pthread.h>
@@ -13,7 +13,7 @@
 #include "agent/send/shed.h"
 #include "common/base/log.h"
 
-/* What may pile up while the delivery is stuck on the disk. */
+/* What may pile up while the sending thread waits for the disk. */
 #define MAX_INBOX_BYTES (16 * 1024 * 1024)
 /* How far a replay runs ahead of the acknowledgements. */
 #define REPLAY_AHEAD_BYTES (4 * 1024 * 1024)
@@ -45,7 +45,7 @@ struct sender {
 	pthread_mutex_t lock;
 	pthread_cond_t progressed;
 	struct inbox inbox;
-	uint64_t held_bytes; /* by the delivery */
+	uint64_t held_bytes; /* the latest delivery_held_bytes */
 	int failure;
 	struct error why;
 };
@@ -218,8 +218,8 @@ static bool missed_events_before(const struct sender *sender, const struct summa
 	return sender->last_run == LAST_RUN_KILLED || (sender->last_run == LAST_RUN_ENDED && first->vm_count);
 }
 
-static int make_packed_summary(struct sender *sender, const struct summary *summary,
-			       struct packed_summary *packed_summary, struct error *err)
+static int pack_summary(struct sender *sender, const struct summary *summary, struct packed_summary *out,
+			struct error *err)
 {
 	const struct send_settings *settings = &sender->settings;
 	struct spool_record record = { *summary, sender->boot_id, host_clock_offset_ns(),
@@ -240,11 +240,11 @@ static int make_packed_summary(struct sender *sender, const struct summary *summ
 	}
 	ret = pack_what_fits(sender, &record, &packed, &arena, err);
 	if (ret >= 0)
-		*packed_summary = (struct packed_summary){ .data = memcpy(xreallocarray(NULL, packed.size, 1),
-									  packed.data, packed.size),
-							   .size_bytes = packed.size,
-							   .start_ns = summary->start_ns,
-							   .quantum_ns = spool_record_grid_ns(&record) };
+		*out = (struct packed_summary){ .data = memcpy(xreallocarray(NULL, packed.size, 1),
+							       packed.data, packed.size),
+						.size_bytes = packed.size,
+						.start_ns = summary->start_ns,
+						.quantum_ns = spool_record_grid_ns(&record) };
 	arena_release(&arena);
 	return ret;
 }
@@ -261,21 +261,21 @@ static int wait_for_room(struct sender *sender, uint64_t at_most_bytes, struct e
 
 static int submit(struct sender *sender, const struct summary *summary, bool is_last, struct error *err)
 {
-	struct packed_summary packed_summary = { 0 };
-	int ret = make_packed_summary(sender, summary, &packed_summary, err);
+	struct packed_summary packed = { 0 };
+	int ret = pack_summary(sender, summary, &packed, err);
 
-	packed_summary.is_last = is_last;
+	packed.is_last = is_last;
 	pthread_mutex_lock(&sender->lock);
 	if (ret >= 0 && !sender->live)
 		ret = wait_for_room(sender, REPLAY_AHEAD_BYTES, err);
 	else if (ret >= 0 && sender->inbox.size_bytes > MAX_INBOX_BYTES)
 		ret = error_set(err, -ENOBUFS, "the disk of --state-dir does not answer");
 	if (ret >= 0) {
-		*VECTOR_PUSH(&sender->inbox.queue) = packed_summary;
-		sender->inbox.size_bytes += packed_summary.size_bytes;
+		*VECTOR_PUSH(&sender->inbox.queue) = packed;
+		sender->inbox.size_bytes += packed.size_bytes;
 	} else {
 		sender->inbox.dropped++;
-		free(packed_summary.data);
+		free(packed.data);
 	}
 	pthread_mutex_unlock(&sender->lock);
 	eventfd_write(sender->wake_fd, 1);

@@ -21,20 +21,20 @@ static const uint32_t *keep_marked_vms(struct summary *summary, const bool *keep
 }
 
 /* Replaces an array of the summary, whose items have a member `vm`, and yields the new one. */
-#define KEEP_ITEMS(type, items, count, keep, vm_indexes, arena)                               \
-	({                                                                                    \
-		type *kept = ARENA_NEW(arena, type, count);                                   \
-		size_t kept_count = 0;                                                        \
-		const bool *marks = (keep);                                                   \
-                                                                                              \
-		for (size_t i = 0; i < (count); i++) {                                        \
-			kept[kept_count] = (items)[i];                                        \
-			kept[kept_count].vm = (vm_indexes)[(items)[i].vm];                    \
-			kept_count += kept[kept_count].vm != DROPPED && (!marks || marks[i]); \
-		}                                                                             \
-		(count) = kept_count;                                                         \
-		(items) = kept;                                                               \
-		kept;                                                                         \
+#define KEEP_ITEMS(type, items, count, keep, vm_indexes, arena)                                 \
+	({                                                                                      \
+		type *kept = ARENA_NEW(arena, type, count);                                     \
+		size_t kept_count = 0;                                                          \
+		const bool *wanted = (keep);                                                    \
+                                                                                                \
+		for (size_t i = 0; i < (count); i++) {                                          \
+			kept[kept_count] = (items)[i];                                          \
+			kept[kept_count].vm = (vm_indexes)[(items)[i].vm];                      \
+			kept_count += kept[kept_count].vm != DROPPED && (!wanted || wanted[i]); \
+		}                                                                               \
+		(count) = kept_count;                                                           \
+		(items) = kept;                                                                 \
+		kept;                                                                           \
 	})
 
 static void keep_used_reasons(struct summary *summary, struct cell *cells, struct arena *arena)

@@ -3,7 +3,9 @@
 #include "common/model/subset.h"
 #include "common/wire/codec.h"
 
-/* It would refuse the whole summary for a kind of event that it does not know, and count a stop as latency.
+/*
+ * Leaves out wake-ups and stops. A reader of version 1 refuses a whole summary for a kind of event that it
+ * does not know, and counts a stop as latency.
  */
 static struct summary without_new_cells(const struct summary *summary, struct arena *arena)
 {
@@ -20,7 +22,9 @@ static struct summary without_new_cells(const struct summary *summary, struct ar
 	return known;
 }
 
-/* It would not know a halt with flags for idle, and count it as latency. It adds up cells of equal reasons.
+/*
+ * A reader of version 1 knows a halt only by its bare code, and would count one with flags as latency. Two
+ * cells may then have the same reason, which is harmless: the reader adds them up.
  */
 static void drop_flags_of_idle_reasons(struct summary *summary, struct arena *arena)
 {

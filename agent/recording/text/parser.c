@@ -62,7 +62,7 @@ static void cut(struct parser *parser)
 static void mark_loss(struct parser *parser, unsigned instance, uint32_t cpu, uint64_t count)
 {
 	text_losses_mark(&parser->losses, instance, cpu, count);
-	parser->facts->has_loss_marks = true;
+	parser->facts->has_loss_lines = true;
 	parser->stretch++;
 }
 

@@ -14,7 +14,7 @@ struct text_facts {
 	uint64_t event_lines; /* with a timestamp, of any event */
 	uint64_t cpu_count;   /* as trace-cmd's first line gives it */
 	size_t cpus_with_events;
-	bool has_loss_marks;
+	bool has_loss_lines;
 	bool has_exits; /* to the host or to the VMM */
 	uint64_t unreadable_count, unreadable_line;
 	uint64_t timeless_line,

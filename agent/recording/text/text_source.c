@@ -124,7 +124,7 @@ static void add_notes(struct recording *rec, const struct text_facts *facts, uin
 		recording_note(
 			rec, "Line %" PRIu64 " names no thread. All such lines are taken to be of one vCPU.",
 			facts->threadless_line);
-	if (facts->tool == TEXT_BY_PERF && !facts->has_loss_marks) {
+	if (facts->tool == TEXT_BY_PERF && !facts->has_loss_lines) {
 		rec->doubts.text_omissions = "The text may not show losses";
 		recording_note(rec, "perf script shows lost events only with --show-lost-events. If it ran "
 				    "without that and warned of losses, a sample may span them.");
