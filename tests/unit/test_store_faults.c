@@ -67,6 +67,7 @@ struct sim {
 	uint64_t seed;
 	struct scratch scratch; /* its store is NULL while it cannot be opened */
 	struct upkeep upkeep;
+	struct trusted_time receiver_time;
 	struct arena arena;
 
 	uint64_t minute;
@@ -138,10 +139,12 @@ static void start_serving(struct sim *sim)
 					     731 * NS_PER_DAY };
 
 	if (store_open(&sim->scratch.store, &(struct store_config){ sim->scratch.folder }, STORE_WRITE,
-		       &err) < 0)
+		       &err) < 0) {
 		sim->scratch.store = NULL;
-	else
-		upkeep_init(&sim->upkeep, sim->scratch.store, &retention, read_clocks(sim));
+		return;
+	}
+	upkeep_init(&sim->upkeep, sim->scratch.store, &retention, read_clocks(sim));
+	trusted_time_load(&sim->receiver_time, sim->scratch.store, read_clocks(sim), &err);
 }
 
 static void stop_serving(struct sim *sim)
@@ -165,7 +168,8 @@ static void deliver(struct sim *sim)
 				(struct arrival){ make_summary(sim, host, minute),
 						  minute + 1 == sim->minute ? ARRIVAL_LIVE : ARRIVAL_BACKLOG,
 						  &status };
-	if (store_put(sim->scratch.store, batch, count, read_clocks(sim).wall_ns, &err) >= 0)
+	if (trusted_time_put(&sim->receiver_time, sim->scratch.store, batch, count, read_clocks(sim), &err) >=
+	    0)
 		for (unsigned host = sim->loses_acknowledgements; host < HOSTS; host++)
 			sim->acknowledged[host] = sim->minute;
 	arena_reset(&sim->arena);
@@ -348,6 +352,20 @@ static bool check_store(struct sim *sim, uint64_t seed)
 	return is_exact;
 }
 
+/* Once the faults have ended, a store that opens takes summaries and keeps itself up, damaged or not. */
+static void check_not_wedged(struct sim *sim, uint64_t seed)
+{
+	bool more;
+
+	if (!sim->scratch.store)
+		return;
+	pass_minutes(sim, 1);
+	if (sim->acknowledged[0] != sim->minute)
+		fail_msg("seed %" PRIu64 ": it takes no summaries: %s", seed, err.message);
+	if (upkeep_step(&sim->upkeep, read_clocks(sim), &more, &err) < 0)
+		fail_msg("seed %" PRIu64 ": upkeep fails: %s", seed, err.message);
+}
+
 static bool run(uint64_t seed)
 {
 	struct sim sim = { seed, scratch_open() };
@@ -363,6 +381,7 @@ static bool run(uint64_t seed)
 		pass_minutes(&sim, random_below(&sim.seed, 4));
 	}
 	pass_minutes(&sim, 2);
+	check_not_wedged(&sim, seed);
 	stop_serving(&sim);
 	is_exact = check_store(&sim, seed);
 	scratch_close(&sim.scratch);

@@ -13,7 +13,7 @@
 #include "aggregator/store/sqlite/space.h"
 #include "aggregator/store/sqlite/tallies.h"
 
-#define DAMAGE_REMEDY "run `kvmstat-agg verify`, or restore a backup"
+#define DAMAGE_REMEDY "run `kvmstat-agg verify`, then with --repair; or restore a backup"
 
 static int explain(struct db *db, int result)
 {

@@ -10,6 +10,7 @@
 #include "aggregator/store/sqlite/operations.h"
 #include "aggregator/store/sqlite/parts.h"
 #include "aggregator/store/sqlite/repair.h"
+#include "aggregator/store/sqlite/schema_text.h"
 #include "aggregator/store/sqlite/space.h"
 #include "common/base/owner.h"
 
@@ -134,6 +135,8 @@ static int connect_to(struct db *db, enum store_mode mode, struct error *err)
 	if (is_blank(db) && (ret = mode == STORE_CREATE ? create(db, err) : no_store(db->folder, err)) < 0)
 		return ret;
 	ret = check_format(db, err);
+	if (ret == -EBADMSG && mode != STORE_READ && schema_text_mend(db))
+		ret = check_format(db, err);
 	if (ret < 0 || mode == STORE_READ)
 		return ret;
 	/* Debian's SQLite overwrites what is deleted, which would double the writing. */
@@ -187,11 +190,9 @@ char *db_path_in(const char *folder)
 	return xasprintf("%s%s/" DB_FILE, strncmp(folder, "file:", 5) ? "" : "./", folder);
 }
 
-int db_open(struct db **out, const char *folder, enum store_mode mode, int version,
-	    struct store_monitor *monitor, struct error *err)
+static struct db *db_new(const char *folder, int version, struct store_monitor *monitor)
 {
 	struct db *db = xcalloc(1, sizeof(*db));
-	int ret;
 
 	*db = (struct db){ .store.monitor = monitor,
 			   .folder = xstrdup(folder),
@@ -203,7 +204,25 @@ int db_open(struct db **out, const char *folder, enum store_mode mode, int versi
 			   .tally_changes = xcalloc(1, sizeof(struct tallies)),
 			   .rollup = rollup_new(),
 			   .sibling_rollup = rollup_new() };
-	ret = find_file(db->path, folder, mode, err);
+	return db;
+}
+
+struct db *db_open_in_memory(const struct db *like)
+{
+	struct db *db = db_new(like->folder, FORMAT_VERSION, like->store.monitor);
+
+	if (db_check(db, sqlite3_open(":memory:", &db->sqlite)) &&
+	    db_check(db, checksum_register(db->sqlite)))
+		schema_migrate(db, FORMAT_VERSION);
+	return db;
+}
+
+int db_open(struct db **out, const char *folder, enum store_mode mode, int version,
+	    struct store_monitor *monitor, struct error *err)
+{
+	struct db *db = db_new(folder, version, monitor);
+	int ret = find_file(db->path, folder, mode, err);
+
 	if (ret >= 0)
 		ret = connect_to(db, mode, err);
 	if (ret < 0)

@@ -11,3 +11,5 @@ void db_close(struct db *db);
 int db_make_file(const char *path, const char *folder, struct error *err);
 /* The path of DB_FILE, which the caller frees. */
 char *db_path_in(const char *folder);
+/* An empty store of the present format. If it cannot be made, its `failure` is set. */
+struct db *db_open_in_memory(const struct db *like);

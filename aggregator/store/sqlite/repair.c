@@ -9,6 +9,7 @@
 #include "aggregator/store/sqlite/names.h"
 #include "aggregator/store/sqlite/open.h"
 #include "aggregator/store/sqlite/parts.h"
+#include "aggregator/store/sqlite/schema_text.h"
 #include "common/base/log.h"
 
 #define REST_FACTOR 100
@@ -22,7 +23,8 @@ static bool passes(struct db *db, const char *pragma, const char *table)
 	return !db_forgive_damage(db) && passed;
 }
 
-bool db_table_is_sound(struct db *db, const char *table, const char *row_is_sound)
+/* Whether SQLite finds the table's pages and indexes in order, and its rows have their checksums. */
+static bool table_is_sound(struct db *db, const char *table, const char *row_is_sound)
 {
 	sqlite3_stmt *row = db_preparef(db, "SELECT 1 FROM main.%s NOT INDEXED WHERE NOT (%s)", table,
 					db->version > 1 ? row_is_sound : "1");
@@ -92,7 +94,7 @@ static int rebuild_tables(struct db *db, struct error *err)
 
 		db_begin(reader, DB_READ);
 		is_sound = table->is_huge || !schema_has_table(reader, table->name) ||
-			   db_table_is_sound(reader, table->name, table->is_sound);
+			   table_is_sound(reader, table->name, table->is_sound);
 		ret = db_end(reader, err);
 		if (ret >= 0 && !is_sound)
 			ret = rebuild(db, reader, table, err);
@@ -165,6 +167,7 @@ int db_repair(struct db *db, struct error *err)
 	int ret;
 
 	db->has_tried_repair = true;
+	schema_text_mend(db);
 	/* This migrates it, since only the present format can tell what is sound. */
 	db_begin(db, DB_WRITE);
 	ret = db_end(db, err);

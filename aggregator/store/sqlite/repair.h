@@ -3,8 +3,6 @@
 
 #include "aggregator/store/sqlite/db.h"
 
-/* Whether SQLite finds the table's pages and indexes in order, and its rows have their checksums. */
-bool db_table_is_sound(struct db *db, const char *table, const char *row_is_sound);
 /* It reads every table but those of blocks, and keeps other writers waiting while it rebuilds one. */
 int db_repair(struct db *db, struct error *err);
 /* The same, if damage has been met, and a hundred times as long as the last repair took has passed. */
