@@ -23,7 +23,7 @@ static const uint32_t *keep_marked_vms(struct summary *summary, const bool *keep
 /* Replaces an array of the summary, whose items have a member `vm`, and yields the new one. */
 #define KEEP_ITEMS(type, items, count, keep, vm_indexes, arena)                                 \
 	({                                                                                      \
-		type *kept = ARENA_NEW(arena, type, count);                                     \
+		typeof(type) *kept = ARENA_NEW(arena, type, count);                             \
 		size_t kept_count = 0;                                                          \
 		const bool *wanted = (keep);                                                    \
                                                                                                 \
