@@ -7,7 +7,7 @@ from samples import WINDOW, cell, summary
 @pytest.mark.parametrize("mender", ["verify", "serve"])
 @pytest.mark.parametrize("text, at", [
     (b"CREATE TABLE parts", 2), (b"CREATE TABLE store (id", 21), (b"CREATE TABLE holes (level", 22),
-    (b"tablehostshosts", 6), (b"CREATE TABLE totals", 15),
+    (b"tablehostshosts", 6), (b"CREATE TABLE totals", 15), (b"sqlite_autoindex_hosts", 2),
 ])
 def test_a_writer_restores_the_definitions(agg, mender, text, at):
     agg.load(summary("hv1", [cell("CPUID", "web", {1000: 1})], at_s) for at_s in range(0, 120, 10))

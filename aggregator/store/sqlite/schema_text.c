@@ -7,18 +7,21 @@
 
 #define COLUMN_TEXT(row, column) TEXT((const char *)sqlite3_column_text(row, column))
 
-/* A row is known by its name or by its text, whichever is intact. Returns how many were changed. */
+/*
+ * A row is known by its name or by its text, whichever is intact. The index of a UNIQUE column has no text,
+ * and is known by its table instead. Returns how many rows were changed.
+ */
 static int copy_definitions(struct db *model, struct db *db)
 {
-	sqlite3_stmt *row =
-		db_query(model, "SELECT type, name, tbl_name, sql FROM sqlite_schema WHERE sql NOTNULL");
+	sqlite3_stmt *row = db_query(model, "SELECT type, name, tbl_name, sql FROM sqlite_schema");
 	int changed = 0;
 
 	while (db_row(model, row) && !db->failure) {
 		db_run(db,
-		       "UPDATE main.sqlite_schema SET (type, name, tbl_name, sql) = (?1, ?2, ?3, ?4)"
-		       " WHERE (name = ?2 OR sql = ?4) AND (type, name, tbl_name, sql) IS NOT (?1, ?2, ?3, "
-		       "?4)",
+		       "UPDATE main.sqlite_schema SET (type, name, tbl_name, sql) = (?1, ?2, ?3, nullif(?4, "
+		       "''))"
+		       " WHERE (name = ?2 OR coalesce(sql, tbl_name) = coalesce(nullif(?4, ''), ?3))"
+		       " AND (type, name, tbl_name, coalesce(sql, '')) IS NOT (?1, ?2, ?3, ?4)",
 		       COLUMN_TEXT(row, 0), COLUMN_TEXT(row, 1), COLUMN_TEXT(row, 2), COLUMN_TEXT(row, 3));
 		changed += sqlite3_changes(db->sqlite);
 	}
