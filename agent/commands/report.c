@@ -1,7 +1,14 @@
 /* report.c: `kvmstat-agent report` reports on a recording or on this host, or lists their slow exits. */
+#include <string.h>
+
+#include "agent/core/slowest.h"
+#include "agent/engines/tracefs/instance.h"
 #include "agent/report/gather.h"
 #include "agent/report/slow_list.h"
 #include "common/report/slow_table.h"
+
+/* A summary has only a few slow exits, so a list that is made of those takes many summaries. */
+#define SLOWEST_QUANTUM_NS (100 * NS_PER_MS)
 
 struct report_config {
 	uint64_t for_ns, slower_than_ns;
@@ -28,6 +35,8 @@ static int print_report(struct gathering *gathering, struct error *err)
 		return ret;
 	if (report_needs(report)->working_time)
 		gathering->events |= 1u << EVENT_VMEXIT;
+	gathering->skips_classes = !report_needs(report)->classes && !report_needs(report)->waits;
+	gathering->skips_parts = !report_needs(report)->cell_measures && !report_needs(report)->waits;
 	gathering->per_vcpu = report_needs(report)->vcpus;
 	gathering->quantum_ns = report_needs(report)->quantum_ns;
 	gathering->visit = report_add;
@@ -39,6 +48,34 @@ static int print_report(struct gathering *gathering, struct error *err)
 	return ret;
 }
 
+static bool names_any(const struct strings *columns, const char *word)
+{
+	for (size_t i = 0; i < columns->count; i++) {
+		if (strcasestr(columns->items[i], word))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * tracefs shows every exit. The BPF engine keeps only the slowest, but knows where they slept and whether a
+ * quota held them, and needs no root.
+ */
+static bool lists_with_bpf(const struct gathering *gathering, uint64_t threshold_ns)
+{
+	const struct monitor_choice *choice = options_values(gathering->call->options, &monitor_options);
+	const struct query *query = &gathering->query;
+	struct error unusable;
+	const char *dir;
+
+	if (query->recording_clock || choice->engine == ENGINE_TRACEFS ||
+	    threshold_ns < WINDOW_SLOW_FROM_NS ||
+	    (query->selection.event != EVENT_VMEXIT && query->selection.event != EVENT_WAKEUP))
+		return false;
+	return choice->engine == ENGINE_BPF || names_any(&query->shape.fields, "stack") ||
+	       names_any(&query->shape.fields, "throttled") || instance_find_tracefs(&dir, &unusable) < 0;
+}
+
 static int list_slow_exits(struct gathering *gathering, uint64_t threshold_ns, struct error *err)
 {
 	struct slow_list *list;
@@ -47,8 +84,24 @@ static int list_slow_exits(struct gathering *gathering, uint64_t threshold_ns, s
 
 	if (ret < 0)
 		return ret;
-	gathering->slow = slow_list_watch(list);
-	gathering->visit = slow_list_add_summary;
+	if (lists_with_bpf(gathering, threshold_ns)) {
+		struct arena *arena = options_arena(gathering->call->options);
+
+		gathering->events |= 1u << EVENT_WAKEUP;
+		gathering->quantum_ns = SLOWEST_QUANTUM_NS;
+		gathering->visit = slow_list_add_slowest;
+		strings_add(
+			&gathering->notes,
+			arena_printf(arena,
+				     "Of every %s, only the slowest are listed: up to %d, and %d of one VM. "
+				     "--engine tracefs lists all, without stacks and throttling.",
+				     duration_exact(SLOWEST_QUANTUM_NS).text, SLOWEST_PER_HOST,
+				     SLOWEST_PER_VM),
+			arena);
+	} else {
+		gathering->slow = slow_list_watch(list);
+		gathering->visit = slow_list_add_summary;
+	}
 	gathering->context = list;
 	ret = gather(gathering, err);
 	if (ret == 0 || (ret != -E2BIG && slow_list_has_rows(list)))

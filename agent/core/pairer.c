@@ -340,7 +340,8 @@ static uint64_t parts_in_view(const struct sample_sink *sink)
 
 	if (!switches_are_whole(&sink->switches))
 		return 0;
-	return sink->view.has_trips ? parts : parts & ~MEASURE_BIT(MEASURE_VMM_TIME);
+	return sink->view.has_trips && !sink->view.lacks_plain_trips ? parts
+								     : parts & ~MEASURE_BIT(MEASURE_VMM_TIME);
 }
 
 static void tell_parts(const struct sample_sink *sink)

@@ -43,6 +43,7 @@ struct sample_judge {
 struct pairer_view {
 	bool has_mmio;
 	bool has_trips, has_trip_ends; /* kvm_userspace_exit and kvm_fpu, at least where they may be stops */
+	bool lacks_plain_trips;	       /* those that cannot be stops are dropped */
 	bool has_thread_ends;
 	const struct keymap *task_names; /* borrowed; NULL if the source has no switches */
 };

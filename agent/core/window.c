@@ -357,6 +357,13 @@ static void list_vms(struct window *win, struct summary *summary)
 	summary->vm_count = win->vms.count;
 }
 
+static int earliest_end_first(const void *left, const void *right)
+{
+	const struct slow_sample *a = left, *b = right;
+
+	return COMPARE(a->end_offset_ns, b->end_offset_ns) ?: COMPARE(a->vm, b->vm);
+}
+
 static void list_slow_samples(struct window *win, struct summary *summary)
 {
 	struct slow_sample *samples = ARENA_NEW(&win->arena, struct slow_sample, win->slowest.count);
@@ -382,6 +389,7 @@ static void list_slow_samples(struct window *win, struct summary *summary)
 				win, (struct reason){ .code = slow->access_code, .event = slow->access_kind },
 				&win->arena);
 	}
+	qsort(samples, win->slowest.count, sizeof(*samples), earliest_end_first);
 	summary->slow_samples = samples;
 	summary->slow_sample_count = win->slowest.count;
 }

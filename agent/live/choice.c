@@ -107,7 +107,8 @@ int choice_open_engine(struct engine **out, enum engine_choice choice, const str
 
 	if (choice == ENGINE_BPF && config->slow)
 		return error_set(err, -EUSAGE,
-				 "only the tracefs engine lists single exits; leave out --engine bpf");
+				 "the BPF engine lists only exits and wake-ups of 1ms and more; for others, "
+				 "give --engine tracefs");
 	if (choice != ENGINE_AUTO)
 		return open_logged(choice == ENGINE_BPF ? &bpf_engine : &tracefs_engine, out, config,
 				   "as asked", err);

@@ -33,6 +33,7 @@ struct recording_plan {
 			      after that */
 	struct slow_watch *slow;
 	bool skips_classes; /* exits need no class from their access, and VMs no waits for devices */
+	bool skips_parts;   /* they may lack their time in the VMM, and VMs the places of their sleeps */
 };
 
 struct recording;

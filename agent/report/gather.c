@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define ACCESS_KINDS (1u << EVENT_IOPORT | 1u << EVENT_MMIO | 1u << EVENT_MSR)
 /* A live list has no use for quanta, but to notice that its reader has gone and to keep memory flat. */
 #define LIVE_LIST_QUANTUM_NS NS_PER_S
 
@@ -76,7 +75,9 @@ static int read_recording(struct gathering *gathering, const char *path, struct 
 				       *known,
 				       gathering->query.selection.since,
 				       gathering->query.selection.until,
-				       .slow = gathering->slow };
+				       .slow = gathering->slow,
+				       .skips_classes = gathering->skips_classes,
+				       .skips_parts = gathering->skips_parts };
 	struct recording *rec;
 	int ret;
 
@@ -109,11 +110,8 @@ static int measure_host(struct gathering *gathering, struct error *err)
 			err, -EUSAGE,
 			"on a live host, --time-quantum is at least %s; for less, report on a recording",
 			duration_exact(SESSION_MIN_QUANTUM_NS).text);
-	if (gathering->slow) {
+	if (gathering->slow)
 		plan.quantum_ns = LIVE_LIST_QUANTUM_NS;
-		/* An exit is listed with its access, which must be traced for that. */
-		plan.what.events |= gathering->events == 1u << EVENT_VMEXIT ? ACCESS_KINDS : 0;
-	}
 	ret = session_run(&plan, gathering->visit, gathering->context, &outcome, err);
 	if (*outcome.why_empty.message)
 		add_note(gathering, outcome.why_empty.message);

@@ -12,6 +12,7 @@ struct gathering {
 	struct query query;
 	unsigned events;
 	bool per_vcpu;
+	bool skips_classes, skips_parts; /* as in struct recording_plan */
 	uint64_t quantum_ns;
 	uint64_t for_ns; /* how long to measure this host; or 0 */
 	struct slow_watch *slow;

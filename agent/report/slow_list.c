@@ -68,6 +68,17 @@ int slow_list_add_summary(void *context, const struct summary *summary, struct e
 	return slow_table_check(list->table, err);
 }
 
+int slow_list_add_slowest(void *context, const struct summary *summary, struct error *err)
+{
+	struct slow_list *list = context;
+
+	for (size_t i = 0; i < summary->slow_sample_count; i++) {
+		if (summary->slow_samples[i].duration_ns > list->watch.threshold_ns)
+			slow_table_add_sample(list->table, summary, &summary->slow_samples[i]);
+	}
+	return slow_list_add_summary(list, summary, err);
+}
+
 bool slow_list_has_rows(const struct slow_list *list)
 {
 	return slow_table_has_rows(list->table);

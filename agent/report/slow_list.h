@@ -17,6 +17,8 @@ void slow_list_free(struct slow_list *list);
 struct slow_watch *slow_list_watch(struct slow_list *list);
 /* A summary_visitor that counts the losses. It fails once the list cannot go on. */
 int slow_list_add_summary(void *list, const struct summary *summary, struct error *err);
+/* In place of the watch and of that visitor: lists the few slowest exits that each summary has. */
+int slow_list_add_slowest(void *list, const struct summary *summary, struct error *err);
 /* Whether any exit was selected. */
 bool slow_list_has_rows(const struct slow_list *list);
 /* Prints the rest. */

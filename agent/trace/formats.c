@@ -188,8 +188,9 @@ unsigned tracepoint_kinds_for(unsigned kinds, bool with_classes)
 
 static void decide_on_trips(struct trace_formats *formats)
 {
-	formats->layout.filters_trips = formats->wanted_kinds && !(formats->wanted_kinds & KIND(USERSPACE)) &&
-					!trace_formats_view(formats).task_names;
+	unsigned needing_all = KIND(USERSPACE) | (trace_formats_view(formats).task_names ? KIND(WAKEUP) : 0);
+
+	formats->layout.filters_trips = formats->wanted_kinds && !(formats->wanted_kinds & needing_all);
 }
 
 void trace_formats_limit(struct trace_formats *formats, unsigned wanted_kinds, unsigned decoded_kinds,
@@ -204,6 +205,7 @@ void trace_formats_limit(struct trace_formats *formats, unsigned wanted_kinds, u
 void trace_formats_add_printed(struct trace_formats *formats, enum record_type type)
 {
 	formats->layout.records[type].least_bytes = RECORD_COMMON_BYTES;
+	decide_on_trips(formats);
 }
 
 void trace_formats_add_name(struct trace_formats *formats, enum event_kind event, enum isa isa, uint32_t code,
@@ -427,6 +429,7 @@ struct pairer_view trace_formats_view(const struct trace_formats *formats)
 	return (struct pairer_view){
 		.has_mmio = is_decoded(formats, RECORD_MMIO, EVENT_MMIO),
 		.has_trips = has_trips,
+		.lacks_plain_trips = formats->layout.filters_trips,
 		.has_trip_ends = has_trips && has_record(formats, RECORD_FPU),
 		.task_names =
 			is_decoded(formats, RECORD_SWITCH, EVENT_WAKEUP) ? formats->layout.task_names : NULL,

@@ -36,8 +36,9 @@ struct trace_formats;
 struct trace_formats *trace_formats_new(bool big_endian);
 void trace_formats_free(struct trace_formats *formats);
 /*
- * Samples of `wanted_kinds` are to be made. Formats that are added later are decoded only if they serve
- * `decoded_kinds`. Borrows `task_names`, which gains the names in switches.
+ * Samples of `wanted_kinds` are to be made; `wakeup` among them asks for all parts. Formats that are added
+ * later are decoded only if they serve `decoded_kinds`. Borrows `task_names`, which gains the names in
+ * switches.
  */
 void trace_formats_limit(struct trace_formats *formats, unsigned wanted_kinds, unsigned decoded_kinds,
 			 struct keymap *task_names);

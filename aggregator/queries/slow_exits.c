@@ -25,23 +25,9 @@ static int add_samples(void *context, const struct summary *summary, struct erro
 	for (size_t i = 0; i < summary->slow_sample_count; i++) {
 		const struct slow_sample *slow = &summary->slow_samples[i];
 		uint64_t end_ns = summary->start_ns + slow->end_offset_ns;
-		const struct slow_entry entry = {
-			.start_ns = end_ns - MIN(end_ns, slow->duration_ns),
-			.duration_ns = slow->duration_ns,
-			.vm = &summary->vms[slow->vm],
-			.vcpu = slow->vcpu,
-			.reason = &slow->reason,
-			.accesses = &slow->access,
-			.access_count = !!slow->access.name,
-			.measures = slow->measures,
-			.holder = slow->holder,
-			.stack = slow->stack,
-			.host_group = summary->host_group,
-			.host = summary->host,
-		};
 
 		if (end_ns > listing->since_ns && end_ns <= listing->until_ns)
-			slow_table_add(listing->table, &entry);
+			slow_table_add_sample(listing->table, summary, slow);
 	}
 	return slow_table_check(listing->table, err);
 }

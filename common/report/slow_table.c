@@ -394,6 +394,28 @@ void slow_table_free(struct slow_table *list)
 	free(list);
 }
 
+void slow_table_add_sample(struct slow_table *list, const struct summary *summary,
+			   const struct slow_sample *slow)
+{
+	uint64_t end_ns = summary->start_ns + slow->end_offset_ns;
+	const struct slow_entry entry = {
+		.start_ns = end_ns - MIN(end_ns, slow->duration_ns),
+		.duration_ns = slow->duration_ns,
+		.vm = &summary->vms[slow->vm],
+		.vcpu = slow->vcpu,
+		.reason = &slow->reason,
+		.accesses = &slow->access,
+		.access_count = !!slow->access.name,
+		.measures = slow->measures,
+		.holder = slow->holder,
+		.stack = slow->stack,
+		.host_group = summary->host_group,
+		.host = summary->host,
+	};
+
+	slow_table_add(list, &entry);
+}
+
 int slow_table_check(const struct slow_table *list, struct error *err)
 {
 	if (list->overflowed)

@@ -35,6 +35,9 @@ void slow_table_free(struct slow_table *table);
 
 /* Applies the selection, except for its hosts and its window. */
 void slow_table_add(struct slow_table *table, const struct slow_entry *entry);
+/* The same for one of the slow samples of a summary. */
+void slow_table_add_sample(struct slow_table *table, const struct summary *summary,
+			   const struct slow_sample *slow);
 /* Fails once the list cannot go on. */
 int slow_table_check(const struct slow_table *table, struct error *err);
 /* Whether any entry was selected. */

@@ -209,7 +209,7 @@ def test_what_the_host_lacks_gets_one_line_with_the_remedy(prefix, remedy):
     (["run", "--reply-timeout", "15ns"], "15ns is too short"),
     (["run", "--max-vcpus", "100000"], "at most 32768"),
     (["report", "--pid", "4194305"], "no process 4194305"),
-    (["report", "--engine", "bpf", "--slower-than", "1ms"], "tracefs"),
+    (["report", "--engine", "bpf", "--slower-than", "500us"], "tracefs"),
 ])
 def test_wrong_usage_is_explained(argv, hint):
     assert hint in run(AGENT, *argv, status=2).stderr

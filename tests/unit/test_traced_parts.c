@@ -79,7 +79,8 @@ static int set_up(void **state)
 	rig->win = window_new(&(struct window_config){ 1u << EVENT_VMEXIT | 1u << EVENT_WAKEUP, false, true,
 						       &rig->directory });
 	rig->pairer = pairer_new(NULL);
-	pairer_set_view(rig->pairer, &(struct pairer_view){ true, true, true, true, &rig->task_names });
+	pairer_set_view(rig->pairer,
+			&(struct pairer_view){ true, true, true, false, true, &rig->task_names });
 	rig->now_ns = rig->closed_ns = NS_PER_S;
 	rig->running = VCPU;
 	wake(rig, 0, HOG);

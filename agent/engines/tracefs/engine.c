@@ -135,7 +135,7 @@ static int start(struct tracefs *self, const struct engine_config *config, struc
 	self->engine.names = trace_formats_names(self->formats);
 	self->engine.isa = trace_formats_isa(self->formats);
 	self->merge = page_merge_new(self->formats);
-	trace_formats_limit(self->formats, kinds, traced, &self->task_names);
+	trace_formats_limit(self->formats, kinds | (traced & 1u << EVENT_WAKEUP), traced, &self->task_names);
 	view = trace_formats_view(self->formats);
 	view.has_thread_ends = true;
 	self->pairer = pairer_new(config->slow);
