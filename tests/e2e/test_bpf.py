@@ -110,7 +110,7 @@ def test_only_the_tracepoints_that_are_needed_are_attached(spawn, options, trace
     assert set(held(agent.pid, "tp_name", str)) == tracepoints | {"sched_process_exit", "sched_process_exec"}
 
 
-@pytest.mark.parametrize("vcpus, least_mb, most_mb", [(512, 35, 46), (8192, 250, 300)])
+@pytest.mark.parametrize("vcpus, least_mb, most_mb", [(512, 40, 46), (8192, 280, 300)])
 def test_the_maps_take_the_memory_that_the_manual_states(spawn, vcpus, least_mb, most_mb):
     agent = start_agent(spawn, "--max-vcpus", vcpus)
     assert least_mb < sum(held(agent.pid, "memlock")) / 1e6 < most_mb

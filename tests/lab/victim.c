@@ -5,12 +5,13 @@
  *
  *   busy     takes exits that the kernel handles, for ever
  *   nap      halts, and is woken every 5 ms
- *   paused   is busy, but halfway its VMM pauses it for 40 ms and tells kvmclock, as QEMU does
+ *   paused   is busy, but early on its VMM pauses it for 40 ms and tells kvmclock, as QEMU does
  *   touch    writes to each page of 32 MiB, again and again
  *   userfault  does so while a thread supplies the pages, after 2 ms each
  *   async    is the same with interrupts enabled, so that KVM halts the vCPU until its page is there
  *
- * At the end it prints the nanoseconds that its vCPU has waited for a CPU, as the scheduler counts them.
+ * It ends after that time, by default a second, or on SIGTERM.
+ * Then it prints the nanoseconds that its vCPU has waited for a CPU, as the scheduler counts them.
  */
 #include <err.h>
 #include <errno.h>
@@ -199,16 +200,20 @@ static void make_vm(void)
 int main(int argc, char **argv)
 {
 	static const struct option options[] = { { "name", required_argument, NULL, 'N' }, { 0 } };
-	unsigned long time_us = 1000000;
+	long time_ms = 1000;
+	sigset_t ending;
 	pthread_t thread, waker;
 
 	for (int flag; (flag = getopt_long_only(argc, argv, "t:", options, NULL)) != -1;) {
 		if (flag == 't')
-			time_us = strtoul(optarg, NULL, 0) * 1000;
+			time_ms = strtol(optarg, NULL, 0);
 		else if (flag != 'N')
 			return 2;
 	}
 	kind = optind < argc ? argv[optind] : "";
+	sigemptyset(&ending);
+	sigaddset(&ending, SIGTERM);
+	sigprocmask(SIG_BLOCK, &ending, NULL);
 	make_vm();
 	if (is("busy") || is("paused"))
 		memcpy(ram + CODE, busy, sizeof(busy));
@@ -227,10 +232,14 @@ int main(int argc, char **argv)
 
 	signal(SIGUSR1, leave_guest);
 	pthread_create(&thread, NULL, run_vcpu, NULL);
-	usleep(time_us / 2);
-	if (is("paused"))
+	if (is("paused")) {
+		usleep(500000);
 		pthread_kill(thread, SIGUSR1);
-	usleep(time_us / 2);
+	}
+	/* A stop and its end interrupt this too. */
+	while (sigtimedwait(&ending, NULL, &(struct timespec){ time_ms / 1000, time_ms % 1000 * 1000000 }) < 0 &&
+	       errno == EINTR)
+		;
 	is_over = true;
 	pthread_kill(thread, SIGUSR1);
 	pthread_join(thread, NULL);
