@@ -165,7 +165,7 @@ static inline void return_from_userspace(struct sample_sink *sink, struct traced
 		thread_add_plainly(sink, thread, 1u << EVENT_USERSPACE, duration_ns);
 		return;
 	}
-	if (event->type == TRACE_FPU_LOAD && !(split->marks & MARK_TRIP))
+	if (event->type == TRACE_FPU_LOAD && !(split->flags & SPLIT_TRIP))
 		split_guess_stop(split, &thread->state, duration_ns);
 	thread_end_trip(sink, thread, duration_ns);
 }
@@ -213,7 +213,7 @@ static inline void follow_entry(struct pairer *pairer, struct traced_thread *thr
 		thread_forget_split(thread);
 		if (kinds)
 			count_unpaired_entry(pairer, thread, had_exit);
-	} else if (thread->split.marks || duration_ns >= sink->plain_below_ns) {
+	} else if (thread->split.flags || duration_ns >= sink->plain_below_ns) {
 		thread_end_exit(sink, thread, kinds, duration_ns);
 	} else {
 		thread_add_plainly(sink, thread, kinds, duration_ns);

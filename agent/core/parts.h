@@ -3,7 +3,7 @@
  * space, so that the kernel and a recording give the same answer.
  *
  * A vCPU leaves its CPU only between an exit and the next entry. So switches and trips to the VMM keep the
- * books, and an ordinary exit costs one test of `marks`. Time in the kernel is what the other parts leave.
+ * books, and an ordinary exit costs one test of `flags`. Time in the kernel is what the other parts leave.
  *
  * The calls for one thread, beside those of pairing.h:
  *
@@ -11,7 +11,7 @@
  *	sched_switch	split_switch_out for the task that leaves, split_switch_in for the one that comes
  *	sched_waking	split_waking
  *	end of a trip	split_trip_end, if pairing_userspace_return ends a sample
- *	kvm_entry	split_end, if pairing_entry ends a sample and there are `marks`; then split_forget
+ *	kvm_entry	split_end, if pairing_entry ends a sample and there are `flags`; then split_forget
  */
 #pragma once
 
@@ -44,17 +44,17 @@ enum sleep_kind {
 	SLEEP_STOP_IF_LONG, /* becomes SLEEP_STOP or SLEEP_PLAIN when it ends */
 };
 
-#define MARK_SWITCHED (1u << 0)	 /* the thread left its CPU during the exit */
-#define MARK_TRIP (1u << 1)	 /* it did so during the present trip to the VMM */
-#define MARK_HALTED (1u << 2)	 /* it slept idle: it is of class `idle`, whatever its reason */
-#define MARK_PAGE_WAIT (1u << 3) /* it waited for a page: it is of class `memory`, even if it is a halt */
-#define MARK_STOPPED (1u << 4)	 /* it counts under CODE_STOPPED */
-#define MARK_TRIP_STOPPED (1u << 5)
-#define MARK_VMM (1u << 6) /* the exit has time in the VMM */
+#define SPLIT_SWITCHED (1u << 0)  /* the thread left its CPU during the exit */
+#define SPLIT_TRIP (1u << 1)	  /* it did so during the present trip to the VMM */
+#define SPLIT_HALTED (1u << 2)	  /* it slept idle: it is of class `idle`, whatever its reason */
+#define SPLIT_PAGE_WAIT (1u << 3) /* it waited for a page: it is of class `memory`, even if it is a halt */
+#define SPLIT_STOPPED (1u << 4)	  /* it counts under CODE_STOPPED */
+#define SPLIT_TRIP_STOPPED (1u << 5)
+#define SPLIT_VMM (1u << 6) /* the exit has time in the VMM */
 
 /* It starts zeroed. */
 struct split {
-	unsigned marks;
+	unsigned flags;
 	unsigned sleep;		      /* enum sleep_kind, while `out_ns` is set */
 	unsigned long long out_ns;    /* when it left its CPU; 0 while it has one */
 	unsigned long long waking_ns; /* 0 if nobody has woken it since it last got a CPU */
@@ -75,7 +75,7 @@ struct split_result {
 	/* A halt that slept gives a `wakeup` sample of this length, with these parts. Otherwise it is 0. */
 	unsigned long long wakeup_ns;
 	struct parts wakeup_parts;
-	unsigned verdict; /* 0, or one of MARK_STOPPED, MARK_PAGE_WAIT and MARK_HALTED */
+	unsigned outcome; /* 0, or one of SPLIT_STOPPED, SPLIT_PAGE_WAIT and SPLIT_HALTED */
 };
 
 PAIRING_INLINE unsigned long long parts_least(unsigned long long a, unsigned long long b)
@@ -116,10 +116,10 @@ PAIRING_INLINE void parts_fit(struct parts *parts, unsigned long long total_ns)
 
 PAIRING_INLINE void split_forget(struct split *split)
 {
-	if (split->marks & MARK_TRIP)
+	if (split->flags & SPLIT_TRIP)
 		split->trip = (struct parts){ 0 };
 	split->exit = (struct parts){ 0 };
-	split->marks = 0;
+	split->flags = 0;
 	split->out_ns = 0;
 }
 
@@ -151,7 +151,7 @@ PAIRING_INLINE enum sleep_kind sleep_kind_of(const struct pairing *pairing, unsi
 PAIRING_INLINE void split_switch_out(struct split *split, const struct pairing *pairing,
 				     unsigned long long now_ns, unsigned off)
 {
-	split->marks |= MARK_SWITCHED;
+	split->flags |= SPLIT_SWITCHED;
 	split->sleep = sleep_kind_of(pairing, off);
 	split->out_ns = now_ns;
 }
@@ -199,18 +199,18 @@ PAIRING_INLINE void split_switch_in(struct split *split, const struct pairing *p
 		absence->sleep = absence->asleep_ns >= STOP_FROM_NS ? SLEEP_STOP : SLEEP_PLAIN;
 
 	if (absence->sleep == SLEEP_IDLE) {
-		split->marks |= MARK_HALTED;
+		split->flags |= SPLIT_HALTED;
 		split->woken_ns = now_ns - runnable_ns;
 		split->before_wakeup = split->exit;
 		split->before_wakeup.asleep_ns += absence->asleep_ns;
 	} else if (absence->sleep == SLEEP_PAGE) {
-		split->marks |= MARK_PAGE_WAIT;
+		split->flags |= SPLIT_PAGE_WAIT;
 	} else if (absence->sleep == SLEEP_STOP) {
-		split->marks |= MARK_STOPPED | (pairing->userspace_ns ? MARK_TRIP_STOPPED : 0);
+		split->flags |= SPLIT_STOPPED | (pairing->userspace_ns ? SPLIT_TRIP_STOPPED : 0);
 	}
 	parts_add_absence(&split->exit, absence);
 	if (pairing->userspace_ns) {
-		split->marks |= MARK_TRIP;
+		split->flags |= SPLIT_TRIP;
 		parts_add_absence(&split->trip, absence);
 	}
 	split->out_ns = split->waking_ns = 0;
@@ -225,29 +225,29 @@ PAIRING_INLINE void split_guess_stop(struct split *split, const struct pairing *
 {
 	if (pairing->userspace_code != CODE_USERSPACE_INTR || trip_ns < STOP_FROM_NS)
 		return;
-	split->marks |= MARK_STOPPED | MARK_TRIP | MARK_TRIP_STOPPED;
+	split->flags |= SPLIT_STOPPED | SPLIT_TRIP | SPLIT_TRIP_STOPPED;
 	split->trip.asleep_ns = split->trip.stopped_ns = trip_ns;
 	parts_add(&split->exit, &split->trip);
 }
 
-/* The usual end of a trip, for a split without MARK_TRIP: all of it was on a CPU. */
+/* The usual end of a trip, for a split without SPLIT_TRIP: all of it was on a CPU. */
 PAIRING_INLINE void split_trip_end_plainly(struct split *split, unsigned long long duration_ns)
 {
-	split->marks |= MARK_VMM;
+	split->flags |= SPLIT_VMM;
 	split->exit.vmm_ns += duration_ns;
 }
 
 /* Gives the parts of the `userspace` sample. Returns whether that counts under CODE_STOPPED. */
 PAIRING_INLINE int split_trip_end(struct split *split, unsigned long long duration_ns, struct parts *parts)
 {
-	int stopped = !!(split->marks & MARK_TRIP_STOPPED);
+	int stopped = !!(split->flags & SPLIT_TRIP_STOPPED);
 
 	*parts = split->trip;
 	parts_fit(parts, duration_ns);
 	parts->vmm_ns = duration_ns - parts_off_cpu_ns(parts);
 	split_trip_end_plainly(split, parts->vmm_ns);
 	split->trip = (struct parts){ 0 };
-	split->marks &= ~(MARK_TRIP | MARK_TRIP_STOPPED);
+	split->flags &= ~(SPLIT_TRIP | SPLIT_TRIP_STOPPED);
 	return stopped;
 }
 
@@ -256,15 +256,15 @@ PAIRING_INLINE void split_end(const struct split *split, unsigned long long now_
 			      unsigned long long duration_ns, struct split_result *result)
 {
 	const struct parts *before = &split->before_wakeup;
-	unsigned marks = split->marks;
+	unsigned flags = split->flags;
 
 	result->parts = split->exit;
 	parts_fit(&result->parts, duration_ns);
-	result->verdict = marks & MARK_STOPPED	   ? MARK_STOPPED
-			  : marks & MARK_PAGE_WAIT ? MARK_PAGE_WAIT
-						   : marks & MARK_HALTED;
+	result->outcome = flags & SPLIT_STOPPED	    ? SPLIT_STOPPED
+			  : flags & SPLIT_PAGE_WAIT ? SPLIT_PAGE_WAIT
+						    : flags & SPLIT_HALTED;
 	result->wakeup_ns = 0;
-	if (result->verdict != MARK_HALTED || now_ns <= split->woken_ns)
+	if (result->outcome != SPLIT_HALTED || now_ns <= split->woken_ns)
 		return;
 	result->wakeup_ns = parts_least(now_ns - split->woken_ns, duration_ns);
 	result->wakeup_parts = (struct parts){

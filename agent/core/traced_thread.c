@@ -5,21 +5,21 @@
 
 void thread_forget_split(struct traced_thread *thread)
 {
-	if (thread->split.marks & MARK_SWITCHED)
+	if (thread->split.flags & SPLIT_SWITCHED)
 		absences_clear(thread->absences);
 	split_forget(&thread->split);
 }
 
-/* `verdict` is that of a struct split_result. The reason has no name. */
+/* `outcome` is that of a struct split_result. The reason has no name. */
 static struct reason reason_of(const struct sample_sink *sink, const struct traced_thread *thread,
-			       enum event_kind kind, unsigned kinds, unsigned verdict)
+			       enum event_kind kind, unsigned kinds, unsigned outcome)
 {
 	uint64_t key = thread_sample_key(thread, kind);
 	struct reason reason = { .code = key & CODE_OTHER, .event = kind, .isa = key >> 62 };
 
-	if (verdict == MARK_STOPPED)
+	if (outcome == SPLIT_STOPPED)
 		return (struct reason){ .code = CODE_STOPPED, .event = kind };
-	reason.stated_class = verdict == MARK_HALTED && kind != EVENT_WAKEUP
+	reason.stated_class = outcome == SPLIT_HALTED && kind != EVENT_WAKEUP
 				      ? CLASS_IDLE
 				      : thread_sample_class(sink, thread, kind, kinds);
 	return reason;
@@ -27,7 +27,7 @@ static struct reason reason_of(const struct sample_sink *sink, const struct trac
 
 /* Samples of one length that have just ended. */
 struct ended {
-	unsigned kinds, verdict;
+	unsigned kinds, outcome;
 	uint64_t duration_ns;
 	const struct parts *parts;
 	struct window_holder holder;
@@ -51,7 +51,7 @@ static struct slow_exit describe(struct sample_sink *sink, struct traced_thread 
 
 		*(event_is_access(kind) ? &slow.accesses[slow.access_count++] : &slow.reason) =
 			window_name_reason(sink->win,
-					   reason_of(sink, thread, kind, ended->kinds, ended->verdict),
+					   reason_of(sink, thread, kind, ended->kinds, ended->outcome),
 					   &sink->names);
 	}
 	slow.measures = window_measures_of(sink->win, ended->parts, ended->duration_ns, &sink->names);
@@ -83,7 +83,7 @@ static void offer_as_slow(struct sample_sink *sink, struct traced_thread *thread
 	struct window_slow slow = {
 		.end_ns = thread->seen_ns,
 		.duration_ns = ended->duration_ns,
-		.reason = reason_of(sink, thread, chief_kind(ended), ended->kinds, ended->verdict),
+		.reason = reason_of(sink, thread, chief_kind(ended), ended->kinds, ended->outcome),
 		.has_access = ended->kinds & ACCESS_KINDS,
 		.parts = ended->parts,
 		.holder = ended->holder,
@@ -108,7 +108,7 @@ static bool add_samples(struct sample_sink *sink, struct traced_thread *thread, 
 		return false;
 	for (unsigned left = ended->kinds & sink->kinds; left; left &= left - 1) {
 		struct reason reason =
-			reason_of(sink, thread, __builtin_ctz(left), ended->kinds, ended->verdict);
+			reason_of(sink, thread, __builtin_ctz(left), ended->kinds, ended->outcome);
 
 		window_add_split(sink->win, thread_in_window(sink, thread), &reason, ended->duration_ns,
 				 ended->parts);
@@ -125,7 +125,7 @@ static struct window_holder chief_holder_of(const struct traced_thread *thread, 
 	return (struct window_holder){ thread->absences->chief.pid, thread->absences->chief.name.text };
 }
 
-static void add_waits(struct sample_sink *sink, struct traced_thread *thread, unsigned verdict)
+static void add_waits(struct sample_sink *sink, struct traced_thread *thread, unsigned outcome)
 {
 	const struct window_thread *known = thread_in_window(sink, thread);
 	const struct absences *absences = thread->absences;
@@ -136,7 +136,7 @@ static void add_waits(struct sample_sink *sink, struct traced_thread *thread, un
 		window_add_holder(sink->win, known, &(struct window_holder){ held->pid, held->name.text },
 				  held->time_ns);
 	}
-	if (verdict)
+	if (outcome)
 		return;
 	if (absences->asleep_in_kvm_ns)
 		window_add_wait(sink->win, known, WAIT_SLEEP,
@@ -155,17 +155,17 @@ void thread_end_exit(struct sample_sink *sink, struct traced_thread *thread, uns
 	struct ended ended;
 
 	split_end(&thread->split, thread->seen_ns, duration_ns, &result);
-	ended = (struct ended){ kinds, result.verdict, duration_ns, &result.parts,
+	ended = (struct ended){ kinds, result.outcome, duration_ns, &result.parts,
 				chief_holder_of(thread, &result.parts) };
 	if (!add_samples(sink, thread, &ended)) {
 		window_count_losses(sink->win, 0, 1);
 		thread_stop_following(sink, thread, thread->seen_ns - duration_ns);
-	} else if (thread->split.marks & MARK_SWITCHED && switches_are_whole(&sink->switches)) {
+	} else if (thread->split.flags & SPLIT_SWITCHED && switches_are_whole(&sink->switches)) {
 		ended = (struct ended){ 1u << EVENT_WAKEUP, 0, result.wakeup_ns, &result.wakeup_parts,
 					ended.holder };
 		if (result.wakeup_ns)
 			add_samples(sink, thread, &ended);
-		add_waits(sink, thread, result.verdict);
+		add_waits(sink, thread, result.outcome);
 	}
 	thread_forget_split(thread);
 }
@@ -173,10 +173,10 @@ void thread_end_exit(struct sample_sink *sink, struct traced_thread *thread, uns
 void thread_end_trip(struct sample_sink *sink, struct traced_thread *thread, uint64_t duration_ns)
 {
 	struct parts parts;
-	unsigned verdict = split_trip_end(&thread->split, duration_ns, &parts) ? MARK_STOPPED : 0;
+	unsigned outcome = split_trip_end(&thread->split, duration_ns, &parts) ? SPLIT_STOPPED : 0;
 
 	add_samples(sink, thread,
-		    &(struct ended){ 1u << EVENT_USERSPACE, verdict, duration_ns, &parts,
+		    &(struct ended){ 1u << EVENT_USERSPACE, outcome, duration_ns, &parts,
 				     chief_holder_of(thread, &parts) });
 }
 
@@ -187,12 +187,12 @@ static struct open_exit exit_so_far(const struct sample_sink *sink, const struct
 	struct split split = thread->split;
 	struct split_result result;
 
-	if (sink->view.has_trip_ends && !(split.marks & MARK_SWITCHED) && state->userspace_ns &&
+	if (sink->view.has_trip_ends && !(split.flags & SPLIT_SWITCHED) && state->userspace_ns &&
 	    state->userspace_ns <= now_ns)
 		split_guess_stop(&split, state, now_ns - state->userspace_ns);
 	result = split_so_far(&split, state, now_ns);
 	return (struct open_exit){
-		reason_of(sink, thread, EVENT_VMEXIT, state->accessed, result.verdict),
+		reason_of(sink, thread, EVENT_VMEXIT, state->accessed, result.outcome),
 		now_ns - state->exit_ns,
 		switches_are_whole(&sink->switches) ? result.wakeup_ns : 0,
 		result.parts.stopped_ns,

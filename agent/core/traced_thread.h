@@ -78,7 +78,7 @@ static inline enum reason_class thread_sample_class(const struct sample_sink *si
 		       : CLASS_UNSTATED;
 }
 
-/* For the usual sample: one that has no marks, and is shorter than `plain_below_ns`. */
+/* For the usual sample: one that has no flags, and is shorter than `plain_below_ns`. */
 static inline void thread_add_plainly(struct sample_sink *sink, struct traced_thread *thread, unsigned kinds,
 				      uint64_t duration_ns)
 {

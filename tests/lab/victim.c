@@ -40,6 +40,8 @@
 #define HANDLER 0x8100
 #define HEAP (2 * MIB)
 #define HEAP_BYTES (32 * MIB)
+#define APIC_SPURIOUS_VECTOR 0xf0
+#define APIC_ENABLED 0x100
 #define NMI_VECTOR 2
 #define FLAG_INTERRUPTS 0x200
 #define MSR_KVM_SYSTEM_TIME 0x4b564d01
@@ -132,6 +134,7 @@ static void set_up_vcpu(void)
 	struct kvm_regs regs = { .rip = CODE,
 				 .rsp = CODE,
 				 .rflags = 2 | (is("async") ? FLAG_INTERRUPTS : 0) };
+	struct kvm_lapic_state apic;
 	struct kvm_sregs sregs;
 
 	((uint64_t *)(ram + GDT))[1] = 0x00cf9b000000ffff;
@@ -146,6 +149,9 @@ static void set_up_vcpu(void)
 	sregs.ds = sregs.es = sregs.ss = flat;
 	CALL(vcpu, KVM_SET_SREGS, &sregs);
 	CALL(vcpu, KVM_SET_REGS, &regs);
+	CALL(vcpu, KVM_GET_LAPIC, &apic);
+	*(uint32_t *)(apic.regs + APIC_SPURIOUS_VECTOR) |= APIC_ENABLED;
+	CALL(vcpu, KVM_SET_LAPIC, &apic);
 }
 
 static unsigned long long waited_ns(void)
@@ -237,7 +243,8 @@ int main(int argc, char **argv)
 		pthread_kill(thread, SIGUSR1);
 	}
 	/* A stop and its end interrupt this too. */
-	while (sigtimedwait(&ending, NULL, &(struct timespec){ time_ms / 1000, time_ms % 1000 * 1000000 }) < 0 &&
+	while (sigtimedwait(&ending, NULL, &(struct timespec){ time_ms / 1000, time_ms % 1000 * 1000000 }) <
+		       0 &&
 	       errno == EINTR)
 		;
 	is_over = true;

@@ -13,8 +13,8 @@
 #include "common/base/util.h"
 
 #define MACHINE_MAPS 16
-#define MOVE_PER_CPU (-1) /* in `off`: the verifier's own instruction, with which it finds the current task \
-			   */
+/* In `off`: the verifier's own instruction, with which it finds the current task. */
+#define MOVE_PER_CPU (-1)
 
 struct machine {
 	uint64_t now_ns, pid_tgid;

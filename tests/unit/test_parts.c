@@ -62,7 +62,7 @@ static void each_phase_lands_in_its_part(void **state)
 	assert_int_equal(result.parts.asleep_ns, 400);
 	assert_int_equal(result.parts.vmm_ns, 95);
 	assert_int_equal(parts_kernel_ns(&result.parts, 720), 120);
-	assert_int_equal(result.verdict | result.wakeup_ns, 0);
+	assert_int_equal(result.outcome | result.wakeup_ns, 0);
 	assert_int_equal(trip.waiting_ns, 5);
 	assert_int_equal(parts_kernel_ns(&trip, 500), 0);
 }
@@ -80,7 +80,7 @@ static void a_wakeup_runs_from_the_end_of_the_last_idle_sleep(void **state)
 	stay_away(9310, HALT_SLEEP | OFF_DEEP, 9350, 9350, 0);
 	struct split_result result = end_exit(9400);
 
-	assert_int_equal(result.verdict, MARK_HALTED);
+	assert_int_equal(result.outcome, SPLIT_HALTED);
 	assert_int_equal(result.wakeup_ns, 400);
 	assert_int_equal(result.wakeup_parts.waiting_ns, 200);
 	assert_int_equal(result.wakeup_parts.throttled_ns, 100);
@@ -90,7 +90,7 @@ static void a_wakeup_runs_from_the_end_of_the_last_idle_sleep(void **state)
 static void a_halt_that_waits_for_a_page_has_no_wakeup(void **state)
 {
 	stay_away(1100, HALT_SLEEP | OFF_PAGE, 2000, 2100, 0);
-	assert_int_equal(end_exit(2200).verdict, MARK_PAGE_WAIT);
+	assert_int_equal(end_exit(2200).outcome, SPLIT_PAGE_WAIT);
 	assert_int_equal(end_exit(2200).wakeup_ns, 0);
 }
 
@@ -108,7 +108,7 @@ static void only_a_long_sleep_in_the_vmm_after_a_signal_is_a_pause(void **state)
 	assert_true(end_trip(6 * long_ns));
 	struct split_result result = end_exit(6 * long_ns + 1);
 
-	assert_int_equal(result.verdict, MARK_STOPPED);
+	assert_int_equal(result.outcome, SPLIT_STOPPED);
 	assert_int_equal(result.parts.stopped_ns, long_ns);
 	assert_int_equal(result.wakeup_ns, 0);
 }

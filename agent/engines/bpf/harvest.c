@@ -209,7 +209,7 @@ void harvest_look_at_exit(const struct slot *slot, uint64_t bank_end_ns, struct 
 		.wakeup_ns = result.wakeup_ns,
 		.stopped_ns = result.parts.stopped_ns,
 		.code = pairing.exit_code,
-		.verdict = result.verdict,
+		.outcome = result.outcome,
 	};
 }
 
@@ -220,7 +220,7 @@ struct open_exit harvest_open_exit(const struct harvest *harvest, const struct e
 
 	return (struct open_exit){
 		.reason = reason_of(harvest, EVENT_VMEXIT,
-				    code_by_verdict(harvest->isa, open->code, open->verdict)),
+				    code_by_outcome(harvest->isa, open->code, open->outcome)),
 		.elapsed_ns = open->bank_end_ns - open->exit_ns,
 		.wakeup_ns = open->wakeup_ns - MIN(open->wakeup_ns, after_ns),
 		.stopped_ns = open->stopped_ns - MIN(open->stopped_ns, after_ns),

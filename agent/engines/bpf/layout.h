@@ -63,14 +63,14 @@ struct pool_cell {
 /* The code in the key of a `vmexit` may state a class. */
 #define CODE_WITH_CLASS(code, class) ((unsigned long long)(class) << 32 | (code))
 
-/* The code in the key of an exit, given the `verdict` of its split_result. */
-PAIRING_INLINE unsigned long long code_by_verdict(enum isa isa, unsigned code, unsigned verdict)
+/* The code in the key of an exit, given the `outcome` of its split_result. */
+PAIRING_INLINE unsigned long long code_by_outcome(enum isa isa, unsigned code, unsigned outcome)
 {
-	if (verdict == MARK_STOPPED)
+	if (outcome == SPLIT_STOPPED)
 		return KEY_CODE_STOPPED;
-	if (verdict == MARK_PAGE_WAIT)
+	if (outcome == SPLIT_PAGE_WAIT)
 		return CODE_WITH_CLASS(code, CLASS_MEMORY);
-	return verdict == MARK_HALTED && !exit_is_halt(isa, code) ? CODE_WITH_CLASS(code, CLASS_IDLE) : code;
+	return outcome == SPLIT_HALTED && !exit_is_halt(isa, code) ? CODE_WITH_CLASS(code, CLASS_IDLE) : code;
 }
 
 /*
@@ -167,14 +167,14 @@ struct exit_so_far {
 	unsigned long long bank_end_ns;
 	unsigned long long exit_ns, seen_ns;
 	unsigned long long wakeup_ns, stopped_ns;
-	unsigned code, verdict;
+	unsigned code, outcome;
 };
 
 /* For a vCPU whose number the kernel does not reveal. */
 #define VCPU_UNKNOWN 0x7fffffffu
 
 struct slot {
-	/* All that an ordinary exit touches is in the first cache line, which ends with `split.marks`. */
+	/* All that an ordinary exit touches is in the first cache line, which ends with `split.flags`. */
 	struct pairing pairing;
 	struct split split;
 	struct suspects suspects;

@@ -67,7 +67,7 @@ static __always_inline void note_straddler(struct slot *slot, __u64 now_ns, __u6
 		.wakeup_ns = result->wakeup_ns,
 		.stopped_ns = result->parts.stopped_ns,
 		.code = slot->pairing.exit_code,
-		.verdict = result->verdict,
+		.outcome = result->outcome,
 	};
 }
 
@@ -83,10 +83,10 @@ __noinline int end_long_exit(__u32 slot_number, __u64 now_ns, __u64 duration_ns,
 		return 0;
 	split_end(&slot->split, now_ns, duration_ns, &result);
 	note_straddler(slot, now_ns, duration_ns, &result);
-	__u64 code = code_by_verdict(control.isa, slot->pairing.exit_code, result.verdict);
+	__u64 code = code_by_outcome(control.isa, slot->pairing.exit_code, result.outcome);
 
 	if (is_measured(EVENT_VMEXIT))
-		cell_add_parts(access && !result.verdict
+		cell_add_parts(access && !result.outcome
 				       ? count_exit_slowly(slot_number, bank, code, access, duration_ns)
 				       : count_slowly(slot_number, bank, EVENT_VMEXIT, code, duration_ns),
 			       &result.parts);
@@ -105,7 +105,7 @@ __noinline int end_long_exit(__u32 slot_number, __u64 now_ns, __u64 duration_ns,
 			       &result.wakeup_parts);
 		offer_slow(&thread, bank, now_ns, result.wakeup_ns, KEY(EVENT_WAKEUP, 0, 0), 0,
 			   &result.wakeup_parts);
-	} else if (result.verdict ? result.verdict == MARK_PAGE_WAIT : !is_idle(code)) {
+	} else if (result.outcome ? result.outcome == SPLIT_PAGE_WAIT : !is_idle(code)) {
 		offer_slow(&thread, bank, now_ns, duration_ns, KEY(EVENT_VMEXIT, code, 0), access,
 			   &result.parts);
 	}

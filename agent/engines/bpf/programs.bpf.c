@@ -128,7 +128,7 @@ static __always_inline void on_userspace_return(const struct thread *thread, __u
 
 	if (!pairing_userspace_return(&slot->pairing, now_ns, &duration_ns))
 		return;
-	if (UNLIKELY(slot->split.marks & MARK_TRIP || !is_short(duration_ns))) {
+	if (UNLIKELY(slot->split.flags & SPLIT_TRIP || !is_short(duration_ns))) {
 		end_long_trip(thread->number, now_ns, duration_ns);
 		return;
 	}
@@ -245,13 +245,13 @@ int kvmstat_entry(struct bpf_raw_tracepoint_args *context)
 		slot_forget_split(slot);
 		return 0;
 	}
-	__u32 kinds = pairing_entry(&slot->pairing, now_ns, &duration_ns), marks = slot->split.marks;
+	__u32 kinds = pairing_entry(&slot->pairing, now_ns, &duration_ns), flags = slot->split.flags;
 
-	if (LIKELY(is_short(duration_ns) && !marks)) {
+	if (LIKELY(is_short(duration_ns) && !flags)) {
 		end_short_exit(&thread, now_ns, duration_ns, kinds, context, 0);
-	} else if (is_short(duration_ns) && marks == MARK_VMM) {
+	} else if (is_short(duration_ns) && flags == SPLIT_VMM) {
 		end_short_exit(&thread, now_ns, duration_ns, kinds, context, 1);
-		slot->split.marks = slot->split.exit.vmm_ns = 0;
+		slot->split.flags = slot->split.exit.vmm_ns = 0;
 	} else {
 		end_long_exit(thread.number, now_ns, duration_ns, kinds,
 			      access_of_exit(&slot->pairing, kinds, context));
