@@ -45,7 +45,9 @@ struct query explain_coverage_query(const struct selection *selection)
 {
 	static const char *by_reason[] = { "ev_name" }, *count[] = { "sample" };
 
-	return (struct query){ *selection, { .group_by = { by_reason, 1 }, .fields = { count, 1 } } };
+	return (struct query){ *selection,
+			       { .group_by = { by_reason, 1 }, .fields = { count, 1 } },
+			       .tells_stops = true };
 }
 
 struct explanation *explanation_new(const struct explain_source *source)

@@ -8,6 +8,8 @@
 
 #define LINE_COLUMNS 100
 #define INDENT "       "
+/* A guest with less work than this loses a high share of it, which alone is no trouble. */
+#define NEARLY_IDLE_PERCENT 5
 
 #define TEXT_COLUMN(member) COLUMN_VALUE(value_##member, struct explain_finding, value_text(row->member))
 TEXT_COLUMN(cause)
@@ -61,6 +63,8 @@ static void print_headline(FILE *out, const struct explanation *self, struct are
 	const struct explain_story *story = self->story;
 	double overhead = working_time_percent_overhead(&self->total),
 	       stopped = working_time_percent_stopped(&self->total);
+	double working =
+		100 * (double)working_time_ns(&self->total) / (double)MAX(self->total.followed_ns, 1);
 	size_t hosts = keymap_count(&self->hosts);
 	const char *text = self->vm_count == 1 ? vm_place(self, latest->vm.name, latest->host, arena)
 			   : self->source.is_local
@@ -82,6 +86,9 @@ static void print_headline(FILE *out, const struct explanation *self, struct are
 		text = arena_printf(arena, "%s; usually it loses %s", text,
 				    percent_text(story->usual_percent, arena));
 	fprintf(out, "%s.\n", text_printable(arena, text));
+	if (!isnan(overhead) && working < NEARLY_IDLE_PERCENT)
+		fprintf(out, "%s had work for only %s of the time.\n", self->vm_count == 1 ? "It" : "They",
+			percent_text(working, arena));
 	if (story && story->until_ns && story->since_ns + NS_PER_MINUTE <= self->since_ns)
 		fprintf(out, "That began before the window, at %s.\n", time_local(story->since_ns).text);
 	for (size_t i = 0; story && i < story->changes.count; i++)

@@ -101,7 +101,7 @@ static void note_working_time(struct report *report)
 	const struct layout *layout = &report->layout;
 	enum overhead_basis basis = working_time_basis(&report->working);
 
-	if (report->has_stops && !layout->shows_stops)
+	if (report->has_stops && !layout->shows_stops && !report->query.tells_stops)
 		report_note(report,
 			    "Some VMs were stopped for a time; --group-by vm --fields +percent_stopped "
 			    "shows which.");

@@ -28,6 +28,8 @@ struct query {
 	bool recording_clock;
 	/* People will read it: it also gathers what report_hints needs. That changes no row and no note. */
 	bool wants_hints;
+	/* Its reader is told of stops in another way, so no note points to them. */
+	bool tells_stops;
 };
 
 /* From parsed selection_options and report_shape_options. */

@@ -89,6 +89,12 @@ def test_no_cause_is_named_on_thin_evidence(store, name):
     assert "\nNothing stands out.\n" in store.run("explain", "--vm", name, *DAY).stdout
 
 
+def test_a_nearly_idle_vm_is_said_to_be_so_and_a_stop_is_told_once(store):
+    assert "had work for only" in store.run("explain", "--vm", "idle", *DAY).stdout
+    assert "had work for only" not in store.run("explain", "--vm", "healthy", *DAY).stdout
+    assert store.json("explain", "--vm", "stop", *DAY)["notes"] == []
+
+
 def test_two_causes_are_both_named_in_order_and_no_time_counts_twice(store):
     answer = store.json("explain", "--vm", "two", *DAY)
     assert [(finding["cause"], round(finding["percent"])) for finding in answer["findings"]] == [
