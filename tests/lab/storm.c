@@ -1,16 +1,17 @@
 /*
  * A tiny x86 KVM guest that takes a known number of exits, as fast as the host allows.
  *
- *   storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer|mix] [-n EXITS] [-c VCPUS]
- *         [-d DELAY_US] [-s SLEEP_US]
+ *   storm [-name guest=NAME] [-uuid ID] [-k KIND] [-n EXITS] [-c VCPUS] [-d DELAY_US] [-s SLEEP_US]
  *
+ * KIND is pio, mmio, cpuid, timer, ipi, mix or compute.
  * Each vCPU takes EXITS exits of that kind, then one more (port 0xf4) that ends it and is never
  * re-entered. -d makes the VMM spend that long on each pio or mmio exit, and while it runs SIGUSR1
  * makes that five times longer, or short again: a real latency regression, and its end.
  * -s makes the VMM sleep that long on each instead, which gives vCPUs that are nearly idle.
  * `timer` is `pio` with a write to the TSC-deadline MSR before each, which Intel hosts handle on their fast
  * path. `mix` takes each exit in the list of that name below EXITS times, and needs a host that emulates
- * Hyper-V. These two have one vCPU.
+ * Hyper-V. `ipi` sends interrupts through the x2APIC. These three have one vCPU.
+ * `compute` causes no exit and never ends.
  * Prints the wall time of one round trip in nanoseconds, averaged over the vCPUs.
  */
 #include <err.h>
@@ -57,17 +58,22 @@ static const char mix[] = "\xe6\x10" /* write port 0x10, at which the VMM drops 
 			  "\xb0\x20\xb2\x01\xb1\x30\x0f\x30" /* send an IPI to a vCPU that does not exist */
 			  "\x31\xc0\x0f\xa2";		     /* cpuid */
 
+/* To a vCPU that does not exist. */
+static const char ipi[] = "\xb5\x08\xb1\x30\xb0\x20\xb2\x01\x0f\x30";
+
 #define CODE_OF(text) text, sizeof(text) - 1
 static const struct {
 	const char *name, *code;
 	size_t code_bytes;
-	bool has_apic;
+	bool has_apic, has_x2apic;
 } kinds[] = {
 	{ "pio", CODE_OF("\xe6\x10\x90\x90"), false },	 /* out %al, $0x10 */
 	{ "mmio", CODE_OF("\x89\x07\x90\x90"), false },	 /* mov %eax, (%rdi), just past the RAM */
 	{ "cpuid", CODE_OF("\x31\xc0\x0f\xa2"), false }, /* xor %eax, %eax; cpuid */
 	{ "timer", CODE_OF("\x0f\x30\xe6\x10"), true },	 /* wrmsr; out %al, $0x10 */
-	{ "mix", CODE_OF(mix), true },
+	{ "ipi", CODE_OF(ipi), true, true },
+	{ "mix", CODE_OF(mix), true, true },
+	{ "compute", CODE_OF("\xeb\xfe"), false }, /* jmp . */
 };
 #define KIND_COUNT (sizeof(kinds) / sizeof(kinds[0]))
 
@@ -115,7 +121,7 @@ static void enter_long_mode(int fd)
 	sregs.cs = segment;
 	segment.selector = 16, segment.type = 3, segment.l = 0;
 	sregs.ds = sregs.es = sregs.fs = sregs.gs = sregs.ss = segment;
-	if (kinds[kind].code == mix)
+	if (kinds[kind].has_x2apic)
 		sregs.apic_base |= APIC_ON_AS_X2APIC;
 	KVM(fd, KVM_SET_SREGS, &sregs);
 	KVM(fd, KVM_SET_REGS, &regs);
@@ -179,7 +185,7 @@ int main(int argc, char **argv)
 			return 2;
 	}
 	if (kind == KIND_COUNT || !exits || vcpus < 1 || vcpus > MAX_VCPUS)
-		errx(2, "usage: storm [-name guest=NAME] [-uuid ID] [-k pio|mmio|cpuid|timer|mix] [-n EXITS] "
+		errx(2, "usage: storm [-name guest=NAME] [-uuid ID] [-k KIND] [-n EXITS] "
 			"[-c VCPUS] [-d DELAY_US] [-s SLEEP_US]");
 
 	signal(SIGUSR1, toggle_slowed);
