@@ -64,14 +64,18 @@ struct labels field_labels(const struct fields *fields, int field)
 	return (struct labels){ labels, items.count / 2 };
 }
 
-static struct measure_sums read_measures(const struct fields *fields, int first)
+static struct measures read_measures(const struct fields *fields, int first)
 {
-	struct measure_sums sums = { 0 };
+	struct measures measures = { fields->given >> first };
+	u128 *values;
 
-	for (int id = 0; id < MEASURE_COUNT; id++)
-		if (fields->values[first + id])
-			measure_sums_add(&sums, id, field_number(fields, first + id, ANY >> 32, 0));
-	return sums;
+	if (!measures.measured)
+		return measures;
+	measures.values = values =
+		arena_alloc(fields->reading->arena, measures_count(&measures) * sizeof(*values));
+	FOR_EACH_MEASURE(id, measures.measured)
+		*values++ = field_number(fields, first + (int)id, ANY >> 32, 0);
+	return measures;
 }
 
 static struct vm read_vm_keys(const struct fields *fields)
@@ -83,11 +87,13 @@ static struct vm read_vm_keys(const struct fields *fields)
 
 static void read_vm(struct contents_reader *reader, const struct fields *fields)
 {
-	struct measure_sums sums = read_measures(fields, VM_MEASURES);
+	struct measures given = read_measures(fields, VM_MEASURES);
+	struct measure_sums sums = { 0 };
 	struct vm vm = read_vm_keys(fields);
 	uint32_t by_name = catalog_vm(&reader->by_name, &vm), number;
 
-	if (!fields->values[VM_MEASURES + MEASURE_PRESENT_NS])
+	measure_sums_merge(&sums, &given);
+	if (!measures_have(&given, MEASURE_PRESENT_NS))
 		measure_sums_add(&sums, MEASURE_PRESENT_NS, reader->summary->measured_ns);
 	sums.measured &= vm_times_measured(sums.values) | ~MEASURES_OF_VM_TIMES;
 	vm.labels = field_labels(fields, VM_LABELS);
@@ -211,8 +217,7 @@ static struct histogram read_histogram(const struct fields *cell)
 static struct cell read_cell(struct contents_reader *reader, const struct fields *fields,
 			     size_t likely_reason)
 {
-	struct measure_sums sums = read_measures(fields, CELL_MEASURES);
-	struct cell cell = { .measures = measures_of_sums(&sums, fields->reading->arena) };
+	struct cell cell = { .measures = read_measures(fields, CELL_MEASURES) };
 	struct reason reason;
 
 	fields_require(fields, BIT(VM) | BIT(SAMPLE) | BIT(TIME) | BIT(MIN_T) | BIT(MAX_T) | BIT(M2) |
@@ -247,9 +252,8 @@ static struct slow_sample read_slow_sample(struct contents_reader *reader, const
 {
 	struct fields access = { fields->reading, access_fields, .array = fields->array,
 				 .index = fields->index };
-	struct measure_sums sums = read_measures(fields, SLOW_MEASURES);
 	struct arena *arena = fields->reading->arena;
-	struct slow_sample slow = { .measures = measures_of_sums(&sums, arena) };
+	struct slow_sample slow = { .measures = read_measures(fields, SLOW_MEASURES) };
 
 	fields_require(fields, BIT(END_OFFSET_NS) | BIT(TIME));
 	slow.end_offset_ns = field_number(fields, END_OFFSET_NS, UINT64_MAX, 0);

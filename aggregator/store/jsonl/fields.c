@@ -46,13 +46,18 @@ static void warn_unknown(const struct fields *fields, const char *name)
 		log_warning("the field \"%.80s\" is not known, and is left out", name);
 }
 
-/* Writers keep to one order, so the search starts after the last field that was found. */
-static int find_name(const char *const *names, const char *name, int from)
+/* Writers keep to one order, so the field that followed `previous` in the last object is tried first. */
+static int find_name(struct fields *fields, const char *name, int previous)
 {
-	for (int i = from; names[i]; i++)
-		if (!strcmp(names[i], name))
-			return i;
-	return from ? find_name(names, name, 0) : -1;
+	const char *const *names = fields->names;
+	uint8_t *successor = &fields->successors[1 + previous];
+
+	if (!strcmp(names[*successor], name))
+		return *successor;
+	for (int i = 0; names[i]; i++)
+		if (*names[i] == *name && !strcmp(names[i], name))
+			return *successor = i;
+	return -1;
 }
 
 void fields_find(struct fields *fields, const struct token *object)
@@ -60,6 +65,7 @@ void fields_find(struct fields *fields, const struct token *object)
 	int field = -1;
 
 	memset(fields->values, 0, sizeof(fields->values));
+	fields->given = 0;
 	if (object->type != TOKEN_OBJECT) {
 		if (fields->reading->ret >= 0)
 			fields->reading->ret =
@@ -68,21 +74,24 @@ void fields_find(struct fields *fields, const struct token *object)
 		return;
 	}
 	for (const struct token *key = object + 1; key < token_next(object); key = token_next(key + 1)) {
-		field = find_name(fields->names, key->text, field + 1);
-		if (field < 0)
+		field = find_name(fields, key->text, field);
+		if (field < 0) {
 			warn_unknown(fields, key->text);
-		else if (fields->values[field])
+		} else if (fields->values[field]) {
 			fields_refuse(fields, field, "is given twice");
-		else if (key[1].type != TOKEN_NULL)
+		} else if (key[1].type != TOKEN_NULL) {
 			fields->values[field] = key + 1;
+			fields->given |= (u128)1 << field;
+		}
 	}
 }
 
 void fields_require(const struct fields *fields, unsigned required)
 {
-	for (int field = 0; required >> field; field++)
-		if (required >> field & 1 && !fields->values[field])
-			fields_refuse(fields, field, "is missing");
+	unsigned missing = required & ~(unsigned)fields->given;
+
+	if (missing)
+		fields_refuse(fields, __builtin_ctz(missing), "is missing");
 }
 
 /* Digits in quotes, as JavaScript needs for large numbers, will do; so will 3.0 and 1e10. */

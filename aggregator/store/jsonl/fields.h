@@ -22,7 +22,12 @@ struct fields {
 	/* Where the object is: "cells" and 3; NULL for the line itself. */
 	const char *array;
 	size_t index;
+	u128 given; /* a bit for each of `values` that is not NULL */
+	/* The field that came first in the last object, and then the one that followed each field. */
+	uint8_t successors[1 + MAX_FIELDS];
 };
+
+_Static_assert(MAX_FIELDS <= 128, "`given` has a bit for each field");
 
 /* Fills `values`, by `names`, which ends with NULL. */
 void fields_find(struct fields *fields, const struct token *object);
