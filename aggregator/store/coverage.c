@@ -100,6 +100,15 @@ struct extent coverage_extent(const struct fleet *fleet, struct range window)
 	return extent;
 }
 
+bool coverage_has_quantum_over(const struct fleet *fleet, uint64_t length_ns)
+{
+	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++)
+		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
+			if (span->quantum_ns > length_ns)
+				return true;
+	return false;
+}
+
 /* A few of the hosts that lack something, the worst first. */
 struct culprits {
 	struct culprit {
@@ -116,6 +125,8 @@ struct census {
 	/* For each group and quantum, where its imported data ends. One keymap numbers groups and pairs. */
 	struct keymap imports;
 	VECTOR(uint64_t) import_ends_ns;
+	const struct span *last_import; /* the last that was looked up, and its number */
+	uint32_t last_import_number;
 	/* Of the host that is being counted. */
 	const struct timeline *timeline;
 	uint64_t missing;
@@ -124,7 +135,7 @@ struct census {
 	const struct span *pending; /* if its next quantum is not overdue yet, its last span */
 };
 
-static uint64_t *import_end_ns(struct census *census, const struct span *span)
+static uint32_t import_number(struct census *census, const struct span *span)
 {
 	const uint64_t key[] = { keymap_add_text(&census->imports, span->profile->host_group),
 				 span->quantum_ns };
@@ -132,7 +143,20 @@ static uint64_t *import_end_ns(struct census *census, const struct span *span)
 
 	while (census->import_ends_ns.count <= number)
 		*VECTOR_PUSH(&census->import_ends_ns) = 0;
-	return &census->import_ends_ns.items[number];
+	return number;
+}
+
+/* Most spans have the group and the quantum of the one before, which spares two hashes. */
+static uint64_t *import_end_ns(struct census *census, const struct span *span)
+{
+	const struct span *last = census->last_import;
+
+	if (!last || last->quantum_ns != span->quantum_ns ||
+	    strcmp(last->profile->host_group, span->profile->host_group) != 0) {
+		census->last_import = span;
+		census->last_import_number = import_number(census, span);
+	}
+	return &census->import_ends_ns.items[census->last_import_number];
 }
 
 static void find_import_ends(struct census *census)

@@ -14,6 +14,8 @@ struct extent {
 };
 
 struct extent coverage_extent(const struct fleet *fleet, struct range window);
+/* Whether any host, selected or not, has a longer quantum. It is much cheaper than coverage_extent. */
+bool coverage_has_quantum_over(const struct fleet *fleet, uint64_t length_ns);
 /* Fills in the report's hosts and missing quanta, and notes which hosts lack what. */
 void coverage_fill(struct report *report, const struct fleet *fleet, struct range window, uint64_t now_ns);
 /* When the selected hosts reported, for report_set_schedule. Its memory comes from the fleet's arena. */

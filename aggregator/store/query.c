@@ -53,10 +53,13 @@ struct report_job {
 static void widen_window(struct report_job *job)
 {
 	struct range asked = job->window, window = plan_widen(&job->plan, asked);
-	struct extent extent = coverage_extent(&job->fleet, window);
+	uint64_t length_ns = window.until_ns - window.since_ns;
 	const char *why = "finer data has expired";
+	struct extent extent = { 0 };
 
-	if (!extent.has_start && window.until_ns - window.since_ns < extent.longest_quantum_ns) {
+	if (coverage_has_quantum_over(&job->fleet, length_ns))
+		extent = coverage_extent(&job->fleet, window);
+	if (!extent.has_start && length_ns < extent.longest_quantum_ns) {
 		window.since_ns = MAX(extent.range.since_ns, range_in_days(window).since_ns);
 		window = plan_widen(&job->plan, window);
 		why = "it was shorter than the hosts' time quantum";

@@ -101,9 +101,12 @@ static inline bool measures_have(const struct measures *measures, enum measure i
 /* It is 0 if it was not measured. */
 static inline u128 measures_get(const struct measures *measures, enum measure id)
 {
-	uint64_t before = measures->measured & (MEASURE_BIT(id) - 1);
+	uint64_t lower = MEASURE_BIT(id) - 1, before = measures->measured & lower;
 
-	return measures_have(measures, id) ? measures->values[__builtin_popcountll(before)] : 0;
+	if (!measures_have(measures, id))
+		return 0;
+	/* Counting bits is a call on plain x86-64, and the first measures of a VM are seldom absent. */
+	return measures->values[before == lower ? (int)id : __builtin_popcountll(before)];
 }
 
 /* The sum of the members of a set. */

@@ -72,8 +72,8 @@ bool selection_has_host_name(const struct selection *selection, const char *host
 bool selection_has_host(const struct selection *selection, const char *host_group, const char *host,
 			const struct labels *labels)
 {
-	if (!has_name(&selection->host_groups, host_group) ||
-	    (*host && !selection_has_host_name(selection, host)))
+	if ((selection->host_groups.count && !has_name(&selection->host_groups, host_group)) ||
+	    (selection->hosts.count && *host && !selection_has_host_name(selection, host)))
 		return false;
 	for (size_t i = 0; i < selection->labels.count; i++)
 		if (!has_label(&selection->labels, selection->labels.items[i], labels))

@@ -118,7 +118,7 @@ static inline u128 bits_get_number(struct bit_reader *reader)
 
 	if (__builtin_expect(width <= NUMBER_SHORT_BITS, 1)) {
 		reader->position += 6 + kept;
-		return (word >> 6 & bits_mask(kept)) | (uint64_t) !!width << kept;
+		return (word >> 6 & bits_mask(kept)) | (UINT64_C(1) << width) >> 1;
 	}
 	reader->position += 6;
 	low = bits_get_64(reader);

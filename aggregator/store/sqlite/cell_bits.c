@@ -1,17 +1,20 @@
 /* cell_bits.c: packs each cell as its keys, which mostly take one bit, and its moments. Nothing is lost. */
 #include "aggregator/store/sqlite/cell_bits.h"
 
-/* Where the keys of the next cell most likely are: the next reason, or else the next VM's first. */
-static inline struct cell next_keys(const struct cell *last, size_t reason_count)
-{
-	bool wraps = last->reason + 1 == reason_count;
+struct keys {
+	uint32_t reason, vm;
+	int32_t vcpu;
+};
 
-	return (struct cell){ .reason = wraps ? 0 : last->reason + 1,
-			      .vm = last->vm + wraps,
-			      .vcpu = last->vcpu };
+/* Where the keys of the next cell most likely are: the next reason, or else the next VM's first. */
+static inline struct keys next_keys(struct keys last, size_t reason_count)
+{
+	bool wraps = last.reason + 1 == reason_count;
+
+	return (struct keys){ wraps ? 0 : last.reason + 1, last.vm + wraps, last.vcpu };
 }
 
-static inline void put_keys(struct bit_writer *bits, const struct cell *cell, const struct cell *likely,
+static inline void put_keys(struct bit_writer *bits, const struct cell *cell, const struct keys *likely,
 			    const struct summary *summary)
 {
 	bool as_guessed =
@@ -27,14 +30,14 @@ static inline void put_keys(struct bit_writer *bits, const struct cell *cell, co
 		bits_put_number(bits, (uint32_t)cell->vcpu + 1);
 }
 
-static inline void get_keys(struct bit_reader *bits, struct cell *cell, const struct summary *summary)
+static inline void get_keys(struct bit_reader *bits, struct keys *keys, const struct summary *summary)
 {
-	if (bits_get(bits, 1))
+	if (__builtin_expect(bits_get(bits, 1), 1))
 		return;
-	cell->reason = bits_get(bits, bits_width(summary->reason_count - 1));
-	cell->vm = bits_get(bits, bits_width(summary->vm_count - 1));
+	keys->reason = bits_get(bits, bits_width(summary->reason_count - 1));
+	keys->vm = bits_get(bits, bits_width(summary->vm_count - 1));
 	if (bits_get(bits, 1))
-		cell->vcpu = (int32_t)((uint32_t)bits_get_number(bits) - 1);
+		keys->vcpu = (int32_t)((uint32_t)bits_get_number(bits) - 1);
 }
 
 /* M2 is 0 or lies between 2^-63 and 2^191 in all but made-up data, so eight bits of exponent mostly do. */
@@ -98,28 +101,36 @@ static inline void get_moments(struct bit_reader *bits, struct moments *moments)
 
 BITS_HOT uint8_t *cell_bits_put(struct bit_writer bits, const struct summary *summary)
 {
-	struct cell likely = { .vcpu = VCPU_NONE };
+	struct keys likely = { .vcpu = VCPU_NONE };
 
 	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
 		put_keys(&bits, cell, &likely, summary);
 		put_moments(&bits, &cell->moments);
-		likely = next_keys(cell, summary->reason_count);
+		likely =
+			next_keys((struct keys){ cell->reason, cell->vm, cell->vcpu }, summary->reason_count);
 	}
 	return bits_finish(&bits);
 }
 
 BITS_HOT bool cell_bits_get(struct bit_reader bits, struct cell *cells, const struct summary *summary)
 {
-	struct cell likely = { .vcpu = VCPU_NONE };
+	/* These copies stay in registers, since no store to a cell can change them. */
+	struct bit_reader own = bits;
+	struct keys keys = { .vcpu = VCPU_NONE };
 
-	for (struct cell *cell = cells; cell < cells + summary->cell_count; cell++) {
-		*cell = likely;
-		get_keys(&bits, cell, summary);
-		get_moments(&bits, &cell->moments);
-		if (cell->reason >= summary->reason_count || cell->vm >= summary->vm_count ||
-		    !cell->moments.count || cell->moments.max_ns < cell->moments.min_ns)
+	for (struct cell *cell = cells, *end = cells + summary->cell_count; cell < end; cell++) {
+		get_keys(&own, &keys, summary);
+		if (keys.reason >= summary->reason_count || keys.vm >= summary->vm_count)
 			return false;
-		likely = next_keys(cell, summary->reason_count);
+		cell->reason = keys.reason;
+		cell->vm = keys.vm;
+		cell->vcpu = keys.vcpu;
+		cell->histogram = (struct histogram){ 0 };
+		cell->measures = (struct measures){ 0 };
+		keys = next_keys(keys, summary->reason_count);
+		get_moments(&own, &cell->moments);
+		if (!cell->moments.count || cell->moments.max_ns < cell->moments.min_ns)
+			return false;
 	}
-	return !bits_overran(&bits);
+	return !bits_overran(&own);
 }

@@ -2,6 +2,7 @@
 #include "aggregator/store/sqlite/open.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -190,10 +191,18 @@ char *db_path_in(const char *folder)
 	return xasprintf("%s%s/" DB_FILE, strncmp(folder, "file:", 5) ? "" : "./", folder);
 }
 
+/* To count its memory, which nothing here asks for, SQLite would take a global lock for each allocation. */
+static void configure_sqlite(void)
+{
+	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 static struct db *db_new(const char *folder, int version, struct store_monitor *monitor)
 {
+	static pthread_once_t configured = PTHREAD_ONCE_INIT;
 	struct db *db = xcalloc(1, sizeof(*db));
 
+	pthread_once(&configured, configure_sqlite);
 	*db = (struct db){ .store.monitor = monitor,
 			   .folder = xstrdup(folder),
 			   .path = db_path_in(folder),

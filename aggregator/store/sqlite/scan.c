@@ -19,6 +19,7 @@ struct walk {
 	int ret;
 	VECTOR(uint32_t) buckets; /* those that hold the selected hosts, if `seeks` */
 	bool seeks;
+	VECTOR(bool) is_refused; /* by a host's id, if hosts are selected by name */
 	VECTOR(struct part) parts;
 	struct keymap ruled_out; /* the ids of rosters that have no selected VM */
 };
@@ -36,13 +37,14 @@ static void choose_hosts(struct walk *walk)
 	if (!selection_narrows(selection, SELECT_HOSTS) || walk->scan->level.detail == DETAIL_GROUPS)
 		return;
 	end = db_load_host_names(walk->db);
-	for (uint32_t id = NO_HOST + 1; id < end; id++) {
+	*VECTOR_PUSH(&walk->is_refused) = false;
+	for (uint32_t id = NO_HOST + 1, last_bucket = UINT32_MAX; id < end; id++) {
 		const char *name = db_host_name(walk->db, id);
+		bool is_selected = name && selection_has_host_name(selection, name);
 
-		if (name && selection_has_host_name(selection, name)) {
-			*VECTOR_PUSH(&walk->buckets) = id / HOSTS_IN_BUCKET;
-			id |= HOSTS_IN_BUCKET - 1;
-		}
+		*VECTOR_PUSH(&walk->is_refused) = name && !is_selected;
+		if (is_selected && id / HOSTS_IN_BUCKET != last_bucket)
+			*VECTOR_PUSH(&walk->buckets) = last_bucket = id / HOSTS_IN_BUCKET;
 	}
 	walk->seeks = walk->buckets.count <= end / HOSTS_IN_BUCKET / SEEK_RATIO;
 }
@@ -72,6 +74,8 @@ static bool may_be_selected(struct walk *walk, const struct part *part)
 	const struct profile *profile = db_profile(walk->db, part->profile);
 	const char *host = db_host_name(walk->db, part->host);
 
+	if (profile && part->host < walk->is_refused.count && walk->is_refused.items[part->host])
+		return false;
 	if (profile && host &&
 	    !selection_has_host(scan->selection, profile->host_group, host, &profile->labels))
 		return false;
@@ -215,6 +219,7 @@ int db_scan(struct store *store, const struct scan *scan, struct error *err)
 		walk_index(&walk, &pending_parts, finer);
 	visit_parts(&walk);
 	free(walk.buckets.items);
+	free(walk.is_refused.items);
 	free(walk.parts.items);
 	keymap_release(&walk.ruled_out);
 	return db_take_failure(walk.db, err) ?: MIN(walk.ret, 0);
