@@ -42,7 +42,7 @@
 #define HEAP_BYTES (32 * MIB)
 #define APIC_SPURIOUS_VECTOR 0xf0
 #define APIC_ENABLED 0x100
-#define NMI_VECTOR 2
+#define VECTOR 0x30
 #define FLAG_INTERRUPTS 0x200
 #define MSR_KVM_SYSTEM_TIME 0x4b564d01
 #define CALL(fd, request, arg)                    \
@@ -57,6 +57,8 @@
 static const uint8_t busy[] = { 0x31, 0xc0, 0x0f, 0xa2, 0xeb, 0xfa };
 /* start: hlt; jmp start */
 static const uint8_t nap[] = { 0xf4, 0xeb, 0xfd };
+/* mov %eax, 0xfee000b0 (the end of an interrupt); iret */
+static const uint8_t handler[] = { 0xa3, 0xb0, 0, 0xe0, 0xfe, 0xcf };
 /* start: mov $HEAP, %edi; page: incb (%edi); add $4096, %edi; cmp $END, %edi; jb page; jmp start */
 static const uint8_t touch[] = { 0xbf, 0,    0,	   0x20, 0, 0xfe, 0x07, 0x81, 0xc7, 0,	  0x10, 0,
 				 0,    0x81, 0xff, 0,	 0, 0x20, 2,	0x72, 0xf0, 0xeb, 0xe9 };
@@ -82,7 +84,7 @@ static void *wake_guest(void *unused)
 {
 	for (;;) {
 		usleep(5000);
-		CALL(vm, KVM_SIGNAL_MSI, (&(struct kvm_msi){ .address_lo = 0xfee00000, .data = 0x400 }));
+		CALL(vm, KVM_SIGNAL_MSI, (&(struct kvm_msi){ .address_lo = 0xfee00000, .data = VECTOR }));
 	}
 	return unused;
 }
@@ -125,7 +127,7 @@ static void enable_kvmclock(void)
 	CALL(vcpu, KVM_SET_MSRS, &msrs);
 }
 
-/* Flat protected mode, in which an NMI does nothing but end a halt. */
+/* Flat protected mode, in which an interrupt does nothing but end a halt. */
 static void set_up_vcpu(void)
 {
 	struct kvm_segment flat = {
@@ -133,17 +135,17 @@ static void set_up_vcpu(void)
 	};
 	struct kvm_regs regs = { .rip = CODE,
 				 .rsp = CODE,
-				 .rflags = 2 | (is("async") ? FLAG_INTERRUPTS : 0) };
+				 .rflags = 2 | (is("async") || is("nap") ? FLAG_INTERRUPTS : 0) };
 	struct kvm_lapic_state apic;
 	struct kvm_sregs sregs;
 
 	((uint64_t *)(ram + GDT))[1] = 0x00cf9b000000ffff;
-	((uint64_t *)(ram + IDT))[NMI_VECTOR] = 0x00008e0000080000 | HANDLER;
-	ram[HANDLER] = 0xcf; /* iret */
+	((uint64_t *)(ram + IDT))[VECTOR] = 0x00008e0000080000 | HANDLER;
+	memcpy(ram + HANDLER, handler, sizeof(handler));
 	CALL(vcpu, KVM_GET_SREGS, &sregs);
 	sregs.cr0 = 0x11;
 	sregs.gdt = (struct kvm_dtable){ .base = GDT, .limit = 0xff };
-	sregs.idt = (struct kvm_dtable){ .base = IDT, .limit = 0xff };
+	sregs.idt = (struct kvm_dtable){ .base = IDT, .limit = 0x7ff };
 	sregs.cs = flat;
 	flat.selector = 16, flat.type = 3;
 	sregs.ds = sregs.es = sregs.ss = flat;
