@@ -17,7 +17,7 @@ static struct reason reason_of(const struct harvest *harvest, enum event_kind ev
 		reason.code = (uint32_t)code;
 		enum reason_class class = code >> 32 ?: class_without_mmio(reason.isa, reason.code);
 
-		if (class != reason_class(&reason))
+		if (class != reason_class(&reason) || exit_class_needs_access(reason.isa, reason.code))
 			reason.stated_class = class;
 	}
 	return reason;
