@@ -83,6 +83,7 @@ briefly port storm $ever -k pio
 briefly mmio storm $ever -k mmio
 briefly interrupting storm $ever -k ipi
 
+briefly faulting victim -t 99000 touch
 briefly lazy victim -t 99000 userfault
 mkdir $groups/squeezed
 echo 8M >$groups/squeezed/memory.high
@@ -205,6 +206,7 @@ def assert_is_healthy(host, selection):
     ("port", "emulated_device", "DMA controller 1 (ioport 0x10:POUT)"),
     ("mmio", "emulated_device", "mmio 0x100000:W"),
     ("interrupting", "software_apic", "off on this host"),
+    ("faulting", "page_faults", "small pages"),
     ("lazy", "userfaultfd", None),
     ("squeezed", "memory_limit", "/squeezed"),
 ])
@@ -216,6 +218,10 @@ def test_swap_is_named_first(tiny):
     assert_is_first(tiny, about(tiny, "swapped", "swapped"), "swap", None)
 
 
+def test_nothing_is_said_to_be_unseen(tiny):
+    assert ask(tiny, "explain", *about(tiny, "*"))["notes"] == []
+
+
 def test_two_causes_are_both_named_in_the_order_of_their_cost(tiny):
     hog, stop = ("host_process", "hog"), ("stopped", None)
     assert causes(tiny, about(tiny, "hogged-then-paused"))[:2] == [hog, stop]
@@ -224,7 +230,7 @@ def test_two_causes_are_both_named_in_the_order_of_their_cost(tiny):
 
 def test_a_hog_on_another_cpu_is_not_named(tiny):
     assert ("host_process", "decoy") not in causes(tiny, about(tiny, "hogged"))
-    assert causes(tiny, about(tiny, "undisturbed")) == []
+    assert_is_healthy(tiny, about(tiny, "undisturbed"))
 
 
 def test_slow_exits_are_listed_with_their_holder_or_stack(tiny):
