@@ -20,6 +20,7 @@
 #include <linux/kvm.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -80,8 +81,13 @@ static void leave_guest(int signal)
 	run->immediate_exit = 1;
 }
 
+/* From CPU 0. On the vCPU's own it would displace whoever has that, and be what the vCPU waits for. */
 static void *wake_guest(void *unused)
 {
+	cpu_set_t first = { 0 };
+
+	CPU_SET(0, &first);
+	sched_setaffinity(0, sizeof(first), &first);
 	for (;;) {
 		usleep(5000);
 		CALL(vm, KVM_SIGNAL_MSI, (&(struct kvm_msi){ .address_lo = 0xfee00000, .data = VECTOR }));
