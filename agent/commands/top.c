@@ -6,6 +6,7 @@
 #include "agent/live/monitor.h"
 #include "common/base/daemon.h"
 #include "common/cli/command.h"
+#include "common/explain/explain.h"
 #include "common/top/top.h"
 
 #define STEP_NS NS_PER_S
@@ -21,8 +22,27 @@ struct history {
 	struct monitor *monitor;
 	struct kept steps[KEPT_STEPS];
 	size_t next;
-	bool has_gap;
+	bool has_gap, has_exits;
 };
+
+static int visit_kept(const struct history *history, const struct selection *selection,
+		      summary_visitor *visit, void *context, struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < KEPT_STEPS && ret == 0; i++) {
+		const struct summary *summary = history->steps[i].summary;
+
+		if (summary && summary->start_ns + summary->length_ns > selection->since.ns)
+			ret = visit(context, summary, err);
+	}
+	return ret;
+}
+
+static int add_to_report(void *report, const struct summary *summary, struct error *err)
+{
+	return report_add(report, summary, err);
+}
 
 static int make_report(struct top_source *source, const struct query *query, struct report **out,
 		       struct error *err)
@@ -32,12 +52,8 @@ static int make_report(struct top_source *source, const struct query *query, str
 	struct report *report = NULL;
 	int ret = report_new(&report, query, err);
 
-	for (size_t i = 0; i < KEPT_STEPS && ret == 0; i++) {
-		const struct summary *summary = history->steps[i].summary;
-
-		if (summary && summary->start_ns + summary->length_ns > query->selection.since.ns)
-			ret = report_add(report, summary, err);
-	}
+	if (ret == 0)
+		ret = visit_kept(history, &query->selection, add_to_report, report, err);
 	if (ret < 0) {
 		report_free(report);
 		return ret;
@@ -47,6 +63,34 @@ static int make_report(struct top_source *source, const struct query *query, str
 	report_finish(report);
 	*out = report;
 	return 0;
+}
+
+static int explain(struct top_source *source, const struct selection *selection, FILE *out, struct error *err)
+{
+	struct history *history = CONTAINER_OF(source, struct history, source);
+	const struct explain_source local = { selection, .is_local = true,
+					      .command = "kvmstat-agent report --for 10s",
+					      .command_end = "" };
+	struct query query = explain_coverage_query(selection);
+	struct explanation *explanation;
+	struct report *report;
+	int ret;
+
+	if (!history->has_exits)
+		return error_set(err, -EUSAGE, "an explanation needs the exits; start top without --event");
+	query.local = true;
+	ret = make_report(source, &query, &report, err);
+	if (ret < 0)
+		return ret;
+	explanation = explanation_new(&local);
+	ret = visit_kept(history, selection, explanation_add, explanation, err);
+	explanation_finish(explanation, NULL);
+	if (ret == 0)
+		explanation_print(out, explanation, report, &(struct explain_config){ 0 },
+				  &(struct output){ FORMAT_TABLE });
+	explanation_free(explanation);
+	report_free(report);
+	return ret;
 }
 
 static void keep(struct history *history, const struct summary *summary)
@@ -84,9 +128,12 @@ static int run(const struct invocation *call, struct error *err)
 	struct monitor_config config = { options_values(call->options, &monitor_options),
 					 1u << query.selection.event, true };
 	struct history history = { { "kvmstat-agent top", KEPT_STEPS * STEP_NS, .report = make_report,
-				     .wait = measure } };
+				     .explain = explain, .wait = measure },
+				   .has_exits = query.selection.event == EVENT_VMEXIT };
 	int signal_fd, ret;
 
+	/* An explanation counts the delay of wake-ups too. */
+	config.events |= history.has_exits ? 1u << EVENT_WAKEUP : 0;
 	query.local = true;
 	if (query.selection.until.kind)
 		return error_set(err, -EUSAGE, "top shows the last minute, up to now; leave out --until");
@@ -111,7 +158,7 @@ const struct command agent_top_command = {
 	.summary = "watch this host live in the terminal",
 	.description =
 		"It shows the last minute, starting with the VMs. Enter drills down to a VM's vCPUs, their "
-		"reasons and a histogram; ? lists the keys.",
+		"reasons and a histogram; x explains a row, and ? lists the keys.",
 	.groups = { &monitor_options, &top_options, &selection_options, &report_shape_options },
 	.run = run,
 };

@@ -32,6 +32,15 @@ struct alert {
 	const char *description; /* sentences */
 	const char *command;	 /* a command line that shows the trouble */
 	const char *query;	 /* the same selection as a URL's query, which the web page takes */
+
+	/* The leading cause, as `explain` names it. */
+	const char *cause, *culprit;
+
+	/* These are stored, and not shown. An alert of 0.1.0 has none of them. */
+	const char *cause_text; /* the cause in words */
+	const char *subject;	/* see subject.h */
+	uint64_t last_bad_ns;	/* the end of its last bad step */
+	uint64_t explained_ns;	/* the end of the step in which its cause was last looked for */
 };
 
 /*
@@ -39,7 +48,7 @@ struct alert {
  * one. The table for people has the fields with a header, which come first.
  */
 /* clang-format off */
-#define ALERT_FIELDS(TEXT, TIME, COUNT, REAL)                                                           \
+#define ALERT_SHOWN_FIELDS(TEXT, TIME, COUNT, REAL)                                                     \
 	TEXT(id, "ID") TEXT(kind, "Kind") TIME("start", start_ns, "Start") TIME("end", end_ns, "End")   \
 	TEXT(outcome, "Outcome") TEXT(host_group, "Group") TEXT(host, "Host") TEXT(vm, "VM")            \
 	TEXT(ev_name, "Event name") REAL("ratio", ratio, "Ratio", UNIT_AMOUNT)                          \
@@ -50,7 +59,11 @@ struct alert {
 	REAL("excess_t", excess_ns, NULL, UNIT_DURATION)                                                \
 	REAL("percent_runq", percent_runq, NULL, UNIT_PERCENT)                                          \
 	TEXT(column, NULL) TEXT(limit, NULL) REAL("value", value, NULL, UNIT_AMOUNT)                    \
-	TEXT(summary, NULL) TEXT(description, NULL) TEXT(command, NULL) TEXT(query, NULL)
+	TEXT(summary, NULL) TEXT(description, NULL) TEXT(command, NULL) TEXT(query, NULL)               \
+	TEXT(cause, NULL) TEXT(culprit, NULL)
+#define ALERT_FIELDS(TEXT, TIME, COUNT, REAL)                                                           \
+	ALERT_SHOWN_FIELDS(TEXT, TIME, COUNT, REAL) TEXT(cause_text, NULL) TEXT(subject, NULL)          \
+	TIME("last_bad", last_bad_ns, NULL) TIME("explained", explained_ns, NULL)
 /* clang-format on */
 
 struct alerts {

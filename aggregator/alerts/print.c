@@ -9,13 +9,13 @@
 #define TIME_VALUE(name, member, header) NUMBER_VALUE(member, value_integer)
 #define COUNT_VALUE(member) NUMBER_VALUE(member, value_integer)
 #define REAL_VALUE(name, member, header, unit) NUMBER_VALUE(member, value_real)
-ALERT_FIELDS(TEXT_VALUE, TIME_VALUE, COUNT_VALUE, REAL_VALUE)
+ALERT_SHOWN_FIELDS(TEXT_VALUE, TIME_VALUE, COUNT_VALUE, REAL_VALUE)
 
 #define COLUMN(name, member, header, unit) { name, header, unit, value_of_##member },
 #define TEXT_COLUMN(member, header) COLUMN(#member, member, header, UNIT_TEXT)
 #define TIME_COLUMN(name, member, header) COLUMN(name, member, header, UNIT_TIME)
 #define COUNT_COLUMN(member) COLUMN(#member, member, NULL, UNIT_COUNT)
-static const struct column columns[] = { ALERT_FIELDS(TEXT_COLUMN, TIME_COLUMN, COUNT_COLUMN, COLUMN) };
+static const struct column columns[] = { ALERT_SHOWN_FIELDS(TEXT_COLUMN, TIME_COLUMN, COUNT_COLUMN, COLUMN) };
 
 static void print_in_full(FILE *out, const struct alert *alert, struct arena *arena)
 {

@@ -3,7 +3,7 @@
 
 #include "aggregator/alerts/alert_json.h"
 #include "aggregator/alerts/storage.h"
-#include "aggregator/queries/reporter.h"
+#include "aggregator/queries/explain.h"
 #include "common/cli/command.h"
 #include "common/top/top.h"
 
@@ -64,9 +64,14 @@ static int list_alerts(struct top_source *source, struct top_alerts *alerts, str
 	return ret;
 }
 
+static int explain(struct top_source *source, const struct selection *selection, FILE *out, struct error *err)
+{
+	return explain_selection(&CONTAINER_OF(source, struct fleet, source)->reporter, selection, out, err);
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
-	struct fleet fleet = { { "kvmstat-agg top", WINDOW_NS, true, make_report, list_alerts } };
+	struct fleet fleet = { { "kvmstat-agg top", WINDOW_NS, true, make_report, list_alerts, explain } };
 	struct query query = query_from_options(call->options);
 	int ret = top_check(&query, err);
 
@@ -83,7 +88,7 @@ const struct command agg_top_command = {
 	.summary = "watch the fleet live in the terminal",
 	.description =
 		"It shows the last 5 minutes, slowest first. Enter drills down from group to host, VM, vCPU, "
-		"reason and histogram; Esc goes back, and ? lists the keys.",
+		"reason and histogram; Esc goes back, x explains a row, and ? lists the keys.",
 	.groups = { &top_options, &selection_options, &report_shape_options, &store_options,
 		    &remote_options },
 	.default_config = AGG_DEFAULT_CONFIG,

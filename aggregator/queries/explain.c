@@ -1,6 +1,8 @@
 /* explain.c: feeds an explanation, and for a single VM its story, from the store. */
 #include "aggregator/queries/explain.h"
 
+#include "aggregator/alerts/storage.h"
+#include "aggregator/alerts/subject.h"
 #include "common/explain/story.h"
 
 /* A VM's usual comes from its window and from this much time before, or a quarter of the window if that is
@@ -8,6 +10,33 @@
 #define LOOK_BACK_NS (6 * NS_PER_HOUR)
 #define LONGEST_IN_MINUTES_NS (2 * NS_PER_DAY)
 #define LONGEST_IN_HOURS_NS (60 * NS_PER_DAY)
+#define SCROLLED_FINDINGS 200
+
+struct alert_choice {
+	const char *id;
+	bool is_worse;
+};
+
+const struct option_group explain_alert_options = {
+	"Alert",
+	(const struct option_def[]){
+		{ "alert", "ID", option_text, offsetof(struct alert_choice, id),
+		  "the hosts and VMs that this alert found slow, over its time; a selection narrows them" },
+		{ "worse", NULL, option_flag, offsetof(struct alert_choice, is_worse),
+		  "the VMs are known to be slow, as with --alert: list even a little time that no cause "
+		  "explains" },
+		{ 0 },
+	},
+	sizeof(struct alert_choice),
+};
+
+struct explain_request {
+	struct selection selection;
+	const struct subject *subject; /* an alert's; or NULL */
+	bool is_worse;
+	const struct explain_config *config;
+	struct output output;
+};
 
 static uint64_t choose_slice_ns(uint64_t window_ns)
 {
@@ -57,11 +86,12 @@ static int find_story(struct store *store, const struct selection *selection, co
 }
 
 /* `report` has settled the window, which may be wider than the one that was asked for. */
-static int explain(const struct endpoint_call *call, const struct selection *selection, struct report *report,
-		   struct arena *arena, struct error *err)
+static int explain(const struct endpoint_call *call, const struct explain_request *request,
+		   struct report *report, struct arena *arena, struct error *err)
 {
-	struct output output = *(struct output *)options_values(call->options, &output_options);
-	struct explain_source source = { selection, .command = "kvmstat-agg report" };
+	const struct selection *selection = &request->selection;
+	struct explain_source source = { selection, .is_worse = request->is_worse,
+					 .command = "kvmstat-agg report" };
 	struct coverage window = *report_coverage(report);
 	const struct explain_story *told = NULL;
 	struct explanation *explanation;
@@ -79,35 +109,133 @@ static int explain(const struct endpoint_call *call, const struct selection *sel
 	source.command_end = arena_printf(arena, " --since %s --until %s", time_rfc3339(window.since_ns).text,
 					  time_rfc3339(window.until_ns).text);
 	explanation = explanation_new(&source);
-	if (ret >= 0)
+	if (ret >= 0 && request->subject)
+		ret = subject_scan(request->subject, call->store, selection, &explain_needs, window.since_ns,
+				   window.until_ns, explanation_add, explanation, err);
+	else if (ret >= 0)
 		ret = store_scan(call->store, selection, &explain_needs, window.since_ns, window.until_ns,
 				 explanation_add, explanation, err);
 	explanation_finish(explanation, told);
-	output.aside = call->aside;
 	if (ret >= 0)
-		explanation_print(call->out, explanation, report,
-				  options_values(call->options, &explain_options), &output);
+		explanation_print(call->out, explanation, report, request->config, &request->output);
 	explanation_free(explanation);
 	story_free(story);
 	return ret;
 }
 
-static int answer(const struct endpoint_call *call, struct error *err)
+static int answer_request(const struct endpoint_call *call, const struct explain_request *request,
+			  struct error *err)
 {
-	const struct selection *selection = options_values(call->options, &explain_selection_options);
-	const struct query query = explain_coverage_query(selection);
+	const struct query query = explain_coverage_query(&request->selection);
 	struct arena arena = { 0 };
 	struct report *report;
 	int ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
 
 	if (ret < 0)
 		return ret;
-	ret = explain(call, selection, report, &arena, err);
+	ret = explain(call, request, report, &arena, err);
 	report_free(report);
 	arena_release(&arena);
 	return ret;
 }
 
-const struct api_endpoint explain_endpoint = {
-	"explain", { &explain_selection_options, &explain_options, &output_options }, NULL, answer
-};
+/* The firing ones are read first, so an alert that ends between the two reads is not missed. */
+static int find_alert(struct store *store, const char *id, struct arena *arena, const struct alert **out,
+		      struct error *err)
+{
+	struct alerts list = { 0 };
+	int ret = alert_storage_firing(store, arena, &list, err);
+
+	if (ret >= 0 && !alerts_find(&list, id))
+		ret = alert_storage_ended(store, id, arena, &list, err);
+	if (ret < 0)
+		return ret;
+	*out = alerts_find(&list, id);
+	if (!*out)
+		return error_set(
+			err, -ENODATA,
+			"no alert has the id '%s'; `kvmstat-agg alerts` lists them. Those of a backtest "
+			"are not stored: run the command that they give",
+			id);
+	if (!(*out)->event)
+		return error_set(
+			err, -ENODATA,
+			"alert %s is of the kind '%s', which is not about slow VMs, so there is nothing "
+			"to explain; `kvmstat-agg alerts` tells it in full",
+			id, (*out)->kind);
+	return 0;
+}
+
+static int answer_for_alert(const struct endpoint_call *call, const struct alert *alert,
+			    struct explain_request request, struct arena *arena, struct error *err)
+{
+	struct subject *subject = subject_of_alert(alert);
+	struct selection selection = subject_selection(subject, arena);
+	int ret;
+
+	selection.since = (struct instant){ INSTANT_AT, alert->onset_ns };
+	selection.until = (struct instant){ INSTANT_AT, alert->last_bad_ns ?: alert->end_ns ?: call->now_ns };
+	request.selection = selection_override(&selection, &request.selection, arena);
+	request.subject = subject;
+	ret = answer_request(call, &request, err);
+	subject_free(subject);
+	return ret;
+}
+
+static int answer(const struct endpoint_call *call, struct error *err)
+{
+	const struct alert_choice *choice = options_values(call->options, &explain_alert_options);
+	struct explain_request request = {
+		*(struct selection *)options_values(call->options, &explain_selection_options),
+		.is_worse = choice->is_worse || choice->id,
+		.config = options_values(call->options, &explain_options),
+		.output = *(struct output *)options_values(call->options, &output_options),
+	};
+	const struct alert *alert = NULL;
+	struct arena arena = { 0 };
+	int ret;
+
+	request.output.aside = call->aside;
+	if (!choice->id)
+		return answer_request(call, &request, err);
+	ret = find_alert(call->store, choice->id, &arena, &alert, err);
+	if (ret >= 0)
+		ret = answer_for_alert(call, alert, request, &arena, err);
+	arena_release(&arena);
+	return ret;
+}
+
+static int ask_server(struct remote *remote, const struct selection *selection, FILE *out, struct error *err)
+{
+	struct arena arena = { 0 };
+	const char *request = remote_with(explain_endpoint.name, "format", "table", &arena);
+	size_t count;
+	const struct setting *settings = selection_settings(selection, SELECT_ALL_PARTS, &count, &arena);
+	int ret;
+
+	request = remote_with(request, "limit", arena_printf(&arena, "%d", SCROLLED_FINDINGS), &arena);
+	for (size_t i = 0; i < count; i++)
+		request = remote_with(request, settings[i].def->name, settings[i].text, &arena);
+	ret = remote_get(remote, remote_with_window(request, selection->since, selection->until, &arena), out,
+			 err);
+	arena_release(&arena);
+	return ret;
+}
+
+int explain_selection(struct reporter *reporter, const struct selection *selection, FILE *out,
+		      struct error *err)
+{
+	const struct endpoint_call call = { reporter->store, .now_ns = clock_ns(CLOCK_REALTIME), .out = out };
+	const struct explain_request request = { *selection,
+						 .config = &(struct explain_config){ SCROLLED_FINDINGS },
+						 .output.format = FORMAT_TABLE };
+
+	return reporter->remote ? ask_server(reporter->remote, selection, out, err)
+				: answer_request(&call, &request, err);
+}
+
+const struct api_endpoint explain_endpoint = { "explain",
+					       { &explain_selection_options, &explain_alert_options,
+						 &explain_options, &output_options },
+					       NULL,
+					       answer };

@@ -1,4 +1,5 @@
-/* drill.c: the steps of a view's drill-down: from a row to the frame below it, and back. */
+/* drill.c: the steps of a view's drill-down: from a row to the frame below it, and back; or to its
+ * explanation. */
 #include <string.h>
 
 #include "common/base/text.h"
@@ -116,6 +117,28 @@ void view_drill_down(struct view *view)
 		view_group_by(view, level_keys[LEVEL_REASON]);
 	if (alerted && !next->is_histogram)
 		move_to_alert(view);
+}
+
+char *view_explain(struct view *view)
+{
+	struct frame chosen = { view_query(view).selection };
+	struct arena arena = { 0 };
+	struct error err;
+	size_t size_bytes;
+	char *text;
+	FILE *out = open_memstream(&text, &size_bytes);
+
+	if (view->rows.count)
+		narrow(&chosen, view->rows.items[view_frame(view)->cursor], &arena);
+	/* Time is lost by whole VMs, to all their exits together. */
+	chosen.selection = selection_without(&chosen.selection, SELECT_VCPUS | SELECT_REASONS);
+	chosen.selection.event = EVENT_VMEXIT;
+	chosen.selection.no_idle = false;
+	if (view->source->explain(view->source, &chosen.selection, out, &err) < 0)
+		fprintf(out, "%s\n", err.message);
+	fclose(out);
+	arena_release(&arena);
+	return text;
 }
 
 void view_go_back(struct view *view)

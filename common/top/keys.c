@@ -2,6 +2,7 @@
 #include "common/top/keys.h"
 
 #include <curses.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define ESCAPE 27
@@ -11,6 +12,7 @@ static const char *help[] = {
 	"Up Down j k       move; also PgUp, PgDn, Home, End",
 	"Enter             drill down: group, host, VM, vCPU, reason, histogram",
 	"Esc               clear the filter, or go back",
+	"x                 explain what the row's VMs lose time to",
 	"s                 sort by any column",
 	"< >               sort by the column to the left or right",
 	"r                 reverse the order",
@@ -171,6 +173,18 @@ static void press_in_menu(struct screen *screen, struct view *view, int key)
 		screen->mode = MODE_TABLE;
 }
 
+/* Drawing keeps the first line within the text, since only it knows how the lines break. */
+static void press_in_explanation(struct screen *screen, int key)
+{
+	screen->menu_cursor = MAX(0, (long)screen->menu_cursor + movement(screen, key));
+	if (is_enter(key) || is_backspace(key) || key == ESCAPE || key == KEY_LEFT || key == 'q' ||
+	    key == 'x') {
+		free(screen->explanation);
+		screen->explanation = NULL;
+		screen->mode = MODE_TABLE;
+	}
+}
+
 static void press_in_filter(struct screen *screen, struct view *view, int key)
 {
 	struct frame *frame = view_frame(view);
@@ -230,6 +244,10 @@ static void press_in_table(struct screen *screen, struct view *view, int key)
 		if (view->source->has_all_events)
 			open_menu(screen, MODE_EVENT, "Kind of event", event_names, EVENT_KIND_COUNT);
 		break;
+	case 'x':
+		open_menu(screen, MODE_EXPLAIN, "Explanation", NULL, 0);
+		screen->explanation = view_explain(view);
+		break;
 	case 'i':
 		view_frame(view)->selection.no_idle ^= true;
 		view_refresh(view);
@@ -261,6 +279,8 @@ bool keys_press(struct screen *screen, struct view *view, int key)
 		press_in_table(screen, view, key);
 	else if (screen->mode == MODE_FILTER)
 		press_in_filter(screen, view, key);
+	else if (screen->mode == MODE_EXPLAIN)
+		press_in_explanation(screen, key);
 	else
 		press_in_menu(screen, view, key);
 	return true;

@@ -312,6 +312,43 @@ static void draw_menu(const struct screen *screen, struct arena *arena)
 			 text_printable(arena, screen->menu.items[i]));
 }
 
+/* Breaks a line at spaces to fit the screen. Each piece keeps the line's indent. */
+static void add_broken_line(struct strings *lines, const char *line, struct arena *arena)
+{
+	int indent = strspn(line, " ");
+	const char *piece = arena_strndup(arena, line, indent);
+
+	for (const char *at = line + indent, *end; *at; at = end) {
+		const char *longer;
+
+		end = strchrnul(at + strspn(at, " "), ' ');
+		longer = arena_printf(arena, "%s%.*s", piece, (int)(end - at), at);
+		if (at > line + indent && text_width(longer) > COLS) {
+			strings_add(lines, piece, arena);
+			at += strspn(at, " ");
+			longer = arena_printf(arena, "%*s%.*s", indent, "", (int)(end - at), at);
+		}
+		piece = longer;
+	}
+	strings_add(lines, piece, arena);
+}
+
+static void draw_explanation(struct screen *screen, struct arena *arena)
+{
+	size_t page = MAX(LINES - 3, 1);
+	struct strings lines = { 0 };
+
+	for (const char *at = screen->explanation, *end; *at; at = end + !!*end) {
+		end = strchrnul(at, '\n');
+		add_broken_line(&lines, text_printable(arena, arena_strndup(arena, at, end - at)), arena);
+	}
+	screen->page_rows = page;
+	screen->menu_cursor = MIN(screen->menu_cursor, lines.count - MIN(lines.count, page));
+	put_line(1, A_BOLD | A_UNDERLINE, screen->menu_title);
+	for (size_t i = 0; i < MIN(page, lines.count); i++)
+		put_line(2 + i, A_NORMAL, lines.items[screen->menu_cursor + i]);
+}
+
 static const char *footer_text(const struct screen *screen, struct view *view, struct arena *arena)
 {
 	const char *filter = text_printable(arena, view_frame(view)->filter);
@@ -320,12 +357,14 @@ static const char *footer_text(const struct screen *screen, struct view *view, s
 		return arena_printf(arena, "Filter: %s_", filter);
 	if (screen->mode == MODE_COLUMNS)
 		return "Space show or hide  < > move  Enter done";
+	if (screen->mode == MODE_EXPLAIN)
+		return "Up Down scroll  Esc back";
 	if (screen->mode != MODE_TABLE)
 		return screen->mode == MODE_HELP ? "Any key goes back" : "Enter choose  Esc cancel";
 	if (*filter)
 		return arena_printf(arena, "Filter: %s (%zu rows)  Esc clears it  ? help", filter,
 				    view->rows.count);
-	return "Enter drill down  Esc back  s sort  c columns  / filter  p pause  ? help  q quit";
+	return "Enter drill down  Esc back  x explain  s sort  / filter  p pause  ? help  q quit";
 }
 
 void screen_draw(struct screen *screen, struct view *view)
@@ -338,7 +377,10 @@ void screen_draw(struct screen *screen, struct view *view)
 	if (screen->mode > MODE_FILTER) {
 		move(1, 0);
 		clrtobot();
-		draw_menu(screen, &arena);
+		if (screen->mode == MODE_EXPLAIN)
+			draw_explanation(screen, &arena);
+		else
+			draw_menu(screen, &arena);
 	} else if (!view->report) {
 		draw_paragraph(y + 1, text_printable(&arena, view->failure.message));
 	} else if (view_frame(view)->is_histogram && view->rows.count) {

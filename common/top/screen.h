@@ -3,7 +3,16 @@
 
 #include "common/top/view.h"
 
-enum mode { MODE_TABLE, MODE_FILTER, MODE_HELP, MODE_SORT, MODE_COLUMNS, MODE_GROUP, MODE_EVENT };
+enum mode {
+	MODE_TABLE,
+	MODE_FILTER,
+	MODE_HELP,
+	MODE_SORT,
+	MODE_COLUMNS,
+	MODE_GROUP,
+	MODE_EVENT,
+	MODE_EXPLAIN
+};
 
 struct screen {
 	enum mode mode;
@@ -11,7 +20,8 @@ struct screen {
 	const char *menu_title;
 	struct strings menu;
 	size_t menu_cursor;
-	size_t first_row; /* the table's, on screen */
+	char *explanation; /* in MODE_EXPLAIN, where `menu_cursor` is its first line on screen; else NULL */
+	size_t first_row;  /* the table's, on screen */
 	int page_rows;
 };
 

@@ -3,6 +3,7 @@
 
 #include <curses.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/base/daemon.h"
@@ -89,6 +90,7 @@ static int loop(struct view *view, uint64_t refresh_ns, int wait_fd, int signal_
 		screen_draw(&screen, view);
 		ret = wait_for_input(view, due_ns, wait_fd, err);
 	}
+	free(screen.explanation);
 	return MIN(ret, 0);
 }
 

@@ -70,7 +70,7 @@ const struct column *view_column(const struct view *view, size_t index)
 	return index < view->measure_count ? view->measures[index] : NULL;
 }
 
-static struct query make_query(struct view *view)
+struct query view_query(struct view *view)
 {
 	const struct frame *frame = view_frame(view);
 	struct query query = { frame->selection, { .group_by = frame->group_by }, .local = view->base.local };
@@ -92,7 +92,7 @@ void view_need_trends(struct view *view, size_t first, size_t end)
 		return;
 	view->trends_first = first - MIN(first, margin);
 	view->trends_end = MIN(end + margin, view->rows.count);
-	trends_fetch(&view->trends, view->source, make_query(view), view->report,
+	trends_fetch(&view->trends, view->source, view_query(view), view->report,
 		     view->rows.items + view->trends_first, view->trends_end - view->trends_first);
 }
 
@@ -213,7 +213,7 @@ static bool take_hints(struct view *view)
 static int fetch_table(struct view *view)
 {
 	const struct frame *frame = view_frame(view);
-	struct query query = make_query(view);
+	struct query query = view_query(view);
 	/* A store ranks many rows far faster if it may leave out the histograms of most. */
 	size_t first_rows = 2 * view->screen_rows, limit = view->base.shape.limit ?: SIZE_MAX, count;
 	bool few = !frame->needs_all_rows && !*frame->filter && first_rows < limit;

@@ -61,6 +61,8 @@ static inline struct frame *view_frame(struct view *view)
 	return &view->frames[view->depth];
 }
 
+/* The frame's query, with its window as it is now. */
+struct query view_query(struct view *view);
 /* Asks the source again. A failure is shown, not fatal: the store may be back in a moment. */
 void view_refresh(struct view *view);
 /* After a change to the frame's filter. */
@@ -72,6 +74,9 @@ bool view_alert_names(struct view *view, const struct row *row);
 
 void view_move(struct view *view, long rows);
 void view_drill_down(struct view *view);
+/* What `explain` says of the hosts and VMs of the row under the cursor, or why it cannot. The caller frees
+ * it. */
+char *view_explain(struct view *view);
 void view_go_back(struct view *view);
 void view_group_by(struct view *view, const char *key);
 /* By the column's natural direction, or the other way if it sorts by that column already. */

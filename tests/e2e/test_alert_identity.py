@@ -56,4 +56,5 @@ def test_the_command_of_an_alert_leaves_out_a_namesake(agg):
                             cell("MSR_WRITE", "web", {1000: 10 ** 6}, vm_id="101")], 60 * m)
              | {"length_ns": 60 * 10 ** 9} for m in range(40))
     [alert] = agg.json("alerts", "--backtest")["alerts"]
-    assert agg.json(*shlex.split(alert["command"])[1:])["rows"][-1]["mean_t"] == 3000
+    report = alert["command"].replace(" explain --worse ", " report ", 1)
+    assert agg.json(*shlex.split(report)[1:])["rows"][-1]["mean_t"] == 3000

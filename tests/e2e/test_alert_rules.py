@@ -26,7 +26,7 @@ def slows(host, factor, vm="db", exits=10 ** 6, **more):
 
 def shown_by(agg, alert):
     line = f'"$0"/{alert["command"]} --format json "$@"'
-    return json.loads(run("bash", "-c", line, BUILD, *agg.store_options).stdout)["rows"]
+    return json.loads(run("bash", "-c", line, BUILD, *agg.store_options).stdout)
 
 
 @pytest.fixture
@@ -46,8 +46,9 @@ def test_an_alert_gives_the_figures_and_a_command_that_shows_them(agg, backtest)
         "host": "hv1", "vm": ODD, "ev_name": "MSR_WRITE", "severity": "critical"}
     assert [alert[key] for key in ("ratio", "mean_before_t", "mean_now_t", "excess_t")] == pytest.approx(
         [3, 1000, 3000, 2e9 / 60], rel=0.005)
-    rows = shown_by(agg, alert)
-    assert [row["mean_t"] for row in rows] == [1000] * 10 + [3000] * 10
+    shown = shown_by(agg, alert)
+    assert (shown["vms"], shown["coverage"]["since"]) == (1, alert["onset"])
+    assert {(finding["host"], finding["vm"]) for finding in shown["findings"]} == {("hv1", ODD)}
     assert urllib.parse.parse_qs(alert["query"])["vm"] == [ODD.replace("*", "\\*").replace("[", "\\[")]
     table = agg.run("alerts", "--backtest").stdout
     assert "\x1b" not in table and "from 1.00us to 3.00us" in table
@@ -128,7 +129,7 @@ def test_a_host_is_judged_by_vmexit_or_failing_that_by_what_it_measures(agg, bac
     agg.load(measuring("both", "vmexit", "userspace") + measuring("vmm", "userspace"))
     seen = "host rule event"
     assert backtest(fields=seen) == [("both", "default", "vmexit"), ("vmm", "default", "userspace")]
-    assert shown_by(agg, *backtest("", "--host", "vmm"))[-1]["mean_t"] == 3000
+    assert shown_by(agg, *backtest("", "--host", "vmm"))["rows"][-1]["mean_t"] == 3000
     assert backtest("[alert x]\nhost = vmm\nlatency = off\n", fields="host") == [("both",)]
     assert backtest("[alert x]\nevent = userspace\nhost = vmm\n", fields=seen) == [
         ("both", "default", "vmexit"), ("vmm", "x", "userspace")]
@@ -149,7 +150,7 @@ def test_a_limit_on_a_column(agg, backtest, rule, expected):
     alerts = backtest(f"[alert default]\nlatency = off\n[alert x]\n{rule}\n")
     assert [(alert["host"], alert["vm"], alert["ev_name"]) for alert in alerts] == expected
     for alert in alerts:
-        assert alert["column"] in shown_by(agg, alert)[0]
+        assert shown_by(agg, alert)["vms"] == (1 if alert["vm"] else 2 if alert["host"] else 4)
 
 
 def test_a_limit_does_not_flap_and_many_hosts_are_one_alert(agg, backtest):

@@ -11,6 +11,8 @@ import pytest
 from alerting import Hosts
 from harness import AGENT, AGG, STORM, free_port, need, need_programs, need_root, run, wait_until
 from samples import WINDOW, cell, summary
+from troubles import HEALTHY, held_by, minute
+from web import Site
 
 MARKUP, ESCAPES = "<img src=x onerror=alert(1)>", "\x1b[31m\"red\"\x07"
 
@@ -83,6 +85,40 @@ def test_rates_fit_each_hosts_quantum_and_enter_selects_one_of_two_vms_with_one_
     terminal.shows(": 200 a second", "ns2_db")
     terminal.press("Enter")
     terminal.lists("MSR_WRITE")
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_x_explains_the_row_under_the_cursor(terminal, agg, remote):
+    vms = {"a,b": HEALTHY + held_by("process", "backup-agent", 30), "c": HEALTHY + held_by("vm", ESCAPES, 20)}
+    agg.load(minute(number, vms, epoch_s=int(time.time()) // 60 * 60 - 120) for number in range(2))
+    source = ("--server", Site(agg).url) if remote else ()
+    terminal.start(AGG, "top", *agg.store_options, *source, "--group-by", "vm")
+    terminal.shows("Mean trend", "a,b")
+    terminal.press("x")
+    terminal.shows("a,b on hv05 lost 34%", "backup-agent", "CPUAffinity", without="\u2026")
+    terminal.press("q", "Down", "x")
+    terminal.shows("c on hv05 lost 24%", '\\x1b[31m"red"', without="backup-agent")
+    terminal.tmux("resize-window", "-y", "6")
+    terminal.press("End")
+    terminal.shows("hosts reporting", without="lost 24%")
+    terminal.press("q", "q")
+    terminal.shows("status 0 1.")
+
+
+def test_the_agent_explains_a_running_vm(terminal, spawn):
+    need_root()
+    need(os.path.exists("/dev/kvm"), "/dev/kvm")
+    storm = spawn("nice", STORM, "-name", "guest=busy", "-n", "1000000", "-d", "200")
+    terminal.start(AGENT, "top", "--event", "userspace", "--pid", storm.pid, "--refresh", "300ms")
+    terminal.shows("busy", "Mean trend")
+    terminal.press("x")
+    terminal.shows("start top without --event")
+    terminal.press("q", "q")
+    terminal.shows("status 0 1.")
+    terminal.start(AGENT, "top", "--pid", storm.pid, "--refresh", "300ms")
+    terminal.shows("Mean trend", without="Measuring")
+    terminal.press("x")
+    terminal.shows("Explanation", "busy ", "working time")
 
 
 def test_a_mistyped_label_ends_top_at_once(terminal, fleet):

@@ -75,7 +75,9 @@ static void an_alert_of_the_first_format_keeps_every_field(void **state)
 	list = store_and_read(&list, &arena);
 	alerts_print(out, &list, &(struct output){ .format = FORMAT_JSON });
 	fclose(out);
-	assert_string_equal(printed, stored);
+	/* The fields that it lacks come last. */
+	assert_string_equal(printed, arena_printf(&arena, "%.*s, \"cause\": null, \"culprit\": null}]}\n",
+						  (int)strcspn(stored, "}"), stored));
 	arena_release(&arena);
 }
 

@@ -56,6 +56,9 @@ struct check {
 	uint64_t behind_since_ns;    /* when it began to catch up with history; 0 once it has */
 	uint64_t wait_ns;	     /* for stragglers, in the next step */
 
+	struct store *store;		    /* that its last step was read from; or NULL */
+	unsigned first_searches, refreshes; /* of alerts' causes, asked for in this step */
+
 	/* A stand-in's check is dormant, and reads nothing, until this one has met a host that needs it. */
 	const struct check *woken_by;
 	unsigned other_events; /* a bit for each kind that was met on a host with no vmexit */

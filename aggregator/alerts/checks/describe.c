@@ -4,11 +4,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "aggregator/alerts/checks/cause.h"
 #include "aggregator/http_client/curl.h"
 #include "common/base/text.h"
 
 #define LISTED 5
-/* The steps that the command and the page show before the onset, and after the alert fired. */
+/* The steps that a report and the page show before the onset, and after the alert fired. */
 #define COMMAND_STEPS 10
 #define PAGE_STEPS 30
 
@@ -75,6 +76,16 @@ static void link_add_name(struct link *to, const char *option, const char *name,
 		link_add(to, option, settings[i].text);
 }
 
+static const char *report_command(const struct alert *alert, const struct strings *options, uint64_t step_ns,
+				  struct arena *arena)
+{
+	return arena_printf(
+		arena, "kvmstat-agg report %s --since %s --until %s --group-by quantum --time-quantum %s",
+		text_join(arena, options, " "),
+		time_rfc3339(alert->onset_ns - MIN(alert->onset_ns, COMMAND_STEPS * step_ns)).text,
+		time_rfc3339(alert->start_ns + COMMAND_STEPS * step_ns).text, duration_exact(step_ns).text);
+}
+
 static void add_links(const struct check *check, struct alert *alert, struct arena *arena)
 {
 	const struct selection *selection = &check->rule->selection;
@@ -95,15 +106,10 @@ static void add_links(const struct check *check, struct alert *alert, struct are
 			      selection, SELECT_VMS);
 		link_add_name(&to, "ev-name", alert->ev_name, selection, SELECT_EV_NAMES);
 		link_add_name(&to, "class", NULL, selection, SELECT_CLASSES);
-		alert->command = arena_printf(
-			arena,
-			"kvmstat-agg report %s --since %s --until %s --group-by quantum --time-quantum "
-			"%s%s%s",
-			text_join(arena, &to.command, " "),
-			time_rfc3339(alert->onset_ns - MIN(alert->onset_ns, COMMAND_STEPS * step_ns)).text,
-			time_rfc3339(alert->start_ns + COMMAND_STEPS * step_ns).text,
-			duration_exact(step_ns).text, alert->column ? " --fields +" : "",
-			alert->column ?: "");
+		/* A stand-in's hosts do not measure exits, so `explain` could tell nothing of them. */
+		alert->command = check->rule->stands_in
+					 ? report_command(alert, &to.command, step_ns, arena)
+					 : arena_printf(arena, "kvmstat-agg explain --alert %s", alert->id);
 	} else {
 		alert->command = arena_printf(arena, "kvmstat-agg hosts%s%s", to.command.count ? " " : "",
 					      text_join(arena, &to.command, " "));
@@ -135,5 +141,10 @@ void check_describe(void *context, struct alert *alert, struct finding **finding
 	keymap_release(&hosts);
 	qsort(findings, count, sizeof(*findings), worst_first);
 	check->ops->describe(check, alert, findings, count, arena);
+	if (alert->event)
+		alert_find_cause(check, alert, findings, count, arena);
+	if (alert->cause_text)
+		alert->summary =
+			arena_printf(arena, "%s; leading cause: %s", alert->summary, alert->cause_text);
 	add_links(check, alert, arena);
 }

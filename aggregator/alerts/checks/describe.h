@@ -5,7 +5,7 @@
 #include "aggregator/alerts/checks/check.h"
 #include "aggregator/alerts/findings/settle.h"
 
-/* Takes the check as its context. Calls its `describe`, and adds the command and the link. */
+/* Takes the check as its context. Calls its `describe`, and adds the cause, the command and the link. */
 alert_describer check_describe;
 /* "VM db-05 on hv05", "hv05", "12 hosts of prod" */
 const char *alert_place(const struct alert *alert, struct arena *arena);

@@ -61,6 +61,7 @@ int step_read(struct store *store, struct check *check, const struct step *step,
 
 	if (!check->ops->add || check_is_dormant(check))
 		return 0;
+	check->store = store;
 	ret = read_long_quanta(store, &reader, err);
 	if (ret >= 0)
 		ret = store_scan(store, &selection, &check->needs, step->start_ns, step->end_ns, take_summary,
@@ -98,6 +99,7 @@ static void withdraw_lost_hosts(struct check *check, const struct step *step)
 
 void step_finish(struct check *check, const struct step *step)
 {
+	check->first_searches = check->refreshes = 0;
 	check->ops->judge(check, step);
 	if (step->live && !step->only_learn)
 		withdraw_lost_hosts(check, step);

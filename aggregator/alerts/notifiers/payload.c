@@ -47,12 +47,12 @@ char *payload_alertmanager(const struct alert *alert, const char *page_url)
 {
 	struct arena arena = { 0 };
 	const char *link = link_to(alert, page_url, &arena);
-	json_t *entry = json_pack("{so s{ss ss* ss* ss* ss ss* ss*} ss ss*}", "labels", labels_of(alert),
-				  "annotations", "summary", alert->summary, "description", alert->description,
-				  "command", alert->command, "url", link, "id", alert->id, "ratio",
-				  alert->ratio ? arena_printf(&arena, "%.2f", alert->ratio) : NULL, "outcome",
-				  alert->outcome, "startsAt", time_rfc3339(alert->start_ns).text,
-				  "generatorURL", link);
+	json_t *entry = json_pack("{so s{ss ss* ss* ss* ss ss* ss* ss* ss*} ss ss*}", "labels",
+				  labels_of(alert), "annotations", "summary", alert->summary, "description",
+				  alert->description, "command", alert->command, "url", link, "id", alert->id,
+				  "ratio", alert->ratio ? arena_printf(&arena, "%.2f", alert->ratio) : NULL,
+				  "outcome", alert->outcome, "cause", alert->cause, "culprit", alert->culprit,
+				  "startsAt", time_rfc3339(alert->start_ns).text, "generatorURL", link);
 
 	arena_release(&arena);
 	return members_of(entry);

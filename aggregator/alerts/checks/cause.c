@@ -1,0 +1,137 @@
+/* cause.c: explains an alert's worst hosts over its last bad steps, and before its onset, and compares. */
+#include "aggregator/alerts/checks/cause.h"
+
+#include "aggregator/alerts/subject.h"
+#include "common/base/log.h"
+#include "common/explain/explain.h"
+
+#define SAMPLED_FINDINGS 10
+#define SAMPLED_STEPS 5
+#define REFRESH_STEPS 10
+/* In each step of a check. The other alerts wait for a later step. */
+#define MAX_FIRST_SEARCHES 20
+#define MAX_REFRESHES 5
+/* A cause has grown if at least this share of its time is new. */
+#define GROWN_SHARE 0.2
+
+struct explained_span {
+	struct explanation *explanation;
+	double measured_ns; /* summed over the hosts */
+};
+
+static int add_to_span(void *context, const struct summary *summary, struct error *err)
+{
+	struct explained_span *span = context;
+
+	span->measured_ns += summary->measured_ns;
+	return explanation_add(span->explanation, summary, err);
+}
+
+/* The time that the cause and culprit of `like` took, for each unit of time that was measured. */
+static double rate_of(const struct explained_span *span, const struct explain_finding *like)
+{
+	size_t count;
+	const struct explain_finding *findings = explanation_findings(span->explanation, &count);
+	double time_ns = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (same_text(findings[i].cause, like->cause) &&
+		    same_text(findings[i].culprit, like->culprit))
+			time_ns += findings[i].time_ns;
+	return time_ns / MAX(span->measured_ns, 1);
+}
+
+/* What grew most; failing that, and if `may_be_old`, what is largest. NULL if that has no known cause. */
+static const struct explain_finding *choose_cause(const struct explained_span *before,
+						  const struct explained_span *now, bool may_be_old)
+{
+	size_t count;
+	const struct explain_finding *findings = explanation_findings(now->explanation, &count);
+	const struct explain_finding *chosen = may_be_old && count ? findings : NULL;
+	double most = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		double rate = rate_of(now, &findings[i]), growth = rate - rate_of(before, &findings[i]);
+
+		if (growth >= GROWN_SHARE * rate && growth > most) {
+			most = growth;
+			chosen = &findings[i];
+		}
+	}
+	return chosen && strcmp(chosen->cause, "unexplained") ? chosen : NULL;
+}
+
+static int search(const struct check *check, struct alert *alert, const struct subject *sample,
+		  struct arena *arena, struct error *err)
+{
+	const struct selection selection = subject_selection(sample, arena);
+	const struct explain_source source = { &selection, .is_worse = true, .command = "",
+					       .command_end = "" };
+	struct explained_span before = { explanation_new(&source) }, now = { explanation_new(&source) };
+	uint64_t length_ns = SAMPLED_STEPS * check->rule->step_ns, until_ns = alert->last_bad_ns;
+	/* The step before the onset may be partly bad. */
+	uint64_t calm_ns = alert->onset_ns - MIN(alert->onset_ns, check->rule->step_ns);
+	const struct explain_finding *chosen;
+	int ret = subject_scan(sample, check->store, &selection, &explain_needs,
+			       MAX(alert->onset_ns, until_ns - MIN(until_ns, length_ns)), until_ns,
+			       add_to_span, &now, err);
+
+	if (ret >= 0)
+		ret = subject_scan(sample, check->store, &selection, &explain_needs,
+				   calm_ns - MIN(calm_ns, length_ns), calm_ns, add_to_span, &before, err);
+	if (ret >= 0) {
+		explanation_finish(before.explanation, NULL);
+		explanation_finish(now.explanation, NULL);
+		/* A limit on whole VMs may have been passed all along. All else is about a change. */
+		chosen = choose_cause(&before, &now, alert->limit && !alert->ev_name);
+		alert->cause = chosen ? chosen->cause : NULL;
+		alert->culprit = chosen ? arena_strdup(arena, chosen->culprit) : NULL;
+		alert->cause_text = chosen ? arena_strdup(arena, chosen->what) : NULL;
+		alert->explained_ns = until_ns;
+	}
+	explanation_free(before.explanation);
+	explanation_free(now.explanation);
+	return ret;
+}
+
+static bool take_turn(struct check *check, const struct alert *alert)
+{
+	if (!alert->explained_ns)
+		return check->first_searches++ < MAX_FIRST_SEARCHES;
+	return alert->explained_ns + REFRESH_STEPS * check->rule->step_ns <= alert->last_bad_ns &&
+	       check->refreshes++ < MAX_REFRESHES;
+}
+
+static void add_places(struct subject *subject, struct finding *const *findings, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (findings[i]->scope.host)
+			subject_add(subject, findings[i]->scope.host, findings[i]->scope.vm,
+				    findings[i]->scope.vm_id);
+}
+
+void alert_find_cause(struct check *check, struct alert *alert, struct finding *const *findings, size_t count,
+		      struct arena *arena)
+{
+	struct selection scope = check->rule->selection;
+	struct subject *subject;
+	struct error err;
+
+	if (alert->host_group)
+		scope.host_groups = strings_of(selection_literal(alert->host_group, arena), arena);
+	/* A host that has recovered stays in it: the subject is of the alert's whole time. */
+	subject = alert->subject ? subject_of_alert(alert) : subject_new(&scope);
+	add_places(subject, findings, count);
+	alert->subject = subject_encode(subject, arena);
+	alert->last_bad_ns = check->tracker.judged_until_ns;
+	subject_free(subject);
+
+	/* A limit on a whole group names no host, and reading all its VMs would have no bound. */
+	if (!check->store || !findings[0]->scope.host || !take_turn(check, alert))
+		return;
+	subject = subject_new(&scope);
+	add_places(subject, findings, MIN(count, SAMPLED_FINDINGS));
+	if (search(check, alert, subject, arena, &err) < 0)
+		log_warning("the cause of alert %s is not known: %s", alert->id, err.message);
+	subject_free(subject);
+}

@@ -1,0 +1,70 @@
+"""An alert's leading cause, and `explain --alert`."""
+import json
+import shlex
+import time
+
+import pytest
+
+from alerting import Alertmanager, Webhook
+from harness import wait_until
+from troubles import HEALTHY, accessing, exits, held_by, minute
+from web import Site
+
+CLOCK = accessing("ioport 0x608:PIN", "clock", 30)
+HOG = HEALTHY[:3] + held_by("process", "backup-agent", 20)
+OVERHEAD_RULE = "[alert default]\nlatency = off\n[alert lost]\nlimit = percent_overhead > 15\nby = vm\n"
+
+
+def backtest(agg, rules=""):
+    (agg.dir.parent / "agg.conf").write_text(rules)
+    return agg.json("alerts", "--backtest", "--config", agg.dir.parent / "agg.conf")["alerts"]
+
+
+def test_the_cause_that_grew_leads_and_a_backtests_command_needs_no_record(agg):
+    agg.load(minute(m, {"web": CLOCK + (HOG if m >= 30 else HEALTHY), "calm": HEALTHY}) for m in range(45))
+    [alert] = backtest(agg)
+    assert (alert["cause"], alert["culprit"]) == ("host_process", "backup-agent")
+    assert "; leading cause: " in alert["summary"] and alert["summary"].endswith("backup-agent")
+    shown = agg.json(*shlex.split(alert["command"])[1:])
+    assert shown["vms"] == 1 and [f["cause"] for f in shown["findings"]] == ["emulated_clock", "host_process"]
+    assert "backtest" in agg.run("explain", "--alert", alert["id"], status=1).stderr
+
+
+def test_only_a_limit_names_a_cause_that_was_always_there(agg):
+    agg.load(minute(m, {"web": CLOCK + [exits("CPUID", 12 if m >= 30 else 3)]}) for m in range(45))
+    [alert] = backtest(agg)
+    assert (alert["cause"], alert["culprit"]) == (None, None) and "cause" not in alert["summary"]
+    [alert] = backtest(agg, OVERHEAD_RULE)
+    assert alert["cause"] == "emulated_clock"
+
+
+@pytest.mark.parametrize("ending", ["firing", "accepted"])
+def test_explain_selects_the_three_slow_hosts_of_many(agg, spawn, tmp_path, ending):
+    """Each slow host has another slow VM. All other VMs have a cause too, which shows if they are selected."""
+    slow = {"hv03": "a", "hv11": "b", "hv17": "a"}
+    first_s = int(time.time()) // 60 * 60 - 8 * 60
+    agg.load(minute(m, {vm: HOG if slow.get(host) == vm else HEALTHY + accessing("ioport 0x608:PIN", "clock", 5)
+                        for vm in "ab"}, host, first_s)
+             for m in range(10) for host in (f"hv{n:02}" for n in range(20)))
+    config = tmp_path / "agg.conf"
+    config.write_text(OVERHEAD_RULE + "for = 1m\n")
+    manager = Alertmanager(spawn, tmp_path)
+    with Webhook() as hook:
+        site = Site(agg, "--config", config, "--alertmanager", manager.url, "--webhook", hook.url)
+        alert = hook.wait_for("firing", kind="limit")["alert"]
+    assert (alert["hosts"], alert["cause"], alert["culprit"]) == (3, "host_process", "backup-agent")
+    assert alert["command"] == f"kvmstat-agg explain --alert {alert['id']}" and "subject" not in alert
+    [sent] = wait_until(lambda: manager.firing(kind="limit"), "the alert")
+    assert (sent["annotations"]["cause"], sent["annotations"]["culprit"]) == ("host_process", "backup-agent")
+    assert not {"cause", "culprit"} & set(sent["labels"])
+    if ending == "accepted":
+        agg.run("alerts", "--accept", alert["id"])
+
+    remote = ("--server", site.url)
+    for shown in (agg.json("explain", "--alert", alert["id"]), agg.json("explain", "--alert", alert["id"], *remote),
+                  json.loads(site.get(f"/api/v1/explain?alert={alert['id']}").body)):
+        assert (shown["vms"], shown["coverage"]["since"]) == (3, alert["onset"])
+        assert [(f["cause"], f["vms"], f["hosts"]) for f in shown["findings"]] == [("host_process", 3, 3)]
+    assert agg.json("explain", "--alert", alert["id"], "--host", "hv11,hv12")["vms"] == 1
+    for way in (), remote:
+        assert "no alert has the id" in agg.run("explain", "--alert", alert["id"][:5], *way, status=1).stderr
