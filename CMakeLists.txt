@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(kvmstat VERSION 0.1.0 LANGUAGES C)
+project(kvmstat VERSION 0.2.0 LANGUAGES C)
 
 option(KVMSTAT_WERROR "Treat warnings as errors" OFF)
 option(KVMSTAT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

@@ -124,6 +124,8 @@ static int start(void **self, struct server *server, struct error *err)
 		ret = ports_open(&receiver->ports, server->store->data_dir, &pair, &config->listen,
 				 &server->ingest.refused, err);
 	if (ret >= 0)
+		ret = server_key_record(intake_store(receiver->intake), &pair.public, err);
+	if (ret >= 0)
 		ret = restored_keys_follow_note(intake_store(receiver->intake), server->store->data_dir, err);
 	if (ret >= 0)
 		ret = keyring_refresh(intake_gate(receiver->intake)->ring, 0, err);

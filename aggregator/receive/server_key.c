@@ -37,7 +37,6 @@ static int agree(struct store *store, const char *data_dir, bool needs_secret, s
 		 struct error *err)
 {
 	struct key recorded;
-	struct key_text text;
 	int loaded = server_key_read(data_dir, pair, err), ret;
 
 	if (loaded < 0 && loaded != -ENOENT)
@@ -60,9 +59,17 @@ static int agree(struct store *store, const char *data_dir, bool needs_secret, s
 			key_id(&recorded).text, data_dir, loaded < 0 ? "missing" : "another");
 	if (ret >= 0 && loaded < 0)
 		ret = server_key_make(data_dir, pair, err);
-	if (ret < 0)
-		return ret;
-	text = key_to_text(&pair->public);
+	return MIN(ret, 0);
+}
+
+int server_key_record(struct store *store, const struct key *public, struct error *err)
+{
+	struct key_text text = key_to_text(public);
+	struct key recorded;
+	int ret = read_recorded(store, &recorded, err);
+
+	if (ret < 0 || (ret > 0 && !memcmp(&recorded, public, sizeof(recorded))))
+		return MIN(ret, 0);
 	return store_put_records(store, RECORD_KIND,
 				 &(struct record){ RECORD_NAME, text.text, strlen(text.text) }, 1, err);
 }
@@ -77,9 +84,10 @@ int server_key_public(struct store *store, const char *data_dir, struct key *pub
 	struct key_pair pair;
 	int ret = agree(store, data_dir, false, &pair, err);
 
-	if (ret >= 0)
-		*public = pair.public;
-	return ret;
+	if (ret < 0)
+		return ret;
+	*public = pair.public;
+	return server_key_record(store, public, err);
 }
 
 int server_key_forget(struct store *store, struct error *err)

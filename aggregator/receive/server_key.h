@@ -12,5 +12,7 @@
 int server_key_pair(struct store *store, const char *data_dir, struct key_pair *pair, struct error *err);
 /* The same, but it also works in a data folder that lacks the secret half. */
 int server_key_public(struct store *store, const char *data_dir, struct key *public, struct error *err);
+/* Follows server_key_pair, which leaves the store as it is, once `serve` is sure to run. */
+int server_key_record(struct store *store, const struct key *public, struct error *err);
 /* Lets the store take whichever key pair it is next served with. */
 int server_key_forget(struct store *store, struct error *err);
