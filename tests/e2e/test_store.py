@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import sqlite3
 import tempfile
 import time
@@ -46,6 +47,14 @@ def test_the_store_of_the_first_release_still_opens(agg):
     assert [key["host_group"] for key in agg.json("keys")["keys"]] == ["day2"]
     assert "left out" in agg.run("import", DATA / "formats" / "export-1.jsonl").stderr
     check_golden(agg)
+
+
+def test_a_serve_that_fails_on_its_port_leaves_an_old_store_as_it_was(agg):
+    unpack_golden(agg.dir)
+    before = (agg.dir / "store.db").read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "in use" in agg.run("serve", "--listen", "127.0.0.1:%d" % taken.getsockname()[1], status=1).stderr
+    assert (agg.dir / "store.db").read_bytes() == before
 
 
 @pytest.mark.parametrize("command", [("report",), ("import", "-"), ("serve", "--listen", "none"), ("export",)])

@@ -3,6 +3,7 @@
  * back and forth on that CPU. Each line of input names a setting, and gets one figure in nanoseconds:
  *
  *   bare    with no program of ours, for measuring the baseline or another tool
+ *   floor   with programs that do nothing, on the same two tracepoints
  *   others  with the scheduler's programs attached
  *   vcpus   the same, while both threads pose as vCPUs in the middle of an exit
  */
@@ -25,7 +26,7 @@
 enum errand { ERRAND_NONE, ERRAND_EXIT };
 
 static struct loader *loader;
-static int there[2], back[2];
+static int there[2], back[2], empty_program_fd;
 
 static void run_errand(char errand)
 {
@@ -72,20 +73,24 @@ static double switch_ns(void)
 	return quartile_ns / (2.0 * TRIPS_PER_BURST);
 }
 
-static int attach(enum hook program)
+static int attach(const char *tracepoint, int program_fd)
 {
-	int link = bpf_raw_tracepoint_open(NULL, loader_program_fd(loader, program));
+	int link = bpf_raw_tracepoint_open(tracepoint, program_fd);
 
 	if (link < 0)
 		err(1, "cannot attach to the scheduler");
 	return link;
 }
 
-static double hooked_switch_ns(bool as_vcpus)
+static double hooked_switch_ns(const char *setting)
 {
-	int waking = attach(PROGRAM_WAKING), switching = attach(PROGRAM_SWITCH);
+	bool is_floor = !strcmp(setting, "floor\n");
+	int waking = is_floor ? attach("sched_waking", empty_program_fd)
+			      : attach(NULL, loader_program_fd(loader, PROGRAM_WAKING));
+	int switching = is_floor ? attach("sched_switch", empty_program_fd)
+				 : attach(NULL, loader_program_fd(loader, PROGRAM_SWITCH));
 
-	trip(as_vcpus ? ERRAND_EXIT : ERRAND_NONE);
+	trip(strcmp(setting, "vcpus\n") ? ERRAND_NONE : ERRAND_EXIT);
 	double time_ns = switch_ns();
 
 	close(switching);
@@ -101,8 +106,7 @@ static void *measure(void *setting)
 	if (pthread_create(&other, NULL, echo, NULL))
 		errx(1, "cannot start a thread");
 	switch_ns();
-	printf("%.1f\n",
-	       strcmp(setting, "bare\n") ? hooked_switch_ns(!strcmp(setting, "vcpus\n")) : switch_ns());
+	printf("%.1f\n", strcmp(setting, "bare\n") ? hooked_switch_ns(setting) : switch_ns());
 	fflush(stdout);
 	pthread_cancel(other);
 	pthread_join(other, NULL);
@@ -125,6 +129,7 @@ int main(int argc, char **argv)
 	if (loader_new(&loader, &settings, &capacity, (1u << PROGRAM_COUNT) - 1, &error) < 0 ||
 	    pool_new(&pool, loader, &error) < 0 || loader_attach(loader, PROGRAM_THREAD_EXIT, &error) < 0)
 		errx(1, "%s", error.message);
+	empty_program_fd = load_program((struct bpf_insn[]){ { BPF_ALU64 | BPF_MOV | BPF_K }, RETURN }, 2);
 	CPU_SET(strtoul(argv[1], NULL, 10), &one);
 	if (sched_setaffinity(0, sizeof(one), &one) < 0 || pipe(there) < 0 || pipe(back) < 0)
 		err(1, "cannot set up");
