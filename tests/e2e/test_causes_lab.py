@@ -4,6 +4,7 @@ A loaded machine stretches everything in the lab, so times are compared only wit
 host's own scheduler counted.
 """
 import collections
+import functools
 import json
 
 import pytest
@@ -161,12 +162,11 @@ class Vm:
         return self.measure("overhead_ns") / self.measure("working_ns")
 
 
-@pytest.fixture(scope="module", params=["6.1", pytest.param("6.12", marks=pytest.mark.long)])
-def host(request, tmp_path_factory):
-    is_long = request.param != "6.1"
+def stage(folder, kernel):
+    is_long = kernel != "6.1"
     need_programs("setpriv", *["dmsetup"] * is_long)
-    results = lab.boot(tmp_path_factory.mktemp("causes"), (MORE if is_long else "more=") + SCRIPT,
-                       request.param, programs=[BUILD / "tests" / "victim"])
+    results = lab.boot(folder, (MORE if is_long else "more=") + SCRIPT,
+                       kernel, programs=[BUILD / "tests" / "victim"])
     results.summaries = [json.loads(line) for line in results.text("summaries.jsonl").splitlines()]
     results.vms = collections.defaultdict(Vm)
     for summary in results.summaries:
@@ -178,8 +178,24 @@ def host(request, tmp_path_factory):
             results.vms[wait["vm"]].waits[wait["kind"], wait["name"]] += wait["time"]
         for slow in summary.get("slow_exits", ()):
             results.vms[slow["vm"]].slow.append(slow)
-    results.is_long = is_long
     return results
+
+
+@pytest.fixture(scope="module")
+def staged(tmp_path_factory):
+    """Boots each kernel once."""
+    return functools.cache(lambda kernel: stage(tmp_path_factory.mktemp("causes"), kernel))
+
+
+@pytest.fixture(scope="module", params=["6.1", pytest.param("6.12", marks=pytest.mark.long)])
+def host(request, staged):
+    return staged(request.param)
+
+
+def on_both_kernels(*cases, long_only):
+    """Parameters that begin with a kernel. Only the long run, on 6.12, stages `long_only`."""
+    return [("6.1", *case) for case in cases] + [pytest.param("6.12", *case, marks=pytest.mark.long)
+                                                 for case in (*cases, long_only)]
 
 
 def test_nothing_is_lost_or_missing_and_the_parts_add_up_exactly(host):
@@ -266,12 +282,10 @@ def test_each_halt_that_slept_has_a_wakeup_which_a_hog_makes_longer(host):
     assert drowsy.waits["process", "hog"] > 0.8 * drowsy.sum("waiting_time")
 
 
-@pytest.mark.parametrize("name, least_ns", [("signalled", 1.8e9), ("frozen", 0.4e9), ("paused", 39e6),
-                                            ("qemu", 1.8e9)])
-def test_a_stop_is_kept_out_of_latency(host, name, least_ns):
-    if name == "qemu" and not host.is_long:
-        pytest.skip("QEMU is started only in the long test")
-    vm = host.vms[name]
+@pytest.mark.parametrize("kernel, name, least_ns", on_both_kernels(
+    ("signalled", 1.8e9), ("frozen", 0.4e9), ("paused", 39e6), long_only=("qemu", 1.8e9)))
+def test_a_stop_is_kept_out_of_latency(staged, kernel, name, least_ns):
+    vm = staged(kernel).vms[name]
     assert vm.sum("sample", ev_name="STOPPED") >= 1
     assert least_ns < vm.measure("stopped_ns") <= vm.sum("time", ev_name="STOPPED")
     assert vm.sum("asleep_time", ev_name="cpuid") == 0
@@ -287,12 +301,11 @@ def test_no_other_vm_counts_as_stopped(host):
     assert stopped <= {"signalled", "frozen", "paused", "qemu"}
 
 
-@pytest.mark.parametrize("name, place", [("userfault", "userfaultfd"), ("async", "swap"),
-                                         ("squeezed", "memory_limit /squeezed"), ("swapped", "swap")])
-def test_a_wait_for_memory_is_asleep_and_not_idle(host, name, place):
-    if name == "swapped" and not host.is_long:
-        pytest.skip("swap is set up only in the long test")
-    vm = host.vms[name]
+@pytest.mark.parametrize("kernel, name, place", on_both_kernels(
+    ("userfault", "userfaultfd"), ("async", "swap"), ("squeezed", "memory_limit /squeezed"),
+    long_only=("swapped", "swap")))
+def test_a_wait_for_memory_is_asleep_and_not_idle(staged, kernel, name, place):
+    vm = staged(kernel).vms[name]
     of_memory = [cell for cell in vm.cells if cell["ev_name"] == "npf" and cell.get("class", "memory") == "memory"]
     assert sum(cell["asleep_time"] for cell in of_memory) > 0.8 * vm.sum("asleep_time") > 0
     assert vm.waits["sleep", place] > 0.7 * vm.sum("asleep_time")

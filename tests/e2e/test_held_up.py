@@ -34,7 +34,8 @@ def assert_true_rate(row, tolerance=0.1):
 
 def test_the_summaries_cover_the_time_once_and_each_has_the_true_rate(agg, spawn, start_agent, name, engine):
     def summaries():
-        return sorted(map(json.loads, agg.run("export").stdout.splitlines()), key=start_ns)
+        lines = map(json.loads, agg.run("export").stdout.splitlines())
+        return sorted((line for line in lines if line.get("detail") != "slow_exits"), key=start_ns)
 
     start_vm(spawn, name, "-s", 2000)
     agent = start_agent("--engine", engine, *USERSPACE, "--time-quantum", QUANTUM_NS)

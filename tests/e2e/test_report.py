@@ -121,7 +121,8 @@ def test_tenants_names_stay_text(fleet):
 
 @pytest.mark.parametrize("argv, says", [
     (["--sort", "speed"], "mean_t, stddev_t"), (["--fields", "+p95_t"], "p90_t, p99_t"),
-    (["--group-by", "sample"], "vm_id, vcpu, quantum, label:KEY"), (["--fields", "host"], "add host to --group-by"),
+    (["--group-by", "sample"], "vm_id, vcpu, quantum, wait_kind, wait, label:KEY"),
+    (["--fields", "host"], "add host to --group-by"),
     (["--time-quantum", "5 parsecs"], "ns, us, ms, s, m, h, d"), (["--time-quantum", "0"], "no time"),
     (["--format", "xml"], "table, json, csv"), (["--event", "exit"], "vmexit, ioport"),
     (["--since", "1h", "--until", "2h"], "must be before"), (["--label", "kernel"], "KEY=VALUE"),

@@ -10,6 +10,7 @@ from samples import WINDOW, cell, summary
 from web import Site
 
 KEYS = ["ev_name", "class", "host_group", "host", "vm", "vm_id", "vcpu", "quantum", "label:kernel", "label:rack"]
+WAIT_KEYS = ["wait_kind", "wait"]
 SELECTIONS = [("host", "hv1*"), ("host-group", "prod"), ("vm", "web*"), ("vm", "10[01]"), ("vcpu", "1"),
               ("label", "kernel=6.1"), ("ev-name", "HLT"), ("vm", "nobody"), ("host", "!hv3"), ("event", "msr")]
 
@@ -113,6 +114,10 @@ def test_equal_spellings_give_equal_answers(site, columns, seed):
 
 
 def test_every_header_that_a_table_prints_can_be_typed(site, columns):
+    of_waits = ",".join(columns[name]["header"] for name in WAIT_KEYS)
+    by_wait = site.agg.run("report", *WINDOW, "--group-by", of_waits, "--fields", of_waits, "--format", "csv")
+    assert by_wait.stdout.splitlines()[0].split(",") == WAIT_KEYS
+    columns = [name for name in columns if name not in WAIT_KEYS]
     keys = "--group-by", "ev_name,host_group,vm,vcpu,quantum"
     for more in (), ("--ns",):
         text = site.agg.run("report", *WINDOW, *keys, "--limit", "1", "--fields", ",".join(columns), *more).stdout

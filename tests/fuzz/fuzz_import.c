@@ -1,6 +1,7 @@
 /* fuzz_import.c: any bytes as JSON Lines. What is accepted must survive the stored form and an export. */
 #include <stdlib.h>
 
+#include "aggregator/store/backend.h"
 #include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/sqlite/block.h"
 
@@ -17,16 +18,25 @@ static char *as_line(const struct summary *summary, const struct provenance *pro
 	return line;
 }
 
+static const uint8_t *read_tail(void *context, size_t at, size_t size_bytes)
+{
+	const struct block *block = context;
+
+	return block->data + block->head_bytes + at;
+}
+
 static void check_stored_form(const struct arrival *arrival, struct arena *arena)
 {
 	struct summary decoded = *arrival->summary;
+	struct block block = block_encode(arrival->summary, 0, arena);
 	struct roster roster;
-	size_t size_bytes;
-	const char *names = roster_encode(arrival->summary, &size_bytes, arena);
+	const struct block_source source = { block.data, block.head_bytes, block.tail_bytes,
+					     0,		 &roster,	   read_tail,
+					     &block };
 	char *before, *after;
 
-	if (!roster_decode(arena_strndup(arena, names, size_bytes), size_bytes, &roster, arena) ||
-	    !block_decode(block_encode(arrival->summary, arena), &roster, NULL, &decoded, arena))
+	if (!roster_decode(roster_encode(arrival->summary, arena), &roster, arena) ||
+	    !block_decode(&source, &scan_needs_all, NULL, &decoded, arena))
 		abort();
 	before = as_line(arrival->summary, arrival->provenance);
 	after = as_line(&decoded, arrival->provenance);
