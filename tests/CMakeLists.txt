@@ -1,10 +1,12 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set(skipped_status 77)
 
 # A program of one C file that may use all of kvmstat.
 function(kvmstat_test_program name source)
 	add_executable(${name} ${source})
 	target_link_libraries(${name} PUBLIC kvmstat_agent kvmstat_aggregator)
-	target_compile_definitions(${name} PRIVATE TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+	target_compile_definitions(${name} PRIVATE TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data"
+		SKIPPED_STATUS=${skipped_status})
 endfunction()
 
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
@@ -15,8 +17,8 @@ if(KVMSTAT_FUZZ)
 		target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 	endforeach()
 else()
-	# Only so that the linter knows how they are compiled.
-	add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+	# So that they keep compiling, and the linter knows how.
+	add_library(fuzzers OBJECT ${fuzzers})
 	target_link_libraries(fuzzers kvmstat_agent kvmstat_aggregator)
 endif()
 
@@ -26,6 +28,7 @@ foreach(source IN LISTS units)
 	kvmstat_test_program(${name} ${source})
 	kvmstat_link_packages(${name} cmocka)
 	add_test(NAME ${name} COMMAND ${name})
+	set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE ${skipped_status})
 endforeach()
 
 # Helpers of the end-to-end tests and the benchmarks.

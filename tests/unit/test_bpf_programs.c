@@ -481,9 +481,7 @@ int main(void)
 		TEST(threads_past_the_last_slot_are_lost_until_slots_are_freed),
 	};
 
-	if (geteuid() != 0) {
-		print_message("skipped: loading BPF programs needs root\n");
-		return getenv("CI") != NULL;
-	}
+	if (geteuid() != 0)
+		return skipped_for_lack_of("root, to load BPF programs");
 	return cmocka_run_group_tests(tests, load, unload);
 }

@@ -188,9 +188,7 @@ int main(void)
 		TEST(the_pool_grows_with_the_host_within_its_bounds),
 	};
 
-	if (geteuid() != 0) {
-		print_message("skipped: loading BPF programs needs root\n");
-		return getenv("CI") != NULL;
-	}
+	if (geteuid() != 0)
+		return skipped_for_lack_of("root, to load BPF programs");
 	return cmocka_run_group_tests(tests, load, unload);
 }

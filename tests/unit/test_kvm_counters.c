@@ -279,12 +279,12 @@ int main(void)
 		TEST(a_vcpu_that_another_thread_has_taken_is_forgotten),
 		TEST(an_address_that_is_no_vcpu_gives_nothing),
 	};
-	int ret = 0;
+	int ret;
 
 	kernel_types_load(&types, "/sys");
 	kvm_fd = open("/dev/kvm", O_RDWR);
 	if (kvm_fd < 0 || kernel_field(types.kvm, "kvm_memslots", "gfn_tree") < 0 || !spy_on_addresses())
-		print_message("skipped: needs root, and KVM with BTF on x86 from Linux 5.17 on\n");
+		ret = skipped_for_lack_of("root, and KVM with BTF on x86 from Linux 5.17 on");
 	else
 		ret = cmocka_run_group_tests(tests, NULL, NULL);
 	kernel_types_release(&types);

@@ -4,6 +4,7 @@
 #include <kbuffer.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <tracefs.h>
 
 #include "agent/trace/format_file.h"
 #include "agent/trace/merge.h"
@@ -61,20 +62,19 @@ static void both_read_the_keys_of_every_kernel(void **state)
 			 "0:2=KVM_EXIT_IO ");
 }
 
+static const char *lack; /* what a skipped test needs */
+
 static void both_read_the_running_kernel_alike(void **state)
 {
-	static const char *const paths[] = { "/sys/kernel/tracing/events/kvm/kvm_exit/format",
-					     "/sys/kernel/tracing/events/kvm/kvm_userspace_exit/format" };
+	static const char *const events[] = { "kvm_exit", "kvm_userspace_exit" };
 
-	/* Only root on a host with KVM can read them; the tests in the lab cover the rest. */
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-		FILE *file = fopen(paths[i], "re");
-		char *text = NULL, *ours, *theirs;
-		size_t capacity = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		char *text = tracefs_event_file_read(NULL, "kvm", events[i], "format", NULL), *ours, *theirs;
 
-		if (!file)
+		if (!text) {
+			lack = "root on a host with KVM";
 			skip();
-		assert_true(getdelim(&text, &capacity, '\0', file) > 0);
+		}
 		ours = symbols_of(text, FORMAT_OF_RECORDING);
 		theirs = symbols_of(text, FORMAT_OF_RUNNING_KERNEL);
 		assert_true(strlen(ours) > 100);
@@ -82,7 +82,6 @@ static void both_read_the_running_kernel_alike(void **state)
 		free(ours);
 		free(theirs);
 		free(text);
-		fclose(file);
 	}
 }
 
@@ -208,5 +207,5 @@ int main(void)
 		cmocka_unit_test(the_page_walk_agrees_with_kbuffer),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, NULL, NULL) ?: lack ? skipped_for_lack_of(lack) : 0;
 }

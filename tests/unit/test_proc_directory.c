@@ -271,9 +271,7 @@ int main(int argc, char **argv)
 
 	if (argc > 1)
 		return act_as_vmm();
-	if (host_proc_is_foreign()) {
-		puts("skipped: needs the host's pid namespace");
-		return getenv("CI") != NULL;
-	}
+	if (host_proc_is_foreign())
+		return skipped_for_lack_of("the host's pid namespace");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -87,6 +87,8 @@ static unsigned long long address_of(const char *function)
 	return address;
 }
 
+static const char *lack; /* what a skipped test needs */
+
 static void addresses_get_the_names_that_kallsyms_has(void **state)
 {
 	unsigned long long read = address_of("vfs_read"), fault = address_of("handle_mm_fault");
@@ -97,8 +99,10 @@ static void addresses_get_the_names_that_kallsyms_has(void **state)
 
 	(void)state;
 	assert_string_equal(symbols_stack(NULL, frames, ARRAY_SIZE(frames), &arena), "");
-	if (geteuid() != 0 || !read)
+	if (geteuid() != 0 || !read) {
+		lack = "root, and the addresses of /proc/kallsyms";
 		skip();
+	}
 	if (symbols_new(&symbols, &err) < 0)
 		fail_msg("%s", err.message);
 	/* The second round follows more addresses than the cache holds. */
@@ -124,5 +128,5 @@ int main(void)
 		cmocka_unit_test(addresses_get_the_names_that_kallsyms_has),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, NULL, NULL) ?: lack ? skipped_for_lack_of(lack) : 0;
 }

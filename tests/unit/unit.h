@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -14,6 +15,13 @@
 		if (!strstr(text, part))                                 \
 			fail_msg("\"%s\" is not in \"%s\"", part, text); \
 	} while (0)
+
+/* What main returns if it could not run all its tests. CTest shows that as skipped; in CI it is a failure. */
+static inline int skipped_for_lack_of(const char *what)
+{
+	print_message("skipped: needs %s\n", what);
+	return getenv("CI") ? EXIT_FAILURE : SKIPPED_STATUS;
+}
 
 /* SplitMix64: any seed will do. */
 static inline uint64_t random_next(uint64_t *seed)
