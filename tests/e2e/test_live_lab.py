@@ -54,8 +54,7 @@ report --group-by host,label:isa,label:engine,label:kernel >labels.json
 report --group-by quantum --time-quantum 1s >quanta.json
 """
 
-BAD_DAYS = r"""
-tracing=/sys/kernel/tracing
+ONE_HOST = r"""
 kvmstat-agg serve --data-dir data >agg.log 2>&1 &
 await grep -q ready agg.log
 agent() {
@@ -63,6 +62,10 @@ agent() {
         --state-dir state --engine "$2" --time-quantum 1s >"$1.log" 2>&1 &
     await grep -q ready "$1.log"
 }
+"""
+
+BAD_DAYS = ONE_HOST + r"""
+tracing=/sys/kernel/tracing
 said() { [ "$(grep -c "$2" "$1.log")" -ge "$3" ]; }
 vm() { name=$1; shift; storm -name "guest=$name" -n 500 -s 1000 "$@"; }
 # For an instant after it has loaded, the module looks as if a VM used it. These agents do not get to see that.
@@ -108,15 +111,6 @@ one_instance() { [ "$(ls -d $tracing/instances/kvmstat-agent.$steady.* | wc -l)"
 await one_instance
 vm after-reload
 
-# The second CPU was not booted, so it has had no ring buffer so far.
-echo 1 >/sys/devices/system/cpu/cpu1/online
-taskset -c 1 storm -name guest=on-new-cpu -n 500 -s 1000
-taskset -c 1 storm -name guest=cpu-removed -n 500 -s 2000 &
-sleep 0.5
-echo 0 >/sys/devices/system/cpu/cpu1/online
-wait $!
-echo 1 >/sys/devices/system/cpu/cpu1/online
-
 for name in first-owner second-owner; do
     echo 19999 >/proc/sys/kernel/ns_last_pid
     storm -name guest=$name -n 500 -s 1000 &
@@ -156,6 +150,26 @@ for host in steady early late; do
 done
 """
 
+CPUS_COME_AND_GO = ONE_HOST + r"""
+agent tracefs tracefs
+agents=$!
+agent bpf bpf
+agents="$agents $!"
+
+# The second CPU was not booted, so it has had no ring buffer so far.
+echo 1 >/sys/devices/system/cpu/cpu1/online
+taskset -c 1 storm -name guest=on-new-cpu -n 500 -s 1000
+taskset -c 1 storm -name guest=cpu-removed -n 500 -s 2000 &
+sleep 0.5
+echo 0 >/sys/devices/system/cpu/cpu1/online
+wait $!
+
+kill $agents
+wait $agents
+kvmstat-agg report --data-dir data --since 1h --group-by host,vm,ev_name --format json >report.json
+"""
+KERNELS = ["6.1", pytest.param("6.12", marks=pytest.mark.long)]
+
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
@@ -163,9 +177,9 @@ def fleet(tmp_path_factory):
     return lab.boot(tmp_path_factory.mktemp("fleet"), FLEET)
 
 
-@pytest.fixture(scope="module", params=["6.1", pytest.param("6.12", marks=pytest.mark.long)])
+@pytest.fixture(scope="module", params=KERNELS)
 def bad_days(tmp_path_factory, request):
-    return lab.boot(tmp_path_factory.mktemp("bad-days"), BAD_DAYS, request.param, options=["-a", "maxcpus=1"])
+    return lab.boot(tmp_path_factory.mktemp("bad-days"), BAD_DAYS, request.param, options=["-c", 1])
 
 
 def samples(report, **keys):
@@ -245,9 +259,18 @@ def test_perf_and_trace_cmd_count_what_the_live_agents_count(fleet):
     assert fleet.text("trace-cmd.txt").count("reason io ") == live["io"] + 2
 
 
-@pytest.mark.parametrize("vm", ["after-load", "after-reload", "on-new-cpu", "cpu-removed", "after-reset"])
+@pytest.mark.parametrize("vm", ["after-load", "after-reload", "after-reset"])
 def test_the_agent_counts_on_through_changes_to_the_host(bad_days, vm):
     assert samples(bad_days.json("steady.json"), vm=vm)["io"] == 500
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_both_engines_count_on_as_cpus_come_and_go(tmp_path, kernel):
+    report = lab.boot(tmp_path, CPUS_COME_AND_GO, kernel, options=["-a", "maxcpus=1"]).json("report.json")
+    for engine in ("tracefs", "bpf"):
+        for vm in ("on-new-cpu", "cpu-removed"):
+            assert samples(report, host=engine, vm=vm)["io"] == 500
+    assert report["coverage"]["lost_events"] == 0
 
 
 def test_auto_waits_for_the_module_and_then_takes_bpf(bad_days):
