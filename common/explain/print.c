@@ -17,6 +17,7 @@ TEXT_COLUMN(host)
 TEXT_COLUMN(vm)
 TEXT_COLUMN(vm_id)
 TEXT_COLUMN(culprit)
+TEXT_COLUMN(what)
 TEXT_COLUMN(evidence)
 TEXT_COLUMN(remedy)
 TEXT_COLUMN(command)
@@ -35,6 +36,7 @@ static const struct column columns[] = {
 	{ "time", "Time", UNIT_DURATION, value_time },
 	{ "vms", "VMs", UNIT_COUNT, value_vms },
 	{ "hosts", "Hosts", UNIT_COUNT, value_hosts },
+	{ "what", "What", UNIT_TEXT, value_what },
 	{ "evidence", "Evidence", UNIT_TEXT, value_evidence },
 	{ "remedy", "Remedy", UNIT_TEXT, value_remedy },
 	{ "command", "Command", UNIT_TEXT, value_command },
@@ -57,8 +59,10 @@ static const char *span_text(uint64_t since_ns, uint64_t until_ns, struct arena 
 			    time_local(time_floor(until_ns, NS_PER_S)).text);
 }
 
-static void print_headline(FILE *out, const struct explanation *self, struct arena *arena)
+/* The sentences above the findings. */
+static struct strings word_headline(const struct explanation *self, struct arena *arena)
 {
+	struct strings lines = { 0 };
 	const struct explained_stay *latest = &self->stays.items[self->latest_stay];
 	const struct explain_story *story = self->story;
 	double overhead = working_time_percent_overhead(&self->total),
@@ -85,14 +89,32 @@ static void print_headline(FILE *out, const struct explanation *self, struct are
 	if (story && story->has_usual)
 		text = arena_printf(arena, "%s; usually it loses %s", text,
 				    percent_text(story->usual_percent, arena));
-	fprintf(out, "%s.\n", text_printable(arena, text));
+	strings_add(&lines, arena_printf(arena, "%s.", text), arena);
 	if (!isnan(overhead) && working < NEARLY_IDLE_PERCENT)
-		fprintf(out, "%s had work for only %s of the time.\n", self->vm_count == 1 ? "It" : "They",
-			percent_text(working, arena));
+		strings_add(&lines,
+			    arena_printf(arena, "%s had work for only %s of the time.",
+					 self->vm_count == 1 ? "It" : "They", percent_text(working, arena)),
+			    arena);
 	if (story && story->until_ns && story->since_ns + NS_PER_MINUTE <= self->since_ns)
-		fprintf(out, "That began before the window, at %s.\n", time_local(story->since_ns).text);
+		strings_add(&lines,
+			    arena_printf(arena, "That began before the window, at %s.",
+					 time_local(story->since_ns).text),
+			    arena);
 	for (size_t i = 0; story && i < story->changes.count; i++)
-		fprintf(out, "%s\n", text_printable(arena, story->changes.items[i]));
+		strings_add(&lines, story->changes.items[i], arena);
+	return lines;
+}
+
+/* The sentence in the place of findings; NULL if there are some. */
+static const char *word_conclusion(const struct explanation *self, struct report *report)
+{
+	if (!self->stays.count)
+		return "There is no data to explain.";
+	if (self->findings.count)
+		return NULL;
+	return coverage_is_lacking(report_coverage(report)) || self->is_partly_blind
+		       ? "In what could be seen, nothing stands out."
+		       : "Nothing stands out.";
 }
 
 /* Breaks it at spaces. The first line's indent is already written. */
@@ -159,20 +181,17 @@ static void print_notes(FILE *out, const struct strings *notes, struct arena *ar
 static void print_text(FILE *out, const struct explanation *self, size_t shown, struct report *report,
 		       struct arena *arena)
 {
-	if (!self->stays.count) {
-		fputs("There is no data to explain.\n", out);
-	} else {
-		print_headline(out, self, arena);
-		for (size_t i = 0; i < shown; i++)
-			print_finding(out, self, &self->findings.items[i], arena);
-		if (shown < self->findings.count)
-			fprintf(out, "--limit hides %zu more.\n", self->findings.count - shown);
-		if (!self->findings.count)
-			fputs(coverage_is_lacking(report_coverage(report)) || self->is_partly_blind
-				      ? "In what could be seen, nothing stands out.\n"
-				      : "Nothing stands out.\n",
-			      out);
-	}
+	const struct strings headline =
+		self->stays.count ? word_headline(self, arena) : (struct strings){ 0 };
+	const char *conclusion = word_conclusion(self, report);
+
+	print_notes(out, &headline, arena);
+	for (size_t i = 0; i < shown; i++)
+		print_finding(out, self, &self->findings.items[i], arena);
+	if (shown < self->findings.count)
+		fprintf(out, "--limit hides %zu more.\n", self->findings.count - shown);
+	if (conclusion)
+		fprintf(out, "%s\n", conclusion);
 	putc('\n', out);
 	report_print_coverage(out, report, arena);
 }
@@ -186,14 +205,24 @@ static void print_json_percent(FILE *out, const char *name, double percent)
 }
 
 static void print_json(FILE *out, const struct explanation *self, const struct table *table,
-		       const struct report *report, const struct strings *notes, struct arena *arena)
+		       struct report *report, const struct strings *notes, struct arena *arena)
 {
+	const struct strings headline =
+		self->stays.count ? word_headline(self, arena) : (struct strings){ 0 };
+	const char *conclusion = word_conclusion(self, report);
 	const struct explain_story *story = self->story;
 
 	fputs("{\"findings\": ", out);
 	table_print_json(out, table);
 	fprintf(out, ",\n \"hidden_findings\": %zu, \"vms\": %" PRIu64,
 		self->findings.count - table->row_count, self->vm_count);
+	fputs(",\n \"headline\": ", out);
+	text_put_json_list(out, &headline);
+	fputs(",\n \"conclusion\": ", out);
+	if (conclusion)
+		text_put_json(out, conclusion);
+	else
+		fputs("null", out);
 	print_json_percent(out, "percent_overhead", working_time_percent_overhead(&self->total));
 	print_json_percent(out, "percent_stopped", working_time_percent_stopped(&self->total));
 	print_json_percent(out, "usual_percent_overhead",
