@@ -30,7 +30,7 @@ static bool is_token(struct site *site, const char *offered)
 	bool matches;
 
 	pthread_mutex_lock(&site->token_lock);
-	matches = token_matches(site->token, offered);
+	matches = site->token && token_matches(site->token, offered);
 	pthread_mutex_unlock(&site->token_lock);
 	return matches;
 }
@@ -209,8 +209,12 @@ void site_answer(struct site *site, struct MHD_Connection *connection, const cha
 		 struct reply *reply)
 {
 	struct error err;
-	int ret = route(site, connection, method, path, reply, &err);
+	int ret;
 
+	/* A proxy that replaces its prefix "/kvmstat" with "/" doubles the slash. */
+	while (path[0] == '/' && path[1] == '/')
+		path++;
+	ret = route(site, connection, method, path, reply, &err);
 	if (ret >= 0)
 		return;
 	reply_fail(reply, status_of(ret), err.message);

@@ -20,7 +20,7 @@ struct site {
 	char *token;
 };
 
-/* Takes over `token`, and frees the one before. */
+/* Takes over `token`, and frees the one before. With NULL, no request is let in. */
 void site_set_token(struct site *site, char *token);
 void site_answer(struct site *site, struct MHD_Connection *connection, const char *method, const char *path,
 		 struct reply *reply);

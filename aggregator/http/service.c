@@ -230,16 +230,16 @@ static int replace_daemon(struct http *http, struct error *err)
 	return 0;
 }
 
+/* Whoever replaces a token wants the old one to stop, so it does even if the new one is refused. */
 static int load_token(struct http *http, struct error *err)
 {
 	const char *folder = http->site.server->store->data_dir;
-	char *path = xasprintf("%s/" TOKEN_FILE, folder), *token;
+	char *path = xasprintf("%s/" TOKEN_FILE, folder), *token = NULL;
 	int ret = token_create(folder, path, err);
 
 	if (ret >= 0)
 		ret = token_read(path, &token, err);
-	if (ret >= 0)
-		site_set_token(&http->site, token);
+	site_set_token(&http->site, token);
 	free(path);
 	return ret;
 }
@@ -247,11 +247,11 @@ static int load_token(struct http *http, struct error *err)
 static int reload(void *self, struct error *err)
 {
 	struct http *http = self;
-	int ret = load_token(http, err);
 
-	if (ret < 0 || (http->daemon && !http->config->cert_path))
-		return ret;
-	return replace_daemon(http, err);
+	if (load_token(http, err) < 0)
+		log_error("%s; no token is valid until that is mended and `serve` gets another SIGHUP",
+			  err->message);
+	return http->config->cert_path ? replace_daemon(http, err) : 0;
 }
 
 static void stop(void *self)
@@ -309,7 +309,9 @@ static int start(void **self, struct server *server, struct error *err)
 	if (ret >= 0)
 		ret = connection_deadlines_new(&http->deadlines, err);
 	if (ret >= 0)
-		ret = reload(http, err);
+		ret = load_token(http, err);
+	if (ret >= 0)
+		ret = replace_daemon(http, err);
 	if (ret < 0) {
 		stop(http);
 		return ret;

@@ -65,8 +65,26 @@ def test_the_token_is_private_outlives_a_restart_and_can_be_changed(agg):
     assert site.get("/", headers=basic(":saved-by-an-editor-on-windows")).status == 200
 
 
-@pytest.mark.parametrize("text, mode, complaint", [
-    ("\n", 0o600, "token"), ("short\n", 0o600, "16 to"), ("x" * 40, 0o644, "chmod")])
+WEAK_TOKENS = [("\n", 0o600, "token"), ("short\n", 0o600, "16 to"), ("x" * 40, 0o644, "chmod")]
+
+
+@pytest.mark.parametrize("text, mode, complaint", WEAK_TOKENS)
+def test_the_old_token_stops_even_if_the_new_one_is_refused(agg, text, mode, complaint):
+    site = Site(agg)
+    (agg.dir / "token").write_text(text)
+    (agg.dir / "token").chmod(mode)
+    site.server.child.send_signal(signal.SIGHUP)
+    site.server.wait_for_log("no token is valid")
+    assert complaint in site.server.log().splitlines()[-1]
+    assert {site.get("/", headers=basic(f":{token}")).status for token in (site.token, text.strip())} == {401}
+    (agg.dir / "token").unlink()
+    site.server.child.send_signal(signal.SIGHUP)
+    wait_until((agg.dir / "token").exists, "a new token")
+    site.token = (agg.dir / "token").read_text().strip()
+    wait_until(lambda: site.get("/").status == 200, "the new token to work")
+
+
+@pytest.mark.parametrize("text, mode, complaint", WEAK_TOKENS)
 def test_a_weak_token_stops_the_server_from_starting(agg, text, mode, complaint):
     agg.dir.mkdir()
     (agg.dir / "token").write_text(text)
