@@ -1,10 +1,17 @@
 /* overview.c: the two endpoints that only the web page uses: the overview, and the columns. */
 #include "aggregator/queries/overview.h"
 
+#include <inttypes.h>
+
 #include "aggregator/queries/hosts.h"
 #include "common/base/keymap.h"
 #include "common/base/text.h"
 #include "common/diff/diff.h"
+#include "common/report/slow_table.h"
+
+/* Data is overdue when it is older than this many of the fleet's longest quanta, and than this time. */
+#define OVERDUE_QUANTA 3
+#define LEAST_OVERDUE_NS (30 * NS_PER_S)
 
 static void put_names(FILE *out, const char *member, const struct keymap *names)
 {
@@ -19,7 +26,7 @@ static void put_names(FILE *out, const char *member, const struct keymap *names)
 static void put_fleet(FILE *out, const struct host *hosts, size_t count)
 {
 	struct keymap groups = { 0 }, label_keys = { 0 }, events = { 0 };
-	uint64_t quantum_ns = 0;
+	uint64_t quantum_ns = 0, overdue_ns = LEAST_OVERDUE_NS;
 
 	for (size_t i = 0; i < count; i++) {
 		keymap_add_text(&groups, hosts[i].group);
@@ -27,10 +34,12 @@ static void put_fleet(FILE *out, const struct host *hosts, size_t count)
 			keymap_add_text(&label_keys, hosts[i].labels.items[j].key);
 		if (hosts[i].quantum_ns && (!quantum_ns || hosts[i].quantum_ns < quantum_ns))
 			quantum_ns = hosts[i].quantum_ns;
+		overdue_ns = MAX(overdue_ns, OVERDUE_QUANTA * hosts[i].quantum_ns);
 	}
 	for (enum event_kind event = 0; event < EVENT_KIND_COUNT; event++)
 		keymap_add_text(&events, event_names[event]);
-	fprintf(out, ", \"hosts\": %zu, \"quantum_ns\": %llu", count, (unsigned long long)quantum_ns);
+	fprintf(out, ", \"hosts\": %zu, \"quantum_ns\": %" PRIu64 ", \"overdue_ns\": %" PRIu64, count,
+		quantum_ns, overdue_ns);
 	put_names(out, "host_groups", &groups);
 	put_names(out, "label_keys", &label_keys);
 	put_names(out, "events", &events);
@@ -91,6 +100,8 @@ static int print_columns(const struct endpoint_call *call, struct error *err)
 {
 	fputc('{', call->out);
 	put_columns(call->out, "report", report_columns, report_column_count);
+	fputs(",\n ", call->out);
+	put_columns(call->out, "slow", slow_columns, slow_column_count);
 	fputs(",\n ", call->out);
 	put_columns(call->out, "diff", diff_columns, diff_column_count);
 	fputs(",\n ", call->out);

@@ -59,7 +59,7 @@ COLUMN_VALUE(part_of, struct slow_row,
 	}
 
 /* Lines may be printed before the next is known, so `ns_width` is then their width in any case. */
-static const struct column all_columns[] = {
+const struct column slow_columns[] = {
 	{ "start", "Start", UNIT_TIME, start_of, .ns_width = 33 },
 	{ "vm", "VM", UNIT_TEXT, vm_of, .ns_width = 17 },
 	{ "vcpu", "vCPU", UNIT_ID, vcpu_of, .ns_width = 4 },
@@ -82,13 +82,15 @@ static const struct column all_columns[] = {
 	PART_COLUMNS("asleep", "Asleep%", MEASURE_ASLEEP_TIME),
 };
 
+const size_t slow_column_count = ARRAY_SIZE(slow_columns);
+
 struct slow_table {
 	const struct query *query;
 	const struct output *output;
 	FILE *file;
 	uint64_t threshold_ns;
-	struct column columns[ARRAY_SIZE(all_columns)];
-	const struct column *shown[ARRAY_SIZE(all_columns)];
+	struct column columns[ARRAY_SIZE(slow_columns)];
+	const struct column *shown[ARRAY_SIZE(slow_columns)];
 	struct table table;
 	struct {
 		const struct column *column;
@@ -113,8 +115,8 @@ static int find_column(struct slow_table *list, const char *text, const struct c
 	*column = column_find(list->columns, ARRAY_SIZE(list->columns), text);
 	if (*column)
 		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(all_columns); i++)
-		strings_add(&names, all_columns[i].name, &list->scratch);
+	for (size_t i = 0; i < ARRAY_SIZE(slow_columns); i++)
+		strings_add(&names, slow_columns[i].name, &list->scratch);
 	return option_refuse("column of --slower-than", text, &names, NULL, err);
 }
 
@@ -353,7 +355,7 @@ int slow_table_check_options(const struct options *options, struct error *err)
 
 static void adapt_columns(struct slow_table *list)
 {
-	for (struct column *column = list->columns; column < list->columns + ARRAY_SIZE(all_columns);
+	for (struct column *column = list->columns; column < list->columns + ARRAY_SIZE(slow_columns);
 	     column++) {
 		if (column->unit == UNIT_DURATION && list->output->ns)
 			column->ns_width = MAX(column->ns_width, NS_WIDTH);
@@ -372,7 +374,7 @@ int slow_table_new(struct slow_table **out, const struct query *query, const str
 
 	*list = (struct slow_table){ query, output, file, threshold_ns };
 	list->holds_rows = query->shape.sort.count || !query->local;
-	memcpy(list->columns, all_columns, sizeof(all_columns));
+	memcpy(list->columns, slow_columns, sizeof(slow_columns));
 	adapt_columns(list);
 	ret = choose_fields(list, err);
 	if (ret == 0)

@@ -22,6 +22,9 @@ struct slow_entry {
 
 struct slow_table;
 
+extern const struct column slow_columns[];
+extern const size_t slow_column_count;
+
 /* Refuses those of report_shape_options that a list has no use for. */
 int slow_table_check_options(const struct options *options, struct error *err);
 
