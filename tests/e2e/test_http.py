@@ -75,7 +75,7 @@ def test_the_old_token_stops_even_if_the_new_one_is_refused(agg, text, mode, com
     (agg.dir / "token").chmod(mode)
     site.server.child.send_signal(signal.SIGHUP)
     site.server.wait_for_log("no token is valid")
-    assert complaint in site.server.log().splitlines()[-1]
+    assert any(complaint in line and "no token is valid" in line for line in site.server.log().splitlines())
     assert {site.get("/", headers=basic(f":{token}")).status for token in (site.token, text.strip())} == {401}
     (agg.dir / "token").unlink()
     site.server.child.send_signal(signal.SIGHUP)
