@@ -71,7 +71,7 @@ static int find_story(struct store *store, const struct selection *selection, co
 	struct report_needs needs = explain_needs;
 	int ret;
 
-	if (!selection_names_one(selection, SELECT_VMS) || !length_ns)
+	if (!selection_names_one(selection, SELECT_VM_NAMES) || !length_ns)
 		return 0;
 	needs.waits = false;
 	needs.quantum_ns = choose_slice_ns(length_ns);

@@ -8,6 +8,8 @@
 const char *const wait_kind_names[WAIT_KIND_COUNT] = { "other", "process", "vm",    "own_threads",
 						       "quota", "sleep",   "device" };
 
+const struct strings agent_label_keys = { (const char *[]){ "kernel", "cpu", "microcode", "isa", "engine" }, 5 };
+
 const char *labels_get(const struct labels *labels, const char *key)
 {
 	for (size_t i = 0; i < labels->count; i++)

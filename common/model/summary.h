@@ -20,6 +20,9 @@ struct labels {
 	size_t count;
 };
 
+/* The keys of the labels that every agent gives its host. */
+extern const struct strings agent_label_keys;
+
 /* A rollup across VMs has one entry, with empty name and id, that holds the sums. */
 struct vm {
 	const char *name;

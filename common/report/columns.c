@@ -95,6 +95,7 @@ VALUE_OF(pid, row->scope->pid ? value_integer(row->scope->pid) : value_absent())
 VALUE_OF(vcpu, row->scope->vcpu >= 0 ? value_integer(row->scope->vcpu) : value_absent())
 VALUE_OF(quantum, value_integer(row->scope->quantum_ns))
 VALUE_OF(label, value_text(labels_get(&row->scope->labels, column_traits(column)->label_key)))
+VALUE_OF(vm_label, value_text(labels_get(&row->scope->vm_labels, column_traits(column)->label_key)))
 VALUE_OF(sample, value_integer(row->stats.moments.count))
 VALUE_OF(percent_sample, percent(row->stats.moments.count, row->whole->count))
 VALUE_OF(total_time, value_integer(row->stats.moments.total_ns))
@@ -234,27 +235,44 @@ const struct column report_columns[] = {
 /* clang-format on */
 const size_t report_column_count = ARRAY_SIZE(report_columns);
 
+/* The name of `column` is the prefix that goes before the key. */
+static const struct column *with_key(struct column column, const char *key, struct arena *arena)
+{
+	struct column_traits *traits = arena_copy(arena, column.extra, sizeof(*traits));
+
+	column.name = arena_printf(arena, "%s%s", column.name, key);
+	column.header = traits->label_key = arena_strdup(arena, key);
+	column.extra = traits;
+	return arena_copy(arena, &column, sizeof(column));
+}
+
 const struct column *label_column(const char *key, struct arena *arena)
 {
-	struct column_traits *traits = ARENA_NEW(arena, struct column_traits, 1);
-	const char *name = arena_printf(arena, LABEL_PREFIX "%s", key);
-	struct column column = { .name = name,
-				 .header = name + strlen(LABEL_PREFIX),
-				 .unit = UNIT_TEXT,
-				 .value = label,
-				 .help = "a label of the host",
-				 .extra = traits };
+	return with_key((struct column){ LABEL_PREFIX, "", UNIT_TEXT, label, "a label of the host", 0, TRAITS(0) }, key, arena);
+}
 
-	traits->label_key = column.header;
-	return arena_copy(arena, &column, sizeof(column));
+const struct column *vm_label_column(const char *key, struct arena *arena)
+{
+	return with_key((struct column){ VM_LABEL_PREFIX, "", UNIT_TEXT, vm_label, "a label of the VM", 0, KEY(BY_VM_LABEL, 0) }, key, arena);
+}
+
+/* What follows the prefix in `name`, if anything does; else NULL. */
+static const char *key_after(const char *name, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return !strncasecmp(name, prefix, length) && name[length] ? name + length : NULL;
 }
 
 const struct column *report_find_column(const char *name, struct arena *arena)
 {
-	const size_t length = strlen(LABEL_PREFIX);
+	const char *key = key_after(name, LABEL_PREFIX);
 
-	if (!strncasecmp(name, LABEL_PREFIX, length) && name[length])
-		return label_column(name + length, arena);
+	if (key)
+		return label_column(key, arena);
+	/* The option is spelled with a dash. */
+	if ((key = key_after(name, VM_LABEL_PREFIX) ?: key_after(name, "vm-label:")))
+		return vm_label_column(key, arena);
 	return column_find(report_columns, ARRAY_SIZE(report_columns), name);
 }
 

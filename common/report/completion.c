@@ -52,7 +52,7 @@ static uint32_t *join_scopes(struct grouper *grouper)
 	for (uint32_t i = 0; i < grouper->scopes.count; i++) {
 		struct grouped_scope *scope = grouper->scopes.items[i];
 		const uint32_t key[] = { scope->key.place, vm_stays_first(grouper->stays, scope->key.vm),
-					 scope->key.vcpu };
+					 scope->key.vcpu, scope->key.vm_labels };
 		uint32_t number = keymap_add(&numbers, key, sizeof(key));
 
 		if (number >= firsts.count)

@@ -4,7 +4,9 @@
 
 #include "common/base/suggest.h"
 #include "common/base/text.h"
+#include "common/model/summary_check.h"
 #include "common/model/vm_identity.h"
+#include "common/model/vm_labels.h"
 #include "common/report/internal.h"
 
 #define MAX_EXAMPLES 5
@@ -13,14 +15,14 @@
 static void add_labels(struct keymap *pairs, const struct labels *labels)
 {
 	for (size_t i = 0; i < labels->count; i++) {
-		char *pair = xasprintf("%s=%s", labels->items[i].key, labels->items[i].value);
+		char pair[SUMMARY_MAX_LABEL_KEY_BYTES + SUMMARY_MAX_TEXT_BYTES + 2];
 
+		snprintf(pair, sizeof(pair), "%s=%s", labels->items[i].key, labels->items[i].value);
 		keymap_add_text(pairs, pair);
-		free(pair);
 	}
 }
 
-/* --vm takes a Proxmox VM's number as one more name. */
+/* --vm takes a VM's given name, and its number under Proxmox, as further names. */
 static void add_vm(struct keymap *vms, const struct vm *vm)
 {
 	const char *number = labels_get(&vm->labels, VM_LABEL_PROXMOX_ID);
@@ -28,6 +30,8 @@ static void add_vm(struct keymap *vms, const struct vm *vm)
 	vm_number(vms, vm);
 	if (number)
 		vm_number(vms, &(struct vm){ .name = number, .id = "" });
+	if (vm_given_name(vm))
+		vm_number(vms, &(struct vm){ .name = vm_given_name(vm), .id = vm->id, .pid = vm->pid });
 }
 
 bool report_wants_names(const struct report *report)
@@ -42,6 +46,9 @@ int report_add_names(void *any_report, const struct summary *summary, struct err
 	const struct selection *selection = &report->query.selection;
 	struct known_names *names = &report->names;
 
+	for (size_t i = 0; report->unmet_vm_labels && i < summary->vm_count; i++)
+		for (size_t j = 0; j < summary->vms[i].labels.count && selection_has_vm(selection, &summary->vms[i]); j++)
+			keymap_add_text(&names->vm_label_keys, summary->vms[i].labels.items[j].key);
 	if (!report_wants_names(report))
 		return 0;
 	if (*summary->host_group)
@@ -52,6 +59,8 @@ int report_add_names(void *any_report, const struct summary *summary, struct err
 		add_labels(&names->labels, &summary->labels);
 	for (size_t i = 0; i < summary->vm_count && selection_narrows(selection, SELECT_VMS); i++)
 		add_vm(&names->vms, &summary->vms[i]);
+	for (size_t i = 0; i < summary->vm_count && selection_narrows(selection, SELECT_VM_LABELS); i++)
+		add_labels(&names->vm_labels, &summary->vms[i].labels);
 	for (size_t i = 0; i < summary->reason_count && selection_narrows(selection, SELECT_EV_NAMES); i++)
 		if (summary->reasons[i].event == selection->event)
 			keymap_add_text(&names->reasons, summary->reasons[i].name);
@@ -64,6 +73,8 @@ void known_names_release(struct known_names *names)
 	keymap_release(&names->hosts);
 	keymap_release(&names->labels);
 	keymap_release(&names->vms);
+	keymap_release(&names->vm_labels);
+	keymap_release(&names->vm_label_keys);
 	keymap_release(&names->reasons);
 }
 
@@ -157,8 +168,8 @@ static const char *suggestion(struct search *search, const char *typed)
 			    text_join(search->arena, &examples, ", "));
 }
 
-/* The candidates of a label are the values of its key, or the keys if no host has that one. */
-static const char *label_suggestion(struct search *search, const struct keymap *pairs)
+/* The candidates of a label are the values of its key, or the keys if no host or VM has that one. */
+static const char *label_suggestion(struct search *search, const struct keymap *pairs, bool of_hosts)
 {
 	const char *pair = search->pattern.items[0];
 	const char *key = arena_strndup(search->arena, pair, strcspn(pair, "="));
@@ -167,12 +178,14 @@ static const char *label_suggestion(struct search *search, const struct keymap *
 		search->prefix = arena_printf(search->arena, "%s=", key);
 		return suggestion(search, pair + strlen(key) + 1);
 	}
+	if (of_hosts && vm_label_tells_owner(key))
+		return arena_printf(search->arena, ": no host has the label %s; --vm-label selects by those of VMs", key);
 	for (uint32_t i = 0; i < keymap_count(pairs); i++) {
 		const char *known = keymap_key(pairs, i);
 
 		unless_matched(search, false, arena_strndup(search->arena, known, strcspn(known, "=")));
 	}
-	return arena_printf(search->arena, ": no host has the label %s%s", key, suggestion(search, key));
+	return arena_printf(search->arena, ": no %s has the label %s%s", of_hosts ? "host" : "VM", key, suggestion(search, key));
 }
 
 struct kind {
@@ -202,8 +215,8 @@ static const char *find_unmatched(struct report *report, const struct kind *kind
 		if (!matches_any(&search, kind))
 			return arena_printf(arena, NOTHING_MATCHED " --%s %s%s.", kind->option,
 					    text_shell_word(arena, patterns.items[i]),
-					    kind->part == SELECT_LABELS
-						    ? label_suggestion(&search, kind->names)
+					    kind->test == test_label
+						    ? label_suggestion(&search, kind->names, kind->part == SELECT_LABELS)
 						    : suggestion(&search, patterns.items[i]));
 	}
 	return NULL;
@@ -216,7 +229,8 @@ const char *empty_reason(struct report *report)
 		{ SELECT_HOST_GROUPS, "host-group", &names->groups, test_group },
 		{ SELECT_HOSTS, "host", &names->hosts, test_host },
 		{ SELECT_LABELS, "label", &names->labels, test_label },
-		{ SELECT_VMS, "vm", &names->vms, test_vm },
+		{ SELECT_VM_NAMES, "vm", &names->vms, test_vm },
+		{ SELECT_VM_LABELS, "vm-label", &names->vm_labels, test_label },
 		{ SELECT_EV_NAMES, "ev-name", &names->reasons, test_reason },
 	};
 	const char *selected = selection_text(&report->query.selection, &report->arena);
@@ -224,7 +238,7 @@ const char *empty_reason(struct report *report)
 	if (report->idle_samples)
 		return "All selected exits are idle ones; --group-by ev_name shows them.";
 	for (const struct kind *kind = kinds; kind < kinds + ARRAY_SIZE(kinds); kind++) {
-		bool is_known = keymap_count(kind->part == SELECT_LABELS ? &names->hosts : kind->names);
+		bool is_known = keymap_count(kind->part == SELECT_LABELS ? &names->hosts : kind->part == SELECT_VM_LABELS ? &names->vms : kind->names);
 		const char *note = is_known ? find_unmatched(report, kind) : NULL;
 
 		if (note)
@@ -250,7 +264,25 @@ bool selection_has_typed_list(const struct selection *selection, struct arena *a
 {
 	return typed_list(selection, SELECT_HOST_GROUPS, arena).count ||
 	       typed_list(selection, SELECT_HOSTS, arena).count ||
-	       typed_list(selection, SELECT_VMS, arena).count;
+	       typed_list(selection, SELECT_VM_NAMES, arena).count;
+}
+
+void note_unmet_vm_labels(struct report *report)
+{
+	const struct strings *keys = &report->layout.needs.vm_label_keys;
+
+	for (size_t i = 0; i < keys->count; i++) {
+		struct search search = { .prefix = "", .arena = &report->arena };
+
+		if (!(report->unmet_vm_labels >> i & 1))
+			continue;
+		for (uint32_t number = 0; number < keymap_count(&report->names.vm_label_keys); number++) {
+			const char *known = keymap_key(&report->names.vm_label_keys, number);
+
+			unless_matched(&search, !strcmp(known, keys->items[i]), known);
+		}
+		report_note(report, "No selected VM has the label %s%s.", keys->items[i], suggestion(&search, keys->items[i]));
+	}
 }
 
 /* A list of reasons often has one for each vendor, so it is not checked. */
@@ -260,7 +292,7 @@ void note_unmatched_in_lists(struct report *report)
 	const struct kind kinds[] = {
 		{ SELECT_HOST_GROUPS, "host-group", &names->groups, test_group },
 		{ SELECT_HOSTS, "host", &names->hosts, test_host },
-		{ SELECT_VMS, "vm", &names->vms, test_vm },
+		{ SELECT_VM_NAMES, "vm", &names->vms, test_vm },
 	};
 	struct arena arena = { 0 };
 

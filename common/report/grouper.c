@@ -7,6 +7,7 @@
 #include "common/report/grouper.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define IDLE (UINT32_MAX - 1)
 
@@ -30,6 +31,8 @@ void grouper_free(struct grouper *grouper)
 	if (!grouper)
 		return;
 	keymap_release(&grouper->vm_numbers);
+	keymap_release(&grouper->vm_label_numbers);
+	free(grouper->vm_label_values.items);
 	vm_stays_free(grouper->stays);
 	keymap_release(&grouper->scope_numbers);
 	reason_index_release(&grouper->reasons);
@@ -69,6 +72,36 @@ static uint32_t find_topic(struct grouper *grouper, const struct reason *reason)
 	return number;
 }
 
+/* Numbers the VM's values of the labels that rows are grouped by. The key is those values, each with its NUL. */
+static uint32_t find_vm_labels(struct grouper *grouper, const struct vm *vm)
+{
+	const struct strings *keys = &grouper->report->layout.needs.vm_label_keys;
+	size_t size_bytes = 0;
+
+	for (size_t i = 0; i < keys->count; i++) {
+		const char *value = labels_get(&vm->labels, keys->items[i]) ?: "";
+		size_t value_bytes = strlen(value) + 1;
+
+		if (*value)
+			grouper->report->unmet_vm_labels &= ~(UINT64_C(1) << i);
+		VECTOR_RESERVE(&grouper->vm_label_values, size_bytes + value_bytes);
+		memcpy(grouper->vm_label_values.items + size_bytes, value, value_bytes);
+		size_bytes += value_bytes;
+	}
+	return size_bytes ? keymap_add(&grouper->vm_label_numbers, grouper->vm_label_values.items, size_bytes) : 0;
+}
+
+static struct labels vm_labels_of_number(struct grouper *grouper, uint32_t number)
+{
+	const struct strings *keys = &grouper->report->layout.needs.vm_label_keys;
+	const char *value = keymap_key(&grouper->vm_label_numbers, number);
+	struct labels labels = { 0 };
+
+	for (size_t i = 0; i < keys->count; i++, value += strlen(value) + 1)
+		labels_set(&labels, keys->items[i], value, &grouper->report->arena);
+	return labels;
+}
+
 static struct grouped_scope *new_scope(struct grouper *grouper, struct scope_key key, const struct vm *vm)
 {
 	const struct report_needs *needs = &grouper->report->layout.needs;
@@ -90,6 +123,8 @@ static struct grouped_scope *new_scope(struct grouper *grouper, struct scope_key
 		labels_set(&shown->labels, label,
 			   arena_strdup(arena, labels_get(&summary->labels, label) ?: ""), arena);
 	}
+	if (grouper->by & BY_VM_LABEL)
+		shown->vm_labels = vm_labels_of_number(grouper, key.vm_labels);
 	if (vm) {
 		struct vm known = vm_of_number(&grouper->vm_numbers, vm_number(&grouper->vm_numbers, vm));
 
@@ -126,14 +161,14 @@ static uint32_t find_vm(struct grouper *grouper, const struct vm *vm)
 /* A host lists its VMs in much the same order each time, so the next scope mostly spares two hashes. */
 static uint32_t find_scope_of_vm(struct grouper *grouper, const struct vm *vm)
 {
-	uint32_t number = grouper->next_scope;
+	uint32_t number = grouper->next_scope, labels = find_vm_labels(grouper, vm);
 	const struct grouped_scope *guess =
 		number < grouper->scopes.count ? grouper->scopes.items[number] : NULL;
 	struct vm guessed = guess ? vm_of_scope(guess) : *vm;
 
-	if (!guess || grouper->stays || guess->key.place != grouper->place || !vm_same(&guessed, vm))
+	if (!guess || grouper->stays || guess->key.place != grouper->place || guess->key.vm_labels != labels || !vm_same(&guessed, vm))
 		number = find_scope(
-			grouper, (struct scope_key){ grouper->place, find_vm(grouper, vm), VCPU_NONE }, vm);
+			grouper, (struct scope_key){ grouper->place, find_vm(grouper, vm), VCPU_NONE, labels }, vm);
 	grouper->next_scope = number + 1;
 	return number;
 }
@@ -204,6 +239,34 @@ static void find_scopes_by_vm(struct grouper *grouper)
 			exposure = &grouper->scopes.items[*number]->shown.exposure;
 			expose_host(grouper, exposure, measures_get(&vm->measures, MEASURE_PRESENT_NS));
 			expose_vm(grouper, exposure, vm);
+		}
+	}
+}
+
+/* A host counts for a row as it would if --vm-label had selected the row's VMs. */
+static void find_scopes_by_vm_labels(struct grouper *grouper)
+{
+	const struct summary *summary = grouper->summary;
+	uint32_t *numbers = grouper->scope_of_vm.items;
+
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		const struct vm *vm = &summary->vms[i];
+		struct grouped_scope *scope;
+
+		numbers[i] = SKIPPED;
+		if (!selection_has_vm(&grouper->report->query.selection, vm))
+			continue;
+		numbers[i] = find_scope(grouper, (struct scope_key){ grouper->place, NO_VM, VCPU_NONE, find_vm_labels(grouper, vm) }, NULL);
+		scope = grouper->scopes.items[numbers[i]];
+		scope->present_ns += measures_get(&vm->measures, MEASURE_PRESENT_NS);
+		expose_vm(grouper, &scope->shown.exposure, vm);
+	}
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		struct grouped_scope *scope = numbers[i] == SKIPPED ? NULL : grouper->scopes.items[numbers[i]];
+
+		if (scope && scope->present_ns) {
+			expose_host(grouper, &scope->shown.exposure, MIN(scope->present_ns, summary->measured_ns));
+			scope->present_ns = 0;
 		}
 	}
 }
@@ -327,7 +390,7 @@ static void add_cells(struct grouper *grouper)
 			continue;
 		}
 		if (grouper->by & BY_VCPU)
-			scope = find_scope(grouper, (struct scope_key){ grouper->place, scope, cell->vcpu },
+			scope = find_scope(grouper, (struct scope_key){ grouper->place, scope, cell->vcpu, find_vm_labels(grouper, &summary->vms[cell->vm]) },
 					   &summary->vms[cell->vm]);
 		row = find_row(grouper, (struct row_key){ scope, topic });
 		stats_merge(&row->stats, &cell->moments, needs->histograms ? &cell->histogram : NULL,
@@ -440,6 +503,8 @@ int grouper_add(struct grouper *grouper, const struct summary *summary, struct e
 	grouper->weight = report->postpones_weights ? WEIGHT_ONE : places_weight(report->places, summary);
 	if (grouper->by & (BY_VM | BY_VM_ID))
 		find_scopes_by_vm(grouper);
+	else if (grouper->by & BY_VM_LABEL)
+		find_scopes_by_vm_labels(grouper);
 	else
 		find_scope_of_host(grouper);
 	if (grouper->by & BY_WAIT_KIND)

@@ -16,12 +16,14 @@ struct scope_key {
 	/* The VM's number; where rows follow VMs, that of its stay; NO_VM unless rows are by VM. */
 	uint32_t vm;
 	int32_t vcpu;
+	uint32_t vm_labels; /* the number of their values; 0 unless rows are by them */
 };
 
 struct grouped_scope {
 	struct row_scope shown;
 	struct scope_key key;
 	const char *host_group, *host; /* of a stay */
+	u128 present_ns; /* of its VMs in the summary at hand, where rows are by their labels alone */
 	uint32_t rows_plus_1[DIRECT_TOPICS];
 };
 
@@ -39,7 +41,8 @@ struct grouper {
 	struct report *report;
 	unsigned by;
 	bool idle_is_asked_for;
-	struct keymap vm_numbers;
+	struct keymap vm_numbers, vm_label_numbers;
+	VECTOR(char) vm_label_values;
 	struct vm_stays *stays; /* only where rows follow VMs */
 	struct keymap scope_numbers;
 	VECTOR(struct grouped_scope *) scopes;

@@ -6,6 +6,7 @@
 #include "common/report/report.h"
 
 #define LABEL_PREFIX "label:"
+#define VM_LABEL_PREFIX "vm_label:"
 
 /* What rows are grouped by. A column that shows a key has that key's bit in its struct column_traits. */
 enum {
@@ -19,6 +20,7 @@ enum {
 	BY_QUANTUM = 1 << 7,
 	BY_WAIT_KIND = 1 << 8,
 	BY_WAIT = 1 << 9, /* always with BY_WAIT_KIND */
+	BY_VM_LABEL = 1 << 10,
 };
 
 /* The `extra` of a report's column. */
@@ -31,7 +33,7 @@ struct column_traits {
 	uint64_t parts;	    /* the bit of the part whose share it shows; or all, for the largest */
 	bool of_samples;    /* rows by wait do not have it */
 	bool of_working_time;
-	const char *label_key;
+	const char *label_key; /* of a VM if `key` is BY_VM_LABEL, and else of a host */
 	/* Orders two rows whose values are too close to tell apart as doubles. */
 	int (*compare_exactly)(const struct row *a, const struct row *b);
 };
@@ -68,7 +70,8 @@ static inline bool layout_follows_vms(const struct layout *layout)
 
 /* The names that the data has, whether selected or not. They are gathered only while there is no row. */
 struct known_names {
-	struct keymap groups, hosts, labels, vms, reasons;
+	struct keymap groups, hosts, labels, vms, vm_labels, reasons;
+	struct keymap vm_label_keys; /* these only while a key that rows are grouped by has not been met */
 };
 
 /* Unpaired exits, by host, or by group and kernel where hosts are merged. */
@@ -102,6 +105,7 @@ struct report {
 	bool vcpu_unknown;     /* vCPUs were asked for, and some cells do not tell them apart */
 	bool unmeasured;       /* some hosts did not measure the kind of event */
 	bool postpones_weights;
+	uint64_t unmet_vm_labels; /* a bit for each of needs.vm_label_keys that no selected VM has had */
 	bool has_twins; /* two VMs had one name and id at the same time */
 	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */
 	uint64_t measures_found, measures_lacked;
@@ -117,6 +121,7 @@ struct report {
 
 /* columns.c */
 const struct column *label_column(const char *key, struct arena *arena);
+const struct column *vm_label_column(const char *key, struct arena *arena);
 /* Takes ":asc" or ":desc" off the end of `text`. Returns -1 for the first, 1 for the second, else 0. */
 int cut_direction(char *text);
 /* Exits a second; 0 if the report does not need rates. */
@@ -165,6 +170,7 @@ const char *empty_reason(struct report *report);
 /* Whether a list of groups, hosts or VMs could hide a mistyped name behind the rows of the others. */
 bool selection_has_typed_list(const struct selection *selection, struct arena *arena);
 void note_unmatched_in_lists(struct report *report);
+void note_unmet_vm_labels(struct report *report);
 void known_names_release(struct known_names *names);
 
 /* order.c: sorts the rows, applies the limit and fills in the table. */

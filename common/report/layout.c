@@ -4,15 +4,12 @@
 
 #include "common/base/suggest.h"
 #include "common/base/text.h"
+#include "common/model/vm_labels.h"
 #include "common/report/internal.h"
 
 #define MAX_LABEL_KEYS 32
 #define LOCAL_QUANTUM_NS (100 * NS_PER_MS)
 #define FLEET_QUANTUM_NS (10 * NS_PER_S)
-
-/* The labels that every agent sets. */
-static const struct strings own_labels = { (const char *[]){ "kernel", "cpu", "microcode", "isa", "engine" },
-					   5 };
 
 struct builder {
 	struct layout *layout;
@@ -39,6 +36,8 @@ static int refuse_key(const char *name, const struct strings *labels, struct are
 	shape_list_keys(&names, arena);
 	for (size_t i = 0; i < labels->count; i++)
 		strings_add(&names, labels->items[i], arena);
+	if (!strings_contain(labels, name) && vm_label_tells_owner(name))
+		return error_set(err, -EUSAGE, "no host has the label '%s'; for that of VMs, write " VM_LABEL_PREFIX "%s", name, name);
 	return refuse_name("key to group by", name, &names, arena, err);
 }
 
@@ -62,6 +61,13 @@ static bool is_among(const struct column *const *columns, size_t count, const st
 	return false;
 }
 
+/* The keys of the labels that rows are grouped by: those of VMs or of hosts, as the column's is. */
+static struct strings *keys_like(const struct layout *layout, const struct column *column)
+{
+	return (struct strings *)(column_traits(column)->key == BY_VM_LABEL ? &layout->needs.vm_label_keys
+									     : &layout->needs.label_keys);
+}
+
 static void add_key(struct builder *builder, const struct column *column)
 {
 	struct layout *layout = builder->layout;
@@ -71,21 +77,21 @@ static void add_key(struct builder *builder, const struct column *column)
 	layout->by |= column_traits(column)->key;
 	*VECTOR_PUSH(&layout->keys) = column;
 	if (column_traits(column)->label_key)
-		strings_add(&layout->needs.label_keys, column_traits(column)->label_key, builder->arena);
+		strings_add(keys_like(layout, column), column_traits(column)->label_key, builder->arena);
 }
 
 /* A word that names no column is a label's key. Only the data can tell whether there is such a label. */
 static int find_key(struct builder *builder, const char *name, const struct column **out)
 {
 	const struct column *column = find(builder, name);
-	bool is_own_label = strings_contain(&own_labels, name);
+	bool is_own_label = strings_contain(&agent_label_keys, name);
 
 	if (column && (column_traits(column)->key || column_traits(column)->label_key)) {
 		*out = column;
 		return 0;
 	}
 	if (!is_own_label && (column || builder->query->local || strpbrk(name, "+:=")))
-		return refuse_key(name, &own_labels, builder->arena, builder->err);
+		return refuse_key(name, &agent_label_keys, builder->arena, builder->err);
 	if (!is_own_label)
 		strings_add(&builder->layout->guessed_labels, name, builder->arena);
 	*out = label_column(name, builder->arena);
@@ -110,6 +116,24 @@ int report_check_labels(struct report *report, const struct strings *keys, struc
 	return 0;
 }
 
+static bool has_too_many_labels(const struct layout *layout)
+{
+	return layout->needs.label_keys.count + layout->needs.vm_label_keys.count > MAX_LABEL_KEYS;
+}
+
+/* Rows by VM can show any of its labels. A VM whose label changed then has a row for each value. */
+static void add_shown_vm_labels(struct builder *builder)
+{
+	const struct strings *fields = &builder->query->shape.fields;
+
+	for (size_t i = 0; i < fields->count && !has_too_many_labels(builder->layout); i++) {
+		const struct column *column = find(builder, fields->items[i] + (*fields->items[i] == '+'));
+
+		if (column && column_traits(column)->key == BY_VM_LABEL)
+			add_key(builder, column);
+	}
+}
+
 static int choose_keys(struct builder *builder)
 {
 	const struct report_shape *shape = &builder->query->shape;
@@ -126,7 +150,7 @@ static int choose_keys(struct builder *builder)
 	}
 	if (shape->quantum_ns && !(by & BY_QUANTUM))
 		add_key(builder, find(builder, "quantum"));
-	for (size_t i = 0; i < shape->group_by.count; i++) {
+	for (size_t i = 0; i < shape->group_by.count && !has_too_many_labels(layout); i++) {
 		unsigned key = column_traits(asked[i])->key;
 
 		/* A vCPU is one of a VM, and a VM's name means something only on its host. */
@@ -138,10 +162,11 @@ static int choose_keys(struct builder *builder)
 		if (key == BY_WAIT)
 			add_key(builder, find(builder, "wait_kind"));
 		add_key(builder, asked[i]);
-		if (layout->needs.label_keys.count > MAX_LABEL_KEYS)
-			return error_set(builder->err, -EUSAGE, "group by no more than %d labels",
-					 MAX_LABEL_KEYS);
 	}
+	if (layout->by & (BY_VM | BY_VM_ID))
+		add_shown_vm_labels(builder);
+	if (has_too_many_labels(layout))
+		return error_set(builder->err, -EUSAGE, "group by no more than %d labels", MAX_LABEL_KEYS);
 	if (!shape->group_by.count)
 		add_key(builder, find(builder, "ev_name"));
 	if (layout->by & BY_QUANTUM)
@@ -171,7 +196,7 @@ static int check_waits(const struct builder *builder)
 static bool is_shown(const struct layout *layout, const struct column *column)
 {
 	if (column_traits(column)->label_key)
-		return strings_contain(&layout->needs.label_keys, column_traits(column)->label_key);
+		return strings_contain(keys_like(layout, column), column_traits(column)->label_key);
 	return !column_traits(column)->shown_by || column_traits(column)->shown_by & layout->by;
 }
 
@@ -183,13 +208,15 @@ static int find_shown(struct builder *builder, const char *name, const struct co
 	const char *key = name;
 
 	*out = column && is_shown(builder->layout, column) ? column : label_column(name, builder->arena);
+	if (!is_shown(builder->layout, *out) && strings_contain(&builder->layout->needs.vm_label_keys, name))
+		*out = vm_label_column(name, builder->arena);
 	if (builder->layout->by & BY_WAIT_KIND && column_traits(*out)->of_samples)
 		return error_set(
 			builder->err, -EUSAGE,
 			"rows by wait have no '%s'; they have time, percent_time and percent_working", name);
 	if (is_shown(builder->layout, *out))
 		return 0;
-	if (!column && !strings_contain(&own_labels, name)) {
+	if (!column && !strings_contain(&agent_label_keys, name)) {
 		shape_list_columns(&names, builder->arena);
 		return refuse_name("column", name, &names, builder->arena, builder->err);
 	}
@@ -207,7 +234,7 @@ static void add_column(struct layout *layout, const struct column *column)
 static void add_default_columns(struct builder *builder)
 {
 	struct layout *layout = builder->layout;
-	bool of_machines = layout->by & (BY_HOST | BY_VM | BY_VM_ID) && !(layout->by & BY_VCPU);
+	bool of_machines = layout->by & (BY_HOST | BY_VM | BY_VM_ID | BY_VM_LABEL) && !(layout->by & BY_VCPU);
 	const char *const measures[] = { "sample", "percent_sample",
 					 "time",   "percent_time",
 					 "max_t",  of_machines ? "percent_runq" : "min_t",
@@ -321,6 +348,8 @@ static void work_out_needs(struct layout *layout, const struct query *query)
 	needs->vms =
 		needs->vcpus || layout->by & (BY_VM | BY_VM_ID) || selection_narrows(selection, SELECT_VMS);
 	needs->hosts = needs->vms || layout->by & BY_HOST || selection_narrows(selection, SELECT_HOSTS);
+	/* Rows by VM label alone tell neither hosts nor the names of VMs apart. */
+	needs->vms |= layout->by & BY_VM_LABEL;
 	needs->histograms = query->shape.histogram;
 	/* Unpaired exits are a share of all exits, not of one kind of access. */
 	needs->all_events = selection->event != EVENT_VMEXIT;

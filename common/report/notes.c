@@ -201,6 +201,8 @@ void notes_finish(struct report *report)
 			    "apart by their group or host.");
 	if (report->rows.count && report->lists_names)
 		note_unmatched_in_lists(report);
+	if (report->rows.count)
+		note_unmet_vm_labels(report);
 	note_unpaired(report);
 	note_partial_measures(report);
 	note_shares(report);

@@ -79,8 +79,28 @@ static struct moments unpack_moments(const Kvmstat__ReportMoments *packed)
 				 packed->m2 };
 }
 
+static char **pack_label_values(const struct labels *labels, const struct strings *keys, size_t *count,
+				struct arena *arena)
+{
+	char **values = ARENA_NEW(arena, char *, *count = keys->count);
+
+	for (size_t i = 0; i < keys->count; i++)
+		values[i] = (char *)labels_get(labels, keys->items[i]);
+	return values;
+}
+
+static struct labels unpack_labels(const struct strings *keys, char *const *values, size_t count,
+				   struct arena *arena)
+{
+	struct labels labels = { 0 };
+
+	for (size_t i = 0; i < MIN(keys->count, count); i++)
+		labels_set(&labels, keys->items[i], arena_strdup(arena, values[i]), arena);
+	return labels;
+}
+
 static void pack_scope(Kvmstat__ReportRow *packed, const struct row_scope *scope,
-		       const struct strings *label_keys, struct arena *arena)
+		       const struct report_needs *needs, struct arena *arena)
 {
 	packed->host_group = (char *)(scope->host_group ?: "");
 	packed->host = (char *)(scope->host ?: "");
@@ -89,9 +109,8 @@ static void pack_scope(Kvmstat__ReportRow *packed, const struct row_scope *scope
 	packed->pid = scope->pid;
 	packed->vcpu = scope->vcpu;
 	packed->quantum_ns = scope->quantum_ns;
-	packed->label_values = ARENA_NEW(arena, char *, packed->n_label_values = label_keys->count);
-	for (size_t i = 0; i < label_keys->count; i++)
-		packed->label_values[i] = (char *)labels_get(&scope->labels, label_keys->items[i]);
+	packed->label_values = pack_label_values(&scope->labels, &needs->label_keys, &packed->n_label_values, arena);
+	packed->vm_label_values = pack_label_values(&scope->vm_labels, &needs->vm_label_keys, &packed->n_vm_label_values, arena);
 }
 
 static Kvmstat__Wide **pack_working_time(const struct working_time *time, struct arena *arena)
@@ -187,7 +206,7 @@ static struct row_extras *unpack_sums(struct report *report, const Kvmstat__Repo
 	return extras;
 }
 
-static struct row_scope *unpack_scope(const Kvmstat__ReportRow *packed, const struct strings *label_keys,
+static struct row_scope *unpack_scope(const Kvmstat__ReportRow *packed, const struct report_needs *needs,
 				      struct arena *arena)
 {
 	struct row_scope scope = {
@@ -197,12 +216,11 @@ static struct row_scope *unpack_scope(const Kvmstat__ReportRow *packed, const st
 		.vm_id = arena_strdup(arena, packed->vm_id),
 		.pid = packed->pid,
 		.vcpu = packed->vcpu,
+		.labels = unpack_labels(&needs->label_keys, packed->label_values, packed->n_label_values, arena),
+		.vm_labels = unpack_labels(&needs->vm_label_keys, packed->vm_label_values, packed->n_vm_label_values, arena),
 		.quantum_ns = packed->quantum_ns,
 	};
 
-	for (size_t i = 0; i < MIN(label_keys->count, packed->n_label_values); i++)
-		labels_set(&scope.labels, label_keys->items[i], arena_strdup(arena, packed->label_values[i]),
-			   arena);
 	return arena_copy(arena, &scope, sizeof(scope));
 }
 
@@ -211,7 +229,7 @@ static Kvmstat__ReportRow *pack_row(const struct row *row, struct arena *arena)
 	Kvmstat__ReportRow packed = KVMSTAT__REPORT_ROW__INIT;
 	struct histogram histogram = stats_histogram(&row->stats, arena);
 
-	pack_scope(&packed, row->scope, &row->report->layout.needs.label_keys, arena);
+	pack_scope(&packed, row->scope, &row->report->layout.needs, arena);
 	pack_sums(&packed, row, arena);
 	if (row->reason) {
 		packed.isa = row->reason->isa;
@@ -235,7 +253,7 @@ static bool unpack_row(struct report *report, const Kvmstat__ReportRow *packed)
 	struct moments moments = unpack_moments(packed->moments), whole = unpack_moments(packed->whole);
 	struct reason reason = { packed->code, arena_strdup(arena, packed->ev_name),
 				 report->query.selection.event, packed->isa };
-	struct row_scope *scope = unpack_scope(packed, &report->layout.needs.label_keys, arena);
+	struct row_scope *scope = unpack_scope(packed, &report->layout.needs, arena);
 	struct row row = {
 		.extras = unpack_sums(report, packed, &scope->exposure),
 		.scope = scope,

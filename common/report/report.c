@@ -20,6 +20,7 @@ int report_new(struct report **out, const struct query *query, struct error *err
 	report->query = *query;
 	report->lists_names = selection_has_typed_list(&query->selection, &report->arena);
 	report->max_rows = REPORT_MAX_ROWS;
+	report->unmet_vm_labels = (UINT64_C(1) << report->layout.needs.vm_label_keys.count) - 1;
 	report->places = places_new(report);
 	report->grouper = grouper_new(report);
 	*out = report;
@@ -147,9 +148,10 @@ const char *report_row_key(const struct row *row, struct arena *arena)
 {
 	const struct row_scope *scope = row->scope;
 
-	return arena_printf(arena, "%s\n%s\n%s\n%s\n%u %d\n%s\n%s %llu", scope->host_group ?: "",
+	return arena_printf(arena, "%s\n%s\n%s\n%s\n%u %d\n%s\n%s\n%s %llu", scope->host_group ?: "",
 			    scope->host ?: "", scope->vm ?: "", scope->vm_id ?: "", scope->pid, scope->vcpu,
 			    value_for_people(value_labels(&scope->labels), UNIT_TEXT, false, arena),
+			    value_for_people(value_labels(&scope->vm_labels), UNIT_TEXT, false, arena),
 			    row->class_name ?: "",
 			    row->reason ? (unsigned long long)reason_key(row->reason) : 0);
 }
@@ -189,7 +191,7 @@ void report_take_histograms(struct report *report, const struct report *from)
 
 bool report_can_defer_histograms(const struct report *report)
 {
-	return !report->layout.sorts_by_percentile && report->layout.by & (BY_HOST | BY_VM | BY_VM_ID);
+	return !report->layout.sorts_by_percentile && report->layout.by & (BY_HOST | BY_VM | BY_VM_ID | BY_VM_LABEL);
 }
 
 static struct strings literals(const struct strings *names, struct arena *arena)
@@ -201,6 +203,22 @@ static struct strings literals(const struct strings *names, struct arena *arena)
 	return items;
 }
 
+/* The rows' values of each key take the place of any patterns for it, all of which they matched. */
+static struct selection narrow_to_vm_labels(const struct report *report, const struct row *const *rows,
+					    size_t count, struct arena *arena)
+{
+	struct selection values = { 0 };
+
+	for (size_t key = 0; key < report->layout.needs.vm_label_keys.count; key++)
+		for (size_t i = 0; i < count && key < rows[i]->scope->vm_labels.count; i++) {
+			const char *item = selection_label_literal(&rows[i]->scope->vm_labels.items[key], arena);
+
+			if (!strings_contain(&values.vm_labels, item))
+				strings_add(&values.vm_labels, item, arena);
+		}
+	return selection_override(&report->query.selection, &values, arena);
+}
+
 /* A name may select more VMs than the row's. That keeps all that decided how far the VM was followed. */
 struct selection report_narrow(const struct report *report, const struct row *const *rows, size_t count,
 			       struct arena *arena)
@@ -210,6 +228,8 @@ struct selection report_narrow(const struct report *report, const struct row *co
 	struct strings names = { 0 }, hosts;
 	struct keymap known = { 0 };
 
+	if (!(report->layout.by & (BY_HOST | BY_VM | BY_VM_ID)))
+		return narrow_to_vm_labels(report, rows, count, arena);
 	for (size_t i = 0; i < count && all_named; i++) {
 		const char *name = by_host ? rows[i]->scope->host : rows[i]->scope->vm;
 
@@ -218,7 +238,8 @@ struct selection report_narrow(const struct report *report, const struct row *co
 			strings_add(&names, name, arena);
 	}
 	hosts = by_host ? names : grouper_hosts_of(report->grouper, &known, arena);
-	if (all_named && !by_host)
+	/* A VM may have had the name that --vm asks for during only a part of the window. */
+	if (all_named && !by_host && !selection_narrows(&selection, SELECT_VM_NAMES))
 		selection.vms = literals(&names, arena);
 	if (all_named && hosts.count && (by_host || hosts.count <= MAX_NARROWED_HOSTS))
 		selection.hosts = literals(&hosts, arena);

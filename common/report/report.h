@@ -40,7 +40,7 @@ struct report_needs {
 	bool hosts, vms, vcpus;
 	bool histograms;
 	bool all_events; /* cells of other kinds than the selected one too */
-	struct strings label_keys;
+	struct strings label_keys, vm_label_keys; /* that rows are grouped by */
 	uint64_t quantum_ns; /* 0 unless rows are split by time */
 	bool rates;	     /* some column is an average over time, and so needs report_set_schedule */
 	bool cell_measures;  /* the measures of cells; those of VMs always come */
@@ -85,7 +85,7 @@ struct row_scope {
 	const char *host_group, *host, *vm, *vm_id;
 	uint32_t pid;
 	int32_t vcpu;
-	struct labels labels;
+	struct labels labels, vm_labels;
 	uint64_t quantum_ns; /* its start */
 	struct exposure exposure;
 };
@@ -189,7 +189,7 @@ void report_finish(struct report *report);
  */
 bool report_can_defer_histograms(const struct report *report);
 void report_take_histograms(struct report *report, const struct report *from);
-/* The report's selection, narrowed to the hosts or VMs of some of its rows, which it still covers whole. */
+/* The report's selection, narrowed to the hosts, VMs or VM labels of some of its rows, which it still covers whole. */
 struct selection report_narrow(const struct report *report, const struct row *const *rows, size_t count,
 			       struct arena *arena);
 /* Names a row, whatever its quantum, from one report to the next. */
@@ -212,17 +212,17 @@ const struct moments *report_busy_total(const struct report *report);
 double report_busy_rate(const struct report *report);
 const struct strings *report_notes(const struct report *report);
 
-/* The time for which a summary's host counts: with --vm, only while a selected VM was on it. */
+/* The time for which a summary's host counts: with --vm or --vm-label, only while a selected VM was on it. */
 u128 report_selected_ns(const struct selection *selection, const struct summary *summary);
 
 /* That and the window, as the lines under a table or as a JSON object. */
 void report_print_coverage(FILE *out, const struct report *report, struct arena *arena);
 void report_print_coverage_json(FILE *out, const struct report *report, struct arena *arena);
 
-/* Every column but label:KEY. Their `value` takes a struct row. */
+/* Every column but label:KEY and vm_label:KEY. Their `value` takes a struct row. */
 extern const struct column report_columns[];
 extern const size_t report_column_count;
-/* By any spelling that column_is_called takes; or NULL. The column of label:KEY is made in `arena`. */
+/* By any spelling that column_is_called takes; or NULL. The column of a label is made in `arena`. */
 const struct column *report_find_column(const char *name, struct arena *arena);
 /* The items of --fields, with the five shares in the place of "parts". */
 struct strings report_expand_fields(const struct strings *fields, struct arena *arena);

@@ -9,6 +9,7 @@
 #include "common/base/patterns.h"
 #include "common/model/reason_names.h"
 #include "common/model/summary_check.h"
+#include "common/model/vm_labels.h"
 
 uint64_t selection_since_ns(const struct selection *selection, uint64_t now_ns, uint64_t if_unset_ns)
 {
@@ -64,6 +65,14 @@ static bool has_label(const struct strings *items, const char *item, const struc
 	return patterns_choose(votes);
 }
 
+static bool has_labels(const struct strings *items, const struct labels *labels)
+{
+	for (size_t i = 0; i < items->count; i++)
+		if (!has_label(items, items->items[i], labels))
+			return false;
+	return true;
+}
+
 bool selection_has_host_name(const struct selection *selection, const char *host)
 {
 	return has_name(&selection->hosts, host);
@@ -75,10 +84,7 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 	if ((selection->host_groups.count && !has_name(&selection->host_groups, host_group)) ||
 	    (selection->hosts.count && *host && !selection_has_host_name(selection, host)))
 		return false;
-	for (size_t i = 0; i < selection->labels.count; i++)
-		if (!has_label(&selection->labels, selection->labels.items[i], labels))
-			return false;
-	return true;
+	return has_labels(&selection->labels, labels);
 }
 
 /* Tools print a UUID in either case: dmidecode and Windows in upper, libvirt in lower. */
@@ -91,29 +97,48 @@ static unsigned case_of(const char *name)
 	return is_uuid ? PATTERN_ANY_CASE : 0;
 }
 
-static void vote_on_vm(const char *item, const struct vm *vm, struct pattern_votes *votes)
+/* NAME@ID is NAME@PID for a VM that has no id. */
+static void vote_on_name(const char *item, const char *name, const struct vm *vm, struct pattern_votes *votes)
 {
-	const char *number = labels_get(&vm->labels, VM_LABEL_PROXMOX_ID);
 	char both[2 * SUMMARY_MAX_TEXT_BYTES + 2];
 
-	patterns_vote(item, vm->name, case_of(vm->name), votes);
+	patterns_vote(item, name, case_of(name), votes);
+	if ((!*vm->id && !vm->pid) || !strchr(item, '@'))
+		return;
+	if (*vm->id)
+		snprintf(both, sizeof(both), "%s@%s", name, vm->id);
+	else
+		snprintf(both, sizeof(both), "%s@%u", name, vm->pid);
+	patterns_vote(item, both, case_of(vm->id) | PATTERN_ONLY_WITH_AT, votes);
+}
+
+static void vote_on_vm(const char *item, const struct vm *vm, const char *given, struct pattern_votes *votes)
+{
+	const char *number = labels_get(&vm->labels, VM_LABEL_PROXMOX_ID);
+
+	vote_on_name(item, vm->name, vm, votes);
+	if (given)
+		vote_on_name(item, given, vm, votes);
 	if (number && *number)
 		patterns_vote(item, number, 0, votes);
-	if (!*vm->id)
-		return;
-	patterns_vote(item, vm->id, case_of(vm->id), votes);
-	if (strchr(item, '@')) {
-		snprintf(both, sizeof(both), "%s@%s", vm->name, vm->id);
-		patterns_vote(item, both, case_of(vm->id) | PATTERN_ONLY_WITH_AT, votes);
-	}
+	if (*vm->id)
+		patterns_vote(item, vm->id, case_of(vm->id), votes);
+}
+
+static bool starts_with_name(const char *item, const char *name)
+{
+	return !strncasecmp(item, name, strlen(name));
 }
 
 /* A scan for one VM meets all the others, so a plain name is tested quickly. Only a UUID has any case. */
-static bool rules_out(const char *item, const struct vm *vm)
+static bool rules_out(const char *item, const struct vm *vm, const char *given)
 {
 	size_t length = strcspn(item, PATTERN_SPECIALS "@");
 
-	if (item[length] || (vm->labels.count && isdigit((uint8_t)*item)))
+	if (item[length] == '@' && !strpbrk(item, PATTERN_SPECIALS))
+		return !starts_with_name(item, vm->name) && !(given && starts_with_name(item, given)) &&
+		       strcmp(item, vm->id);
+	if (item[length] || (vm->labels.count && isdigit((uint8_t)*item)) || (given && !strcasecmp(item, given)))
 		return false;
 	if (length == 32 || length == 36)
 		return strcasecmp(item, vm->name) && strcasecmp(item, vm->id);
@@ -122,17 +147,18 @@ static bool rules_out(const char *item, const struct vm *vm)
 
 bool selection_has_vm(const struct selection *selection, const struct vm *vm)
 {
+	const char *given = selection->vms.count && vm->labels.count ? vm_given_name(vm) : NULL;
 	struct pattern_votes votes = { 0 };
 
 	for (size_t i = 0; i < selection->vms.count; i++) {
 		const char *item = selection->vms.items[i];
 
-		if (rules_out(item, vm))
+		if (rules_out(item, vm, given))
 			votes.any_wanted = true;
 		else
-			vote_on_vm(item, vm, &votes);
+			vote_on_vm(item, vm, given, &votes);
 	}
-	return patterns_choose(votes);
+	return patterns_choose(votes) && has_labels(&selection->vm_labels, &vm->labels);
 }
 
 bool selection_has_vcpu(const struct selection *selection, int32_t vcpu)
@@ -190,7 +216,7 @@ bool selection_has_reason(const struct selection *selection, const struct reason
 static struct strings *items_of(const struct selection *selection, enum selection_part part)
 {
 	const struct strings *lists[] = { &selection->host_groups, &selection->hosts, &selection->labels,
-					  &selection->vms,	   &selection->vcpus, &selection->ev_names,
+					  &selection->vms, &selection->vm_labels, &selection->vcpus, &selection->ev_names,
 					  &selection->classes };
 
 	return (struct strings *)lists[__builtin_ctz(part)];
@@ -217,7 +243,7 @@ static bool walk_next(struct walk *walk)
 
 	for (; walk->item < items->count; walk->item++, walk->at = 0) {
 		walk->key = items->items[walk->item];
-		walk->key_length = walk->part == SELECT_LABELS ? key_length(walk->key) : 0;
+		walk->key_length = walk->part & (SELECT_LABELS | SELECT_VM_LABELS) ? key_length(walk->key) : 0;
 		if (pattern_next(walk->key + walk->key_length, &walk->at, &walk->pattern))
 			return true;
 	}
@@ -273,18 +299,28 @@ struct strings selection_wanted(const struct selection *selection, enum selectio
 	return split(selection, part, false, arena);
 }
 
-struct strings selection_label_keys(const struct selection *selection, struct arena *arena)
+static struct strings keys_of(const struct strings *labels, struct arena *arena)
 {
 	struct strings keys = { 0 };
 
-	for (size_t i = 0; i < selection->labels.count; i++) {
-		const char *item = selection->labels.items[i];
+	for (size_t i = 0; i < labels->count; i++) {
+		const char *item = labels->items[i];
 		const char *key = arena_strndup(arena, item, key_length(item) - 1);
 
 		if (!strings_contain(&keys, key))
 			strings_add(&keys, key, arena);
 	}
 	return keys;
+}
+
+struct strings selection_label_keys(const struct selection *selection, struct arena *arena)
+{
+	return keys_of(&selection->labels, arena);
+}
+
+struct strings selection_vm_label_keys(const struct selection *selection, struct arena *arena)
+{
+	return keys_of(&selection->vm_labels, arena);
 }
 
 struct selection selection_without(const struct selection *selection, unsigned parts)
@@ -325,6 +361,7 @@ struct selection selection_override(const struct selection *first, const struct 
 			*items_of(&both, part) = *items_of(second, part);
 	}
 	both.labels = override_labels(&first->labels, &second->labels, arena);
+	both.vm_labels = override_labels(&first->vm_labels, &second->vm_labels, arena);
 	both.event = second->event ?: first->event;
 	both.no_idle |= second->no_idle;
 	both.since = second->since.kind ? second->since : first->since;

@@ -16,6 +16,7 @@ struct selection {
 	struct strings host_groups, hosts;
 	struct strings labels; /* KEY=PATTERNS; the items of one key are one list, and all keys must match */
 	struct strings vms;    /* names, ids or NAME@ID */
+	struct strings vm_labels; /* as `labels` */
 	struct strings vcpus;  /* one number or range each: "2", "0-3", "!0" */
 	struct strings ev_names, classes;
 	bool no_idle;
@@ -27,12 +28,14 @@ enum selection_part {
 	SELECT_HOST_GROUPS = 1 << 0,
 	SELECT_HOSTS = 1 << 1,
 	SELECT_LABELS = 1 << 2,
-	SELECT_VMS = 1 << 3,
-	SELECT_VCPUS = 1 << 4,
-	SELECT_EV_NAMES = 1 << 5,
-	SELECT_CLASSES = 1 << 6,
+	SELECT_VM_NAMES = 1 << 3,
+	SELECT_VM_LABELS = 1 << 4,
+	SELECT_VCPUS = 1 << 5,
+	SELECT_EV_NAMES = 1 << 6,
+	SELECT_CLASSES = 1 << 7,
+	SELECT_VMS = SELECT_VM_NAMES | SELECT_VM_LABELS,
 	SELECT_REASONS = SELECT_EV_NAMES | SELECT_CLASSES,
-	SELECT_ALL_PARTS = (1 << 7) - 1,
+	SELECT_ALL_PARTS = (1 << 8) - 1,
 };
 
 /* Its values are a struct selection. */
@@ -57,7 +60,7 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 			const struct labels *labels);
 /* By --host alone. */
 bool selection_has_host_name(const struct selection *selection, const char *host);
-/* By name, by id, or by the number that Proxmox gives it, which is among its labels. */
+/* By --vm-label and --vm. The latter takes its name, its id, its given name and the number that Proxmox gives it. */
 bool selection_has_vm(const struct selection *selection, const struct vm *vm);
 bool selection_has_vcpu(const struct selection *selection, int32_t vcpu);
 /* By kind of event, --ev-name, --class and --no-idle. */
@@ -72,8 +75,9 @@ bool selection_names_one(const struct selection *selection, enum selection_part 
 /* The patterns of the part that are not negated, each as an item that can stand alone. */
 struct strings selection_wanted(const struct selection *selection, enum selection_part part,
 				struct arena *arena);
-/* The keys of the labels that it tests. */
+/* The keys that --label tests, and those that --vm-label does. */
 struct strings selection_label_keys(const struct selection *selection, struct arena *arena);
+struct strings selection_vm_label_keys(const struct selection *selection, struct arena *arena);
 
 /* A copy in which those parts select all. */
 struct selection selection_without(const struct selection *selection, unsigned parts);
@@ -92,3 +96,7 @@ const struct setting *selection_settings(const struct selection *selection, unsi
 const char *selection_text(const struct selection *selection, struct arena *arena);
 /* An item that selects only `name`. */
 const char *selection_literal(const char *name, struct arena *arena);
+/* The item of --vm for just this VM: NAME@ID or NAME@PID, since another may have its name. */
+const char *selection_vm_literal(const struct vm *vm, struct arena *arena);
+/* The item of --label or --vm-label for just this value. */
+const char *selection_label_literal(const struct label *label, struct arena *arena);

@@ -46,7 +46,7 @@ static int add_label(struct strings *labels, const char *text, struct arena *are
 	if (!*end)
 		return error_set(
 			err, -EUSAGE,
-			"'%.200s' is not KEY=VALUE, such as kernel=6.1.*; '%.100s=*' selects the hosts "
+			"'%.200s' is not KEY=VALUE, such as kernel=6.1.*; '%.100s=*' selects those "
 			"that have the label, and '%.100s=' those that lack it",
 			text, key, key);
 	if (labels->count == MAX_LABEL_ITEMS)
@@ -160,7 +160,9 @@ static const struct option_def defs[] = {
 	  "'hv*,!hv03'" },
 	{ "label", "KEY=GLOBS", selection_option_label, FIELD(labels),
 	  "only hosts with this label; 'KEY!=GLOBS' for all others, and KEY= for those that lack the key" },
-	{ "vm", "GLOBS", selection_option_globs, FIELD(vms), "only the VMs of these names or ids" },
+	{ "vm", "GLOBS", selection_option_globs, FIELD(vms), "only the VMs of these names or ids; the name that its owner gave a VM will do" },
+	{ "vm-label", "KEY=GLOBS", selection_option_label, FIELD(vm_labels),
+	  "only VMs while they had this label, such as project=acme" },
 	{ "vcpu", "LIST", option_vcpus, FIELD(vcpus), "only these vCPUs, such as 0,2-3" },
 	{ "ev-name", "GLOBS", selection_option_globs, FIELD(ev_names),
 	  "only these reasons, even if they are idle ones" },
@@ -214,4 +216,16 @@ const char *selection_text(const struct selection *selection, struct arena *aren
 const char *selection_literal(const char *name, struct arena *arena)
 {
 	return pattern_literal(name, arena);
+}
+
+const char *selection_vm_literal(const struct vm *vm, struct arena *arena)
+{
+	if (*vm->id)
+		return pattern_literal(arena_printf(arena, "%s@%s", vm->name, vm->id), arena);
+	return pattern_literal(vm->pid ? arena_printf(arena, "%s@%u", vm->name, vm->pid) : vm->name, arena);
+}
+
+const char *selection_label_literal(const struct label *label, struct arena *arena)
+{
+	return arena_printf(arena, "%s=%s", label->key, pattern_literal(label->value, arena));
 }

@@ -15,6 +15,7 @@ void shape_list_keys(struct strings *words, struct arena *arena)
 		if (column_traits(&report_columns[i])->key)
 			strings_add(words, report_columns[i].name, arena);
 	strings_add(words, LABEL_PREFIX "KEY", arena);
+	strings_add(words, VM_LABEL_PREFIX "KEY", arena);
 }
 
 void shape_list_columns(struct strings *words, struct arena *arena)
@@ -22,6 +23,7 @@ void shape_list_columns(struct strings *words, struct arena *arena)
 	for (size_t i = 0; i < report_column_count; i++)
 		strings_add(words, report_columns[i].name, arena);
 	strings_add(words, LABEL_PREFIX "KEY", arena);
+	strings_add(words, VM_LABEL_PREFIX "KEY", arena);
 }
 
 struct strings report_expand_fields(const struct strings *fields, struct arena *arena)
@@ -100,7 +102,7 @@ static int option_columns(void *field, const char *text, struct arena *arena, st
 #define FIELD(name) offsetof(struct report_shape, name)
 static const struct option_def defs[] = {
 	{ "group-by", "LIST", option_columns, FIELD(group_by),
-	  "a row for each of these; a label's key will do for label:KEY", "ev_name",
+	  "a row for each of these; a host label's key will do for label:KEY", "ev_name",
 	  .choices = shape_list_keys },
 	{ "time-quantum", "TIME", option_duration, FIELD(quantum_ns),
 	  "also a row for each period this long, such as 1m; periods are laid on UTC, so 1d is a UTC day" },

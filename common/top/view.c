@@ -13,9 +13,9 @@ static enum view_level first_level(const struct query *query)
 {
 	const struct selection *selection = &query->selection;
 
-	if (selection_names(selection, SELECT_VMS | SELECT_VCPUS))
+	if (selection_names(selection, SELECT_VM_NAMES | SELECT_VCPUS))
 		return LEVEL_REASON;
-	if (query->local || selection_names(selection, SELECT_HOSTS))
+	if (query->local || selection_names(selection, SELECT_HOSTS | SELECT_VM_LABELS))
 		return LEVEL_VM;
 	return selection_names(selection, SELECT_HOST_GROUPS | SELECT_LABELS) ? LEVEL_HOST : LEVEL_GROUP;
 }
@@ -107,7 +107,7 @@ static bool is_selected(const struct top_alert *alert, struct selection selectio
 	struct vm vm = { .name = alert->vm, .id = alert->vm_id ?: "" };
 
 	/* An alert has no labels to go by. */
-	selection = selection_without(&selection, SELECT_LABELS);
+	selection = selection_without(&selection, SELECT_LABELS | SELECT_VM_LABELS);
 	return selection_has_host(&selection, alert->host_group ?: "", alert->host ?: "", NULL) &&
 	       (!alert->vm || selection_has_vm(&selection, &vm));
 }
@@ -151,7 +151,7 @@ static void choose_key_columns(struct view *view)
 		bool fixed =
 			view->depth &&
 			((!strcmp(name, "host") && selection_names_one(&frame->selection, SELECT_HOSTS)) ||
-			 (!strcmp(name, "vm") && selection_names_one(&frame->selection, SELECT_VMS)));
+			 (!strcmp(name, "vm") && selection_names_one(&frame->selection, SELECT_VM_NAMES)));
 
 		if (!report_column_is_measure(table->columns[i]) &&
 		    (!fixed || strings_contain(&frame->group_by, name)))

@@ -139,7 +139,7 @@ static bool choose_vms(struct slice *slice)
 	VECTOR(bool) is_selected = { 0 };
 	struct strings hosts = { 0 };
 
-	sql_add(shard, "SELECT DISTINCT host, vm, vm_id%s FROM data", has_labels ? ", vm_labels" : "");
+	sql_add(shard, "SELECT DISTINCT host, vm, vm_id, toUInt64(pid)%s FROM data", has_labels ? ", vm_labels" : "");
 	sql_where(slice);
 	sql_add(shard, " AND kind = 'vm'");
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {
@@ -148,6 +148,7 @@ static bool choose_vms(struct slice *slice)
 		uint32_t number = keymap_add_text(&names, vm.name);
 
 		vm.id = get_text(&rows);
+		vm.pid = get_u64(&rows);
 		if (has_labels)
 			vm.labels = row_reader_get_labels(&rows, &shard->arena);
 		if (number >= is_selected.count)
