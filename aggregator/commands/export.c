@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "aggregator/store/jsonl/line.h"
+#include "aggregator/store/tenant_export.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
 #include "common/cli/command.h"
@@ -15,6 +16,11 @@ static const struct option_group export_options = {
 		  "only these groups of hosts" },
 		{ "host", "GLOBS", selection_option_globs, FIELD(hosts),
 		  "only these hosts, as in 'hv*,!hv03'" },
+		{ "label", "KEY=GLOBS", selection_option_label, FIELD(labels), "only hosts with this label" },
+		{ "vm", "GLOBS", selection_option_globs, FIELD(vms),
+		  "only these VMs, with no name of any other, of a host process or of a cgroup" },
+		{ "vm-label", "KEY=GLOBS", selection_option_label, FIELD(vm_labels),
+		  "the same for VMs while they had this label, such as project=acme" },
 		{ "since", "TIME", option_instant, FIELD(since),
 		  "from this time; the default is the oldest data" },
 		{ "until", "TIME", option_instant, FIELD(until),
@@ -52,6 +58,7 @@ static int export_store(struct store *store, const struct selection *selection, 
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME), first_ns, last_ns;
 	uint64_t since_ns = selection_since_ns(selection, now_ns, 0);
 	uint64_t until_ns = selection_until_ns(selection, now_ns, END_OF_TIME_NS);
+	bool of_vms = selection_narrows(selection, SELECT_VMS);
 	struct export export = { 0 };
 	struct arena arena = { 0 };
 	const char *lacking;
@@ -66,7 +73,8 @@ static int export_store(struct store *store, const struct selection *selection, 
 	progress_start(&export.progress, "exporting",
 		       MAX(MIN(until_ns, last_ns), export.since_ns + 1) - export.since_ns);
 	export.progress.enabled &= !isatty(STDOUT_FILENO);
-	ret = store_export(store, selection, since_ns, until_ns, write_line, &export, err);
+	ret = (of_vms ? store_export_tenant : store_export)(store, selection, since_ns, until_ns, write_line,
+							    &export, err);
 	progress_end(&export.progress);
 	if (ret >= 0 && fflush(stdout))
 		return cannot_write(err);
@@ -76,8 +84,9 @@ static int export_store(struct store *store, const struct selection *selection, 
 			lacking);
 	arena_release(&arena);
 	if (ret >= 0 && !export.lines && last_ns)
-		log_warning("nothing is selected; the store has data from %s until %s",
-			    time_rfc3339(first_ns).text, time_rfc3339(last_ns).text);
+		log_warning("nothing is selected; the store has data from %s until %s%s",
+			    time_rfc3339(first_ns).text, time_rfc3339(last_ns).text,
+			    of_vms ? ", and `kvmstat-agg vms` lists its VMs" : "");
 	return ret;
 }
 
@@ -98,7 +107,10 @@ const struct command agg_export_command = {
 	.summary = "write the stored summaries to standard output as JSON Lines",
 	.description = "Each period is written at the finest level that is left of it, and importing the "
 		       "result gives the same "
-		       "reports. Keys and alerts are not part of it: `backup` copies those.\n\n"
+		       "reports. Keys and alerts are not part of it: `backup` copies those. With --vm or "
+		       "--vm-label it is one tenant's data, fit to be handed over, and it refuses VMs of "
+		       "several owners unless --vm-label asks for several.\n\n"
+		       "    kvmstat-agg export --vm-label project=acme --since 7d > acme.jsonl\n"
 		       "    kvmstat-agg export --host-group prod --since 2h | zstd > incident.jsonl.zst",
 	.groups = { &store_options, &export_options },
 	.default_config = AGG_DEFAULT_CONFIG,

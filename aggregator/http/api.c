@@ -11,10 +11,11 @@
 #include "aggregator/queries/page_times.h"
 #include "aggregator/queries/protocol.h"
 #include "aggregator/queries/report.h"
+#include "aggregator/queries/vms.h"
 
 static const struct api_endpoint *const endpoints[] = {
 	&report_endpoint,	 &diff_endpoint,     &explain_endpoint, &hosts_endpoint, &alerts_endpoint,
-	&packed_report_endpoint, &overview_endpoint, &columns_endpoint, &times_endpoint,
+	&packed_report_endpoint, &overview_endpoint, &columns_endpoint, &times_endpoint, &vms_endpoint,
 };
 
 static const struct api_endpoint *find_endpoint(const char *name)
@@ -78,7 +79,8 @@ int api_answer(const struct api_request *request, struct reply *reply, struct er
 
 	if (!endpoint)
 		return error_set(err, -ENOSYS,
-				 "no such call; " API_PREFIX " has report, explain, diff, hosts and alerts");
+				 "no such call; " API_PREFIX
+				 " has report, explain, diff, hosts, vms and alerts");
 	options = options_new(endpoint->groups);
 	ret = read_parameters(endpoint, request, options, &divided, err);
 	if (ret < 0)

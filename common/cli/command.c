@@ -171,6 +171,7 @@ static int read_config(const struct program *program, const struct command *comm
 {
 	const struct general *general = options_values(call->options, &general_options);
 
+	options_settings(call->options, &call->typed_count);
 	call->config_path = general->config_path;
 	if (!call->config_path && command->default_config && access(command->default_config, F_OK) == 0)
 		call->config_path = command->default_config;

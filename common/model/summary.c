@@ -8,7 +8,8 @@
 const char *const wait_kind_names[WAIT_KIND_COUNT] = { "other", "process", "vm",    "own_threads",
 						       "quota", "sleep",   "device" };
 
-const struct strings agent_label_keys = { (const char *[]){ "kernel", "cpu", "microcode", "isa", "engine" }, 5 };
+const struct strings agent_label_keys = { (const char *[]){ "kernel", "cpu", "microcode", "isa", "engine" },
+					  5 };
 
 const char *labels_get(const struct labels *labels, const char *key)
 {
@@ -38,6 +39,16 @@ bool labels_equal(const struct labels *a, const struct labels *b)
 		if (strcmp(a->items[i].key, b->items[i].key) || strcmp(a->items[i].value, b->items[i].value))
 			return false;
 	return a->count == b->count;
+}
+
+int labels_compare(const struct labels *a, const struct labels *b)
+{
+	int order = COMPARE(a->count, b->count);
+
+	for (size_t i = 0; i < a->count && !order; i++)
+		order = strcmp(a->items[i].key, b->items[i].key)
+				?: strcmp(a->items[i].value, b->items[i].value);
+	return order;
 }
 
 const char *labels_changes(const struct labels *old, const struct labels *now, struct arena *arena)

@@ -110,6 +110,8 @@ const char *labels_get(const struct labels *labels, const char *key);
 /* Adds or replaces one, in a new array. Borrows `key` and `value`. */
 void labels_set(struct labels *labels, const char *key, const char *value, struct arena *arena);
 bool labels_equal(const struct labels *a, const struct labels *b);
+/* Some fixed order, to break ties with. */
+int labels_compare(const struct labels *a, const struct labels *b);
 /* "kernel from 6.1.0-25 to 6.1.0-26", for each that differs; or NULL if none does. */
 const char *labels_changes(const struct labels *old, const struct labels *now, struct arena *arena);
 struct labels labels_copy(const struct labels *labels, struct arena *arena);

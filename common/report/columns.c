@@ -248,12 +248,16 @@ static const struct column *with_key(struct column column, const char *key, stru
 
 const struct column *label_column(const char *key, struct arena *arena)
 {
-	return with_key((struct column){ LABEL_PREFIX, "", UNIT_TEXT, label, "a label of the host", 0, TRAITS(0) }, key, arena);
+	return with_key(
+		(struct column){ LABEL_PREFIX, "", UNIT_TEXT, label, "a label of the host", 0, TRAITS(0) },
+		key, arena);
 }
 
 const struct column *vm_label_column(const char *key, struct arena *arena)
 {
-	return with_key((struct column){ VM_LABEL_PREFIX, "", UNIT_TEXT, vm_label, "a label of the VM", 0, KEY(BY_VM_LABEL, 0) }, key, arena);
+	return with_key((struct column){ VM_LABEL_PREFIX, "", UNIT_TEXT, vm_label, "a label of the VM", 0,
+					 KEY(BY_VM_LABEL, 0) },
+			key, arena);
 }
 
 /* What follows the prefix in `name`, if anything does; else NULL. */

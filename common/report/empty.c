@@ -47,7 +47,8 @@ int report_add_names(void *any_report, const struct summary *summary, struct err
 	struct known_names *names = &report->names;
 
 	for (size_t i = 0; report->unmet_vm_labels && i < summary->vm_count; i++)
-		for (size_t j = 0; j < summary->vms[i].labels.count && selection_has_vm(selection, &summary->vms[i]); j++)
+		for (size_t j = 0;
+		     j < summary->vms[i].labels.count && selection_has_vm(selection, &summary->vms[i]); j++)
 			keymap_add_text(&names->vm_label_keys, summary->vms[i].labels.items[j].key);
 	if (!report_wants_names(report))
 		return 0;
@@ -179,13 +180,15 @@ static const char *label_suggestion(struct search *search, const struct keymap *
 		return suggestion(search, pair + strlen(key) + 1);
 	}
 	if (of_hosts && vm_label_tells_owner(key))
-		return arena_printf(search->arena, ": no host has the label %s; --vm-label selects by those of VMs", key);
+		return arena_printf(search->arena,
+				    ": no host has the label %s; --vm-label selects by those of VMs", key);
 	for (uint32_t i = 0; i < keymap_count(pairs); i++) {
 		const char *known = keymap_key(pairs, i);
 
 		unless_matched(search, false, arena_strndup(search->arena, known, strcspn(known, "=")));
 	}
-	return arena_printf(search->arena, ": no %s has the label %s%s", of_hosts ? "host" : "VM", key, suggestion(search, key));
+	return arena_printf(search->arena, ": no %s has the label %s%s", of_hosts ? "host" : "VM", key,
+			    suggestion(search, key));
 }
 
 struct kind {
@@ -213,11 +216,12 @@ static const char *find_unmatched(struct report *report, const struct kind *kind
 		struct search search = { .pattern = { &patterns.items[i], 1 }, .prefix = "", .arena = arena };
 
 		if (!matches_any(&search, kind))
-			return arena_printf(arena, NOTHING_MATCHED " --%s %s%s.", kind->option,
-					    text_shell_word(arena, patterns.items[i]),
-					    kind->test == test_label
-						    ? label_suggestion(&search, kind->names, kind->part == SELECT_LABELS)
-						    : suggestion(&search, patterns.items[i]));
+			return arena_printf(
+				arena, NOTHING_MATCHED " --%s %s%s.", kind->option,
+				text_shell_word(arena, patterns.items[i]),
+				kind->test == test_label
+					? label_suggestion(&search, kind->names, kind->part == SELECT_LABELS)
+					: suggestion(&search, patterns.items[i]));
 	}
 	return NULL;
 }
@@ -238,7 +242,9 @@ const char *empty_reason(struct report *report)
 	if (report->idle_samples)
 		return "All selected exits are idle ones; --group-by ev_name shows them.";
 	for (const struct kind *kind = kinds; kind < kinds + ARRAY_SIZE(kinds); kind++) {
-		bool is_known = keymap_count(kind->part == SELECT_LABELS ? &names->hosts : kind->part == SELECT_VM_LABELS ? &names->vms : kind->names);
+		bool is_known = keymap_count(kind->part == SELECT_LABELS      ? &names->hosts
+					     : kind->part == SELECT_VM_LABELS ? &names->vms
+									      : kind->names);
 		const char *note = is_known ? find_unmatched(report, kind) : NULL;
 
 		if (note)
@@ -281,7 +287,8 @@ void note_unmet_vm_labels(struct report *report)
 
 			unless_matched(&search, !strcmp(known, keys->items[i]), known);
 		}
-		report_note(report, "No selected VM has the label %s%s.", keys->items[i], suggestion(&search, keys->items[i]));
+		report_note(report, "No selected VM has the label %s%s.", keys->items[i],
+			    suggestion(&search, keys->items[i]));
 	}
 }
 

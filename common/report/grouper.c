@@ -72,7 +72,8 @@ static uint32_t find_topic(struct grouper *grouper, const struct reason *reason)
 	return number;
 }
 
-/* Numbers the VM's values of the labels that rows are grouped by. The key is those values, each with its NUL. */
+/* Numbers the VM's values of the labels that rows are grouped by. The key is those values, each with its NUL.
+ */
 static uint32_t find_vm_labels(struct grouper *grouper, const struct vm *vm)
 {
 	const struct strings *keys = &grouper->report->layout.needs.vm_label_keys;
@@ -88,7 +89,8 @@ static uint32_t find_vm_labels(struct grouper *grouper, const struct vm *vm)
 		memcpy(grouper->vm_label_values.items + size_bytes, value, value_bytes);
 		size_bytes += value_bytes;
 	}
-	return size_bytes ? keymap_add(&grouper->vm_label_numbers, grouper->vm_label_values.items, size_bytes) : 0;
+	return size_bytes ? keymap_add(&grouper->vm_label_numbers, grouper->vm_label_values.items, size_bytes)
+			  : 0;
 }
 
 static struct labels vm_labels_of_number(struct grouper *grouper, uint32_t number)
@@ -166,9 +168,11 @@ static uint32_t find_scope_of_vm(struct grouper *grouper, const struct vm *vm)
 		number < grouper->scopes.count ? grouper->scopes.items[number] : NULL;
 	struct vm guessed = guess ? vm_of_scope(guess) : *vm;
 
-	if (!guess || grouper->stays || guess->key.place != grouper->place || guess->key.vm_labels != labels || !vm_same(&guessed, vm))
+	if (!guess || grouper->stays || guess->key.place != grouper->place ||
+	    guess->key.vm_labels != labels || !vm_same(&guessed, vm))
 		number = find_scope(
-			grouper, (struct scope_key){ grouper->place, find_vm(grouper, vm), VCPU_NONE, labels }, vm);
+			grouper,
+			(struct scope_key){ grouper->place, find_vm(grouper, vm), VCPU_NONE, labels }, vm);
 	grouper->next_scope = number + 1;
 	return number;
 }
@@ -256,16 +260,21 @@ static void find_scopes_by_vm_labels(struct grouper *grouper)
 		numbers[i] = SKIPPED;
 		if (!selection_has_vm(&grouper->report->query.selection, vm))
 			continue;
-		numbers[i] = find_scope(grouper, (struct scope_key){ grouper->place, NO_VM, VCPU_NONE, find_vm_labels(grouper, vm) }, NULL);
+		numbers[i] = find_scope(
+			grouper,
+			(struct scope_key){ grouper->place, NO_VM, VCPU_NONE, find_vm_labels(grouper, vm) },
+			NULL);
 		scope = grouper->scopes.items[numbers[i]];
 		scope->present_ns += measures_get(&vm->measures, MEASURE_PRESENT_NS);
 		expose_vm(grouper, &scope->shown.exposure, vm);
 	}
 	for (size_t i = 0; i < summary->vm_count; i++) {
-		struct grouped_scope *scope = numbers[i] == SKIPPED ? NULL : grouper->scopes.items[numbers[i]];
+		struct grouped_scope *scope =
+			numbers[i] == SKIPPED ? NULL : grouper->scopes.items[numbers[i]];
 
 		if (scope && scope->present_ns) {
-			expose_host(grouper, &scope->shown.exposure, MIN(scope->present_ns, summary->measured_ns));
+			expose_host(grouper, &scope->shown.exposure,
+				    MIN(scope->present_ns, summary->measured_ns));
 			scope->present_ns = 0;
 		}
 	}
@@ -390,8 +399,11 @@ static void add_cells(struct grouper *grouper)
 			continue;
 		}
 		if (grouper->by & BY_VCPU)
-			scope = find_scope(grouper, (struct scope_key){ grouper->place, scope, cell->vcpu, find_vm_labels(grouper, &summary->vms[cell->vm]) },
-					   &summary->vms[cell->vm]);
+			scope = find_scope(
+				grouper,
+				(struct scope_key){ grouper->place, scope, cell->vcpu,
+						    find_vm_labels(grouper, &summary->vms[cell->vm]) },
+				&summary->vms[cell->vm]);
 		row = find_row(grouper, (struct row_key){ scope, topic });
 		stats_merge(&row->stats, &cell->moments, needs->histograms ? &cell->histogram : NULL,
 			    &report->arena);

@@ -106,7 +106,7 @@ struct report {
 	bool unmeasured;       /* some hosts did not measure the kind of event */
 	bool postpones_weights;
 	uint64_t unmet_vm_labels; /* a bit for each of needs.vm_label_keys that no selected VM has had */
-	bool has_twins; /* two VMs had one name and id at the same time */
+	bool has_twins;		  /* two VMs had one name and id at the same time */
 	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */
 	uint64_t measures_found, measures_lacked;
 	/* If shares are shown: the rows' time that was split into parts, and the parts that some of it lacks.

@@ -37,7 +37,9 @@ static int refuse_key(const char *name, const struct strings *labels, struct are
 	for (size_t i = 0; i < labels->count; i++)
 		strings_add(&names, labels->items[i], arena);
 	if (!strings_contain(labels, name) && vm_label_tells_owner(name))
-		return error_set(err, -EUSAGE, "no host has the label '%s'; for that of VMs, write " VM_LABEL_PREFIX "%s", name, name);
+		return error_set(err, -EUSAGE,
+				 "no host has the label '%s'; for that of VMs, write " VM_LABEL_PREFIX "%s",
+				 name, name);
 	return refuse_name("key to group by", name, &names, arena, err);
 }
 
@@ -65,7 +67,7 @@ static bool is_among(const struct column *const *columns, size_t count, const st
 static struct strings *keys_like(const struct layout *layout, const struct column *column)
 {
 	return (struct strings *)(column_traits(column)->key == BY_VM_LABEL ? &layout->needs.vm_label_keys
-									     : &layout->needs.label_keys);
+									    : &layout->needs.label_keys);
 }
 
 static void add_key(struct builder *builder, const struct column *column)

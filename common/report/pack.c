@@ -109,8 +109,10 @@ static void pack_scope(Kvmstat__ReportRow *packed, const struct row_scope *scope
 	packed->pid = scope->pid;
 	packed->vcpu = scope->vcpu;
 	packed->quantum_ns = scope->quantum_ns;
-	packed->label_values = pack_label_values(&scope->labels, &needs->label_keys, &packed->n_label_values, arena);
-	packed->vm_label_values = pack_label_values(&scope->vm_labels, &needs->vm_label_keys, &packed->n_vm_label_values, arena);
+	packed->label_values =
+		pack_label_values(&scope->labels, &needs->label_keys, &packed->n_label_values, arena);
+	packed->vm_label_values = pack_label_values(&scope->vm_labels, &needs->vm_label_keys,
+						    &packed->n_vm_label_values, arena);
 }
 
 static Kvmstat__Wide **pack_working_time(const struct working_time *time, struct arena *arena)
@@ -216,8 +218,10 @@ static struct row_scope *unpack_scope(const Kvmstat__ReportRow *packed, const st
 		.vm_id = arena_strdup(arena, packed->vm_id),
 		.pid = packed->pid,
 		.vcpu = packed->vcpu,
-		.labels = unpack_labels(&needs->label_keys, packed->label_values, packed->n_label_values, arena),
-		.vm_labels = unpack_labels(&needs->vm_label_keys, packed->vm_label_values, packed->n_vm_label_values, arena),
+		.labels = unpack_labels(&needs->label_keys, packed->label_values, packed->n_label_values,
+					arena),
+		.vm_labels = unpack_labels(&needs->vm_label_keys, packed->vm_label_values,
+					   packed->n_vm_label_values, arena),
 		.quantum_ns = packed->quantum_ns,
 	};
 

@@ -191,7 +191,8 @@ void report_take_histograms(struct report *report, const struct report *from)
 
 bool report_can_defer_histograms(const struct report *report)
 {
-	return !report->layout.sorts_by_percentile && report->layout.by & (BY_HOST | BY_VM | BY_VM_ID | BY_VM_LABEL);
+	return !report->layout.sorts_by_percentile &&
+	       report->layout.by & (BY_HOST | BY_VM | BY_VM_ID | BY_VM_LABEL);
 }
 
 static struct strings literals(const struct strings *names, struct arena *arena)
@@ -211,7 +212,8 @@ static struct selection narrow_to_vm_labels(const struct report *report, const s
 
 	for (size_t key = 0; key < report->layout.needs.vm_label_keys.count; key++)
 		for (size_t i = 0; i < count && key < rows[i]->scope->vm_labels.count; i++) {
-			const char *item = selection_label_literal(&rows[i]->scope->vm_labels.items[key], arena);
+			const char *item =
+				selection_label_literal(&rows[i]->scope->vm_labels.items[key], arena);
 
 			if (!strings_contain(&values.vm_labels, item))
 				strings_add(&values.vm_labels, item, arena);

@@ -39,11 +39,11 @@ struct query query_from_options(const struct options *options);
 struct report_needs {
 	bool hosts, vms, vcpus;
 	bool histograms;
-	bool all_events; /* cells of other kinds than the selected one too */
+	bool all_events;			  /* cells of other kinds than the selected one too */
 	struct strings label_keys, vm_label_keys; /* that rows are grouped by */
-	uint64_t quantum_ns; /* 0 unless rows are split by time */
-	bool rates;	     /* some column is an average over time, and so needs report_set_schedule */
-	bool cell_measures;  /* the measures of cells; those of VMs always come */
+	uint64_t quantum_ns;			  /* 0 unless rows are split by time */
+	bool rates;	    /* some column is an average over time, and so needs report_set_schedule */
+	bool cell_measures; /* the measures of cells; those of VMs always come */
 	bool waits;
 	bool classes;	   /* rows are grouped, sorted or selected by class, or show it */
 	bool working_time; /* some column follows from it, so exits must be measured whatever is selected */
@@ -189,7 +189,8 @@ void report_finish(struct report *report);
  */
 bool report_can_defer_histograms(const struct report *report);
 void report_take_histograms(struct report *report, const struct report *from);
-/* The report's selection, narrowed to the hosts, VMs or VM labels of some of its rows, which it still covers whole. */
+/* The report's selection, narrowed to the hosts, VMs or VM labels of some of its rows, which it still covers
+ * whole. */
 struct selection report_narrow(const struct report *report, const struct row *const *rows, size_t count,
 			       struct arena *arena);
 /* Names a row, whatever its quantum, from one report to the next. */

@@ -138,7 +138,8 @@ static bool rules_out(const char *item, const struct vm *vm, const char *given)
 	if (item[length] == '@' && !strpbrk(item, PATTERN_SPECIALS))
 		return !starts_with_name(item, vm->name) && !(given && starts_with_name(item, given)) &&
 		       strcmp(item, vm->id);
-	if (item[length] || (vm->labels.count && isdigit((uint8_t)*item)) || (given && !strcasecmp(item, given)))
+	if (item[length] || (vm->labels.count && isdigit((uint8_t)*item)) ||
+	    (given && !strcasecmp(item, given)))
 		return false;
 	if (length == 32 || length == 36)
 		return strcasecmp(item, vm->name) && strcasecmp(item, vm->id);
@@ -215,9 +216,9 @@ bool selection_has_reason(const struct selection *selection, const struct reason
 /* The list of one part. As with strchr, the result is writable if the argument was. */
 static struct strings *items_of(const struct selection *selection, enum selection_part part)
 {
-	const struct strings *lists[] = { &selection->host_groups, &selection->hosts, &selection->labels,
-					  &selection->vms, &selection->vm_labels, &selection->vcpus, &selection->ev_names,
-					  &selection->classes };
+	const struct strings *lists[] = { &selection->host_groups, &selection->hosts,	  &selection->labels,
+					  &selection->vms,	   &selection->vm_labels, &selection->vcpus,
+					  &selection->ev_names,	   &selection->classes };
 
 	return (struct strings *)lists[__builtin_ctz(part)];
 }
@@ -243,7 +244,8 @@ static bool walk_next(struct walk *walk)
 
 	for (; walk->item < items->count; walk->item++, walk->at = 0) {
 		walk->key = items->items[walk->item];
-		walk->key_length = walk->part & (SELECT_LABELS | SELECT_VM_LABELS) ? key_length(walk->key) : 0;
+		walk->key_length =
+			walk->part & (SELECT_LABELS | SELECT_VM_LABELS) ? key_length(walk->key) : 0;
 		if (pattern_next(walk->key + walk->key_length, &walk->at, &walk->pattern))
 			return true;
 	}

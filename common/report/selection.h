@@ -17,7 +17,7 @@ struct selection {
 	struct strings labels; /* KEY=PATTERNS; the items of one key are one list, and all keys must match */
 	struct strings vms;    /* names, ids or NAME@ID */
 	struct strings vm_labels; /* as `labels` */
-	struct strings vcpus;  /* one number or range each: "2", "0-3", "!0" */
+	struct strings vcpus;	  /* one number or range each: "2", "0-3", "!0" */
 	struct strings ev_names, classes;
 	bool no_idle;
 	struct instant since, until;
@@ -60,7 +60,8 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 			const struct labels *labels);
 /* By --host alone. */
 bool selection_has_host_name(const struct selection *selection, const char *host);
-/* By --vm-label and --vm. The latter takes its name, its id, its given name and the number that Proxmox gives it. */
+/* By --vm-label and --vm. The latter takes its name, its id, its given name and the number that Proxmox gives
+ * it. */
 bool selection_has_vm(const struct selection *selection, const struct vm *vm);
 bool selection_has_vcpu(const struct selection *selection, int32_t vcpu);
 /* By kind of event, --ev-name, --class and --no-idle. */

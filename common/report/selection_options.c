@@ -44,11 +44,10 @@ static int add_label(struct strings *labels, const char *text, struct arena *are
 	struct pattern pattern;
 
 	if (!*end)
-		return error_set(
-			err, -EUSAGE,
-			"'%.200s' is not KEY=VALUE, such as kernel=6.1.*; '%.100s=*' selects those "
-			"that have the label, and '%.100s=' those that lack it",
-			text, key, key);
+		return error_set(err, -EUSAGE,
+				 "'%.200s' is not KEY=VALUE, such as kernel=6.1.*; '%.100s=*' selects those "
+				 "that have the label, and '%.100s=' those that lack it",
+				 text, key, key);
 	if (labels->count == MAX_LABEL_ITEMS)
 		return error_set(err, -EUSAGE,
 				 "over the limit of %d labels; list the values of a key, as in rack=a,b",
@@ -160,7 +159,8 @@ static const struct option_def defs[] = {
 	  "'hv*,!hv03'" },
 	{ "label", "KEY=GLOBS", selection_option_label, FIELD(labels),
 	  "only hosts with this label; 'KEY!=GLOBS' for all others, and KEY= for those that lack the key" },
-	{ "vm", "GLOBS", selection_option_globs, FIELD(vms), "only the VMs of these names or ids; the name that its owner gave a VM will do" },
+	{ "vm", "GLOBS", selection_option_globs, FIELD(vms),
+	  "only the VMs of these names or ids; the name that its owner gave a VM will do" },
 	{ "vm-label", "KEY=GLOBS", selection_option_label, FIELD(vm_labels),
 	  "only VMs while they had this label, such as project=acme" },
 	{ "vcpu", "LIST", option_vcpus, FIELD(vcpus), "only these vCPUs, such as 0,2-3" },

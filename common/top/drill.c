@@ -18,10 +18,10 @@ static enum view_level narrow(struct frame *next, const struct row *row, struct 
 	enum view_level level = scope->labels.count ? LEVEL_HOST : LEVEL_GROUP;
 
 	for (size_t i = 0; i < scope->labels.count; i++)
-		strings_add(&narrower.labels,
-			    selection_label_literal(&scope->labels.items[i], arena), arena);
+		strings_add(&narrower.labels, selection_label_literal(&scope->labels.items[i], arena), arena);
 	for (size_t i = 0; i < scope->vm_labels.count; i++)
-		strings_add(&narrower.vm_labels, selection_label_literal(&scope->vm_labels.items[i], arena), arena);
+		strings_add(&narrower.vm_labels, selection_label_literal(&scope->vm_labels.items[i], arena),
+			    arena);
 	if (scope->host_group && *scope->host_group) {
 		narrower.host_groups = exactly(scope->host_group, arena);
 		level = LEVEL_HOST;
@@ -33,7 +33,9 @@ static enum view_level narrow(struct frame *next, const struct row *row, struct 
 	if (scope->vm_labels.count)
 		level = LEVEL_VM;
 	if (scope->vm && *scope->vm) {
-		narrower.vms = strings_of(selection_vm_literal(&(struct vm){ scope->vm, scope->vm_id, scope->pid }, arena), arena);
+		narrower.vms = strings_of(
+			selection_vm_literal(&(struct vm){ scope->vm, scope->vm_id, scope->pid }, arena),
+			arena);
 		level = LEVEL_VCPU;
 	}
 	if (scope->vcpu != VCPU_NONE) {

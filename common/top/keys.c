@@ -28,8 +28,17 @@ static const char *help[] = {
 	"A row that a firing alert names is marked with !. A trend is the row's mean",
 	"over the window, from its own lowest up to twice that, or to its peak.",
 };
-static const char *groupings[] = { "ev_name", "class",	    "vm",	    "vcpu",
-				   "host",    "host_group", "label:kernel", "label:cpu", "vm_label:project", "vm_label:pool", "vm_label:namespace" };
+static const char *groupings[] = { "ev_name",
+				   "class",
+				   "vm",
+				   "vcpu",
+				   "host",
+				   "host_group",
+				   "label:kernel",
+				   "label:cpu",
+				   "vm_label:project",
+				   "vm_label:pool",
+				   "vm_label:namespace" };
 #define LOCAL_GROUPINGS 4
 
 static bool is_enter(int key)

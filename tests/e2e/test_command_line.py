@@ -102,5 +102,6 @@ def test_the_man_page_describes_a_shared_option_once():
 
 
 def test_completion_knows_columns_and_keys():
-    assert run(AGG, "help", "--complete", "report", "--group-by", "host,vm").stdout == "host,vm\nhost,vm_id\n"
+    assert run(AGG, "help", "--complete", "report", "--group-by", "host,vm").stdout == \
+        "host,vm\nhost,vm_id\nhost,vm_label:KEY\n"
     assert run(AGG, "help", "--complete", "report", "-F", "+p99").stdout == "+p99_t\n+p999_t\n"

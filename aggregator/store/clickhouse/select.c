@@ -139,7 +139,8 @@ static bool choose_vms(struct slice *slice)
 	VECTOR(bool) is_selected = { 0 };
 	struct strings hosts = { 0 };
 
-	sql_add(shard, "SELECT DISTINCT host, vm, vm_id, toUInt64(pid)%s FROM data", has_labels ? ", vm_labels" : "");
+	sql_add(shard, "SELECT DISTINCT host, vm, vm_id, toUInt64(pid)%s FROM data",
+		has_labels ? ", vm_labels" : "");
 	sql_where(slice);
 	sql_add(shard, " AND kind = 'vm'");
 	for (struct reader rows = shard_select(shard); shard_next(shard, &rows);) {

@@ -1,0 +1,96 @@
+"""`export --vm` and `--vm-label` hand over one tenant's data, whole, and nothing that names another."""
+import json
+
+import pytest
+
+from clickhouse import cluster  # noqa: F401
+from harness import Aggregator, wait_until
+from samples import WINDOW
+from tenants import between
+from troubles import HEALTHY, MINUTE, asleep_in, exits, held_by, minute, wait
+
+ACME = {"project": "acme", "project_id": "p1"}
+# Whatever belongs to the other tenant has this word in it.
+RIVAL = {"project": "secret-inc", "project_id": "secret-2"}
+SOLD_AT = 40
+
+
+def slow_exit(vm, holder):
+    return {"isa": "vmx", "code": 1, "ev_name": "EXTERNAL_INTERRUPT", "vm": vm, "vm_id": f"id-{vm}", "holder": holder,
+            "end_offset_ns": MINUTE // 2, "time": 5 * 10 ** 6, "stack": ""}
+
+
+def lines():
+    """Both tenants call a VM web. At minute 40 acme gets i-2 from the other, and the host loses a label."""
+    victim = [*HEALTHY, *held_by("vm", "secret-vm", 20), *held_by("vm", "i-2", 1), *held_by("process", "secretd", 5),
+              exits("CPUID", 5, 10, "throttled_time"), wait("quota", "/secret.slice/i-1.scope", 5),
+              *asleep_in("memory_limit /secret.slice", 5)]
+    for number in range(70):
+        line = minute(number, {"i-1": victim, "i-2": HEALTHY, "secret-vm": [*HEALTHY, *held_by("vm", "i-1", 9)]},
+                      kernel="6.1", **{"reserved_for": "secret-inc"} if number < 20 else {})
+        owners = ACME, ACME if number >= SOLD_AT else RIVAL, RIVAL
+        for vm, owner, name in zip(line["vms"], owners, ("web", "db", "web")):
+            vm["labels"] = owner | {"name": name}
+        yield line | {"slow_exits": [slow_exit("i-1", "secret-vm"), slow_exit("secret-vm", "i-1")]}
+        yield minute(number, {"secret-far": HEALTHY}, "secret-host")
+
+
+@pytest.fixture(scope="module", params=["sqlite", "clickhouse"])
+def store(request, tmp_path_factory):
+    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else ()
+    agg = Aggregator(tmp_path_factory.mktemp("handover") / "data", None, *options)
+    agg.load(lines())
+    return agg
+
+
+def hand_over(store, folder, *selection):
+    """Returns the tenant's own store, whose numbers must be the operator's."""
+    text = store.run("export", *selection).stdout
+    assert "secret" not in text
+    theirs = Aggregator(folder / "theirs", None)
+    theirs.run("import", "-", input=text)
+    for keys, fields in ("vm,vm_label:project,ev_name", "+parts,percent_overhead,rate"), ("vm,wait_kind", "+time"):
+        options = *WINDOW, "--group-by", keys, "--fields", fields
+        rows = theirs.json("report", *options)["rows"]
+        assert rows and rows == store.json("report", *options, *selection)["rows"]
+    return theirs
+
+
+@pytest.mark.parametrize("selection", [("--vm-label", "project=acme"), ("--vm", "i-1"),
+                                       ("--vm", "web", "--vm-label", "project_id=p1")])
+def test_an_export_has_all_of_one_tenant_and_no_name_of_another(store, tmp_path, selection):
+    theirs = hand_over(store, tmp_path, *selection)
+    findings = theirs.json("explain", "--vm", "web", *WINDOW)["findings"]
+    assert {(finding["cause"], finding["culprit"]) for finding in findings} == {
+        ("neighbour_vm", None), ("host_process", None), ("cpu_quota", None), ("memory_limit", None)}
+    slow = theirs.json("report", *WINDOW, "--slower-than", "1ms")["rows"]
+    assert [(row["vm"], row["holder"]) for row in slow] == [("i-1", "(withheld)")] * 70
+
+
+def test_a_vm_is_named_to_a_tenant_only_while_it_is_theirs(store):
+    assert "i-2" not in store.run("export", "--vm-label", "project=acme", *between(0, 60 * SOLD_AT)).stdout
+    line = json.loads(store.run("export", "--vm-label", "project=acme", *between(3600, 3660)).stdout.splitlines()[0])
+    assert {each["name"] for each in line["waits"] if each["kind"] == "vm"} == {"", "i-2"}
+
+
+@pytest.mark.parametrize("vm", ["web", "i-2"])
+def test_a_shared_name_and_a_change_of_owner_are_refused_until_an_owner_is_chosen(store, vm):
+    done = store.run("export", "--vm", vm, status=2)
+    assert not done.stdout and "had 2 owners" in done.stderr and "--vm-label project_id=p1 (acme)" in done.stderr
+    assert "secret-inc" in store.run("export", "--vm", vm, "--vm-label", "project_id=*").stdout
+
+
+def test_an_hour_within_which_a_vm_changed_hands_is_cut_between_its_owners(agg, tmp_path):
+    agg.load(lines())
+    server = agg.serve("--keep-detail", "1ms", "--keep-minutes", "1ms")
+    wait_until(lambda: {line.get("rollup") for line in map(json.loads, agg.run("export").stdout.splitlines())
+                        if "slow_exits" not in line} == {"hour"}, "quanta and minutes to expire")
+    server.stop()
+    theirs = hand_over(agg, tmp_path, "--vm-label", "project=acme")
+    (row,) = theirs.json("report", *WINDOW, "--vm", "db", "--group-by", "vm", "--fields", "present_ns")["rows"]
+    assert row["present_ns"] == (70 - SOLD_AT) * MINUTE
+
+
+def test_slow_exits_are_selected_by_label_and_given_name(store):
+    rows = store.json("report", *WINDOW, "--slower-than", "1ms", "--vm", "web", "--vm-label", "project!=acme")["rows"]
+    assert [row["vm"] for row in rows] == ["secret-vm"] * 70
