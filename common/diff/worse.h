@@ -1,0 +1,35 @@
+/*
+ * worse.h: what "worse" means to `diff`, to the heat map and to alerts.
+ *
+ * Three things are compared, each with what the same VM had before, or else with VMs on like hosts:
+ *
+ *   latency    the time that exits took, over what the same exits would have taken
+ *   overhead   the share of working time that was spent outside the guest; working_time.h has the rule, and
+ *              only figures of one overhead_basis can be compared
+ *   waiting    the share of vCPU time that was spent waiting for a host CPU: runq_ns over watched_ns
+ */
+#pragma once
+
+#include <math.h>
+
+/*
+ * A share can double and still be too small for a guest to feel. So a rise counts only if it is also above
+ * these floors. They are differences of shares: 0.01 takes an overhead of 4% to 5%.
+ */
+#define WORSE_OVERHEAD_FLOOR 0.01
+#define WORSE_WAITING_FLOOR 0.01
+
+/* A host is judged VM by VM if VMs with a past take this share of its exits. The rest have just moved in. */
+#define WORSE_LEAST_PAIRED_SHARE 0.25
+
+/* Exits are taken to slow by no more than the load to the power of minus this. */
+#define WORSE_STEEPEST_COOLING 0.4
+
+/*
+ * The exits of a guest that goes quiet find cold caches. This is the most by which that alone may raise its
+ * latency and overhead, where `load` is its work now over its work before. It is 1 down to half the load.
+ */
+static inline double worse_cold_allowance(double load)
+{
+	return load > 0 && load < 0.5 ? pow(2 * load, -WORSE_STEEPEST_COOLING) : 1;
+}
