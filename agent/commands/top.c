@@ -65,7 +65,8 @@ static int make_report(struct top_source *source, const struct query *query, str
 	return 0;
 }
 
-static int explain(struct top_source *source, const struct selection *selection, FILE *out, struct error *err)
+static int explain(struct top_source *source, const struct selection *selection, unsigned width, FILE *out,
+		   struct error *err)
 {
 	struct history *history = CONTAINER_OF(source, struct history, source);
 	const struct explain_source local = { selection, .is_local = true,
@@ -86,7 +87,7 @@ static int explain(struct top_source *source, const struct selection *selection,
 	ret = visit_kept(history, selection, explanation_add, explanation, err);
 	explanation_finish(explanation, NULL);
 	if (ret == 0)
-		explanation_print(out, explanation, report, &(struct explain_config){ 0 },
+		explanation_print(out, explanation, report, &(struct explain_config){ .width = width },
 				  &(struct output){ FORMAT_TABLE });
 	explanation_free(explanation);
 	report_free(report);

@@ -13,6 +13,7 @@
 struct fleet {
 	struct top_source source;
 	struct reporter reporter;
+	const char *store_options;
 };
 
 static int make_report(struct top_source *source, const struct query *query, struct report **out,
@@ -64,9 +65,12 @@ static int list_alerts(struct top_source *source, struct top_alerts *alerts, str
 	return ret;
 }
 
-static int explain(struct top_source *source, const struct selection *selection, FILE *out, struct error *err)
+static int explain(struct top_source *source, const struct selection *selection, unsigned width, FILE *out,
+		   struct error *err)
 {
-	return explain_selection(&CONTAINER_OF(source, struct fleet, source)->reporter, selection, out, err);
+	struct fleet *fleet = CONTAINER_OF(source, struct fleet, source);
+
+	return explain_selection(&fleet->reporter, selection, fleet->store_options, width, out, err);
 }
 
 static int run(const struct invocation *call, struct error *err)
@@ -75,6 +79,7 @@ static int run(const struct invocation *call, struct error *err)
 	struct query query = query_from_options(call->options);
 	int ret = top_check(&query, err);
 
+	fleet.store_options = endpoint_store_options(call);
 	if (ret == 0)
 		ret = reporter_open(&fleet.reporter, call->options, err);
 	if (ret == 0)

@@ -3,12 +3,53 @@
 
 #include <string.h>
 
+#include "common/base/text.h"
+
+/* It is empty if the server was named in the configuration file. */
+static int option_words(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	*(const char **)field = text_printable(arena, text);
+	return 0;
+}
+
+const struct option_group endpoint_client_options = {
+	"Client",
+	(const struct option_def[]){
+		{ "store-options", "WORDS", option_words, 0, "what each command in the answer repeats" },
+		{ 0 },
+	},
+	sizeof(const char *),
+};
+
+static bool has_option(const struct option_group *group, const struct option_def *wanted)
+{
+	for (const struct option_def *def = group->defs; def->name; def++)
+		if (def == wanted)
+			return true;
+	return false;
+}
+
+const char *endpoint_store_options(const struct invocation *invocation)
+{
+	struct arena *arena = options_arena(invocation->options);
+	const char *words = "";
+	size_t count;
+	const struct setting *settings = options_settings(invocation->options, &count);
+
+	for (const struct setting *setting = settings; setting < settings + invocation->typed_count;
+	     setting++)
+		if (has_option(&store_options, setting->def) || has_option(&remote_options, setting->def) ||
+		    !strcmp(setting->def->name, "config"))
+			words = arena_printf(arena, "%s %s", words,
+					     option_for_shell(setting->def->name, setting->text, arena));
+	return words;
+}
+
 static bool takes_option(const struct api_endpoint *endpoint, const struct option_def *wanted)
 {
 	for (const struct option_group *const *group = endpoint->groups; *group; group++)
-		for (const struct option_def *def = (*group)->defs; def->name; def++)
-			if (def == wanted)
-				return true;
+		if (has_option(*group, wanted))
+			return true;
 	return false;
 }
 
@@ -45,6 +86,8 @@ static int ask_server(struct remote *remote, const struct api_endpoint *endpoint
 	int ret;
 
 	request = with_settings(request, endpoint, invocation->options, &window, &arena);
+	if (takes_option(endpoint, endpoint_client_options.defs))
+		request = remote_with(request, "store-options", endpoint_store_options(invocation), &arena);
 	if (invocation->divided) {
 		request = remote_with(request, endpoint->divider, "", &arena);
 		request = with_settings(request, endpoint, invocation->divided, &window, &arena);
@@ -63,6 +106,7 @@ static int ask_store(const struct api_endpoint *endpoint, const struct invocatio
 		.now_ns = clock_ns(CLOCK_REALTIME),
 		.out = stdout,
 		.aside = stderr,
+		.store_options = endpoint_store_options(invocation),
 	};
 	int ret =
 		store_open(&call.store, options_values(invocation->options, &store_options), STORE_READ, err);

@@ -16,7 +16,8 @@ struct endpoint_call {
 	uint64_t now_ns;
 	size_t max_rows; /* for store_report */
 	FILE *out;
-	FILE *aside; /* for what would go to standard error */
+	FILE *aside;		   /* for what would go to standard error */
+	const char *store_options; /* those of endpoint_store_options; NULL in a server */
 };
 
 struct api_endpoint {
@@ -31,6 +32,15 @@ struct api_endpoint {
 	int (*answer)(const struct endpoint_call *call, struct error *err);
 	const char *content_type; /* for one that takes no --format; NULL is JSON */
 };
+
+/* What a client tells a server whose answer has commands in it. Its value is a const char *. */
+extern const struct option_group endpoint_client_options;
+
+/*
+ * The options that were typed to name the store or the server, such as " --data-dir x"; or "". A command that
+ * is printed repeats them, so that it can be pasted. None of them is a secret.
+ */
+const char *endpoint_store_options(const struct invocation *invocation);
 
 /* Prints the answer of the store, or with --server that of the server. Returns as `answer` does. */
 int endpoint_run(const struct api_endpoint *endpoint, const struct invocation *invocation, struct error *err);

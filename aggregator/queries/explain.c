@@ -1,9 +1,14 @@
 /* explain.c: feeds an explanation, and for a single VM its story, from the store. */
 #include "aggregator/queries/explain.h"
 
+#include <string.h>
+
 #include "aggregator/alerts/storage.h"
 #include "aggregator/alerts/subject.h"
+#include "aggregator/queries/explain_vms.h"
+#include "common/base/patterns.h"
 #include "common/explain/story.h"
+#include "common/model/subset.h"
 
 /* A VM's usual comes from its window and from this much time before, or a quarter of the window if that is
  * more. */
@@ -15,7 +20,18 @@
 struct alert_choice {
 	const char *id;
 	bool is_worse;
+	struct strings pairs; /* HOST=GLOBS */
 };
+
+static int option_pair(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	const char *equals = strchrnul(text, '=');
+
+	if (equals == text || !*equals)
+		return error_set(err, -EUSAGE, "'%.200s' is not HOST=VMS, such as hv01=web-7 or 'hv02=*'",
+				 text);
+	return patterns_check(equals + 1, err) < 0 ? -EUSAGE : option_each(field, text, arena, err);
+}
 
 const struct option_group explain_alert_options = {
 	"Alert",
@@ -25,6 +41,8 @@ const struct option_group explain_alert_options = {
 		{ "worse", NULL, option_flag, offsetof(struct alert_choice, is_worse),
 		  "the VMs are known to be slow, as with --alert: list even a little time that no cause "
 		  "explains" },
+		{ "on", "HOST=VMS", option_pair, offsetof(struct alert_choice, pairs),
+		  "only these VMs of this host; repeatable. A backtest names the places of an alert so" },
 		{ 0 },
 	},
 	sizeof(struct alert_choice),
@@ -36,6 +54,8 @@ struct explain_request {
 	bool is_worse;
 	const struct explain_config *config;
 	struct output output;
+	const char *store_options;
+	struct strings pairs;
 };
 
 static uint64_t choose_slice_ns(uint64_t window_ns)
@@ -68,6 +88,7 @@ static int find_story(struct store *store, const struct selection *selection, co
 		      struct error *err)
 {
 	uint64_t length_ns = window->until_ns - window->since_ns, since_ns;
+	struct selection *narrowed = arena_copy(arena, selection, sizeof(*selection));
 	struct report_needs needs = explain_needs;
 	int ret;
 
@@ -78,20 +99,65 @@ static int find_story(struct store *store, const struct selection *selection, co
 	since_ns = time_floor(window->since_ns - MIN(window->since_ns, MAX(LOOK_BACK_NS, length_ns / 4)),
 			      needs.quantum_ns);
 	*story = story_new(selection, since_ns, window->until_ns, needs.quantum_ns);
-	ret = store_scan(store, selection, &needs, since_ns, window->until_ns, story_add, *story, err);
+	ret = narrow_to_hosts_of_vms(store, narrowed, (struct range){ since_ns, window->until_ns }, arena,
+				     err);
+	if (ret >= 0)
+		ret = store_scan(store, narrowed, &needs, since_ns, window->until_ns, story_add, *story, err);
 	if (ret < 0)
 		return ret;
 	*told = story_finish(*story, window->since_ns);
 	return *told ? find_neighbours(store, *story, needs.quantum_ns, arena, err) : 0;
 }
 
+struct pair_filter {
+	const struct strings *pairs;
+	struct explanation *explanation;
+	struct arena arena;
+};
+
+static int add_pairs(void *context, const struct summary *summary, struct error *err)
+{
+	struct pair_filter *filter = context;
+	size_t length = strlen(summary->host);
+	struct selection its = { 0 };
+	struct summary subset;
+	bool *keep;
+
+	if (!filter->pairs->count)
+		return explanation_add(filter->explanation, summary, err);
+	arena_reset(&filter->arena);
+	for (const char **pair = filter->pairs->items; pair < END_OF(filter->pairs); pair++)
+		if (!strncmp(*pair, summary->host, length) && (*pair)[length] == '=')
+			strings_add(&its.vms, *pair + length + 1, &filter->arena);
+	keep = ARENA_NEW(&filter->arena, bool, summary->vm_count);
+	for (size_t i = 0; i < summary->vm_count && its.vms.count; i++)
+		keep[i] = selection_has_vm(&its, &summary->vms[i]);
+	subset = summary_subset(summary, keep, NULL, &filter->arena);
+	return explanation_add(filter->explanation, &subset, err);
+}
+
+static int scan_pairs(struct store *store, const struct selection *selection, const struct strings *pairs,
+		      const struct coverage *window, struct explanation *explanation, struct error *err)
+{
+	struct pair_filter filter = { pairs, explanation };
+	int ret = store_scan(store, selection, &explain_needs, window->since_ns, window->until_ns, add_pairs,
+			     &filter, err);
+
+	arena_release(&filter.arena);
+	return ret;
+}
+
 /* `report` has settled the window, which may be wider than the one that was asked for. */
 static int explain(const struct endpoint_call *call, const struct explain_request *request,
-		   struct report *report, struct arena *arena, struct error *err)
+		   const struct named_vms *named, struct report *report, struct arena *arena,
+		   struct error *err)
 {
 	const struct selection *selection = &request->selection;
-	struct explain_source source = { selection, .is_worse = request->is_worse,
-					 .command = "kvmstat-agg report" };
+	struct selection narrowed = *selection;
+	struct explain_source source = {
+		selection, .is_worse = request->is_worse, .is_one_name = named->is_one_name,
+		.command = arena_printf(arena, "kvmstat-agg report%s", request->store_options ?: "")
+	};
 	struct coverage window = *report_coverage(report);
 	const struct explain_story *told = NULL;
 	struct explanation *explanation;
@@ -108,14 +174,18 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 	}
 	source.command_end = arena_printf(arena, " --since %s --until %s", time_rfc3339(window.since_ns).text,
 					  time_rfc3339(window.until_ns).text);
+	vm_history_narrow(&named->history, &narrowed, arena);
 	explanation = explanation_new(&source);
 	if (ret >= 0 && request->subject)
 		ret = subject_scan(request->subject, call->store, selection, &explain_needs, window.since_ns,
 				   window.until_ns, explanation_add, explanation, err);
 	else if (ret >= 0)
-		ret = store_scan(call->store, selection, &explain_needs, window.since_ns, window.until_ns,
-				 explanation_add, explanation, err);
+		ret = scan_pairs(call->store, &narrowed, &request->pairs, &window, explanation, err);
+	named_vms_tell(named, explanation, arena);
 	explanation_finish(explanation, told);
+	if (ret >= 0)
+		ret = name_blamed_neighbours(call->store, explanation,
+					     (struct range){ window.since_ns, window.until_ns }, arena, err);
 	if (ret >= 0)
 		explanation_print(call->out, explanation, report, request->config, &request->output);
 	explanation_free(explanation);
@@ -123,17 +193,30 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 	return ret;
 }
 
-static int answer_request(const struct endpoint_call *call, const struct explain_request *request,
+static int answer_request(const struct endpoint_call *call, const struct explain_request *asked,
 			  struct error *err)
 {
-	const struct query query = explain_coverage_query(&request->selection);
+	struct explain_request request = *asked;
+	struct named_vms named = { 0 };
+	struct report *report = NULL;
 	struct arena arena = { 0 };
-	struct report *report;
-	int ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
+	struct query query;
+	int ret;
 
-	if (ret < 0)
-		return ret;
-	ret = explain(call, request, report, &arena, err);
+	for (size_t i = 0; i < asked->pairs.count && !selection_narrows(&asked->selection, SELECT_HOSTS);
+	     i++) {
+		const char *pair = asked->pairs.items[i];
+
+		strings_add(&request.selection.hosts,
+			    selection_literal(arena_strndup(&arena, pair, strcspn(pair, "=")), &arena),
+			    &arena);
+	}
+	ret = named_vms_find(&named, call->store, &request.selection, call->now_ns, &arena, err);
+	query = explain_coverage_query(&request.selection);
+	if (ret >= 0)
+		ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
+	if (ret >= 0)
+		ret = explain(call, &request, &named, report, &arena, err);
 	report_free(report);
 	arena_release(&arena);
 	return ret;
@@ -190,6 +273,10 @@ static int answer(const struct endpoint_call *call, struct error *err)
 		.is_worse = choice->is_worse || choice->id,
 		.config = options_values(call->options, &explain_options),
 		.output = *(struct output *)options_values(call->options, &output_options),
+		.store_options =
+			call->store_options
+				?: *(const char **)options_values(call->options, &endpoint_client_options),
+		.pairs = choice->pairs,
 	};
 	const struct alert *alert = NULL;
 	struct arena arena = { 0 };
@@ -205,8 +292,10 @@ static int answer(const struct endpoint_call *call, struct error *err)
 	return ret;
 }
 
-static int ask_server(struct remote *remote, const struct selection *selection, FILE *out, struct error *err)
+static int ask_server(struct remote *remote, const struct explain_request *asked, FILE *out,
+		      struct error *err)
 {
+	const struct selection *selection = &asked->selection;
 	struct arena arena = { 0 };
 	const char *request = remote_with(explain_endpoint.name, "format", "table", &arena);
 	size_t count;
@@ -214,6 +303,9 @@ static int ask_server(struct remote *remote, const struct selection *selection, 
 	int ret;
 
 	request = remote_with(request, "limit", arena_printf(&arena, "%d", SCROLLED_FINDINGS), &arena);
+	request =
+		remote_with(request, "width", arena_printf(&arena, "%d", (int)asked->config->width), &arena);
+	request = remote_with(request, "store-options", asked->store_options, &arena);
 	for (size_t i = 0; i < count; i++)
 		request = remote_with(request, settings[i].def->name, settings[i].text, &arena);
 	ret = remote_get(remote, remote_with_window(request, selection->since, selection->until, &arena), out,
@@ -222,20 +314,22 @@ static int ask_server(struct remote *remote, const struct selection *selection, 
 	return ret;
 }
 
-int explain_selection(struct reporter *reporter, const struct selection *selection, FILE *out,
-		      struct error *err)
+int explain_selection(struct reporter *reporter, const struct selection *selection, const char *store_words,
+		      unsigned width, FILE *out, struct error *err)
 {
 	const struct endpoint_call call = { reporter->store, .now_ns = clock_ns(CLOCK_REALTIME), .out = out };
-	const struct explain_request request = { *selection,
-						 .config = &(struct explain_config){ SCROLLED_FINDINGS },
-						 .output.format = FORMAT_TABLE };
+	const struct explain_request request = {
+		*selection, .config = &(struct explain_config){ SCROLLED_FINDINGS, width },
+		.store_options = store_words, .output.format = FORMAT_TABLE
+	};
 
-	return reporter->remote ? ask_server(reporter->remote, selection, out, err)
+	return reporter->remote ? ask_server(reporter->remote, &request, out, err)
 				: answer_request(&call, &request, err);
 }
 
 const struct api_endpoint explain_endpoint = { "explain",
 					       { &explain_selection_options, &explain_alert_options,
-						 &explain_options, &output_options },
+						 &explain_options, &output_options,
+						 &endpoint_client_options },
 					       NULL,
 					       answer };

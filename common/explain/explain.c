@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/model/vm_labels.h"
+
 #define NOT_SELECTED UINT32_MAX
 #define NOTABLE_SHARE 0.05
 
@@ -34,6 +36,8 @@ const struct option_group explain_options = {
 	(const struct option_def[]){
 		{ "limit", "N", option_count, offsetof(struct explain_config, limit),
 		  "show at most this many", "20" },
+		{ "width", "N", option_count, offsetof(struct explain_config, width),
+		  "break the lines of findings to fit so many columns", "100" },
 		{ 0 },
 	},
 	sizeof(struct explain_config),
@@ -57,6 +61,7 @@ struct explanation *explanation_new(const struct explain_source *source)
 	struct explanation *self = xcalloc(1, sizeof(*self));
 
 	self->source = *source;
+	self->source.is_one_name |= selection_names_one(source->selection, SELECT_VM_NAMES);
 	self->identities = vm_stays_new();
 	return self;
 }
@@ -73,7 +78,21 @@ void explanation_free(struct explanation *self)
 	free(self->stay_numbers.items);
 	free(self->times.items);
 	free(self->findings.items);
+	free(self->moves.items);
 	free(self);
+}
+
+static void add_labels(struct explained_stay *stay, const struct vm *vm, struct arena *arena)
+{
+	struct label_time **at = &stay->label_times;
+
+	while (*at && !labels_equal(&(*at)->labels, &vm->labels))
+		at = &(*at)->next;
+	if (!*at) {
+		*at = ARENA_NEW(arena, struct label_time, 1);
+		(*at)->labels = labels_copy(&vm->labels, arena);
+	}
+	(*at)->present_ns += measures_get(&vm->measures, MEASURE_PRESENT_NS);
 }
 
 static uint32_t add_vm(struct explanation *self, const struct summary *summary, size_t index)
@@ -94,6 +113,8 @@ static uint32_t add_vm(struct explanation *self, const struct summary *summary, 
 						   arena_strdup(&self->arena, vm->id), vm->pid },
 						 host };
 	}
+	if (vm->labels.count)
+		add_labels(&self->stays.items[number], vm, &self->arena);
 	profile = &self->stays.items[number].profile;
 	working_time_merge(&profile->time, &self->times.items[index]);
 	measures_merge(&profile->measures, &vm->measures, &self->arena);
@@ -130,7 +151,14 @@ int explanation_add(void *explanation, const struct summary *summary, struct err
 	return 0;
 }
 
-PRINTF(2) static void note(struct explanation *self, const char *format, ...)
+void explanation_add_move(struct explanation *self, const struct explain_move *move)
+{
+	*VECTOR_PUSH(&self->moves) =
+		(struct explain_move){ move->time_ns, arena_strdup(&self->arena, move->from),
+				       arena_strdup(&self->arena, move->to) };
+}
+
+void explanation_note(struct explanation *self, const char *format, ...)
 {
 	va_list arguments;
 
@@ -173,22 +201,53 @@ static void note_what_is_unseen(struct explanation *self)
 	}
 	self->is_partly_blind = unsplit_ns > NOTABLE_SHARE * lost_ns || fallback_ns > NOTABLE_SHARE * lost_ns;
 	if (unsplit_ns > NOTABLE_SHARE * lost_ns)
-		note(self,
-		     "%s the exits came without parts, so other processes and VMs, quotas, sleeps and the "
-		     "delay of "
-		     "wake-ups could not be seen%s. The agent's BPF engine measures parts, and so does a "
-		     "recording with scheduler events.",
-		     unsplit_ns < (1 - NOTABLE_SHARE) * lost_ns ? "Some of" : "All",
-		     self->total.sees_stops ? "" : ", nor could stops");
+		explanation_note(
+			self,
+			"%s the exits came without parts, so other processes and VMs, quotas, sleeps and the "
+			"delay of "
+			"wake-ups could not be seen%s. The agent's BPF engine measures parts, and so does a "
+			"recording with scheduler events.",
+			unsplit_ns < (1 - NOTABLE_SHARE) * lost_ns ? "Some of" : "All",
+			self->total.sees_stops ? "" : ", nor could stops");
 	if (fallback_ns > NOTABLE_SHARE * lost_ns)
-		note(self, "Some exits came without their port, address or MSR, so an emulated clock passes "
-			   "for a device, and on "
-			   "AMD and arm64 MMIO cannot be told from page faults.");
+		explanation_note(
+			self,
+			"Some exits came without their port, address or MSR, so an emulated clock passes "
+			"for a device, and on "
+			"AMD and arm64 MMIO cannot be told from page faults.");
 	if (unknown_vcpus)
-		note(self,
-		     "For %zu of the VMs the number of vCPUs is unknown, so their shares are of one vCPU's "
-		     "time.",
-		     unknown_vcpus);
+		explanation_note(self,
+				 "For %zu of the VMs the number of vCPUs is unknown, so their shares are of "
+				 "one vCPU's "
+				 "time.",
+				 unknown_vcpus);
+}
+
+/* Which came last is not known within a rollup, so a stay goes by the labels that it had for longest. */
+static void choose_labels(struct explained_stay *stay)
+{
+	const struct label_time *best = stay->label_times;
+
+	for (const struct label_time *time = best; time; time = time->next)
+		if ((COMPARE(time->present_ns, best->present_ns)
+			     ?: labels_compare(&time->labels, &best->labels)) > 0)
+			best = time;
+	if (best)
+		stay->vm.labels = best->labels;
+}
+
+static const struct label *find_common_owner(const struct explanation *self)
+{
+	const struct label *first = self->stays.count ? vm_owner_identity(&self->stays.items[0].vm) : NULL;
+
+	for (const struct explained_stay *stay = self->stays.items; first && stay < END_OF(&self->stays);
+	     stay++) {
+		const struct label *owner = vm_owner_identity(&stay->vm);
+
+		if (!owner || strcmp(owner->key, first->key) || strcmp(owner->value, first->value))
+			return NULL;
+	}
+	return first ? vm_owner(&self->stays.items[self->latest_stay].vm) : NULL;
 }
 
 void explanation_finish(struct explanation *self, const struct explain_story *story)
@@ -197,9 +256,11 @@ void explanation_finish(struct explanation *self, const struct explain_story *st
 	vm_stays_settle(self->identities);
 	for (uint32_t i = 0; i < self->stays.count; i++) {
 		self->stays.items[i].first = vm_stays_first(self->identities, i);
+		choose_labels(&self->stays.items[i]);
 		self->vm_count += self->stays.items[i].first == i;
 		working_time_merge(&self->total, &self->stays.items[i].profile.time);
 	}
+	self->owner = find_common_owner(self);
 	hand_out_waits(self);
 	explanation_find(self);
 	note_what_is_unseen(self);

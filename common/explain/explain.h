@@ -9,7 +9,7 @@
 #include "common/report/report.h"
 
 struct explain_config {
-	uint64_t limit;
+	uint64_t limit, width; /* 0 is no limit, and the usual width */
 };
 
 /* Which VMs and which window. Its values are a struct selection. */
@@ -26,6 +26,7 @@ struct query explain_coverage_query(const struct selection *selection);
 struct explain_finding {
 	const char *cause, *culprit;   /* the second may be NULL */
 	const char *host, *vm, *vm_id; /* of the VM that lost most */
+	struct labels vm_labels;
 	uint64_t vms, hosts;
 	double time_ns, percent;
 	const char *what; /* "waiting for a host CPU, held by the host process backup-agent" */
@@ -38,6 +39,7 @@ struct explain_source {
 	/* The VMs are known to be slower than usual, so what no cause explains is told even if it is little.
 	 */
 	bool is_worse;
+	bool is_one_name; /* the selection stands for one name, so several VMs are namesakes */
 	/* A finding's command is this, the options for its VM and cause, and then `command_end`. */
 	const char *command, *command_end;
 };
@@ -57,12 +59,28 @@ struct explain_story {
 	/* When it lost more than usual. This may have begun before the window. Both are 0 if it never did. */
 	uint64_t since_ns, until_ns;
 	struct strings changes; /* sentences on what changed at the start of that */
+	uint64_t move_since_ns,
+		move_until_ns; /* if one of them tells of a move, the time within which that was */
 };
+
+/* Where a single VM went within the window. */
+struct explain_move {
+	uint64_t time_ns;
+	const char *from, *to;
+};
+
+/* These come before explanation_finish, and copy their text. */
+void explanation_add_move(struct explanation *explanation, const struct explain_move *move);
+void explanation_note(struct explanation *explanation, const char *format, ...) PRINTF(2);
 
 /* `story` may be NULL, and is borrowed. */
 void explanation_finish(struct explanation *explanation, const struct explain_story *story);
 /* The most time first. */
 const struct explain_finding *explanation_findings(const struct explanation *explanation, size_t *count);
+/* Whether its culprit is the name of a VM. */
+bool explain_finding_blames_vm(const struct explain_finding *finding);
+/* Words the findings that blame the VM of this name on this host with its given name and its owner too. */
+void explanation_name_neighbour(struct explanation *explanation, const char *host, const struct vm *vm);
 /* `report` is the finished one of explain_coverage_query, and gives the coverage and further notes. */
 void explanation_print(FILE *out, const struct explanation *explanation, struct report *report,
 		       const struct explain_config *config, const struct output *output);

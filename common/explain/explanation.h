@@ -7,13 +7,21 @@
 #include "common/model/vm_identity.h"
 #include "common/model/wait_sums.h"
 
+/* One of the sets of labels that a VM had during a stay. */
+struct label_time {
+	struct labels labels;
+	u128 present_ns;
+	struct label_time *next;
+};
+
 /* One VM on one host. */
 struct explained_stay {
 	const char *host;
-	struct vm vm; /* only its name, id and pid */
+	struct vm vm; /* with no measures; once it is finished, with the labels that it had for longest */
 	uint32_t host_number;
 	uint32_t first; /* the first stay of the same VM, once it is finished */
 	struct vm_profile profile;
+	struct label_time *label_times;
 };
 
 struct explanation {
@@ -23,6 +31,7 @@ struct explanation {
 	uint32_t latest_stay;
 	bool is_partly_blind; /* the data cannot show some causes */
 	struct strings notes;
+	VECTOR(struct explain_move) moves;
 
 	struct vm_stays *identities;
 	VECTOR(struct explained_stay) stays;
@@ -35,6 +44,7 @@ struct explanation {
 	const struct explain_story *story;
 	struct working_time total;
 	uint64_t vm_count;
+	const struct label *owner; /* if all VMs have the same one; else NULL */
 	VECTOR(struct explain_finding) findings;
 };
 

@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/explain/blame.h"
 #include "common/explain/explanation.h"
+#include "common/model/vm_labels.h"
 
 /* The blames of one cause and culprit. */
 struct blame_group {
@@ -93,14 +94,15 @@ static const char *word_command(const struct explain_source *source, const struc
 				struct arena *arena)
 {
 	const struct explained_stay *stay = group->worst_stay;
-	const char *vm =
-		*stay->vm.id ? arena_printf(arena, "%s@%s", stay->vm.name, stay->vm.id) : stay->vm.name;
+	/* A pid would not outlast a restart, nor a second measurement. */
+	const struct vm vm = { stay->vm.name, stay->vm.id };
+	struct selection its = { .vms = strings_of(selection_vm_literal(&vm, arena), arena),
+				 .vm_labels = source->selection->vm_labels };
 
-	return arena_printf(
-		arena, "%s %s%s%s %s%s", source->command,
-		source->is_local ? "" : option_for_shell("host", selection_literal(stay->host, arena), arena),
-		source->is_local ? "" : " ", option_for_shell("vm", selection_literal(vm, arena), arena),
-		group->worst.cause->more, source->command_end);
+	if (!source->is_local)
+		its.hosts = strings_of(selection_literal(stay->host, arena), arena);
+	return arena_printf(arena, "%s %s %s%s", source->command, selection_text(&its, arena),
+			    group->worst.cause->more, source->command_end);
 }
 
 static struct explain_finding word_finding(struct explanation *self, const struct blame_group *group)
@@ -114,6 +116,7 @@ static struct explain_finding word_finding(struct explanation *self, const struc
 		.host = stay->host,
 		.vm = stay->vm.name,
 		.vm_id = stay->vm.id,
+		.vm_labels = stay->vm.labels,
 		.vms = group->vms,
 		.hosts = group->hosts,
 		.time_ns = group->time_ns,
@@ -123,6 +126,34 @@ static struct explain_finding word_finding(struct explanation *self, const struc
 		.remedy = cause_remedy(group->worst.cause, group->worst.culprit),
 		.command = word_command(&self->source, group, &self->arena),
 	};
+}
+
+static const char *replace_once(const char *text, const char *old, const char *name, struct arena *arena)
+{
+	const char *at = strstr(text, old);
+
+	return at ? arena_printf(arena, "%.*s%s%s", (int)(at - text), text, name, at + strlen(old)) : text;
+}
+
+bool explain_finding_blames_vm(const struct explain_finding *finding)
+{
+	return finding->culprit && !strcmp(finding->cause, "neighbour_vm");
+}
+
+void explanation_name_neighbour(struct explanation *self, const char *host, const struct vm *vm)
+{
+	for (struct explain_finding *finding = self->findings.items; finding < END_OF(&self->findings);
+	     finding++) {
+		const char *old = finding->what;
+		size_t kept = strlen(old) - MIN(strlen(old), strlen(vm->name));
+
+		if (!explain_finding_blames_vm(finding) || strcmp(finding->culprit, vm->name) ||
+		    strcmp(finding->host, host) || strcmp(old + kept, vm->name))
+			continue;
+		finding->what =
+			arena_printf(&self->arena, "%.*s%s", (int)kept, old, vm_full_name(vm, &self->arena));
+		finding->evidence = replace_once(finding->evidence, old, finding->what, &self->arena);
+	}
 }
 
 static int most_time_first(const void *left, const void *right)

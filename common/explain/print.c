@@ -4,12 +4,10 @@
 #include <string.h>
 
 #include "common/base/text.h"
-#include "common/explain/explanation.h"
+#include "common/explain/headline.h"
 
-#define LINE_COLUMNS 100
+#define USUAL_WIDTH 100
 #define INDENT "       "
-/* A guest with less work than this loses a high share of it, which alone is no trouble. */
-#define NEARLY_IDLE_PERCENT 5
 
 #define TEXT_COLUMN(member) COLUMN_VALUE(value_##member, struct explain_finding, value_text(row->member))
 TEXT_COLUMN(cause)
@@ -21,6 +19,7 @@ TEXT_COLUMN(what)
 TEXT_COLUMN(evidence)
 TEXT_COLUMN(remedy)
 TEXT_COLUMN(command)
+COLUMN_VALUE(value_vm_labels, struct explain_finding, value_labels(&row->vm_labels))
 COLUMN_VALUE(value_percent, struct explain_finding, value_real(row->percent))
 COLUMN_VALUE(value_time, struct explain_finding, value_integer((u128)row->time_ns))
 COLUMN_VALUE(value_vms, struct explain_finding, value_integer(row->vms))
@@ -31,6 +30,7 @@ static const struct column columns[] = {
 	{ "host", "Host", UNIT_TEXT, value_host },
 	{ "vm", "VM", UNIT_TEXT, value_vm },
 	{ "vm_id", "VM id", UNIT_TEXT, value_vm_id },
+	{ "vm_labels", "VM labels", UNIT_TEXT, value_vm_labels },
 	{ "culprit", "Culprit", UNIT_TEXT, value_culprit },
 	{ "percent", "Percent", UNIT_PERCENT, value_percent },
 	{ "time", "Time", UNIT_DURATION, value_time },
@@ -42,68 +42,31 @@ static const struct column columns[] = {
 	{ "command", "Command", UNIT_TEXT, value_command },
 };
 
-static const char *percent_text(double percent, struct arena *arena)
-{
-	return arena_printf(arena, percent < 9.95 ? "%.1f%%" : "%.0f%%", percent);
-}
+COLUMN_VALUE(namesake_host, struct namesake, value_text(row->stay->host))
+COLUMN_VALUE(namesake_vm, struct namesake, value_text(row->stay->vm.name))
+COLUMN_VALUE(namesake_vm_id, struct namesake, value_text(row->stay->vm.id))
+COLUMN_VALUE(namesake_labels, struct namesake, value_labels(&row->stay->vm.labels))
+COLUMN_VALUE(namesake_overhead, struct namesake, value_unless_nan(row->percent_overhead))
+COLUMN_VALUE(namesake_option, struct namesake, value_text(row->option))
 
-static const char *vm_place(const struct explanation *self, const char *vm, const char *host,
-			    struct arena *arena)
-{
-	return self->source.is_local ? vm : arena_printf(arena, "%s on %s", vm, host);
-}
+static const struct column namesake_columns[] = {
+	{ "host", "", UNIT_TEXT, namesake_host },
+	{ "vm", "", UNIT_TEXT, namesake_vm },
+	{ "vm_id", "", UNIT_TEXT, namesake_vm_id },
+	{ "vm_labels", "", UNIT_TEXT, namesake_labels },
+	{ "percent_overhead", "", UNIT_PERCENT, namesake_overhead },
+	{ "option", "", UNIT_TEXT, namesake_option },
+};
 
-static const char *span_text(uint64_t since_ns, uint64_t until_ns, struct arena *arena)
-{
-	return arena_printf(arena, "from %s to %s", time_local(time_floor(since_ns, NS_PER_S)).text,
-			    time_local(time_floor(until_ns, NS_PER_S)).text);
-}
+COLUMN_VALUE(move_time, struct explain_move, value_integer(row->time_ns))
+COLUMN_VALUE(move_from, struct explain_move, value_text(row->from))
+COLUMN_VALUE(move_to, struct explain_move, value_text(row->to))
 
-/* The sentences above the findings. */
-static struct strings word_headline(const struct explanation *self, struct arena *arena)
-{
-	struct strings lines = { 0 };
-	const struct explained_stay *latest = &self->stays.items[self->latest_stay];
-	const struct explain_story *story = self->story;
-	double overhead = working_time_percent_overhead(&self->total),
-	       stopped = working_time_percent_stopped(&self->total);
-	double working =
-		100 * (double)working_time_ns(&self->total) / (double)MAX(self->total.followed_ns, 1);
-	size_t hosts = keymap_count(&self->hosts);
-	const char *text = self->vm_count == 1 ? vm_place(self, latest->vm.name, latest->host, arena)
-			   : self->source.is_local
-				   ? arena_printf(arena, "%" PRIu64 " VMs", self->vm_count)
-				   : arena_printf(arena, "%" PRIu64 " VMs on %zu host%s", self->vm_count,
-						  hosts, hosts == 1 ? "" : "s");
-
-	if (!isnan(overhead))
-		text = arena_printf(arena, "%s lost %s of %s working time", text,
-				    percent_text(overhead, arena), self->vm_count == 1 ? "its" : "their");
-	else
-		text = arena_printf(arena, "%s had no working time that was measured", text);
-	if (stopped >= 0.05)
-		text = arena_printf(arena, "%s, and %s stopped for %s of the time", text,
-				    self->vm_count == 1 ? "was" : "were", percent_text(stopped, arena));
-	if (story && story->until_ns)
-		text = arena_printf(arena, "%s %s", text, span_text(self->since_ns, self->until_ns, arena));
-	if (story && story->has_usual)
-		text = arena_printf(arena, "%s; usually it loses %s", text,
-				    percent_text(story->usual_percent, arena));
-	strings_add(&lines, arena_printf(arena, "%s.", text), arena);
-	if (!isnan(overhead) && working < NEARLY_IDLE_PERCENT)
-		strings_add(&lines,
-			    arena_printf(arena, "%s had work for only %s of the time.",
-					 self->vm_count == 1 ? "It" : "They", percent_text(working, arena)),
-			    arena);
-	if (story && story->until_ns && story->since_ns + NS_PER_MINUTE <= self->since_ns)
-		strings_add(&lines,
-			    arena_printf(arena, "That began before the window, at %s.",
-					 time_local(story->since_ns).text),
-			    arena);
-	for (size_t i = 0; story && i < story->changes.count; i++)
-		strings_add(&lines, story->changes.items[i], arena);
-	return lines;
-}
+static const struct column move_columns[] = {
+	{ "time", "", UNIT_TIME, move_time },
+	{ "from", "", UNIT_TEXT, move_from },
+	{ "to", "", UNIT_TEXT, move_to },
+};
 
 /* The sentence in the place of findings; NULL if there are some. */
 static const char *word_conclusion(const struct explanation *self, struct report *report)
@@ -118,13 +81,13 @@ static const char *word_conclusion(const struct explanation *self, struct report
 }
 
 /* Breaks it at spaces. The first line's indent is already written. */
-static void print_wrapped(FILE *out, const char *text, struct arena *arena)
+static void print_wrapped(FILE *out, const char *text, int width, struct arena *arena)
 {
 	int column = 0;
 
 	for (text = text_printable(arena, text); *text; text += strspn(text, " ")) {
 		const char *word = arena_strndup(arena, text, strcspn(text, " "));
-		bool breaks = column && column + 1 + text_width(word) > LINE_COLUMNS - (int)strlen(INDENT);
+		bool breaks = column && column + 1 + text_width(word) > width - (int)strlen(INDENT);
 
 		fprintf(out, "%s%s", breaks ? "\n" INDENT : column ? " " : "", word);
 		column = (breaks || !column ? 0 : column + 1) + text_width(word);
@@ -133,19 +96,25 @@ static void print_wrapped(FILE *out, const char *text, struct arena *arena)
 	putc('\n', out);
 }
 
-/* Breaks it before options, with a backslash, but never between the first quote and the last. */
-static void print_command(FILE *out, const char *command)
+/* The space before the next option that is outside quotes, or else the end. */
+static const char *next_option(const char *at)
 {
-	const char *first_quote = strchr(command, '\''), *last_quote = strrchr(command, '\'');
+	for (bool is_quoted = false; *at && (is_quoted || strncmp(at, " --", 3)); at++) {
+		is_quoted ^= *at == '\'';
+		at += !is_quoted && *at == '\\' && at[1];
+	}
+	return at;
+}
+
+/* Breaks it before options, with a backslash. */
+static void print_command(FILE *out, const char *command, size_t width)
+{
 	size_t column = strlen(INDENT);
 
 	fputs(INDENT, out);
 	for (const char *at = command, *end; *at; at = end) {
-		end = strstr(at + 1, " --");
-		if (end && first_quote && end > first_quote && end < last_quote)
-			end = strstr(last_quote, " --");
-		end = end ?: at + strlen(at);
-		if (at > command && column + (end - at) + strlen(" \\") > LINE_COLUMNS) {
+		end = next_option(at + 1);
+		if (at > command && column + (end - at) + strlen(" \\") > width) {
 			fputs(" \\\n" INDENT " ", out);
 			column = strlen(INDENT) + 1;
 		}
@@ -155,21 +124,25 @@ static void print_command(FILE *out, const char *command)
 }
 
 static void print_finding(FILE *out, const struct explanation *self, const struct explain_finding *finding,
-			  struct arena *arena)
+			  int width, struct arena *arena)
 {
-	const char *place = vm_place(self, finding->vm, finding->host, arena), *text = finding->what;
+	const struct vm vm = { finding->vm, finding->vm_id, .labels = finding->vm_labels };
+	const char *place = headline_vm(self, &vm, finding->host, arena), *text = finding->what;
 
 	if (finding->vms > 1)
 		text = arena_printf(arena, "%" PRIu64 " VMs, worst %s: %s", finding->vms, place, text);
 	else if (self->vm_count > 1)
 		text = arena_printf(arena, "%s: %s", place, text);
-	fprintf(out, "%5s  ", percent_text(finding->percent, arena));
+	else if (finding->hosts < keymap_count(&self->hosts))
+		text = arena_printf(arena, "%son %s: %s", finding->hosts > 1 ? "mostly " : "", finding->host,
+				    text);
+	fprintf(out, "%5s  ", headline_percent(finding->percent, arena));
 	print_wrapped(out,
 		      arena_printf(arena, "%s (%s in all)", text, duration_scaled(finding->time_ns).text),
-		      arena);
+		      width, arena);
 	fputs(INDENT, out);
-	print_wrapped(out, finding->remedy, arena);
-	print_command(out, finding->command);
+	print_wrapped(out, finding->remedy, width, arena);
+	print_command(out, finding->command, width);
 }
 
 static void print_notes(FILE *out, const struct strings *notes, struct arena *arena)
@@ -178,16 +151,15 @@ static void print_notes(FILE *out, const struct strings *notes, struct arena *ar
 		fprintf(out, "%s\n", text_printable(arena, notes->items[i]));
 }
 
-static void print_text(FILE *out, const struct explanation *self, size_t shown, struct report *report,
-		       struct arena *arena)
+static void print_text(FILE *out, const struct explanation *self, size_t shown, int width,
+		       struct report *report, struct arena *arena)
 {
-	const struct strings headline =
-		self->stays.count ? word_headline(self, arena) : (struct strings){ 0 };
+	const struct strings headline = headline_sentences(self, arena);
 	const char *conclusion = word_conclusion(self, report);
 
 	print_notes(out, &headline, arena);
 	for (size_t i = 0; i < shown; i++)
-		print_finding(out, self, &self->findings.items[i], arena);
+		print_finding(out, self, &self->findings.items[i], width, arena);
 	if (shown < self->findings.count)
 		fprintf(out, "--limit hides %zu more.\n", self->findings.count - shown);
 	if (conclusion)
@@ -204,11 +176,26 @@ static void print_json_percent(FILE *out, const char *name, double percent)
 		fprintf(out, ",\n \"%s\": %.2f", name, percent);
 }
 
+static void print_json_moves_and_namesakes(FILE *out, const struct explanation *self, struct arena *arena)
+{
+	struct table moves = { .rows = self->moves.items,
+			       .row_count = self->moves.count,
+			       .row_bytes = sizeof(struct explain_move) };
+	struct table namesakes = { .row_bytes = sizeof(struct namesake) };
+
+	namesakes.rows = headline_namesakes(self, &namesakes.row_count, arena);
+	table_use_columns(&moves, move_columns, ARRAY_SIZE(move_columns), arena);
+	table_use_columns(&namesakes, namesake_columns, ARRAY_SIZE(namesake_columns), arena);
+	fputs(",\n \"moves\": ", out);
+	table_print_json(out, &moves);
+	fputs(",\n \"namesakes\": ", out);
+	table_print_json(out, &namesakes);
+}
+
 static void print_json(FILE *out, const struct explanation *self, const struct table *table,
 		       struct report *report, const struct strings *notes, struct arena *arena)
 {
-	const struct strings headline =
-		self->stays.count ? word_headline(self, arena) : (struct strings){ 0 };
+	const struct strings headline = headline_sentences(self, arena);
 	const char *conclusion = word_conclusion(self, report);
 	const struct explain_story *story = self->story;
 
@@ -235,6 +222,7 @@ static void print_json(FILE *out, const struct explanation *self, const struct t
 	} else {
 		fputs(",\n \"trouble\": null", out);
 	}
+	print_json_moves_and_namesakes(out, self, arena);
 	fputs(",\n \"coverage\": ", out);
 	report_print_coverage_json(out, report, arena);
 	fputs(",\n \"notes\": ", out);
@@ -267,7 +255,8 @@ void explanation_print(FILE *out, const struct explanation *self, struct report 
 			report_print_coverage(output->aside ?: stderr, report, &arena);
 		print_notes(output->aside ?: stderr, &notes, &arena);
 	} else {
-		print_text(out, self, table.row_count, report, &arena);
+		print_text(out, self, table.row_count, MIN(config->width ?: USUAL_WIDTH, INT32_MAX), report,
+			   &arena);
 		print_notes(out, &notes, &arena);
 	}
 	arena_release(&arena);

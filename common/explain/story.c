@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/model/vm_identity.h"
+#include "common/model/vm_labels.h"
 #include "common/model/working_time.h"
 
 #define LEAST_USUAL_SLICES 5
@@ -39,6 +40,7 @@ struct story {
 
 	struct keymap neighbours;
 	VECTOR(uint64_t) first_seen_ns; /* of each of those */
+	struct strings neighbour_names;
 	uint64_t host_seen_ns;
 };
 
@@ -193,11 +195,16 @@ static void find_changes(struct story *story)
 		slice_from(story, MIN(story->onset + NEAR_SLICES - 1, story->slice_count - 1), -1);
 	const char *labels = old && new ? labels_changes(&old->labels, &new->labels, &story->arena) : NULL;
 
-	if (old && new &&strcmp(old->host, new->host))
+	if (old && new &&strcmp(old->host, new->host)) {
 		SAY(story, "It moved from %s to %s then%s%s.", old->host, new->host,
 		    labels ? ", and with that " : "", labels ?: "");
-	else if (labels)
+		/* With longer slices, "then" is too vague to stand for the time of the move. */
+		story->result.move_since_ns = old->latest_ns;
+		story->result.move_until_ns =
+			story->slice_ns > NS_PER_MINUTE ? 0 : new->latest_ns + story->slice_ns;
+	} else if (labels) {
 		SAY(story, "Its host changed then: %s.", labels);
+	}
 }
 
 const struct explain_story *story_finish(struct story *story, uint64_t window_ns)
@@ -242,8 +249,15 @@ int story_add_neighbours(void *context, const struct summary *summary, struct er
 		if (selection_has_vm(story->selection, vm))
 			continue;
 		number = vm_number(&story->neighbours, vm);
-		if (number == story->first_seen_ns.count)
+		if (number == story->first_seen_ns.count) {
 			*VECTOR_PUSH(&story->first_seen_ns) = summary->start_ns;
+			strings_add(&story->neighbour_names, arena_strdup(&story->arena, vm->name),
+				    &story->arena);
+		}
+		/* Its labels may come a little after it. */
+		if (vm->labels.count)
+			story->neighbour_names.items[number] =
+				arena_strdup(&story->arena, vm_full_name(vm, &story->arena));
 		story->first_seen_ns.items[number] =
 			MIN(story->first_seen_ns.items[number], summary->start_ns);
 	}
@@ -259,7 +273,7 @@ void story_finish_neighbours(struct story *story)
 		if (story->first_seen_ns.items[i] >=
 			    time_floor(story->host_seen_ns, story->slice_ns) + story->slice_ns &&
 		    count++ < NEIGHBOURS_NAMED)
-			strings_add(&names, vm_of_number(&story->neighbours, i).name, &story->arena);
+			strings_add(&names, story->neighbour_names.items[i], &story->arena);
 	if (count)
 		SAY(story, "%s%s arrived on %s then.", text_join(&story->arena, &names, ", "),
 		    count > names.count ? arena_printf(&story->arena, " and %zu more", count - names.count)

@@ -43,6 +43,14 @@ const struct label *vm_owner_identity(const struct vm *vm)
 	return owner && !strcmp(owner->key, "project") ? find_label(vm, "project_id") ?: owner : owner;
 }
 
+const char *vm_full_name(const struct vm *vm, struct arena *arena)
+{
+	const struct label *owner = vm_owner(vm);
+
+	return owner ? arena_printf(arena, "%s of %s", vm_display_name(vm, arena), owner->value)
+		     : vm_display_name(vm, arena);
+}
+
 bool vm_label_tells_owner(const char *key)
 {
 	return strings_contain(&(struct strings){ owner_keys, ARRAY_SIZE(owner_keys) }, key);

@@ -15,5 +15,7 @@ const char *vm_display_name(const struct vm *vm, struct arena *arena);
 const struct label *vm_owner(const struct vm *vm);
 /* The same, but `project_id` goes before `project`, since projects can be renamed and share a name. */
 const struct label *vm_owner_identity(const struct vm *vm);
-/* Whether those two read the label of this key. */
+/* The display name with the owner, if it has one: "web-7 (instance-0000a3f1) of acme". */
+const char *vm_full_name(const struct vm *vm, struct arena *arena);
+/* Whether vm_owner reads the label of this key. */
 bool vm_label_tells_owner(const char *key);

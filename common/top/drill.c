@@ -121,7 +121,7 @@ void view_drill_down(struct view *view)
 		move_to_alert(view);
 }
 
-char *view_explain(struct view *view)
+char *view_explain(struct view *view, unsigned width)
 {
 	struct frame chosen = { view_query(view).selection };
 	struct arena arena = { 0 };
@@ -136,7 +136,7 @@ char *view_explain(struct view *view)
 	chosen.selection = selection_without(&chosen.selection, SELECT_VCPUS | SELECT_REASONS);
 	chosen.selection.event = EVENT_VMEXIT;
 	chosen.selection.no_idle = false;
-	if (view->source->explain(view->source, &chosen.selection, out, &err) < 0)
+	if (view->source->explain(view->source, &chosen.selection, width, out, &err) < 0)
 		fprintf(out, "%s\n", err.message);
 	fclose(out);
 	arena_release(&arena);

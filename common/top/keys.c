@@ -255,7 +255,7 @@ static void press_in_table(struct screen *screen, struct view *view, int key)
 		break;
 	case 'x':
 		open_menu(screen, MODE_EXPLAIN, "Explanation", NULL, 0);
-		screen->explanation = view_explain(view);
+		screen->explanation = view_explain(view, COLS);
 		break;
 	case 'i':
 		view_frame(view)->selection.no_idle ^= true;

@@ -34,8 +34,8 @@ struct top_source {
 	int (*alerts)(struct top_source *source, struct top_alerts *alerts, struct arena *arena,
 		      struct error *err);
 	/* Prints what `explain` does for these hosts and VMs. The window is always given. */
-	int (*explain)(struct top_source *source, const struct selection *selection, FILE *out,
-		       struct error *err);
+	int (*explain)(struct top_source *source, const struct selection *selection, unsigned width,
+		       FILE *out, struct error *err);
 	/*
 	 * Optional, for a source that must work in the meantime: returns at `until_ns` on CLOCK_MONOTONIC,
 	 * or once `fd` is readable. While `paused`, its reports must not change.

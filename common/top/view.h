@@ -76,7 +76,7 @@ void view_move(struct view *view, long rows);
 void view_drill_down(struct view *view);
 /* What `explain` says of the hosts and VMs of the row under the cursor, or why it cannot. The caller frees
  * it. */
-char *view_explain(struct view *view);
+char *view_explain(struct view *view, unsigned width);
 void view_go_back(struct view *view);
 void view_group_by(struct view *view, const char *key);
 /* By the column's natural direction, or the other way if it sorts by that column already. */

@@ -81,7 +81,7 @@ def test_each_cause_is_named_alone_with_its_culprit_remedy_and_a_command_that_ru
     # The healthy exits of the same kind count with it.
     assert 19.99 <= finding["percent"] <= 21.01 and finding["time"] == pytest.approx(finding["percent"] * 18e8, 1e-3)
     assert remedy in finding["remedy"]
-    store.run(*shlex.split(finding["command"])[1:])
+    run(AGG, *shlex.split(finding["command"])[1:])
 
 
 @pytest.mark.parametrize("name", ["healthy", "idle", "has-apicv", "rare-clock"])
@@ -169,6 +169,11 @@ def test_a_small_loss_against_the_usual_is_told_even_without_a_cause(agg):
     assert causes(agg.json("explain", "--vm", "web", *DAY)) == [("unexplained", None)]
 
 
+def naming(answer, store, options):
+    """The answer with these options in its commands, in the place of the store's folder."""
+    return json.loads(json.dumps(answer).replace(f" --data-dir {store.dir}", options))
+
+
 def test_clickhouse_the_api_and_a_remote_command_give_the_same_answer(store, new_store):  # noqa: F811
     other = new_store()
     other.load(fleet())
@@ -176,9 +181,10 @@ def test_clickhouse_the_api_and_a_remote_command_give_the_same_answer(store, new
     for selection in ["--limit", "100"], ["--vm", "two"]:
         expected = store.json("explain", *DAY, *selection)
         parameters = [(name[2:], value) for name, value in zip((DAY + selection)[::2], (DAY + selection)[1::2])]
-        assert json.loads(site.get("/api/v1/explain", parameters).body) == expected
+        assert json.loads(site.get("/api/v1/explain", parameters).body) == naming(expected, store, "")
         assert run_json(AGG, "explain", "--server", site.url, *DAY, *selection,
-                        env=os.environ | {"KVMSTAT_TOKEN": site.token}) == expected
+                        env=os.environ | {"KVMSTAT_TOKEN": site.token}
+                        ) == naming(expected, store, f" --server {site.url}")
 
 
 def test_the_agent_explains_a_recording_by_its_reasons_and_says_what_it_lacks():

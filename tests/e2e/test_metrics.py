@@ -118,3 +118,14 @@ def test_prometheus_scrapes_and_every_query_of_the_dashboard_has_data(agg, spawn
     assert 512e-9 < values["99th percentile"] <= 1024e-9
     assert values["Hosts whose vCPUs wait most for a CPU"] == pytest.approx(0.1)
     assert {series["metric"]["vm"] for series in query("kvmstat_vm_exits_total")} == {MARKUP, ESCAPES}
+
+
+def test_a_vm_s_series_have_its_given_name_and_its_owner(agg):
+    site = Site(agg, "--metrics-per-vm")
+    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        message = request(vm_name=[b"i-1"], vm_label_count=[3], vm_label_keys=[b"flavor", b"name", b"project"],
+                          vm_label_values=[b"xl", b'"web"\n', b"acme"])
+        assert client.ask(message).verdict == STORED
+    series = (r'kvmstat_vm_exits_total{host_group="prod",host="hv1",vm="i-1",vm_label_name="\"web\"\n",'
+              r'vm_label_project="acme",event="vmexit"}')
+    assert wait_until(lambda: scrape(site).get(series), "the VM's series") == 3

@@ -20,7 +20,7 @@ def test_it_prints_the_examples_that_the_readme_shows_and_leaves_nothing(tmp_pat
     text = run(QUICKSTART, env=environment(tmp_path)).stdout
     shown = re.findall(r"(?s)```console\n(.*?)```", (ROOT / "README.md").read_text())
     assert len(shown) == 2 and all(example in text for example in shown) and "recordings" in text
-    assert max(map(len, text.splitlines())) <= 100
+    assert max(map(len, text.replace(str(tmp_path), "/tmp").splitlines())) <= 100
     assert not list(tmp_path.iterdir())
 
 
