@@ -1,20 +1,15 @@
-/* alert.c: copies, sorts and selects alerts. */
+/* alert.c: copies, sorts and names alerts. */
 #include "aggregator/alerts/alert.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/model/vm_identity.h"
+#include "common/model/vm_labels.h"
+
 void alerts_add(struct alerts *list, const struct alert *alert, struct arena *arena)
 {
-	/* The room doubles whenever the count reaches a power of two. */
-	if (!(list->count & (list->count - 1))) {
-		struct alert *items = ARENA_NEW(arena, struct alert, 2 * list->count + 1);
-
-		if (list->count)
-			memcpy(items, list->items, list->count * sizeof(*items));
-		list->items = items;
-	}
-	list->items[list->count++] = *alert;
+	*ARENA_PUSH(arena, list) = *alert;
 }
 
 static int compare_alerts(const void *left, const void *right)
@@ -45,43 +40,27 @@ struct alert alert_copy(const struct alert *alert, struct arena *arena)
 #define COPY_TEXT(member, header) copy.member = arena_strdup(arena, alert->member);
 #define SKIP(...)
 	ALERT_FIELDS(COPY_TEXT, SKIP, SKIP, SKIP)
+	copy.places = (struct places){ 0 };
+	for (size_t i = 0; i < alert->places.count; i++)
+		places_add(&copy.places, &alert->places.items[i], arena);
 	return copy;
+}
+
+const char *alert_vm_name(const struct alert *alert, const char *host, const char *vm, const char *vm_id,
+			  struct arena *arena)
+{
+	for (const struct place *place = alert->places.items; place < END_OF(&alert->places); place++) {
+		struct vm known = place_vm(place);
+
+		if (vm_same(&known, &(struct vm){ vm, vm_id ?: "" }) &&
+		    !strcmp(place->host ?: "", host ?: ""))
+			return vm_display_name(&known, arena);
+	}
+	return vm;
 }
 
 void alert_end(struct alert *alert, const char *outcome, uint64_t now_ns)
 {
-	alert->end_ns = MAX(time_floor(now_ns, NS_PER_S), alert->start_ns);
+	alert->end_ns = MAX(time_floor(now_ns, NS_PER_S), alert_news_ns(alert));
 	alert->outcome = outcome;
-}
-
-static bool concerns(const struct alert *alert, const struct selection *selection)
-{
-	static const struct labels no_labels;
-	/* An alert about a whole group concerns each of its hosts, and so on down. It has no labels or class.
-	 */
-	struct selection names = selection_without(
-		selection, SELECT_LABELS | SELECT_CLASSES | (alert->host_group ? 0 : SELECT_HOST_GROUPS) |
-				   (alert->ev_name ? 0 : SELECT_REASONS));
-
-	names.event = EVENT_VMEXIT;
-	names.no_idle = false;
-	return selection_has_host(&names, alert->host_group ?: "", alert->host ?: "", &no_labels) &&
-	       (!alert->vm || selection_has_vm(&names, &(struct vm){ alert->vm, alert->vm_id ?: "" })) &&
-	       selection_has_reason(&names, &(struct reason){ .name = alert->ev_name ?: "" });
-}
-
-void alerts_select(struct alerts *list, const struct selection *selection, uint64_t now_ns)
-{
-	uint64_t since_ns = selection_since_ns(selection, now_ns, 0);
-	uint64_t until_ns = selection_until_ns(selection, now_ns, UINT64_MAX);
-	size_t kept = 0;
-
-	for (size_t i = 0; i < list->count; i++) {
-		const struct alert *alert = &list->items[i];
-
-		if (alert->start_ns <= until_ns && (!alert->end_ns || alert->end_ns >= since_ns) &&
-		    concerns(alert, selection))
-			list->items[kept++] = *alert;
-	}
-	list->count = kept;
 }

@@ -1,57 +1,137 @@
-/* print.c: alerts as users see them: a table, JSON or CSV. */
+/* print.c: alerts as users see them: a table, JSON or CSV; and as they are stored. */
 #include "aggregator/alerts/print.h"
+
+#include <stdlib.h>
 
 #include "common/base/text.h"
 
-#define TEXT_VALUE(member, header) COLUMN_VALUE(value_of_##member, struct alert, value_text(row->member))
-#define NUMBER_VALUE(member, make) \
-	COLUMN_VALUE(value_of_##member, struct alert, row->member ? make(row->member) : value_absent())
-#define TIME_VALUE(name, member, header) NUMBER_VALUE(member, value_integer)
-#define COUNT_VALUE(member) NUMBER_VALUE(member, value_integer)
-#define REAL_VALUE(name, member, header, unit) NUMBER_VALUE(member, value_real)
-ALERT_SHOWN_FIELDS(TEXT_VALUE, TIME_VALUE, COUNT_VALUE, REAL_VALUE)
+/* In lists and webhooks. A receiver may refuse a message of megabytes, and the page would be lost. */
+#define MAX_LISTED_PLACES 100
 
-#define COLUMN(name, member, header, unit) { name, header, unit, value_of_##member },
-#define TEXT_COLUMN(member, header) COLUMN(#member, member, header, UNIT_TEXT)
-#define TIME_COLUMN(name, member, header) COLUMN(name, member, header, UNIT_TIME)
-#define COUNT_COLUMN(member) COLUMN(#member, member, NULL, UNIT_COUNT)
-static const struct column columns[] = { ALERT_SHOWN_FIELDS(TEXT_COLUMN, TIME_COLUMN, COUNT_COLUMN, COLUMN) };
+/* A column's `extra` is the offset of its field, in an alert or in a place. */
+#define FIELD(type) ((type const *)((const char *)row + (size_t)column->extra))
+COLUMN_VALUE(text_at, void, value_text(*FIELD(char *)))
+COLUMN_VALUE(integer_at, void, *FIELD(uint64_t) ? value_integer(*FIELD(uint64_t)) : value_absent())
+COLUMN_VALUE(figure_at, void, *FIELD(struct value))
+COLUMN_VALUE(labels_at, void, value_labels(FIELD(struct labels)))
 
-static void print_in_full(FILE *out, const struct alert *alert, struct arena *arena)
+#define COLUMN(name, member, header, unit, at) \
+	{ name, header, unit, at, .extra = (void *)offsetof(ROW, member) },
+#define TEXT(member, header) COLUMN(#member, member, header, UNIT_TEXT, text_at)
+#define TIME(name, member, header) COLUMN(name, member, header, UNIT_TIME, integer_at)
+#define COUNT(member) COLUMN(#member, member, NULL, UNIT_COUNT, integer_at)
+#define REAL(name, member, header, unit) COLUMN(name, member, header, unit, figure_at)
+#define LABELS(member, header) COLUMN(#member, member, header, UNIT_TEXT, labels_at)
+#define ROW struct alert
+#define ONE(...) 1,
+#define SHOWN_COUNT sizeof((char[]){ ALERT_SHOWN_FIELDS(ONE, ONE, ONE, ONE) })
+static const struct column columns[] = { ALERT_FIELDS(TEXT, TIME, COUNT, REAL) };
+#undef ROW
+#define ROW struct place
+static const struct column place_columns[] = { PLACE_FIELDS(TEXT, TIME, LABELS) };
+
+static struct table table_of_places(const struct places *list, struct arena *arena)
 {
-	const char *lines[] = { alert->description, alert->command };
+	struct table table = { .rows = list->items,
+			       .row_count = list->count,
+			       .row_bytes = sizeof(*list->items) };
 
-	fprintf(out, "\n%s  %s\n", text_printable(arena, alert->id), text_printable(arena, alert->summary));
-	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
-		if (lines[i])
-			fprintf(out, "  %s\n", text_printable(arena, lines[i]));
+	table_use_columns(&table, place_columns, ARRAY_SIZE(place_columns), arena);
+	return table;
+}
+
+static void add_places(FILE *out, const struct alert *alert, size_t most)
+{
+	size_t first = alert->places.count - MIN(alert->places.count, most);
+	struct arena arena = { 0 };
+	struct table table = table_of_places(&alert->places, &arena);
+
+	fputs(", \"places\": [", out);
+	for (size_t i = first; i < alert->places.count; i++) {
+		fputs(i > first ? ", " : "", out);
+		table_print_json_row(out, &table, &alert->places.items[i]);
+	}
+	putc(']', out);
+	arena_release(&arena);
+}
+
+static void add_newest_places(FILE *out, const void *alert)
+{
+	add_places(out, alert, MAX_LISTED_PLACES);
+}
+
+static void add_all_places(FILE *out, const void *alert)
+{
+	add_places(out, alert, SIZE_MAX);
+}
+
+static struct table table_of(const struct alert *alerts, size_t count, struct arena *arena)
+{
+	struct table table = { NULL, 0, alerts, count, sizeof(*alerts), add_newest_places };
+
+	table_use_columns(&table, columns, SHOWN_COUNT, arena);
+	return table;
 }
 
 void alerts_print(FILE *out, const struct alerts *list, const struct output *output)
 {
-	struct table table = { .rows = list->items,
-			       .row_count = list->count,
-			       .row_bytes = sizeof(struct alert) };
-	bool for_people = output->format == FORMAT_TABLE;
-	size_t count = ARRAY_SIZE(columns);
 	struct arena arena = { 0 };
+	struct table table = table_of(list->items, list->count, &arena);
+	bool for_people = output->format == FORMAT_TABLE;
 
-	while (for_people && !columns[count - 1].header)
-		count--;
-	table_use_columns(&table, columns, count, &arena);
+	while (for_people && !columns[table.column_count - 1].header)
+		table.column_count--;
 	table_print(out, &table, "alerts", output);
-	for (size_t i = 0; for_people && i < list->count; i++)
-		if (!list->items[i].end_ns || list->count == 1)
-			print_in_full(out, &list->items[i], &arena);
+	for (const struct alert *alert = list->items; for_people && alert < END_OF(list); alert++)
+		if (!alert->end_ns || list->count == 1)
+			fprintf(out, "\n%s  %s\n  %s\n  %s\n", text_printable(&arena, alert->id),
+				text_printable(&arena, alert->summary),
+				text_printable(&arena, alert->description ?: ""),
+				text_printable(&arena, alert->command ?: ""));
+	arena_release(&arena);
+}
+
+void alert_print_in_full(FILE *out, const struct alert *alert, const struct output *output)
+{
+	struct arena arena = { 0 };
+	struct table table = table_of(alert, 1, &arena);
+
+	table.json_more = add_all_places;
+	if (output->format == FORMAT_TABLE) {
+		for (const struct column *column = columns; column < columns + SHOWN_COUNT; column++)
+			if (column->value(alert, column).type)
+				fprintf(out, "%-16s %s\n", column->name,
+					value_for_people(column->value(alert, column), column->unit,
+							 output->ns, &arena));
+		putc('\n', out);
+		table = table_of_places(&alert->places, &arena);
+		table_print_text(out, &table, output->ns);
+	} else {
+		table_print(out, &table, "alerts", output);
+	}
 	arena_release(&arena);
 }
 
 void alert_print_json(FILE *out, const struct alert *alert)
 {
-	struct table table = { 0 };
 	struct arena arena = { 0 };
+	struct table table = table_of(alert, 1, &arena);
 
-	table_use_columns(&table, columns, ARRAY_SIZE(columns), &arena);
 	table_print_json_row(out, &table, alert);
 	arena_release(&arena);
+}
+
+char *alerts_encode(const struct alerts *list, struct arena *arena)
+{
+	struct table table = { NULL, 0, list->items, list->count, sizeof(*list->items), add_all_places };
+	size_t size_bytes;
+	char *text, *copy;
+	FILE *out = open_memstream(&text, &size_bytes);
+
+	table_use_columns(&table, columns, ARRAY_SIZE(columns), arena);
+	table_print(out, &table, "alerts", &(struct output){ .format = FORMAT_JSON });
+	fclose(out);
+	copy = arena_strdup(arena, text);
+	free(text);
+	return copy;
 }

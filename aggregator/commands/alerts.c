@@ -75,7 +75,7 @@ static int run_backtest(const struct invocation *call, uint64_t now_ns, struct a
 	if (ret >= 0)
 		ret = backtest(store, rules, since_ns, until_ns, arena, &list, err);
 	if (ret >= 0)
-		ret = alerts_print_filtered(stdout, store, &list, call->options, now_ns, err);
+		ret = alerts_print_filtered(stdout, &list, call->options, now_ns, err);
 	store_close(store);
 	rules_free(rules);
 	return ret;
@@ -85,7 +85,7 @@ static int accept_alerts(const struct strings *ids, struct store *store, uint64_
 			 struct error *err)
 {
 	struct alerts all = { 0 };
-	int ret = alert_storage_list(store, &(struct selection){ 0 }, now_ns, arena, &all, err);
+	int ret = alert_storage_all(store, arena, &all, err);
 
 	for (size_t i = 0; i < ids->count && ret >= 0; i++) {
 		struct alert *alert = alerts_find(&all, ids->items[i]);
@@ -98,8 +98,7 @@ static int accept_alerts(const struct strings *ids, struct store *store, uint64_
 			log_info("alert %s has ended already", alert->id);
 			continue;
 		}
-		alert_end(alert, "accepted", now_ns);
-		ret = alert_storage_end(store, alert, err);
+		ret = alert_storage_end(store, alert, "accepted", now_ns, arena, err);
 		if (ret >= 0)
 			log_info("accepted alert %s: %s", alert->id, alert->summary);
 	}
@@ -124,7 +123,7 @@ static int try_receivers(const struct invocation *call, uint64_t now_ns, struct 
 	if (call->config_path && !config->alertmanagers.count && !config->webhooks.count)
 		ret = config_read(call->config_path, take_serve_setting, call->options, err);
 	if (ret >= 0)
-		ret = notifier_new(&notifier, config, NULL, err);
+		ret = notifier_new(&notifier, config, NULL, NULL, err);
 	if (ret >= 0)
 		ret = notifier_test(notifier, now_ns, stdout, err);
 	notifier_free(notifier);
@@ -139,6 +138,12 @@ static int run(const struct invocation *call, struct error *err)
 	struct arena arena = { 0 };
 	struct store *store = NULL;
 
+	if (call->operands.count && actions && !action->backtest)
+		return error_set(err, -EUSAGE, "'%s' stands alone; to accept several alerts, repeat --accept",
+				 call->operands.items[0]);
+	if (call->operands.count &&
+	    (ret = options_set(call->options, "id", call->operands.items[0], err)) < 0)
+		return ret;
 	if (!actions)
 		return endpoint_run(&alerts_endpoint, call, err);
 	if (actions > 1)
@@ -164,13 +169,16 @@ static int run(const struct invocation *call, struct error *err)
 
 const struct command agg_alerts_command = {
 	.name = "alerts",
+	.operands = "[ID]",
+	.max_operands = 1,
 	.summary = "list current and past alerts, accept one, or try the rules on stored data",
 	.description =
 		"`serve` raises an alert when exits take longer than the same exits usually do, when a host "
 		"falls silent or loses events, and when a limit in an [alert NAME] section of the "
-		"configuration file is passed. The table tells those that fire in full; JSON and CSV have "
-		"every field of each.\n\n"
+		"configuration file is passed. JSON and CSV have every field of each. With an ID, it tells "
+		"that alert in full, with all its hosts and VMs, whether it has ended or not.\n\n"
 		"    kvmstat-agg alerts --firing\n"
+		"    kvmstat-agg alerts f69bd170ef11\n"
 		"    kvmstat-agg alerts --backtest --since 7d --config new-rules.conf",
 	.groups = { &alerts_filter_options, &output_options, &action_options, &alert_options, &store_options,
 		    &remote_options },

@@ -273,3 +273,16 @@ const char *net_escape(const char *text, struct arena *arena)
 		end += sprintf(end, strchr(plain, *text) ? "%c" : "%%%02X", (unsigned char)*text);
 	return escaped;
 }
+
+const char *net_unescape(const char *text, struct arena *arena)
+{
+	char *plain = arena_zero(arena, strlen(text) + 1), *end = plain;
+
+	for (; *text; text++) {
+		bool is_escape = *text == '%' && strspn(text + 1, "0123456789ABCDEF") >= 2;
+
+		*end++ = is_escape ? (char)strtol((char[]){ text[1], text[2], 0 }, NULL, 16) : *text;
+		text += is_escape ? 2 : 0;
+	}
+	return plain;
+}

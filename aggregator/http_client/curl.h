@@ -60,3 +60,5 @@ const char *net_url_shown(const char *url, struct arena *arena);
 const char *net_url_host(const char *url, struct arena *arena);
 /* Percent-encodes a name or a value of a query. Needs no libcurl. */
 const char *net_escape(const char *text, struct arena *arena);
+/* Undoes that. */
+const char *net_unescape(const char *text, struct arena *arena);

@@ -6,6 +6,7 @@
 
 struct alerts_filter {
 	struct selection selection;
+	const char *id; /* the rest does not apply if it is given */
 	bool firing;
 };
 
@@ -13,6 +14,9 @@ extern const struct api_endpoint alerts_endpoint;
 /* Its values are a struct alerts_filter. */
 extern const struct option_group alerts_filter_options;
 
+/* Finds one, ended or not, or fails with -ENODATA. */
+int alerts_look_up(struct store *store, const char *id, struct arena *arena, const struct alert **out,
+		   struct error *err);
 /* Prints those of `list` that the filter keeps. */
-int alerts_print_filtered(FILE *out, struct store *store, struct alerts *list, const struct options *options,
-			  uint64_t now_ns, struct error *err);
+int alerts_print_filtered(FILE *out, struct alerts *list, const struct options *options, uint64_t now_ns,
+			  struct error *err);

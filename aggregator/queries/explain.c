@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "aggregator/alerts/storage.h"
-#include "aggregator/alerts/subject.h"
+#include "aggregator/http_client/curl.h"
+#include "aggregator/queries/alerts.h"
 #include "aggregator/queries/explain_vms.h"
 #include "common/base/patterns.h"
 #include "common/explain/story.h"
@@ -50,7 +50,7 @@ const struct option_group explain_alert_options = {
 
 struct explain_request {
 	struct selection selection;
-	const struct subject *subject; /* an alert's; or NULL */
+	const struct places *places; /* an alert's; or NULL */
 	bool is_worse;
 	const struct explain_config *config;
 	struct output output;
@@ -176,9 +176,9 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 					  time_rfc3339(window.until_ns).text);
 	vm_history_narrow(&named->history, &narrowed, arena);
 	explanation = explanation_new(&source);
-	if (ret >= 0 && request->subject)
-		ret = subject_scan(request->subject, call->store, selection, &explain_needs, window.since_ns,
-				   window.until_ns, explanation_add, explanation, err);
+	if (ret >= 0 && request->places)
+		ret = places_scan(request->places, call->store, selection, &explain_needs, window.since_ns,
+				  window.until_ns, explanation_add, explanation, err);
 	else if (ret >= 0)
 		ret = scan_pairs(call->store, &narrowed, &request->pairs, &window, explanation, err);
 	named_vms_tell(named, explanation, arena);
@@ -222,46 +222,42 @@ static int answer_request(const struct endpoint_call *call, const struct explain
 	return ret;
 }
 
-/* The firing ones are read first, so an alert that ends between the two reads is not missed. */
-static int find_alert(struct store *store, const char *id, struct arena *arena, const struct alert **out,
-		      struct error *err)
+/* What the alert's rule selects is in its link, which 0.1.0 stored too. The rest of that is passed over. */
+static struct options *read_link(const struct alert *alert, struct arena *arena)
 {
-	struct alerts list = { 0 };
-	int ret = alert_storage_firing(store, arena, &list, err);
+	static const struct option_group *const groups[] = { &selection_options, NULL };
+	struct options *options = options_new(groups);
+	struct error ignored;
 
-	if (ret >= 0 && !alerts_find(&list, id))
-		ret = alert_storage_ended(store, id, arena, &list, err);
-	if (ret < 0)
-		return ret;
-	*out = alerts_find(&list, id);
-	if (!*out)
-		return error_set(
-			err, -ENODATA,
-			"no alert has the id '%s'; `kvmstat-agg alerts` lists them. Those of a backtest "
-			"are not stored: run the command that they give",
-			id);
-	if (!(*out)->event)
-		return error_set(
-			err, -ENODATA,
-			"alert %s is of the kind '%s', which is not about slow VMs, so there is nothing "
-			"to explain; `kvmstat-agg alerts` tells it in full",
-			id, (*out)->kind);
-	return 0;
+	for (char *rest = arena_strdup(arena, alert->query), *value; (value = strsep(&rest, "&"));) {
+		const char *name = strsep(&value, "=");
+
+		options_set(options, name, net_unescape(value ?: "", arena), &ignored);
+	}
+	return options;
 }
 
 static int answer_for_alert(const struct endpoint_call *call, const struct alert *alert,
 			    struct explain_request request, struct arena *arena, struct error *err)
 {
-	struct subject *subject = subject_of_alert(alert);
-	struct selection selection = subject_selection(subject, arena);
+	struct selection selection;
+	struct options *link;
 	int ret;
 
+	if (!alert->event)
+		return error_set(
+			err, -ENODATA,
+			"alert %s is of the kind '%s', which is not about slow VMs, so there is nothing "
+			"to explain; `kvmstat-agg alerts %s` tells it in full",
+			alert->id, alert->kind, alert->id);
+	link = read_link(alert, arena);
+	selection = places_selection(&alert->places, options_values(link, &selection_options), arena);
 	selection.since = (struct instant){ INSTANT_AT, alert->onset_ns };
 	selection.until = (struct instant){ INSTANT_AT, alert->last_bad_ns ?: alert->end_ns ?: call->now_ns };
 	request.selection = selection_override(&selection, &request.selection, arena);
-	request.subject = subject;
+	request.places = &alert->places;
 	ret = answer_request(call, &request, err);
-	subject_free(subject);
+	options_free(link);
 	return ret;
 }
 
@@ -285,7 +281,7 @@ static int answer(const struct endpoint_call *call, struct error *err)
 	request.output.aside = call->aside;
 	if (!choice->id)
 		return answer_request(call, &request, err);
-	ret = find_alert(call->store, choice->id, &arena, &alert, err);
+	ret = alerts_look_up(call->store, choice->id, &arena, &alert, err);
 	if (ret >= 0)
 		ret = answer_for_alert(call, alert, request, &arena, err);
 	arena_release(&arena);

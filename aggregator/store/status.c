@@ -52,22 +52,24 @@ struct store_status store_status(struct store_monitor *monitor)
 	return status;
 }
 
-static void set_failure(struct error *kept, const struct error *failure)
+static void set_failure(struct store_status *status, struct error *kept, const struct error *failure)
 {
-	if (failure)
-		*kept = *failure;
-	else
-		*kept->message = '\0';
+	*kept->message = '\0';
+	if (!failure)
+		return;
+	status->failures++;
+	status->last_failure = *kept = *failure;
+	status->last_failure_is_of_write = kept == &status->write_failure;
 }
 
 void store_monitor_note_write(struct store_monitor *monitor, const struct error *failure)
 {
-	LOCKED(monitor, set_failure(&monitor->status.write_failure, failure));
+	LOCKED(monitor, set_failure(&monitor->status, &monitor->status.write_failure, failure));
 }
 
 void store_monitor_note_upkeep(struct store_monitor *monitor, const struct error *failure)
 {
-	LOCKED(monitor, set_failure(&monitor->status.upkeep_failure, failure));
+	LOCKED(monitor, set_failure(&monitor->status, &monitor->status.upkeep_failure, failure));
 }
 
 void store_monitor_note_size(struct store_monitor *monitor, uint64_t used_bytes, uint64_t cap_bytes)

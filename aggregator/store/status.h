@@ -10,6 +10,10 @@ struct store_status {
 	uint64_t damaged_pieces;
 	/* Why the last put, and the last step of rolling up and expiry, failed; or "". */
 	struct error write_failure, upkeep_failure;
+	/* How many of either have failed, ever, and the last that did: a success wipes out the two above. */
+	uint64_t failures;
+	struct error last_failure;
+	bool last_failure_is_of_write;
 };
 
 /* What the handles of one process tell each other. Any thread may use it. */

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/arena_list.h"
+
 #ifdef __SANITIZE_ADDRESS__
 /* A block for each allocation, so that the sanitizer sees overruns. */
 #define FIRST_BLOCK_BYTES 0
@@ -139,15 +141,7 @@ void arena_release(struct arena *arena)
 
 void strings_add(struct strings *list, const char *text, struct arena *arena)
 {
-	/* The capacity is the count, rounded up to a power of two. */
-	if (!(list->count & (list->count - 1))) {
-		const char **items = arena_alloc(arena, MAX(2 * list->count, 1) * sizeof(*items));
-
-		for (size_t i = 0; i < list->count; i++)
-			items[i] = list->items[i];
-		list->items = items;
-	}
-	list->items[list->count++] = text;
+	*ARENA_PUSH(arena, list) = text;
 }
 
 struct strings strings_of(const char *text, struct arena *arena)

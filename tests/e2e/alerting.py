@@ -59,27 +59,40 @@ class Webhook:
 class Alertmanager:
     """Debian's, on loopback and with no cluster."""
 
-    def __init__(self, spawn, folder, webhook=None):
+    def __init__(self, spawn, folder, webhook=None, group_by="..."):
         need_programs("prometheus-alertmanager")
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         config = folder / "alertmanager.yml"
         config.write_text(json.dumps({
-            "route": {"receiver": "pager", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"},
+            "route": {"receiver": "pager", "group_by": [group_by], "group_wait": "0s", "group_interval": "1s"},
             "receivers": [{"name": "pager", "webhook_configs": [{"url": webhook.url}] if webhook else []}]}))
         spawn("prometheus-alertmanager", "--config.file", config, "--storage.path", folder / "alertmanager",
               "--web.listen-address", address, "--cluster.listen-address=").wait_for_log("Listening on")
 
+    def ask(self, path, body=None):
+        call = urllib.request.Request(f"{self.url}/api/v2/{path}", body and json.dumps(body).encode(),
+                                      {"Content-Type": "application/json"})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(call) as got:
+            return json.load(got)
+
     def firing(self, **labels):
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url + "/api/v2/alerts") as got:
-            return [alert for alert in json.load(got) if labels.items() <= alert["labels"].items()]
+        """Those that are silenced too."""
+        return [alert for alert in self.ask("alerts") if labels.items() <= alert["labels"].items()]
+
+    def silence(self, **labels):
+        self.ask("silences", {
+            "matchers": [{"name": name, "value": value, "isRegex": False} for name, value in labels.items()],
+            "startsAt": "2020-01-01T00:00:00Z", "endsAt": "2100-01-01T00:00:00Z", "createdBy": "test",
+            "comment": "maintenance"})
 
 
 class Hosts:
     """Sends a summary a second for each host in `mean_ns`, beginning with some history."""
     EXITS = 10000
 
-    def __init__(self, agg, names, history_s=0, late_s=0):
+    def __init__(self, agg, names, history_s=0, late_s=0, labels=None):
+        self.labels = labels or {}
         self.mean_ns, self.done = dict.fromkeys(names, 1000), threading.Event()
         self.client = Client(f"ipc://{agg.dir}/agents.sock")
         self.first_s = self.next_s = int(time.time()) - history_s - late_s - 1
@@ -101,9 +114,12 @@ class Hosts:
 
     def send_next(self, stopping=()):
         for host, ns in list(self.mean_ns.items()):
+            labels = sorted(self.labels.get(host, {}).items())
             message = request(host, sequence=self.next_s - self.first_s + 1, start_ns=self.next_s * SECOND,
                               vm_name=[b"db"], cell_count=[self.EXITS], cell_total_ns=[self.EXITS * ns],
-                              cell_min_ns=[ns], cell_max_ns=[ns], bucket_counts=[self.EXITS])
+                              cell_min_ns=[ns], cell_max_ns=[ns], bucket_counts=[self.EXITS],
+                              label_keys=[key.encode() for key, _ in labels],
+                              label_values=[value.encode() for _, value in labels])
             if host in stopping:
                 message.status.stopped = True
             self.client.send(message)

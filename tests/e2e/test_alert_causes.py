@@ -6,7 +6,8 @@ import time
 import pytest
 
 from alerting import Alertmanager, Webhook
-from harness import wait_until
+from clickhouse import cluster, database_of, new_store  # noqa: F401
+from harness import DATA, wait_until
 from troubles import HEALTHY, accessing, exits, held_by, minute
 from web import Site
 
@@ -38,10 +39,15 @@ def test_only_a_limit_names_a_cause_that_was_always_there(agg):
     assert alert["cause"] == "emulated_clock"
 
 
-@pytest.mark.parametrize("ending", ["firing", "accepted"])
-def test_explain_selects_the_three_slow_hosts_of_many(agg, spawn, tmp_path, ending):
+@pytest.fixture
+def store(request):
+    return request.getfixturevalue("agg") if request.param == "sqlite" else request.getfixturevalue("new_store")()
+
+
+@pytest.mark.parametrize("store, ending", [("sqlite", "firing"), ("clickhouse", "accepted")], indirect=["store"])
+def test_explain_selects_the_three_slow_hosts_of_many(store, spawn, tmp_path, ending):
     """Each slow host has another slow VM. All other VMs have a cause too, which shows if they are selected."""
-    slow = {"hv03": "a", "hv11": "b", "hv17": "a"}
+    agg, slow = store, {"hv03": "a", "hv11": "b", "hv17": "a"}
     first_s = int(time.time()) // 60 * 60 - 8 * 60
     agg.load(minute(m, {vm: HOG if slow.get(host) == vm else HEALTHY + accessing("ioport 0x608:PIN", "clock", 5)
                         for vm in "ab"}, host, first_s)
@@ -53,8 +59,9 @@ def test_explain_selects_the_three_slow_hosts_of_many(agg, spawn, tmp_path, endi
         site = Site(agg, "--config", config, "--alertmanager", manager.url, "--webhook", hook.url)
         alert = hook.wait_for("firing", kind="limit")["alert"]
     assert (alert["hosts"], alert["cause"], alert["culprit"]) == (3, "host_process", "backup-agent")
-    assert alert["command"] == f"kvmstat-agg explain --alert {alert['id']}" and "subject" not in alert
-    [sent] = wait_until(lambda: manager.firing(kind="limit"), "the alert")
+    assert alert["command"] == f"kvmstat-agg explain --alert {alert['id']}" and "last_bad" not in alert
+    sent, *_ = entries = wait_until(lambda: manager.firing(kind="limit"), "the alert")
+    assert {entry["labels"]["host"]: entry["labels"]["vm"] for entry in entries} == slow
     assert (sent["annotations"]["cause"], sent["annotations"]["culprit"]) == ("host_process", "backup-agent")
     assert not {"cause", "culprit"} & set(sent["labels"])
     if ending == "accepted":
@@ -66,5 +73,28 @@ def test_explain_selects_the_three_slow_hosts_of_many(agg, spawn, tmp_path, endi
         assert (shown["vms"], shown["coverage"]["since"]) == (3, alert["onset"])
         assert [(f["cause"], f["vms"], f["hosts"]) for f in shown["findings"]] == [("host_process", 3, 3)]
     assert agg.json("explain", "--alert", alert["id"], "--host", "hv11,hv12")["vms"] == 1
+    [listed] = agg.json("alerts")["alerts"]
+    assert listed["outcome"] == (None if ending == "firing" else ending)
+    assert site.api("alerts", {"id": alert["id"]}) == {"alerts": [listed]}
     for way in (), remote:
+        assert agg.json("alerts", alert["id"], *way) == {"alerts": [listed]}
+        told = agg.run("alerts", alert["id"], *way).stdout
+        assert all(text in told for text in (alert["description"], alert["command"], "backup-agent", *slow))
+        assert "no alert has the id" in agg.run("alerts", alert["id"][:5], *way, status=1).stderr
         assert "no alert has the id" in agg.run("explain", "--alert", alert["id"][:5], *way, status=1).stderr
+
+
+def test_an_alert_of_0_1_0_is_told_and_explained_over_its_scope(cluster, new_store):  # noqa: F811
+    agg = new_store()
+    agg.load(minute(m, {"db": HOG if m >= 30 else HEALTHY, "other": CLOCK}, host)
+             for m in range(25, 40) for host in ("hv0", "hv1"))
+    [old] = json.loads((DATA / "formats" / "alerts-1" / "firing").read_text())["alerts"]
+    old |= {"vm_id": "id-db", "end": "2026-01-01T00:40:00Z", "outcome": "recovered"}
+    record = json.dumps({"alerts": [old]})
+    cluster.servers[0].sql(f"INSERT INTO records VALUES ('alerts.1', 'ended/{old['id']}', '{record}', 0)",
+                           database_of(agg))
+    [told] = agg.json("alerts", old["id"])["alerts"]
+    assert old.items() <= told.items() and [place["vm"] for place in told["places"]] == ["db"]
+    shown = agg.json("explain", "--alert", old["id"])
+    assert (shown["vms"], shown["coverage"]["since"]) == (1, old["onset"])
+    assert [finding["cause"] for finding in shown["findings"]] == ["host_process"]

@@ -53,12 +53,14 @@ def test_a_slowed_vm_shows_in_alertmanager_and_resolves(agg, spawn, tmp_path, ho
 
     vm.child.send_signal(signal.SIGUSR1)
     [alert] = wait_until(manager.firing, "the alert")
-    assert alert["labels"] == {"alertname": "KvmstatLatency", "kind": "latency", "rule": "vmm", "severity": "page",
-                               "event": "userspace", "host_group": "test", "host": "hv", "vm": name,
-                               "ev_name": "KVM_EXIT_IO"}
+    assert alert["labels"]["kernel"] == os.uname().release and alert["labels"].items() >= {
+        "alertname": "KvmstatLatency", "kind": "latency", "rule": "vmm", "severity": "page", "event": "userspace",
+        "host_group": "test", "host": "hv", "vm": name,
+        "ev_name": "KVM_EXIT_IO", "incident": alert["annotations"]["id"]}.items()
     assert float(alert["annotations"]["ratio"]) > 2.5
     assert "waiting for a host CPU" in alert["annotations"]["description"]
-    assert f"/?event=userspace&host-group=test&host=hv&vm={name}&" in alert["generatorURL"]
+    assert f"/?alert={alert['labels']['incident']}&event=userspace&host-group=test&host=hv&vm={name}&" in \
+        alert["generatorURL"]
     wait_until(lambda: hook.events, "Alertmanager to page")
 
     vm.child.send_signal(signal.SIGUSR1)

@@ -161,7 +161,7 @@ def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path
             assert [alert["labels"]["host"] for alert in manager.firing()] == ["hv1"]
             assert [event["status"] for event in pager.events] == ["firing"]
             [alert] = first.json("alerts", "--firing")["alerts"]
-            assert hook.story() in ([("firing", alert["id"])] * copies for copies in (1, 2))
+            assert hook.story() == [("firing", alert["id"])]
 
         for aggregator, port in both.items():
             def get(path):
@@ -172,3 +172,30 @@ def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path
             assert json.loads(get("api/v1/alerts?format=json"))["alerts"][0]["id"] == alert["id"]
             assert json.loads(get("api/v1/overview"))
             assert b'host="hv2"' in get("metrics")
+
+
+def test_the_other_aggregator_takes_over_and_repeats_no_webhook(cluster, new_store, tmp_path):  # noqa: F811
+    config = tmp_path / "agg.conf"
+    config.write_text("[alert default]\nlatency = off\n"
+                      "[alert slow]\nlimit = mean_t > 2us\nstep = 2s\ndelay = 3s\nfor = 2s\nclear = 2s\n")
+    first = new_store()
+    first.enroll("prod")
+    second = twin_of(first)
+
+    def records(prefix):
+        return cluster.servers[0].sql(f"SELECT data FROM records FINAL WHERE concat(kind, ' ', name) LIKE '{prefix}%'",
+                                      database_of(first))
+
+    with Webhook() as hook:
+        first.serve("--config", config, "--webhook", hook.url)
+        wait_until(lambda: records("leases.1 slow/") and records("leases.1 told/"), "the first to have the leases")
+        second.serve("--config", config, "--webhook", hook.url)
+        with Hosts(second, ["hv1", "hv2"], history_s=3) as hosts:
+            hosts.mean_ns["hv1"] = 4000
+            alert = hook.wait_for("firing")["alert"]
+            wait_until(lambda: records("alerts.1 told/").count(alert["id"]) == 1, "the delivery to be recorded")
+            first.server.stop(signal.SIGKILL)
+            wait_until(lambda: second.dir.name in records("leases.1 told/"), "the second to take over")
+            hosts.mean_ns["hv1"] = 1000
+            hook.wait_for("resolved", outcome="recovered")
+    assert hook.story() == [("firing", alert["id"]), ("resolved", alert["id"])]

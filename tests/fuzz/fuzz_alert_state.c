@@ -8,6 +8,7 @@
 #include "aggregator/alerts/engine/steps.h"
 #include "aggregator/alerts/findings/tracker_json.h"
 #include "aggregator/alerts/notifiers/payload.h"
+#include "aggregator/alerts/print.h"
 
 #define NOW_NS (1767227580 * NS_PER_S)
 
@@ -31,7 +32,7 @@ static void run_step(struct check *check, uint64_t end_ns)
 
 	if (check->ops->add)
 		check->ops->add(check, &summary, &err);
-	step_finish(check, &(struct step){ end_ns - NS_PER_MINUTE, end_ns });
+	step_finish(check, &(struct step){ end_ns - NS_PER_MINUTE, end_ns }, &err);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -44,9 +45,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct error err;
 
 	alerts_decode(text, size, &arena, &alerts, &err);
-	free(alerts_encode(&alerts));
+	alerts_encode(&alerts, &arena);
 	for (size_t i = 0; i < alerts.count; i++) {
-		free(payload_alertmanager(&alerts.items[i], "http://page/"));
+		free(payload_alertmanager(&alerts.items[i], 0, 100, NOW_NS, "http://page/"));
 		free(payload_webhook(&alerts.items[i], NULL));
 	}
 	if (rules_read(&rules, NULL, &err) < 0)

@@ -83,7 +83,7 @@ static struct cost run_step(struct store *store, const struct checks *checks, ui
 	step.start_ns = end_ns - NS_PER_MINUTE;
 	step.end_ns = end_ns;
 	for (size_t i = 0; i < checks->list.count; i++)
-		step_finish(checks->list.items[i], &step);
+		must(step_finish(checks->list.items[i], &step, &failure));
 	arena_release(&arena);
 	return (struct cost){ read_s - began_s, cpu_s() - read_s };
 }

@@ -17,34 +17,51 @@ static struct alerts decode(const char *json, struct arena *arena)
 
 static struct alerts store_and_read(const struct alerts *list, struct arena *arena)
 {
-	char *json = alerts_encode(list);
-	struct alerts read = decode(json, arena);
-
-	free(json);
-	return read;
+	return decode(alerts_encode(list, arena), arena);
 }
 
 #define FILL_TEXT(member, header) alert.member = "\"\n\xc3\xa9 " #member;
 #define FILL_TIME(name, member, header) alert.member = 1767225600 * NS_PER_S + ++count;
 #define FILL_COUNT(member) alert.member = ++count;
-#define FILL_REAL(name, member, header, unit) alert.member = (double)++count / 7e9;
+#define FILL_REAL(name, member, header, unit) alert.member = value_real(++count + 0.25);
 #define SAME_TEXT(member, header) assert_string_equal(read->member, alert.member);
 #define SAME_NUMBER(name, member, ...) assert_true(read->member == alert.member);
+#define SAME_REAL(name, member, ...) assert_int_equal(value_compare(read->member, alert.member), 0);
 #define SAME_COUNT(member) SAME_NUMBER(, member)
 #define ADD_BYTES(member, ...) listed_bytes += sizeof(alert.member);
 #define ADD_NAMED_BYTES(name, member, ...) ADD_BYTES(member)
 
-static void every_field_comes_back_exactly(void **state)
+static void every_field_comes_back(void **state)
 {
 	size_t count = 0, listed_bytes = 0;
 	struct arena arena = { 0 };
-	struct alert alert, *read;
+	const struct label labels[] = { { "a.b", "\"\n" }, { "rack", "r1" } };
+	struct place place = { "prod", "hv1", "db", "7", NS_PER_S, NS_PER_DAY, { labels, 2 }, { labels, 1 } };
+	struct alert alert = { .places = { &place, 1 } }, *read;
 
 	ALERT_FIELDS(ADD_BYTES, ADD_NAMED_BYTES, ADD_BYTES, ADD_NAMED_BYTES)
-	assert_int_equal(listed_bytes, sizeof(alert));
+	/* The rest is padding. */
+	assert_in_range(sizeof(alert) - sizeof(alert.places) - listed_bytes, 0, sizeof(alert.ratio));
 	ALERT_FIELDS(FILL_TEXT, FILL_TIME, FILL_COUNT, FILL_REAL)
 	read = store_and_read(&(struct alerts){ &alert, 1 }, &arena).items;
-	ALERT_FIELDS(SAME_TEXT, SAME_NUMBER, SAME_COUNT, SAME_NUMBER)
+	ALERT_FIELDS(SAME_TEXT, SAME_NUMBER, SAME_COUNT, SAME_REAL)
+	assert_int_equal(read->places.count, 1);
+	assert_string_equal(place_key(read->places.items, &arena), place_key(&place, &arena));
+	assert_true(read->places.items->since_ns == NS_PER_S && read->places.items->until_ns == NS_PER_DAY);
+	assert_true(labels_equal(&read->places.items->labels, &place.labels));
+	assert_true(labels_equal(&read->places.items->vm_labels, &place.vm_labels));
+	arena_release(&arena);
+}
+
+static void a_figure_of_0_is_not_absent(void **state)
+{
+	struct alert alert = { "id", "limit", .start_ns = NS_PER_S, .summary = "none",
+			       .value = value_real(0) };
+	struct arena arena = { 0 };
+	struct alerts read = store_and_read(&(struct alerts){ &alert, 1 }, &arena);
+
+	assert_contains(alerts_encode(&read, &arena), "\"value\": 0.0,");
+	assert_contains(alerts_encode(&read, &arena), "\"ratio\": null,");
 	arena_release(&arena);
 }
 
@@ -55,7 +72,7 @@ static void a_severity_in_latin_1_does_not_lose_the_alert(void **state)
 	struct arena arena = { 0 };
 
 	assert_string_equal(store_and_read(&(struct alerts){ &alert, 1 }, &arena).items->severity,
-			    "s\\xe9v\\xe8re");
+			    "s\ufffdv\ufffdre");
 	arena_release(&arena);
 }
 
@@ -76,15 +93,16 @@ static void an_alert_of_the_first_format_keeps_every_field(void **state)
 	alerts_print(out, &list, &(struct output){ .format = FORMAT_JSON });
 	fclose(out);
 	/* The fields that it lacks come last. */
-	assert_string_equal(printed, arena_printf(&arena, "%.*s, \"cause\": null, \"culprit\": null}]}\n",
-						  (int)strcspn(stored, "}"), stored));
+	assert_memory_equal(printed, stored, strcspn(stored, "}"));
+	assert_contains(printed, "\"places\": [{\"host_group\": \"prod\", \"host\": \"hv0\", \"vm\": \"db\"");
 	arena_release(&arena);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(every_field_comes_back_exactly),
+		cmocka_unit_test(every_field_comes_back),
+		cmocka_unit_test(a_figure_of_0_is_not_absent),
 		cmocka_unit_test(a_severity_in_latin_1_does_not_lose_the_alert),
 		cmocka_unit_test(an_alert_of_the_first_format_keeps_every_field),
 	};

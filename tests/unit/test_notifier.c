@@ -1,18 +1,23 @@
 /* test_notifier.c: delivery to receivers on loopback that answer only when the test says so. */
 #include <arpa/inet.h>
 #include <ftw.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
+#include "aggregator/alerts/engine/store_alert.h"
 #include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/alerts/notifiers/outbox.h"
 #include "aggregator/alerts/storage.h"
+#include "aggregator/store/lease.h"
 #include "tests/unit/unit.h"
 
 #define AT(minute) (1767225600 * NS_PER_S + (minute)*NS_PER_MINUTE)
 #define TIMEOUT_MS 60000
 #define QUEUE_LIMIT 10000
+#define WEBHOOK "http://127.0.0.1/never-called"
 
 struct peer {
 	int listener, caller;
@@ -20,6 +25,7 @@ struct peer {
 };
 
 static struct error err;
+static struct place place = { "prod", "hv1" };
 
 #define MUST(call)                                   \
 	do {                                         \
@@ -69,6 +75,7 @@ static struct alert alert_at(uint64_t minute)
 			       "default",
 			       "critical",
 			       .start_ns = AT(minute),
+			       .places = { &place, 1 },
 			       .summary = "Exits are slow" };
 }
 
@@ -106,9 +113,9 @@ static void an_alert_is_delivered_though_its_figures_change_before_the_answer(vo
 	peer_hear(&manager);
 	outbox_post(outbox, &alert, false, 0);
 	peer_answer(&manager);
-	for (int ms = 0; ms < TIMEOUT_MS && outbox_behind_since_ns(outbox) != UINT64_MAX; ms += 10)
+	for (int ms = 0; ms < TIMEOUT_MS && outbox_owed(outbox, NULL) != NO_NEWS; ms += 10)
 		poll(NULL, 0, 10);
-	assert_int_equal(outbox_behind_since_ns(outbox), UINT64_MAX);
+	assert_int_equal(outbox_owed(outbox, NULL), NO_NEWS);
 	close(manager.listener);
 	outbox_free(outbox);
 }
@@ -138,8 +145,8 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	assert_non_null(mkdtemp(folder));
 	MUST(store_open(&store, &(struct store_config){ folder }, STORE_CREATE, &err));
 	MUST(store_put_records(store, ALERT_STORAGE_KIND, &firing, 1, &err));
-	MUST(notifier_new(&notifier, &config, NULL, &err));
-	MUST(notifier_poll(notifier, store, AT(0), &err));
+	MUST(notifier_new(&notifier, &config, NULL, NULL, &err));
+	MUST(notifier_poll(notifier, store, NULL, NS_PER_MINUTE, AT(0), &err));
 
 	/* Only the newest beat is kept, and nothing is sent yet. */
 	notifier_heartbeat(notifier, AT(4));
@@ -164,12 +171,159 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	arena_release(&arena);
 }
 
+/* Two aggregators whose outboxes are never started, so that all that they tell stays queued. */
+struct rig {
+	char folder[32];
+	struct store *store;
+	struct delivery_config config;
+	struct notifier *notifiers[2];
+	struct arena arena;
+};
+
+static int set_up(void **state)
+{
+	struct rig *rig = *state = xcalloc(1, sizeof(*rig));
+
+	assert_non_null(mkdtemp(strcpy(rig->folder, "/tmp/kvmstat-notifier-XXXXXX")));
+	MUST(store_open(&rig->store, &(struct store_config){ rig->folder }, STORE_CREATE, &err));
+	strings_add(&rig->config.webhooks, WEBHOOK, &rig->arena);
+	for (size_t i = 0; i < 2; i++)
+		MUST(notifier_new(&rig->notifiers[i], &rig->config, NULL, NULL, &err));
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct rig *rig = *state;
+
+	notifier_free(rig->notifiers[0]);
+	notifier_free(rig->notifiers[1]);
+	store_close(rig->store);
+	nftw(rig->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	arena_release(&rig->arena);
+	free(rig);
+	return 0;
+}
+
+static uint64_t queued(void)
+{
+	return notification_counts[RECEIVER_WEBHOOK].queued;
+}
+
+static void put_alert(struct rig *rig, const char *prefix, const char *id, uint64_t start_minute,
+		      uint64_t end_minute)
+{
+	struct alert alert = alert_at(start_minute);
+	struct record record;
+
+	alert.id = id;
+	alert.end_ns = end_minute ? AT(end_minute) : 0;
+	record = alert_storage_record(prefix, id, &(struct alerts){ &alert, 1 }, &rig->arena);
+	MUST(store_put_records(rig->store, ALERT_STORAGE_KIND, &record, 1, &err));
+}
+
+static void the_record_of_0_1_0_says_what_a_webhook_is_owed(void **state)
+{
+	struct rig *rig = *state;
+	const char *told = arena_printf(&rig->arena, "%" PRIu64, AT(5));
+	struct record record = { arena_printf(&rig->arena, "told/%016" PRIx64,
+					      (uint64_t)XXH3_64bits(WEBHOOK, strlen(WEBHOOK))),
+				 told, strlen(told) };
+
+	MUST(store_put_records(rig->store, ALERT_STORAGE_KIND, &record, 1, &err));
+	put_alert(rig, ALERT_STORAGE_ENDED, "all-told", 1, 2);
+	put_alert(rig, ALERT_STORAGE_ENDED, "end-owed", 1, 6);
+	put_alert(rig, ALERT_STORAGE_ENDED, "both-owed", 6, 7);
+	put_alert(rig, ALERT_STORAGE_FIRING, "start-told", 4, 0);
+	put_alert(rig, ALERT_STORAGE_FIRING, "start-owed", 5, 0);
+	MUST(notifier_poll(rig->notifiers[0], rig->store, NULL, NS_PER_MINUTE, AT(8), &err));
+	assert_int_equal(queued(), 4);
+}
+
+static void a_webhook_that_one_aggregator_cannot_reach_passes_to_the_other(void **state)
+{
+	static const char *const holders[] = { "first", "second" };
+	struct rig *rig = *state;
+	struct record *lease = &(struct record){ .data = "" };
+	size_t count;
+	uint64_t now_ns = AT(0);
+
+	put_alert(rig, ALERT_STORAGE_FIRING, "stuck", 0, 0);
+	for (; !strstr(lease->data, "second"); now_ns += NS_PER_S) {
+		assert_true(now_ns < AT(7) && queued() <= 1);
+		for (size_t i = 0; i < 2; i++)
+			MUST(notifier_poll(rig->notifiers[i], rig->store, holders[i], NS_PER_MINUTE, now_ns,
+					   &err));
+		MUST(store_get_records(rig->store, LEASE_KIND, "", &rig->arena, &lease, &count, &err));
+	}
+	assert_true(now_ns > AT(5));
+	MUST(notifier_poll(rig->notifiers[0], rig->store, holders[0], NS_PER_MINUTE, now_ns + 10 * NS_PER_S,
+			   &err));
+	assert_int_equal(queued(), 0);
+	MUST(notifier_poll(rig->notifiers[1], rig->store, holders[1], NS_PER_MINUTE, now_ns + 10 * NS_PER_S,
+			   &err));
+	assert_int_equal(queued(), 1);
+}
+
+/* For an hour, a write fails and the next succeeds, so often. Then all is well. Returns the alerts. */
+static struct alerts fail_writes(struct rig *rig, uint64_t every_s)
+{
+	struct store_alert *watch = store_alert_new(rig->store, rig->notifiers[0], "agg1");
+	struct store_monitor *monitor = store_monitor_new();
+	struct alerts list = { 0 };
+
+	for (uint64_t second = 0; second < 7200; second += 2) {
+		struct store_status status;
+
+		if (second < 3600 && second % every_s == 0)
+			store_monitor_note_write(monitor, &(struct error){ "the disk is full" });
+		store_monitor_note_write(monitor, NULL);
+		status = store_status(monitor);
+		store_alert_update(watch, &status, AT(0) + second * NS_PER_S);
+	}
+	store_monitor_free(monitor);
+	store_alert_free(watch);
+	MUST(alert_storage_all(rig->store, &rig->arena, &list, &err));
+	return list;
+}
+
+static void writes_that_fail_now_and_then_raise_one_alert(void **state)
+{
+	struct alerts list = fail_writes(*state, 120);
+
+	assert_int_equal(list.count, 1);
+	assert_string_equal(list.items->summary,
+			    "The aggregator on agg1 keeps failing to write to its store");
+	assert_contains(list.items->description, "the disk is full");
+	assert_true(list.items->start_ns == AT(4) && list.items->end_ns == AT(68));
+}
+
+static void writes_that_fail_every_few_seconds_raise_it_as_soon_as_if_all_did(void **state)
+{
+	struct alerts list = fail_writes(*state, 4);
+
+	assert_int_equal(list.count, 1);
+	assert_int_equal(list.items->start_ns, AT(0) + 16 * NS_PER_S);
+}
+
+static void a_rare_failed_write_raises_none(void **state)
+{
+	assert_int_equal(fail_writes(*state, 900).count, 0);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_full_queue_drops_its_oldest),
 		cmocka_unit_test(an_alert_is_delivered_though_its_figures_change_before_the_answer),
 		cmocka_unit_test(the_heartbeat_stops_while_no_receiver_takes_alerts),
+		TEST(the_record_of_0_1_0_says_what_a_webhook_is_owed),
+		TEST(a_webhook_that_one_aggregator_cannot_reach_passes_to_the_other),
+		TEST(writes_that_fail_now_and_then_raise_one_alert),
+		TEST(writes_that_fail_every_few_seconds_raise_it_as_soon_as_if_all_did),
+		TEST(a_rare_failed_write_raises_none),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,12 +8,6 @@
 
 #define PLACES 24
 
-static void describe(void *context, struct alert *alert, struct finding **findings, size_t count,
-		     struct arena *arena)
-{
-	alert->summary = "trouble";
-}
-
 static struct scope random_scope(uint64_t *seed)
 {
 	static const char *const hosts[] = { "a1", "a2", "a3", "a4", "b1", "b2", "c1" }, *const groups[] = {
@@ -68,7 +62,7 @@ static void check_alerts(const struct tracker *tracker)
 			    same_text(alerts[finding->alert].vm, finding->scope.vm));
 	}
 	for (size_t i = 0; i < tracker->firing.count; i++) {
-		assert_true(has_finding[i] && alerts[i].summary && !alerts[i].end_ns);
+		assert_true(has_finding[i] && !alerts[i].end_ns);
 		for (size_t j = 0; j < i; j++)
 			assert_false(same_text(alerts[i].host_group, alerts[j].host_group) &&
 				     same_text(alerts[i].host, alerts[j].host) &&
@@ -77,8 +71,7 @@ static void check_alerts(const struct tracker *tracker)
 	}
 	/* None is born only to be widened in the same step. */
 	for (size_t i = 0; i < tracker->ended.count; i++)
-		assert_true(tracker->ended.items[i].summary &&
-			    tracker->ended.items[i].end_ns > tracker->ended.items[i].start_ns);
+		assert_true(tracker->ended.items[i].end_ns > tracker->ended.items[i].start_ns);
 }
 
 /* The second tracker is saved and loaded at each step, and must do just as the first. */
@@ -109,7 +102,7 @@ static size_t run_story(uint64_t seed)
 				tracker_end(tracker, tracker->firing.items[0].id, true);
 			for (size_t i = 0; i < PLACES; i++)
 				give_state(tracker, &scopes[i], found[i], now_ns);
-			tracker_settle(tracker, now_ns, describe, NULL);
+			tracker_settle(tracker, now_ns);
 			check_alerts(tracker);
 			states[which] = tracker_save(tracker);
 		}

@@ -186,14 +186,16 @@ static void ended_alerts_outlive_a_clock_that_is_ahead(void **state)
 	struct arena arena = { 0 };
 	struct alerts ended = { 0 };
 
-	alert_end(&alert, "resolved", EPOCH_NS);
-	assert_ok(alert_storage_end(store, &alert, &err));
+	assert_ok(alert_storage_end(store, &alert, "accepted", EPOCH_NS, &arena, &err));
 	assert_ok(alert_storage_prune(store, EPOCH_NS + YEAR_NS, &err));
-	assert_int_equal(alert_storage_ended(store, "a1", &arena, &ended, &err), 1);
+	assert_ok(alert_storage_all(store, &arena, &ended, &err));
+	assert_int_equal(ended.count, 1);
 	boot(machine);
 	run_for(machine, YEAR_NS);
 	assert_ok(alert_storage_prune(store, machine->true_ns, &err));
-	assert_int_equal(alert_storage_ended(store, "a1", &arena, &ended, &err), 0);
+	ended.count = 0;
+	assert_ok(alert_storage_all(store, &arena, &ended, &err));
+	assert_int_equal(ended.count, 0);
 	arena_release(&arena);
 }
 

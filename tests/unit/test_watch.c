@@ -7,6 +7,7 @@
 #include "aggregator/alerts/engine/watch.h"
 #include "aggregator/alerts/gauges.h"
 #include "aggregator/alerts/storage.h"
+#include "aggregator/store/backend.h"
 #include "aggregator/store/trusted_time.h"
 #include "tests/unit/unit.h"
 
@@ -29,7 +30,8 @@ struct sim {
 	struct store *store;
 	struct watch *watches[2];
 	struct sim_host hosts[HOSTS];
-	uint64_t minute;
+	bool is_shared; /* the watches take leases */
+	uint64_t minute, failures;
 	struct arena arena;
 	struct error err;
 };
@@ -40,12 +42,57 @@ struct sim {
 			fail_msg("%s", sim->err.message); \
 	} while (0)
 
+/* The store's backend, but for one call that fails: the one that brings `countdown` to 0. */
+static struct {
+	struct backend backend;
+	uint64_t countdown, made, scans;
+} faults;
+
+static int unless_due(int ret, struct error *err)
+{
+	if (!faults.countdown || --faults.countdown)
+		return ret;
+	faults.made++;
+	return error_set(err, -EIO, "a staged fault");
+}
+
+/* It fails once it has visited everything, so a check that kept that would count it twice. */
+static int faulty_scan(struct store *store, const struct scan *scan, struct error *err)
+{
+	faults.scans++;
+	return unless_due(sqlite_backend.scan(store, scan, err), err);
+}
+
+static int faulty_get_records(struct store *store, const char *kind, const char *prefix, struct arena *arena,
+			      struct record **records, size_t *count, struct error *err)
+{
+	return unless_due(sqlite_backend.get_records(store, kind, prefix, arena, records, count, err), err);
+}
+
+static int faulty_put_records(struct store *store, const char *kind, const struct record *records,
+			      size_t count, struct error *err)
+{
+	return unless_due(0, err) ?: sqlite_backend.put_records(store, kind, records, count, err);
+}
+
+static void stage_faults(struct store *store)
+{
+	faults.countdown = faults.made = 0;
+	faults.backend = sqlite_backend;
+	faults.backend.scan = faulty_scan;
+	faults.backend.get_records = faulty_get_records;
+	faults.backend.put_records = faulty_put_records;
+	store->backend = &faults.backend;
+}
+
 static void start(struct sim *sim, size_t which)
 {
 	struct rules *rules = NULL;
 
 	MUST(rules_read(&rules, NULL, &sim->err));
-	sim->watches[which] = watch_new(sim->store, rules, AT(sim->minute), NULL);
+	sim->watches[which] =
+		watch_new(sim->store, rules, sim->is_shared ? (which ? "second" : "first") : NULL,
+			  AT(sim->minute), NULL);
 }
 
 static void stop(struct sim *sim, size_t which)
@@ -54,12 +101,21 @@ static void stop(struct sim *sim, size_t which)
 	sim->watches[which] = NULL;
 }
 
+static void share(struct sim *sim)
+{
+	stop(sim, 0);
+	sim->is_shared = true;
+	start(sim, 0);
+	start(sim, 1);
+}
+
 static int set_up(void **state)
 {
 	struct sim *sim = *state = xcalloc(1, sizeof(*sim));
 
 	assert_non_null(mkdtemp(strcpy(sim->folder, "/tmp/kvmstat-watch-XXXXXX")));
 	MUST(store_open(&sim->store, &(struct store_config){ sim->folder }, STORE_CREATE, &sim->err));
+	stage_faults(sim->store);
 	for (int i = 0; i < HOSTS; i++) {
 		sim->hosts[i] = (struct sim_host){ .group = "prod", .mean_ns = 1000, .quantum_minutes = 1 };
 		sprintf(sim->hosts[i].name, "hv%d", i);
@@ -136,13 +192,13 @@ static void run_half_minute(struct sim *sim, bool is_second)
 	}
 	if (count)
 		MUST(store_put(sim->store, batch, count, sent_ns, &sim->err));
-	/* The two take turns to be first. */
-	for (size_t i = 0; i < 2; i++) {
-		struct watch *watch = sim->watches[(sim->minute + i) % 2];
-
-		while (watch && watch_next_due_ns(watch) <= now_ns)
-			MUST(watch_advance(watch, now_ns, &sim->err));
-	}
+	/* One that shares the store has its leases to see to in between. */
+	for (uint64_t at_ns = sim->is_shared ? sent_ns : now_ns; at_ns <= now_ns; at_ns += 5 * NS_PER_S)
+		for (size_t i = 0; i < 2; i++)
+			while (sim->watches[i] && watch_next_due_ns(sim->watches[i]) <= at_ns)
+				sim->failures += watch_advance(sim->watches[i], at_ns, &sim->err) < 0;
+	if (sim->failures > faults.made)
+		fail_msg("%s", sim->err.message);
 }
 
 static void run_until(struct sim *sim, uint64_t last_minute)
@@ -160,8 +216,7 @@ static const char *story(struct sim *sim)
 	struct alerts list = { 0 };
 	const char *text = "";
 
-	MUST(alert_storage_list(sim->store, &(struct selection){ 0 }, AT(sim->minute), &sim->arena, &list,
-				&sim->err));
+	MUST(alert_storage_all(sim->store, &sim->arena, &list, &sim->err));
 	for (const struct alert *alert = list.items; alert < list.items + list.count; alert++) {
 		const char *end = alert->end_ns
 					  ? arena_printf(&sim->arena, "%d %s",
@@ -181,9 +236,7 @@ static void accept_firing(struct sim *sim)
 
 	MUST(alert_storage_firing(sim->store, &sim->arena, &list, &sim->err));
 	assert_int_equal(list.count, 1);
-	list.items->end_ns = AT(sim->minute);
-	list.items->outcome = "accepted";
-	MUST(alert_storage_end(sim->store, list.items, &sim->err));
+	MUST(alert_storage_end(sim->store, list.items, "accepted", AT(sim->minute), &sim->arena, &sim->err));
 }
 
 static void slow_first_host_at_30(struct sim *sim)
@@ -227,7 +280,7 @@ static void an_accepted_regression_is_the_new_normal_for_both_aggregators(void *
 {
 	struct sim *sim = *state;
 
-	start(sim, 1);
+	share(sim);
 	slow_first_host_at_30(sim);
 	accept_firing(sim);
 	run_until(sim, 41);
@@ -243,15 +296,85 @@ static void one_aggregator_ends_what_another_began(void **state)
 {
 	struct sim *sim = *state;
 
+	share(sim);
 	slow_first_host_at_30(sim);
-	run_until(sim, 110);
-	start(sim, 1);
 	run_until(sim, 113);
 	stop(sim, 0);
 	run_until(sim, 120);
 	sim->hosts[0].mean_ns = 1000;
 	run_until(sim, 130);
 	assert_string_equal(story(sim), "latency hv0 33-125 recovered; ");
+}
+
+static uint64_t scans_in_ten_minutes(struct sim *sim)
+{
+	run_until(sim, sim->minute + 10);
+	faults.scans = 0;
+	run_until(sim, sim->minute + 10);
+	return faults.scans;
+}
+
+static void two_aggregators_read_no_more_than_one(void **state)
+{
+	struct sim *sim = *state;
+	uint64_t alone = scans_in_ten_minutes(sim);
+
+	share(sim);
+	assert_true(alone >= 10);
+	assert_int_equal(scans_in_ten_minutes(sim), alone);
+}
+
+static void the_other_aggregator_takes_over_within_two_steps_and_skips_none(void **state)
+{
+	struct sim *sim = *state;
+
+	share(sim);
+	run_until(sim, 30);
+	sim->hosts[0].mean_ns = 3000;
+	run_until(sim, 31);
+	stop(sim, 0);
+	run_until(sim, 33);
+	assert_string_equal(story(sim), "latency hv0 33-; ");
+}
+
+static void an_aggregator_that_was_held_up_does_not_undo_the_work_of_the_other(void **state)
+{
+	struct sim *sim = *state;
+	struct watch *held_up;
+
+	share(sim);
+	run_until(sim, 29);
+	held_up = sim->watches[0];
+	sim->watches[0] = NULL;
+	slow_first_host_at_30(sim);
+	sim->watches[0] = held_up;
+	run_until(sim, 40);
+	stop(sim, 1);
+	sim->hosts[0].mean_ns = 1000;
+	run_until(sim, 50);
+	assert_string_equal(story(sim), "latency hv0 33-45 recovered; ");
+}
+
+/* Each call that the step in which an alert fires makes on the store fails once, in a run of its own. */
+static void no_single_failure_of_the_store_skips_a_step(void **state)
+{
+	struct sim *sim;
+	uint64_t which = 0;
+
+	do {
+		tear_down(state);
+		set_up(state);
+		sim = *state;
+		run_until(sim, 30);
+		sim->hosts[0].mean_ns = 3000;
+		run_until(sim, 32);
+		faults.countdown = ++which;
+		run_until(sim, 33);
+		faults.countdown = 0;
+		assert_string_equal(story(sim), "latency hv0 33-; ");
+		assert_true(watch_is_sound(sim->watches[0]));
+	} while (faults.made);
+	assert_true(which > 10);
 }
 
 static void a_backlog_pages_nobody(void **state)
@@ -501,6 +624,10 @@ int main(void)
 		TEST(baselines_outlast_an_outage_longer_than_they_look_back),
 		TEST(an_accepted_regression_is_the_new_normal_for_both_aggregators),
 		TEST(one_aggregator_ends_what_another_began),
+		TEST(two_aggregators_read_no_more_than_one),
+		TEST(the_other_aggregator_takes_over_within_two_steps_and_skips_none),
+		TEST(an_aggregator_that_was_held_up_does_not_undo_the_work_of_the_other),
+		TEST(no_single_failure_of_the_store_skips_a_step),
 		TEST(a_backlog_pages_nobody),
 		TEST(a_quantum_longer_than_a_step_counts_when_it_ends),
 		TEST(a_summary_that_was_held_for_half_its_quantum_is_judged),

@@ -1,7 +1,6 @@
 /* cause.c: explains an alert's worst hosts over its last bad steps, and before its onset, and compares. */
 #include "aggregator/alerts/checks/cause.h"
 
-#include "aggregator/alerts/subject.h"
 #include "common/base/log.h"
 #include "common/explain/explain.h"
 
@@ -61,10 +60,10 @@ static const struct explain_finding *choose_cause(const struct explained_span *b
 	return chosen && strcmp(chosen->cause, "unexplained") ? chosen : NULL;
 }
 
-static int search(const struct check *check, struct alert *alert, const struct subject *sample,
+static int search(const struct check *check, struct alert *alert, const struct places *sample,
 		  struct arena *arena, struct error *err)
 {
-	const struct selection selection = subject_selection(sample, arena);
+	const struct selection selection = places_selection(sample, &check->rule->selection, arena);
 	const struct explain_source source = { &selection, .is_worse = true, .command = "",
 					       .command_end = "" };
 	struct explained_span before = { explanation_new(&source) }, now = { explanation_new(&source) };
@@ -72,13 +71,13 @@ static int search(const struct check *check, struct alert *alert, const struct s
 	/* The step before the onset may be partly bad. */
 	uint64_t calm_ns = alert->onset_ns - MIN(alert->onset_ns, check->rule->step_ns);
 	const struct explain_finding *chosen;
-	int ret = subject_scan(sample, check->store, &selection, &explain_needs,
-			       MAX(alert->onset_ns, until_ns - MIN(until_ns, length_ns)), until_ns,
-			       add_to_span, &now, err);
+	int ret = places_scan(sample, check->store, &selection, &explain_needs,
+			      MAX(alert->onset_ns, until_ns - MIN(until_ns, length_ns)), until_ns,
+			      add_to_span, &now, err);
 
 	if (ret >= 0)
-		ret = subject_scan(sample, check->store, &selection, &explain_needs,
-				   calm_ns - MIN(calm_ns, length_ns), calm_ns, add_to_span, &before, err);
+		ret = places_scan(sample, check->store, &selection, &explain_needs,
+				  calm_ns - MIN(calm_ns, length_ns), calm_ns, add_to_span, &before, err);
 	if (ret >= 0) {
 		explanation_finish(before.explanation, NULL);
 		explanation_finish(now.explanation, NULL);
@@ -102,36 +101,22 @@ static bool take_turn(struct check *check, const struct alert *alert)
 	       check->refreshes++ < MAX_REFRESHES;
 }
 
-static void add_places(struct subject *subject, struct finding *const *findings, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (findings[i]->scope.host)
-			subject_add(subject, findings[i]->scope.host, findings[i]->scope.vm,
-				    findings[i]->scope.vm_id);
-}
-
 void alert_find_cause(struct check *check, struct alert *alert, struct finding *const *findings, size_t count,
 		      struct arena *arena)
 {
-	struct selection scope = check->rule->selection;
-	struct subject *subject;
+	struct places sample = { 0 };
 	struct error err;
 
-	if (alert->host_group)
-		scope.host_groups = strings_of(selection_literal(alert->host_group, arena), arena);
-	/* A host that has recovered stays in it: the subject is of the alert's whole time. */
-	subject = alert->subject ? subject_of_alert(alert) : subject_new(&scope);
-	add_places(subject, findings, count);
-	alert->subject = subject_encode(subject, arena);
 	alert->last_bad_ns = check->tracker.judged_until_ns;
-	subject_free(subject);
-
 	/* A limit on a whole group names no host, and reading all its VMs would have no bound. */
 	if (!check->store || !findings[0]->scope.host || !take_turn(check, alert))
 		return;
-	subject = subject_new(&scope);
-	add_places(subject, findings, MIN(count, SAMPLED_FINDINGS));
-	if (search(check, alert, subject, arena, &err) < 0)
+	for (size_t i = 0; i < MIN(count, SAMPLED_FINDINGS); i++) {
+		const struct scope *scope = &findings[i]->scope;
+
+		places_add(&sample,
+			   &(struct place){ scope->host_group, scope->host, scope->vm, scope->vm_id }, arena);
+	}
+	if (search(check, alert, &sample, arena, &err) < 0)
 		log_warning("the cause of alert %s is not known: %s", alert->id, err.message);
-	subject_free(subject);
 }

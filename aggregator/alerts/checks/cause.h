@@ -4,7 +4,7 @@
 #include "aggregator/alerts/checks/check.h"
 
 /*
- * Sets the alert's subject, and if that is due its cause. The findings come with the worst first.
+ * Sets the alert's last bad step, and if that is due its cause. The findings come with the worst first.
  * A store that cannot be read leaves the cause as it was: the alert must go out all the same.
  */
 void alert_find_cause(struct check *check, struct alert *alert, struct finding *const *findings, size_t count,

@@ -53,8 +53,7 @@ struct check {
 	VECTOR(struct gauge) gauges; /* of the last step */
 	bool has_judged;	     /* anything at all, in any step */
 	uint64_t read_until_ns;	     /* the end of its last step */
-	uint64_t behind_since_ns;    /* when it began to catch up with history; 0 once it has */
-	uint64_t wait_ns;	     /* for stragglers, in the next step */
+	size_t index;		     /* among its rule's checks of this kind */
 
 	struct store *store;		    /* that its last step was read from; or NULL */
 	unsigned first_searches, refreshes; /* of alerts' causes, asked for in this step */

@@ -16,7 +16,9 @@
 const char *alert_place(const struct alert *alert, struct arena *arena)
 {
 	if (alert->vm)
-		return arena_printf(arena, "VM %s on %s", alert->vm, alert->host);
+		return arena_printf(arena, "VM %s on %s",
+				    alert_vm_name(alert, alert->host, alert->vm, alert->vm_id, arena),
+				    alert->host);
 	if (alert->host)
 		return alert->host;
 	if (!alert->hosts)
@@ -34,7 +36,10 @@ const char *findings_list(const struct alert *alert, struct finding *const *find
 
 	for (size_t i = 0; i < MIN(count, LISTED); i++) {
 		const struct scope *scope = &findings[i]->scope;
-		const char *parts[] = { alert->host ? NULL : scope->host, alert->vm ? NULL : scope->vm,
+		const char *parts[] = { alert->host ? NULL : scope->host,
+					alert->vm || !scope->vm ? NULL
+								: alert_vm_name(alert, scope->host, scope->vm,
+										scope->vm_id, arena),
 					alert->ev_name ? NULL : scope->ev_name };
 		struct strings words = { 0 };
 
@@ -92,6 +97,9 @@ static void add_links(const struct check *check, struct alert *alert, struct are
 	uint64_t step_ns = check->rule->step_ns;
 	struct link to = { .arena = arena };
 
+	if (!alert->event)
+		strings_add(&to.query, "view=hosts", arena);
+	strings_add(&to.query, arena_printf(arena, "alert=%s", alert->id), arena);
 	if (alert->event && selection->event != EVENT_VMEXIT)
 		link_add(&to, "event", alert->event);
 	link_add_name(&to, "host-group", alert->host_group, selection, SELECT_HOST_GROUPS);
@@ -103,7 +111,9 @@ static void add_links(const struct check *check, struct alert *alert, struct are
 		link_add_name(&to, "vm",
 			      alert->vm_id ? arena_printf(arena, "%s@%s", alert->vm, alert->vm_id)
 					   : alert->vm,
-			      selection, SELECT_VMS);
+			      selection, SELECT_VM_NAMES);
+		if (!alert->vm)
+			link_add_name(&to, "vm-label", NULL, selection, SELECT_VM_LABELS);
 		link_add_name(&to, "ev-name", alert->ev_name, selection, SELECT_EV_NAMES);
 		link_add_name(&to, "class", NULL, selection, SELECT_CLASSES);
 		/* A stand-in's hosts do not measure exits, so `explain` could tell nothing of them. */
@@ -128,10 +138,9 @@ static int worst_first(const void *left, const void *right)
 		       ?: strcmp(a->scope.host ?: "", b->scope.host ?: "");
 }
 
-void check_describe(void *context, struct alert *alert, struct finding **findings, size_t count,
-		    struct arena *arena)
+static void describe(struct check *check, struct alert *alert, struct finding **findings, size_t count,
+		     struct arena *arena)
 {
-	struct check *check = context;
 	struct keymap hosts = { 0 };
 
 	for (size_t i = 0; i < count; i++)
@@ -147,4 +156,27 @@ void check_describe(void *context, struct alert *alert, struct finding **finding
 		alert->summary =
 			arena_printf(arena, "%s; leading cause: %s", alert->summary, alert->cause_text);
 	add_links(check, alert, arena);
+}
+
+void check_describe_alerts(struct check *check)
+{
+	struct tracker *tracker = &check->tracker;
+	struct finding **members = ARENA_NEW(&tracker->arena, struct finding *, tracker->findings.count);
+
+	for (size_t alert = 0; alert < tracker->firing.count; alert++) {
+		bool has_news = !tracker->firing.items[alert].summary;
+		size_t count = 0;
+
+		for (size_t i = 0; i < tracker->findings.count; i++) {
+			struct finding *finding = &tracker->findings.items[i];
+
+			if (finding->alert == (int)alert && !finding_has_cleared(finding)) {
+				members[count++] = finding;
+				has_news |=
+					finding->bad_steps && finding->judged_ns == tracker->judged_until_ns;
+			}
+		}
+		if (count && has_news)
+			describe(check, &tracker->firing.items[alert], members, count, &tracker->arena);
+	}
 }

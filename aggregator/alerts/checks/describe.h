@@ -5,9 +5,9 @@
 #include "aggregator/alerts/checks/check.h"
 #include "aggregator/alerts/findings/settle.h"
 
-/* Takes the check as its context. Calls its `describe`, and adds the cause, the command and the link. */
-alert_describer check_describe;
-/* "VM db-05 on hv05", "hv05", "12 hosts of prod" */
+/* After a step: for each alert that is new or was bad, calls `describe`, and adds its cause and links. */
+void check_describe_alerts(struct check *check);
+/* "VM db (instance-05) on hv05", "hv05", "12 hosts of prod" */
 const char *alert_place(const struct alert *alert, struct arena *arena);
 /* "hv05 (4.9x), hv02 (2.0x) and 3 more", with each value as `show` puts it. */
 const char *findings_list(const struct alert *alert, struct finding *const *findings, size_t count,

@@ -119,7 +119,7 @@ static void describe(struct check *check, struct alert *alert, struct finding **
 	alert->event = event_names[check->rule->selection.event];
 	alert->column = limit->column->name;
 	alert->limit = limit->text;
-	alert->value = limit->below ? -worst : worst;
+	alert->value = value_real(limit->below ? -worst : worst);
 	alert->summary =
 		arena_printf(arena, "%s is %s for %s%s, %s the limit of %s", alert->column,
 			     show(check, worst, arena), samples_text(limit, alert, check->rule, arena),

@@ -104,7 +104,7 @@ static void describe_losses(struct check *check, struct alert *alert, struct fin
 						 causes[cause][1]),
 				    arena);
 	}
-	alert->value = 100 * findings[0]->figures.value;
+	alert->value = value_real(100 * findings[0]->figures.value);
 	alert->summary = arena_printf(arena, "%s %s losing events", alert_place(alert, arena),
 				      alert->hosts == 1 ? "is" : "are");
 	alert->description = text_join(arena, &sentences, " ");

@@ -3,7 +3,6 @@
 
 #include "aggregator/alerts/engine/checks.h"
 #include "aggregator/alerts/engine/steps.h"
-#include "aggregator/alerts/subject.h"
 #include "common/base/progress.h"
 
 static int note_start(void *first_ns, const struct summary *summary, struct error *err)
@@ -35,12 +34,10 @@ static int skip_gap(struct store *store, const struct rule *rule, uint64_t *at_n
 }
 
 /* These alerts are not stored, so their command spells out what `--alert` would look up. */
-static const char *spell_out_command(const struct alert *alert, struct arena *arena)
+static const char *spell_out_command(const struct rule *rule, const struct alert *alert, struct arena *arena)
 {
-	struct subject *subject = subject_of_alert(alert);
-	struct selection selection = subject_selection(subject, arena);
+	struct selection selection = places_selection(&alert->places, &rule->selection, arena);
 
-	subject_free(subject);
 	return arena_printf(arena, "kvmstat-agg explain --worse %s --since %s --until %s",
 			    selection_text(&selection, arena), time_rfc3339(alert->onset_ns).text,
 			    time_rfc3339(alert->last_bad_ns).text);
@@ -52,8 +49,8 @@ static void add_copies(const struct check *check, struct alerts *list, const str
 	for (size_t i = 0; i < from->count; i++) {
 		struct alert copy = alert_copy(&from->items[i], arena);
 
-		if (copy.subject && !check->rule->stands_in)
-			copy.command = spell_out_command(&copy, arena);
+		if (copy.event && !check->rule->stands_in)
+			copy.command = spell_out_command(check->rule, &copy, arena);
 		alerts_add(list, &copy, arena);
 	}
 }
@@ -77,7 +74,7 @@ static int backtest_check(struct store *store, struct check *check, uint64_t sin
 		if (ret == 0) {
 			ret = skip_gap(store, check->rule, &at_ns, until_ns, err);
 		} else if (ret > 0) {
-			step_finish(check, &step);
+			ret = step_finish(check, &step, err);
 			add_copies(check, list, &check->tracker.ended, arena);
 		}
 	}

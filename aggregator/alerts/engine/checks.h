@@ -9,4 +9,6 @@ struct checks {
 
 /* Borrows `rules`. */
 struct checks checks_new(const struct rules *rules);
+/* Replaces one with a check that knows nothing yet. */
+void checks_renew(struct checks *checks, size_t at);
 void checks_release(struct checks *checks);

@@ -4,18 +4,19 @@
  */
 #include "aggregator/serve/service.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/store_alert.h"
 #include "aggregator/alerts/engine/watch.h"
 #include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/alerts/storage.h"
-#include "aggregator/store/status.h"
 #include "common/base/log.h"
 
-/* How soon the receivers hear of an --accept, and a failed store is tried again. */
+/* How soon the receivers hear of an --accept. */
 #define POLL_NS (2 * NS_PER_S)
 #define STUCK_NS (10 * NS_PER_MINUTE)
 
@@ -26,56 +27,60 @@ struct alerter {
 	struct notifier *notifier;
 	struct watch *watch;
 	struct store_alert *store_alert;
-	uint64_t started_ns, pruned_ns, complained_ns;
+	char *holder; /* this aggregator's name in leases; NULL where no other can share the store */
+	uint64_t started_ns, pruned_ns, complained_ns, shortest_step_ns;
 
 	pthread_t thread;
 	bool running;
+	sem_t woken;
 	atomic_bool stop;
 	atomic_uint_fast64_t alive_ns;
-	pthread_mutex_t lock;
-	pthread_cond_t changed;
-	struct rules *new_rules; /* under the lock */
+	struct rules *_Atomic new_rules;
 };
 
-/* Returns rules to change to, if there are any. */
-static struct rules *pause_for(struct alerter *self, uint64_t pause_ns)
+static int poll_receivers(struct alerter *self, struct error *err)
 {
-	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
-	struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
-	struct rules *rules;
-
-	pthread_mutex_lock(&self->lock);
-	if (pause_ns && !self->new_rules && !atomic_load(&self->stop))
-		pthread_cond_clockwait(&self->changed, &self->lock, CLOCK_MONOTONIC, &until);
-	rules = self->new_rules;
-	self->new_rules = NULL;
-	pthread_mutex_unlock(&self->lock);
-	return rules;
+	return notifier_poll(self->notifier, self->store, self->holder, self->shortest_step_ns,
+			     clock_ns(CLOCK_REALTIME), err);
 }
 
-/* Returns how long to pause. */
-static uint64_t work(struct alerter *self)
+static void change_rules(struct alerter *self, struct rules *rules)
 {
-	uint64_t now_ns = clock_ns(CLOCK_REALTIME), due_ns;
-	struct error err;
+	self->shortest_step_ns = NS_PER_MINUTE;
+	for (size_t i = 0; i < rules->list.count; i++)
+		self->shortest_step_ns = MIN(self->shortest_step_ns, rules->list.items[i].step_ns);
+	watch_free(self->watch);
+	self->watch = watch_new(self->store, rules, self->holder, self->started_ns, &self->stop);
+}
+
+static void work(struct alerter *self)
+{
+	struct rules *rules = atomic_exchange(&self->new_rules, NULL);
 	struct store_status status = store_status(self->server->store->monitor);
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	struct error err;
 	int ret;
 
-	store_alert_update(self->store_alert, status.write_failure.message, status.upkeep_failure.message,
-			   now_ns);
-	ret = notifier_poll(self->notifier, self->store, now_ns, &err);
+	if (rules)
+		change_rules(self, rules);
+	store_alert_update(self->store_alert, &status, now_ns);
+	ret = watch_advance(self->watch, now_ns, &err);
+	ret = poll_receivers(self, &err) ?: ret;
 	if (ret >= 0 && log_is_due(&self->pruned_ns, NS_PER_DAY))
 		ret = alert_storage_prune(self->store, now_ns, &err);
-	due_ns = watch_next_due_ns(self->watch);
-	ret = watch_advance(self->watch, now_ns, &err) ?: ret;
-	if (ret < 0) {
-		if (ret != -ECANCELED && log_is_due(&self->complained_ns, NS_PER_MINUTE))
-			log_error("alerts: %s", err.message);
-		return POLL_NS;
-	}
-	notifier_heartbeat(self->notifier, now_ns);
-	/* A step was just judged, so the receivers are polled again at once. */
-	return due_ns <= now_ns ? 0 : MIN(due_ns - now_ns, POLL_NS);
+	if (ret < 0 && ret != -ECANCELED && log_is_due(&self->complained_ns, NS_PER_MINUTE))
+		log_error("alerts: %s", err.message);
+	if (ret >= 0 && watch_is_sound(self->watch))
+		notifier_heartbeat(self->notifier, now_ns);
+}
+
+static void wait_for_work(struct alerter *self)
+{
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME), due_ns = MAX(watch_next_due_ns(self->watch), now_ns);
+	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + MIN(due_ns - now_ns, POLL_NS);
+
+	sem_clockwait(&self->woken, CLOCK_MONOTONIC,
+		      &(struct timespec){ until_ns / NS_PER_S, until_ns % NS_PER_S });
 }
 
 static void *run(void *context)
@@ -85,17 +90,12 @@ static void *run(void *context)
 
 	if (!server_wait_until_ready(self->server))
 		return NULL;
-	for (uint64_t pause_ns = 0; !atomic_load(&self->stop); pause_ns = work(self)) {
-		struct rules *rules = pause_for(self, pause_ns);
-
-		if (rules) {
-			watch_free(self->watch);
-			self->watch = watch_new(self->store, rules, self->started_ns, &self->stop);
-		}
-		atomic_store(&self->alive_ns, clock_ns(CLOCK_MONOTONIC));
+	for (; !self->stop; wait_for_work(self)) {
+		work(self);
+		self->alive_ns = clock_ns(CLOCK_MONOTONIC);
 	}
 	/* Records what has been delivered, so that it is not sent again. */
-	notifier_poll(self->notifier, self->store, clock_ns(CLOCK_REALTIME), &err);
+	poll_receivers(self, &err);
 	return NULL;
 }
 
@@ -103,10 +103,8 @@ static void stop(void *context)
 {
 	struct alerter *self = context;
 
-	pthread_mutex_lock(&self->lock);
-	atomic_store(&self->stop, true);
-	pthread_cond_signal(&self->changed);
-	pthread_mutex_unlock(&self->lock);
+	self->stop = true;
+	sem_post(&self->woken);
 	if (self->running)
 		pthread_join(self->thread, NULL);
 	store_alert_free(self->store_alert);
@@ -114,29 +112,37 @@ static void stop(void *context)
 	watch_free(self->watch);
 	rules_free(self->new_rules);
 	store_close(self->store);
+	free(self->holder);
 	free(self);
 }
 
 static int start(void **out, struct server *server, struct error *err)
 {
 	struct alerter *self = xcalloc(1, sizeof(*self));
-	int ret = rules_read(&self->new_rules, server->config_path, err);
+	char machine[HOST_NAME_MAX + 1] = "", folder[PATH_MAX];
+	struct rules *rules = NULL;
+	int ret = rules_read(&rules, server->config_path, err);
 
+	gethostname(machine, sizeof(machine) - 1);
 	self->server = server;
+	self->new_rules = rules;
 	self->budget.limit_bytes = server->query_bytes;
 	self->started_ns = clock_ns(CLOCK_REALTIME);
 	self->alive_ns = clock_ns(CLOCK_MONOTONIC);
-	pthread_mutex_init(&self->lock, NULL);
-	pthread_cond_init(&self->changed, NULL);
+	self->shortest_step_ns = NS_PER_MINUTE;
+	sem_init(&self->woken, 0, 0);
+	/* Only one `serve` runs on a folder, and one that is restarted need not wait for its own leases. */
+	if (server->store->clickhouse_url)
+		self->holder = xasprintf("%s:%s", machine, realpath(server->store->data_dir, folder) ?: "");
 	if (ret >= 0)
 		ret = store_open(&self->store, server->store, STORE_WRITE, err);
 	if (ret >= 0)
 		store_set_budget(self->store, &self->budget);
 	if (ret >= 0)
 		ret = notifier_new(&self->notifier, options_values(server->options, &alert_options),
-				   server->page_url, err);
+				   server->page_url, &self->woken, err);
 	if (ret >= 0)
-		self->store_alert = store_alert_new(self->store, self->notifier);
+		self->store_alert = store_alert_new(self->store, self->notifier, machine);
 	if (ret >= 0)
 		ret = notifier_start(self->notifier, err);
 	if (ret >= 0 && (errno = pthread_create(&self->thread, NULL, run, self)))
@@ -159,11 +165,8 @@ static int reload(void *context, struct error *err)
 	if (ret < 0)
 		return ret;
 	log_info("reloaded the alert rules");
-	pthread_mutex_lock(&self->lock);
-	rules_free(self->new_rules);
-	self->new_rules = rules;
-	pthread_cond_signal(&self->changed);
-	pthread_mutex_unlock(&self->lock);
+	rules_free(atomic_exchange(&self->new_rules, rules));
+	sem_post(&self->woken);
 	return 0;
 }
 

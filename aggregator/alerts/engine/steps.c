@@ -2,9 +2,10 @@
 #include "aggregator/alerts/engine/steps.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 #include "aggregator/alerts/checks/describe.h"
+#include "aggregator/alerts/engine/joiners.h"
+#include "aggregator/alerts/engine/step_data.h"
 
 struct step_reader {
 	struct check *check;
@@ -28,30 +29,6 @@ static int take_summary(void *context, const struct summary *summary, struct err
 	return reader->check->ops->add(reader->check, summary, err);
 }
 
-/* Reads again the earlier steps in which quanta began that end in this one. */
-static int read_long_quanta(struct store *store, struct step_reader *reader, struct error *err)
-{
-	const struct step *step = reader->step;
-	struct selection selection = rule_hosts(reader->check->rule);
-	uint64_t step_ns = step->end_ns - step->start_ns;
-	struct keymap done = { 0 };
-	int ret = 0;
-
-	for (size_t i = 0; i < step->host_count && ret >= 0; i++) {
-		uint64_t quantum_ns = step->hosts[i].quantum_ns ?: step_ns;
-		uint64_t first_end_ns = time_floor(step->start_ns, quantum_ns) + quantum_ns;
-		uint64_t since_ns = time_floor(first_end_ns - quantum_ns, step_ns);
-		size_t done_count = keymap_count(&done);
-
-		if (first_end_ns <= step->end_ns && since_ns < step->start_ns &&
-		    keymap_add(&done, &since_ns, sizeof(since_ns)) == done_count)
-			ret = store_scan(store, &selection, &reader->check->needs, since_ns,
-					 since_ns + step_ns, take_summary, reader, err);
-	}
-	keymap_release(&done);
-	return ret;
-}
-
 int step_read(struct store *store, struct check *check, const struct step *step, const atomic_bool *stop,
 	      struct error *err)
 {
@@ -62,16 +39,8 @@ int step_read(struct store *store, struct check *check, const struct step *step,
 	if (!check->ops->add || check_is_dormant(check))
 		return 0;
 	check->store = store;
-	ret = read_long_quanta(store, &reader, err);
-	if (ret >= 0)
-		ret = store_scan(store, &selection, &check->needs, step->start_ns, step->end_ns, take_summary,
-				 &reader, err);
+	ret = step_scan(store, step, &selection, &check->needs, take_summary, &reader, err);
 	return ret < 0 ? ret : reader.count;
-}
-
-static int compare_name_to_host(const void *name, const void *host)
-{
-	return strcmp(name, ((const struct host *)host)->name);
 }
 
 /* No data will come for a host that was forgotten, or has moved to another group or rule. */
@@ -79,13 +48,10 @@ static void withdraw_lost_hosts(struct check *check, const struct step *step)
 {
 	for (size_t i = 0; i < check->tracker.findings.count; i++) {
 		struct finding *finding = &check->tracker.findings.items[i];
-		const struct host *host = NULL;
+		const struct host *host = step_host(step, finding->scope.host);
 
 		if (finding->state != FINDING_UNKNOWN)
 			continue;
-		if (finding->scope.host && step->host_count)
-			host = bsearch(finding->scope.host, step->hosts, step->host_count, sizeof(*host),
-				       compare_name_to_host);
 		for (size_t j = 0; !finding->scope.host && !host && j < step->host_count; j++)
 			if (!strcmp(step->hosts[j].group, finding->scope.host_group) &&
 			    check_has_host(check, step->hosts[j].group, step->hosts[j].name,
@@ -97,15 +63,21 @@ static void withdraw_lost_hosts(struct check *check, const struct step *step)
 	}
 }
 
-void step_finish(struct check *check, const struct step *step)
+int step_finish(struct check *check, const struct step *step, struct error *err)
 {
+	int ret = 0;
+
 	check->first_searches = check->refreshes = 0;
 	check->ops->judge(check, step);
 	if (step->live && !step->only_learn)
 		withdraw_lost_hosts(check, step);
-	if (!step->only_learn)
-		tracker_settle(&check->tracker, step->end_ns, check_describe, check);
+	if (!step->only_learn) {
+		tracker_settle(&check->tracker, step->end_ns);
+		ret = joiners_admit(check, step, err);
+		check_describe_alerts(check);
+	}
 	if (check->ops->learn)
 		check->ops->learn(check, step);
 	check->read_until_ns = step->end_ns;
+	return ret;
 }

@@ -10,9 +10,8 @@
 
 struct store_alert;
 
-/* Borrows both. */
-struct store_alert *store_alert_new(struct store *store, struct notifier *notifier);
+/* Borrows the first two. `machine` is this aggregator's. */
+struct store_alert *store_alert_new(struct store *store, struct notifier *notifier, const char *machine);
 void store_alert_free(struct store_alert *watch);
-/* Call it every few seconds. Each failure is a message, or "" while all is well. */
-void store_alert_update(struct store_alert *watch, const char *write_failure, const char *upkeep_failure,
-			uint64_t now_ns);
+/* Call it every few seconds. */
+void store_alert_update(struct store_alert *watch, const struct store_status *status, uint64_t now_ns);

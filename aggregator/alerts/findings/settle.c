@@ -153,28 +153,7 @@ static void drop_finished_findings(struct tracker *tracker, uint64_t now_ns)
 	tracker->findings.count = kept;
 }
 
-static void describe_alerts(struct tracker *tracker, alert_describer *describe, void *context)
-{
-	struct finding **members = ARENA_NEW(&tracker->arena, struct finding *, tracker->findings.count);
-
-	for (size_t alert = 0; alert < tracker->firing.count; alert++) {
-		bool has_news = !tracker->firing.items[alert].summary;
-		size_t count = 0;
-
-		for (size_t i = 0; i < tracker->findings.count; i++) {
-			struct finding *finding = &tracker->findings.items[i];
-
-			if (finding->alert == (int)alert && !finding_has_cleared(finding)) {
-				members[count++] = finding;
-				has_news |= finding->state == FINDING_BAD;
-			}
-		}
-		if (count && has_news)
-			describe(context, &tracker->firing.items[alert], members, count, &tracker->arena);
-	}
-}
-
-void tracker_settle(struct tracker *tracker, uint64_t now_ns, alert_describer *describe, void *context)
+void tracker_settle(struct tracker *tracker, uint64_t now_ns)
 {
 	tracker->ended = (struct alerts){ 0 };
 	tracker->judged_until_ns = now_ns;
@@ -187,7 +166,6 @@ void tracker_settle(struct tracker *tracker, uint64_t now_ns, alert_describer *d
 	incidents_place(tracker, now_ns);
 	end_finished_alerts(tracker, now_ns, "widened");
 	drop_finished_findings(tracker, now_ns);
-	describe_alerts(tracker, describe, context);
 	for (size_t i = 0; i < tracker->findings.count; i++)
 		tracker->findings.items[i].state = FINDING_UNKNOWN;
 	tracker_compact(tracker);

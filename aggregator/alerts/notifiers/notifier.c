@@ -10,8 +10,11 @@
 #include "aggregator/alerts/notifiers/outbox.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http_client/curl.h"
+#include "aggregator/store/lease.h"
 #include "common/base/log.h"
 
+/* The record of a receiver that has none: it is new, and is told only of what fires. */
+#define NEW_RECORD "9999999999999999999;"
 #define THROUGH_ALERTMANAGER "alertmanager"
 #define BEAT_NS NS_PER_MINUTE
 #define BEAT_LAPSES_NS (3 * BEAT_NS)
@@ -19,22 +22,29 @@
 /* Long enough to get past the group_wait of a usual route. */
 #define TRIAL_LAPSES_NS (2 * NS_PER_MINUTE)
 
+/*
+ * A receiver's record says what it is still owed, for whoever tells it next: "TIME; ID=TIME ID=TIME". It is
+ * owed an alert's news from the first time that stands with its id. Of an alert that is not listed, it is
+ * owed all if that fires, and else the news from the leading time on. 0.1.0 wrote that time alone, for all.
+ */
 struct alert_receiver {
 	struct outbox *outbox;
 	enum receiver_kind kind;
-	/* The record in the store that holds `told_until_ns`: all earlier news has been delivered. */
 	const char *record_name;
-	uint64_t told_until_ns;
+	uint64_t record_hash; /* as it was last written */
+	struct lease lease;
+	bool is_ours; /* this aggregator tells it, and has posted what it was owed */
 };
 
 struct notifier {
 	VECTOR(struct alert_receiver) receivers;
 	struct arena arena;
-	bool beats_through_alertmanager, caught_up;
-	uint64_t last_beat_ns, latest_news_ns;
+	bool beats_through_alertmanager;
+	uint64_t last_beat_ns, latest_news_ns, reminded_ns;
 
 	struct alerts firing;
 	struct arena firing_arena;
+	uint64_t firing_hash; /* 0 until they have been read */
 };
 
 static int option_url(void *field, const char *text, struct arena *arena, struct error *err)
@@ -92,7 +102,7 @@ static int add_receivers(struct notifier *notifier, const struct strings *urls,
 }
 
 int notifier_new(struct notifier **out, const struct delivery_config *config, const char *page_url,
-		 struct error *err)
+		 sem_t *delivered, struct error *err)
 {
 	const struct strings *urls[] = { &config->alertmanagers, &config->webhooks, &config->heartbeats };
 	const char *token_files[] = { config->alertmanager_token_file, config->webhook_token_file, NULL };
@@ -102,10 +112,10 @@ int notifier_new(struct notifier **out, const struct delivery_config *config, co
 	if (config->ca_file && access(config->ca_file, R_OK) < 0)
 		ret = error_set(err, -errno, "--alert-ca: cannot read %s: %m", config->ca_file);
 	for (enum receiver_kind kind = 0; ret >= 0 && kind < ARRAY_SIZE(urls); kind++)
-		ret = add_receivers(
-			notifier, urls[kind],
-			(struct destination){ kind, NULL, token_files[kind], config->ca_file, page_url },
-			err);
+		ret = add_receivers(notifier, urls[kind],
+				    (struct destination){ kind, NULL, token_files[kind], config->ca_file,
+							  page_url, delivered },
+				    err);
 	if (ret >= 0 && notifier->beats_through_alertmanager && !config->alertmanagers.count)
 		ret = error_set(err, -EUSAGE,
 				"--heartbeat " THROUGH_ALERTMANAGER " needs --alertmanager URL");
@@ -138,172 +148,155 @@ int notifier_start(struct notifier *notifier, struct error *err)
 	return ret;
 }
 
-/* Each aggregator tells of its own store's trouble through notifier_tell. */
-static bool is_told_directly(const struct alert *alert)
-{
-	return !strcmp(alert->kind, ALERT_KIND_STORE);
-}
-
-static void leave_out_those_told_directly(struct alerts *list)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < list->count; i++)
-		if (!is_told_directly(&list->items[i]))
-			list->items[kept++] = list->items[i];
-	list->count = kept;
-}
-
-static uint64_t happened_ns(const struct alert *alert)
-{
-	return alert->end_ns ?: alert->start_ns;
-}
-
 void notifier_tell(struct notifier *notifier, const struct alert *alert, bool is_news)
 {
 	if (is_news && alert->end_ns)
 		log_info("alert %s ended (%s): %s", alert->id, alert->outcome ?: "withdrawn", alert->summary);
 	else if (is_news)
-		log_warning("alert %s is firing: %s. %s See: %s", alert->id, alert->summary,
+		log_warning("alert %s %s: %s. %s See: %s", alert->id,
+			    alert->grown_ns ? "has grown" : "is firing", alert->summary,
 			    alert->description ?: "", alert->command ?: "");
-	notifier->latest_news_ns = MAX(notifier->latest_news_ns, happened_ns(alert));
-	for (size_t i = 0; i < notifier->receivers.count; i++)
-		if (notifier->receivers.items[i].kind != RECEIVER_HEARTBEAT)
-			outbox_post(notifier->receivers.items[i].outbox, alert, is_news, 0);
+	notifier->latest_news_ns = MAX(notifier->latest_news_ns, alert_news_ns(alert));
+	for (const struct alert_receiver *to = notifier->receivers.items; to < END_OF(&notifier->receivers);
+	     to++)
+		if (to->kind != RECEIVER_HEARTBEAT && (to->is_ours || alert_is_of_store(alert)))
+			outbox_post(to->outbox, alert, is_news, 0);
 }
 
-/* An end comes before a start at the same time, since the second may have the labels of the first. */
-static int in_order_of_news(const void *left, const void *right)
+/* Reads what fires now, and tells how that differs from what fired before. */
+static int tell_changes(struct notifier *notifier, struct store *store, uint64_t now_ns, struct error *err)
 {
-	const struct alert *a = left, *b = right;
-
-	return COMPARE(happened_ns(a), happened_ns(b)) ?: COMPARE(!a->end_ns, !b->end_ns);
-}
-
-/* A receiver with no record is new, and is told only of what fires. */
-static int catch_up_receiver(struct alert_receiver *receiver, struct store *store, const struct alerts *all,
-			     struct arena *arena, struct error *err)
-{
-	struct alerts news = { 0 };
-	struct record *record;
-	size_t count;
-	int ret = store_get_records(store, ALERT_STORAGE_KIND, receiver->record_name, arena, &record, &count,
-				    err);
-
-	if (ret < 0)
-		return ret;
-	receiver->told_until_ns = count ? strtoull(record->data, NULL, 10) : 0;
-	for (size_t i = 0; i < all->count; i++) {
-		struct alert firing = all->items[i];
-
-		firing.end_ns = 0;
-		firing.outcome = NULL;
-		if (count ? firing.start_ns >= receiver->told_until_ns : !all->items[i].end_ns)
-			alerts_add(&news, &firing, arena);
-		if (count && all->items[i].end_ns && all->items[i].end_ns >= receiver->told_until_ns)
-			alerts_add(&news, &all->items[i], arena);
-	}
-	if (news.count)
-		qsort(news.items, news.count, sizeof(*news.items), in_order_of_news);
-	for (size_t i = 0; i < news.count; i++)
-		outbox_post(receiver->outbox, &news.items[i], true, 0);
-	return 0;
-}
-
-static int catch_up(struct notifier *notifier, struct store *store, uint64_t now_ns, struct error *err)
-{
-	struct arena *arena = &notifier->firing_arena;
-	struct alerts all = { 0 };
-	int ret = alert_storage_list(store, &(struct selection){ 0 }, now_ns, arena, &all, err);
-
-	for (size_t i = 0; i < notifier->receivers.count && ret >= 0; i++)
-		if (notifier->receivers.items[i].kind != RECEIVER_HEARTBEAT)
-			ret = catch_up_receiver(&notifier->receivers.items[i], store, &all, arena, err);
-	if (ret < 0) {
-		arena_reset(arena);
-		return ret;
-	}
-	for (size_t i = 0; i < all.count; i++) {
-		notifier->latest_news_ns = MAX(notifier->latest_news_ns, happened_ns(&all.items[i]));
-		if (all.items[i].end_ns || is_told_directly(&all.items[i]))
-			continue;
-		log_warning("alert %s is still firing: %s", all.items[i].id, all.items[i].summary);
-		alerts_add(&notifier->firing, &all.items[i], arena);
-	}
-	notifier->caught_up = true;
-	return 0;
-}
-
-/* Those that fired at the last poll, and no longer do. */
-static int list_ended(const struct notifier *notifier, struct store *store, const struct alerts *firing,
-		      uint64_t now_ns, struct arena *arena, struct alerts *ended, struct error *err)
-{
-	for (size_t i = 0; i < notifier->firing.count; i++) {
-		struct alert alert = notifier->firing.items[i];
-		int ret = alerts_find(firing, alert.id)
-				  ? 1
-				  : alert_storage_ended(store, alert.id, arena, ended, err);
-
-		/* It neither fires nor has ended: another aggregator judged that step differently, and won.
-		 */
-		if (ret == 0) {
-			alert_end(&alert, "withdrawn", now_ns);
-			alerts_add(ended, &alert, arena);
-			ret = alert_storage_end(store, &alert, err);
-		}
-		if (ret < 0)
-			return ret;
-	}
-	return 0;
-}
-
-static int save_progress(struct notifier *notifier, struct store *store, struct error *err)
-{
-	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		struct alert_receiver *receiver = &notifier->receivers.items[i];
-		uint64_t until_ns =
-			MIN(outbox_behind_since_ns(receiver->outbox), notifier->latest_news_ns + 1);
-		char text[24];
-		struct record record = { receiver->record_name, text, sprintf(text, "%" PRIu64, until_ns) };
-		int ret;
-
-		if (receiver->kind == RECEIVER_HEARTBEAT || until_ns == receiver->told_until_ns)
-			continue;
-		ret = store_put_records(store, ALERT_STORAGE_KIND, &record, 1, err);
-		if (ret < 0)
-			return ret;
-		receiver->told_until_ns = until_ns;
-	}
-	return 0;
-}
-
-int notifier_poll(struct notifier *notifier, struct store *store, uint64_t now_ns, struct error *err)
-{
-	struct alerts firing = { 0 }, ended = { 0 };
+	struct alerts stored = { 0 }, firing = { 0 }, ended = { 0 };
 	struct arena arena = { 0 };
-	int ret = notifier->caught_up ? 0 : catch_up(notifier, store, now_ns, err);
+	int ret = alert_storage_firing(store, &arena, &stored, err);
 
-	if (ret >= 0)
-		ret = alert_storage_firing(store, &arena, &firing, err);
-	leave_out_those_told_directly(&firing);
-	if (ret >= 0)
-		ret = list_ended(notifier, store, &firing, now_ns, &arena, &ended, err);
+	for (size_t i = stored.count; i--;)
+		if (!alert_is_of_store(&stored.items[i]))
+			alerts_add(&firing, &stored.items[i], &arena);
+	for (size_t i = 0; ret >= 0 && i < notifier->firing.count; i++) {
+		if (alerts_find(&firing, notifier->firing.items[i].id))
+			continue;
+		/* One that has not ended either was overwritten by an aggregator that judged differently. */
+		alerts_add(&ended, &notifier->firing.items[i], &arena);
+		ret = alert_storage_end(store, END_OF(&ended) - 1, "withdrawn", now_ns, &arena, err);
+	}
 	if (ret < 0) {
 		arena_release(&arena);
 		return ret;
 	}
 	for (size_t i = 0; i < ended.count; i++)
 		notifier_tell(notifier, &ended.items[i], true);
-	for (size_t i = firing.count; i--;)
-		notifier_tell(notifier, &firing.items[i],
-			      !alerts_find(&notifier->firing, firing.items[i].id));
+	for (const struct alert *alert = firing.items; alert < END_OF(&firing); alert++) {
+		const struct alert *before = alerts_find(&notifier->firing, alert->id);
+
+		notifier_tell(notifier, alert, !before || alert->grown_ns > before->grown_ns);
+	}
 	arena_release(&notifier->firing_arena);
 	notifier->firing_arena = arena;
 	notifier->firing = firing;
-	return save_progress(notifier, store, err);
+	notifier->reminded_ns = now_ns;
+	return 0;
 }
 
-/* False if every receiver has had an alert waiting for over STUCK_NS. */
+static uint64_t owed_since_ns(const char *record, const struct alert *alert, struct arena *arena)
+{
+	const char *entry = strstr(record, arena_printf(arena, " %s=", alert->id));
+
+	if (entry)
+		return strtoull(strchr(entry, '=') + 1, NULL, 10);
+	if (strchr(record, ';') && (alert_is_of_store(alert) || !alert->end_ns))
+		return alert_is_of_store(alert) ? NO_NEWS : 0;
+	return strtoull(record, NULL, 10);
+}
+
+static int post_what_is_owed(struct notifier *notifier, struct alert_receiver *receiver, struct store *store,
+			     struct error *err)
+{
+	struct arena arena = { 0 };
+	struct alerts all = { 0 };
+	struct record record;
+	int ret = alert_storage_get(store, "", receiver->record_name, &arena, &record, err)
+			  ?: alert_storage_all(store, &arena, &all, err);
+
+	for (size_t i = all.count; ret >= 0 && i--;) {
+		/* One that the last poll saw firing is told as that saw it. The next poll tells the rest. */
+		const struct alert *polled = alerts_find(&notifier->firing, all.items[i].id),
+				   *alert = polled ?: &all.items[i];
+		uint64_t since_ns = owed_since_ns(record.data ?: NEW_RECORD, alert, &arena);
+		struct alert firing = *alert;
+
+		if (!polled && !alert->end_ns && !alert_is_of_store(alert))
+			continue;
+		firing.end_ns = 0;
+		firing.outcome = NULL;
+		if (polled || alert_news_ns(&firing) >= since_ns)
+			outbox_post(receiver->outbox, &firing, alert_news_ns(&firing) >= since_ns, 0);
+		if (alert->end_ns && alert->end_ns >= since_ns)
+			outbox_post(receiver->outbox, alert, true, 0);
+		notifier->latest_news_ns = MAX(notifier->latest_news_ns, alert_news_ns(alert));
+	}
+	receiver->is_ours = ret >= 0;
+	arena_release(&arena);
+	return ret;
+}
+
+static int save_what_is_owed(const struct notifier *notifier, struct alert_receiver *receiver,
+			     struct store *store, struct error *err)
+{
+	struct record record = { receiver->record_name };
+	char *text;
+	FILE *out = open_memstream(&text, &record.size_bytes);
+	uint64_t hash;
+	int ret = 0;
+
+	fprintf(out, "%" PRIu64 ";", notifier->latest_news_ns + 1);
+	outbox_owed(receiver->outbox, out);
+	for (const struct alert *alert = notifier->firing.items; alert < END_OF(&notifier->firing); alert++)
+		fprintf(out, " %s=%" PRIu64, alert->id, alert_news_ns(alert) + 1);
+	fclose(out);
+	record.data = text;
+	hash = XXH3_64bits(text, record.size_bytes);
+	if (hash != receiver->record_hash)
+		ret = store_put_records(store, ALERT_STORAGE_KIND, &record, 1, err);
+	receiver->record_hash = ret < 0 ? 0 : hash;
+	free(text);
+	return ret;
+}
+
+int notifier_poll(struct notifier *notifier, struct store *store, const char *holder, uint64_t step_ns,
+		  uint64_t now_ns, struct error *err)
+{
+	struct alert_receiver *first = notifier->receivers.items, *end = END_OF(&notifier->receivers);
+	uint64_t hash;
+	int ret = alert_storage_hash(store, &hash, err), failure = 0;
+
+	for (struct alert_receiver *receiver = first; ret >= 0 && receiver < end; receiver++) {
+		receiver->lease.holder = receiver->kind == RECEIVER_WEBHOOK ? holder : NULL;
+		receiver->lease.is_failing = outbox_owed(receiver->outbox, NULL) <= now_ns - STUCK_NS;
+		failure = lease_update(&receiver->lease, store, receiver->record_name, step_ns, now_ns, err)
+				  ?: failure;
+		if (receiver->is_ours && !receiver->lease.is_held)
+			outbox_hand_over(receiver->outbox);
+		receiver->is_ours &= receiver->lease.is_held;
+	}
+	if (ret >= 0 && hash != notifier->firing_hash &&
+	    (ret = tell_changes(notifier, store, now_ns, err)) >= 0)
+		notifier->firing_hash = hash;
+	if (now_ns - notifier->reminded_ns >= NOTIFIER_REMIND_NS) {
+		notifier->reminded_ns = now_ns;
+		for (size_t i = 0; i < notifier->firing.count; i++)
+			notifier_tell(notifier, &notifier->firing.items[i], false);
+	}
+	for (struct alert_receiver *receiver = first; ret >= 0 && receiver < end; receiver++) {
+		if (receiver->kind != RECEIVER_HEARTBEAT && receiver->lease.is_held && !receiver->is_ours)
+			ret = post_what_is_owed(notifier, receiver, store, err);
+		if (receiver->is_ours)
+			failure = save_what_is_owed(notifier, receiver, store, err) ?: failure;
+	}
+	return ret ?: failure;
+}
+
+/* False if every receiver has had an alert waiting for over STUCK_NS, or is another aggregator's to tell. */
 static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
 {
 	bool any_stuck = false;
@@ -313,7 +306,7 @@ static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
 
 		if (receiver->kind == RECEIVER_HEARTBEAT)
 			continue;
-		if (outbox_behind_since_ns(receiver->outbox) > now_ns - STUCK_NS)
+		if (receiver->is_ours && outbox_owed(receiver->outbox, NULL) > now_ns - STUCK_NS)
 			return true;
 		any_stuck = true;
 	}
@@ -323,7 +316,7 @@ static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
 void notifier_heartbeat(struct notifier *notifier, uint64_t now_ns)
 {
 	struct alert beat = { "heartbeat", "heartbeat", .severity = "none",
-			      .summary = "kvmstat's alerting works" };
+			      .places = { &(struct place){ 0 }, 1 }, .summary = "kvmstat's alerting works" };
 
 	if (now_ns - notifier->last_beat_ns < BEAT_NS || !gets_through(notifier, now_ns))
 		return;
@@ -343,6 +336,7 @@ static int try_receiver(const struct alert_receiver *receiver, uint64_t now_ns, 
 	struct alert trial = { "test",
 			       "test",
 			       .severity = "critical",
+			       .places = { &(struct place){ 0 }, 1 },
 			       .start_ns = time_floor(now_ns, NS_PER_S),
 			       .summary = "A trial alert from kvmstat",
 			       .description = "Someone ran `kvmstat-agg alerts --test`. Nothing is wrong." };

@@ -1,9 +1,10 @@
 /*
- * outbox.c: delivers to one receiver. A webhook gets each piece of news once, in order. Alertmanager
- * forgets what it is not reminded of, so it gets the state of all alerts, again and again.
+ * outbox.c: delivers to one receiver. A webhook gets each piece of news once, in order. Alertmanager is sent
+ * the state of an alert, so a newer message about it replaces one that still waits.
  */
 #include "aggregator/alerts/notifiers/outbox.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,19 +17,20 @@
 
 #define API_PATH "/api/v2/alerts"
 #define TIMEOUT_NS (10 * NS_PER_S)
-#define REMIND_NS (20 * NS_PER_S)
 /* How long Alertmanager goes on with an alert if we fall silent: enough for a restart or an upgrade. */
 #define VALID_NS (15 * NS_PER_MINUTE)
-#define REPEAT_RESOLVED_NS (5 * NS_PER_MINUTE)
 #define MAX_PAUSE_NS (20 * NS_PER_S)
 #define COMPLAIN_NS (10 * NS_PER_MINUTE)
 #define MAX_MESSAGES 10000
+/* These keep a request to Alertmanager well under the megabyte that proxies usually allow. */
+#define MESSAGE_PLACES 100
+#define BATCH_BYTES (256 * 1024)
 
 struct queued_message {
-	char *key; /* a newer message with the same key replaces it; or NULL */
-	char *text;
-	uint64_t serial, happened_ns, ends_ns;
-	bool delivered;
+	char *id, *text;
+	size_t first_place;
+	uint64_t news_ns; /* when its oldest news happened, or NO_NEWS */
+	bool is_of_store;
 };
 
 struct outbox {
@@ -44,7 +46,8 @@ struct outbox {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	VECTOR(struct queued_message) messages;
-	uint64_t serial, dropped_complaint_ns;
+	size_t sending; /* so many of the first messages are in the request that is under way */
+	uint64_t dropped_complaint_ns;
 };
 
 /* People give the address of Alertmanager, or of its API. */
@@ -89,8 +92,8 @@ static void remove_message(struct outbox *outbox, size_t index)
 {
 	struct queued_message *message = &outbox->messages.items[index];
 
-	notification_counts[outbox->destination.kind].queued -= !message->delivered;
-	free(message->key);
+	notification_counts[outbox->destination.kind].queued -= message->news_ns != NO_NEWS;
+	free(message->id);
 	free(message->text);
 	memmove(message, message + 1, (--outbox->messages.count - index) * sizeof(*message));
 }
@@ -119,118 +122,97 @@ const char *outbox_name(const struct outbox *outbox)
 	return outbox->name;
 }
 
-/*
- * Newer figures are no news, so they take over the old message's serial: a request that is under way with it
- * still counts, however often the figures change before a slow receiver answers.
- */
-static void replace_message(struct outbox *outbox, struct queued_message *message, bool is_news)
+static void enqueue(struct outbox *outbox, struct queued_message message)
 {
-	message->serial = ++outbox->serial;
-	for (size_t i = 0; message->key && i < outbox->messages.count; i++) {
+	enum receiver_kind kind = outbox->destination.kind;
+
+	for (size_t i = outbox->messages.count; kind != RECEIVER_WEBHOOK && i-- > outbox->sending;) {
 		const struct queued_message *old = &outbox->messages.items[i];
 
-		if (strcmp(old->key, message->key))
-			continue;
-		if (!is_news) {
-			message->serial = old->serial;
-			message->delivered = old->delivered;
+		if (old->first_place == message.first_place && !strcmp(old->id, message.id)) {
+			message.news_ns = MIN(message.news_ns, old->news_ns);
+			remove_message(outbox, i);
 		}
-		remove_message(outbox, i);
-		return;
 	}
-}
-
-void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news, uint64_t lapses_ns)
-{
-	const struct destination *to = &outbox->destination;
-	struct queued_message message = { .happened_ns = alert->end_ns ?: alert->start_ns,
-					  .ends_ns = alert->end_ns ?: lapses_ns };
-
-	if (to->kind != RECEIVER_ALERTMANAGER && !is_news)
-		return;
-	message.key = to->kind == RECEIVER_WEBHOOK ? NULL : payload_labels(alert);
-	message.text = (to->kind == RECEIVER_ALERTMANAGER ? payload_alertmanager
-							  : payload_webhook)(alert, to->page_url);
-	pthread_mutex_lock(&outbox->lock);
-	replace_message(outbox, &message, is_news);
 	if (outbox->messages.count == MAX_MESSAGES) {
-		notification_counts[to->kind].dropped += !outbox->messages.items[0].delivered;
-		remove_message(outbox, 0);
+		notification_counts[kind].dropped++;
+		remove_message(outbox, outbox->sending);
 		if (log_is_due(&outbox->dropped_complaint_ns, COMPLAIN_NS))
 			log_warning("%s is %d alerts behind; dropping the oldest", outbox->name,
 				    MAX_MESSAGES);
 	}
 	*VECTOR_PUSH(&outbox->messages) = message;
-	notification_counts[to->kind].queued += !message.delivered;
-	pthread_cond_signal(&outbox->changed);
+	notification_counts[kind].queued += message.news_ns != NO_NEWS;
+}
+
+void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news, uint64_t lapses_ns)
+{
+	const struct destination *to = &outbox->destination;
+	bool by_place = to->kind == RECEIVER_ALERTMANAGER;
+
+	lapses_ns = lapses_ns ?: time_floor(clock_ns(CLOCK_REALTIME) + VALID_NS, NS_PER_S);
+	for (size_t first = 0; first < (by_place ? alert->places.count : is_news); first += MESSAGE_PLACES) {
+		char *text =
+			by_place ? payload_alertmanager(alert, first, MESSAGE_PLACES, lapses_ns, to->page_url)
+				 : payload_webhook(alert, to->page_url);
+
+		pthread_mutex_lock(&outbox->lock);
+		enqueue(outbox, (struct queued_message){ xstrdup(alert->id), text, first,
+							 is_news ? alert_news_ns(alert) : NO_NEWS,
+							 alert_is_of_store(alert) });
+		pthread_cond_signal(&outbox->changed);
+		pthread_mutex_unlock(&outbox->lock);
+	}
+}
+
+void outbox_hand_over(struct outbox *outbox)
+{
+	pthread_mutex_lock(&outbox->lock);
+	for (size_t i = outbox->messages.count; i-- > outbox->sending;)
+		if (!outbox->messages.items[i].is_of_store)
+			remove_message(outbox, i);
 	pthread_mutex_unlock(&outbox->lock);
 }
 
-static uint64_t behind_since_ns(const struct outbox *outbox)
+uint64_t outbox_owed(struct outbox *outbox, FILE *list)
 {
-	uint64_t since_ns = UINT64_MAX;
-
-	for (size_t i = 0; i < outbox->messages.count; i++)
-		if (!outbox->messages.items[i].delivered)
-			since_ns = MIN(since_ns, outbox->messages.items[i].happened_ns);
-	return since_ns;
-}
-
-uint64_t outbox_behind_since_ns(struct outbox *outbox)
-{
-	uint64_t since_ns;
+	uint64_t oldest_ns = NO_NEWS;
 
 	pthread_mutex_lock(&outbox->lock);
-	since_ns = behind_since_ns(outbox);
+	for (const struct queued_message *message = outbox->messages.items;
+	     message < END_OF(&outbox->messages); message++) {
+		oldest_ns = MIN(oldest_ns, message->news_ns);
+		if (list && message->news_ns != NO_NEWS)
+			fprintf(list, " %s=%" PRIu64, message->id, message->news_ns);
+	}
 	pthread_mutex_unlock(&outbox->lock);
-	return since_ns;
+	return oldest_ns;
 }
 
-/* The next request's body, which holds the messages up to `*serial`. */
-static char *next_body(const struct outbox *outbox, uint64_t now_ns, uint64_t *serial)
+/* The next request's body: one message, or for Alertmanager an array of as many as fit. */
+static char *begin_request(struct outbox *outbox)
 {
-	const struct queued_message *messages = outbox->messages.items;
 	size_t size_bytes;
 	char *body;
 	FILE *out;
 
-	*serial = messages[0].serial;
 	if (outbox->destination.kind != RECEIVER_ALERTMANAGER)
-		return xstrdup(messages[0].text);
+		return xstrdup(outbox->messages.items[outbox->sending++].text);
 	out = open_memstream(&body, &size_bytes);
-	for (size_t i = 0; i < outbox->messages.count; i++)
-		fprintf(out, "%c{%s,\"endsAt\":\"%s\"}", i ? ',' : '[', messages[i].text,
-			time_rfc3339(messages[i].ends_ns ?: time_floor(now_ns + VALID_NS, NS_PER_S)).text);
+	for (; outbox->sending < outbox->messages.count && ftell(out) < BATCH_BYTES; outbox->sending++)
+		fprintf(out, "%c%s", outbox->sending ? ',' : '[',
+			outbox->messages.items[outbox->sending].text);
 	fputs("]\n", out);
 	fclose(out);
-	*serial = outbox->serial;
 	return body;
-}
-
-static void mark_delivered(struct outbox *outbox, uint64_t serial, bool is_refused, uint64_t now_ns)
-{
-	struct notification_counts *counts = &notification_counts[outbox->destination.kind];
-
-	for (size_t i = outbox->messages.count; i--;) {
-		struct queued_message *message = &outbox->messages.items[i];
-
-		if (message->serial > serial)
-			continue;
-		counts->queued -= !message->delivered;
-		counts->dropped += is_refused && !message->delivered;
-		message->delivered = true;
-		if (outbox->destination.kind != RECEIVER_ALERTMANAGER ||
-		    (message->ends_ns && message->ends_ns + REPEAT_RESOLVED_NS < now_ns))
-			remove_message(outbox, i);
-	}
 }
 
 /* Called with the lock, which it gives up while it waits for the receiver. */
 static int send_next(struct outbox *outbox, struct error *err)
 {
 	static const char *const headers[] = { "Content-Type: application/json", NULL };
-	uint64_t now_ns = clock_ns(CLOCK_REALTIME), serial;
-	char *body = next_body(outbox, now_ns, &serial);
+	struct notification_counts *counts = &notification_counts[outbox->destination.kind];
+	char *body = begin_request(outbox);
 	struct net_request request = { outbox->url,
 				       headers,
 				       body,
@@ -256,9 +238,11 @@ static int send_next(struct outbox *outbox, struct error *err)
 		error_format(err, "%s answered with status %ld%s", outbox->name, response.status,
 			     is_refused ? ", so that message is dropped" : "");
 	pthread_mutex_lock(&outbox->lock);
-	if (ret >= 0 || is_refused)
-		mark_delivered(outbox, serial, is_refused, now_ns);
-	notification_counts[outbox->destination.kind].failed += ret < 0 && ret != -ECANCELED;
+	counts->failed += ret < 0 && ret != -ECANCELED;
+	counts->dropped += is_refused * outbox->sending;
+	while (outbox->sending && (ret >= 0 || is_refused))
+		remove_message(outbox, --outbox->sending);
+	outbox->sending = 0;
 	return is_refused ? -EBADMSG : ret;
 }
 
@@ -267,21 +251,23 @@ int outbox_deliver(struct outbox *outbox, struct error *err)
 	int ret = 0;
 
 	pthread_mutex_lock(&outbox->lock);
-	while (ret >= 0 && behind_since_ns(outbox) != UINT64_MAX)
+	while (ret >= 0 && outbox->messages.count)
 		ret = send_next(outbox, err);
 	pthread_mutex_unlock(&outbox->lock);
 	return ret;
 }
 
-/* Until `until_ns` on the monotonic clock or, if `for_news`, until there is some. False once stopped. */
-static bool wait_until(struct outbox *outbox, uint64_t until_ns, bool for_news)
+/* Waits out the pause, and then for a message. False once stopped. */
+static bool wait_for_work(struct outbox *outbox, uint64_t pause_ns)
 {
+	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
 	struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
 
-	while (!atomic_load(&outbox->stop) && !(for_news && behind_since_ns(outbox) != UINT64_MAX))
-		if (pthread_cond_clockwait(&outbox->changed, &outbox->lock, CLOCK_MONOTONIC, &until))
-			break;
-	return !atomic_load(&outbox->stop);
+	while (!outbox->stop && clock_ns(CLOCK_MONOTONIC) < until_ns)
+		pthread_cond_clockwait(&outbox->changed, &outbox->lock, CLOCK_MONOTONIC, &until);
+	while (!outbox->stop && !outbox->messages.count)
+		pthread_cond_wait(&outbox->changed, &outbox->lock);
+	return !outbox->stop;
 }
 
 static void *run(void *context)
@@ -290,15 +276,12 @@ static void *run(void *context)
 	uint64_t pause_ns = 0, complained_ns = 0;
 
 	pthread_mutex_lock(&outbox->lock);
-	while (wait_until(outbox, clock_ns(CLOCK_MONOTONIC) + (pause_ns ?: REMIND_NS), !pause_ns)) {
+	while (wait_for_work(outbox, pause_ns)) {
 		struct error err;
-		int ret;
+		int ret = send_next(outbox, &err);
 
-		if (!outbox->messages.count) {
-			pause_ns = 0;
-			continue;
-		}
-		ret = send_next(outbox, &err);
+		if (outbox->destination.delivered && !outbox->messages.count)
+			sem_post(outbox->destination.delivered);
 		if (ret >= 0 && pause_ns) {
 			log_info("%s is taking alerts again", outbox->name);
 			complained_ns = 0;

@@ -18,7 +18,7 @@ struct orphan {
 };
 
 /* A 'span' row has the columns of a raw head, with the length of its quanta as its samples. */
-void orphans_put_span_rows(struct buffer *out, struct place place, const struct arrival *arrival,
+void orphans_put_span_rows(struct buffer *out, struct row_place place, const struct arrival *arrival,
 			   const struct profile *profile)
 {
 	uint64_t lost_events = arrival->summary->lost_events;

@@ -23,7 +23,7 @@ struct orphan_scope {
 #define ALL_TIERS ((1u << TIER_COUNT) - 1)
 
 /* The 'span' rows of an imported rollup of a host. `place` is that of its share of the group. */
-void orphans_put_span_rows(struct buffer *out, struct place place, const struct arrival *arrival,
+void orphans_put_span_rows(struct buffer *out, struct row_place place, const struct arrival *arrival,
 			   const struct profile *profile);
 /* A condition on `data` that selects the scope's heads and 'span' rows. */
 void sql_orphan_candidates(struct shard *shard, const struct orphan_scope *scope);

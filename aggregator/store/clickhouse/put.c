@@ -117,16 +117,16 @@ static void add_rows(struct put *put, const struct item *item, const struct summ
 {
 	const struct arrival *arrival = item->arrival;
 	int tier = tier_of(level);
-	struct place place = { tier,
-			       level.detail,
-			       time_floor(summary->start_ns, period_ns(level.period)),
-			       summary->host,
-			       profile_hash(level.detail == DETAIL_GROUPS ? item->group_profile
-									  : item->profile),
-			       profile_hash(item->group_profile),
-			       item->generation,
-			       IMPORTED,
-			       summary->start_ns };
+	struct row_place place = { tier,
+				   level.detail,
+				   time_floor(summary->start_ns, period_ns(level.period)),
+				   summary->host,
+				   profile_hash(level.detail == DETAIL_GROUPS ? item->group_profile
+									      : item->profile),
+				   profile_hash(item->group_profile),
+				   item->generation,
+				   IMPORTED,
+				   summary->start_ns };
 	struct unit_weight weight = { { time_floor(summary->start_ns, tier_unit_ns(tier)), item->generation,
 					tier },
 				      .extent = { summary->start_ns, summary->start_ns + summary->length_ns },

@@ -62,7 +62,7 @@ struct outgoing_row {
 
 static const struct vm no_vm = { "", "" };
 
-static void put_place(struct buffer *out, const struct place *place)
+static void put_place(struct buffer *out, const struct row_place *place)
 {
 	put_u8(out, place->tier);
 	put_u8(out, place->detail);
@@ -121,7 +121,7 @@ static void put_measure_array(struct buffer *out, const struct measures *measure
 		put_u128(out, measures_get(measures, id));
 }
 
-static void put_row(struct buffer *out, const struct place *place, const struct outgoing_row *row)
+static void put_row(struct buffer *out, const struct row_place *place, const struct outgoing_row *row)
 {
 	put_place(out, place);
 	put_u32(out, row->position);
@@ -154,7 +154,7 @@ static void put_row(struct buffer *out, const struct place *place, const struct 
 	put_measure_array(out, &row->measures, MEASURES_IN_CELL_ARRAY);
 }
 
-void rows_put_lone(struct buffer *out, const struct place *place, const struct lone_row *row)
+void rows_put_lone(struct buffer *out, const struct row_place *place, const struct lone_row *row)
 {
 	put_row(out, place,
 		&(struct outgoing_row){ ROW_SUMMARY, row->position, &no_vm, .reason.code = row->code,
@@ -170,7 +170,7 @@ static void set_vm(struct outgoing_row *row, const struct vm *vm)
 	row->vm = vm;
 }
 
-static void put_vms(struct buffer *out, const struct place *place, const struct summary *summary,
+static void put_vms(struct buffer *out, const struct row_place *place, const struct summary *summary,
 		    uint32_t *position)
 {
 	struct outgoing_row row = { ROW_VM, .vcpu = VCPU_NONE, .moments.count = 1 };
@@ -185,7 +185,7 @@ static void put_vms(struct buffer *out, const struct place *place, const struct 
 	}
 }
 
-static void put_cells(struct buffer *out, const struct place *place, const struct summary *summary,
+static void put_cells(struct buffer *out, const struct row_place *place, const struct summary *summary,
 		      uint32_t *position)
 {
 	struct outgoing_row row = { ROW_CELL };
@@ -207,7 +207,7 @@ static void put_cells(struct buffer *out, const struct place *place, const struc
 	}
 }
 
-static void put_waits(struct buffer *out, struct place place, const struct summary *summary,
+static void put_waits(struct buffer *out, struct row_place place, const struct summary *summary,
 		      uint32_t *position)
 {
 	struct outgoing_row row = { ROW_WAIT, .vcpu = VCPU_NONE, .moments.count = 1 };
@@ -224,7 +224,7 @@ static void put_waits(struct buffer *out, struct place place, const struct summa
 	}
 }
 
-size_t rows_put_summary(struct buffer *out, const struct place *place, const struct summary *summary,
+size_t rows_put_summary(struct buffer *out, const struct row_place *place, const struct summary *summary,
 			enum origin origin)
 {
 	const struct outgoing_row head = {

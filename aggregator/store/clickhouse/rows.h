@@ -78,7 +78,7 @@ const char *rows_target(struct arena *arena);
 
 /* The values of ROW_PLACE. `run` is 0 in a rollup that was computed here, and not in one that was imported.
  */
-struct place {
+struct row_place {
 	int tier, detail;
 	uint64_t start_ns;
 	const char *host;
@@ -88,7 +88,7 @@ struct place {
 };
 
 /* Returns the number of rows. */
-size_t rows_put_summary(struct buffer *out, const struct place *place, const struct summary *summary,
+size_t rows_put_summary(struct buffer *out, const struct row_place *place, const struct summary *summary,
 			enum origin origin);
 
 /* A row of kind 'summary' that stands alone: a weight or a span. The fields are named after its columns. */
@@ -97,4 +97,4 @@ struct lone_row {
 	uint64_t code, samples, min_ns, max_ns, lost_events;
 };
 
-void rows_put_lone(struct buffer *out, const struct place *place, const struct lone_row *row);
+void rows_put_lone(struct buffer *out, const struct row_place *place, const struct lone_row *row);

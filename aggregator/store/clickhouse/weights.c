@@ -15,9 +15,9 @@
 void unit_weight_put_row(struct buffer *out, const struct unit_weight *weight, uint64_t insert_id)
 {
 	const struct time_unit *unit = &weight->unit;
-	const struct place place = { unit->tier,       ROW_DETAIL_WEIGHT,
-				     unit->start_ns,   .generation = unit->generation,
-				     .run = insert_id, .sequence = weight->fresh_ns };
+	const struct row_place place = { unit->tier,	   ROW_DETAIL_WEIGHT,
+					 unit->start_ns,   .generation = unit->generation,
+					 .run = insert_id, .sequence = weight->fresh_ns };
 
 	rows_put_lone(out, &place,
 		      &(struct lone_row){ 0, weight->touched_ns, weight->weight, weight->extent.since_ns,

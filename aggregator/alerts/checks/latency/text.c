@@ -163,7 +163,7 @@ static void say_what_sets_apart(struct description *text, const struct watched_h
 
 static void say_waiting(struct description *text, const struct figures *sum)
 {
-	double percent = text->alert->percent_runq;
+	double percent = text->alert->percent_runq.real;
 
 	if (!sum->watched_ns)
 		SAY(text, "It is not known whether vCPUs were waiting for a CPU.");
@@ -199,18 +199,19 @@ void latency_describe(const struct check *check, const struct baselines *baselin
 	struct figures sum = sum_figures(findings, count);
 
 	alert->event = event_names[check->rule->selection.event];
-	alert->ratio = sum.actual_ns / (sum.expected_ns ?: 1);
-	alert->mean_before_ns = sum.expected_ns / (sum.exits ?: 1);
-	alert->mean_now_ns = sum.actual_ns / (sum.exits ?: 1);
-	alert->excess_ns = sum.actual_ns - sum.expected_ns;
-	alert->percent_runq = 100 * sum.runq_ns / (sum.watched_ns ?: 1);
+	alert->ratio = value_real(sum.actual_ns / (sum.expected_ns ?: 1));
+	alert->mean_before_ns = value_real(sum.expected_ns / (sum.exits ?: 1));
+	alert->mean_now_ns = value_real(sum.actual_ns / (sum.exits ?: 1));
+	alert->excess_ns = value_real(sum.actual_ns - sum.expected_ns);
+	alert->percent_runq =
+		sum.watched_ns ? value_real(100 * sum.runq_ns / sum.watched_ns) : value_absent();
 	alert->summary = arena_printf(arena, "%s%s of %s take %s as long as usual", alert->ev_name ?: "",
 				      alert->ev_name ? " exits" : "Exits", alert_place(alert, arena),
-				      show_ratio(check, alert->ratio, arena));
+				      show_ratio(check, alert->ratio.real, arena));
 
 	SAY(&text, "The mean went from %s to %s, which adds %s of exit time a second.",
-	    duration_scaled(alert->mean_before_ns).text, duration_scaled(alert->mean_now_ns).text,
-	    duration_scaled(alert->excess_ns).text);
+	    duration_scaled(alert->mean_before_ns.real).text, duration_scaled(alert->mean_now_ns.real).text,
+	    duration_scaled(alert->excess_ns.real).text);
 	if (alert->host && worst && !alert->vm)
 		say_worst_vms(&text, worst);
 	else if (!alert->host)

@@ -1,9 +1,47 @@
-/* stragglers.c: live hosts whose summaries for a step have not all arrived when its delay is over. */
-#include "aggregator/alerts/engine/stragglers.h"
+/* step_data.c: the summaries and hosts of one step, and those that it still waits for. */
+#include "aggregator/alerts/engine/step_data.h"
+
+#include <stdlib.h>
 
 #include "common/base/log.h"
 
 #define COMPLAIN_NS (10 * NS_PER_MINUTE)
+
+int step_scan(struct store *store, const struct step *step, const struct selection *selection,
+	      const struct report_needs *needs, summary_visitor *visit, void *context, struct error *err)
+{
+	uint64_t step_ns = step->end_ns - step->start_ns;
+	struct keymap done = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; i < step->host_count && ret >= 0; i++) {
+		uint64_t quantum_ns = step->hosts[i].quantum_ns ?: step_ns;
+		uint64_t first_end_ns = time_floor(step->start_ns, quantum_ns) + quantum_ns;
+		uint64_t since_ns = time_floor(first_end_ns - quantum_ns, step_ns);
+		size_t done_count = keymap_count(&done);
+
+		if (first_end_ns <= step->end_ns && since_ns < step->start_ns &&
+		    keymap_add(&done, &since_ns, sizeof(since_ns)) == done_count)
+			ret = store_scan(store, selection, needs, since_ns, since_ns + step_ns, visit,
+					 context, err);
+	}
+	keymap_release(&done);
+	return ret < 0 ? ret
+		       : store_scan(store, selection, needs, step->start_ns, step->end_ns, visit, context,
+				    err);
+}
+
+static int compare_name_to_host(const void *name, const void *host)
+{
+	return strcmp(name, ((const struct host *)host)->name);
+}
+
+const struct host *step_host(const struct step *step, const char *name)
+{
+	return name && step->host_count ? bsearch(name, step->hosts, step->host_count, sizeof(*step->hosts),
+						  compare_name_to_host)
+					: NULL;
+}
 
 /* How much of what ends within the step the host has yet to send. */
 static uint64_t owed_ns(const struct check *check, const struct step *step, const struct host *host)
