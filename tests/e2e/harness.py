@@ -93,20 +93,20 @@ class Process:
 class Aggregator:
     """A data folder, the commands on it, and `serve` on a loopback port of its own."""
 
-    def __init__(self, folder, spawn, *store_options):
-        self.dir, self.spawn = folder, spawn
+    def __init__(self, folder, spawn, *store_options, program=AGG):
+        self.dir, self.spawn, self.program = folder, spawn, program
         self.store_options = ["--data-dir", folder, *store_options]
         self.endpoint = f"tcp://127.0.0.1:{free_port()}"
         self.server = None
 
     def run(self, command, *argv, **more):
-        return run(AGG, command, *self.store_options, *argv, **more)
+        return run(self.program, command, *self.store_options, *argv, **more)
 
     def json(self, command, *argv, **more):
-        return run_json(AGG, command, *self.store_options, *argv, **more)
+        return run_json(self.program, command, *self.store_options, *argv, **more)
 
     def serve(self, *argv, **more):
-        self.server = self.spawn(AGG, "serve", *self.store_options, "--listen", self.endpoint, *argv, **more)
+        self.server = self.spawn(self.program, "serve", *self.store_options, "--listen", self.endpoint, *argv, **more)
         self.server.wait_for_log("kvmstat-agg: ready")
         return self.server
 

@@ -29,7 +29,8 @@ def new_store(tmp_path, spawn):
 
 def made_up(start, quanta, hosts=20):
     """About 10 KB of stored data for each host and quantum."""
-    return run(BUILD / "tests" / "fleet_load", "print", "--hosts", hosts, "--quanta", quanta, "--start", start).stdout
+    return run(BUILD / "tests" / "fleet_load", "print", "--plain", "--hosts", hosts, "--quanta", quanta,
+               "--start", start).stdout
 
 
 def disk_use(store):

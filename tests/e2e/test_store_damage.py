@@ -153,7 +153,7 @@ def test_a_lower_cap_frees_a_full_disk(tmp_path, spawn):
     with Disk(tmp_path / "disk", "40m") as disk:
         agg, port = Aggregator(disk.path / "data", spawn), free_port()
         agg.run("import", "-", input=run(BUILD / "tests" / "fleet_load", "print", "--hosts", 10, "--quanta", 60,
-                                         "--start", "2026-01-01T00:00:00Z").stdout)
+                                         "--plain", "--start", "2026-01-01T00:00:00Z").stdout)
         before, server = by_vm(agg), agg.serve("--max-disk", "1G", "--http", port)
         wait_until((agg.dir / "reserve").exists, "the reserve")
         assert server.stop() == 0

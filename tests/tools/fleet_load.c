@@ -19,7 +19,7 @@ struct config {
 	uint64_t hosts, vms, quanta, quantum_ns, connections;
 	struct instant start;
 	const char *endpoint, *key_file, *format;
-	bool real_time;
+	bool real_time, is_plain;
 };
 
 #define FIELD(name) offsetof(struct config, name)
@@ -36,6 +36,8 @@ static const struct option_group load_options = {
 		{ "connections", "N", option_count, FIELD(connections), "over how many sockets", "1000" },
 		{ "real-time", NULL, option_flag, FIELD(real_time),
 		  "send each quantum once it ends, spread as agents do" },
+		{ "plain", NULL, option_flag, FIELD(is_plain),
+		  "only what 0.1.0 knows, in its protocol: no wake-ups, parts, waits, counters or labels of VMs" },
 		{ "format", "NAME", option_text, FIELD(format), "jsonl, rowbinary (ClickHouse) or influx",
 		  "jsonl" },
 		{ 0 },
@@ -48,13 +50,14 @@ static struct model model_of(const struct config *config)
 	uint64_t start_ns = instant_resolve(config->start, clock_ns(CLOCK_REALTIME), 0);
 
 	return (struct model){ config->hosts, config->vms, time_floor(start_ns, config->quantum_ns),
-			       config->quantum_ns };
+			       config->quantum_ns, !config->is_plain };
 }
 
 struct sender {
 	void *context, **sockets;
 	size_t socket_count, in_flight;
 	int epoll_fd;
+	uint32_t peer_version;
 	struct arena arena;
 	VECTOR(uint64_t) waits_ns;
 	uint64_t cells, buckets, samples;
@@ -104,6 +107,7 @@ static int send_request(struct sender *sender, void *socket, struct request *req
 	struct bytes packed;
 
 	request->token = clock_ns(CLOCK_MONOTONIC);
+	request->peer_version = sender->peer_version;
 	packed = request_pack(request, &sender->arena);
 	zmq_send(socket, packed.data, packed.size, 0);
 	sender->in_flight++;
@@ -186,7 +190,7 @@ static int run_send(const struct invocation *call, struct error *err)
 	if (!config->endpoint || !config->key_file)
 		return error_set(err, -EUSAGE, "give --aggregator and --key-file");
 	sender = (struct sender){ zmq_ctx_new(), xcalloc(config->connections, sizeof(void *)),
-				  .epoll_fd = epoll_create1(0) };
+				  .epoll_fd = epoll_create1(0), .peer_version = config->is_plain ? 1 : WIRE_VERSION };
 	ret = connect_all(&sender, config, err);
 	if (ret >= 0) {
 		fputs("connected\n", stderr);
@@ -214,34 +218,98 @@ static void print_jsonl(const struct summary *summary)
 	line_write(stdout, summary, &(struct provenance){ ORIGIN_IMPORT, LEVEL_RAW });
 }
 
-static void put_size(size_t size)
+static void put_size(FILE *out, size_t size)
 {
 	for (; size >= 0x80; size >>= 7)
-		putchar_unlocked((int)(size & 0x7f) | 0x80);
-	putchar_unlocked((int)size);
+		putc_unlocked((int)(size & 0x7f) | 0x80, out);
+	putc_unlocked((int)size, out);
 }
 
-/* The columns of the table in tests/bench/fleet, on a little-endian machine. */
-static void print_rowbinary(const struct summary *summary)
+static void put_text(FILE *out, const char *text)
+{
+	put_size(out, strlen(text));
+	fputs_unlocked(text, out);
+}
+
+static void put_number(FILE *out, uint64_t number)
+{
+	fwrite_unlocked(&number, sizeof(number), 1, out);
+}
+
+static void put_measures(FILE *out, const struct measures *measures, uint64_t set)
+{
+	FOR_EACH_MEASURE(id, set)
+		put_number(out, measures_get(measures, id));
+}
+
+/* The columns that every table starts with. */
+static void put_place(FILE *out, const struct summary *summary, size_t vm)
+{
+	fwrite_unlocked(&(uint32_t){ summary->start_ns / NS_PER_S }, sizeof(uint32_t), 1, out);
+	put_text(out, summary->host_group);
+	put_text(out, summary->host);
+	put_text(out, summary->vms[vm].name);
+}
+
+static void put_cell_rows(FILE *out, const struct summary *summary)
 {
 	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
 		const struct moments *moments = &cell->moments;
-		const char *const texts[] = { summary->host_group, summary->host, summary->vms[cell->vm].name,
-					      summary->reasons[cell->reason].name };
 		const uint64_t numbers[] = { moments->count, moments->total_ns, moments->min_ns,
 					     moments->max_ns };
 
-		fwrite_unlocked(&(uint32_t){ summary->start_ns / NS_PER_S }, sizeof(uint32_t), 1, stdout);
-		for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-			put_size(strlen(texts[i]));
-			fputs_unlocked(texts[i], stdout);
-		}
-		fwrite_unlocked(numbers, sizeof(numbers), 1, stdout);
-		fwrite_unlocked(&moments->m2, sizeof(double), 1, stdout);
-		put_size(cell->histogram.length);
-		fwrite_unlocked(cell->histogram.buckets, sizeof(uint16_t), cell->histogram.length, stdout);
-		put_size(cell->histogram.length);
-		fwrite_unlocked(cell->histogram.counts, sizeof(uint64_t), cell->histogram.length, stdout);
+		put_place(out, summary, cell->vm);
+		put_text(out, summary->reasons[cell->reason].name);
+		fwrite_unlocked(numbers, sizeof(numbers), 1, out);
+		fwrite_unlocked(&moments->m2, sizeof(double), 1, out);
+		put_measures(out, &cell->measures, MEASURES_OF_PARTS);
+		put_size(out, cell->histogram.length);
+		fwrite_unlocked(cell->histogram.buckets, sizeof(uint16_t), cell->histogram.length, out);
+		put_size(out, cell->histogram.length);
+		fwrite_unlocked(cell->histogram.counts, sizeof(uint64_t), cell->histogram.length, out);
+	}
+}
+
+static void put_vm_rows(FILE *out, const struct summary *summary)
+{
+	static const char *const keys[] = { "flavor", "name", "project", "project_id" };
+
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		put_place(out, summary, i);
+		put_text(out, summary->vms[i].id);
+		for (size_t key = 0; key < ARRAY_SIZE(keys); key++)
+			put_text(out, labels_get(&summary->vms[i].labels, keys[key]) ?: "");
+		put_size(out, __builtin_popcountll(MEASURES_OF_VM));
+		put_measures(out, &summary->vms[i].measures, MEASURES_OF_VM);
+	}
+}
+
+static void put_wait_rows(FILE *out, const struct summary *summary)
+{
+	for (size_t i = 0; i < summary->wait_count; i++) {
+		put_place(out, summary, summary->waits[i].vm);
+		put_text(out, wait_kind_names[summary->waits[i].kind]);
+		put_text(out, summary->waits[i].name);
+		put_number(out, summary->waits[i].time_ns);
+	}
+}
+
+/* The rows of each of the three tables of tests/bench/fleet, after their size, on a little-endian machine. */
+static void print_rowbinary(const struct summary *summary)
+{
+	static void (*const tables[])(FILE *, const struct summary *) = { put_cell_rows, put_vm_rows,
+									  put_wait_rows };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		size_t size_bytes;
+		char *rows;
+		FILE *out = open_memstream(&rows, &size_bytes);
+
+		tables[i](out, summary);
+		fclose(out);
+		put_number(stdout, size_bytes);
+		fwrite_unlocked(rows, 1, size_bytes, stdout);
+		free(rows);
 	}
 }
 

@@ -4,6 +4,11 @@
  *
  * Each VM has its own rate and typical latency for each reason, and both wander. Latencies are log-normal
  * with sampling noise, plus rare stalls of up to 40 ms.
+ *
+ * With `has_causes`, the same exits come as the BPF engine sends them on an OpenStack host: with wake-ups,
+ * parts, working time, waits, KVM's counters and the labels of VMs. In a fifth of the cells the time is split
+ * over several parts, and in the others it is all the kernel's. In either mode, one VM in 20 changes hosts every
+ * six hours, and another one in 20 changes projects every ten days.
  */
 #pragma once
 
@@ -11,13 +16,20 @@
 #include <string.h>
 
 #include "common/base/times.h"
-#include "common/model/summary.h"
+#include "common/model/sleep_place.h"
+#include "common/model/working_time.h"
 
 #define MODEL_REASONS 12
+#define MODEL_PROJECTS 500
+#define MODEL_STAY_NS (6 * NS_PER_HOUR)
+#define MODEL_OWNERSHIP_NS (10 * NS_PER_DAY)
+/* The most for one VM. */
+#define MODEL_WAITS 6
 
 struct model {
 	unsigned hosts, vms;
 	uint64_t start_ns, quantum_ns;
+	bool has_causes;
 };
 
 static const struct model_reason {
@@ -113,8 +125,10 @@ static inline struct cell model_cell(double samples, double typical_ns, double s
 	for (unsigned bucket = first; bucket <= last; bucket++, expected *= ratio, ratio *= bend)
 		dense[bucket] = model_count(seed, expected);
 	dense[(unsigned)centre] += !dense[(unsigned)centre];
-	for (uint64_t left = model_count(seed, samples * 5e-5); left; left--)
-		dense[MAX(first, stalls + (unsigned)(75 * model_uniform(seed) * model_uniform(seed)))]++;
+	for (uint64_t left = model_count(seed, samples * 5e-5), drawn; left; left -= drawn) {
+		drawn = left / 32 + 1;
+		dense[MAX(first, stalls + (unsigned)(75 * model_uniform(seed) * model_uniform(seed)))] += drawn;
+	}
 	cell.histogram = stats_histogram(&stats, arena);
 	cell.moments = model_moments(&cell.histogram, seed);
 	return cell;
@@ -135,14 +149,29 @@ static inline struct labels model_labels(unsigned host, struct arena *arena)
 	return labels;
 }
 
+/* How many periods have begun by then. Those of each `key` begin at a time of their own. */
+static inline uint64_t model_turns(uint64_t key, uint64_t period_ns, uint64_t time_ns)
+{
+	return (time_ns + model_bits(&key) % period_ns) / period_ns;
+}
+
+/* The number of the VM in one of a host's places. Pairs of hosts trade their last VM back and forth. */
+static inline unsigned model_vm_number(const struct model *model, unsigned host, unsigned place,
+				       uint64_t time_ns)
+{
+	if (place % 20 == 19 && (host ^ 1) < model->hosts)
+		host ^= model_turns(host / 2, MODEL_STAY_NS, time_ns) % 2;
+	return host * model->vms + place;
+}
+
 /* `fixed` gives what stays the same for this VM, and `seed` what changes. */
 static inline struct vm model_vm(unsigned number, uint64_t length_ns, uint64_t *fixed, uint64_t *seed,
 				 struct arena *arena)
 {
 	unsigned long long high = model_bits(fixed), low = model_bits(fixed);
 	struct vm vm = { arena_printf(arena, "instance-%08x", number),
-			 arena_printf(arena, "%08llx-%04llx-%04llx-%04llx-%012llx", high >> 32,
-				      high >> 16 & 0xffff, high & 0xffff, low >> 48, low & 0xffffffffffff) };
+			 arena_printf(arena, "%08llx-%04llx-4%03llx-%04llx-%012llx", high >> 32,
+				      high >> 16 & 0xffff, high & 0xfff, low >> 48, low & 0xffffffffffff) };
 	uint64_t vcpu_ns = length_ns << model_bits(fixed) % 4;
 	uint64_t runq_ns = (uint64_t)((double)vcpu_ns * 0.01 * model_uniform(seed));
 	uint64_t host_cpu_ns = (uint64_t)((double)vcpu_ns * 0.05 * model_uniform(seed));
@@ -152,50 +181,186 @@ static inline struct vm model_vm(unsigned number, uint64_t length_ns, uint64_t *
 	return vm;
 }
 
+static inline struct labels model_vm_labels(unsigned number, unsigned vcpus, uint64_t time_ns,
+					    struct arena *arena)
+{
+	uint64_t owner = (uint64_t)number << 32 |
+			 (number % 20 == 7 ? model_turns(number, MODEL_OWNERSHIP_NS, time_ns) : 0);
+	uint64_t project = model_bits(&owner) % MODEL_PROJECTS, id = project;
+	unsigned long long high = model_bits(&id), low = model_bits(&id);
+	const struct label items[] = {
+		{ "flavor", arena_printf(arena, "m1.c%u", vcpus) },
+		{ "name", arena_printf(arena, "web-%u", number) },
+		{ "project", arena_printf(arena, "project-%03u", (unsigned)project) },
+		{ "project_id", arena_printf(arena, "%016llx%016llx", high, low) },
+	};
+
+	return (struct labels){ arena_copy(arena, items, sizeof(items)), ARRAY_SIZE(items) };
+}
+
+/* From half to all of a share. */
+static inline uint64_t model_some(u128 whole, double share, uint64_t *seed)
+{
+	return (uint64_t)((double)whole * share * (1 + model_uniform(seed)) / 2);
+}
+
+/* Halts sleep and wait, port I/O goes to the VMM, and the wake-ups of three VMs in five wait. */
+static inline void model_split(struct cell *cell, const struct reason *reason, uint64_t *seed,
+			       struct arena *arena)
+{
+	u128 *parts = ARENA_NEW(arena, u128, 5), total_ns = cell->moments.total_ns;
+	enum { KERNEL, VMM, WAITING, THROTTLED, ASLEEP };
+
+	if (reason->event == EVENT_WAKEUP) {
+		parts[WAITING] = cell->vm % 5 < 3 ? model_some(total_ns, 0.3, seed) : 0;
+	} else if (!reason_is_work(reason)) {
+		parts[WAITING] = model_some(total_ns, 0.01, seed);
+		parts[ASLEEP] = model_some(total_ns, 0.9, seed);
+	} else if (!strcmp(reason->name, "IO_INSTRUCTION")) {
+		parts[VMM] = model_some(total_ns, 0.8, seed);
+		parts[ASLEEP] = model_some(total_ns, 0.05, seed);
+	}
+	parts[KERNEL] = total_ns - parts[VMM] - parts[WAITING] - parts[ASLEEP];
+	cell->measures = (struct measures){ MEASURES_OF_PARTS, parts };
+}
+
+static inline void model_add_counters(struct measure_sums *sums, unsigned vcpus, uint64_t *seed)
+{
+	const u128 length_ns = sums->values[MEASURE_PRESENT_NS];
+	const uint64_t faults = model_some(length_ns, 1e-7, seed);
+
+	for (enum measure id = MEASURE_COUNTED_NS; id < MEASURE_COUNT; id++)
+		measure_sums_add(sums, id, 0);
+	sums->values[MEASURE_COUNTED_NS] = length_ns;
+	sums->values[MEASURE_PAGES_4K_NS] = length_ns * model_some(vcpus, 20000, seed);
+	sums->values[MEASURE_PAGES_2M_NS] = length_ns * model_some(vcpus, 2000, seed);
+	sums->values[MEASURE_FAULTS_TAKEN] = faults;
+	sums->values[MEASURE_FAULTS_FIXED] = model_some(faults, 1, seed);
+	sums->values[MEASURE_POLL_SUCCESS_NS] = model_some(length_ns, 0.01, seed);
+	sums->values[MEASURE_POLL_FAIL_NS] = model_some(length_ns, 0.005, seed);
+}
+
+/* Shares out the time that the VM's cells spent off the kernel. Returns the end of its waits. */
+static inline struct wait *model_add_waits(struct wait *wait, uint32_t vm, const struct measure_sums *parts,
+					   const char *neighbour, uint64_t *seed)
+{
+	const u128 waiting_ns = parts->values[MEASURE_WAITING_TIME], vmm_ns = parts->values[MEASURE_VMM_TIME];
+
+	*wait++ = (struct wait){ model_some(vmm_ns, 1, seed), "ioport 0xcf8:POUT", vm, WAIT_DEVICE };
+	*wait++ = (struct wait){ model_some(waiting_ns, 0.3, seed), "kworker", vm, WAIT_PROCESS };
+	*wait++ = (struct wait){ model_some(waiting_ns, 0.2, seed), "", vm, WAIT_OWN_THREADS };
+	if (model_uniform(seed) < 0.25)
+		*wait++ = (struct wait){ model_some(waiting_ns, 0.2, seed), neighbour, vm, WAIT_VM };
+	if (model_uniform(seed) < 0.5)
+		*wait++ = (struct wait){ model_some(vmm_ns, 0.05, seed), sleep_place_names[PLACE_VMM_LOCK], vm,
+					 WAIT_SLEEP };
+	*wait++ = (struct wait){ model_some(waiting_ns, 0.3, seed), "", vm, WAIT_OTHER };
+	return wait;
+}
+
+/* A summary as it is being made. */
+struct model_draft {
+	struct summary summary;
+	struct vm *vms;
+	struct cell *cells;
+	struct wait *waits;
+	/* Causes have a seed of their own, so that the exits are the same with and without them. */
+	uint64_t seed, cause_seed;
+};
+
+/* Adds to the latest VM, whose cells start at `first`, what only a current agent sends. */
+static inline void model_add_causes(struct model_draft *draft, unsigned number, struct cell *first,
+				    double load, struct arena *arena)
+{
+	struct summary *summary = &draft->summary;
+	struct vm *vm = &draft->vms[first->vm];
+	struct cell *wakeup = &draft->cells[summary->cell_count++];
+	const u128 vcpu_ns = measures_get(&vm->measures, MEASURE_VCPU_NS);
+	const unsigned vcpus = vcpu_ns / summary->length_ns;
+	struct working_time time = { vcpu_ns, vcpu_ns, .sees_stops = true };
+	struct measure_sums sums = { 0 }, parts = { 0 };
+	uint64_t *seed = &draft->cause_seed;
+
+	*wakeup = model_cell(500 * load, 6000, 0.4, seed, arena);
+	wakeup->reason = MODEL_REASONS;
+	wakeup->vm = first->vm;
+	for (struct cell *cell = first; cell <= wakeup; cell++) {
+		model_split(cell, &summary->reasons[cell->reason], seed, arena);
+		measure_sums_merge(&parts, &cell->measures);
+		working_time_add(&time, &summary->reasons[cell->reason], cell->moments.total_ns);
+	}
+	measure_sums_merge(&sums, &vm->measures);
+	working_time_to_measures(&time, &sums);
+	model_add_counters(&sums, vcpus, seed);
+	vm->measures = measures_of_sums(&sums, arena);
+	vm->labels = model_vm_labels(number, vcpus, summary->start_ns, arena);
+	summary->wait_count = model_add_waits(draft->waits + summary->wait_count, first->vm, &parts,
+					      draft->vms[first->vm / 2].name, seed) -
+			      draft->waits;
+}
+
+static inline void model_add_vm(struct model_draft *draft, const struct model *model, unsigned number,
+				struct arena *arena)
+{
+	struct summary *summary = &draft->summary;
+	struct cell *first = draft->cells + summary->cell_count;
+	uint64_t fixed = number * UINT64_C(0x2545f4914f6cdd1d), *seed = &draft->seed;
+	double load =
+		exp(model_normal(&fixed) + 0.2 * model_normal(seed)) * (double)model->quantum_ns / NS_PER_S;
+	const struct vm vm = model_vm(number, model->quantum_ns, &fixed, seed, arena);
+	const double vcpu_ns = (double)measures_get(&vm.measures, MEASURE_VCPU_NS);
+
+	draft->vms[summary->vm_count] = vm;
+	for (unsigned i = 0; i < MODEL_REASONS; i++) {
+		const struct model_reason *reason = &model_reasons[i];
+		double samples = reason->rate * load * exp(0.7 * model_normal(&fixed) + 0.2 * model_normal(seed));
+		double typical_ns =
+			reason->typical_ns * exp(0.25 * model_normal(&fixed) + 0.05 * model_normal(seed));
+
+		/* Even the busiest guest leaves its vCPUs some time to run. */
+		first[i] = model_cell(fmin(samples, vcpu_ns / 3 / typical_ns), typical_ns, reason->sigma, seed, arena);
+		first[i].reason = i;
+		first[i].vm = summary->vm_count;
+	}
+	summary->vm_count++;
+	summary->cell_count += MODEL_REASONS;
+	if (model->has_causes)
+		model_add_causes(draft, number, first, load, arena);
+}
+
 static inline struct summary model_summary(const struct model *model, unsigned host, uint64_t quantum,
 					   struct arena *arena)
 {
-	struct reason *reasons = ARENA_NEW(arena, struct reason, MODEL_REASONS);
-	struct vm *vms = ARENA_NEW(arena, struct vm, model->vms);
-	struct cell *cells = ARENA_NEW(arena, struct cell, model->vms * MODEL_REASONS), *cell = cells;
-	uint64_t fixed = host * UINT64_C(0x2545f4914f6cdd1d),
-		 seed = fixed ^
-			(model->start_ns / model->quantum_ns + quantum + 1) * UINT64_C(0xd1342543de82ef95);
+	struct reason *reasons = ARENA_NEW(arena, struct reason, MODEL_REASONS + 1);
+	const uint64_t start_ns = model->start_ns + quantum * model->quantum_ns;
+	struct model_draft draft = {
+		.vms = ARENA_NEW(arena, struct vm, model->vms),
+		.cells = ARENA_NEW(arena, struct cell, model->vms * (MODEL_REASONS + 1)),
+		.waits = ARENA_NEW(arena, struct wait, model->vms * MODEL_WAITS),
+		.seed = host * UINT64_C(0x2545f4914f6cdd1d) ^
+			(start_ns / model->quantum_ns + 1) * UINT64_C(0xd1342543de82ef95),
+	};
 
 	for (unsigned i = 0; i < MODEL_REASONS; i++)
 		reasons[i] = (struct reason){ model_reasons[i].code, model_reasons[i].name, EVENT_VMEXIT,
 					      ISA_VMX };
-	for (unsigned vm = 0; vm < model->vms; vm++) {
-		double load = exp(model_normal(&fixed) + 0.2 * model_normal(&seed)) *
-			      (double)model->quantum_ns / NS_PER_S;
-
-		vms[vm] = model_vm(host * model->vms + vm, model->quantum_ns, &fixed, &seed, arena);
-		for (unsigned i = 0; i < MODEL_REASONS; i++, cell++) {
-			const struct model_reason *reason = &model_reasons[i];
-			double samples = reason->rate * load *
-					 exp(0.7 * model_normal(&fixed) + 0.2 * model_normal(&seed));
-
-			*cell = model_cell(samples,
-					   reason->typical_ns * exp(0.25 * model_normal(&fixed) +
-								    0.05 * model_normal(&seed)),
-					   reason->sigma, &seed, arena);
-			cell->reason = i;
-			cell->vm = vm;
-		}
-	}
-	return (struct summary){ arena_printf(arena, "hv%05u", host),
-				 "prod",
-				 model_labels(host, arena),
-				 .run = model->start_ns + 1,
-				 .sequence = quantum + 1,
-				 .start_ns = model->start_ns + quantum * model->quantum_ns,
-				 .length_ns = model->quantum_ns,
-				 .measured_ns = model->quantum_ns,
-				 .events = 1u << EVENT_VMEXIT,
-				 .reasons = reasons,
-				 .vms = vms,
-				 .cells = cells,
-				 .reason_count = MODEL_REASONS,
-				 .vm_count = model->vms,
-				 .cell_count = cell - cells };
+	reasons[MODEL_REASONS] = (struct reason){ 0, WAKEUP_NAME, EVENT_WAKEUP };
+	draft.cause_seed = ~draft.seed;
+	draft.summary = (struct summary){ arena_printf(arena, "hv%05u", host),
+					  "prod",
+					  model_labels(host, arena),
+					  .run = model->start_ns + 1,
+					  .sequence = quantum + 1,
+					  .start_ns = start_ns,
+					  .length_ns = model->quantum_ns,
+					  .measured_ns = model->quantum_ns,
+					  .events = 1u << EVENT_VMEXIT | (unsigned)model->has_causes << EVENT_WAKEUP,
+					  .reasons = reasons,
+					  .reason_count = MODEL_REASONS + model->has_causes,
+					  .vms = draft.vms,
+					  .cells = draft.cells,
+					  .waits = draft.waits };
+	for (unsigned place = 0; place < model->vms; place++)
+		model_add_vm(&draft, model, model_vm_number(model, host, place, start_ns), arena);
+	return draft.summary;
 }
