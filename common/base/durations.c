@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/base/decimals.h"
 #include "common/base/times.h"
 
 #define UNIT_LIST "ns, us, ms, s, m, h, d, w, y"
@@ -144,11 +145,8 @@ struct time_text duration_scaled(double duration_ns)
 	       fabs(duration_ns) / unit->ns >= (unit->ns <= NS_PER_S ? 999.5 : 99.95))
 		unit++;
 	size = fabs(duration_ns) / unit->ns;
-	snprintf(out.text, sizeof(out.text), "%.*f%s",
-		 unit == units || size >= 99.95 ? 0
-		 : size >= 9.995		? 1
-						: 2,
-		 duration_ns / unit->ns, unit->name);
+	decimals_print(out.text, sizeof(out.text), duration_ns / unit->ns,
+		       unit == units ? 0 : (size < 99.95) + (size < 9.995), unit->name);
 	return out;
 }
 

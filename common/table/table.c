@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/decimals.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
 
@@ -146,15 +147,15 @@ void table_print_text(FILE *out, const struct table *table, bool ns)
 /* Three decimals at most, but never fewer than four digits that count. */
 static void print_real(FILE *out, double number, enum unit unit)
 {
-	char text[512];
+	char text[DECIMALS_BYTES];
 	int length;
 
 	if (unit == UNIT_PERCENT || unit == UNIT_CHANGE) {
-		fprintf(out, "%.2f", number);
+		fwrite(text, 1, decimals_print(text, sizeof(text), number, 2, ""), out);
 	} else if (number != 0 && fabs(number) < 0.99995) {
 		fprintf(out, "%.4g", number);
 	} else {
-		length = snprintf(text, sizeof(text), "%.3f", number);
+		length = decimals_print(text, sizeof(text), number, 3, "");
 		while (text[length - 1] == '0' && text[length - 2] != '.')
 			length--;
 		fwrite(text, 1, length, out);

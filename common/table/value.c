@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/base/decimals.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
 #include "common/table/table.h"
@@ -56,6 +57,13 @@ static const char *bytes_text(double size, struct arena *arena)
 	return arena_printf(arena, "%.*f%s", unit > 0, size, units[unit]);
 }
 
+static const char *with_decimals(double number, unsigned decimals, const char *suffix, struct arena *arena)
+{
+	char text[DECIMALS_BYTES];
+
+	return arena_strndup(arena, text, decimals_print(text, sizeof(text), number, decimals, suffix));
+}
+
 static const char *number_text(struct value value, enum unit unit, bool ns, struct arena *arena)
 {
 	double number = value.type == VALUE_REAL ? value.real : (double)value.integer;
@@ -65,7 +73,7 @@ static const char *number_text(struct value value, enum unit unit, bool ns, stru
 	case UNIT_AMOUNT:
 		return arena_printf(arena, fabs(number) >= 100 ? "%.0f" : "%.3g", number);
 	case UNIT_PERCENT:
-		return arena_printf(arena, "%.2f%%", number);
+		return with_decimals(number, 2, "%", arena);
 	case UNIT_CHANGE:
 		return arena_printf(arena, "%+.1f%%", fabs(number) < 0.05 ? 0 : number);
 	case UNIT_BYTES:
@@ -78,7 +86,7 @@ static const char *number_text(struct value value, enum unit unit, bool ns, stru
 	default:
 		if (unit == UNIT_DURATION && !ns)
 			return arena_strdup(arena, duration_scaled(number).text);
-		return value.type == VALUE_REAL ? arena_printf(arena, "%.0f", number)
+		return value.type == VALUE_REAL ? with_decimals(number, 0, "", arena)
 						: arena_strdup(arena, text_from_u128(digits, value.integer));
 	}
 }
