@@ -361,6 +361,7 @@ static int fetch_histograms(struct report_job *job, struct error *err)
 {
 	struct query query = *report_query(job->report);
 	struct scan scan = { .selection = &query.selection, .visit = report_add_rows };
+	struct report_needs needs;
 	struct report *few;
 	size_t count;
 	const struct row *rows = report_rows(job->report, &count);
@@ -377,7 +378,10 @@ static int fetch_histograms(struct report_job *job, struct error *err)
 	if (ret < 0)
 		return ret;
 	report_widen_quantum(few, report_needs(job->report)->quantum_ns);
-	scan.needs = report_needs(few);
+	/* Only coverage needs the hosts of the VMs that it now selects. */
+	needs = *report_needs(few);
+	needs.hosts = report_needs(job->report)->hosts;
+	scan.needs = &needs;
 	scan.context = few;
 	ret = plan_scan(&job->plan, job->store, scan, job->window, err);
 	if (ret >= 0) {

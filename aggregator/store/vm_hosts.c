@@ -10,7 +10,7 @@
 /* How far from the window a VM is looked for. */
 #define SEARCH_NS (30 * NS_PER_DAY)
 
-static const struct report_needs only_names = { .hosts = true, .vms = true };
+static const struct report_needs only_names = { .hosts = true, .vms = true, .only_totals = true };
 
 struct vm_hosts {
 	struct store *store;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void wait_sums_add(struct wait_sums *sums, uint32_t vm, const struct wait *wait)
+uint32_t wait_sums_add(struct wait_sums *sums, uint32_t vm, const struct wait *wait)
 {
 	const uint32_t head[] = { vm, wait->kind };
 	size_t name_bytes = strlen(wait->name);
@@ -19,6 +19,7 @@ void wait_sums_add(struct wait_sums *sums, uint32_t vm, const struct wait *wait)
 		*VECTOR_PUSH(&sums->list) = (struct wait){ .name = name, .vm = vm, .kind = wait->kind };
 	}
 	sums->list.items[number].time_ns += wait->time_ns;
+	return number;
 }
 
 void wait_sums_reset(struct wait_sums *sums)

@@ -4,6 +4,7 @@
 
 #include "common/base/suggest.h"
 #include "common/base/text.h"
+#include "common/model/totals.h"
 #include "common/model/vm_labels.h"
 #include "common/report/internal.h"
 
@@ -367,6 +368,9 @@ static void work_out_needs(struct layout *layout, const struct query *query)
 	}
 	layout->needs.classes |= layout->by & BY_CLASS || selection_narrows(selection, SELECT_CLASSES);
 	need_measures(layout, query);
+	needs->only_totals = selection->event == EVENT_VMEXIT && !selection_narrows(selection, SELECT_REASONS) &&
+			     !(layout->by & BY_EV_NAME) && !needs->classes && !needs->vcpus && !needs->waits &&
+			     !(layout->measures & ~MEASURES_OF_TOTALS);
 }
 
 int layout_init(struct layout *layout, const struct query *query, struct arena *arena, struct error *err)

@@ -1,7 +1,6 @@
 /* fuzz_import.c: any bytes as JSON Lines. What is accepted must survive the stored form and an export. */
 #include <stdlib.h>
 
-#include "aggregator/store/backend.h"
 #include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/sqlite/block.h"
 
@@ -18,32 +17,35 @@ static char *as_line(const struct summary *summary, const struct provenance *pro
 	return line;
 }
 
-static const uint8_t *read_tail(void *context, size_t at, size_t size_bytes)
+static const uint8_t *read_pack(void *pack, size_t at, size_t size_bytes)
 {
-	const struct block *block = context;
-
-	return block->data + block->head_bytes + at;
+	return ((const struct bytes *)pack)->data + at;
 }
 
 static void check_stored_form(const struct arrival *arrival, struct arena *arena)
 {
+	static const struct report_needs all = { .histograms = true, .cell_measures = true, .waits = true };
 	struct summary decoded = *arrival->summary;
-	struct block block = block_encode(arrival->summary, 0, arena);
+	struct pack_bytes pack = { 0 };
+	struct bytes bytes;
+	const struct block_source source = { block_encode(&pack, arrival->summary, true, 0, arena),
+					     .read = read_pack, .context = &bytes };
 	struct roster roster;
-	const struct block_source source = { block.data, block.head_bytes, block.tail_bytes,
-					     0,		 &roster,	   read_tail,
-					     &block };
 	char *before, *after;
 
+	bytes = pack_bytes_finish(&pack);
 	if (!roster_decode(roster_encode(arrival->summary, arena), &roster, arena) ||
-	    !block_decode(&source, &scan_needs_all, NULL, &decoded, arena))
+	    !block_decode(&source, &(struct block_request){ &all, NULL, &roster }, &decoded, arena))
 		abort();
+	/* Slow samples are stored apart. */
+	decoded.slow_sample_count = arrival->summary->slow_sample_count;
 	before = as_line(arrival->summary, arrival->provenance);
 	after = as_line(&decoded, arrival->provenance);
 	if (strcmp(before, after))
 		abort();
 	free(before);
 	free(after);
+	pack_bytes_release(&pack);
 }
 
 static int on_line(void *reader, const struct token *line, struct error *err)

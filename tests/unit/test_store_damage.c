@@ -23,6 +23,7 @@ static const struct asking {
 	{ "host,label:rack" },
 	{ "vm,vm_id", .quantum_ns = NS_PER_MINUTE },
 	{ "vm", .host = "hv17" },
+	{ "vm_label:project" },
 	{ "host", .host = "hv3", .quantum_ns = QUANTUM_NS, .from_minute = 2 },
 	{ "host", .vm = "id-2", .quantum_ns = QUANTUM_NS, .from_minute = 2 },
 	{ "ev_name", .quantum_ns = QUANTUM_NS },
@@ -98,6 +99,7 @@ static int put_minute(struct store *store, uint64_t minute, struct arena *arena)
 		labels_set(&summaries[i].labels, "kernel", host % 2 ? "6.1" : "6.12", arena);
 		labels_set(&summaries[i].labels, "rack", host % 3 ? "left" : "right", arena);
 		random_contents(&summaries[i], &seed, 20, 10, arena);
+		labels_set((struct labels *)&summaries[i].vms->labels, "project", host % 7 ? "a" : "b", arena);
 		batch[i] = (struct arrival){ &summaries[i], ARRIVAL_LIVE, &status };
 	}
 	return store_put(store, batch, ARRAY_SIZE(batch), EPOCH_NS + (minute + 1) * NS_PER_MINUTE, &err);

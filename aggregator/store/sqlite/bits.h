@@ -154,3 +154,12 @@ static inline uint32_t word_get(const uint8_t *at)
 	memcpy(&word, at, sizeof(word));
 	return le32toh(word);
 }
+
+/* Yields the text at `*at` and moves past it; or NULL if it does not end before `end`. */
+static inline const char *bytes_take_text(const uint8_t **at, const uint8_t *end)
+{
+	const uint8_t *text = *at, *last = memchr(text, '\0', end - text);
+
+	*at = last ? last + 1 : end;
+	return last ? (const char *)text : NULL;
+}

@@ -1,41 +1,23 @@
 /*
- * block.c: the stored form of a summary. Nothing is lost in it. Version 2 is:
+ * block.c: the stored form of a summary. Nothing is lost in it. Its sections are:
  *
- *   head   a checksum of the rest of the head (a word); VERSION_MARK + the version (a word); the number of
- *          sections (a byte); for each, its id (a byte), its size (a word) and, if it lies in the tail, its
- *          checksum (a word); then the sections that lie in the head, in that order
- *   tail   the others, in that order
+ *   NAMES              of the reasons, each with its NUL
+ *   CORE               the summary's numbers, its reasons, and its VMs' MEASURES_OF_TOTALS
+ *   COUNTERS           the other measures of its VMs
+ *   WAITS              see wait_bits.h
+ *   CELLS              their keys and moments; then CELL_MEASURES and HISTOGRAMS have the rest of them
+ *   TOTALS             TOTALS_RULE and the numbers of cells and buckets; then as CELLS, of summary_totals.
+ *                      TOTAL_MEASURES and TOTAL_HISTOGRAMS have the rest of these
  *
- * A reader skips the sections that it does not know, and one that is empty is left out. Version 1 is:
- *
- *   head   the checksum; the size of SECTION_NAMES (a word); SECTION_NAMES; SECTION_CORE, in which reasons
- *          have no class and VMs have five times in place of measures
- *   tail   its checksum; SECTION_HISTOGRAMS
+ * In version 1, reasons have no class, VMs have five times in place of measures, and the cells follow in CORE.
  */
 #include "aggregator/store/sqlite/block.h"
-
-#include <xxhash.h>
 
 #include "aggregator/store/sqlite/cell_bits.h"
 #include "aggregator/store/sqlite/histograms.h"
 #include "aggregator/store/sqlite/measure_bits.h"
-
-#define BLOCK_VERSION 2
-#define VERSION_MARK 0x80000000
-#define DIRECTORY_AT (2 * WORD_BYTES + 1)
-/* Set in the stored id of a section that lies in the tail. */
-#define IN_TAIL 0x80
-
-/* These numbers are stored. */
-enum section_id {
-	SECTION_NAMES, /* of the reasons, each with its NUL */
-	SECTION_CORE,  /* bits: the summary's numbers, its reasons, its VMs' measures, and cell_bits.h */
-	SECTION_HISTOGRAMS,
-	SECTION_CELL_MEASURES,
-	SECTION_WAITS, /* bits: their number, and each one's VM, kind and time; then each one's name */
-	SECTION_COUNT,
-	FIRST_IN_TAIL = SECTION_HISTOGRAMS,
-};
+#include "aggregator/store/sqlite/wait_bits.h"
+#include "common/model/totals.h"
 
 enum {
 	AT_RUN,
@@ -51,50 +33,61 @@ enum {
 	HEADER_NUMBERS
 };
 
-#define CLASS_BITS 6
-#define WAIT_KIND_BITS 5
+/* Cells and totals each have three sections, whose ids follow each other. */
+enum { THEIR_MOMENTS, THEIR_MEASURES, THEIR_HISTOGRAMS };
 
-_Static_assert(EVENT_KIND_COUNT <= 16 && ISA_COUNT <= 8 && CLASS_COUNT <= 1 << CLASS_BITS &&
-		       WAIT_KIND_COUNT <= 1 << WAIT_KIND_BITS,
+#define CLASS_BITS 6
+#define NUMBER_ROOM_BYTES (NUMBER_MAX_BYTES + 1)
+
+_Static_assert(EVENT_KIND_COUNT <= 16 && ISA_COUNT <= 8 && CLASS_COUNT <= 1 << CLASS_BITS,
 	       "a block has room for every kind");
 
-/* What must be known of a summary before it is written. */
-struct outline {
-	size_t buckets, room_bytes;
-	uint64_t cell_measures;
-};
-
-static struct outline outline_of(const struct summary *summary)
+static struct bit_writer begin(struct bytes *section, size_t room_bytes, struct arena *arena)
 {
-	size_t numbers = HEADER_NUMBERS + 4 + 2 * summary->reason_count + 2 * summary->wait_count;
-	struct outline outline = { .room_bytes = DIRECTORY_AT + SECTION_COUNT * (1 + 2 * WORD_BYTES) +
-						 numbers * (NUMBER_MAX_BYTES + 1) + BITS_SLACK_BYTES };
-	uint64_t vm_measures = 0;
+	uint8_t *data = arena_alloc(arena, room_bytes + BITS_SLACK_BYTES);
 
-	for (size_t i = 0; i < summary->reason_count; i++)
-		outline.room_bytes += strlen(summary->reasons[i].name) + 1;
-	for (size_t i = 0; i < summary->wait_count; i++)
-		outline.room_bytes += strlen(summary->waits[i].name) + 1;
-	for (size_t i = 0; i < summary->vm_count; i++)
-		vm_measures |= summary->vms[i].measures.measured;
-	for (size_t i = 0; i < summary->cell_count; i++) {
-		outline.buckets += summary->cells[i].histogram.length;
-		outline.cell_measures |= summary->cells[i].measures.measured;
-	}
-	outline.room_bytes +=
-		summary->vm_count * measure_bits_room(vm_measures) +
-		summary->cell_count * (CELL_MAX_BYTES + measure_bits_room(outline.cell_measures)) +
-		outline.buckets * HISTOGRAM_MAX_BUCKET_BYTES;
-	return outline;
+	section->data = data;
+	return (struct bit_writer){ data };
 }
 
-static uint8_t *put_core(struct bit_writer bits, const struct summary *summary, size_t buckets)
+static void end_at(struct bytes *section, const uint8_t *end)
+{
+	section->size = end - section->data;
+}
+
+static size_t count_buckets(const struct summary *summary)
+{
+	size_t buckets = 0;
+
+	for (size_t i = 0; i < summary->cell_count; i++)
+		buckets += summary->cells[i].histogram.length;
+	return buckets;
+}
+
+static void put_names(struct bytes *section, const struct summary *summary, struct arena *arena)
+{
+	size_t room_bytes = 0;
+	char *at;
+
+	for (size_t i = 0; i < summary->reason_count; i++)
+		room_bytes += strlen(summary->reasons[i].name) + 1;
+	at = (char *)begin(section, room_bytes, arena).at;
+	for (size_t i = 0; i < summary->reason_count; i++)
+		at = stpcpy(at, summary->reasons[i].name) + 1;
+	section->size = room_bytes;
+}
+
+static void put_core(struct bytes *section, const struct summary *summary, size_t buckets, struct arena *arena)
 {
 	const uint64_t numbers[HEADER_NUMBERS] = {
 		summary->run,	      summary->sequence, summary->start_ns,	summary->length_ns,
 		summary->lost_events, summary->unpaired, summary->reason_count, summary->vm_count,
 		summary->cell_count,  buckets,
 	};
+	struct bit_writer bits = begin(section,
+				       (HEADER_NUMBERS + 1 + 2 * summary->reason_count) * NUMBER_ROOM_BYTES +
+					       summary->vm_count * measure_bits_room(MEASURES_OF_TOTALS),
+				       arena);
 
 	for (size_t i = 0; i < HEADER_NUMBERS; i++)
 		bits_put_number(&bits, numbers[i]);
@@ -105,157 +98,97 @@ static uint8_t *put_core(struct bit_writer bits, const struct summary *summary, 
 			 CLASS_BITS + 7);
 		bits_put_number(&bits, reason->code);
 	}
-	measure_bits_put_vms(&bits, summary);
-	return cell_bits_put(bits, summary);
+	measure_bits_put_vms(&bits, summary, MEASURES_OF_TOTALS);
+	end_at(section, bits_finish(&bits));
 }
 
-static uint8_t *put_waits(struct bit_writer bits, const struct summary *summary)
+static void put_counters(struct bytes *section, const struct summary *summary, struct arena *arena)
 {
-	char *at;
+	struct bit_writer bits;
+	uint64_t set = 0;
 
-	bits_put_number(&bits, summary->wait_count);
-	for (const struct wait *wait = summary->waits; wait < summary->waits + summary->wait_count; wait++) {
-		bits_put(&bits, wait->vm, bits_width(summary->vm_count - 1));
-		bits_put(&bits, wait->kind, WAIT_KIND_BITS);
-		bits_put_number(&bits, wait->time_ns);
-	}
-	at = (char *)bits_finish(&bits);
-	for (size_t i = 0; i < summary->wait_count; i++)
-		at = stpcpy(at, summary->waits[i].name) + 1;
-	return (uint8_t *)at;
+	for (size_t i = 0; i < summary->vm_count; i++)
+		set |= summary->vms[i].measures.measured & ~MEASURES_OF_TOTALS;
+	if (!set)
+		return;
+	bits = begin(section, summary->vm_count * measure_bits_room(set), arena);
+	measure_bits_put_vms(&bits, summary, set);
+	end_at(section, bits_finish(&bits));
 }
 
-/* Returns its end. */
-static uint8_t *put_section(uint8_t *at, enum section_id id, const struct summary *summary, size_t buckets)
+/* `bits` has begun the first of the three sections, and has room for the cells. */
+static void put_cells(struct bytes *sections, struct bit_writer bits, const struct summary *summary,
+		      size_t buckets, struct arena *arena)
 {
-	struct bit_writer bits = { at };
+	uint64_t set = 0;
 
-	switch (id) {
-	case SECTION_NAMES:
-		for (size_t i = 0; i < summary->reason_count; i++)
-			at = (uint8_t *)stpcpy((char *)at, summary->reasons[i].name) + 1;
-		return at;
-	case SECTION_CORE:
-		return put_core(bits, summary, buckets);
-	case SECTION_HISTOGRAMS:
-		return histograms_put(at, summary);
-	case SECTION_CELL_MEASURES:
+	end_at(&sections[THEIR_MOMENTS], cell_bits_put(bits, summary));
+	for (size_t i = 0; i < summary->cell_count; i++)
+		set |= summary->cells[i].measures.measured;
+	if (set) {
+		bits = begin(&sections[THEIR_MEASURES], summary->cell_count * measure_bits_room(set), arena);
 		measure_bits_put_cells(&bits, summary);
-		return bits_finish(&bits);
-	default:
-		return put_waits(bits, summary);
+		end_at(&sections[THEIR_MEASURES], bits_finish(&bits));
+	}
+	if (buckets) {
+		bits = begin(&sections[THEIR_HISTOGRAMS],
+			     (buckets + summary->cell_count) * HISTOGRAM_MAX_BUCKET_BYTES, arena);
+		end_at(&sections[THEIR_HISTOGRAMS], histograms_put(bits.at, summary));
 	}
 }
 
-struct block block_encode(const struct summary *summary, uint64_t seed, struct arena *arena)
+static void put_totals(struct bytes *sections, const struct summary *summary, struct arena *arena)
 {
-	const struct outline outline = outline_of(summary);
-	const bool has[SECTION_COUNT] = { summary->reason_count, true, outline.buckets, outline.cell_measures,
-					  summary->wait_count };
-	uint8_t *data = arena_alloc(arena, outline.room_bytes), *entry = data + DIRECTORY_AT, *at = entry;
-	uint8_t *tail = NULL;
+	const struct summary totals = summary_totals(summary, arena);
+	const size_t buckets = count_buckets(&totals);
+	struct bit_writer bits;
 
-	word_put(data + WORD_BYTES, VERSION_MARK + BLOCK_VERSION);
-	entry[-1] = 0;
-	for (enum section_id id = 0; id < SECTION_COUNT; id++) {
-		entry[-1] += has[id];
-		at += has[id] * (1 + (id < FIRST_IN_TAIL ? 1 : 2) * WORD_BYTES);
-	}
-	for (enum section_id id = 0; id < SECTION_COUNT; id++) {
-		const uint8_t *start = at;
-
-		tail = id == FIRST_IN_TAIL ? at : tail;
-		if (!has[id])
-			continue;
-		at = put_section(at, id, summary, outline.buckets);
-		*entry = id | (tail ? IN_TAIL : 0);
-		word_put(entry + 1, at - start);
-		entry += 1 + WORD_BYTES;
-		if (tail) {
-			word_put(entry, XXH3_64bits(start, at - start));
-			entry += WORD_BYTES;
-		}
-	}
-	word_put(data, XXH3_64bits_withSeed(data + WORD_BYTES, tail - data - WORD_BYTES, seed));
-	return (struct block){ data, tail - data, at - tail };
+	if (totals.cell_count == summary->cell_count)
+		return;
+	bits = begin(sections, 3 * NUMBER_ROOM_BYTES + totals.cell_count * CELL_MAX_BYTES, arena);
+	bits_put_number(&bits, TOTALS_RULE);
+	bits_put_number(&bits, totals.cell_count);
+	bits_put_number(&bits, buckets);
+	put_cells(sections, bits, &totals, buckets, arena);
 }
 
-/* Where a block's sections are. One that it lacks has a size of 0. */
-struct directory {
-	const struct block_source *source;
-	unsigned version;
-	struct section {
-		size_t at, size_bytes; /* in the head or in the tail */
-		uint32_t checksum;
-	} sections[SECTION_COUNT];
+struct block_head block_encode(struct pack_bytes *pack, const struct summary *summary, bool has_totals,
+			       uint64_t seed, struct arena *arena)
+{
+	const size_t buckets = count_buckets(summary);
+	struct bytes sections[SECTION_COUNT] = { 0 };
+	unsigned in_head = 1u << SECTION_NAMES | 1u << SECTION_CORE;
+
+	put_names(&sections[SECTION_NAMES], summary, arena);
+	put_core(&sections[SECTION_CORE], summary, buckets, arena);
+	put_counters(&sections[SECTION_COUNTERS], summary, arena);
+	if (summary->wait_count) {
+		uint8_t *at = begin(&sections[SECTION_WAITS], wait_bits_room(summary), arena).at;
+
+		end_at(&sections[SECTION_WAITS], wait_bits_put(at, summary, arena));
+	}
+	put_cells(&sections[SECTION_CELLS],
+		  begin(&sections[SECTION_CELLS], summary->cell_count * CELL_MAX_BYTES, arena), summary, buckets,
+		  arena);
+	if (has_totals)
+		put_totals(&sections[SECTION_TOTALS], summary, arena);
+	in_head |= 1u << (sections[SECTION_TOTALS].size ? SECTION_TOTALS : SECTION_CELLS);
+	return pack_bytes_add(pack, sections, in_head, seed);
+}
+
+/* The reading of one block. */
+struct decoding {
+	struct directory directory;
+	const struct block_request *request;
+	struct summary *summary;
+	size_t buckets; /* of all its cells */
+	struct arena *arena;
 };
 
-static bool read_directory_1(struct directory *directory)
-{
-	const struct block_source *source = directory->source;
-	size_t core_at = 2 * WORD_BYTES + (size_t)word_get(source->head + WORD_BYTES);
-
-	directory->sections[SECTION_NAMES] = (struct section){ 2 * WORD_BYTES, core_at - 2 * WORD_BYTES };
-	directory->sections[SECTION_CORE] = (struct section){ core_at, source->head_bytes - core_at };
-	directory->sections[SECTION_HISTOGRAMS] = (struct section){ 0, source->tail_bytes };
-	return core_at <= source->head_bytes && source->tail_bytes >= WORD_BYTES;
-}
-
-static bool read_directory_2(struct directory *directory)
-{
-	const struct block_source *source = directory->source;
-	size_t entry = DIRECTORY_AT, used_bytes[2] = { 0 };
-
-	for (unsigned left = source->head[DIRECTORY_AT - 1]; left && entry < source->head_bytes; left--) {
-		unsigned in_tail = source->head[entry] >= IN_TAIL, id = source->head[entry] & ~IN_TAIL;
-		struct section section = { used_bytes[in_tail], word_get(source->head + entry + 1),
-					   word_get(source->head + entry + 1 + WORD_BYTES) };
-
-		entry += 1 + (1 + in_tail) * WORD_BYTES;
-		used_bytes[in_tail] += section.size_bytes;
-		if (id < SECTION_COUNT && in_tail == (id >= FIRST_IN_TAIL))
-			directory->sections[id] = section;
-	}
-	for (enum section_id id = 0; id < FIRST_IN_TAIL; id++)
-		directory->sections[id].at += entry;
-	return entry + used_bytes[0] == source->head_bytes && used_bytes[1] == source->tail_bytes;
-}
-
-static bool read_directory(const struct block_source *source, struct directory *directory)
-{
-	uint32_t mark;
-
-	if (source->head_bytes < DIRECTORY_AT)
-		return false;
-	mark = word_get(source->head + WORD_BYTES);
-	*directory = (struct directory){ source, mark < VERSION_MARK ? 1 : mark - VERSION_MARK };
-	if (word_get(source->head) !=
-	    (uint32_t)XXH3_64bits_withSeed(source->head + WORD_BYTES, source->head_bytes - WORD_BYTES,
-					   directory->version == 1 ? 0 : source->seed))
-		return false;
-	return directory->version == 1 ? read_directory_1(directory)
-				       : directory->version == BLOCK_VERSION && read_directory_2(directory);
-}
-
-/* Returns false if it is damaged. */
-static bool read_tail_section(const struct directory *directory, enum section_id id, struct bit_reader *bits)
-{
-	const struct block_source *source = directory->source;
-	struct section section = directory->sections[id];
-	const uint8_t *data = source->read_tail(source->context, section.at, section.size_bytes);
-
-	if (data && directory->version == 1) {
-		section.checksum = word_get(data);
-		section.size_bytes -= WORD_BYTES;
-		data += WORD_BYTES;
-	}
-	*bits = (struct bit_reader){ data, 0, section.size_bytes * 8 };
-	return data && section.checksum == (uint32_t)XXH3_64bits(data, section.size_bytes);
-}
-
 /* Returns false if the counts are more than the bytes could hold. */
-static bool get_header(struct bit_reader *bits, struct summary *summary, size_t *buckets)
+static bool get_header(struct decoding *decoding, struct bit_reader *bits)
 {
+	struct summary *summary = decoding->summary;
 	uint64_t numbers[HEADER_NUMBERS];
 
 	for (size_t i = 0; i < HEADER_NUMBERS; i++)
@@ -270,33 +203,28 @@ static bool get_header(struct bit_reader *bits, struct summary *summary, size_t 
 	summary->vm_count = numbers[AT_VMS];
 	summary->cell_count = numbers[AT_CELLS];
 	summary->measured_ns = bits_get_likely(bits, summary->length_ns);
-	*buckets = numbers[AT_BUCKETS];
-	return MAX(MAX(summary->reason_count, summary->vm_count), summary->cell_count) <= bits->size_bits &&
-	       *buckets <= summary->cell_count * BUCKET_COUNT;
+	summary->wait_count = summary->slow_sample_count = 0;
+	decoding->buckets = numbers[AT_BUCKETS];
+	return MAX(summary->reason_count, summary->vm_count) <= bits->size_bits;
 }
 
-/* Yields the text at `*at` and moves past it; or NULL if it does not end before `end`. */
-static const char *take_text(const uint8_t **at, const uint8_t *end)
+static bool get_reasons(struct decoding *decoding, struct bit_reader *bits)
 {
-	const uint8_t *text = *at, *last = memchr(text, '\0', end - text);
+	const struct directory *directory = &decoding->directory;
+	struct summary *summary = decoding->summary;
+	struct reason *reasons = arena_alloc(decoding->arena, summary->reason_count * sizeof(*reasons));
+	const uint8_t *names, *end;
+	struct bit_reader section;
 
-	*at = last ? last + 1 : end;
-	return last ? (const char *)text : NULL;
-}
-
-static bool get_reasons(struct bit_reader *bits, const struct directory *directory, struct summary *summary,
-			struct arena *arena)
-{
-	const uint8_t *names = directory->source->head + directory->sections[SECTION_NAMES].at;
-	const uint8_t *end = names + directory->sections[SECTION_NAMES].size_bytes;
-	struct reason *reasons = arena_alloc(arena, summary->reason_count * sizeof(*reasons));
-
+	if (!directory_get(directory, SECTION_NAMES, &section))
+		return false;
+	names = section.data;
+	end = names + section.size_bits / 8;
 	for (struct reason *reason = reasons; reason < reasons + summary->reason_count; reason++) {
 		unsigned kinds = bits_get(bits, directory->version == 1 ? 7 : CLASS_BITS + 7);
 
-		*reason =
-			(struct reason){ bits_get_number(bits), take_text(&names, end), kinds >> 3 & 15,
-					 kinds & 7, kinds >> 7 < CLASS_COUNT ? kinds >> 7 : CLASS_UNSTATED };
+		*reason = (struct reason){ bits_get_number(bits), bytes_take_text(&names, end), kinds >> 3 & 15,
+					   kinds & 7, kinds >> 7 < CLASS_COUNT ? kinds >> 7 : CLASS_UNSTATED };
 		if (!reason->name || reason->event >= EVENT_KIND_COUNT || reason->isa >= ISA_COUNT)
 			return false;
 	}
@@ -304,92 +232,103 @@ static bool get_reasons(struct bit_reader *bits, const struct directory *directo
 	return true;
 }
 
-static bool get_vms(struct bit_reader *bits, const struct directory *directory, struct summary *summary,
-		    struct arena *arena)
+static bool get_vms(struct decoding *decoding, struct bit_reader *bits)
 {
-	const struct roster *roster = directory->source->roster;
-	struct vm *vms = arena_alloc(arena, summary->vm_count * sizeof(*vms));
+	const struct roster *roster = decoding->request->roster;
+	struct summary *summary = decoding->summary;
+	struct vm *vms = arena_alloc(decoding->arena, summary->vm_count * sizeof(*vms));
+	bool has_counters =
+		!decoding->request->needs->only_totals && directory_has(&decoding->directory, SECTION_COUNTERS);
+	struct bit_reader counters;
 
-	if (roster && roster->count != summary->vm_count)
+	if ((roster && roster->count != summary->vm_count) ||
+	    (has_counters && !directory_get(&decoding->directory, SECTION_COUNTERS, &counters)))
 		return false;
 	for (size_t i = 0; i < summary->vm_count; i++)
 		vms[i] = roster ? roster->vms[i] : (struct vm){ .name = "", .id = "" };
-	(directory->version == 1 ? measure_bits_get_vm_times : measure_bits_get_vms)(bits, vms, summary,
-										     arena);
+	if (decoding->directory.version == 1)
+		measure_bits_get_vm_times(bits, vms, summary, decoding->arena);
+	else
+		measure_bits_get_vms(bits, has_counters ? &counters : NULL, vms, summary, decoding->arena);
 	summary->vms = vms;
-	return true;
+	return !bits_overran(bits);
 }
 
-static bool get_waits(struct bit_reader bits, struct summary *summary, struct arena *arena)
+static struct wanted find_wanted(const struct decoding *decoding)
 {
-	const uint8_t *names, *end = bits.data + bits.size_bits / 8;
-	u128 count = bits_get_number(&bits);
-	struct wait *waits;
-
-	if (count > bits.size_bits / 8)
-		return false;
-	summary->waits = waits = arena_alloc(arena, count * sizeof(*waits));
-	summary->wait_count = count;
-	for (struct wait *wait = waits; wait < waits + summary->wait_count; wait++) {
-		wait->vm = bits_get(&bits, bits_width((uint32_t)summary->vm_count - 1));
-		wait->kind = bits_get(&bits, WAIT_KIND_BITS);
-		wait->time_ns = bits_get_number(&bits);
-	}
-	names = bits.data + (MIN(bits.position, bits.size_bits) + 7) / 8;
-	for (struct wait *wait = waits; wait < waits + summary->wait_count; wait++) {
-		if (!(wait->name = take_text(&names, end)) || wait->vm >= summary->vm_count)
-			return false;
-		if (wait->kind >= WAIT_KIND_COUNT)
-			*wait = (struct wait){ wait->time_ns, "", wait->vm, WAIT_OTHER };
-	}
-	return true;
-}
-
-static struct wanted find_wanted(const struct selection *selection, const struct summary *summary,
-				 struct arena *arena)
-{
-	struct wanted wanted = { ARENA_NEW(arena, bool, summary->reason_count),
-				 ARENA_NEW(arena, bool, summary->vm_count) };
+	const struct selection *selection = decoding->request->selection;
+	const struct summary *summary = decoding->summary;
+	const bool has_all_vms = !selection || !selection_narrows(selection, SELECT_VMS);
+	struct wanted wanted = { arena_alloc(decoding->arena, summary->reason_count * sizeof(bool)),
+				 arena_alloc(decoding->arena, summary->vm_count * sizeof(bool)) };
 
 	for (size_t i = 0; i < summary->reason_count; i++)
-		wanted.reasons[i] = !selection || selection_has_reason(selection, &summary->reasons[i]);
+		wanted.reasons[i] = (!selection || selection_has_reason(selection, &summary->reasons[i])) &&
+				    !(decoding->request->needs->only_totals && reason_is_idle(&summary->reasons[i]));
 	for (size_t i = 0; i < summary->vm_count; i++)
-		wanted.vms[i] = !selection || selection_has_vm(selection, &summary->vms[i]);
+		wanted.vms[i] = has_all_vms || selection_has_vm(selection, &summary->vms[i]);
 	return wanted;
 }
 
-bool block_decode(const struct block_source *source, const struct report_needs *needs,
-		  const struct selection *selection, struct summary *summary, struct arena *arena)
+/* `bits` is at the moments in the section `first`. */
+static bool get_cells(struct decoding *decoding, enum section_id first, struct bit_reader bits)
 {
-	struct directory directory;
-	const struct section *sections = directory.sections;
-	struct bit_reader bits;
+	const struct report_needs *needs = decoding->request->needs;
+	const struct directory *directory = &decoding->directory;
+	struct summary *summary = decoding->summary;
 	struct cell *cells;
-	size_t buckets;
 
-	if (!read_directory(source, &directory))
+	if (summary->cell_count > bits.size_bits || decoding->buckets > summary->cell_count * BUCKET_COUNT)
 		return false;
-	bits = (struct bit_reader){ source->head + sections[SECTION_CORE].at, 0,
-				    sections[SECTION_CORE].size_bytes * 8 };
-	if (!get_header(&bits, summary, &buckets) || !get_reasons(&bits, &directory, summary, arena) ||
-	    !get_vms(&bits, &directory, summary, arena))
-		return false;
-	summary->cells = cells = arena_alloc(arena, summary->cell_count * sizeof(*cells));
-	summary->wait_count = summary->slow_sample_count = 0;
+	summary->cells = cells = arena_alloc(decoding->arena, summary->cell_count * sizeof(*cells));
 	if (!cell_bits_get(bits, cells, summary))
 		return false;
-	if (needs->histograms && sections[SECTION_HISTOGRAMS].size_bytes) {
-		struct wanted wanted = find_wanted(selection, summary, arena);
+	if (needs->cell_measures && directory_has(directory, first + THEIR_MEASURES)) {
+		if (!directory_get(directory, first + THEIR_MEASURES, &bits))
+			return false;
+		measure_bits_get_cells(&bits, cells, summary->cell_count, decoding->arena);
+	}
+	if (needs->histograms && directory_has(directory, first + THEIR_HISTOGRAMS)) {
+		const struct wanted wanted = find_wanted(decoding);
 
-		if (!read_tail_section(&directory, SECTION_HISTOGRAMS, &bits) ||
-		    !histograms_get(bits, cells, summary->cell_count, buckets, &wanted, arena))
-			return false;
+		return directory_get(directory, first + THEIR_HISTOGRAMS, &bits) &&
+		       histograms_get(bits, cells, summary->cell_count, decoding->buckets, &wanted,
+				      decoding->arena);
 	}
-	if (needs->cell_measures && sections[SECTION_CELL_MEASURES].size_bytes) {
-		if (!read_tail_section(&directory, SECTION_CELL_MEASURES, &bits))
+	return true;
+}
+
+static bool get_totals_or_cells(struct decoding *decoding)
+{
+	const struct directory *directory = &decoding->directory;
+	struct bit_reader bits;
+
+	if (decoding->request->needs->only_totals && directory_has(directory, SECTION_TOTALS)) {
+		if (!directory_get(directory, SECTION_TOTALS, &bits))
 			return false;
-		measure_bits_get_cells(&bits, cells, summary->cell_count, arena);
+		if (bits_get_number(&bits) == TOTALS_RULE) {
+			decoding->summary->cell_count = bits_get_number(&bits);
+			decoding->buckets = bits_get_number(&bits);
+			return get_cells(decoding, SECTION_TOTALS, bits);
+		}
 	}
-	return !needs->waits || !sections[SECTION_WAITS].size_bytes ||
-	       (read_tail_section(&directory, SECTION_WAITS, &bits) && get_waits(bits, summary, arena));
+	return directory_get(directory, SECTION_CELLS, &bits) && get_cells(decoding, SECTION_CELLS, bits);
+}
+
+bool block_decode(const struct block_source *source, const struct block_request *request,
+		  struct summary *summary, struct arena *arena)
+{
+	struct decoding decoding = { .request = request, .summary = summary, .arena = arena };
+	struct directory *directory = &decoding.directory;
+	struct bit_reader bits;
+
+	if (!directory_read(directory, source) || !directory_get(directory, SECTION_CORE, &bits) ||
+	    !get_header(&decoding, &bits) || !get_reasons(&decoding, &bits) || !get_vms(&decoding, &bits))
+		return false;
+	if (directory->version == 1)
+		return get_cells(&decoding, SECTION_CELLS, bits);
+	if (!get_totals_or_cells(&decoding))
+		return false;
+	return !request->needs->waits || !directory_has(directory, SECTION_WAITS) ||
+	       (directory_get(directory, SECTION_WAITS, &bits) && wait_bits_get(bits, summary, arena));
 }

@@ -63,6 +63,8 @@ struct db {
 	unsigned next_reader;
 	struct keymap broken_packs; /* that SQLite has failed to open or to delete */
 
+	struct due_digests *due_digests;
+
 	/* How far the current round of db_forget has come. */
 	struct forgetting {
 		uint32_t next_host;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/digests.h"
 #include "aggregator/store/sqlite/names.h"
 #include "aggregator/store/sqlite/operations.h"
 #include "aggregator/store/sqlite/parts.h"
@@ -145,6 +146,7 @@ int db_drop(struct store *store, struct level level, const struct batch *batch, 
 	if (tallies_sum(db, &pending))
 		db_damaged(db, "the list of its data");
 	db_add_hole(db, (struct hole){ level, batch->since_ns, batch->until_ns, batch->fresh_ns });
+	digests_drop(db, level, batch);
 	do
 		more = delete_some(db, &rest, batch->since_ns, &pack) ||
 		       (level.detail == DETAIL_VMS && db_drop_rosters(db, level.period, batch->since_ns));

@@ -112,6 +112,7 @@ static bool sweep_profiles(struct db *db, struct lapse *lapse)
 				    &used))
 		goto out;
 	mark_profiles(db, db_query(db, "SELECT profile FROM hosts"), &used);
+	mark_profiles(db, db_query(db, "SELECT DISTINCT profile FROM digests"), &used);
 	mark_profiles(db,
 		      db_query(db, "SELECT DISTINCT profile FROM parts WHERE level >= ?",
 			       INTEGER(level_number((struct level){ DETAIL_GROUPS, PERIOD_QUANTUM }))),

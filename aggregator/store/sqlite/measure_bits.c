@@ -9,27 +9,29 @@
  */
 #include "aggregator/store/sqlite/measure_bits.h"
 
+#include "common/model/totals.h"
+
 enum form {
 	FORM_ZERO,
 	FORM_REST,     /* the whole, less the measures before it */
-	FORM_MULTIPLE, /* of the measure before it; the factor follows, less one */
+	FORM_MULTIPLE, /* of the first measure; the factor follows, less one */
 	FORM_NUMBER,   /* the number follows */
 };
 
-static inline void put_value(struct bit_writer *bits, u128 value, u128 rest, u128 last)
+static inline void put_value(struct bit_writer *bits, u128 value, u128 rest, u128 first)
 {
 	if (!value || value == rest) {
 		bits_put(bits, value ? FORM_REST : FORM_ZERO, 2);
-	} else if (last && value >= last && !(value >> 64) && (uint64_t)value % (uint64_t)last == 0) {
+	} else if (first && value >= first && !(value >> 64) && (uint64_t)value % (uint64_t)first == 0) {
 		bits_put(bits, FORM_MULTIPLE, 2);
-		bits_put_number(bits, (uint64_t)value / (uint64_t)last - 1);
+		bits_put_number(bits, (uint64_t)value / (uint64_t)first - 1);
 	} else {
 		bits_put(bits, FORM_NUMBER, 2);
 		bits_put_number(bits, value);
 	}
 }
 
-static inline u128 get_value(struct bit_reader *bits, u128 rest, u128 last)
+static inline u128 get_value(struct bit_reader *bits, u128 rest, u128 first)
 {
 	switch (bits_get(bits, 2)) {
 	case FORM_ZERO:
@@ -37,7 +39,7 @@ static inline u128 get_value(struct bit_reader *bits, u128 rest, u128 last)
 	case FORM_REST:
 		return rest;
 	case FORM_MULTIPLE:
-		return (bits_get_number(bits) + 1) * last;
+		return (bits_get_number(bits) + 1) * first;
 	default:
 		return bits_get_number(bits);
 	}
@@ -48,7 +50,7 @@ static inline void put_measures(struct bit_writer *bits, const struct measures *
 {
 	size_t count = measures_count(measures);
 	const u128 *values = measures->values;
-	u128 differences, last = 0;
+	u128 differences;
 
 	bits_put(bits, measures->measured == *last_set, 1);
 	if (measures->measured != *last_set)
@@ -60,39 +62,61 @@ static inline void put_measures(struct bit_writer *bits, const struct measures *
 		differences |= values[i];
 	bits_put(bits, !differences, 1);
 	for (size_t i = 0; differences && i < count; i++) {
-		put_value(bits, values[i], whole, last);
-		whole -= last = values[i];
+		put_value(bits, values[i], whole, i ? values[0] : 0);
+		whole -= values[i];
 	}
 }
 
-/* `known` is the set that may be kept. */
-static inline struct measures get_measures(struct bit_reader *bits, u128 whole, uint64_t *set, uint64_t known,
-					   u128 **room)
+/* The set of the one before, which seldom changes, and what follows from it. */
+struct last_set {
+	uint64_t set, known; /* the second is the set that may be kept */
+	unsigned count;
+	bool is_all_known;
+};
+
+/* Appends the values to `*room`, and returns their set. */
+static inline uint64_t get_measures(struct bit_reader *bits, u128 whole, struct last_set *last, u128 **room)
 {
-	const u128 *values = *room;
-	u128 last = 0;
+	u128 *values = *room, first;
 	bool is_plain;
 
-	if (!bits_get(bits, 1))
-		*set = bits_get_number(bits);
-	if (!*set)
-		return (struct measures){ 0 };
-	is_plain = bits_get(bits, 1);
-	FOR_EACH_MEASURE(id, *set) {
-		whole -= last = is_plain ? whole : get_value(bits, whole, last);
-		if (known >> id & 1)
-			*(*room)++ = last;
+	if (!bits_get(bits, 1)) {
+		last->set = bits_get_number(bits);
+		last->count = __builtin_popcountll(last->set);
+		last->is_all_known = !(last->set & ~last->known);
 	}
-	return (struct measures){ *set & known, values };
+	if (!last->set)
+		return 0;
+	is_plain = bits_get(bits, 1);
+	values[0] = first = is_plain ? whole : get_value(bits, whole, 0);
+	whole -= first;
+	for (unsigned i = 1; i < last->count; i++)
+		whole -= values[i] = is_plain ? 0 : get_value(bits, whole, first);
+	if (__builtin_expect(last->is_all_known, 1)) {
+		*room += last->count;
+		return last->set;
+	}
+	FOR_EACH_MEASURE(id, last->set) {
+		**room = *values++;
+		*room += last->known >> id & 1;
+	}
+	return last->set & last->known;
 }
 
-BITS_HOT void measure_bits_put_vms(struct bit_writer *bits, const struct summary *summary)
+BITS_HOT void measure_bits_put_vms(struct bit_writer *bits, const struct summary *summary, uint64_t set)
 {
+	const uint64_t before = set & MEASURES_OF_TOTALS ? 0 : MEASURES_OF_TOTALS;
 	struct bit_writer own = *bits;
-	uint64_t set = 0;
+	uint64_t last_set = 0;
 
-	for (size_t i = 0; i < summary->vm_count; i++)
-		put_measures(&own, &summary->vms[i].measures, summary->measured_ns, &set);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		struct measures some = summary->vms[i].measures;
+
+		if (some.measured & before)
+			some.values += __builtin_popcountll(some.measured & before);
+		some.measured &= set;
+		put_measures(&own, &some, summary->measured_ns, &last_set);
+	}
 	*bits = own;
 }
 
@@ -106,20 +130,26 @@ BITS_HOT void measure_bits_put_cells(struct bit_writer *bits, const struct summa
 	*bits = own;
 }
 
+/* The last one may have every measure of a later release, before those are left out. */
 static u128 *make_room(size_t count, uint64_t set, struct arena *arena)
 {
-	return arena_alloc(arena, count * __builtin_popcountll(set) * sizeof(u128));
+	return arena_alloc(arena, (count * __builtin_popcountll(set) + 64) * sizeof(u128));
 }
 
-BITS_HOT void measure_bits_get_vms(struct bit_reader *bits, struct vm *vms, const struct summary *summary,
-				   struct arena *arena)
+BITS_HOT void measure_bits_get_vms(struct bit_reader *bits, struct bit_reader *counters, struct vm *vms,
+				   const struct summary *summary, struct arena *arena)
 {
-	u128 *room = make_room(summary->vm_count, MEASURES_OF_VM, arena);
-	struct bit_reader own = *bits;
-	uint64_t set = 0;
+	struct last_set last = { .known = MEASURES_OF_VM & MEASURES_OF_TOTALS },
+			last_counters = { .known = MEASURES_OF_VM & ~MEASURES_OF_TOTALS };
+	u128 *room = make_room(summary->vm_count, last.known | (counters ? last_counters.known : 0), arena);
+	struct bit_reader own = *bits, own_counters = counters ? *counters : own;
 
-	for (size_t i = 0; i < summary->vm_count; i++)
-		vms[i].measures = get_measures(&own, summary->measured_ns, &set, MEASURES_OF_VM, &room);
+	for (struct vm *vm = vms; vm < vms + summary->vm_count; vm++) {
+		vm->measures.values = room;
+		vm->measures.measured = get_measures(&own, summary->measured_ns, &last, &room);
+		if (counters)
+			vm->measures.measured |= get_measures(&own_counters, summary->measured_ns, &last_counters, &room);
+	}
 	*bits = own;
 }
 
@@ -127,12 +157,13 @@ BITS_HOT void measure_bits_get_cells(struct bit_reader *bits, struct cell *cells
 				     struct arena *arena)
 {
 	u128 *room = make_room(count, MEASURES_OF_CELL, arena);
+	struct last_set last = { .known = MEASURES_OF_CELL };
 	struct bit_reader own = *bits;
-	uint64_t set = 0;
 
-	for (size_t i = 0; i < count; i++)
-		cells[i].measures =
-			get_measures(&own, cells[i].moments.total_ns, &set, MEASURES_OF_CELL, &room);
+	for (struct cell *cell = cells; cell < cells + count; cell++) {
+		cell->measures.values = room;
+		cell->measures.measured = get_measures(&own, cell->moments.total_ns, &last, &room);
+	}
 	*bits = own;
 }
 

@@ -229,17 +229,20 @@ static bool read_roster(struct db *db, int64_t id, struct roster *roster)
 	       roster_decode(stored, roster, &db->roster_memory);
 }
 
-const struct roster *db_roster(struct db *db, int64_t id)
+void db_limit_rosters(struct db *db)
 {
-	struct roster *roster;
-	uint32_t number;
-
 	/* Few and large ones are those of short-lived VMs, and will not be asked for again. */
 	if (db->roster_memory.allocated_bytes > ROSTER_CACHE_BYTES ||
 	    db->roster_memory.allocated_bytes >
 		    ROSTER_CACHE_BYTES / 16 + db->rosters.count * USUAL_ROSTER_BYTES)
 		db_forget_rosters(db);
-	number = keymap_add(&db->roster_numbers, &id, sizeof(id));
+}
+
+const struct roster *db_roster(struct db *db, int64_t id)
+{
+	struct roster *roster;
+	uint32_t number = keymap_add(&db->roster_numbers, &id, sizeof(id));
+
 	if (number == db->rosters.count && !read_roster(db, id, VECTOR_PUSH(&db->rosters)))
 		db->rosters.items[number].vms = NULL;
 	roster = &db->rosters.items[number];

@@ -21,8 +21,9 @@ bool db_read_name(struct db *db, const char *table, sqlite3_stmt *row, struct st
 /* These yield NULL for what is damaged, and after a failure. */
 const char *db_host_name(struct db *db, uint32_t id);
 const struct profile *db_profile(struct db *db, uint32_t id);
-/* Valid until the next call. */
+/* Valid until the next call; its VMs stay until db_limit_rosters, which is due between two parts. */
 const struct roster *db_roster(struct db *db, int64_t id);
+void db_limit_rosters(struct db *db);
 
 /* Reads all names, and returns the id after the last. */
 uint32_t db_load_host_names(struct db *db);

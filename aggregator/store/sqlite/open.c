@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/digests.h"
 #include "aggregator/store/sqlite/operations.h"
 #include "aggregator/store/sqlite/parts.h"
 #include "aggregator/store/sqlite/repair.h"
@@ -173,6 +174,7 @@ void db_close(struct db *db)
 	rollup_free(db->sibling_rollup);
 	tallies_release(db->tally_changes);
 	part_release_packs(db);
+	digests_forget_due(db);
 	free(db->tally_changes);
 	free(db->statements.items);
 	free(db->host_names.items);
@@ -257,7 +259,7 @@ static void close_store(struct store *store)
 	db_close(db_of(store));
 }
 
-/* Mending comes before rolling up, which may need it. What a migration has left to do comes after. */
+/* Mending comes before rolling up, which may need it. Digests, and what a migration has left to do, come after. */
 static int keep_up(struct store *store, enum urgency urgency, uint64_t now_ns, struct error *err)
 {
 	struct db *db = db_of(store);
@@ -268,6 +270,8 @@ static int keep_up(struct store *store, enum urgency urgency, uint64_t now_ns, s
 	ret = db_compact(store, urgency, now_ns, err);
 	if (ret == -EBADMSG && db_repair_if_due(db, err) >= 0)
 		ret = db_compact(store, urgency, now_ns, err);
+	if (!ret)
+		ret = digests_make_next(db, err);
 	db_begin(db, DB_READ);
 	losses_count(db);
 	has_backfill = schema_has_backfill(db);

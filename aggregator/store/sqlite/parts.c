@@ -5,18 +5,12 @@
 
 #include "aggregator/store/sqlite/block.h"
 #include "aggregator/store/sqlite/checksum.h"
+#include "aggregator/store/sqlite/digests.h"
 #include "aggregator/store/sqlite/names.h"
 #include "aggregator/store/sqlite/schema.h"
 
 #define PACK_BYTES (512 * 1024)
 #define PART_COLUMN_COUNT 10
-
-#define PART_KEYS(part)                                                                         \
-	INTEGER(level_number((part)->level)), INTEGER((part)->start_ns), INTEGER((part)->host), \
-		INTEGER((part)->profile), INTEGER((part)->pack), INTEGER((part)->head_at)
-#define PART_VALUES(part)                                                                                    \
-	PART_KEYS(part), INTEGER((part)->head_bytes), INTEGER((part)->tail_at), INTEGER((part)->tail_bytes), \
-		INTEGER((part)->roster)
 
 static uint64_t batch_of(const struct part *part)
 {
@@ -98,28 +92,21 @@ static sqlite3_blob *open_pack(struct db *db, int64_t pack)
 	return NULL;
 }
 
-struct block_place {
+struct open_pack {
 	struct db *db;
-	const struct part *part;
-	sqlite3_blob *pack;
+	sqlite3_blob *blob;
 };
 
-static const uint8_t *read_bytes(const struct block_place *place, size_t at, size_t size_bytes)
+static const uint8_t *read_bytes(void *context, size_t at, size_t size_bytes)
 {
+	const struct open_pack *pack = context;
 	uint8_t *data;
 
-	if (at + size_bytes > (size_t)sqlite3_blob_bytes(place->pack))
+	if (!pack->blob || at + size_bytes > (size_t)sqlite3_blob_bytes(pack->blob))
 		return NULL;
-	data = arena_alloc(&place->db->decoded, size_bytes + BITS_SLACK_BYTES);
+	data = arena_alloc(&pack->db->decoded, size_bytes + BITS_SLACK_BYTES);
 	memset(data + size_bytes, 0, BITS_SLACK_BYTES);
-	return db_check(place->db, sqlite3_blob_read(place->pack, data, size_bytes, at)) ? data : NULL;
-}
-
-static const uint8_t *read_tail(void *context, size_t at, size_t size_bytes)
-{
-	const struct block_place *place = context;
-
-	return read_bytes(place, place->part->tail_at + at, size_bytes);
+	return db_check(pack->db, sqlite3_blob_read(pack->blob, data, size_bytes, at)) ? data : NULL;
 }
 
 static uint64_t seed_of(const struct part *part)
@@ -131,24 +118,19 @@ static uint64_t seed_of(const struct part *part)
 static bool decode_part(struct db *db, const struct part *part, const struct roster *roster,
 			const struct scan *scan, struct summary *summary)
 {
-	struct block_place place = { db, part, open_pack(db, part->pack) };
-	struct block_source source = { place.pack ? read_bytes(&place, part->head_at, part->head_bytes)
-						  : NULL,
-				       part->head_bytes,
-				       part->tail_bytes,
-				       seed_of(part),
-				       roster,
-				       read_tail,
-				       &place };
+	struct open_pack pack = { db, open_pack(db, part->pack) };
+	const struct block_source source = {
+		{ part->head_at, part->head_bytes, seed_of(part) }, part->tail_at, part->tail_bytes, read_bytes, &pack
+	};
+	const struct block_request request = { scan ? scan->needs : &scan_needs_all,
+					       scan && !scan->whole ? scan->selection : NULL, roster };
 
 	/* A block of version 1 has no seed, so its start is all that ties it to its part. */
-	return source.head &&
-	       block_decode(&source, scan ? scan->needs : &scan_needs_all,
-			    scan && !scan->whole ? scan->selection : NULL, summary, &db->decoded) &&
+	return block_decode(&source, &request, summary, &db->decoded) &&
 	       time_floor(summary->start_ns, period_ns(part->level.period)) == part->start_ns;
 }
 
-bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)
+bool part_read_another(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)
 {
 	const struct profile *profile = db_profile(db, part->profile);
 	const char *host = db_host_name(db, part->host);
@@ -163,12 +145,18 @@ bool part_read(struct db *db, const struct part *part, const struct scan *scan, 
 			db_damaged(db, "a name");
 		return false;
 	}
-	arena_reset(&db->decoded);
 	*summary = (struct summary){ host, profile->host_group, profile->labels, .events = profile->events };
 	if (decode_part(db, part, roster, scan, summary))
 		return true;
 	db_forgive_damage(db);
 	return false;
+}
+
+bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)
+{
+	arena_reset(&db->decoded);
+	db_limit_rosters(db);
+	return part_read_another(db, part, scan, summary);
 }
 
 static struct loss loss_of(const struct part *part)
@@ -286,31 +274,47 @@ static void list_part(struct db *db, const struct part *part)
 	tally_pending(db, part, checksum);
 }
 
-#define APPEND(bytes, data, size_bytes)                                    \
-	do {                                                               \
-		VECTOR_RESERVE(bytes, (bytes)->count + (size_bytes));      \
-		memcpy((bytes)->items + (bytes)->count, data, size_bytes); \
-		(bytes)->count += (size_bytes);                            \
-	} while (0)
+void pack_add(struct db *db, struct pack *pack, struct part part, const struct summary *summary)
+{
+	const bool by_vm = part.level.detail == DETAIL_VMS;
+	struct block_head head;
+
+	arena_reset(&db->encoded);
+	part.start_ns = time_floor(summary->start_ns, period_ns(part.level.period));
+	part.roster = by_vm ? db_add_roster(db, part.level.period, summary) : 0;
+	/* A window has few quanta, at its edges, and totals would add an eighth to the size of all. */
+	head = block_encode(&pack->bytes, summary, by_vm && part.level.period != PERIOD_QUANTUM, seed_of(&part),
+			    &db->encoded);
+	part.head_at = head.at;
+	part.head_bytes = head.size_bytes;
+	*VECTOR_PUSH(&pack->parts) = part;
+}
+
+void pack_store(struct db *db, struct pack *pack)
+{
+	const struct bytes bytes = pack_bytes_finish(&pack->bytes);
+	const struct part *first = pack->parts.items;
+
+	db_run(db, "INSERT INTO packs VALUES (NULL, ?, ?, ?)", INTEGER(level_number(first->level)),
+	       INTEGER(batch_of(first)), BLOB(bytes.data, bytes.size));
+	for (size_t i = 0; i < pack->parts.count; i++)
+		pack->parts.items[i].pack = sqlite3_last_insert_rowid(db->sqlite);
+}
+
+void pack_release(struct pack *pack)
+{
+	free(pack->parts.items);
+	pack_bytes_release(&pack->bytes);
+}
 
 static void write_pack(struct db *db, struct pack *pack)
 {
-	struct part *first = pack->parts.items;
-	size_t tails_at = pack->heads.count;
-	int64_t id;
-
 	if (!pack->parts.count)
 		return;
-	APPEND(&pack->heads, pack->tails.items, pack->tails.count);
-	db_run(db, "INSERT INTO packs VALUES (NULL, ?, ?, ?)", INTEGER(level_number(first->level)),
-	       INTEGER(batch_of(first)), BLOB(pack->heads.items, pack->heads.count));
-	id = sqlite3_last_insert_rowid(db->sqlite);
-	for (struct part *part = first; part < first + pack->parts.count; part++) {
-		part->pack = id;
-		part->tail_at += tails_at;
-		list_part(db, part);
-	}
-	pack->parts.count = pack->heads.count = pack->tails.count = 0;
+	pack_store(db, pack);
+	for (size_t i = 0; i < pack->parts.count; i++)
+		list_part(db, &pack->parts.items[i]);
+	pack->parts.count = 0;
 }
 
 void part_flush(struct db *db)
@@ -321,11 +325,8 @@ void part_flush(struct db *db)
 
 void part_release_packs(struct db *db)
 {
-	for (struct pack *pack = db->packs; pack < db->packs + LEVEL_COUNT; pack++) {
-		free(pack->parts.items);
-		free(pack->heads.items);
-		free(pack->tails.items);
-	}
+	for (int level = 0; level < LEVEL_COUNT; level++)
+		pack_release(&db->packs[level]);
 	free(db->packs);
 }
 
@@ -338,6 +339,11 @@ static void delete_pack(struct db *db, int level, uint64_t batch_ns, int64_t id)
 
 	if (!db->failure && !is_broken(db, id))
 		check_pack(db, id, sqlite3_step(deletion));
+}
+
+void pack_delete(struct db *db, const struct part *part)
+{
+	delete_pack(db, level_number(part->level), batch_of(part), part->pack);
 }
 
 bool part_delete_pack(struct db *db, int level, uint64_t batch_ns, int64_t *id)
@@ -387,7 +393,7 @@ static const struct summary *absorb_sibling(struct db *db, const struct part *pa
 	rollup_add(db->sibling_rollup, summary);
 	part_close_readers(db);
 	unlist_part(db, &sibling);
-	delete_pack(db, level_number(sibling.level), batch_of(&sibling), sibling.pack);
+	pack_delete(db, &sibling);
 	return rollup_finish(db->sibling_rollup);
 }
 
@@ -396,23 +402,14 @@ void part_add(struct db *db, struct level level, uint32_t host, uint32_t profile
 {
 	struct part part = { level, time_floor(summary->start_ns, period_ns(level.period)), host, profile };
 	struct pack *pack = &db->packs[level_number(level)];
-	struct block block;
 
 	if (pack->parts.count && batch_of(pack->parts.items) != batch_of(&part))
 		write_pack(db, pack);
 	if (level.detail == DETAIL_GROUPS)
 		summary = absorb_sibling(db, &part, summary);
-	arena_reset(&db->encoded);
-	part.roster = level.detail == DETAIL_VMS ? db_add_roster(db, level.period, summary) : 0;
-	block = block_encode(summary, seed_of(&part), &db->encoded);
-	part.head_at = pack->heads.count;
-	part.head_bytes = block.head_bytes;
-	part.tail_at = pack->tails.count;
-	part.tail_bytes = block.tail_bytes;
-	APPEND(&pack->heads, block.data, part.head_bytes);
-	APPEND(&pack->tails, block.data + part.head_bytes, part.tail_bytes);
-	*VECTOR_PUSH(&pack->parts) = part;
-	if (level.detail == DETAIL_GROUPS || pack->heads.count + pack->tails.count >= PACK_BYTES)
+	pack_add(db, pack, part, summary);
+	digests_note_part(db, &part, summary);
+	if (level.detail == DETAIL_GROUPS || pack->bytes.size_bytes >= PACK_BYTES)
 		write_pack(db, pack);
 }
 

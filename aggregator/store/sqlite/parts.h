@@ -3,6 +3,7 @@
 
 #include "aggregator/store/sqlite/losses.h"
 #include "aggregator/store/sqlite/schema.h"
+#include "aggregator/store/sqlite/sections.h"
 
 /* A stored summary: a block in a pack. There may be several of one level, start, host and profile. */
 struct part {
@@ -10,19 +11,33 @@ struct part {
 	uint64_t start_ns; /* of its period */
 	uint32_t host, profile;
 	int64_t pack;
-	uint32_t head_at, head_bytes, tail_at, tail_bytes;
+	uint32_t head_at, head_bytes;
+	uint32_t tail_at, tail_bytes; /* 0 unless its block is of version 1 */
 	int64_t roster;
 	int64_t checksum; /* of the row that it was read from; 0 if a backfill has yet to reach that */
 };
 
-/*
- * Blocks of one level and batch that will be one row: all heads, then all tails. A row for each block
- * would leave a fifth of SQLite's pages empty, and a scan of heads would have to read the tails too.
- */
+/* Blocks of one level and batch that will be one row. A row for each would leave a fifth of the pages empty. */
 struct pack {
 	VECTOR(struct part) parts;
-	VECTOR(uint8_t) heads, tails;
+	struct pack_bytes bytes;
 };
+
+/* Adds a block, and its roster if it needs one. Of `part`, it takes the level, the host and the profile. */
+void pack_add(struct db *db, struct pack *pack, struct part part, const struct summary *summary);
+/* Stores the bytes, and tells the parts where they are. The caller lists those, and empties `parts`. */
+void pack_store(struct db *db, struct pack *pack);
+void pack_release(struct pack *pack);
+/* Deletes the pack that holds the part. */
+void pack_delete(struct db *db, const struct part *part);
+
+#define PART_KEYS(part)                                                                         \
+	INTEGER(level_number((part)->level)), INTEGER((part)->start_ns), INTEGER((part)->host), \
+		INTEGER((part)->profile), INTEGER((part)->pack), INTEGER((part)->head_at)
+/* The parameters for PART_COLUMNS. */
+#define PART_VALUES(part)                                                                                    \
+	PART_KEYS(part), INTEGER((part)->head_bytes), INTEGER((part)->tail_at), INTEGER((part)->tail_bytes), \
+		INTEGER((part)->roster)
 
 /* Queries that give parts. */
 #define SELECT_PARTS "SELECT " PART_COLUMNS ", checksum FROM parts"
@@ -37,6 +52,8 @@ bool part_next(struct db *db, sqlite3_stmt *rows, struct part *part);
  * failure, or if it is damaged; the caller then notes it, or sets it aside.
  */
 bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary);
+/* The same, but what has been read since the last part_read stays valid. */
+bool part_read_another(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary);
 void part_note_damaged(struct db *db, const struct part *part);
 /* Takes it out of both tables, and lists the loss. */
 void part_set_aside(struct db *db, const struct part *part);

@@ -1,6 +1,7 @@
 /* scan.c: finds the parts that a scan selects, at its level and among those still pending below it. */
 #include <stdlib.h>
 
+#include "aggregator/store/sqlite/digests.h"
 #include "aggregator/store/sqlite/names.h"
 #include "aggregator/store/sqlite/operations.h"
 #include "aggregator/store/sqlite/parts.h"
@@ -55,6 +56,7 @@ static bool may_have_selected_vm(struct walk *walk, const struct part *part)
 
 	if (keymap_find(&walk->ruled_out, &part->roster, sizeof(part->roster)) != KEYMAP_NONE)
 		return false;
+	db_limit_rosters(walk->db);
 	roster = db_roster(walk->db, part->roster);
 	if (!roster)
 		return true;
@@ -176,6 +178,14 @@ static uint64_t next_time(struct db *db, const struct index *index, const struct
 	return range->until_ns;
 }
 
+static void take_range(struct walk *walk, const struct index *index, const struct tally_range *range)
+{
+	take_rows(walk,
+		  db_query(walk->db, index->range, INTEGER(range->level - index->first_level),
+			   INTEGER(range->since_ns), INTEGER(range->until_ns)),
+		  range);
+}
+
 static void walk_index(struct walk *walk, const struct index *index, enum period period)
 {
 	const struct scan *scan = walk->scan;
@@ -185,10 +195,7 @@ static void walk_index(struct walk *walk, const struct index *index, enum period
 	struct db *db = walk->db;
 
 	if (!walk->seeks) {
-		take_rows(walk,
-			  db_query(db, index->range, INTEGER(level), INTEGER(range.since_ns),
-				   INTEGER(range.until_ns)),
-			  &range);
+		take_range(walk, index, &range);
 		return;
 	}
 	for (; goes_on(walk) && (range.since_ns = next_time(db, index, &range)) < range.until_ns;
@@ -208,13 +215,33 @@ static void walk_index(struct walk *walk, const struct index *index, enum period
 	}
 }
 
+/* Takes each period from its digest, or from its parts if it has none that is up to date. */
+static void walk_digests(struct walk *walk)
+{
+	const struct scan *scan = walk->scan;
+	struct tally_range range = { level_number(scan->level), scan->since_ns, scan->until_ns, ALL_BUCKETS };
+	struct db *db = walk->db;
+
+	for (; goes_on(walk) && (range.since_ns = next_time(db, &all_parts, &range)) < range.until_ns;
+	     range.since_ns++) {
+		const struct tally_range one = { range.level, range.since_ns, range.since_ns + 1, ALL_BUCKETS };
+
+		walk->ret = store_check_deadline(&db->store, walk->err) ?: digests_visit(db, scan, one.since_ns, walk->err);
+		if (!walk->ret)
+			take_range(walk, &all_parts, &one);
+	}
+}
+
 int db_scan(struct store *store, const struct scan *scan, struct error *err)
 {
 	struct walk walk = { .db = db_of(store), .scan = scan, .err = err };
 
 	losses_note_listed(walk.db, level_number(scan->level), scan->since_ns, scan->until_ns);
 	choose_hosts(&walk);
-	walk_index(&walk, &all_parts, scan->level.period);
+	if (digests_can_answer(walk.db, scan))
+		walk_digests(&walk);
+	else
+		walk_index(&walk, &all_parts, scan->level.period);
 	for (enum period finer = 0; finer < scan->level.period; finer++)
 		walk_index(&walk, &pending_parts, finer);
 	visit_parts(&walk);

@@ -32,6 +32,7 @@ const struct db_table db_tables[] = {
 	{ "rosters", IS_SOUND_OR_OLD(ROSTER_COLUMNS), "0", "rowid" },
 	{ "parts", IS_SOUND_OR_OLD(PART_COLUMNS), "level", "start_ns" },
 	{ "pending", IS_SOUND_OR_OLD(PENDING_COLUMNS), "level", "batch_ns" },
+	{ "digests", IS_SOUND(DIGEST_COLUMNS), "level", "start_ns" },
 	{ "packs", "1", "0", "rowid", .is_huge = true },
 	{ "slow_samples", IS_SOUND(SLOW_COLUMNS), "0", "start_ns", .is_huge = true },
 	{ "totals", "1", "0", "sum" },
@@ -106,7 +107,7 @@ static void keep_total(struct db *db, const char *table, const char *term, const
 	"ALTER TABLE " table " ADD " column " INTEGER; UPDATE " table " SET " column " = checksum(" covered \
 	");"
 
-/* It adds checksums, the labels of VMs, slow samples, and the list of what damage has taken. */
+/* It adds checksums, the labels of VMs, slow samples, digests, and the list of what damage has taken. */
 static void make_version_2(struct db *db)
 {
 	/* clang-format off */
@@ -134,6 +135,9 @@ static void make_version_2(struct db *db)
 		"CREATE TABLE losses (until_ns INTEGER, since_ns INTEGER, host INTEGER, profile INTEGER,"
 		" levels INTEGER, accepted INTEGER, checksum INTEGER,"
 		" PRIMARY KEY (until_ns, since_ns, host, profile, levels)) WITHOUT ROWID;"
+		"CREATE TABLE digests (level INTEGER, start_ns INTEGER, host INTEGER, profile INTEGER, pack INTEGER,"
+		" head_at INTEGER, head_bytes INTEGER, tail_at INTEGER, tail_bytes INTEGER, roster INTEGER,"
+		" source_sum INTEGER, checksum INTEGER, PRIMARY KEY (level, start_ns, head_at)) WITHOUT ROWID;"
 		"CREATE TABLE totals (name TEXT PRIMARY KEY, sum INTEGER) WITHOUT ROWID;"
 		"CREATE TABLE backfills (id INTEGER PRIMARY KEY, level INTEGER, position INTEGER) WITHOUT ROWID;");
 	db_move_seen_to_hosts(db);

@@ -9,6 +9,7 @@
 /* The columns that a row's checksum covers, in order. */
 #define PART_COLUMNS "level, start_ns, host, profile, pack, head_at, head_bytes, tail_at, tail_bytes, roster"
 #define PENDING_COLUMNS PART_COLUMNS ", batch_ns"
+#define DIGEST_COLUMNS PART_COLUMNS ", source_sum"
 #define BATCH_COLUMNS "level, batch_ns, fresh_ns, touched_ns"
 #define HOLE_COLUMNS "level, since_ns, until_ns, fresh_ns"
 #define RECORD_COLUMNS "kind, name, data"
