@@ -146,7 +146,9 @@ static int take_summary(void *context, const struct summary *summary, struct err
 static int scan_by(struct search *search, const struct selection *selection, uint64_t step_ns,
 		   struct range range, struct error *err)
 {
-	const struct report_needs needs = { .hosts = true, .vms = true, .quantum_ns = step_ns, .only_totals = true };
+	const struct report_needs needs = {
+		.hosts = true, .vms = true, .quantum_ns = step_ns, .only_totals = true
+	};
 	struct scan scan = {
 		.selection = selection, .needs = &needs, .visit = take_summary, .context = search
 	};

@@ -368,8 +368,9 @@ static void work_out_needs(struct layout *layout, const struct query *query)
 	}
 	layout->needs.classes |= layout->by & BY_CLASS || selection_narrows(selection, SELECT_CLASSES);
 	need_measures(layout, query);
-	needs->only_totals = selection->event == EVENT_VMEXIT && !selection_narrows(selection, SELECT_REASONS) &&
-			     !(layout->by & BY_EV_NAME) && !needs->classes && !needs->vcpus && !needs->waits &&
+	needs->only_totals = selection->event == EVENT_VMEXIT &&
+			     !selection_narrows(selection, SELECT_REASONS) && !(layout->by & BY_EV_NAME) &&
+			     !needs->classes && !needs->vcpus && !needs->waits &&
 			     !(layout->measures & ~MEASURES_OF_TOTALS);
 }
 

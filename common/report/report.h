@@ -47,7 +47,8 @@ struct report_needs {
 	bool waits;
 	bool classes;	   /* rows are grouped, sorted or selected by class, or show it */
 	bool working_time; /* some column follows from it, so exits must be measured whatever is selected */
-	bool only_totals;  /* it may get what common/model/totals.h makes of summaries, and no counters of KVM */
+	bool only_totals;  /* it may get what common/model/totals.h makes of summaries, and no counters of KVM
+			    */
 };
 
 /* report_add counts the window and the losses; whoever feeds the report fills in the rest. */

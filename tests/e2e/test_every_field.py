@@ -59,7 +59,7 @@ def test_every_field_reaches_the_export_and_every_measure_a_remote_report(store,
 @pytest.mark.parametrize("form", ["wire-2.bin", "spool-2.summary", "export-2.jsonl"])
 def test_the_samples_of_format_2_open_whole(agg, spawn, tmp_path, form):
     sample = DATA / "formats" / form
-    agg.serve(*FOR_EVER)
+    agg.serve(*FOR_EVER, "--keep-slow-exits", "20000d")
     if form.startswith("wire"):
         with Client(f"ipc://{agg.dir}/agents.sock") as client:
             assert client.ask(sample.read_bytes()).verdict == STORED

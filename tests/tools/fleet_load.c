@@ -37,7 +37,8 @@ static const struct option_group load_options = {
 		{ "real-time", NULL, option_flag, FIELD(real_time),
 		  "send each quantum once it ends, spread as agents do" },
 		{ "plain", NULL, option_flag, FIELD(is_plain),
-		  "only what 0.1.0 knows, in its protocol: no wake-ups, parts, waits, counters or labels of VMs" },
+		  "only what 0.1.0 knows, in its protocol: no wake-ups, parts, waits, counters or labels of "
+		  "VMs" },
 		{ "format", "NAME", option_text, FIELD(format), "jsonl, rowbinary (ClickHouse) or influx",
 		  "jsonl" },
 		{ 0 },
@@ -190,7 +191,8 @@ static int run_send(const struct invocation *call, struct error *err)
 	if (!config->endpoint || !config->key_file)
 		return error_set(err, -EUSAGE, "give --aggregator and --key-file");
 	sender = (struct sender){ zmq_ctx_new(), xcalloc(config->connections, sizeof(void *)),
-				  .epoll_fd = epoll_create1(0), .peer_version = config->is_plain ? 1 : WIRE_VERSION };
+				  .epoll_fd = epoll_create1(0),
+				  .peer_version = config->is_plain ? 1 : WIRE_VERSION };
 	ret = connect_all(&sender, config, err);
 	if (ret >= 0) {
 		fputs("connected\n", stderr);

@@ -7,8 +7,8 @@
  *
  * With `has_causes`, the same exits come as the BPF engine sends them on an OpenStack host: with wake-ups,
  * parts, working time, waits, KVM's counters and the labels of VMs. In a fifth of the cells the time is split
- * over several parts, and in the others it is all the kernel's. In either mode, one VM in 20 changes hosts every
- * six hours, and another one in 20 changes projects every ten days.
+ * over several parts, and in the others it is all the kernel's. In either mode, one VM in 20 changes hosts
+ * every six hours, and another one in 20 changes projects every ten days.
  */
 #pragma once
 
@@ -127,7 +127,8 @@ static inline struct cell model_cell(double samples, double typical_ns, double s
 	dense[(unsigned)centre] += !dense[(unsigned)centre];
 	for (uint64_t left = model_count(seed, samples * 5e-5), drawn; left; left -= drawn) {
 		drawn = left / 32 + 1;
-		dense[MAX(first, stalls + (unsigned)(75 * model_uniform(seed) * model_uniform(seed)))] += drawn;
+		dense[MAX(first, stalls + (unsigned)(75 * model_uniform(seed) * model_uniform(seed)))] +=
+			drawn;
 	}
 	cell.histogram = stats_histogram(&stats, arena);
 	cell.moments = model_moments(&cell.histogram, seed);
@@ -252,8 +253,8 @@ static inline struct wait *model_add_waits(struct wait *wait, uint32_t vm, const
 	if (model_uniform(seed) < 0.25)
 		*wait++ = (struct wait){ model_some(waiting_ns, 0.2, seed), neighbour, vm, WAIT_VM };
 	if (model_uniform(seed) < 0.5)
-		*wait++ = (struct wait){ model_some(vmm_ns, 0.05, seed), sleep_place_names[PLACE_VMM_LOCK], vm,
-					 WAIT_SLEEP };
+		*wait++ = (struct wait){ model_some(vmm_ns, 0.05, seed), sleep_place_names[PLACE_VMM_LOCK],
+					 vm, WAIT_SLEEP };
 	*wait++ = (struct wait){ model_some(waiting_ns, 0.3, seed), "", vm, WAIT_OTHER };
 	return wait;
 }
@@ -313,12 +314,14 @@ static inline void model_add_vm(struct model_draft *draft, const struct model *m
 	draft->vms[summary->vm_count] = vm;
 	for (unsigned i = 0; i < MODEL_REASONS; i++) {
 		const struct model_reason *reason = &model_reasons[i];
-		double samples = reason->rate * load * exp(0.7 * model_normal(&fixed) + 0.2 * model_normal(seed));
+		double samples =
+			reason->rate * load * exp(0.7 * model_normal(&fixed) + 0.2 * model_normal(seed));
 		double typical_ns =
 			reason->typical_ns * exp(0.25 * model_normal(&fixed) + 0.05 * model_normal(seed));
 
 		/* Even the busiest guest leaves its vCPUs some time to run. */
-		first[i] = model_cell(fmin(samples, vcpu_ns / 3 / typical_ns), typical_ns, reason->sigma, seed, arena);
+		first[i] = model_cell(fmin(samples, vcpu_ns / 3 / typical_ns), typical_ns, reason->sigma,
+				      seed, arena);
 		first[i].reason = i;
 		first[i].vm = summary->vm_count;
 	}
@@ -346,20 +349,21 @@ static inline struct summary model_summary(const struct model *model, unsigned h
 					      ISA_VMX };
 	reasons[MODEL_REASONS] = (struct reason){ 0, WAKEUP_NAME, EVENT_WAKEUP };
 	draft.cause_seed = ~draft.seed;
-	draft.summary = (struct summary){ arena_printf(arena, "hv%05u", host),
-					  "prod",
-					  model_labels(host, arena),
-					  .run = model->start_ns + 1,
-					  .sequence = quantum + 1,
-					  .start_ns = start_ns,
-					  .length_ns = model->quantum_ns,
-					  .measured_ns = model->quantum_ns,
-					  .events = 1u << EVENT_VMEXIT | (unsigned)model->has_causes << EVENT_WAKEUP,
-					  .reasons = reasons,
-					  .reason_count = MODEL_REASONS + model->has_causes,
-					  .vms = draft.vms,
-					  .cells = draft.cells,
-					  .waits = draft.waits };
+	draft.summary =
+		(struct summary){ arena_printf(arena, "hv%05u", host),
+				  "prod",
+				  model_labels(host, arena),
+				  .run = model->start_ns + 1,
+				  .sequence = quantum + 1,
+				  .start_ns = start_ns,
+				  .length_ns = model->quantum_ns,
+				  .measured_ns = model->quantum_ns,
+				  .events = 1u << EVENT_VMEXIT | (unsigned)model->has_causes << EVENT_WAKEUP,
+				  .reasons = reasons,
+				  .reason_count = MODEL_REASONS + model->has_causes,
+				  .vms = draft.vms,
+				  .cells = draft.cells,
+				  .waits = draft.waits };
 	for (unsigned place = 0; place < model->vms; place++)
 		model_add_vm(&draft, model, model_vm_number(model, host, place, start_ns), arena);
 	return draft.summary;

@@ -3,9 +3,9 @@
  *
  *	views_fleet DIR HOSTS END_SECONDS
  *
- * The end must be 12:45 UTC of some day. To send every quantum would take days, so each stretch is put in as the
- * rollup that the benchmark's windows read of it. Those windows end at 12:44:30, and last 5, 15 or 60 minutes,
- * a day or 30 days. The story of a VM reads its minutes, so the first hosts have those for 30 hours.
+ * The end must be 12:45 UTC of some day. To send every quantum would take days, so each stretch is put in as
+ *the rollup that the benchmark's windows read of it. Those windows end at 12:44:30, and last 5, 15 or 60
+ *minutes, a day or 30 days. The story of a VM reads its minutes, so the first hosts have those for 30 hours.
  */
 #include <stdlib.h>
 
@@ -15,7 +15,8 @@
 #define VMS 20
 #define BATCH 200
 #define QUANTUM_NS (10 * NS_PER_S)
-/* The store finds the data of this many hosts together, so a VM's host has as many beside it as in any fleet. */
+/* The store finds the data of this many hosts together, so a VM's host has as many beside it as in any fleet.
+ */
 #define HOSTS_WITH_MINUTES 16
 
 /* Up to so many minutes before the end, the data is in pieces of one length. */
@@ -50,14 +51,16 @@ struct filler {
 
 static int flush(struct filler *filler)
 {
-	int ret = store_put(filler->store, filler->batch, filler->count, clock_ns(CLOCK_REALTIME), filler->err);
+	int ret =
+		store_put(filler->store, filler->batch, filler->count, clock_ns(CLOCK_REALTIME), filler->err);
 
 	filler->count = 0;
 	arena_reset(&filler->arena);
 	return ret;
 }
 
-static int put(struct filler *filler, unsigned host, enum period period, uint64_t start_ns, uint64_t length_ns)
+static int put(struct filler *filler, unsigned host, enum period period, uint64_t start_ns,
+	       uint64_t length_ns)
 {
 	const struct model model = { filler->hosts, VMS, start_ns, length_ns, true };
 	struct summary *summary = ARENA_NEW(&filler->arena, struct summary, 1);
@@ -67,8 +70,10 @@ static int put(struct filler *filler, unsigned host, enum period period, uint64_
 	*summary = model_summary(&model, host, 0, &filler->arena);
 	summary->run = summary->sequence = 0;
 	*cover = (struct span){ start_ns, start_ns + length_ns, QUANTUM_NS };
-	*provenance = (struct provenance){ ORIGIN_IMPORT, { DETAIL_VMS, period }, cover, period != PERIOD_QUANTUM };
-	filler->batch[filler->count++] = (struct arrival){ summary, ARRIVAL_HISTORY, .provenance = provenance };
+	*provenance =
+		(struct provenance){ ORIGIN_IMPORT, { DETAIL_VMS, period }, cover, period != PERIOD_QUANTUM };
+	filler->batch[filler->count++] =
+		(struct arrival){ summary, ARRIVAL_HISTORY, .provenance = provenance };
 	return filler->count == BATCH ? flush(filler) : 0;
 }
 
@@ -90,7 +95,8 @@ static int fill(struct filler *filler, uint64_t end_ns)
 	uint64_t at_ns = time_floor(end_ns - 30 * NS_PER_DAY, NS_PER_HOUR);
 	int ret = 0;
 
-	for (const struct stretch *stretch = stretches; stretch < stretches + ARRAY_SIZE(stretches); stretch++)
+	for (const struct stretch *stretch = stretches; stretch < stretches + ARRAY_SIZE(stretches);
+	     stretch++)
 		for (; at_ns < end_ns - stretch->until_minutes * NS_PER_MINUTE && ret >= 0;
 		     at_ns += stretch->length_ns)
 			ret = put_piece(filler, stretch, at_ns);
@@ -106,7 +112,8 @@ int main(int argc, char **argv)
 	int ret = -EUSAGE;
 
 	if (argc == 4)
-		ret = store_open(&filler.store, &(struct store_config){ .data_dir = argv[1] }, STORE_CREATE, &err);
+		ret = store_open(&filler.store, &(struct store_config){ .data_dir = argv[1] }, STORE_CREATE,
+				 &err);
 	if (ret >= 0) {
 		filler.hosts = strtoul(argv[2], NULL, 10);
 		ret = fill(&filler, strtoull(argv[3], NULL, 10) * NS_PER_S);

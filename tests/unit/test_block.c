@@ -10,7 +10,9 @@
 #define SEED 77
 
 static const struct report_needs all = { .histograms = true, .cell_measures = true, .waits = true };
-static const struct report_needs only_totals = { .histograms = true, .cell_measures = true, .only_totals = true };
+static const struct report_needs only_totals = { .histograms = true,
+						 .cell_measures = true,
+						 .only_totals = true };
 
 /* Some of the set, each of them 0, the rest of `whole`, a multiple of the first, or anything. */
 static struct measures random_measures(uint64_t *seed, uint64_t set, u128 whole, struct arena *arena)
@@ -73,7 +75,8 @@ static struct reading encode(const struct summary *summary, bool has_totals, str
 	block_encode(&pack, &first, true, SEED + 2, arena);
 	reading.head = block_encode(&pack, summary, has_totals, SEED, arena);
 	bytes = pack_bytes_finish(&pack);
-	reading = (struct reading){ arena_zero(arena, bytes.size + BITS_SLACK_BYTES), bytes.size, 0, reading.head };
+	reading = (struct reading){ arena_zero(arena, bytes.size + BITS_SLACK_BYTES), bytes.size, 0,
+				    reading.head };
 	memcpy(reading.data, bytes.data, bytes.size);
 	pack_bytes_release(&pack);
 	return reading;
@@ -88,8 +91,8 @@ static const uint8_t *read_pack(void *context, size_t at, size_t size_bytes)
 }
 
 /* Its text, or NULL if it is taken for damaged. `like` gives what a block does not hold. */
-static const char *decode(struct reading *reading, const struct report_needs *needs, const struct summary *like,
-			  struct arena *arena)
+static const char *decode(struct reading *reading, const struct report_needs *needs,
+			  const struct summary *like, struct arena *arena)
 {
 	struct summary summary = { like->host, like->host_group, like->labels, .events = like->events };
 	const struct block_source source = { reading->head, .read = read_pack, .context = reading };
@@ -186,10 +189,11 @@ static void a_reader_of_totals_gets_them_without_the_cells(void **state)
 	arena_release(&arena);
 }
 
-/* When this fails, stored totals mean something else than new ones: raise TOTALS_RULE, and then mend the sum. */
+/* When this fails, stored totals mean something else than new ones: raise TOTALS_RULE, and then mend the sum.
+ */
 static void the_rule_of_totals_has_its_number(void **state)
 {
-	static const char *const keys[] = { "flavor",  "name",	     "namespace", "pool", "project",
+	static const char *const keys[] = { "flavor",	  "name", "namespace", "pool", "project",
 					    "project_id", "tags", "tenant",    "vmid" };
 	uint64_t sum = 0;
 
@@ -276,7 +280,8 @@ static bool is_noticed(struct reading *reading, const struct summary *first, con
 
 	of_first.head = (struct block_head){ 0, reading->head.at, SEED + 2 };
 	return !decode(reading, &all, second, arena) || !decode(&of_first, &all, first, arena) ||
-	       !decode(reading, &only_totals, second, arena) || !decode(&of_first, &only_totals, first, arena);
+	       !decode(reading, &only_totals, second, arena) ||
+	       !decode(&of_first, &only_totals, first, arena);
 }
 
 static void any_flipped_bit_is_noticed_and_so_is_another_parts_block(void **state)

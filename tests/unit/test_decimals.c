@@ -18,7 +18,8 @@ static void check(double number)
 
 static void any_number_is_rounded_as_printf_does(void **state)
 {
-	const double odd[] = { 0, -0.0, 0.5, 1.5, 2.5, 0.125, 1.005, 9.995, -1.2, 999999999999.9, 1e300, INFINITY, NAN };
+	const double odd[] = { 0,    -0.0,	     0.5,   1.5,      2.5, 0.125, 1.005, 9.995,
+			       -1.2, 999999999999.9, 1e300, INFINITY, NAN };
 	uint64_t seed = 1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(odd); i++)

@@ -99,7 +99,8 @@ static int put_minute(struct store *store, uint64_t minute, struct arena *arena)
 		labels_set(&summaries[i].labels, "kernel", host % 2 ? "6.1" : "6.12", arena);
 		labels_set(&summaries[i].labels, "rack", host % 3 ? "left" : "right", arena);
 		random_contents(&summaries[i], &seed, 20, 10, arena);
-		labels_set((struct labels *)&summaries[i].vms->labels, "project", host % 7 ? "a" : "b", arena);
+		labels_set((struct labels *)&summaries[i].vms->labels, "project", host % 7 ? "a" : "b",
+			   arena);
 		batch[i] = (struct arrival){ &summaries[i], ARRIVAL_LIVE, &status };
 	}
 	return store_put(store, batch, ARRAY_SIZE(batch), EPOCH_NS + (minute + 1) * NS_PER_MINUTE, &err);

@@ -1,6 +1,6 @@
 /*
- * test_store_digests.c: a report by owner is the same from digests as from the raw cells, and a digest that is out
- * of date or damaged is passed over.
+ * test_store_digests.c: a report by owner is the same from digests as from the raw cells, and a digest that
+ * is out of date or damaged is passed over.
  */
 #include "aggregator/store/retention.h"
 #include "aggregator/store/sqlite/db.h"
@@ -56,8 +56,10 @@ static void put(struct stores *stores, unsigned host, uint64_t start_ns)
 	summary.unpaired = host == 5 ? 50000000 : 0;
 	give_owners(&summary, host, &stores->arena);
 	assert_ok(summary_check(&summary, &err));
-	assert_ok(store_put(stores->rolled.store, &(struct arrival){ &summary, ARRIVAL_BACKLOG }, 1, END_NS, &err));
-	assert_ok(store_put(stores->raw.store, &(struct arrival){ &summary, ARRIVAL_BACKLOG }, 1, END_NS, &err));
+	assert_ok(store_put(stores->rolled.store, &(struct arrival){ &summary, ARRIVAL_BACKLOG }, 1, END_NS,
+			    &err));
+	assert_ok(store_put(stores->raw.store, &(struct arrival){ &summary, ARRIVAL_BACKLOG }, 1, END_NS,
+			    &err));
 }
 
 static int set_up(void **state)
@@ -107,7 +109,8 @@ static void check_reports(struct stores *stores)
 		const char *group_by, *fields, *group;
 		uint64_t quantum_ns, limit;
 	} shapes[] = {
-		{ "vm_label:project", "+percent_overhead,+percent_stopped,+percent_split,+parts,+working_ns,+p50_t" },
+		{ "vm_label:project",
+		  "+percent_overhead,+percent_stopped,+percent_split,+parts,+working_ns,+p50_t" },
 		{ "vm_label:project", "+percent_runq", .limit = 1 },
 		{ "host_group,vm_label:project_id", "+percent_overhead", .quantum_ns = NS_PER_HOUR },
 		{ "vm_label:project", "+percent_overhead", "prod", .quantum_ns = NS_PER_MINUTE },
@@ -123,7 +126,8 @@ static void check_reports(struct stores *stores)
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(shapes); i++) {
 		struct query query = { { .since = { INSTANT_AT, EPOCH_NS + i % 2 * QUANTUM_NS },
 					 .until = { INSTANT_AT, END_NS } },
-				       { .quantum_ns = shapes[i / 2].quantum_ns, .limit = shapes[i / 2].limit },
+				       { .quantum_ns = shapes[i / 2].quantum_ns,
+					 .limit = shapes[i / 2].limit },
 				       .wants_hints = true };
 
 		assert_ok(option_list(&query.shape.group_by, shapes[i / 2].group_by, arena, &err));
@@ -176,18 +180,22 @@ static void digests_give_the_reports_of_the_raw_cells(void **state)
 static void late_data_counts_at_once_and_gets_a_new_digest(void **state)
 {
 	struct stores *stores = *state;
-	int64_t packs = run_sql(stores, "SELECT count(*) FROM packs WHERE id NOT IN (SELECT pack FROM parts)");
+	int64_t packs =
+		run_sql(stores, "SELECT count(*) FROM packs WHERE id NOT IN (SELECT pack FROM parts)");
 
 	put(stores, 4, NS_PER_MINUTE + QUANTUM_NS);
 	check_reports(stores);
 	while (run_sql(stores, "SELECT count(*) FROM pending"))
-		assert_ok(stores->rolled.store->backend->compact(stores->rolled.store, COMPACT_CLOSED, END_NS, &err));
+		assert_ok(stores->rolled.store->backend->compact(stores->rolled.store, COMPACT_CLOSED, END_NS,
+								 &err));
 	assert_int_equal(parts_read(stores), HOSTS + 1);
 	check_reports(stores);
 	assert_ok(store_compact(stores->rolled.store, END_NS, &err));
 	assert_int_equal(parts_read(stores), 0);
 	check_reports(stores);
-	assert_int_equal(run_sql(stores, "SELECT count(*) FROM packs WHERE id NOT IN (SELECT pack FROM parts)"), packs);
+	assert_int_equal(
+		run_sql(stores, "SELECT count(*) FROM packs WHERE id NOT IN (SELECT pack FROM parts)"),
+		packs);
 }
 
 static void a_digest_that_lacks_a_piece_is_passed_over(void **state)
@@ -199,7 +207,8 @@ static void a_digest_that_lacks_a_piece_is_passed_over(void **state)
 
 static void a_digest_whose_last_piece_is_damaged_is_passed_over(void **state)
 {
-	run_sql(*state, "UPDATE packs SET data = CAST(substr(data, 1, at) || x'0000000000' || substr(data, at + 6) AS BLOB)"
+	run_sql(*state, "UPDATE packs SET data = CAST(substr(data, 1, at) || x'0000000000' || substr(data, "
+			"at + 6) AS BLOB)"
 			" FROM (SELECT pack, max(head_at) AS at FROM digests GROUP BY pack) WHERE id = pack");
 	assert_int_equal(parts_read(*state), 2 * HOSTS);
 	check_reports(*state);
@@ -215,8 +224,9 @@ static void digests_expire_with_their_parts(void **state)
 	do
 		assert_ok(ret = retention_step(&retention, stores->rolled.store, &time, &err));
 	while (ret);
-	assert_int_equal(run_sql(stores, "SELECT (SELECT count(*) FROM digests) + (SELECT count(*) FROM packs)"
-					 " + (SELECT count(*) FROM rosters)"),
+	assert_int_equal(run_sql(stores,
+				 "SELECT (SELECT count(*) FROM digests) + (SELECT count(*) FROM packs)"
+				 " + (SELECT count(*) FROM rosters)"),
 			 0);
 }
 
@@ -224,9 +234,12 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(digests_give_the_reports_of_the_raw_cells, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(late_data_counts_at_once_and_gets_a_new_digest, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(a_digest_that_lacks_a_piece_is_passed_over, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(a_digest_whose_last_piece_is_damaged_is_passed_over, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(late_data_counts_at_once_and_gets_a_new_digest, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_digest_that_lacks_a_piece_is_passed_over, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_digest_whose_last_piece_is_damaged_is_passed_over, set_up,
+						tear_down),
 		cmocka_unit_test_setup_teardown(digests_expire_with_their_parts, set_up, tear_down),
 	};
 

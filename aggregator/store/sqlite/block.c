@@ -9,7 +9,8 @@
  *   TOTALS             TOTALS_RULE and the numbers of cells and buckets; then as CELLS, of summary_totals.
  *                      TOTAL_MEASURES and TOTAL_HISTOGRAMS have the rest of these
  *
- * In version 1, reasons have no class, VMs have five times in place of measures, and the cells follow in CORE.
+ * In version 1, reasons have no class, VMs have five times in place of measures, and the cells follow in
+ * CORE.
  */
 #include "aggregator/store/sqlite/block.h"
 
@@ -77,7 +78,8 @@ static void put_names(struct bytes *section, const struct summary *summary, stru
 	section->size = room_bytes;
 }
 
-static void put_core(struct bytes *section, const struct summary *summary, size_t buckets, struct arena *arena)
+static void put_core(struct bytes *section, const struct summary *summary, size_t buckets,
+		     struct arena *arena)
 {
 	const uint64_t numbers[HEADER_NUMBERS] = {
 		summary->run,	      summary->sequence, summary->start_ns,	summary->length_ns,
@@ -168,8 +170,8 @@ struct block_head block_encode(struct pack_bytes *pack, const struct summary *su
 		end_at(&sections[SECTION_WAITS], wait_bits_put(at, summary, arena));
 	}
 	put_cells(&sections[SECTION_CELLS],
-		  begin(&sections[SECTION_CELLS], summary->cell_count * CELL_MAX_BYTES, arena), summary, buckets,
-		  arena);
+		  begin(&sections[SECTION_CELLS], summary->cell_count * CELL_MAX_BYTES, arena), summary,
+		  buckets, arena);
 	if (has_totals)
 		put_totals(&sections[SECTION_TOTALS], summary, arena);
 	in_head |= 1u << (sections[SECTION_TOTALS].size ? SECTION_TOTALS : SECTION_CELLS);
@@ -223,8 +225,9 @@ static bool get_reasons(struct decoding *decoding, struct bit_reader *bits)
 	for (struct reason *reason = reasons; reason < reasons + summary->reason_count; reason++) {
 		unsigned kinds = bits_get(bits, directory->version == 1 ? 7 : CLASS_BITS + 7);
 
-		*reason = (struct reason){ bits_get_number(bits), bytes_take_text(&names, end), kinds >> 3 & 15,
-					   kinds & 7, kinds >> 7 < CLASS_COUNT ? kinds >> 7 : CLASS_UNSTATED };
+		*reason =
+			(struct reason){ bits_get_number(bits), bytes_take_text(&names, end), kinds >> 3 & 15,
+					 kinds & 7, kinds >> 7 < CLASS_COUNT ? kinds >> 7 : CLASS_UNSTATED };
 		if (!reason->name || reason->event >= EVENT_KIND_COUNT || reason->isa >= ISA_COUNT)
 			return false;
 	}
@@ -237,8 +240,8 @@ static bool get_vms(struct decoding *decoding, struct bit_reader *bits)
 	const struct roster *roster = decoding->request->roster;
 	struct summary *summary = decoding->summary;
 	struct vm *vms = arena_alloc(decoding->arena, summary->vm_count * sizeof(*vms));
-	bool has_counters =
-		!decoding->request->needs->only_totals && directory_has(&decoding->directory, SECTION_COUNTERS);
+	bool has_counters = !decoding->request->needs->only_totals &&
+			    directory_has(&decoding->directory, SECTION_COUNTERS);
 	struct bit_reader counters;
 
 	if ((roster && roster->count != summary->vm_count) ||
@@ -263,8 +266,9 @@ static struct wanted find_wanted(const struct decoding *decoding)
 				 arena_alloc(decoding->arena, summary->vm_count * sizeof(bool)) };
 
 	for (size_t i = 0; i < summary->reason_count; i++)
-		wanted.reasons[i] = (!selection || selection_has_reason(selection, &summary->reasons[i])) &&
-				    !(decoding->request->needs->only_totals && reason_is_idle(&summary->reasons[i]));
+		wanted.reasons[i] =
+			(!selection || selection_has_reason(selection, &summary->reasons[i])) &&
+			!(decoding->request->needs->only_totals && reason_is_idle(&summary->reasons[i]));
 	for (size_t i = 0; i < summary->vm_count; i++)
 		wanted.vms[i] = has_all_vms || selection_has_vm(selection, &summary->vms[i]);
 	return wanted;

@@ -1,6 +1,6 @@
 /*
- * block.h: a summary as the bytes that SQLite holds, in sections that are read only on demand. The names of VMs
- * are in a roster; the host, its group, its labels and its slow samples are stored apart.
+ * block.h: a summary as the bytes that SQLite holds, in sections that are read only on demand. The names of
+ * VMs are in a roster; the host, its group, its labels and its slow samples are stored apart.
  */
 #pragma once
 

@@ -12,7 +12,8 @@
 /* Past this many entries of VMs, a digest would save little, and take much memory to make. */
 #define MAX_ENTRIES 65536
 
-#define SELECT_DIGEST "SELECT " PART_COLUMNS ", checksum, source_sum FROM digests WHERE level = ? AND start_ns = ?"
+#define SELECT_DIGEST \
+	"SELECT " PART_COLUMNS ", checksum, source_sum FROM digests WHERE level = ? AND start_ns = ?"
 enum { AT_SOURCE_SUM = 11 };
 
 struct period_key {
@@ -71,7 +72,7 @@ struct maker {
 	struct db *db;
 	struct level level;
 	uint64_t start_ns;
-	struct keymap kinds;	       /* of summaries that may share a piece */
+	struct keymap kinds;	      /* of summaries that may share a piece */
 	VECTOR(uint32_t) open_pieces; /* for each of those */
 	VECTOR(struct piece) pieces;
 	size_t entries; /* in the pieces that are full */
@@ -79,8 +80,8 @@ struct maker {
 };
 
 /*
- * Each VM keeps only the labels of its owner. VMs whose measures are absent in different ways must not merge, or a
- * report could not tell of that, so their pid says which they have.
+ * Each VM keeps only the labels of its owner. VMs whose measures are absent in different ways must not merge,
+ * or a report could not tell of that, so their pid says which they have.
  */
 static struct summary by_owner(const struct summary *source, struct arena *arena)
 {
@@ -95,14 +96,18 @@ static struct summary by_owner(const struct summary *source, struct arena *arena
 		for (size_t i = 0; i < vm->labels.count; i++)
 			if (vm_label_tells_owner(vm->labels.items[i].key))
 				kept[count++] = vm->labels.items[i];
-		*vm = (struct vm){ "", "", measured << 1 | !measures_get(&vm->measures, MEASURE_VCPU_NS),
-				   { kept, count }, { measured, vm->measures.values } };
+		*vm = (struct vm){ "",
+				   "",
+				   measured << 1 | !measures_get(&vm->measures, MEASURE_VCPU_NS),
+				   { kept, count },
+				   { measured, vm->measures.values } };
 	}
 	totals.vms = vms;
 	return summary_subset(&totals, NULL, NULL, arena);
 }
 
-/* Working time that follows from cells depends on what the whole summary shows, so only like ones may merge. */
+/* Working time that follows from cells depends on what the whole summary shows, so only like ones may merge.
+ */
 static unsigned working_time_kind(const struct summary *summary, struct arena *arena)
 {
 	struct working_time *times, all = { 0 };
@@ -132,8 +137,8 @@ static struct piece *find_piece(struct maker *maker, const struct summary *summa
 {
 	const char *kernel = labels_get(&summary->labels, "kernel");
 	const char *kind = arena_printf(&maker->scratch, "%u %u %zu %s%s", summary->events,
-					working_time_kind(summary, &maker->scratch), strlen(summary->host_group),
-					summary->host_group, kernel ?: "");
+					working_time_kind(summary, &maker->scratch),
+					strlen(summary->host_group), summary->host_group, kernel ?: "");
 	uint32_t number = keymap_add_text(&maker->kinds, kind);
 	struct summary like = { "", .events = summary->events };
 	struct piece *piece;
@@ -159,7 +164,9 @@ static struct piece *find_piece(struct maker *maker, const struct summary *summa
 /* Returns false if the period is to have no digest. */
 static bool merge_parts(struct maker *maker)
 {
-	static const struct report_needs needs = { .histograms = true, .cell_measures = true, .only_totals = true };
+	static const struct report_needs needs = { .histograms = true,
+						   .cell_measures = true,
+						   .only_totals = true };
 	const struct scan scan = { .needs = &needs };
 	struct db *db = maker->db;
 	sqlite3_stmt *rows = db_query(db, SELECT_PARTS " WHERE level = ? AND start_ns = ?",
@@ -221,14 +228,17 @@ static void store_pieces(struct maker *maker)
 	digests_drop(db, maker->level, &(struct batch){ maker->start_ns, maker->start_ns + 1 });
 	for (size_t i = 0; i < maker->pieces.count; i++) {
 		const struct summary *summary = maker->pieces.items[i].summary;
-		uint32_t profile = db_add_profile(db, summary->host_group, &summary->labels, summary->events)->id;
+		uint32_t profile =
+			db_add_profile(db, summary->host_group, &summary->labels, summary->events)->id;
 
-		pack_add(db, &pack, (struct part){ maker->level, .host = NO_HOST, .profile = profile }, summary);
+		pack_add(db, &pack, (struct part){ maker->level, .host = NO_HOST, .profile = profile },
+			 summary);
 	}
 	pack_store(db, &pack);
 	for (size_t i = 0; i < maker->pieces.count; i++)
 		db_run(db, "INSERT INTO digests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		       PART_VALUES(&pack.parts.items[i]), INTEGER(maker->pieces.items[i].source_sum), CHECKSUM);
+		       PART_VALUES(&pack.parts.items[i]), INTEGER(maker->pieces.items[i].source_sum),
+		       CHECKSUM);
 	pack_release(&pack);
 }
 
@@ -241,7 +251,8 @@ static int make(struct db *db, struct due_digest due, struct error *err)
 	int ret;
 
 	db_begin(db, DB_READ);
-	is_made = (due.has_owners || find_first_piece(db, maker.level, maker.start_ns, &old)) && merge_parts(&maker);
+	is_made = (due.has_owners || find_first_piece(db, maker.level, maker.start_ns, &old)) &&
+		  merge_parts(&maker);
 	ret = db_end(db, err);
 	if (ret >= 0 && is_made) {
 		db_begin(db, DB_UPKEEP);

@@ -148,7 +148,8 @@ BITS_HOT void measure_bits_get_vms(struct bit_reader *bits, struct bit_reader *c
 		vm->measures.values = room;
 		vm->measures.measured = get_measures(&own, summary->measured_ns, &last, &room);
 		if (counters)
-			vm->measures.measured |= get_measures(&own_counters, summary->measured_ns, &last_counters, &room);
+			vm->measures.measured |=
+				get_measures(&own_counters, summary->measured_ns, &last_counters, &room);
 	}
 	*bits = own;
 }

@@ -15,10 +15,11 @@ void measure_bits_put_vms(struct bit_writer *bits, const struct summary *summary
 void measure_bits_put_cells(struct bit_writer *bits, const struct summary *summary);
 
 /*
- * Both leave out the measures that this release does not know. `counters` has those beyond MEASURES_OF_TOTALS, and may be NULL. The cells must have their moments.
+ * Both leave out the measures that this release does not know. `counters` has those beyond
+ * MEASURES_OF_TOTALS, and may be NULL. The cells must have their moments.
  */
-void measure_bits_get_vms(struct bit_reader *bits, struct bit_reader *counters, struct vm *vms, const struct summary *summary,
-			  struct arena *arena);
+void measure_bits_get_vms(struct bit_reader *bits, struct bit_reader *counters, struct vm *vms,
+			  const struct summary *summary, struct arena *arena);
 void measure_bits_get_cells(struct bit_reader *bits, struct cell *cells, size_t count, struct arena *arena);
 /* The five times of each VM in a block of version 1. */
 void measure_bits_get_vm_times(struct bit_reader *bits, struct vm *vms, const struct summary *summary,

@@ -259,7 +259,8 @@ static void close_store(struct store *store)
 	db_close(db_of(store));
 }
 
-/* Mending comes before rolling up, which may need it. Digests, and what a migration has left to do, come after. */
+/* Mending comes before rolling up, which may need it. Digests, and what a migration has left to do, come
+ * after. */
 static int keep_up(struct store *store, enum urgency urgency, uint64_t now_ns, struct error *err)
 {
 	struct db *db = db_of(store);

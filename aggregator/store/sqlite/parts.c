@@ -119,9 +119,11 @@ static bool decode_part(struct db *db, const struct part *part, const struct ros
 			const struct scan *scan, struct summary *summary)
 {
 	struct open_pack pack = { db, open_pack(db, part->pack) };
-	const struct block_source source = {
-		{ part->head_at, part->head_bytes, seed_of(part) }, part->tail_at, part->tail_bytes, read_bytes, &pack
-	};
+	const struct block_source source = { { part->head_at, part->head_bytes, seed_of(part) },
+					     part->tail_at,
+					     part->tail_bytes,
+					     read_bytes,
+					     &pack };
 	const struct block_request request = { scan ? scan->needs : &scan_needs_all,
 					       scan && !scan->whole ? scan->selection : NULL, roster };
 
@@ -130,7 +132,8 @@ static bool decode_part(struct db *db, const struct part *part, const struct ros
 	       time_floor(summary->start_ns, period_ns(part->level.period)) == part->start_ns;
 }
 
-bool part_read_another(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)
+bool part_read_another(struct db *db, const struct part *part, const struct scan *scan,
+		       struct summary *summary)
 {
 	const struct profile *profile = db_profile(db, part->profile);
 	const char *host = db_host_name(db, part->host);
@@ -283,8 +286,8 @@ void pack_add(struct db *db, struct pack *pack, struct part part, const struct s
 	part.start_ns = time_floor(summary->start_ns, period_ns(part.level.period));
 	part.roster = by_vm ? db_add_roster(db, part.level.period, summary) : 0;
 	/* A window has few quanta, at its edges, and totals would add an eighth to the size of all. */
-	head = block_encode(&pack->bytes, summary, by_vm && part.level.period != PERIOD_QUANTUM, seed_of(&part),
-			    &db->encoded);
+	head = block_encode(&pack->bytes, summary, by_vm && part.level.period != PERIOD_QUANTUM,
+			    seed_of(&part), &db->encoded);
 	part.head_at = head.at;
 	part.head_bytes = head.size_bytes;
 	*VECTOR_PUSH(&pack->parts) = part;

@@ -17,7 +17,8 @@ struct part {
 	int64_t checksum; /* of the row that it was read from; 0 if a backfill has yet to reach that */
 };
 
-/* Blocks of one level and batch that will be one row. A row for each would leave a fifth of the pages empty. */
+/* Blocks of one level and batch that will be one row. A row for each would leave a fifth of the pages empty.
+ */
 struct pack {
 	VECTOR(struct part) parts;
 	struct pack_bytes bytes;
@@ -53,7 +54,8 @@ bool part_next(struct db *db, sqlite3_stmt *rows, struct part *part);
  */
 bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary);
 /* The same, but what has been read since the last part_read stays valid. */
-bool part_read_another(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary);
+bool part_read_another(struct db *db, const struct part *part, const struct scan *scan,
+		       struct summary *summary);
 void part_note_damaged(struct db *db, const struct part *part);
 /* Takes it out of both tables, and lists the loss. */
 void part_set_aside(struct db *db, const struct part *part);

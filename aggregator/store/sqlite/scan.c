@@ -224,9 +224,11 @@ static void walk_digests(struct walk *walk)
 
 	for (; goes_on(walk) && (range.since_ns = next_time(db, &all_parts, &range)) < range.until_ns;
 	     range.since_ns++) {
-		const struct tally_range one = { range.level, range.since_ns, range.since_ns + 1, ALL_BUCKETS };
+		const struct tally_range one = { range.level, range.since_ns, range.since_ns + 1,
+						 ALL_BUCKETS };
 
-		walk->ret = store_check_deadline(&db->store, walk->err) ?: digests_visit(db, scan, one.since_ns, walk->err);
+		walk->ret = store_check_deadline(&db->store, walk->err)
+				    ?: digests_visit(db, scan, one.since_ns, walk->err);
 		if (!walk->ret)
 			take_range(walk, &all_parts, &one);
 	}

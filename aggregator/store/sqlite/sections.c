@@ -4,9 +4,8 @@
  *   a word   the checksum of the rest of the head
  *   a word   VERSION_MARK + the version
  *   a byte   the number of sections
- *            for each: its id (a byte) and its size (a word); if it lies apart from the head, also its place in
- *            the pack and its checksum (a word each)
- *            the sections that lie in the head, in that order
+ *            for each: its id (a byte) and its size (a word); if it lies apart from the head, also its place
+ * in the pack and its checksum (a word each) the sections that lie in the head, in that order
  *
  * A reader skips the sections that it does not know, and one that is empty is left out. Version 1 is:
  *
@@ -101,7 +100,8 @@ struct bytes pack_bytes_finish(struct pack_bytes *pack)
 
 		for (unsigned left = head[DIRECTORY_AT - 1]; left; left--, entry += entry_bytes(*entry))
 			if (*entry & IS_APART)
-				word_put(entry + PLACE_AT, word_get(entry + PLACE_AT) + areas_at[*entry & ~IS_APART]);
+				word_put(entry + PLACE_AT,
+					 word_get(entry + PLACE_AT) + areas_at[*entry & ~IS_APART]);
 		word_put(head, head_checksum(head, block->size_bytes, block->seed));
 	}
 	bytes = (struct bytes){ pack->heads.items, pack->heads.count };
@@ -154,8 +154,9 @@ static bool read_directory_2(struct directory *directory)
 bool directory_read(struct directory *directory, const struct block_source *source)
 {
 	const struct block_head place = source->head;
-	const uint8_t *head =
-		place.size_bytes < DIRECTORY_AT ? NULL : source->read(source->context, place.at, place.size_bytes);
+	const uint8_t *head = place.size_bytes < DIRECTORY_AT
+				      ? NULL
+				      : source->read(source->context, place.at, place.size_bytes);
 	uint32_t mark;
 
 	if (!head)
@@ -181,5 +182,6 @@ bool directory_get(const struct directory *directory, enum section_id id, struct
 		data += WORD_BYTES;
 	}
 	*bits = (struct bit_reader){ data, 0, (size_t)section.size_bytes * 8 };
-	return data && (!section.is_apart || section.checksum == (uint32_t)XXH3_64bits(data, section.size_bytes));
+	return data &&
+	       (!section.is_apart || section.checksum == (uint32_t)XXH3_64bits(data, section.size_bytes));
 }

@@ -1,8 +1,8 @@
 /*
  * sections.h: where the sections of a block lie in its pack, and the checksums that cover them.
  *
- * A pack holds the heads of all its blocks, and then the other sections, those of one id together. SQLite reads
- * whole pages, so only this order spares a scan the sections that it does not need.
+ * A pack holds the heads of all its blocks, and then the other sections, those of one id together. SQLite
+ * reads whole pages, so only this order spares a scan the sections that it does not need.
  */
 #pragma once
 
@@ -26,7 +26,7 @@ enum section_id {
 
 struct block_head {
 	uint32_t at, size_bytes; /* in the pack */
-	uint64_t seed; /* it goes into the checksum, so that a block cannot be taken for another */
+	uint64_t seed;		 /* it goes into the checksum, so that a block cannot be taken for another */
 };
 
 /* The bytes of a pack that is being filled. It starts zeroed. */
