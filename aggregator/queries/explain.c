@@ -5,16 +5,11 @@
 
 #include "aggregator/http_client/curl.h"
 #include "aggregator/queries/alerts.h"
+#include "aggregator/queries/explain_time.h"
 #include "aggregator/queries/explain_vms.h"
 #include "common/base/patterns.h"
-#include "common/explain/story.h"
 #include "common/model/subset.h"
 
-/* A VM's usual comes from its window and from this much time before, or a quarter of the window if that is
- * more. */
-#define LOOK_BACK_NS (6 * NS_PER_HOUR)
-#define LONGEST_IN_MINUTES_NS (2 * NS_PER_DAY)
-#define LONGEST_IN_HOURS_NS (60 * NS_PER_DAY)
 #define SCROLLED_FINDINGS 200
 
 struct alert_choice {
@@ -57,57 +52,6 @@ struct explain_request {
 	const char *store_options;
 	struct strings pairs;
 };
-
-static uint64_t choose_slice_ns(uint64_t window_ns)
-{
-	return window_ns <= LONGEST_IN_MINUTES_NS ? NS_PER_MINUTE
-	       : window_ns <= LONGEST_IN_HOURS_NS ? NS_PER_HOUR
-						  : NS_PER_DAY;
-}
-
-static int find_neighbours(struct store *store, struct story *story, uint64_t slice_ns, struct arena *arena,
-			   struct error *err)
-{
-	const struct report_needs needs = { .hosts = true, .vms = true, .quantum_ns = slice_ns };
-	struct selection selection = { 0 };
-	uint64_t since_ns, until_ns;
-	const char *host = story_onset_host(story, &since_ns, &until_ns);
-	int ret;
-
-	if (!host)
-		return 0;
-	selection.hosts = strings_of(selection_literal(host, arena), arena);
-	ret = store_scan(store, &selection, &needs, since_ns, until_ns, story_add_neighbours, story, err);
-	story_finish_neighbours(story);
-	return ret;
-}
-
-/* `*told` stays NULL unless the selection is of one VM. The caller frees `*story`. */
-static int find_story(struct store *store, const struct selection *selection, const struct coverage *window,
-		      struct story **story, const struct explain_story **told, struct arena *arena,
-		      struct error *err)
-{
-	uint64_t length_ns = window->until_ns - window->since_ns, since_ns;
-	struct selection *narrowed = arena_copy(arena, selection, sizeof(*selection));
-	struct report_needs needs = explain_needs;
-	int ret;
-
-	if (!selection_names_one(selection, SELECT_VM_NAMES) || !length_ns)
-		return 0;
-	needs.waits = false;
-	needs.quantum_ns = choose_slice_ns(length_ns);
-	since_ns = time_floor(window->since_ns - MIN(window->since_ns, MAX(LOOK_BACK_NS, length_ns / 4)),
-			      needs.quantum_ns);
-	*story = story_new(selection, since_ns, window->until_ns, needs.quantum_ns);
-	ret = narrow_to_hosts_of_vms(store, narrowed, (struct range){ since_ns, window->until_ns }, arena,
-				     err);
-	if (ret >= 0)
-		ret = store_scan(store, narrowed, &needs, since_ns, window->until_ns, story_add, *story, err);
-	if (ret < 0)
-		return ret;
-	*told = story_finish(*story, window->since_ns);
-	return *told ? find_neighbours(store, *story, needs.quantum_ns, arena, err) : 0;
-}
 
 struct pair_filter {
 	const struct strings *pairs;
@@ -166,8 +110,8 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 				  : selection_window(selection, call->now_ns, &window.since_ns,
 						     &window.until_ns, err);
 
-	if (ret >= 0)
-		ret = find_story(call->store, selection, &window, &story, &told, arena, err);
+	if (ret >= 0 && named->history.count == 1)
+		ret = explain_find_story(call->store, selection, (struct range){ window.since_ns, window.until_ns }, &story, &told, arena, err);
 	if (told && told->until_ns) {
 		window.since_ns = MAX(window.since_ns, told->since_ns);
 		window.until_ns = MIN(window.until_ns, told->until_ns);
@@ -181,6 +125,9 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 				  window.until_ns, explanation_add, explanation, err);
 	else if (ret >= 0)
 		ret = scan_pairs(call->store, &narrowed, &request->pairs, &window, explanation, err);
+	/* Trouble that is known has its time already. */
+	if (ret >= 0 && named->history.count != 1 && selection_names(selection, SELECT_VMS) && !request->is_worse && !request->pairs.count)
+		ret = explain_find_episodes(call->store, selection, (struct range){ window.since_ns, window.until_ns }, explanation, arena, err);
 	named_vms_tell(named, explanation, arena);
 	explanation_finish(explanation, told);
 	if (ret >= 0)

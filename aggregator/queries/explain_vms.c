@@ -12,15 +12,6 @@
 #define MAX_NAMED_FINDINGS 32
 #define MAX_NOTED_CHANGES 5
 
-/* Whole days are the cheapest to read. */
-static int history_of_days(struct store *store, const struct selection *selection, struct range range,
-			   struct arena *arena, struct vm_history *history, struct error *err)
-{
-	return store_vm_history(store, selection, time_floor(range.since_ns, NS_PER_DAY),
-				time_ceil(MIN(range.until_ns, END_OF_TIME_NS), NS_PER_DAY), 0, arena, history,
-				err);
-}
-
 /* Returns false, and leaves the selection alone, unless a given name has matched and all VMs have ids. */
 static bool select_identities(struct selection *selection, const struct vm_history *history,
 			      struct arena *arena)
@@ -59,7 +50,7 @@ int named_vms_find(struct named_vms *named, struct store *store, struct selectio
 	bearers = named->history;
 	named->is_name_of_other_time = !bearers.count;
 	if (ret >= 0 && !bearers.count)
-		ret = history_of_days(store, selection,
+		ret = store_vm_history_of_days(store, selection,
 				      (struct range){ window.since_ns - MIN(window.since_ns, SEARCH_NS),
 						      MIN(window.until_ns, END_OF_TIME_NS) + SEARCH_NS },
 				      arena, &bearers, err);
@@ -102,17 +93,6 @@ void named_vms_tell(const struct named_vms *named, struct explanation *explanati
 	if (life->stay_count > 1 && named->history.error_ns)
 		explanation_note(explanation, "%s", vm_history_notes(&named->history, arena).items[0]);
 	note_changes(life, explanation, arena);
-}
-
-int narrow_to_hosts_of_vms(struct store *store, struct selection *selection, struct range range,
-			   struct arena *arena, struct error *err)
-{
-	struct vm_history history;
-	int ret = history_of_days(store, selection, range, arena, &history, err);
-
-	if (ret >= 0)
-		vm_history_narrow(&history, selection, arena);
-	return ret;
 }
 
 int name_blamed_neighbours(struct store *store, struct explanation *explanation, struct range range,

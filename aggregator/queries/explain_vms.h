@@ -20,10 +20,6 @@ int named_vms_find(struct named_vms *named, struct store *store, struct selectio
 /* If it is a single VM, gives the explanation its moves, and notes any new name or owner. */
 void named_vms_tell(const struct named_vms *named, struct explanation *explanation, struct arena *arena);
 
-/* Narrows the selection to the hosts that had its VMs around that time, which spares finer scans all others.
- */
-int narrow_to_hosts_of_vms(struct store *store, struct selection *selection, struct range range,
-			   struct arena *arena, struct error *err);
 /* Looks up the given names and owners of the neighbours that the first findings of a finished one blame. */
 int name_blamed_neighbours(struct store *store, struct explanation *explanation, struct range range,
 			   struct arena *arena, struct error *err);

@@ -172,24 +172,17 @@ static void keep_moved(struct vm_history *history)
 	history->count = kept;
 }
 
-/* A report knows which part of a selection matched nothing, the nearest name, and where there is data. */
-static int add_why_empty(const struct endpoint_call *call, const struct selection *selection,
-			 struct strings *notes, struct arena *arena, struct error *err)
+/* A report knows which hosts are missing, which part of a selection matched nothing, and the nearest name. */
+static void add_notes_of_report(struct report *report, bool is_empty, struct strings *notes, struct arena *arena)
 {
-	const struct query query = explain_coverage_query(selection);
-	struct report *report;
-	int ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
-
-	if (ret < 0)
-		return ret;
-	for (size_t i = 0; i < report_notes(report)->count; i++)
+	for (size_t i = 0; is_empty && i < report_notes(report)->count; i++)
 		if (!strings_contain(notes, report_notes(report)->items[i]))
-			strings_add(notes, arena_strdup(arena, report_notes(report)->items[i]), arena);
-	report_free(report);
-	return 0;
+			strings_add(notes, report_notes(report)->items[i], arena);
+	if (!is_empty && (report_coverage(report)->hosts_reporting < report_coverage(report)->hosts_known || report_coverage(report)->missing_quanta))
+		strings_add(notes, arena_printf(arena, "VMs or stays may be lacking: %s.", coverage_text(report_coverage(report), false, arena)), arena);
 }
 
-static int list_vms(const struct endpoint_call *call, struct arena *arena, struct error *err)
+static int list_vms(const struct endpoint_call *call, struct report *report, struct arena *arena, struct error *err)
 {
 	const struct selection *selection = options_values(call->options, &explain_selection_options);
 	const struct vms_config *config = options_values(call->options, &vms_options);
@@ -211,8 +204,8 @@ static int list_vms(const struct endpoint_call *call, struct arena *arena, struc
 		strings_add(&notes,
 			    arena_printf(arena, "The store is damaged, and this leaves out %s.", damage),
 			    arena);
-	if (!(found = history.count) && (ret = add_why_empty(call, selection, &notes, arena, err)) < 0)
-		return ret;
+	found = history.count;
+	add_notes_of_report(report, !found, &notes, arena);
 	if (config->only_moved)
 		keep_moved(&history);
 	if (found && !history.count)
@@ -234,8 +227,13 @@ static int list_vms(const struct endpoint_call *call, struct arena *arena, struc
 static int answer(const struct endpoint_call *call, struct error *err)
 {
 	struct arena arena = { 0 };
-	int ret = list_vms(call, &arena, err);
+	const struct query query = explain_coverage_query(options_values(call->options, &explain_selection_options));
+	struct report *report = NULL;
+	int ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
 
+	if (ret >= 0)
+		ret = list_vms(call, report, &arena, err);
+	report_free(report);
 	arena_release(&arena);
 	return ret;
 }

@@ -469,6 +469,13 @@ int store_vm_history(struct store *store, const struct selection *selection, uin
 	return MIN(ret, 0);
 }
 
+int store_vm_history_of_days(struct store *store, const struct selection *selection, struct range range,
+			     struct arena *arena, struct vm_history *out, struct error *err)
+{
+	range = range_in_days(range_clamp(range.since_ns, range.until_ns));
+	return store_vm_history(store, selection, range.since_ns, range.until_ns, 0, arena, out, err);
+}
+
 void vm_history_narrow(const struct vm_history *history, struct selection *selection, struct arena *arena)
 {
 	struct strings hosts = { 0 };

@@ -40,6 +40,10 @@ int store_vm_history(struct store *store, const struct selection *selection, uin
 		     uint64_t until_ns, unsigned flags, struct arena *arena, struct vm_history *out,
 		     struct error *err);
 
+/* The same with no flags, for the whole days around a range, which are the cheapest to read. */
+int store_vm_history_of_days(struct store *store, const struct selection *selection, struct range range,
+			     struct arena *arena, struct vm_history *out, struct error *err);
+
 /* Selects just the hosts of its VMs, if there are any and they are few enough to list. */
 void vm_history_narrow(const struct vm_history *history, struct selection *selection, struct arena *arena);
 

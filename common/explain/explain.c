@@ -79,6 +79,7 @@ void explanation_free(struct explanation *self)
 	free(self->times.items);
 	free(self->findings.items);
 	free(self->moves.items);
+	free(self->episodes.items);
 	free(self);
 }
 
@@ -156,6 +157,26 @@ void explanation_add_move(struct explanation *self, const struct explain_move *m
 	*VECTOR_PUSH(&self->moves) =
 		(struct explain_move){ move->time_ns, arena_strdup(&self->arena, move->from),
 				       arena_strdup(&self->arena, move->to) };
+}
+
+void explanation_add_episode(struct explanation *self, const struct vm *vm, const struct explain_story *story)
+{
+	struct arena *arena = &self->arena;
+	struct episode episode = { { arena_strdup(arena, vm->name), arena_strdup(arena, vm->id), vm->pid, labels_copy(&vm->labels, arena) }, *story };
+
+	episode.story.host = arena_strdup(arena, story->host);
+	episode.story.changes = (struct strings){ 0 };
+	episode.option = explanation_option_for(self, vm, vm_can_be_followed(vm) ? NULL : story->host, arena);
+	*VECTOR_PUSH(&self->episodes) = episode;
+}
+
+const char *explanation_option_for(const struct explanation *self, const struct vm *vm, const char *host, struct arena *arena)
+{
+	struct selection its = { .vms = strings_of(selection_vm_literal(vm, arena), arena) };
+
+	if (host && !self->source.is_local)
+		its.hosts = strings_of(selection_literal(host, arena), arena);
+	return selection_text(&its, arena);
 }
 
 void explanation_note(struct explanation *self, const char *format, ...)
@@ -250,6 +271,13 @@ static const struct label *find_common_owner(const struct explanation *self)
 	return first ? vm_owner(&self->stays.items[self->latest_stay].vm) : NULL;
 }
 
+static int worst_episode_first(const void *left, const void *right)
+{
+	const struct episode *a = left, *b = right;
+
+	return COMPARE(b->story.excess_ns, a->story.excess_ns) ?: strcmp(a->option, b->option) ?: strcmp(a->story.host, b->story.host);
+}
+
 void explanation_finish(struct explanation *self, const struct explain_story *story)
 {
 	self->story = story;
@@ -261,6 +289,8 @@ void explanation_finish(struct explanation *self, const struct explain_story *st
 		working_time_merge(&self->total, &self->stays.items[i].profile.time);
 	}
 	self->owner = find_common_owner(self);
+	if (self->episodes.count)
+		qsort(self->episodes.items, self->episodes.count, sizeof(struct episode), worst_episode_first);
 	hand_out_waits(self);
 	explanation_find(self);
 	note_what_is_unseen(self);

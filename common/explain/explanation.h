@@ -24,6 +24,13 @@ struct explained_stay {
 	struct label_time *label_times;
 };
 
+/* The trouble of one of several VMs. */
+struct episode {
+	struct vm vm;
+	struct explain_story story; /* with no changes */
+	const char *option;	    /* that selects its VM alone */
+};
+
 struct explanation {
 	struct explain_source source;
 	struct arena arena;
@@ -32,6 +39,7 @@ struct explanation {
 	bool is_partly_blind; /* the data cannot show some causes */
 	struct strings notes;
 	VECTOR(struct explain_move) moves;
+	VECTOR(struct episode) episodes; /* the worst first, once it is finished */
 
 	struct vm_stays *identities;
 	VECTOR(struct explained_stay) stays;
@@ -48,5 +56,7 @@ struct explanation {
 	VECTOR(struct explain_finding) findings;
 };
 
+/* The options that select just this VM; `host` is NULL unless that takes its host too. */
+const char *explanation_option_for(const struct explanation *explanation, const struct vm *vm, const char *host, struct arena *arena);
 /* Fills `findings` from the finished stays. */
 void explanation_find(struct explanation *explanation);

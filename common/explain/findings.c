@@ -163,17 +163,44 @@ static int most_time_first(const void *left, const void *right)
 	return COMPARE(b->time_ns, a->time_ns) ?: strcmp(a->what, b->what);
 }
 
+/*
+ * Marks, by their first stay, the VMs that moved and whose causes account for most of what they lost. The
+ * ordinary exits of their other stays are then not what made them worse.
+ */
+static bool *find_explained_vms(struct explanation *self)
+{
+	double *balances_ns = ARENA_NEW(&self->arena, double, self->stays.count);
+	bool *is_explained = ARENA_NEW(&self->arena, bool, self->stays.count);
+
+	for (uint32_t i = 0; i < self->stays.count; i++)
+		is_explained[self->stays.items[i].first] |= self->stays.items[i].first != i;
+	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+		struct cause_times blames;
+
+		if (!is_explained[stay->first])
+			continue;
+		blames = blames_of(&stay->profile, false, &self->arena);
+		balances_ns[stay->first] -= profile_lost_ns(&stay->profile);
+		for (const struct cause_time *blame = blames.items; blame < END_OF(&blames); blame++)
+			balances_ns[stay->first] += blame->cause == &cause_unexplained ? 0 : 2 * blame->time_ns;
+	}
+	for (size_t i = 0; i < self->stays.count; i++)
+		is_explained[i] &= balances_ns[i] > 0;
+	return is_explained;
+}
+
 void explanation_find(struct explanation *self)
 {
 	struct merger merger = { self, .wholes = xcalloc(self->stays.count + 1, sizeof(struct vm_profile)) };
 	bool is_worse = self->source.is_worse || (self->story && self->story->until_ns);
+	const bool *is_explained = is_worse ? find_explained_vms(self) : NULL;
 
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
 		working_time_merge(&merger.wholes[stay->first].time, &stay->profile.time);
 		measures_merge(&merger.wholes[stay->first].measures, &stay->profile.measures, &self->arena);
 	}
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
-		struct cause_times blames = blames_of(&stay->profile, is_worse, &self->arena);
+		struct cause_times blames = blames_of(&stay->profile, is_worse && !is_explained[stay->first], &self->arena);
 
 		for (const struct cause_time *blame = blames.items; blame < END_OF(&blames); blame++)
 			merge_blame(&merger, stay, blame);

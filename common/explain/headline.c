@@ -10,7 +10,7 @@
 
 /* A guest with less work than this loses a high share of it, which alone is no trouble. */
 #define NEARLY_IDLE_PERCENT 5
-#define MOST_LISTED 10
+#define MOST_LISTED 5
 
 const char *headline_percent(double percent, struct arena *arena)
 {
@@ -40,16 +40,6 @@ static int worst_first(const void *left, const void *right)
 		       ?: strcmp(a->option, b->option);
 }
 
-static const char *option_for(const struct explanation *self, const struct explained_stay *stay,
-			      struct arena *arena)
-{
-	struct selection its = { .vms = strings_of(selection_vm_literal(&stay->vm, arena), arena) };
-
-	if (!self->source.is_local && vm_stays_reach(self->identities, stay->first) != VM_REACH_FLEET)
-		its.hosts = strings_of(selection_literal(stay->host, arena), arena);
-	return selection_text(&its, arena);
-}
-
 const struct namesake *headline_namesakes(const struct explanation *self, size_t *count, struct arena *arena)
 {
 	struct working_time *times;
@@ -72,7 +62,7 @@ const struct namesake *headline_namesakes(const struct explanation *self, size_t
 		if (list[i].stay)
 			list[(*count)++] =
 				(struct namesake){ list[i].stay, working_time_percent_overhead(&times[i]),
-						   option_for(self, list[i].stay, arena) };
+						   explanation_option_for(self, &list[i].stay->vm, vm_stays_reach(self->identities, i) == VM_REACH_FLEET ? NULL : list[i].stay->host, arena) };
 	qsort(list, *count, sizeof(*list), worst_first);
 	return list;
 }
@@ -126,6 +116,37 @@ static void add_changes(const struct explanation *self, struct strings *lines, s
 			    arena);
 }
 
+static void add_episodes(const struct explanation *self, struct strings *lines, struct arena *arena)
+{
+	size_t count = self->episodes.count;
+
+	if (count)
+		strings_add(lines, "Some did worse than usual for a time. For the causes, select one alone:", arena);
+	for (size_t i = 0; i < MIN(count, MOST_LISTED); i++) {
+		const struct episode *episode = &self->episodes.items[i];
+		const struct explain_story *story = &episode->story;
+		const char *loss = story->percent_stopped > fmax(story->percent, 0)
+			? arena_printf(arena, "was stopped for %s of the time", headline_percent(story->percent_stopped, arena))
+			: arena_printf(arena, "lost %s, not its usual %s,", headline_percent(story->percent, arena), headline_percent(story->usual_percent, arena));
+
+		strings_add(lines, arena_printf(arena, "  %s %s %s: %s", headline_vm(self, &episode->vm, story->host, arena), loss,
+						span_text(story->since_ns, story->until_ns, arena), episode->option), arena);
+	}
+	if (count > MOST_LISTED)
+		strings_add(lines, arena_printf(arena, "  and %zu more.", count - MOST_LISTED), arena);
+}
+
+/* A rollup does not say which of its hosts had a VM last, but its moves do. */
+static const char *last_host(const struct explanation *self)
+{
+	const char *host = self->stays.items[self->latest_stay].host;
+
+	for (const struct explain_move *move = self->moves.items; move < END_OF(&self->moves); move++)
+		if (move->time_ns > self->since_ns && move->time_ns < self->until_ns)
+			host = move->to;
+	return host;
+}
+
 static const char *word_subject(const struct explanation *self, struct arena *arena)
 {
 	const struct explained_stay *latest = &self->stays.items[self->latest_stay];
@@ -133,7 +154,7 @@ static const char *word_subject(const struct explanation *self, struct arena *ar
 	const char *text;
 
 	if (self->vm_count == 1)
-		return headline_vm(self, &latest->vm, latest->host, arena);
+		return headline_vm(self, &latest->vm, last_host(self), arena);
 	text = arena_printf(arena, "%" PRIu64 " VMs%s%s", self->vm_count, self->owner ? " of " : "",
 			    self->owner ? self->owner->value : "");
 	return self->source.is_local
@@ -181,5 +202,6 @@ struct strings headline_sentences(const struct explanation *self, struct arena *
 			    arena);
 	add_changes(self, &lines, arena);
 	add_namesakes(self, &lines, arena);
+	add_episodes(self, &lines, arena);
 	return lines;
 }

@@ -58,6 +58,30 @@ static const struct column namesake_columns[] = {
 	{ "option", "", UNIT_TEXT, namesake_option },
 };
 
+COLUMN_VALUE(episode_host, struct episode, value_text(row->story.host))
+COLUMN_VALUE(episode_vm, struct episode, value_text(row->vm.name))
+COLUMN_VALUE(episode_vm_id, struct episode, value_text(row->vm.id))
+COLUMN_VALUE(episode_labels, struct episode, value_labels(&row->vm.labels))
+COLUMN_VALUE(episode_since, struct episode, value_integer(row->story.since_ns))
+COLUMN_VALUE(episode_until, struct episode, value_integer(row->story.until_ns))
+COLUMN_VALUE(episode_overhead, struct episode, value_unless_nan(row->story.percent))
+COLUMN_VALUE(episode_stopped, struct episode, value_unless_nan(row->story.percent_stopped))
+COLUMN_VALUE(episode_usual, struct episode, value_real(row->story.usual_percent))
+COLUMN_VALUE(episode_option, struct episode, value_text(row->option))
+
+static const struct column episode_columns[] = {
+	{ "host", "", UNIT_TEXT, episode_host },
+	{ "vm", "", UNIT_TEXT, episode_vm },
+	{ "vm_id", "", UNIT_TEXT, episode_vm_id },
+	{ "vm_labels", "", UNIT_TEXT, episode_labels },
+	{ "since", "", UNIT_TIME, episode_since },
+	{ "until", "", UNIT_TIME, episode_until },
+	{ "percent_overhead", "", UNIT_PERCENT, episode_overhead },
+	{ "percent_stopped", "", UNIT_PERCENT, episode_stopped },
+	{ "usual_percent_overhead", "", UNIT_PERCENT, episode_usual },
+	{ "option", "", UNIT_TEXT, episode_option },
+};
+
 COLUMN_VALUE(move_time, struct explain_move, value_integer(row->time_ns))
 COLUMN_VALUE(move_from, struct explain_move, value_text(row->from))
 COLUMN_VALUE(move_to, struct explain_move, value_text(row->to))
@@ -75,6 +99,8 @@ static const char *word_conclusion(const struct explanation *self, struct report
 		return "There is no data to explain.";
 	if (self->findings.count)
 		return NULL;
+	if (self->episodes.count)
+		return "No cause is large enough to show in the sums of the whole window.";
 	return coverage_is_lacking(report_coverage(report)) || self->is_partly_blind
 		       ? "In what could be seen, nothing stands out."
 		       : "Nothing stands out.";
@@ -176,16 +202,20 @@ static void print_json_percent(FILE *out, const char *name, double percent)
 		fprintf(out, ",\n \"%s\": %.2f", name, percent);
 }
 
-static void print_json_moves_and_namesakes(FILE *out, const struct explanation *self, struct arena *arena)
+static void print_json_lists(FILE *out, const struct explanation *self, struct arena *arena)
 {
 	struct table moves = { .rows = self->moves.items,
 			       .row_count = self->moves.count,
 			       .row_bytes = sizeof(struct explain_move) };
+	struct table episodes = { .rows = self->episodes.items, .row_count = self->episodes.count, .row_bytes = sizeof(struct episode) };
 	struct table namesakes = { .row_bytes = sizeof(struct namesake) };
 
 	namesakes.rows = headline_namesakes(self, &namesakes.row_count, arena);
 	table_use_columns(&moves, move_columns, ARRAY_SIZE(move_columns), arena);
 	table_use_columns(&namesakes, namesake_columns, ARRAY_SIZE(namesake_columns), arena);
+	table_use_columns(&episodes, episode_columns, ARRAY_SIZE(episode_columns), arena);
+	fputs(",\n \"episodes\": ", out);
+	table_print_json(out, &episodes);
 	fputs(",\n \"moves\": ", out);
 	table_print_json(out, &moves);
 	fputs(",\n \"namesakes\": ", out);
@@ -222,7 +252,7 @@ static void print_json(FILE *out, const struct explanation *self, const struct t
 	} else {
 		fputs(",\n \"trouble\": null", out);
 	}
-	print_json_moves_and_namesakes(out, self, arena);
+	print_json_lists(out, self, arena);
 	fputs(",\n \"coverage\": ", out);
 	report_print_coverage_json(out, report, arena);
 	fputs(",\n \"notes\": ", out);

@@ -25,6 +25,7 @@ struct story_slice {
 	const char *host;
 	struct labels labels;
 	uint64_t latest_ns;
+	uint64_t length_ns; /* more than that of other slices where only a longer rollup is left */
 };
 
 struct story {
@@ -86,27 +87,32 @@ static void note_place(struct story *story, struct story_slice *slice, const str
 			      : arena_strdup(&story->arena, summary->host);
 }
 
+void story_add_vm(struct story *story, const struct summary *summary, const struct vm *vm, const struct working_time *time)
+{
+	size_t index = (summary->start_ns - MIN(summary->start_ns, story->since_ns)) / story->slice_ns;
+	struct story_slice *slice = &story->slices[MIN(index, story->slice_count - 1)];
+	uint32_t stay = vm_stays_add(story->identities, summary, vm, 0);
+
+	story->stay_count = MAX(story->stay_count, stay + 1);
+	slice->length_ns = MAX(slice->length_ns, MAX(summary->length_ns, story->slice_ns));
+	working_time_merge(&slice->time, time);
+	note_place(story, slice, summary);
+}
+
 int story_add(void *context, const struct summary *summary, struct error *err)
 {
 	struct story *story = context;
-	size_t index = (summary->start_ns - MIN(summary->start_ns, story->since_ns)) / story->slice_ns;
-	struct story_slice *slice = &story->slices[MIN(index, story->slice_count - 1)];
 	bool has_times = false;
 
 	if (!selection_has_host(story->selection, summary->host_group, summary->host, &summary->labels))
 		return 0;
 	for (size_t i = 0; i < summary->vm_count; i++) {
-		uint32_t stay;
-
 		if (!selection_has_vm(story->selection, &summary->vms[i]))
 			continue;
 		if (!has_times)
 			working_times_of(summary, VECTOR_RESERVE(&story->times, summary->vm_count));
 		has_times = true;
-		stay = vm_stays_add(story->identities, summary, &summary->vms[i], 0);
-		story->stay_count = MAX(story->stay_count, stay + 1);
-		working_time_merge(&slice->time, &story->times.items[i]);
-		note_place(story, slice, summary);
+		story_add_vm(story, summary, &summary->vms[i], &story->times.items[i]);
 	}
 	return 0;
 }
@@ -144,7 +150,7 @@ static double excess_ns(const struct story *story, size_t index, enum overhead_b
 	if (working_time_basis(time) != basis)
 		return 0;
 	return (double)working_time_overhead_ns(time) + (double)time->stopped_ns -
-	       MAX(allowed * (double)working_time_ns(time), LEAST_EXCESS_OF_TIME * (double)story->slice_ns);
+	       MAX(allowed * (double)working_time_ns(time), LEAST_EXCESS_OF_TIME * (double)story->slices[index].length_ns);
 }
 
 /* The run of slices with the largest sum of excess, counting only what lies from `first` on. */
@@ -152,6 +158,7 @@ static void find_trouble(struct story *story, size_t first, enum overhead_basis 
 {
 	size_t start = first, best_start = 0, best_end = 0;
 	double sum_ns = 0, best_ns = 0;
+	struct working_time time = { 0 };
 
 	for (size_t i = first; i < story->slice_count; i++) {
 		if (sum_ns <= 0) {
@@ -171,7 +178,13 @@ static void find_trouble(struct story *story, size_t first, enum overhead_basis 
 		best_start--;
 	story->onset = best_start;
 	story->result.since_ns = story->since_ns + best_start * story->slice_ns;
-	story->result.until_ns = story->since_ns + best_end * story->slice_ns;
+	story->result.until_ns = story->since_ns + (best_end - 1) * story->slice_ns + story->slices[best_end - 1].length_ns;
+	for (size_t i = best_start; i < best_end; i++)
+		working_time_merge(&time, &story->slices[i].time);
+	story->result.percent = working_time_percent_overhead(&time);
+	story->result.percent_stopped = working_time_percent_stopped(&time);
+	story->result.excess_ns = best_ns;
+	story->result.host = story->slices[best_start].host;
 }
 
 #define SAY(story, ...) \

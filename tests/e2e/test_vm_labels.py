@@ -83,6 +83,13 @@ def test_rows_by_vm_show_any_label_and_labels_stay_text(cloud):
             assert "\x1b" not in said and "ünï \\x1b[31m" in said
 
 
+def test_diff_selects_each_side_by_label(cloud):
+    answer = cloud.json("diff", *ALL, "--vm-label", "flavor=s", "--vs", "--vm-label", "flavor=xl")
+    (row,) = [row for row in answer["rows"] if row["ev_name"] == "CPUID"]
+    assert [row["a_sample"], row["b_sample"]] == [
+        sum(fact.cells[2]["sample"] for fact in cloud.facts if has("flavor", flavor)(fact)) for flavor in ("s", "xl")]
+
+
 def expected_vms(facts):
     vms = []
     for vm, life in itertools.groupby(facts, lambda fact: fact.vm):
@@ -159,6 +166,7 @@ def test_a_migration_that_overlaps_is_one_move_and_a_gap_is_none(agg):
     (vm,) = agg.json("vms", *WINDOW)["vms"]
     assert [(stay["host"], stay["since"], stay["until"]) for stay in vm["stays"]] == [
         ("old", at(0), at(4100)), ("new", at(4050), at(4200))]
+    assert "stays may be lacking" in agg.json("vms", *WINDOW)["notes"][0]
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "clickhouse"])
