@@ -111,7 +111,9 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 						     &window.until_ns, err);
 
 	if (ret >= 0 && named->history.count == 1)
-		ret = explain_find_story(call->store, selection, (struct range){ window.since_ns, window.until_ns }, &story, &told, arena, err);
+		ret = explain_find_story(call->store, selection,
+					 (struct range){ window.since_ns, window.until_ns }, &story, &told,
+					 arena, err);
 	if (told && told->until_ns) {
 		window.since_ns = MAX(window.since_ns, told->since_ns);
 		window.until_ns = MIN(window.until_ns, told->until_ns);
@@ -126,8 +128,11 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 	else if (ret >= 0)
 		ret = scan_pairs(call->store, &narrowed, &request->pairs, &window, explanation, err);
 	/* Trouble that is known has its time already. */
-	if (ret >= 0 && named->history.count != 1 && selection_names(selection, SELECT_VMS) && !request->is_worse && !request->pairs.count)
-		ret = explain_find_episodes(call->store, selection, (struct range){ window.since_ns, window.until_ns }, explanation, arena, err);
+	if (ret >= 0 && named->history.count != 1 && selection_names(selection, SELECT_VMS) &&
+	    !request->is_worse && !request->pairs.count)
+		ret = explain_find_episodes(call->store, selection,
+					    (struct range){ window.since_ns, window.until_ns }, explanation,
+					    arena, err);
 	named_vms_tell(named, explanation, arena);
 	explanation_finish(explanation, told);
 	if (ret >= 0)

@@ -4,7 +4,8 @@
 #include "aggregator/store/vm_history.h"
 #include "common/explain/episodes.h"
 
-/* A VM's usual comes from its window and from this much time before, or a quarter of the window if that is more. */
+/* A VM's usual comes from its window and from this much time before, or a quarter of the window if that is
+ * more. */
 #define LOOK_BACK_NS (6 * NS_PER_HOUR)
 /* Of each VM, which allows minutes for a week; and of all together. */
 #define MOST_SLICES_OF_VM 15000
@@ -24,7 +25,8 @@ static int choose_slices(struct store *store, const struct selection *selection,
 	uint64_t back_ns = MAX(LOOK_BACK_NS, (window.until_ns - window.since_ns) / 4);
 	uint64_t since_ns = window.since_ns - MIN(window.since_ns, back_ns);
 	struct vm_history history;
-	int ret = store_vm_history_of_days(store, selection, (struct range){ since_ns, window.until_ns }, arena, &history, err);
+	int ret = store_vm_history_of_days(store, selection, (struct range){ since_ns, window.until_ns },
+					   arena, &history, err);
 
 	if (ret < 0)
 		return ret;
@@ -68,7 +70,8 @@ int explain_find_story(struct store *store, const struct selection *selection, s
 	if (ret < 0 || !slicing.vm_count || !slicing.needs.quantum_ns)
 		return ret;
 	*story = story_new(selection, slicing.since_ns, window.until_ns, slicing.needs.quantum_ns);
-	ret = store_scan(store, &slicing.selection, &slicing.needs, slicing.since_ns, window.until_ns, story_add, *story, err);
+	ret = store_scan(store, &slicing.selection, &slicing.needs, slicing.since_ns, window.until_ns,
+			 story_add, *story, err);
 	if (ret < 0)
 		return ret;
 	*told = story_finish(*story, window.since_ns);
@@ -83,10 +86,12 @@ int explain_find_episodes(struct store *store, const struct selection *selection
 	int ret = choose_slices(store, selection, window, &slicing, arena, err);
 
 	/* A window of one slice hides nothing that slices could show. */
-	if (ret < 0 || !slicing.vm_count || !slicing.needs.quantum_ns || window.until_ns - window.since_ns <= slicing.needs.quantum_ns)
+	if (ret < 0 || !slicing.vm_count || !slicing.needs.quantum_ns ||
+	    window.until_ns - window.since_ns <= slicing.needs.quantum_ns)
 		return ret;
 	episodes = episodes_new(selection, slicing.since_ns, window.until_ns, slicing.needs.quantum_ns);
-	ret = store_scan(store, &slicing.selection, &slicing.needs, slicing.since_ns, window.until_ns, episodes_add, episodes, err);
+	ret = store_scan(store, &slicing.selection, &slicing.needs, slicing.since_ns, window.until_ns,
+			 episodes_add, episodes, err);
 	episodes_finish(episodes, window.since_ns, explanation);
 	episodes_free(episodes);
 	return ret;

@@ -50,10 +50,11 @@ int named_vms_find(struct named_vms *named, struct store *store, struct selectio
 	bearers = named->history;
 	named->is_name_of_other_time = !bearers.count;
 	if (ret >= 0 && !bearers.count)
-		ret = store_vm_history_of_days(store, selection,
-				      (struct range){ window.since_ns - MIN(window.since_ns, SEARCH_NS),
-						      MIN(window.until_ns, END_OF_TIME_NS) + SEARCH_NS },
-				      arena, &bearers, err);
+		ret = store_vm_history_of_days(
+			store, selection,
+			(struct range){ window.since_ns - MIN(window.since_ns, SEARCH_NS),
+					MIN(window.until_ns, END_OF_TIME_NS) + SEARCH_NS },
+			arena, &bearers, err);
 	if (ret < 0 || !select_identities(selection, &bearers, arena))
 		return ret;
 	return store_vm_history(store, selection, window.since_ns, window.until_ns, VM_HISTORY_EXACT_TIMES,

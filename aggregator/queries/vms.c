@@ -173,16 +173,22 @@ static void keep_moved(struct vm_history *history)
 }
 
 /* A report knows which hosts are missing, which part of a selection matched nothing, and the nearest name. */
-static void add_notes_of_report(struct report *report, bool is_empty, struct strings *notes, struct arena *arena)
+static void add_notes_of_report(struct report *report, bool is_empty, struct strings *notes,
+				struct arena *arena)
 {
 	for (size_t i = 0; is_empty && i < report_notes(report)->count; i++)
 		if (!strings_contain(notes, report_notes(report)->items[i]))
 			strings_add(notes, report_notes(report)->items[i], arena);
-	if (!is_empty && (report_coverage(report)->hosts_reporting < report_coverage(report)->hosts_known || report_coverage(report)->missing_quanta))
-		strings_add(notes, arena_printf(arena, "VMs or stays may be lacking: %s.", coverage_text(report_coverage(report), false, arena)), arena);
+	if (!is_empty && (report_coverage(report)->hosts_reporting < report_coverage(report)->hosts_known ||
+			  report_coverage(report)->missing_quanta))
+		strings_add(notes,
+			    arena_printf(arena, "VMs or stays may be lacking: %s.",
+					 coverage_text(report_coverage(report), false, arena)),
+			    arena);
 }
 
-static int list_vms(const struct endpoint_call *call, struct report *report, struct arena *arena, struct error *err)
+static int list_vms(const struct endpoint_call *call, struct report *report, struct arena *arena,
+		    struct error *err)
 {
 	const struct selection *selection = options_values(call->options, &explain_selection_options);
 	const struct vms_config *config = options_values(call->options, &vms_options);
@@ -227,7 +233,8 @@ static int list_vms(const struct endpoint_call *call, struct report *report, str
 static int answer(const struct endpoint_call *call, struct error *err)
 {
 	struct arena arena = { 0 };
-	const struct query query = explain_coverage_query(options_values(call->options, &explain_selection_options));
+	const struct query query =
+		explain_coverage_query(options_values(call->options, &explain_selection_options));
 	struct report *report = NULL;
 	int ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
 

@@ -6,7 +6,8 @@
 #include "common/explain/story.h"
 #include "common/model/vm_identity.h"
 
-/* Among many VMs some always have a bad minute, so an episode must cost this much beyond what is no trouble. */
+/* Among many VMs some always have a bad minute, so an episode must cost this much beyond what is no trouble.
+ */
 #define LEAST_EXCESS_NS (15 * NS_PER_S)
 
 struct followed_vm {
@@ -52,16 +53,18 @@ void episodes_free(struct episodes *self)
 static struct followed_vm *find_vm(struct episodes *self, const struct summary *summary, const struct vm *vm)
 {
 	const uint32_t key[] = { vm_number(&self->identities, vm),
-				 vm_id_is_unique(vm->id) ? KEYMAP_NONE : keymap_add_text(&self->hosts, summary->host) };
+				 vm_id_is_unique(vm->id) ? KEYMAP_NONE
+							 : keymap_add_text(&self->hosts, summary->host) };
 	uint32_t number = keymap_add(&self->numbers, key, sizeof(key));
 	struct followed_vm *known;
 
 	if (number == self->vms.count)
-		*VECTOR_PUSH(&self->vms) = (struct followed_vm){
-			story_new(self->selection, self->since_ns, self->until_ns, self->slice_ns),
-			vm_of_number(&self->identities, key[0]) };
+		*VECTOR_PUSH(&self->vms) = (struct followed_vm){ story_new(self->selection, self->since_ns,
+									   self->until_ns, self->slice_ns),
+								 vm_of_number(&self->identities, key[0]) };
 	known = &self->vms.items[number];
-	if (vm->labels.count && (COMPARE(summary->start_ns, known->latest_ns) ?: labels_compare(&vm->labels, &known->vm.labels)) > 0) {
+	if (vm->labels.count && (COMPARE(summary->start_ns, known->latest_ns)
+					 ?: labels_compare(&vm->labels, &known->vm.labels)) > 0) {
 		known->latest_ns = summary->start_ns;
 		if (!labels_equal(&vm->labels, &known->vm.labels))
 			known->vm.labels = labels_copy(&vm->labels, &self->arena);
@@ -78,8 +81,8 @@ int episodes_add(void *context, const struct summary *summary, struct error *err
 	working_times_of(summary, VECTOR_RESERVE(&self->times, summary->vm_count));
 	for (size_t i = 0; i < summary->vm_count; i++)
 		if (selection_has_vm(self->selection, &summary->vms[i]))
-			story_add_vm(find_vm(self, summary, &summary->vms[i])->story, summary, &summary->vms[i],
-				     &self->times.items[i]);
+			story_add_vm(find_vm(self, summary, &summary->vms[i])->story, summary,
+				     &summary->vms[i], &self->times.items[i]);
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 /*
- * episodes.h: follows each of several VMs through time. A bad quarter of an hour vanishes in the sums of a day,
- * and a tenant must not be told that all was well.
+ * episodes.h: follows each of several VMs through time. A bad quarter of an hour vanishes in the sums of a
+ * day, and a tenant must not be told that all was well.
  */
 #pragma once
 

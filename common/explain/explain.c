@@ -162,7 +162,9 @@ void explanation_add_move(struct explanation *self, const struct explain_move *m
 void explanation_add_episode(struct explanation *self, const struct vm *vm, const struct explain_story *story)
 {
 	struct arena *arena = &self->arena;
-	struct episode episode = { { arena_strdup(arena, vm->name), arena_strdup(arena, vm->id), vm->pid, labels_copy(&vm->labels, arena) }, *story };
+	struct episode episode = { { arena_strdup(arena, vm->name), arena_strdup(arena, vm->id), vm->pid,
+				     labels_copy(&vm->labels, arena) },
+				   *story };
 
 	episode.story.host = arena_strdup(arena, story->host);
 	episode.story.changes = (struct strings){ 0 };
@@ -170,7 +172,8 @@ void explanation_add_episode(struct explanation *self, const struct vm *vm, cons
 	*VECTOR_PUSH(&self->episodes) = episode;
 }
 
-const char *explanation_option_for(const struct explanation *self, const struct vm *vm, const char *host, struct arena *arena)
+const char *explanation_option_for(const struct explanation *self, const struct vm *vm, const char *host,
+				   struct arena *arena)
 {
 	struct selection its = { .vms = strings_of(selection_vm_literal(vm, arena), arena) };
 
@@ -290,7 +293,8 @@ void explanation_finish(struct explanation *self, const struct explain_story *st
 	}
 	self->owner = find_common_owner(self);
 	if (self->episodes.count)
-		qsort(self->episodes.items, self->episodes.count, sizeof(struct episode), worst_episode_first);
+		qsort(self->episodes.items, self->episodes.count, sizeof(struct episode),
+		      worst_episode_first);
 	hand_out_waits(self);
 	explanation_find(self);
 	note_what_is_unseen(self);

@@ -59,9 +59,9 @@ struct explain_story {
 	/* When it lost more than usual. This may have begun before the window. Both are 0 if it never did. */
 	uint64_t since_ns, until_ns;
 	double percent, percent_stopped; /* then */
-	double excess_ns; /* the time that it lost then, beyond what would be no trouble */
-	const char *host; /* on which that began */
-	struct strings changes; /* sentences on what changed at the start of that */
+	double excess_ns;		 /* the time that it lost then, beyond what would be no trouble */
+	const char *host;		 /* on which that began */
+	struct strings changes;		 /* sentences on what changed at the start of that */
 	uint64_t move_since_ns,
 		move_until_ns; /* if one of them tells of a move, the time within which that was */
 };
@@ -74,7 +74,8 @@ struct explain_move {
 
 /* These come before explanation_finish, and copy their text. */
 void explanation_add_move(struct explanation *explanation, const struct explain_move *move);
-void explanation_add_episode(struct explanation *explanation, const struct vm *vm, const struct explain_story *story);
+void explanation_add_episode(struct explanation *explanation, const struct vm *vm,
+			     const struct explain_story *story);
 void explanation_note(struct explanation *explanation, const char *format, ...) PRINTF(2);
 
 /* `story` may be NULL, and is borrowed. */

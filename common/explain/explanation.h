@@ -57,6 +57,7 @@ struct explanation {
 };
 
 /* The options that select just this VM; `host` is NULL unless that takes its host too. */
-const char *explanation_option_for(const struct explanation *explanation, const struct vm *vm, const char *host, struct arena *arena);
+const char *explanation_option_for(const struct explanation *explanation, const struct vm *vm,
+				   const char *host, struct arena *arena);
 /* Fills `findings` from the finished stays. */
 void explanation_find(struct explanation *explanation);

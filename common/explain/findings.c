@@ -182,7 +182,8 @@ static bool *find_explained_vms(struct explanation *self)
 		blames = blames_of(&stay->profile, false, &self->arena);
 		balances_ns[stay->first] -= profile_lost_ns(&stay->profile);
 		for (const struct cause_time *blame = blames.items; blame < END_OF(&blames); blame++)
-			balances_ns[stay->first] += blame->cause == &cause_unexplained ? 0 : 2 * blame->time_ns;
+			balances_ns[stay->first] +=
+				blame->cause == &cause_unexplained ? 0 : 2 * blame->time_ns;
 	}
 	for (size_t i = 0; i < self->stays.count; i++)
 		is_explained[i] &= balances_ns[i] > 0;
@@ -200,7 +201,8 @@ void explanation_find(struct explanation *self)
 		measures_merge(&merger.wholes[stay->first].measures, &stay->profile.measures, &self->arena);
 	}
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
-		struct cause_times blames = blames_of(&stay->profile, is_worse && !is_explained[stay->first], &self->arena);
+		struct cause_times blames =
+			blames_of(&stay->profile, is_worse && !is_explained[stay->first], &self->arena);
 
 		for (const struct cause_time *blame = blames.items; blame < END_OF(&blames); blame++)
 			merge_blame(&merger, stay, blame);

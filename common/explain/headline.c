@@ -60,9 +60,14 @@ const struct namesake *headline_namesakes(const struct explanation *self, size_t
 	}
 	for (size_t i = 0; i < self->stays.count; i++)
 		if (list[i].stay)
-			list[(*count)++] =
-				(struct namesake){ list[i].stay, working_time_percent_overhead(&times[i]),
-						   explanation_option_for(self, &list[i].stay->vm, vm_stays_reach(self->identities, i) == VM_REACH_FLEET ? NULL : list[i].stay->host, arena) };
+			list[(*count)++] = (struct namesake){
+				list[i].stay, working_time_percent_overhead(&times[i]),
+				explanation_option_for(self, &list[i].stay->vm,
+						       vm_stays_reach(self->identities, i) == VM_REACH_FLEET
+							       ? NULL
+							       : list[i].stay->host,
+						       arena)
+			};
 	qsort(list, *count, sizeof(*list), worst_first);
 	return list;
 }
@@ -121,16 +126,23 @@ static void add_episodes(const struct explanation *self, struct strings *lines, 
 	size_t count = self->episodes.count;
 
 	if (count)
-		strings_add(lines, "Some did worse than usual for a time. For the causes, select one alone:", arena);
+		strings_add(lines,
+			    "Some did worse than usual for a time. For the causes, select one alone:", arena);
 	for (size_t i = 0; i < MIN(count, MOST_LISTED); i++) {
 		const struct episode *episode = &self->episodes.items[i];
 		const struct explain_story *story = &episode->story;
 		const char *loss = story->percent_stopped > fmax(story->percent, 0)
-			? arena_printf(arena, "was stopped for %s of the time", headline_percent(story->percent_stopped, arena))
-			: arena_printf(arena, "lost %s, not its usual %s,", headline_percent(story->percent, arena), headline_percent(story->usual_percent, arena));
+					   ? arena_printf(arena, "was stopped for %s of the time",
+							  headline_percent(story->percent_stopped, arena))
+					   : arena_printf(arena, "lost %s, not its usual %s,",
+							  headline_percent(story->percent, arena),
+							  headline_percent(story->usual_percent, arena));
 
-		strings_add(lines, arena_printf(arena, "  %s %s %s: %s", headline_vm(self, &episode->vm, story->host, arena), loss,
-						span_text(story->since_ns, story->until_ns, arena), episode->option), arena);
+		strings_add(lines,
+			    arena_printf(arena, "  %s %s %s: %s",
+					 headline_vm(self, &episode->vm, story->host, arena), loss,
+					 span_text(story->since_ns, story->until_ns, arena), episode->option),
+			    arena);
 	}
 	if (count > MOST_LISTED)
 		strings_add(lines, arena_printf(arena, "  and %zu more.", count - MOST_LISTED), arena);

@@ -207,7 +207,9 @@ static void print_json_lists(FILE *out, const struct explanation *self, struct a
 	struct table moves = { .rows = self->moves.items,
 			       .row_count = self->moves.count,
 			       .row_bytes = sizeof(struct explain_move) };
-	struct table episodes = { .rows = self->episodes.items, .row_count = self->episodes.count, .row_bytes = sizeof(struct episode) };
+	struct table episodes = { .rows = self->episodes.items,
+				  .row_count = self->episodes.count,
+				  .row_bytes = sizeof(struct episode) };
 	struct table namesakes = { .row_bytes = sizeof(struct namesake) };
 
 	namesakes.rows = headline_namesakes(self, &namesakes.row_count, arena);

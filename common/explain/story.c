@@ -87,7 +87,8 @@ static void note_place(struct story *story, struct story_slice *slice, const str
 			      : arena_strdup(&story->arena, summary->host);
 }
 
-void story_add_vm(struct story *story, const struct summary *summary, const struct vm *vm, const struct working_time *time)
+void story_add_vm(struct story *story, const struct summary *summary, const struct vm *vm,
+		  const struct working_time *time)
 {
 	size_t index = (summary->start_ns - MIN(summary->start_ns, story->since_ns)) / story->slice_ns;
 	struct story_slice *slice = &story->slices[MIN(index, story->slice_count - 1)];
@@ -150,7 +151,8 @@ static double excess_ns(const struct story *story, size_t index, enum overhead_b
 	if (working_time_basis(time) != basis)
 		return 0;
 	return (double)working_time_overhead_ns(time) + (double)time->stopped_ns -
-	       MAX(allowed * (double)working_time_ns(time), LEAST_EXCESS_OF_TIME * (double)story->slices[index].length_ns);
+	       MAX(allowed * (double)working_time_ns(time),
+		   LEAST_EXCESS_OF_TIME * (double)story->slices[index].length_ns);
 }
 
 /* The run of slices with the largest sum of excess, counting only what lies from `first` on. */
@@ -178,7 +180,8 @@ static void find_trouble(struct story *story, size_t first, enum overhead_basis 
 		best_start--;
 	story->onset = best_start;
 	story->result.since_ns = story->since_ns + best_start * story->slice_ns;
-	story->result.until_ns = story->since_ns + (best_end - 1) * story->slice_ns + story->slices[best_end - 1].length_ns;
+	story->result.until_ns =
+		story->since_ns + (best_end - 1) * story->slice_ns + story->slices[best_end - 1].length_ns;
 	for (size_t i = best_start; i < best_end; i++)
 		working_time_merge(&time, &story->slices[i].time);
 	story->result.percent = working_time_percent_overhead(&time);

@@ -7,7 +7,7 @@ import pytest
 from clickhouse import cluster  # noqa: F401
 from harness import AGG, FOR_EVER, Aggregator, run, run_json
 from tenants import at, between
-from troubles import HEALTHY, accessing, held_by, minute
+from troubles import HEALTHY, accessing, exits, held_by, minute
 from web import Site
 
 HOURS = between(0, 7200)
@@ -143,3 +143,13 @@ def test_on_selects_pairs_of_host_and_vm(store):
     crossed = store.json("explain", *HOURS, "--host", "hv05,hv09", "--vm", "i-1,i-4")
     paired = store.json("explain", *HOURS, "--on", "hv05=i-1", "--on", "hv09=i-4")
     assert crossed["findings"] and not paired["findings"] and paired["vms"] == 2
+
+
+def test_a_backtest_s_command_has_only_the_slow_vm_of_each_host(agg):
+    """Each host has all the names."""
+    slow = {"hv1": "a", "hv2": "b", "hv3": "a"}
+    agg.load(minute(number, {vm: [exits("CPUID", 30 if number >= 30 and slow.get(host) == vm else 10)]
+                             for vm in "abcdefghijklmnop"}, host)
+             for number in range(45) for host in (*slow, "hv4"))
+    alerts = [alert for alert in agg.json("alerts", "--backtest")["alerts"] if alert["hosts"] == 3]
+    assert alerts and all(agg.json(*shlex.split(alert["command"])[1:])["vms"] == 3 for alert in alerts)

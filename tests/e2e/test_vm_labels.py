@@ -84,10 +84,13 @@ def test_rows_by_vm_show_any_label_and_labels_stay_text(cloud):
 
 
 def test_diff_selects_each_side_by_label(cloud):
+    def mean(flavor):
+        cells = [fact.cells[2] for fact in cloud.facts if has("flavor", flavor)(fact)]
+        return sum(each["time"] for each in cells) / sum(each["sample"] for each in cells)
+
     answer = cloud.json("diff", *ALL, "--vm-label", "flavor=s", "--vs", "--vm-label", "flavor=xl")
     (row,) = [row for row in answer["rows"] if row["ev_name"] == "CPUID"]
-    assert [row["a_sample"], row["b_sample"]] == [
-        sum(fact.cells[2]["sample"] for fact in cloud.facts if has("flavor", flavor)(fact)) for flavor in ("s", "xl")]
+    assert [row["mean_t_a"], row["mean_t_b"]] == pytest.approx([mean("s"), mean("xl")], abs=0.01)
 
 
 def expected_vms(facts):

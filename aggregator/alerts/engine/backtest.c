@@ -1,9 +1,13 @@
 /* backtest.c: runs the checks over stored history. */
 #include "aggregator/alerts/engine/backtest.h"
 
+#include <string.h>
+
 #include "aggregator/alerts/engine/checks.h"
 #include "aggregator/alerts/engine/steps.h"
 #include "common/base/progress.h"
+
+#define MAX_PAIRS 200
 
 static int note_start(void *first_ns, const struct summary *summary, struct error *err)
 {
@@ -33,13 +37,36 @@ static int skip_gap(struct store *store, const struct rule *rule, uint64_t *at_n
 	return ret;
 }
 
+/* A list of hosts and one of VMs would select each VM on each host, so VMs on several hosts go in pairs. */
+static const char *spell_out_pairs(const struct places *places, struct arena *arena)
+{
+	bool has_vms = false, has_hosts = false;
+	const char *pairs = "";
+
+	for (const struct place *at = places->items; at < END_OF(places); at++) {
+		const char *vms =
+			at->vm ? selection_vm_literal(&(struct vm){ at->vm, at->vm_id ?: "" }, arena) : "*";
+
+		if (!at->host || places->count > MAX_PAIRS)
+			return "";
+		pairs = arena_printf(
+			arena, "%s %s", pairs,
+			option_for_shell("on", arena_printf(arena, "%s=%s", at->host, vms), arena));
+		has_vms |= at->vm != NULL;
+		has_hosts |= strcmp(at->host, places->items->host) != 0;
+	}
+	return has_vms && has_hosts ? pairs : "";
+}
+
 /* These alerts are not stored, so their command spells out what `--alert` would look up. */
 static const char *spell_out_command(const struct rule *rule, const struct alert *alert, struct arena *arena)
 {
 	struct selection selection = places_selection(&alert->places, &rule->selection, arena);
+	const char *pairs = spell_out_pairs(&alert->places, arena);
 
-	return arena_printf(arena, "kvmstat-agg explain --worse %s --since %s --until %s",
-			    selection_text(&selection, arena), time_rfc3339(alert->onset_ns).text,
+	selection = selection_without(&selection, *pairs ? SELECT_HOSTS : 0);
+	return arena_printf(arena, "kvmstat-agg explain --worse %s%s --since %s --until %s",
+			    selection_text(&selection, arena), pairs, time_rfc3339(alert->onset_ns).text,
 			    time_rfc3339(alert->last_bad_ns).text);
 }
 
