@@ -3,10 +3,10 @@
 
 #include <sys/resource.h>
 
-#include "aggregator/alerts/gauges.h"
-#include "aggregator/alerts/notification_counts.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http/exposition.h"
+#include "aggregator/serve/gauges.h"
+#include "aggregator/serve/notification_counts.h"
 #include "aggregator/store/host_state.h"
 #include "aggregator/store/status.h"
 #include "common/base/log.h"
@@ -191,11 +191,11 @@ static void print_notifications(FILE *out)
 		size_t offset;
 	} families[] = {
 		{ "kvmstat_notifications_queued", "gauge", "Messages that wait to be delivered.",
-		  offsetof(struct notification_counts, queued) },
+		  offsetof(struct outbox_counts, queued) },
 		{ "kvmstat_notifications_failed_total", "counter", "Requests to receivers that failed.",
-		  offsetof(struct notification_counts, failed) },
+		  offsetof(struct outbox_counts, failed) },
 		{ "kvmstat_notifications_dropped_total", "counter", "Messages that were given up.",
-		  offsetof(struct notification_counts, dropped) },
+		  offsetof(struct outbox_counts, dropped) },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {

@@ -9,9 +9,8 @@
 
 #include "aggregator/alerts/engine/store_alert.h"
 #include "aggregator/alerts/notifiers/notifier.h"
-#include "aggregator/alerts/notifiers/outbox.h"
+#include "aggregator/alerts/notifiers/receiver.h"
 #include "aggregator/alerts/storage.h"
-#include "aggregator/store/lease.h"
 #include "tests/unit/unit.h"
 
 #define AT(minute) (1767225600 * NS_PER_S + (minute)*NS_PER_MINUTE)
@@ -81,43 +80,47 @@ static struct alert alert_at(uint64_t minute)
 
 static void a_full_queue_drops_its_oldest(void **state)
 {
-	struct outbox *outbox = NULL;
+	struct alert_receiver receiver = { RECEIVER_WEBHOOK };
+	struct arena arena = { 0 };
 	struct peer webhook;
 
 	peer_listen(&webhook);
-	MUST(outbox_new(&outbox, &(struct destination){ RECEIVER_WEBHOOK, webhook.url }, &err));
+	MUST(alert_receiver_open(&receiver, (struct destination){ .url = webhook.url }, &arena, &err));
 	for (uint64_t minute = 0; minute < QUEUE_LIMIT + 2; minute++) {
 		struct alert alert = alert_at(minute);
 
-		outbox_post(outbox, &alert, true, 0);
+		alert_receiver_post(&receiver, &alert, true, 0);
 	}
-	MUST(outbox_start(outbox, &err));
+	MUST(outbox_start(receiver.outbox, &err));
 	assert_contains(peer_hear(&webhook), "2026-01-01T00:02:00Z");
 	peer_answer(&webhook);
 	assert_contains(peer_hear(&webhook), "2026-01-01T00:03:00Z");
 	peer_answer(&webhook);
 	close(webhook.listener);
-	outbox_free(outbox);
+	outbox_free(receiver.outbox);
+	arena_release(&arena);
 }
 
 static void an_alert_is_delivered_though_its_figures_change_before_the_answer(void **state)
 {
 	struct alert alert = alert_at(0);
-	struct outbox *outbox = NULL;
+	struct alert_receiver receiver = { RECEIVER_ALERTMANAGER };
+	struct arena arena = { 0 };
 	struct peer manager;
 
 	peer_listen(&manager);
-	MUST(outbox_new(&outbox, &(struct destination){ RECEIVER_ALERTMANAGER, manager.url }, &err));
-	outbox_post(outbox, &alert, true, 0);
-	MUST(outbox_start(outbox, &err));
+	MUST(alert_receiver_open(&receiver, (struct destination){ .url = manager.url }, &arena, &err));
+	alert_receiver_post(&receiver, &alert, true, 0);
+	MUST(outbox_start(receiver.outbox, &err));
 	peer_hear(&manager);
-	outbox_post(outbox, &alert, false, 0);
+	alert_receiver_post(&receiver, &alert, false, 0);
 	peer_answer(&manager);
-	for (int ms = 0; ms < TIMEOUT_MS && outbox_owed(outbox, NULL) != NO_NEWS; ms += 10)
+	for (int ms = 0; ms < TIMEOUT_MS && outbox_owed(receiver.outbox, NULL) != NO_NEWS; ms += 10)
 		poll(NULL, 0, 10);
-	assert_int_equal(outbox_owed(outbox, NULL), NO_NEWS);
+	assert_int_equal(outbox_owed(receiver.outbox, NULL), NO_NEWS);
 	close(manager.listener);
-	outbox_free(outbox);
+	outbox_free(receiver.outbox);
+	arena_release(&arena);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "aggregator/alerts/findings/tracker.h"
-#include "aggregator/alerts/gauges.h"
+#include "aggregator/serve/gauges.h"
 #include "aggregator/store/store.h"
 
 struct step {

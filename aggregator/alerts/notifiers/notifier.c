@@ -1,20 +1,14 @@
 /* notifier.c: tells the log and the receivers what has changed among the store's alerts. */
 #include "aggregator/alerts/notifiers/notifier.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-#include <xxhash.h>
 
-#include "aggregator/alerts/notifiers/outbox.h"
+#include "aggregator/alerts/notifiers/receiver.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http_client/curl.h"
-#include "aggregator/store/lease.h"
 #include "common/base/log.h"
 
-/* The record of a receiver that has none: it is new, and is told only of what fires. */
-#define NEW_RECORD "9999999999999999999;"
 #define THROUGH_ALERTMANAGER "alertmanager"
 #define BEAT_NS NS_PER_MINUTE
 #define BEAT_LAPSES_NS (3 * BEAT_NS)
@@ -22,25 +16,11 @@
 /* Long enough to get past the group_wait of a usual route. */
 #define TRIAL_LAPSES_NS (2 * NS_PER_MINUTE)
 
-/*
- * A receiver's record says what it is still owed, for whoever tells it next: "TIME; ID=TIME ID=TIME". It is
- * owed an alert's news from the first time that stands with its id. Of an alert that is not listed, it is
- * owed all if that fires, and else the news from the leading time on. 0.1.0 wrote that time alone, for all.
- */
-struct alert_receiver {
-	struct outbox *outbox;
-	enum receiver_kind kind;
-	const char *record_name;
-	uint64_t record_hash; /* as it was last written */
-	struct lease lease;
-	bool is_ours; /* this aggregator tells it, and has posted what it was owed */
-};
-
 struct notifier {
 	VECTOR(struct alert_receiver) receivers;
 	struct arena arena;
 	bool beats_through_alertmanager;
-	uint64_t last_beat_ns, latest_news_ns, reminded_ns;
+	uint64_t last_beat_ns, reminded_ns;
 
 	struct alerts firing;
 	struct arena firing_arena;
@@ -78,29 +58,6 @@ static const struct option_def defs[] = {
 };
 const struct option_group alert_options = { "Alert delivery", defs, sizeof(struct delivery_config) };
 
-static int add_receivers(struct notifier *notifier, const struct strings *urls,
-			 struct destination destination, struct error *err)
-{
-	for (size_t i = 0; i < urls->count; i++) {
-		const char *url = destination.url = urls->items[i];
-		struct outbox *outbox;
-		int ret;
-
-		if (!strcasecmp(url, THROUGH_ALERTMANAGER)) {
-			notifier->beats_through_alertmanager = true;
-			continue;
-		}
-		ret = outbox_new(&outbox, &destination, err);
-		if (ret < 0)
-			return ret;
-		*VECTOR_PUSH(&notifier->receivers) =
-			(struct alert_receiver){ outbox, destination.kind,
-						 arena_printf(&notifier->arena, "told/%016" PRIx64,
-							      (uint64_t)XXH3_64bits(url, strlen(url))) };
-	}
-	return 0;
-}
-
 int notifier_new(struct notifier **out, const struct delivery_config *config, const char *page_url,
 		 sem_t *delivered, struct error *err)
 {
@@ -111,11 +68,20 @@ int notifier_new(struct notifier **out, const struct delivery_config *config, co
 
 	if (config->ca_file && access(config->ca_file, R_OK) < 0)
 		ret = error_set(err, -errno, "--alert-ca: cannot read %s: %m", config->ca_file);
-	for (enum receiver_kind kind = 0; ret >= 0 && kind < ARRAY_SIZE(urls); kind++)
-		ret = add_receivers(notifier, urls[kind],
-				    (struct destination){ kind, NULL, token_files[kind], config->ca_file,
-							  page_url, delivered },
-				    err);
+	for (enum receiver_kind kind = 0; kind < ARRAY_SIZE(urls); kind++) {
+		for (size_t i = 0; ret >= 0 && i < urls[kind]->count; i++) {
+			struct destination to = { .url = urls[kind]->items[i],
+						  .token_file = token_files[kind],
+						  config->ca_file,
+						  delivered };
+			struct alert_receiver receiver = { kind, .page_url = page_url };
+
+			if (!strcasecmp(to.url, THROUGH_ALERTMANAGER))
+				notifier->beats_through_alertmanager = true;
+			else if ((ret = alert_receiver_open(&receiver, to, &notifier->arena, err)) >= 0)
+				*VECTOR_PUSH(&notifier->receivers) = receiver;
+		}
+	}
 	if (ret >= 0 && notifier->beats_through_alertmanager && !config->alertmanagers.count)
 		ret = error_set(err, -EUSAGE,
 				"--heartbeat " THROUGH_ALERTMANAGER " needs --alertmanager URL");
@@ -156,11 +122,9 @@ void notifier_tell(struct notifier *notifier, const struct alert *alert, bool is
 		log_warning("alert %s %s: %s. %s See: %s", alert->id,
 			    alert->grown_ns ? "has grown" : "is firing", alert->summary,
 			    alert->description ?: "", alert->command ?: "");
-	notifier->latest_news_ns = MAX(notifier->latest_news_ns, alert_news_ns(alert));
-	for (const struct alert_receiver *to = notifier->receivers.items; to < END_OF(&notifier->receivers);
-	     to++)
+	for (struct alert_receiver *to = notifier->receivers.items; to < END_OF(&notifier->receivers); to++)
 		if (to->kind != RECEIVER_HEARTBEAT && (to->is_ours || alert_is_of_store(alert)))
-			outbox_post(to->outbox, alert, is_news, 0);
+			alert_receiver_post(to, alert, is_news, 0);
 }
 
 /* Reads what fires now, and tells how that differs from what fired before. */
@@ -198,71 +162,6 @@ static int tell_changes(struct notifier *notifier, struct store *store, uint64_t
 	return 0;
 }
 
-static uint64_t owed_since_ns(const char *record, const struct alert *alert, struct arena *arena)
-{
-	const char *entry = strstr(record, arena_printf(arena, " %s=", alert->id));
-
-	if (entry)
-		return strtoull(strchr(entry, '=') + 1, NULL, 10);
-	if (strchr(record, ';') && (alert_is_of_store(alert) || !alert->end_ns))
-		return alert_is_of_store(alert) ? NO_NEWS : 0;
-	return strtoull(record, NULL, 10);
-}
-
-static int post_what_is_owed(struct notifier *notifier, struct alert_receiver *receiver, struct store *store,
-			     struct error *err)
-{
-	struct arena arena = { 0 };
-	struct alerts all = { 0 };
-	struct record record;
-	int ret = alert_storage_get(store, "", receiver->record_name, &arena, &record, err)
-			  ?: alert_storage_all(store, &arena, &all, err);
-
-	for (size_t i = all.count; ret >= 0 && i--;) {
-		/* One that the last poll saw firing is told as that saw it. The next poll tells the rest. */
-		const struct alert *polled = alerts_find(&notifier->firing, all.items[i].id),
-				   *alert = polled ?: &all.items[i];
-		uint64_t since_ns = owed_since_ns(record.data ?: NEW_RECORD, alert, &arena);
-		struct alert firing = *alert;
-
-		if (!polled && !alert->end_ns && !alert_is_of_store(alert))
-			continue;
-		firing.end_ns = 0;
-		firing.outcome = NULL;
-		if (polled || alert_news_ns(&firing) >= since_ns)
-			outbox_post(receiver->outbox, &firing, alert_news_ns(&firing) >= since_ns, 0);
-		if (alert->end_ns && alert->end_ns >= since_ns)
-			outbox_post(receiver->outbox, alert, true, 0);
-		notifier->latest_news_ns = MAX(notifier->latest_news_ns, alert_news_ns(alert));
-	}
-	receiver->is_ours = ret >= 0;
-	arena_release(&arena);
-	return ret;
-}
-
-static int save_what_is_owed(const struct notifier *notifier, struct alert_receiver *receiver,
-			     struct store *store, struct error *err)
-{
-	struct record record = { receiver->record_name };
-	char *text;
-	FILE *out = open_memstream(&text, &record.size_bytes);
-	uint64_t hash;
-	int ret = 0;
-
-	fprintf(out, "%" PRIu64 ";", notifier->latest_news_ns + 1);
-	outbox_owed(receiver->outbox, out);
-	for (const struct alert *alert = notifier->firing.items; alert < END_OF(&notifier->firing); alert++)
-		fprintf(out, " %s=%" PRIu64, alert->id, alert_news_ns(alert) + 1);
-	fclose(out);
-	record.data = text;
-	hash = XXH3_64bits(text, record.size_bytes);
-	if (hash != receiver->record_hash)
-		ret = store_put_records(store, ALERT_STORAGE_KIND, &record, 1, err);
-	receiver->record_hash = ret < 0 ? 0 : hash;
-	free(text);
-	return ret;
-}
-
 int notifier_poll(struct notifier *notifier, struct store *store, const char *holder, uint64_t step_ns,
 		  uint64_t now_ns, struct error *err)
 {
@@ -276,7 +175,7 @@ int notifier_poll(struct notifier *notifier, struct store *store, const char *ho
 		failure = lease_update(&receiver->lease, store, receiver->record_name, step_ns, now_ns, err)
 				  ?: failure;
 		if (receiver->is_ours && !receiver->lease.is_held)
-			outbox_hand_over(receiver->outbox);
+			outbox_clear(receiver->outbox);
 		receiver->is_ours &= receiver->lease.is_held;
 	}
 	if (ret >= 0 && hash != notifier->firing_hash &&
@@ -289,9 +188,9 @@ int notifier_poll(struct notifier *notifier, struct store *store, const char *ho
 	}
 	for (struct alert_receiver *receiver = first; ret >= 0 && receiver < end; receiver++) {
 		if (receiver->kind != RECEIVER_HEARTBEAT && receiver->lease.is_held && !receiver->is_ours)
-			ret = post_what_is_owed(notifier, receiver, store, err);
+			ret = alert_receiver_resume(receiver, store, &notifier->firing, err);
 		if (receiver->is_ours)
-			failure = save_what_is_owed(notifier, receiver, store, err) ?: failure;
+			failure = alert_receiver_save(receiver, store, &notifier->firing, err) ?: failure;
 	}
 	return ret ?: failure;
 }
@@ -302,7 +201,7 @@ static bool gets_through(const struct notifier *notifier, uint64_t now_ns)
 	bool any_stuck = false;
 
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		const struct alert_receiver *receiver = &notifier->receivers.items[i];
+		struct alert_receiver *receiver = &notifier->receivers.items[i];
 
 		if (receiver->kind == RECEIVER_HEARTBEAT)
 			continue;
@@ -323,15 +222,15 @@ void notifier_heartbeat(struct notifier *notifier, uint64_t now_ns)
 	notifier->last_beat_ns = now_ns;
 	beat.start_ns = time_floor(now_ns, NS_PER_S);
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		const struct alert_receiver *receiver = &notifier->receivers.items[i];
+		struct alert_receiver *receiver = &notifier->receivers.items[i];
 
 		if (receiver->kind == RECEIVER_HEARTBEAT ||
 		    (receiver->kind == RECEIVER_ALERTMANAGER && notifier->beats_through_alertmanager))
-			outbox_post(receiver->outbox, &beat, true, beat.start_ns + BEAT_LAPSES_NS);
+			alert_receiver_post(receiver, &beat, true, beat.start_ns + BEAT_LAPSES_NS);
 	}
 }
 
-static int try_receiver(const struct alert_receiver *receiver, uint64_t now_ns, struct error *err)
+static int try_receiver(struct alert_receiver *receiver, uint64_t now_ns, struct error *err)
 {
 	struct alert trial = { "test",
 			       "test",
@@ -341,11 +240,11 @@ static int try_receiver(const struct alert_receiver *receiver, uint64_t now_ns, 
 			       .summary = "A trial alert from kvmstat",
 			       .description = "Someone ran `kvmstat-agg alerts --test`. Nothing is wrong." };
 
-	outbox_post(receiver->outbox, &trial, true, trial.start_ns + TRIAL_LAPSES_NS);
+	alert_receiver_post(receiver, &trial, true, trial.start_ns + TRIAL_LAPSES_NS);
 	if (receiver->kind == RECEIVER_WEBHOOK) {
 		trial.end_ns = trial.start_ns;
 		trial.outcome = "recovered";
-		outbox_post(receiver->outbox, &trial, true, 0);
+		alert_receiver_post(receiver, &trial, true, 0);
 	}
 	return outbox_deliver(receiver->outbox, err);
 }
@@ -355,7 +254,7 @@ int notifier_test(struct notifier *notifier, uint64_t now_ns, FILE *out, struct 
 	size_t tried = 0, failed = 0;
 
 	for (size_t i = 0; i < notifier->receivers.count; i++) {
-		const struct alert_receiver *receiver = &notifier->receivers.items[i];
+		struct alert_receiver *receiver = &notifier->receivers.items[i];
 
 		/* A trial must not tell a dead man's switch that all is well. */
 		if (receiver->kind == RECEIVER_HEARTBEAT)
@@ -365,7 +264,7 @@ int notifier_test(struct notifier *notifier, uint64_t now_ns, FILE *out, struct 
 			log_error("%s", err->message);
 			failed++;
 		} else {
-			fprintf(out, "%s took the trial alert\n", outbox_name(receiver->outbox));
+			fprintf(out, "%s took the trial alert\n", receiver->name);
 		}
 	}
 	if (!tried)

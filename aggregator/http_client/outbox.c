@@ -1,81 +1,49 @@
-/*
- * outbox.c: delivers to one receiver. A webhook gets each piece of news once, in order. Alertmanager is sent
- * the state of an alert, so a newer message about it replaces one that still waits.
- */
-#include "aggregator/alerts/notifiers/outbox.h"
+/* outbox.c: a queue of messages, and the thread that POSTs them. */
+#include "aggregator/http_client/outbox.h"
 
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "aggregator/alerts/notifiers/payload.h"
 #include "aggregator/http_client/curl.h"
 #include "aggregator/http_client/loopback.h"
 #include "common/base/log.h"
+#include "common/base/times.h"
 #include "common/cli/config.h"
 
-#define API_PATH "/api/v2/alerts"
 #define TIMEOUT_NS (10 * NS_PER_S)
-/* How long Alertmanager goes on with an alert if we fall silent: enough for a restart or an upgrade. */
-#define VALID_NS (15 * NS_PER_MINUTE)
 #define MAX_PAUSE_NS (20 * NS_PER_S)
 #define COMPLAIN_NS (10 * NS_PER_MINUTE)
 #define MAX_MESSAGES 10000
-/* These keep a request to Alertmanager well under the megabyte that proxies usually allow. */
-#define MESSAGE_PLACES 100
+/* An array takes no further message beyond this, since proxies usually allow a megabyte. */
 #define BATCH_BYTES (256 * 1024)
 
-struct queued_message {
-	char *id, *text;
-	size_t first_place;
-	uint64_t news_ns; /* when its oldest news happened, or NO_NEWS */
-	bool is_of_store;
-};
-
 struct outbox {
-	struct destination destination;
-	const char *name, *url;
+	struct destination to;
 	char *token;
 	struct net_client *client;
-	struct arena arena;
 	pthread_t thread;
 	bool is_local, started;
 	atomic_bool stop;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	VECTOR(struct queued_message) messages;
+	VECTOR(struct outbox_message) messages;
 	size_t sending; /* so many of the first messages are in the request that is under way */
 	uint64_t dropped_complaint_ns;
 };
 
-/* People give the address of Alertmanager, or of its API. */
-static const char *api_url(const char *url, struct arena *arena)
-{
-	size_t query_at = strcspn(url, "?#"), length = query_at, api_length = strlen(API_PATH);
-
-	while (url[length - 1] == '/')
-		length--;
-	if (length >= api_length && !strncmp(url + length - api_length, API_PATH, api_length))
-		length -= api_length;
-	return arena_printf(arena, "%.*s" API_PATH "%s", (int)length, url, url + query_at);
-}
-
 int outbox_new(struct outbox **out, const struct destination *destination, struct error *err)
 {
-	static const char *const kinds[] = { "Alertmanager", "webhook", "heartbeat" };
 	struct outbox *outbox = xcalloc(1, sizeof(*outbox));
-	struct arena *arena = &outbox->arena;
+	struct arena arena = { 0 };
 	int ret = net_client_new(&outbox->client, err);
 
-	outbox->destination = *destination;
-	outbox->url = destination->kind == RECEIVER_ALERTMANAGER ? api_url(destination->url, arena)
-								 : destination->url;
-	outbox->name =
-		arena_printf(arena, "%s %s", kinds[destination->kind], net_url_shown(outbox->url, arena));
+	outbox->to = *destination;
 	/* A proxy would take loopback for its own, so such a receiver is reached directly. */
-	outbox->is_local = host_is_loopback(net_url_host(outbox->url, arena) ?: "");
+	outbox->is_local = host_is_loopback(net_url_host(destination->url, &arena) ?: "");
+	arena_release(&arena);
 	pthread_mutex_init(&outbox->lock, NULL);
 	pthread_cond_init(&outbox->changed, NULL);
 	if (ret >= 0 && destination->token_file)
@@ -90,10 +58,10 @@ int outbox_new(struct outbox **out, const struct destination *destination, struc
 
 static void remove_message(struct outbox *outbox, size_t index)
 {
-	struct queued_message *message = &outbox->messages.items[index];
+	struct outbox_message *message = &outbox->messages.items[index];
 
-	notification_counts[outbox->destination.kind].queued -= message->news_ns != NO_NEWS;
-	free(message->id);
+	outbox->to.counts->queued -= message->news_ns != NO_NEWS;
+	free(message->topic);
 	free(message->text);
 	memmove(message, message + 1, (--outbox->messages.count - index) * sizeof(*message));
 }
@@ -113,63 +81,38 @@ void outbox_free(struct outbox *outbox)
 	free(outbox->messages.items);
 	free(outbox->token);
 	net_client_free(outbox->client);
-	arena_release(&outbox->arena);
 	free(outbox);
 }
 
-const char *outbox_name(const struct outbox *outbox)
+void outbox_post(struct outbox *outbox, struct outbox_message message)
 {
-	return outbox->name;
-}
+	pthread_mutex_lock(&outbox->lock);
+	for (size_t i = outbox->messages.count; outbox->to.takes_state && i-- > outbox->sending;) {
+		const struct outbox_message *old = &outbox->messages.items[i];
 
-static void enqueue(struct outbox *outbox, struct queued_message message)
-{
-	enum receiver_kind kind = outbox->destination.kind;
-
-	for (size_t i = outbox->messages.count; kind != RECEIVER_WEBHOOK && i-- > outbox->sending;) {
-		const struct queued_message *old = &outbox->messages.items[i];
-
-		if (old->first_place == message.first_place && !strcmp(old->id, message.id)) {
+		if (old->part == message.part && !strcmp(old->topic, message.topic)) {
 			message.news_ns = MIN(message.news_ns, old->news_ns);
 			remove_message(outbox, i);
 		}
 	}
 	if (outbox->messages.count == MAX_MESSAGES) {
-		notification_counts[kind].dropped++;
+		outbox->to.counts->dropped++;
 		remove_message(outbox, outbox->sending);
 		if (log_is_due(&outbox->dropped_complaint_ns, COMPLAIN_NS))
-			log_warning("%s is %d alerts behind; dropping the oldest", outbox->name,
+			log_warning("%s is %d messages behind; dropping the oldest", outbox->to.name,
 				    MAX_MESSAGES);
 	}
 	*VECTOR_PUSH(&outbox->messages) = message;
-	notification_counts[kind].queued += message.news_ns != NO_NEWS;
+	outbox->to.counts->queued += message.news_ns != NO_NEWS;
+	pthread_cond_signal(&outbox->changed);
+	pthread_mutex_unlock(&outbox->lock);
 }
 
-void outbox_post(struct outbox *outbox, const struct alert *alert, bool is_news, uint64_t lapses_ns)
-{
-	const struct destination *to = &outbox->destination;
-	bool by_place = to->kind == RECEIVER_ALERTMANAGER;
-
-	lapses_ns = lapses_ns ?: time_floor(clock_ns(CLOCK_REALTIME) + VALID_NS, NS_PER_S);
-	for (size_t first = 0; first < (by_place ? alert->places.count : is_news); first += MESSAGE_PLACES) {
-		char *text =
-			by_place ? payload_alertmanager(alert, first, MESSAGE_PLACES, lapses_ns, to->page_url)
-				 : payload_webhook(alert, to->page_url);
-
-		pthread_mutex_lock(&outbox->lock);
-		enqueue(outbox, (struct queued_message){ xstrdup(alert->id), text, first,
-							 is_news ? alert_news_ns(alert) : NO_NEWS,
-							 alert_is_of_store(alert) });
-		pthread_cond_signal(&outbox->changed);
-		pthread_mutex_unlock(&outbox->lock);
-	}
-}
-
-void outbox_hand_over(struct outbox *outbox)
+void outbox_clear(struct outbox *outbox)
 {
 	pthread_mutex_lock(&outbox->lock);
 	for (size_t i = outbox->messages.count; i-- > outbox->sending;)
-		if (!outbox->messages.items[i].is_of_store)
+		if (!outbox->messages.items[i].stays)
 			remove_message(outbox, i);
 	pthread_mutex_unlock(&outbox->lock);
 }
@@ -179,24 +122,24 @@ uint64_t outbox_owed(struct outbox *outbox, FILE *list)
 	uint64_t oldest_ns = NO_NEWS;
 
 	pthread_mutex_lock(&outbox->lock);
-	for (const struct queued_message *message = outbox->messages.items;
+	for (const struct outbox_message *message = outbox->messages.items;
 	     message < END_OF(&outbox->messages); message++) {
 		oldest_ns = MIN(oldest_ns, message->news_ns);
 		if (list && message->news_ns != NO_NEWS)
-			fprintf(list, " %s=%" PRIu64, message->id, message->news_ns);
+			fprintf(list, " %s=%" PRIu64, message->topic, message->news_ns);
 	}
 	pthread_mutex_unlock(&outbox->lock);
 	return oldest_ns;
 }
 
-/* The next request's body: one message, or for Alertmanager an array of as many as fit. */
+/* Returns the request's body, which the caller frees. */
 static char *begin_request(struct outbox *outbox)
 {
 	size_t size_bytes;
 	char *body;
 	FILE *out;
 
-	if (outbox->destination.kind != RECEIVER_ALERTMANAGER)
+	if (!outbox->to.takes_arrays)
 		return xstrdup(outbox->messages.items[outbox->sending++].text);
 	out = open_memstream(&body, &size_bytes);
 	for (; outbox->sending < outbox->messages.count && ftell(out) < BATCH_BYTES; outbox->sending++)
@@ -211,14 +154,14 @@ static char *begin_request(struct outbox *outbox)
 static int send_next(struct outbox *outbox, struct error *err)
 {
 	static const char *const headers[] = { "Content-Type: application/json", NULL };
-	struct notification_counts *counts = &notification_counts[outbox->destination.kind];
+	struct outbox_counts *counts = outbox->to.counts;
 	char *body = begin_request(outbox);
-	struct net_request request = { outbox->url,
+	struct net_request request = { outbox->to.url,
 				       headers,
 				       body,
 				       strlen(body),
 				       .token = outbox->token,
-				       .ca_file = outbox->destination.ca_file,
+				       .ca_file = outbox->to.ca_file,
 				       .timeout_ns = TIMEOUT_NS,
 				       .max_bytes = 1024 * 1024,
 				       .cancel = &outbox->stop,
@@ -235,7 +178,7 @@ static int send_next(struct outbox *outbox, struct error *err)
 	/* The answer's body is not quoted: error pages repeat the path or headers, which may hold a secret.
 	 */
 	if (ret == -EPROTO)
-		error_format(err, "%s answered with status %ld%s", outbox->name, response.status,
+		error_format(err, "%s answered with status %ld%s", outbox->to.name, response.status,
 			     is_refused ? ", so that message is dropped" : "");
 	pthread_mutex_lock(&outbox->lock);
 	counts->failed += ret < 0 && ret != -ECANCELED;
@@ -280,13 +223,13 @@ static void *run(void *context)
 		struct error err;
 		int ret = send_next(outbox, &err);
 
-		if (outbox->destination.delivered && !outbox->messages.count)
-			sem_post(outbox->destination.delivered);
+		if (outbox->to.emptied && !outbox->messages.count)
+			sem_post(outbox->to.emptied);
 		if (ret >= 0 && pause_ns) {
-			log_info("%s is taking alerts again", outbox->name);
+			log_info("%s is taking alerts again", outbox->to.name);
 			complained_ns = 0;
-		} else if (ret == -EBADMSG && outbox->destination.kind == RECEIVER_WEBHOOK) {
-			/* Each of these is a page that is lost for good. */
+		} else if (ret == -EBADMSG && !outbox->to.takes_state) {
+			/* No later message makes up for it. */
 			log_error("%s", err.message);
 		} else if (ret < 0 && ret != -ECANCELED && log_is_due(&complained_ns, COMPLAIN_NS)) {
 			log_warning("cannot deliver alerts: %s", err.message);

@@ -1,5 +1,5 @@
 /* gauges.c: the latest ratios that this process worked out, for /metrics. */
-#include "aggregator/alerts/gauges.h"
+#include "aggregator/serve/gauges.h"
 
 #include <pthread.h>
 
