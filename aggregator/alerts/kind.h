@@ -14,7 +14,7 @@ struct alert_kind {
 	/* Makes the rule's check number `index` of this kind. NULL if there are no more, or the kind is off.
 	 */
 	struct check *(*check_new)(const struct rule *rule, size_t index);
-	const char *keys[8];	/* a section with any of these sets the kind up; a NULL ends them */
+	const char *keys[10];	/* a section with any of these sets the kind up; a NULL ends them */
 	unsigned related_steps; /* trouble that starts within this many steps of other trouble may join it */
 
 	bool by_series;	      /* it judges each VM and reason of one kind of event, rather than whole hosts */

@@ -19,8 +19,8 @@ struct rule {
 	bool overrides; /* it keeps later rules from judging what it selects */
 	uint64_t step_ns, delay_ns, for_ns, clear_ns;
 
-	bool latency;
-	double ratio, group_ratio;
+	bool latency, overhead;
+	double ratio, group_ratio, overhead_ratio;
 	uint64_t excess_ns, baseline_ns, lag_ns, warm_up_ns;
 
 	struct limit *limits;
@@ -59,6 +59,12 @@ static inline struct selection rule_hosts(const struct rule *rule)
 
 	hosts.no_idle = false;
 	return hosts;
+}
+
+/* Whether it sees all exits of its VMs, as their overhead needs. */
+static inline bool rule_has_whole_vms(const struct rule *rule)
+{
+	return rule->selection.event == EVENT_VMEXIT && !selection_narrows(&rule->selection, SELECT_REASONS);
 }
 
 bool rule_has_kind(const struct rule *rule, const struct alert_kind *kind);

@@ -1,19 +1,26 @@
 """The default rule on synthetic fleets: what it must raise, and what it must not."""
 import datetime
 import io
+import json
+import subprocess
 import sys
 
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT
 
 sys.path.insert(0, str(ROOT / "tests" / "scenarios"))
+import costs  # noqa: E402
 import fleet  # noqa: E402
 import more  # noqa: E402
+import replay  # noqa: E402
+import rough  # noqa: E402
+import weeks  # noqa: E402
 
 ONSET_MINUTE = fleet.ONSET * fleet.QUANTUM_S // 60
 SLOW_TO_MAKE = {"large_group", "rollout_in_waves", "daily_cycle"}
 UNDER_SANITIZERS = {"refill_without_ids", "spreads", "rollout_without_a_label", "short_lived_vms"}
+QUICK = {weeks: {"leak", "fleet_drifts", "born_slow"}, rough: {"holiday", "crowded_farm", "flood_then_hog"}}
 
 
 def cases(names):
@@ -61,3 +68,54 @@ def test_more(agg, name, seed):
         assert ends[0] <= minute(alert["end"]) <= ends[1] if ends else alert["end"] is None, alert
         assert wanted.pop("says", "") in alert["description"]
         assert {key: alert[key] for key in wanted} == wanted
+
+
+def make(family, name, seed):
+    """The fleet, what must come of it, and the second of its onset."""
+    if family is fleet:
+        made = fleet.Fleet(seed)
+        return made, fleet.SCENARIOS[name](made), 60 * ONSET_MINUTE
+    if family is rough:
+        made, expected = rough.SCENARIOS[name](seed)
+    else:
+        made = family.new_fleet(seed)
+        expected = family.SCENARIOS[name](made)
+    return made, expected, made.onset * made.quantum_s
+
+
+def replayed(made, *argv):
+    done = subprocess.run([BUILD / "tests" / "alert_replay", *argv], input=replay.to_bytes(made),
+                          stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)["alerts"]
+
+
+def ten_seeds():
+    for family in fleet, costs, weeks, rough:
+        for name in family.SCENARIOS:
+            for seed in range(1, 11):
+                is_quick = seed == 1 and (family is costs or name in QUICK.get(family, ()))
+                yield pytest.param(family, name, seed, id=f"{family.__name__}-{name}-{seed}",
+                                   marks=[pytest.mark.plain] + [pytest.mark.long] * (not is_quick))
+
+
+@pytest.mark.parametrize("family, name, seed", ten_seeds())
+def test_replayed(family, name, seed):
+    made, expected, onset_s = make(family, name, seed)
+    assert replay.fault(replayed(made), expected, onset_s) is None
+
+
+@pytest.mark.parametrize("name", [
+    "trouble_in_the_backup_window", pytest.param("small_waves", marks=pytest.mark.plain),
+    *(pytest.param(name, marks=pytest.mark.long) for name in ("leak", "born_slow", "nightly_job", "crowding_grows"))])
+def test_days_of_history_outlast_a_restart_every_five_hours(name):
+    made, expected, onset_s = make(rough, name, 6)
+    assert replay.fault(replayed(made, "5"), expected, onset_s) is None
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family, name", [(costs, name) for name in costs.SCENARIOS] + [(weeks, "small_waves")])
+def test_a_backtest_of_the_store_raises_what_a_replay_does(agg, family, name):
+    def story(alerts):
+        return sorted([str(alert.get(key)) for key in ("start", "kind", "severity", "host", "vm")] for alert in alerts)
+
+    assert story(backtest(agg, make(family, name, 1)[0])) == story(replayed(make(family, name, 1)[0]))

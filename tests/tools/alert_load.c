@@ -6,10 +6,11 @@
  *   alert_load judge DIR        prints what the default rules cost on that minute, as JSON
  */
 #include <err.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "aggregator/alerts/checks/latency/latency.h"
+#include "aggregator/alerts/checks/usual/learning.h"
 #include "aggregator/alerts/engine/checks.h"
 #include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/steps.h"
@@ -88,22 +89,31 @@ static struct cost run_step(struct store *store, const struct checks *checks, ui
 	return (struct cost){ read_s - began_s, cpu_s() - read_s };
 }
 
-/* Gives each series the history that an hour of such minutes would, without reading sixty. */
+static void age_trend(struct load_trend *trend, double slowdown)
+{
+	*trend = (struct load_trend){
+		TREND_YOUTH_HOURS, trend->x, trend->y - log(slowdown), 0.3, -0.06, 0.02
+	};
+}
+
+/* Gives everything the history that days of such minutes would, with a habit for each VM. */
 static size_t age(struct baselines *baselines, double slowdown)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < baselines->hosts.count; i++) {
-		const struct watched_host *host = &baselines->hosts.items[i];
-
-		for (struct watched_vm *vm = host->vms.items; vm < host->vms.items + host->vms.count; vm++) {
-			for (size_t j = 0; j < vm->series.count; j++, count++) {
-				struct series *series = &vm->series.items[j];
-
+	FOR_EACH_HOST(host, baselines) {
+		FOR_EACH_VM(vm, host) {
+			FOR_EACH_SERIES(series, vm) {
 				series_fill(baselines, series,
 					    small_from(small_value(series->slot_means[0]) / slowdown),
 					    small_from(small_value(series->slot_loads[0]) / slowdown), SLOTS);
+				age_trend(&series->trend, slowdown);
+				count++;
 			}
+			for (size_t i = 0; i < COSTS; i++)
+				age_trend(&vm->costs[i].trend, slowdown);
+			habit_note(&vm->habit, 0.1, true, START_NS);
+			vm->drift_hours = DRIFT_HOURS;
 			vm->tries = 0;
 		}
 	}
@@ -127,7 +137,7 @@ static void judge(struct store *store)
 	checks = checks_new(rules);
 	latency = checks.list.items[0];
 	run_step(store, &checks, end_ns);
-	series = age(latency_baselines(latency), 1);
+	series = age(usual_baselines(latency), 1);
 	cost = run_step(store, &checks, end_ns += NS_PER_MINUTE);
 	closing = run_step(store, &checks, end_ns += (SLOT_STEPS - 1) * NS_PER_MINUTE);
 
@@ -139,7 +149,7 @@ static void judge(struct store *store)
 	saving_s = cpu_s() - saving_s;
 
 	/* The worst that can happen: every host slows at once. */
-	age(latency_baselines(latency), 3);
+	age(usual_baselines(latency), 3);
 	for (unsigned i = 0; i < latency->tracker.for_steps; i++)
 		incident = run_step(store, &checks, end_ns += NS_PER_MINUTE);
 	getrusage(RUSAGE_SELF, &usage);

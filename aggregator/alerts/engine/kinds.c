@@ -1,17 +1,18 @@
 /* kinds.c: the table of the kinds of alert. */
 #include "aggregator/alerts/engine/kinds.h"
 
-#include "aggregator/alerts/checks/latency/latency.h"
 #include "aggregator/alerts/checks/limit.h"
 #include "aggregator/alerts/checks/lossy.h"
 #include "aggregator/alerts/checks/silent.h"
+#include "aggregator/alerts/checks/usual/usual.h"
 
 /* Only what hurts guests, or hides a whole host, is critical and so wakes someone by default. */
 const struct alert_kind alert_kinds[] = {
 	{ "latency",
 	  "critical",
-	  latency_check_new,
-	  { "latency", "ratio", "group-ratio", "excess", "baseline", "lag", "warm-up" },
+	  usual_check_new,
+	  { "latency", "ratio", "group-ratio", "excess", "baseline", "lag", "warm-up", "overhead",
+	    "overhead-ratio" },
 	  .related_steps = 60,
 	  .by_series = true },
 	{ "limit", "critical", limit_check_new, { "limit" }, .related_steps = 60, .all_rules_apply = true },

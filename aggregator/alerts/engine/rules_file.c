@@ -159,6 +159,8 @@ static const struct option_def defs[] = {
 	{ "latency", NULL, option_flag, FIELD(latency), .preset = "on" },
 	{ "ratio", "N", option_ratio, FIELD(ratio), .preset = "1.5" },
 	{ "group-ratio", "N", option_ratio, FIELD(group_ratio) },
+	{ "overhead", NULL, option_flag, FIELD(overhead) },
+	{ "overhead-ratio", "N", option_ratio, FIELD(overhead_ratio) },
 	{ "excess", "TIME", option_window_or_off, FIELD(excess_ns), .preset = "2ms" },
 	{ "baseline", "TIME", option_window, FIELD(baseline_ns) },
 	{ "lag", "TIME", option_window, FIELD(lag_ns) },
@@ -201,6 +203,10 @@ static void fill_in_defaults(struct rule *rule)
 	rule->lag_ns = rule->lag_ns ?: rule->for_ns + 2 * step_ns;
 	rule->warm_up_ns = rule->warm_up_ns ?: rule->baseline_ns / 4;
 	rule->group_ratio = rule->group_ratio ?: (1 + rule->ratio) / 2;
+	rule->overhead_ratio = rule->overhead_ratio ?: 2 * rule->ratio - 1;
+	if (!options_given(rule->options, "overhead"))
+		rule->overhead = rule->latency ? rule_has_whole_vms(rule)
+					       : options_given(rule->options, "overhead-ratio");
 	rule->selection.no_idle = !selection_names(&rule->selection, SELECT_REASONS);
 }
 
@@ -227,6 +233,9 @@ static int finish_rule(struct rule *rule, struct error *err)
 				 duration_exact(rule->baseline_ns).text, duration_exact(rule->step_ns).text);
 	if (rule->delay_ns > NS_PER_HOUR)
 		return error_set(err, -EUSAGE, "delay is over the limit of an hour");
+	if (rule->overhead && !rule_has_whole_vms(rule))
+		return error_set(err, -EUSAGE,
+				 "overhead is of all exits of a VM; remove ev-name, class and event");
 	if (!rule->limits && options_given(rule->options, "by"))
 		return error_set(err, -EUSAGE,
 				 "by only applies to limits; add one, as in limit = p99_t > 2ms");
@@ -312,6 +321,7 @@ static void add_stand_ins(struct rules *rules)
 
 		*VECTOR_PUSH(&all.list) = *rule;
 		copy.stands_in = true;
+		copy.overhead = false;
 		copy.kind_count = 0;
 		for (size_t i = 0; i < rule->kind_count; i++)
 			if (rule->kinds[i]->by_series)

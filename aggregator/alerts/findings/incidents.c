@@ -4,15 +4,17 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-/* This many hosts in trouble together are no coincidence. Two need more in common than that. */
-#define SEVERAL 3
+/* In a large fleet some guest floods every hour. Mild findings are one incident only within so many steps. */
+#define MILD_STEPS 10
 /* The share of an incident's findings that must name one reason for the alert to name it. */
 #define MOST 0.75
 
-/* What a new finding is compared with to join an alert: when its last finding fired, and its label change. */
+/* What a new finding is compared with to join an alert. It sums up the alert's findings. */
 struct precedent {
 	uint64_t last_fired_ns;
 	const char *change;
+	unsigned troubles; /* a bit for each */
+	bool any_severe;   /* a finding that is not mild */
 };
 
 struct placing {
@@ -47,26 +49,41 @@ static bool names_vm(const char *name, const char *id, const struct scope *scope
 		       &(struct vm){ .name = scope->vm, .id = scope->vm_id ?: "" });
 }
 
+static bool is_recent(const struct placing *placing, const struct finding *finding, uint64_t fired_ns)
+{
+	const struct tracker *tracker = placing->tracker;
+
+	return fired_ns + (finding->mild ? MILD_STEPS * tracker->rule->step_ns : tracker->related_ns) >=
+	       placing->now_ns;
+}
+
 static bool belongs_to(const struct placing *placing, size_t index, const struct finding *finding)
 {
 	const struct alert *alert = &placing->tracker->firing.items[index];
 	const struct precedent *precedent = &placing->precedents[index];
 	const struct scope *scope = &finding->scope;
+	/* Slow exits of any reason add to overhead. */
+	bool has_reason = covers(alert->ev_name, scope->ev_name) ||
+			  (trouble_is_overhead(scope->trouble) && (alert->host || !finding->mild));
 
-	if (alert->end_ns || !covers(alert->host_group, scope->host_group))
+	/* A warning must not swallow what would page. The two become a new alert. */
+	if (alert->end_ns || !covers(alert->host_group, scope->host_group) ||
+	    (!precedent->any_severe && same_text(alert->severity, "warning")))
 		return false;
 	if (alert->host)
 		return same_text(alert->host, scope->host) &&
-		       (!alert->vm || names_vm(alert->vm, alert->vm_id, scope)) &&
-		       covers(alert->ev_name, scope->ev_name);
+		       (!alert->vm || names_vm(alert->vm, alert->vm_id, scope)) && has_reason;
 	/* The same label change joins however late it comes, since a rollout may take days. */
 	if (share_change(precedent->change, finding->change))
+		return true;
+	/* So does what creeps up on a whole group, and shows on some hosts days before others. */
+	if ((scope->trouble == TROUBLE_DRIFT || (trouble_is_overhead(scope->trouble) && finding->shared)) &&
+	    precedent->troubles & 1 << scope->trouble && has_reason)
 		return true;
 	/* One device of one VM is not part of what slows whole hosts. */
 	if (!alert->ev_name && scope->vm && scope->ev_name && placing->tracker->kind->by_series)
 		return false;
-	return covers(alert->ev_name, scope->ev_name) &&
-	       precedent->last_fired_ns + placing->tracker->related_ns >= placing->now_ns;
+	return has_reason && is_recent(placing, finding, precedent->last_fired_ns);
 }
 
 static void join_old_alerts(struct placing *placing)
@@ -80,6 +97,8 @@ static void join_old_alerts(struct placing *placing)
 
 			precedent->last_fired_ns = MAX(precedent->last_fired_ns, finding->fired_ns);
 			precedent->change = precedent->change ?: finding->change;
+			precedent->troubles |= 1 << finding->scope.trouble;
+			precedent->any_severe |= !finding->mild;
 		}
 	}
 	for (struct finding *finding = findings->items; finding < end; finding++)
@@ -107,7 +126,7 @@ static bool same_symptom(const struct placing *placing, const struct finding *se
 			 const struct finding *other)
 {
 	return same_text(seed->scope.ev_name, other->scope.ev_name) &&
-	       other->fired_ns + placing->tracker->related_ns >= placing->now_ns;
+	       is_recent(placing, other, other->fired_ns);
 }
 
 /* One reason that is slow for all VMs of a host has few causes, so two such hosts are likely one incident. */
@@ -198,25 +217,30 @@ static void choose_incident(struct placing *placing, const struct finding *seed)
 	choose(placing, seed, same_host, false);
 }
 
-/* The reason that `least_share` of the chosen findings name, or NULL. It is found by Boyer-Moore's vote. */
-static const char *commonest_reason(const struct placing *placing, double least_share)
+/* The reason that `least_share` of the alert's own kind of findings name, or NULL: Boyer-Moore's vote. */
+static const char *commonest_reason(const struct placing *placing, bool of_overhead, double least_share)
 {
 	const char *leader = NULL;
-	size_t lead = 0, votes = 0;
+	size_t lead = 0, votes = 0, voters = 0;
 
 	for (size_t i = 0; i < placing->chosen_count; i++) {
 		const char *name = placing->chosen[i]->scope.ev_name;
 
+		if (trouble_is_overhead(placing->chosen[i]->scope.trouble) != of_overhead)
+			continue;
+		voters++;
 		leader = lead ? leader : name;
 		lead += same_text(leader, name) ? 1 : -1;
 	}
 	for (size_t i = 0; i < placing->chosen_count; i++)
-		votes += same_text(leader, placing->chosen[i]->scope.ev_name);
-	return votes >= least_share * placing->chosen_count ? leader : NULL;
+		votes += trouble_is_overhead(placing->chosen[i]->scope.trouble) == of_overhead &&
+			 same_text(leader, placing->chosen[i]->scope.ev_name);
+	return votes >= least_share * voters ? leader : NULL;
 }
 
 static struct alert alert_of_chosen(const struct placing *placing)
 {
+	const struct tracker *tracker = placing->tracker;
 	const struct scope *first = &placing->chosen[0]->scope;
 	struct alert alert = { .host_group = first->host_group,
 			       .host = first->host,
@@ -224,6 +248,7 @@ static struct alert alert_of_chosen(const struct placing *placing)
 			       .vm_id = first->vm_id,
 			       .onset_ns = UINT64_MAX,
 			       .start_ns = placing->now_ns };
+	bool is_overhead = true, is_mild = placing->chosen_count < SEVERAL;
 
 	for (size_t i = 0; i < placing->chosen_count; i++) {
 		const struct scope *scope = &placing->chosen[i]->scope;
@@ -235,8 +260,14 @@ static struct alert alert_of_chosen(const struct placing *placing)
 		if (!alert.host || !names_vm(alert.vm, alert.vm_id, scope))
 			alert.vm = alert.vm_id = NULL;
 		alert.onset_ns = MIN(alert.onset_ns, placing->chosen[i]->onset_ns);
+		is_overhead &= trouble_is_overhead(scope->trouble);
+		is_mild &= placing->chosen[i]->mild;
 	}
-	alert.ev_name = commonest_reason(placing, alert.host ? 1 : MOST);
+	alert.ev_name = commonest_reason(placing, is_overhead, alert.host ? 1 : MOST);
+	alert.kind = is_overhead ? ALERT_KIND_OVERHEAD : tracker->kind->name;
+	alert.severity = tracker->rule->severity
+				 ?: is_mild && alert.host ? "warning"
+							  : tracker->kind->severity;
 	return alert;
 }
 
@@ -255,14 +286,14 @@ static int open_alert(struct tracker *tracker, struct alert *alert)
 	for (size_t i = 0; i < tracker->firing.count; i++)
 		if (!tracker->firing.items[i].end_ns &&
 		    same_text(tracker->firing.items[i].host, alert->host) &&
+		    (same_text(tracker->firing.items[i].severity, alert->severity) ||
+		     !tracker->kind->by_series) &&
 		    !strcmp(identity_of(&tracker->firing.items[i], arena), identity))
 			return i;
 	identity = arena_printf(arena, "%s\xff%s\xff%" PRIu64, tracker->name, identity, alert->start_ns);
 	alert->id =
 		arena_printf(arena, "%012" PRIx64, (uint64_t)XXH3_64bits(identity, strlen(identity)) >> 16);
-	alert->kind = tracker->kind->name;
 	alert->rule = tracker->rule->name;
-	alert->severity = tracker->rule->severity ?: tracker->kind->severity;
 	alerts_add(&tracker->firing, alert, arena);
 	return tracker->firing.count - 1;
 }

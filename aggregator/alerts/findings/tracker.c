@@ -20,8 +20,8 @@ static char *scope_key(const struct scope *scope)
 {
 	struct vm vm = scope_vm(scope);
 
-	return xasprintf("%s\xff%s\xff%s\xff%" PRIx64, scope->host_group ?: "", scope->host ?: "",
-			 scope->ev_name ?: "", vm_hash(&vm));
+	return xasprintf("%s\xff%s\xff%s\xff%d\xff%" PRIx64, scope->host_group ?: "", scope->host ?: "",
+			 scope->ev_name ?: "", scope->trouble, vm_hash(&vm));
 }
 
 struct finding *tracker_find(struct tracker *tracker, const struct scope *scope)

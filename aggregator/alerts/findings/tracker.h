@@ -12,10 +12,33 @@
 #include "aggregator/alerts/rules.h"
 #include "common/model/vm_identity.h"
 
+/* What checks/usual looks for, the most pressing first. These numbers are stored. Other checks have only 0.
+ */
+enum trouble {
+	TROUBLE_SUDDEN,	      /* exits are slower than in the last hour */
+	TROUBLE_UNLIKE_PEERS, /* they have no past, and are slower than on like hosts */
+	TROUBLE_ROLLOUT,      /* they are slower since a change of labels that several hosts share */
+	TROUBLE_DRIFT,	      /* they are slower than on earlier days */
+	TROUBLE_WAITING,      /* VMs wait longer for a CPU */
+	TROUBLE_OVERHEAD,     /* VMs spend more time outside the guest for the same work */
+};
+
+/* The kind of an alert that has only such findings. */
+#define ALERT_KIND_OVERHEAD "overhead"
+
+static inline bool trouble_is_overhead(enum trouble trouble)
+{
+	return trouble >= TROUBLE_WAITING;
+}
+
+/* This many hosts or VMs in trouble together are no coincidence. Two need more in common than that. */
+#define SEVERAL 3
+
 /* Where a finding is. A name is NULL where the finding is wider: `vm` is NULL for a whole host. */
 struct scope {
 	const char *host_group, *host, *vm, *vm_id, *ev_name;
 	uint32_t pid;
+	enum trouble trouble;
 };
 
 /* The scope's VM, as vm_identity.h takes it. */
@@ -37,7 +60,8 @@ enum finding_state {
 struct figures {
 	double value; /* the ratio, the column, the share lost, or how long the silence is */
 	double actual_ns, expected_ns, exits, seconds, runq_ns, watched_ns; /* latency */
-	double unpaired; /* lossy: the number of unpaired exits, if `value` is their share; else 0 */
+	double whole_ns, vms; /* overhead: what `actual_ns` is a share of, and the VMs that it is of */
+	double unpaired;      /* lossy: the number of unpaired exits, if `value` is their share; else 0 */
 };
 
 #define NO_ALERT (-1)
@@ -46,6 +70,7 @@ struct finding {
 	struct scope scope;
 	const char *change; /* labels of the host that changed just before; or NULL */
 	bool shared;	    /* it was found by looking at the whole group */
+	bool mild;	    /* it harms one VM only, and alone is a warning */
 	bool accepted;
 	bool dipped;		     /* the last step's figures were passed over */
 	uint64_t onset_ns, fired_ns; /* `fired_ns` is 0 until it fires */

@@ -13,10 +13,11 @@
 	INTEGER(pid, scope.pid) INTEGER(shared, shared) INTEGER(accepted, accepted)                     \
 	INTEGER(dipped, dipped) INTEGER(onset_ns, onset_ns) INTEGER(fired_ns, fired_ns)                 \
 	INTEGER(judged_ns, judged_ns) INTEGER(bad_steps, bad_steps) INTEGER(calm_steps, calm_steps)     \
-	INTEGER(left_steps, left_steps) INTEGER(clear_steps, clear_steps)
+	INTEGER(left_steps, left_steps) INTEGER(clear_steps, clear_steps)                               \
+	INTEGER(trouble, scope.trouble) INTEGER(mild, mild)
 #define REALS(REAL)                                                                                     \
 	REAL(value) REAL(actual_ns) REAL(expected_ns) REAL(exits) REAL(seconds) REAL(runq_ns)          \
-	REAL(watched_ns) REAL(unpaired)
+	REAL(watched_ns) REAL(unpaired) REAL(whole_ns) REAL(vms)
 
 /* clang-format on */
 
@@ -70,7 +71,7 @@ static void findings_from_json(const json_t *array, const struct alerts *firing,
 		TEXTS(GET_TEXT)
 		INTEGERS(GET_INTEGER)
 		REALS(GET_REAL)
-		if (finding.scope.host_group)
+		if (finding.scope.host_group && finding.scope.trouble <= TROUBLE_OVERHEAD)
 			*VECTOR_PUSH(findings) = finding;
 	}
 }

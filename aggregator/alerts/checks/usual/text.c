@@ -1,10 +1,10 @@
-/* text.c: what a latency alert says: how much, where most, what changed, and whether CPUs were short. */
-#include "aggregator/alerts/checks/latency/text.h"
+/* text.c: what an alert says: how much, against what, where most, and what changed. */
+#include "aggregator/alerts/checks/usual/text.h"
 
 #include <stdlib.h>
 
 #include "aggregator/alerts/checks/describe.h"
-#include "aggregator/alerts/checks/latency/sums.h"
+#include "aggregator/alerts/checks/usual/sums.h"
 #include "common/base/text.h"
 #include "common/model/placement.h"
 
@@ -15,7 +15,8 @@
 
 struct description {
 	const struct baselines *baselines;
-	const struct alert *alert;
+	struct alert *alert;
+	enum trouble trouble;
 	struct finding **findings;
 	size_t count;
 	struct strings sentences;
@@ -30,57 +31,40 @@ static const struct labels *labels_of(const struct baselines *baselines, const s
 	return &baselines->label_sets.items[host->labels];
 }
 
-const char *latency_label_change(const struct baselines *baselines, const struct watched_host *host,
-				 uint64_t now_ns, struct arena *arena)
-{
-	const struct labels *now = labels_of(baselines, host),
-			    *old = &baselines->label_sets.items[host->old_labels];
-
-	if (host->changed_ns + baselines->rule->baseline_ns < now_ns)
-		return NULL;
-	return labels_changes(old, now, arena);
-}
-
 static const char *show_ratio(const struct check *check, double ratio, struct arena *arena)
 {
 	return arena_printf(arena, ratio < 2 ? "%.2fx" : "%.1fx", ratio);
 }
 
-struct ranked_vm {
-	struct finding finding;
-	double excess_ns;
-};
-
 static int most_excess_first(const void *left, const void *right)
 {
-	return COMPARE(((const struct ranked_vm *)right)->excess_ns,
-		       ((const struct ranked_vm *)left)->excess_ns);
+	const struct figures *a = &((const struct finding *)left)->figures,
+			     *b = &((const struct finding *)right)->figures;
+
+	return COMPARE(b->actual_ns - b->expected_ns, a->actual_ns - a->expected_ns);
 }
 
 static void say_worst_vms(struct description *text, const struct watched_host *host)
 {
-	const struct baselines *baselines = text->baselines;
-	struct ranked_vm *ranked = ARENA_NEW(text->arena, struct ranked_vm, host->vms.count);
-	struct host_part part = { .reason = ALL_REASONS };
-	struct finding *worst[LISTED_VMS];
+	struct finding *ranked = ARENA_NEW(text->arena, struct finding, host->vms.count), *worst[LISTED_VMS];
+	uint16_t reason = ALL_REASONS;
 	size_t count = 0;
 
-	for (size_t i = 0; i < baselines->reason_names.count; i++)
-		if (same_text(baselines->reason_names.items[i], text->alert->ev_name))
-			part.reason = i;
-	for (part.vm = host->vms.items; part.vm < END_OF(&host->vms); part.vm++) {
-		struct latency_sums sums = part_sums(baselines->rule, host, part, true);
+	for (size_t i = 0; i < host->reasons.count; i++)
+		reason = same_text(host->reasons.items[i].name, text->alert->ev_name) ? i : reason;
+	FOR_EACH_VM(vm, host) {
+		struct latency_sums sums = part_sums(text->baselines, text->trouble, host,
+						     (struct host_part){ vm, reason }, true);
 
 		if (sums.actual_ns > sums.expected_ns)
-			ranked[count++] =
-				(struct ranked_vm){ { .scope.vm = part.vm->name,
-						      .figures.value = sums.actual_ns / sums.expected_ns },
-						    sums.actual_ns - sums.expected_ns };
+			ranked[count++] = (struct finding){ .scope.vm = vm->name,
+							    .figures = { sums.actual_ns / sums.expected_ns,
+									 sums.actual_ns, sums.expected_ns } };
 	}
 	qsort(ranked, count, sizeof(*ranked), most_excess_first);
 	count = MIN(count, LISTED_VMS);
 	for (size_t i = 0; i < count; i++)
-		worst[i] = &ranked[i].finding;
+		worst[i] = &ranked[i];
 	if (count)
 		SAY(text, "Worst VMs: %s.",
 		    findings_list(text->alert, worst, count, show_ratio, NULL, text->arena));
@@ -124,8 +108,8 @@ static bool sets_apart(const struct baselines *baselines, const bool *is_slow, u
 	/* Indexed by whether the host is slow. */
 	double hosts[2] = { 0 }, having[2] = { 0 };
 
-	for (size_t i = 0; i < baselines->hosts.count; i++) {
-		const struct watched_host *host = &baselines->hosts.items[i];
+	FOR_EACH_HOST(host, baselines) {
+		size_t i = host - baselines->hosts.items;
 
 		if (host->group != group || !(host->seconds || is_slow[i]))
 			continue;
@@ -161,16 +145,67 @@ static void say_what_sets_apart(struct description *text, const struct watched_h
 		    text_join(text->arena, &found, ", "));
 }
 
-static void say_waiting(struct description *text, const struct figures *sum)
+static void say_latency(struct description *text, const struct figures *sum, const struct watched_host *worst)
 {
-	double percent = text->alert->percent_runq.real;
+	static const char *const against[] = { [TROUBLE_SUDDEN] = "usual",
+					       [TROUBLE_UNLIKE_PEERS] = "on like hosts",
+					       [TROUBLE_ROLLOUT] = "before their labels changed",
+					       [TROUBLE_DRIFT] = "on earlier days" };
+	struct alert *alert = text->alert;
 
-	if (!sum->watched_ns)
-		SAY(text, "It is not known whether vCPUs were waiting for a CPU.");
-	else if (percent >= WAITING_PERCENT)
-		SAY(text, "vCPUs were waiting for a host CPU %.1f%% of the time.", percent);
-	else
-		SAY(text, "vCPUs were hardly waiting for a host CPU (%.1f%% of the time).", percent);
+	alert->mean_before_ns = value_real(sum->expected_ns / (sum->exits ?: 1));
+	alert->mean_now_ns = value_real(sum->actual_ns / (sum->exits ?: 1));
+	alert->summary =
+		arena_printf(text->arena, "%s%s of %s take %s as long as %s", alert->ev_name ?: "",
+			     alert->ev_name ? " exits" : "Exits", alert_place(alert, text->arena),
+			     show_ratio(NULL, alert->ratio.real, text->arena), against[text->trouble]);
+	SAY(text, "The mean %s %s %s %s, which adds %s of exit time a second.",
+	    text->trouble == TROUBLE_UNLIKE_PEERS ? "should be" : "went from",
+	    duration_scaled(alert->mean_before_ns.real).text,
+	    text->trouble == TROUBLE_UNLIKE_PEERS ? "and is" : "to",
+	    duration_scaled(alert->mean_now_ns.real).text, duration_scaled(alert->excess_ns.real).text);
+	if (alert->host && worst && !alert->vm && text->trouble != TROUBLE_UNLIKE_PEERS)
+		say_worst_vms(text, worst);
+}
+
+static void say_overhead(struct description *text, const struct figures *sum)
+{
+	struct alert *alert = text->alert;
+	bool waits = text->trouble == TROUBLE_WAITING;
+	const char *place = alert_place(alert, text->arena);
+	double usual = 100 * sum->expected_ns / ((sum->whole_ns - (waits ? 0 : alert->excess_ns.real)) ?: 1);
+
+	alert->column = waits ? "percent_runq" : "percent_overhead";
+	alert->value = value_real(100 * sum->actual_ns / (sum->whole_ns ?: 1));
+	if (!alert->vm)
+		place = arena_printf(text->arena, "%.0f VM%s on %s", sum->vms, sum->vms == 1 ? "" : "s",
+				     place);
+	alert->summary = arena_printf(
+		text->arena, "%s spent %.1f%% of the %s%s%s, against a usual %.1f%%", place,
+		alert->value.real, waits ? "time waiting for a host CPU" : "working time outside the guest",
+		alert->ev_name ? ", with more of it in " : "", alert->ev_name ?: "", usual);
+	SAY(text, "That is %s the time that is usual for this much work, or %s more in each second.",
+	    show_ratio(NULL, alert->ratio.real, text->arena), duration_scaled(alert->excess_ns.real).text);
+}
+
+/* Keeps the findings that the alert speaks of: those of its own kind while there are any, and of one measure.
+ */
+static void choose_findings(struct description *text, struct finding **findings, size_t count)
+{
+	bool is_overhead = !strcmp(text->alert->kind, ALERT_KIND_OVERHEAD);
+
+	text->trouble = findings[0]->scope.trouble;
+	for (size_t i = 0; i < count; i++) {
+		enum trouble trouble = findings[i]->scope.trouble;
+
+		if (trouble_is_overhead(trouble) == is_overhead &&
+		    (trouble < text->trouble || trouble_is_overhead(text->trouble) != is_overhead))
+			text->trouble = trouble;
+	}
+	text->findings = ARENA_NEW(text->arena, struct finding *, count);
+	for (size_t i = 0; i < count; i++)
+		if (findings[i]->scope.trouble == text->trouble)
+			text->findings[text->count++] = findings[i];
 }
 
 /* Scales each finding to one second first, since hosts may have measured for different times. */
@@ -184,43 +219,49 @@ static struct figures sum_figures(struct finding *const *findings, size_t count)
 
 		sum.actual_ns += figures->actual_ns / seconds;
 		sum.expected_ns += figures->expected_ns / seconds;
+		sum.whole_ns += figures->whole_ns / seconds;
 		sum.exits += figures->exits / seconds;
 		sum.runq_ns += figures->runq_ns;
 		sum.watched_ns += figures->watched_ns;
+		sum.vms += figures->vms;
 	}
 	return sum;
 }
 
-void latency_describe(const struct check *check, const struct baselines *baselines, struct alert *alert,
-		      struct finding **findings, size_t count, struct arena *arena)
+void text_describe(struct check *check, struct alert *alert, struct finding **findings, size_t count,
+		   struct arena *arena)
 {
-	struct description text = { baselines, alert, findings, count, .arena = arena };
-	const struct watched_host *worst = baselines_find_host(baselines, findings[0]->scope.host ?: "");
-	struct figures sum = sum_figures(findings, count);
+	struct description text = { usual_baselines(check), alert, .arena = arena };
+	const struct watched_host *worst;
+	struct figures sum;
 
+	choose_findings(&text, findings, count);
+	worst = baselines_find_host(text.baselines, text.findings[0]->scope.host ?: "");
+	sum = sum_figures(text.findings, text.count);
 	alert->event = event_names[check->rule->selection.event];
 	alert->ratio = value_real(sum.actual_ns / (sum.expected_ns ?: 1));
-	alert->mean_before_ns = value_real(sum.expected_ns / (sum.exits ?: 1));
-	alert->mean_now_ns = value_real(sum.actual_ns / (sum.exits ?: 1));
 	alert->excess_ns = value_real(sum.actual_ns - sum.expected_ns);
 	alert->percent_runq =
 		sum.watched_ns ? value_real(100 * sum.runq_ns / sum.watched_ns) : value_absent();
-	alert->summary = arena_printf(arena, "%s%s of %s take %s as long as usual", alert->ev_name ?: "",
-				      alert->ev_name ? " exits" : "Exits", alert_place(alert, arena),
-				      show_ratio(check, alert->ratio.real, arena));
-
-	SAY(&text, "The mean went from %s to %s, which adds %s of exit time a second.",
-	    duration_scaled(alert->mean_before_ns.real).text, duration_scaled(alert->mean_now_ns.real).text,
-	    duration_scaled(alert->excess_ns.real).text);
-	if (alert->host && worst && !alert->vm)
-		say_worst_vms(&text, worst);
-	else if (!alert->host)
-		SAY(&text, "Worst: %s.", findings_list(alert, findings, count, show_ratio, check, arena));
+	if (trouble_is_overhead(text.trouble))
+		say_overhead(&text, &sum);
+	else
+		say_latency(&text, &sum, worst);
+	if (!alert->host)
+		SAY(&text, "Worst: %s.",
+		    findings_list(alert, text.findings, text.count, show_ratio, check, arena));
 	say_change(&text);
-	if (worst && findings[0]->change)
+	if (worst && text.findings[0]->change)
 		say_placement(&text, worst);
 	if (worst && !alert->vm)
 		say_what_sets_apart(&text, worst);
-	say_waiting(&text, &sum);
+	if (!sum.watched_ns)
+		SAY(&text, "It is not known whether vCPUs were waiting for a CPU.");
+	else if (text.trouble != TROUBLE_WAITING)
+		SAY(&text,
+		    alert->percent_runq.real >= WAITING_PERCENT
+			    ? "vCPUs were waiting for a host CPU %.1f%% of the time."
+			    : "vCPUs were hardly waiting for a host CPU (%.1f%% of the time).",
+		    alert->percent_runq.real);
 	alert->description = text_join(arena, &text.sentences, " ");
 }

@@ -1,0 +1,149 @@
+/* overhead.c: compares what a whole VM loses with its usual at that load. */
+#include "aggregator/alerts/checks/usual/overhead.h"
+
+#include "aggregator/alerts/checks/usual/sums.h"
+#include "common/diff/worse.h"
+
+/* A guest that goes quiet may lose as much time as before, to its timers: its share then rises in full. */
+#define STEEPEST 1
+/* A cost that always varies widely must pass this many of its standard deviations too. */
+#define DEVIATIONS 3
+/* The share of a rise that one reason must make up to be named. */
+#define MOST 0.6
+/* A cost that is this far to its limits is high: it keeps an alert going. */
+#define HALFWAY 0.5
+
+static const float floors[COSTS] = {
+	[COST_WAITING] = WORSE_WAITING_FLOOR, [COST_OVERHEAD] = WORSE_OVERHEAD_FLOOR
+};
+
+/* A guest that does nothing at all has no logarithm. */
+static float work_ns(float guest_ns, float seconds)
+{
+	return MAX(guest_ns, seconds * NS_PER_MS);
+}
+
+void overhead_learn(struct baselines *self, struct watched_host *host, struct watched_vm *vm)
+{
+	float guest_ns = work_ns(vm->slot_guest_ns, vm->slot_seconds);
+
+	for (size_t i = 0; i < COSTS; i++) {
+		struct vm_cost *cost = &vm->costs[i];
+
+		if (cost->slot_whole_ns && !cost->tainted) {
+			/* Whether a cost is a tenth of its floor or a thousandth is noise. */
+			float y = logf(MAX(cost->slot_time_ns, 0.1f * floors[i] * cost->slot_whole_ns) /
+				       guest_ns);
+			float x = logf(guest_ns / vm->slot_seconds);
+
+			trend_learn(&cost->trend, x, y, vm->slot_seconds / 3600);
+			if (i == COST_WAITING)
+				trend_learn(&host->waiting, x, y, vm->slot_seconds / 3600);
+		}
+		cost->slot_time_ns = cost->slot_whole_ns = cost->tainted = 0;
+	}
+}
+
+struct expectation {
+	float time_ns, ratio; /* 0 if nothing can be expected; and the ratio to it that is bad */
+};
+
+static struct expectation expect(const struct baselines *self, size_t which, const struct watched_host *host,
+				 const struct watched_vm *vm)
+{
+	const struct load_trend *trend = &vm->costs[which].trend;
+	float guest_ns = work_ns(vm->guest_ns, vm->seconds);
+
+	/* Overhead is a guest's own, but any new VM should wait as little as the others of its host. */
+	if (trend->hours < self->warm_up_hours && which == COST_WAITING)
+		trend = &host->waiting;
+	if (trend->hours < self->warm_up_hours || !vm->costs[which].whole_ns)
+		return (struct expectation){ 0 };
+	return (struct expectation){
+		guest_ns * expf(trend_expect(trend, logf(guest_ns / vm->seconds), STEEPEST)),
+		MAX(self->rule->overhead_ratio, expf(DEVIATIONS * trend_spread(trend)))
+	};
+}
+
+/* Overhead is a part of the working time that it is a share of, so that would have been shorter too. */
+static float share_of(size_t which, const struct vm_cost *cost, float time_ns)
+{
+	return time_ns / (cost->whole_ns + (which == COST_OVERHEAD ? time_ns - cost->time_ns : 0));
+}
+
+/* Whether the cost has passed the share `part` of each limit: of the ratio, the floor and the excess. */
+static bool has_risen(const struct baselines *self, size_t which, const struct watched_vm *vm,
+		      struct expectation usual, float part)
+{
+	const struct vm_cost *cost = &vm->costs[which];
+	float excess_ns = cost->time_ns - usual.time_ns;
+
+	return usual.time_ns && excess_ns > part * (usual.ratio - 1) * usual.time_ns &&
+	       excess_ns >= part * self->rule->excess_ns * vm->seconds &&
+	       share_of(which, cost, cost->time_ns) - share_of(which, cost, usual.time_ns) >
+		       part * floors[which];
+}
+
+void overhead_count(struct baselines *self, enum trouble trouble, const struct watched_host *host,
+		    struct watched_vm *vm)
+{
+	size_t which = trouble - TROUBLE_WAITING;
+	struct vm_cost *cost = &vm->costs[which];
+	struct expectation usual = expect(self, which, host, vm);
+	bool has_past = cost->trend.hours >= self->warm_up_hours;
+	/* Waiting is a part of overhead, where parts are measured. */
+	bool is_open = !cost->covered && !vm->costs[COST_WAITING].covered;
+	float rise = has_past && usual.time_ns ? cost->time_ns / usual.time_ns - 1 : 0;
+
+	self->check.has_judged |= usual.time_ns > 0;
+	cost->tainted |= has_past && has_risen(self, which, vm, usual, 1);
+	/* A job that stays under the floors tonight may pass them at another load, so any clear rise is
+	 * noted. */
+	rise = rise > (usual.ratio - 1) / 3 ? rise : 0;
+	usual.time_ns *=
+		1 + habit_note(&cost->habit, rise, !is_open || cost->explained_ns, self->step->start_ns);
+	usual.time_ns += usual.time_ns ? cost->explained_ns : 0;
+	cost->is_high = is_open && has_risen(self, which, vm, usual, HALFWAY);
+	cost->is_ripe =
+		streak_count(self, host, &cost->streak, is_open && has_risen(self, which, vm, usual, 1));
+}
+
+uint16_t overhead_blame(const struct baselines *self, const struct watched_host *host,
+			const struct watched_vm *vm)
+{
+	const struct vm_cost *cost = &vm->costs[COST_OVERHEAD];
+	float usual_ns = expect(self, COST_OVERHEAD, host, vm).time_ns,
+	      typical_ns = expf(cost->trend.x + cost->trend.y);
+
+	FOR_EACH_SERIES(series, vm) {
+		const struct load_trend *trend = &series->trend;
+		/* Its usual share of the overhead. A series that is younger than its VM had none before. */
+		float share =
+			expf(trend->x + trend->y) / typical_ns * MIN(trend->hours / cost->trend.hours, 1);
+
+		if (series->time_ns - MIN(share, 1) * usual_ns > MOST * (cost->time_ns - usual_ns))
+			return series->reason;
+	}
+	return ALL_REASONS;
+}
+
+void overhead_review(struct baselines *self, enum trouble trouble, const struct watched_host *host,
+		     struct watched_vm *vm, enum finding_state *state, struct figures *figures)
+{
+	size_t which = trouble - TROUBLE_WAITING;
+	struct vm_cost *cost = &vm->costs[which];
+	struct expectation usual = expect(self, which, host, vm);
+	enum finding_state own = has_risen(self, which, vm, usual, 1)	      ? FINDING_BAD
+				 : has_risen(self, which, vm, usual, HALFWAY) ? FINDING_UNSURE
+									      : FINDING_CALM;
+
+	cost->covered = true;
+	if (cost->whole_ns && (*state == FINDING_UNKNOWN || own < *state))
+		*state = own;
+	if (own == FINDING_CALM)
+		return;
+	figures->actual_ns += cost->time_ns;
+	figures->expected_ns += usual.time_ns;
+	figures->whole_ns += cost->whole_ns;
+	figures->vms++;
+}

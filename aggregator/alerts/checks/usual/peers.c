@@ -1,0 +1,86 @@
+/*
+ * peers.c: judges a host by its peers. Two guests can differ tenfold in one reason, so no sum would do. A
+ * slow host is slow for every guest and reason, though, so each series has one vote.
+ */
+#include "aggregator/alerts/checks/usual/peers.h"
+
+#include <math.h>
+
+#define MAJORITY (2.0 / 3)
+
+/* Rates within a factor of four share a level. */
+static struct peer_level *level_of(struct baselines *self, const struct watched_host *host,
+				   const struct series *series, float x)
+{
+	const char *group = keymap_key(&self->group_numbers, host->group);
+	const int64_t parts[] = { host->hardware, host->reasons.items[series->reason].key,
+				  floorf(x / logf(4)) };
+
+	return baselines_peers(self, text_hash(group, XXH3_64bits(parts, sizeof(parts))));
+}
+
+void peers_learn(struct baselines *self, const struct watched_host *host, const struct series *series,
+		 float x, float y, float hours)
+{
+	struct peer_level *level;
+
+	/* Other reasons are ports and addresses. Guests choose those, and could make levels without end. */
+	if (self->rule->selection.event != EVENT_VMEXIT)
+		return;
+	level = level_of(self, host, series, x);
+	level->hours += hours;
+	level->y += hours / level->hours * (y - host->standing - level->y);
+}
+
+/* The logarithm of its ratio; NAN if it has no vote. One that has a past is judged by that. */
+static float vote_of(struct baselines *self, const struct watched_host *host, const struct watched_vm *vm,
+		     const struct series *series)
+{
+	float x = logf(series->exits / vm->seconds), y = logf(series->time_ns / series->exits);
+	const struct peer_level *level;
+
+	if (series->trend.hours >= PAST_HOURS)
+		return y - series_expect(vm, series, x, vm->guest_ns / vm->seconds);
+	level = level_of(self, host, series, x);
+	return level->hours >= SEVERAL * self->warm_up_hours ? y - host->standing - level->y : NAN;
+}
+
+enum finding_state peers_judge(struct baselines *self, const struct watched_host *host,
+			       struct latency_sums *sums)
+{
+	float slow = logf(self->rule->ratio), calm = logf(calm_ratio(self->rule->ratio)), total = 0;
+	unsigned vms = 0, votes = 0, slow_votes = 0, calm_votes = 0;
+	uint64_t slow_reasons = 0;
+
+	*sums = (struct latency_sums){ 0 };
+	FOR_EACH_VM(vm, host) {
+		unsigned before = votes;
+
+		FOR_EACH_SERIES(series, vm) {
+			bool can_vote =
+				series->exits >= LEAST_EXITS && series->time_ns && !series->excused_ns;
+			float vote = can_vote ? vote_of(self, host, vm, series) : NAN;
+
+			if (isnan(vote))
+				continue;
+			votes++;
+			slow_votes += vote > slow;
+			slow_reasons |= (uint64_t)(vote > slow) << series->reason % 64;
+			calm_votes += vote < calm;
+			total += vote;
+			sums->exits += series->exits;
+			sums->actual_ns += series->time_ns;
+		}
+		vms += votes > before;
+	}
+	if (!votes)
+		return FINDING_UNKNOWN;
+	sums->expected_ns = sums->actual_ns / expf(total / votes);
+	if (calm_votes > votes / 2)
+		return FINDING_CALM;
+	return vms >= SEVERAL && __builtin_popcountll(slow_reasons) >= SEVERAL &&
+			       slow_votes >= MAJORITY * votes &&
+			       sums_is_bad(self->rule, sums, self->rule->ratio, host->seconds)
+		       ? FINDING_BAD
+		       : FINDING_UNSURE;
+}

@@ -1,0 +1,166 @@
+/* review.c: makes findings, and gives each its state in every step. */
+#include "aggregator/alerts/checks/usual/review.h"
+
+#include <math.h>
+
+#include "aggregator/alerts/checks/usual/learning.h"
+#include "aggregator/alerts/checks/usual/overhead.h"
+#include "aggregator/alerts/checks/usual/peers.h"
+
+/* A finding whose ratio is still high is calm only once its excess is under this share of the rule's. */
+#define NEGLIGIBLE 0.1
+
+/* What a finding's scope did in this step. */
+struct reading {
+	struct latency_sums sums;
+	struct figures figures;
+	enum finding_state state;
+	bool any_present; /* a VM that the finding can be about */
+	bool any_stayed;  /* the same, or one that is not known to be elsewhere */
+};
+
+/* Returns whether any of its series in the scope has a baseline. */
+static bool cover_series(struct baselines *self, const struct finding *finding,
+			 const struct watched_host *host, struct watched_vm *vm, struct latency_sums *sum)
+{
+	enum trouble trouble = finding->scope.trouble;
+	const char *ev_name = finding->scope.ev_name;
+	bool has_baseline = false;
+
+	FOR_EACH_SERIES(series, vm) {
+		struct latency_sums sums;
+
+		if (ev_name && strcmp(ev_name, host->reasons.items[series->reason].name))
+			continue;
+		has_baseline |= series->mean_ns;
+		if (!vm->seconds)
+			continue;
+		if (finding->accepted)
+			series_accept(self, vm, series, trouble);
+		series->covered |= 1 << trouble;
+		sums = series_sums(self, trouble, vm, series);
+		sums_add(sum, &sums);
+		if (sums.actual_ns > sums.expected_ns)
+			vm->costs[COST_OVERHEAD].explained_ns +=
+				series->time_ns * (1 - sums.expected_ns / sums.actual_ns);
+	}
+	return has_baseline;
+}
+
+static enum finding_state latency_state(const struct rule *rule, const struct finding *finding,
+					const struct latency_sums *sums, double seconds)
+{
+	double threshold =
+		sums_threshold(rule, finding->scope.trouble, finding->shared ? WIDTH_GROUP : WIDTH_HOST);
+
+	if (!sums->expected_ns && finding->scope.trouble != TROUBLE_SUDDEN)
+		return FINDING_UNKNOWN;
+	if (sums->actual_ns <= calm_ratio(threshold) * sums->expected_ns ||
+	    sums->actual_ns - sums->expected_ns < NEGLIGIBLE * rule->excess_ns * seconds)
+		return FINDING_CALM;
+	return sums_is_bad(rule, sums, threshold, seconds) ? FINDING_BAD : FINDING_UNSURE;
+}
+
+static struct reading cover(struct baselines *self, const struct finding *finding, struct watched_host *host)
+{
+	enum trouble trouble = finding->scope.trouble;
+	struct vm named = scope_vm(&finding->scope);
+	uint64_t key = vm_hash(&named);
+	struct reading reading = { .figures.seconds = host->seconds };
+	struct figures *figures = &reading.figures;
+
+	FOR_EACH_VM(vm, host) {
+		bool counts;
+
+		if (finding->scope.vm && vm->key != key)
+			continue;
+		counts = trouble_is_overhead(trouble) ||
+			 cover_series(self, finding, host, vm, &reading.sums) ||
+			 trouble == TROUBLE_UNLIKE_PEERS;
+		if (trouble_is_overhead(trouble) && vm->seconds)
+			overhead_review(self, trouble, host, vm, &reading.state, figures);
+		/* Whatever is accepted changes what its VMs are expected to lose. */
+		if (finding->accepted)
+			vm->costs[COST_WAITING].trend = vm->costs[COST_OVERHEAD].trend = host->waiting =
+				(struct load_trend){ 0 };
+		if (finding->onset_ns + HABIT_LONGEST_HOURS * NS_PER_HOUR < self->step->end_ns &&
+		    trouble != TROUBLE_ROLLOUT && trouble != TROUBLE_DRIFT)
+			habit_forget(trouble_is_overhead(trouble)
+					     ? &vm->costs[trouble - TROUBLE_WAITING].habit
+					     : &vm->habit);
+		reading.any_present |= counts && vm->seconds;
+		reading.any_stayed |= counts && !vm->moved;
+		figures->runq_ns += vm->costs[COST_WAITING].time_ns;
+		figures->watched_ns += vm->costs[COST_WAITING].whole_ns;
+	}
+	if (trouble == TROUBLE_UNLIKE_PEERS)
+		reading.state = peers_judge(self, host, &reading.sums);
+	else if (!trouble_is_overhead(trouble))
+		reading.state = latency_state(self->rule, finding, &reading.sums, host->seconds);
+	if (!trouble_is_overhead(trouble)) {
+		figures->actual_ns = reading.sums.actual_ns;
+		figures->expected_ns = reading.sums.expected_ns;
+		figures->exits = reading.sums.exits;
+	}
+	figures->value = figures->expected_ns ? figures->actual_ns / figures->expected_ns : 0;
+	if (finding->accepted && trouble == TROUBLE_UNLIKE_PEERS && figures->value)
+		host->standing += logf(figures->value);
+	self->check.unsaved |= finding->accepted;
+	return reading;
+}
+
+void review_finding(struct baselines *self, struct finding *finding)
+{
+	struct watched_host *host = baselines_find_host(self, finding->scope.host ?: "");
+	struct reading reading;
+
+	if (!host)
+		return;
+	reading = cover(self, finding, host);
+	if (self->step->only_learn)
+		return;
+	if (!(trouble_is_overhead(finding->scope.trouble) ? self->rule->overhead : self->rule->latency))
+		finding->state = FINDING_WITHDRAWN;
+	else if (!host->seconds)
+		finding->state = reading.any_stayed ? FINDING_UNKNOWN : FINDING_LEFT;
+	else
+		finding->state = !reading.any_present ? FINDING_LEFT
+				 : finding->accepted  ? FINDING_CALM
+						      : reading.state;
+	if (finding->state == FINDING_BAD)
+		finding_note(finding, &reading.figures);
+}
+
+struct finding *review_raise(struct baselines *self, enum trouble trouble, struct watched_host *host,
+			     struct host_part part, bool shared)
+{
+	struct tracker *tracker = &self->check.tracker;
+	struct scope scope = { keymap_key(&self->group_numbers, host->group), host->name,
+			       .trouble = trouble };
+	uint64_t now_ns = self->step->end_ns;
+	uint64_t lasted_ns = tracker->for_steps * MAX(self->rule->step_ns, host->seconds * NS_PER_S);
+	struct finding *finding;
+
+	if (part.vm) {
+		scope.vm = part.vm->name;
+		scope.vm_id = *part.vm->id ? part.vm->id : NULL;
+		scope.pid = part.vm->pid;
+	}
+	if (part.reason != ALL_REASONS)
+		scope.ev_name = host->reasons.items[part.reason].name;
+	if (trouble == TROUBLE_ROLLOUT)
+		lasted_ns = now_ns - MIN(now_ns, host->changed_ns) + self->rule->step_ns;
+	else if (trouble == TROUBLE_DRIFT)
+		lasted_ns = DRIFT_HOURS * NS_PER_HOUR;
+	finding = tracker_raise(tracker, &scope, now_ns - MIN(now_ns, lasted_ns));
+	finding->shared = shared;
+	/* A step that is too small to be sudden takes up to two days to show as a drift. */
+	finding->change = arena_strdup(
+		&tracker->arena,
+		baselines_change(self, host,
+				 (trouble == TROUBLE_DRIFT ? 4 : 1) * lasted_ns + self->rule->baseline_ns));
+	finding->bad_steps = tracker->for_steps;
+	finding->state = FINDING_BAD;
+	finding->figures = cover(self, finding, host).figures;
+	return finding;
+}

@@ -1,0 +1,426 @@
+/*
+ * search.c: looks for new trouble in what no finding covers yet, one kind of trouble after another.
+ *
+ * The scopes of latency are a series, a VM, a host, a group, and a reason within the last two. One is ripe
+ * once it has been bad for long enough. That only says that something is wrong; what to blame is then chosen
+ * from the top, going down to a reason or a VM only if all else is calm.
+ */
+#include "aggregator/alerts/checks/usual/search.h"
+
+#include <stdlib.h>
+
+#include "aggregator/alerts/checks/usual/overhead.h"
+#include "aggregator/alerts/checks/usual/peers.h"
+#include "aggregator/alerts/checks/usual/review.h"
+
+/* With this many VMs of a host slow in one step, has_lasted is not asked: reboots do not overlap so much. */
+#define MANY_VMS 5
+/* A group is slow only if this share of its hosts are. */
+#define SLOW_SHARE 0.25
+#define MAX_FINDINGS_OF_HOST 32
+/* Hosts count as one wave of a rollout for this long after their labels changed. */
+#define ROLLOUT_NS (7 * NS_PER_DAY)
+#define WHOLE UINT64_MAX
+
+/* Hosts of one group, and one reason or WHOLE. For a rollout, those with one change of labels, or with none.
+ */
+struct group_key {
+	uint64_t group, change, reason;
+};
+
+struct group_sums {
+	struct group_key key;
+	const char *change, *ev_name;
+	struct latency_sums sums;
+	double capped_ns; /* `actual_ns` with no host counting for much over the threshold */
+	double host_seconds;
+	unsigned hosts, slow_hosts;
+};
+
+struct search {
+	struct baselines *base;
+	enum trouble trouble;
+	double thresholds[WIDTH_GROUP + 1];
+	struct keymap group_keys;
+	VECTOR(struct group_sums) groups;
+	VECTOR(struct latency_sums) by_reason; /* of the host that was searched last */
+};
+
+/* One pass over the series of a host. */
+struct host_pass {
+	struct search *search;
+	struct watched_host *host;
+	bool counting; /* false when the host is looked at again within one step */
+	bool any_ripe;
+	unsigned slow_vms;
+};
+
+/*
+ * Guests that reboot one after another keep a host's ratio up with no series slow for long. So the same
+ * series must have been slow throughout. Of a drift, it asks that it is not over already.
+ */
+static bool has_lasted(const struct latency_sums *sums, double threshold)
+{
+	return sums->least_ns > calm_ratio(threshold) * sums->expected_ns;
+}
+
+static void judge_scope(struct host_pass *pass, enum width width, uint16_t *streak,
+			const struct latency_sums *sums)
+{
+	const struct baselines *base = pass->search->base;
+	double threshold = pass->search->thresholds[width];
+	bool is_ripe = sums->expected_ns && sums_is_bad(base->rule, sums, threshold, pass->host->seconds);
+
+	/* A drift is a mean over hours, and needs no streak. */
+	if (pass->search->trouble == TROUBLE_SUDDEN)
+		is_ripe = pass->counting ? streak_count(base, pass->host, streak, is_ripe)
+					 : is_ripe && *streak >= base->check.tracker.for_steps;
+	pass->any_ripe |= is_ripe && ((width == WIDTH_HOST && pass->slow_vms >= MANY_VMS) ||
+				      has_lasted(sums, threshold));
+}
+
+/* Leaves the host's sums for each reason in `by_reason`. */
+static struct latency_sums search_host(struct host_pass *pass)
+{
+	struct search *self = pass->search;
+	struct watched_host *host = pass->host;
+	struct latency_sums whole = { 0 };
+
+	memset(VECTOR_RESERVE(&self->by_reason, host->reasons.count + 1), 0,
+	       host->reasons.count * sizeof(whole));
+	FOR_EACH_VM(vm, host) {
+		struct latency_sums of_vm = { 0 };
+
+		FOR_EACH_SERIES(series, vm) {
+			struct latency_sums sums = { 0 };
+
+			if (series_is_open(series, self->trouble))
+				sums = series_sums(self->base, self->trouble, vm, series);
+			judge_scope(pass, WIDTH_VM, &series->streak, &sums);
+			sums_add(&self->by_reason.items[series->reason], &sums);
+			sums_add(&of_vm, &sums);
+		}
+		judge_scope(pass, WIDTH_VM, &vm->streak, &of_vm);
+		pass->slow_vms += of_vm.actual_ns > self->thresholds[WIDTH_VM] * of_vm.expected_ns;
+		sums_add(&whole, &of_vm);
+	}
+	for (size_t i = 0; i < host->reasons.count; i++)
+		judge_scope(pass, WIDTH_HOST, &host->reasons.items[i].streak, &self->by_reason.items[i]);
+	judge_scope(pass, WIDTH_HOST, &host->streak, &whole);
+	return whole;
+}
+
+static struct host_part blame_in_host(const struct search *self, const struct watched_host *host,
+				      const struct latency_sums *whole)
+{
+	double threshold = self->thresholds[WIDTH_HOST], most = 0;
+	struct host_part blamed = { NULL, ALL_REASONS };
+	const struct latency_sums *within = whole;
+
+	for (size_t i = 0; i < host->reasons.count; i++) {
+		const struct latency_sums *sums = &self->by_reason.items[i];
+
+		if (sums_weight(sums, threshold) > most && sums_explains(sums, whole, threshold)) {
+			most = sums_weight(sums, threshold);
+			blamed.reason = i;
+			within = sums;
+		}
+	}
+	most = 0;
+	FOR_EACH_VM(vm, host) {
+		struct latency_sums sums = part_sums(self->base, self->trouble, host,
+						     (struct host_part){ vm, blamed.reason }, false);
+
+		if (sums_weight(&sums, threshold) > most && sums_explains(&sums, within, threshold)) {
+			most = sums_weight(&sums, threshold);
+			blamed.vm = vm;
+		}
+	}
+	return blamed;
+}
+
+/* Each finding covers what it blames, and other parts may be slow too. So this repeats until none is ripe. */
+static void raise_in_host(struct search *self, struct watched_host *host)
+{
+	for (unsigned i = 0; i < MAX_FINDINGS_OF_HOST; i++) {
+		struct host_pass pass = { self, host };
+		struct latency_sums whole = search_host(&pass);
+
+		if (!pass.any_ripe)
+			return;
+		review_raise(self->base, self->trouble, host, blame_in_host(self, host, &whole), false);
+	}
+}
+
+static const char *change_of(const struct search *self, const struct watched_host *host)
+{
+	return self->trouble == TROUBLE_ROLLOUT ? baselines_change(self->base, host, ROLLOUT_NS) : NULL;
+}
+
+static void add_to_group(struct search *self, const struct watched_host *host, const char *change,
+			 const struct host_reason *reason, const struct latency_sums *sums)
+{
+	struct group_key key = { host->group, change ? text_hash(change, 0) : 0,
+				 reason ? reason->key : WHOLE };
+	double threshold = self->thresholds[WIDTH_GROUP];
+	struct group_sums *group;
+	uint32_t number;
+
+	if (!sums->expected_ns)
+		return;
+	number = keymap_add(&self->group_keys, &key, sizeof(key));
+	if (number == self->groups.count)
+		*VECTOR_PUSH(&self->groups) =
+			(struct group_sums){ key, change, reason ? reason->name : NULL };
+	group = &self->groups.items[number];
+	sums_add(&group->sums, sums);
+	/* With this cap about half of the group must be slow, and one very slow host cannot make it fire. */
+	group->capped_ns += MIN(sums->actual_ns, (2 * threshold - 1) * sums->expected_ns);
+	group->host_seconds += host->seconds;
+	group->hosts++;
+	group->slow_hosts += sums_is_slow(sums, threshold);
+}
+
+static const struct group_sums *find_group(const struct search *self, struct group_key key)
+{
+	uint32_t number = keymap_find(&self->group_keys, &key, sizeof(key));
+
+	return number == KEYMAP_NONE ? NULL : &self->groups.items[number];
+}
+
+/* One host is enough to add to a slow trouble that was found in its group before. */
+static unsigned least_hosts(const struct search *self, const struct group_sums *group)
+{
+	const struct findings *findings = &self->base->check.tracker.findings;
+
+	for (const struct finding *old = findings->items;
+	     self->trouble != TROUBLE_SUDDEN && old < END_OF(findings); old++)
+		if (old->shared && !old->accepted && !finding_has_cleared(old) &&
+		    old->scope.trouble == self->trouble &&
+		    (!group->change || same_text(old->change, group->change)) &&
+		    same_text(old->scope.ev_name, group->ev_name) &&
+		    !strcmp(old->scope.host_group, keymap_key(&self->base->group_numbers, group->key.group)))
+			return 1;
+	return self->trouble == TROUBLE_ROLLOUT ? SEVERAL : 2;
+}
+
+static bool group_is_bad(const struct search *self, const struct group_sums *group)
+{
+	const struct group_sums *rest =
+		find_group(self, (struct group_key){ group->key.group, 0, group->key.reason });
+	double threshold = self->thresholds[WIDTH_GROUP];
+
+	/* What has slowed the hosts without the change too, as a busy hour may, is not the change's doing. */
+	if (self->trouble == TROUBLE_ROLLOUT && rest &&
+	    (rest == group || group->sums.least_ns / group->sums.expected_ns <
+				      threshold * rest->sums.least_ns / rest->sums.expected_ns))
+		return false;
+	return sums_is_bad(self->base->rule, &group->sums, threshold, group->host_seconds) &&
+	       group->capped_ns > threshold * group->sums.expected_ns &&
+	       group->slow_hosts >= SLOW_SHARE * group->hosts &&
+	       group->slow_hosts >= least_hosts(self, group);
+}
+
+/* The one reason that makes the group slow, or WHOLE. */
+static uint64_t blame_in_group(const struct search *self, const struct group_sums *ripe)
+{
+	const struct group_sums *whole =
+		find_group(self, (struct group_key){ ripe->key.group, ripe->key.change, WHOLE });
+	const struct group_sums *worst = ripe == whole ? NULL : ripe;
+	double threshold = self->thresholds[WIDTH_GROUP];
+
+	for (const struct group_sums *other = self->groups.items;
+	     ripe == whole && other < END_OF(&self->groups); other++)
+		if (other != whole && other->key.group == ripe->key.group &&
+		    other->key.change == ripe->key.change &&
+		    (!worst || sums_weight(&other->sums, threshold) > sums_weight(&worst->sums, threshold)))
+			worst = other;
+	return worst && sums_explains(&worst->sums, &whole->sums, threshold) ? worst->key.reason : WHOLE;
+}
+
+static void raise_in_group(struct search *self, const struct group_sums *ripe)
+{
+	uint64_t reason = blame_in_group(self, ripe);
+
+	FOR_EACH_HOST(host, self->base) {
+		struct host_part blamed = { NULL, ALL_REASONS };
+		struct latency_sums sums;
+
+		if (host->group != ripe->key.group || !host->seconds ||
+		    !same_text(change_of(self, host), ripe->change) ||
+		    (reason != WHOLE && (blamed.reason = host_reason(host, reason, NULL)) == ALL_REASONS))
+			continue;
+		sums = part_sums(self->base, self->trouble, host, blamed, false);
+		if (sums_weight(&sums, self->thresholds[WIDTH_GROUP]) > 0)
+			review_raise(self->base, self->trouble, host, blamed, true);
+	}
+}
+
+static struct group_streak *streak_of(struct baselines *base, struct group_key key, bool makes)
+{
+	uint64_t hash = XXH3_64bits(&key, sizeof(key));
+
+	for (struct group_streak *streak = base->streaks.items; streak < END_OF(&base->streaks); streak++)
+		if (streak->key == hash)
+			return streak;
+	if (makes)
+		*VECTOR_PUSH(&base->streaks) = (struct group_streak){ hash };
+	return makes ? END_OF(&base->streaks) - 1 : NULL;
+}
+
+static bool group_is_ripe(struct search *self, const struct group_sums *group)
+{
+	struct baselines *base = self->base;
+	bool is_bad = group_is_bad(self, group),
+	     is_ripe = is_bad && !base->step->only_learn &&
+		       has_lasted(&group->sums, self->thresholds[WIDTH_GROUP]);
+	struct group_streak *streak =
+		self->trouble == TROUBLE_SUDDEN ? streak_of(base, group->key, is_bad) : NULL;
+
+	if (!streak)
+		return is_ripe;
+	is_ripe &= ++streak->steps >= base->check.tracker.for_steps;
+	if (is_ripe || !is_bad)
+		*streak = base->streaks.items[--base->streaks.count];
+	return is_ripe;
+}
+
+static void search_latency(struct baselines *base, enum trouble trouble)
+{
+	struct search self = { base, trouble };
+	bool *is_ripe = ARENA_NEW(&base->scratch, bool, base->hosts.count);
+
+	for (enum width width = WIDTH_VM; width <= WIDTH_GROUP; width++)
+		self.thresholds[width] = sums_threshold(base->rule, trouble, width);
+	FOR_EACH_HOST(host, base) {
+		struct host_pass pass = { &self, host, .counting = true };
+		struct latency_sums whole;
+		const char *change;
+
+		if (!host->seconds)
+			continue;
+		whole = search_host(&pass);
+		change = change_of(&self, host);
+		add_to_group(&self, host, change, NULL, &whole);
+		for (size_t i = 0; i < host->reasons.count; i++)
+			add_to_group(&self, host, change, &host->reasons.items[i], &self.by_reason.items[i]);
+		is_ripe[host - base->hosts.items] = pass.any_ripe && !base->step->only_learn;
+	}
+	base->check.has_judged |= self.groups.count;
+	for (size_t i = 0; i < self.groups.count; i++)
+		if (group_is_ripe(&self, &self.groups.items[i]))
+			raise_in_group(&self, &self.groups.items[i]);
+	FOR_EACH_HOST(host, base)
+		if (is_ripe[host - base->hosts.items])
+			raise_in_host(&self, host);
+	keymap_release(&self.group_keys);
+	free(self.groups.items);
+	free(self.by_reason.items);
+}
+
+static void search_peers(struct baselines *self, struct watched_host *host)
+{
+	size_t young = 0, covered = 0;
+	struct latency_sums sums;
+	enum finding_state state = FINDING_UNKNOWN;
+
+	FOR_EACH_VM(vm, host) {
+		FOR_EACH_SERIES(series, vm) {
+			young += series->exits >= LEAST_EXITS && series->trend.hours < PAST_HOURS &&
+				 series_is_open(series, TROUBLE_UNLIKE_PEERS);
+			covered += series->exits && !series_is_open(series, TROUBLE_UNLIKE_PEERS);
+		}
+	}
+	if (young > covered && self->rule->selection.event == EVENT_VMEXIT)
+		state = peers_judge(self, host, &sums);
+	self->check.has_judged |= state != FINDING_UNKNOWN;
+	if (streak_count(self, host, &host->peers_streak, state == FINDING_BAD) && !self->step->only_learn)
+		review_raise(self, TROUBLE_UNLIKE_PEERS, host, (struct host_part){ NULL, ALL_REASONS },
+			     false);
+}
+
+/* The VMs of a host or a group. `own` are the ripe ones that have a past. */
+struct vm_tally {
+	unsigned present, covered, high, ripe, own, high_hosts;
+};
+
+static void tally_vm(const struct baselines *self, const struct vm_cost *cost, struct vm_tally *tally)
+{
+	tally->present++;
+	tally->covered += cost->covered;
+	tally->high += cost->is_high;
+	tally->ripe += cost->is_ripe;
+	tally->own += cost->is_ripe && cost->trend.hours >= self->warm_up_hours;
+}
+
+/*
+ * One VM's trouble is mild. That of several, or waiting in most, is the host's, or the group's. A VM with no
+ * past may always wait, as under a quota, and so is no finding by itself.
+ */
+static void raise_overhead(struct baselines *self, enum trouble trouble, struct watched_host *host,
+			   const struct vm_tally *tally, const struct vm_tally *group)
+{
+	bool is_crowded = trouble == TROUBLE_WAITING && 2 * tally->high > tally->present;
+	bool is_shared = group->own && group->high_hosts >= SEVERAL &&
+			 group->high + group->covered >= SLOW_SHARE * group->present;
+	bool is_wide = is_shared || tally->own >= SEVERAL ||
+		       (is_crowded && tally->ripe && tally->high >= (tally->own ? 2 : SEVERAL));
+	uint16_t reason = ALL_REASONS, count = 0;
+
+	FOR_EACH_VM(vm, host) {
+		const struct vm_cost *cost = &vm->costs[trouble - TROUBLE_WAITING];
+		struct host_part part = { vm, ALL_REASONS };
+
+		if (!(is_wide ? cost->is_high : cost->is_ripe) || cost->trend.hours < self->warm_up_hours)
+			continue;
+		if (trouble == TROUBLE_OVERHEAD)
+			part.reason = overhead_blame(self, host, vm);
+		reason = !count++ || reason == part.reason ? part.reason : ALL_REASONS;
+		if (!is_wide)
+			review_raise(self, trouble, host, part, false)->mild = !is_crowded;
+	}
+	if (is_wide)
+		review_raise(self, trouble, host, (struct host_part){ NULL, reason }, is_shared);
+}
+
+static void search_overhead(struct baselines *self, enum trouble trouble)
+{
+	struct vm_tally *hosts = ARENA_NEW(&self->scratch, struct vm_tally, self->hosts.count);
+	struct vm_tally *groups =
+		ARENA_NEW(&self->scratch, struct vm_tally, keymap_count(&self->group_numbers));
+
+	FOR_EACH_HOST(host, self) {
+		struct vm_tally *tally = &hosts[host - self->hosts.items];
+
+		FOR_EACH_VM(vm, host) {
+			if (!vm->seconds || !vm->has_overhead)
+				continue;
+			overhead_count(self, trouble, host, vm);
+			tally_vm(self, &vm->costs[trouble - TROUBLE_WAITING], tally);
+			tally_vm(self, &vm->costs[trouble - TROUBLE_WAITING], &groups[host->group]);
+		}
+		groups[host->group].high_hosts += tally->high || tally->covered;
+	}
+	FOR_EACH_HOST(host, self)
+		if (hosts[host - self->hosts.items].high && !self->step->only_learn)
+			raise_overhead(self, trouble, host, &hosts[host - self->hosts.items],
+				       &groups[host->group]);
+}
+
+void search_step(struct baselines *self)
+{
+	if (self->rule->latency) {
+		search_latency(self, TROUBLE_SUDDEN);
+		FOR_EACH_HOST(host, self)
+			if (host->seconds)
+				search_peers(self, host);
+	}
+	if (self->rule->latency && self->has_learned && !self->step->only_learn) {
+		search_latency(self, TROUBLE_ROLLOUT);
+		search_latency(self, TROUBLE_DRIFT);
+	}
+	if (self->rule->overhead) {
+		search_overhead(self, TROUBLE_WAITING);
+		search_overhead(self, TROUBLE_OVERHEAD);
+	}
+}

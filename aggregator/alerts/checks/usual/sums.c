@@ -1,0 +1,191 @@
+/* sums.c: the arithmetic of latency. */
+#include "aggregator/alerts/checks/usual/sums.h"
+
+#include "common/diff/worse.h"
+
+/* An excess that this few exits account for may be a pause, which catches one exit on each vCPU. */
+#define FEW_EXITS 64
+/* The share of its vCPUs' time at which a series is what holds its guest back. */
+#define SATURATED 0.5
+/* A total under this share of the usual has fallen: exits find cold caches, but cost less in all. */
+#define FALLEN 0.9
+
+void sums_add(struct latency_sums *sum, const struct latency_sums *part)
+{
+	sum->exits += part->exits;
+	sum->actual_ns += part->actual_ns;
+	sum->expected_ns += part->expected_ns;
+	sum->usual_ns += part->usual_ns;
+	sum->middle_ns += part->middle_ns;
+	sum->least_ns += part->least_ns;
+}
+
+float series_expect(const struct watched_vm *vm, const struct series *series, float x, float guest_ns)
+{
+	const struct load_trend *work = &vm->costs[COST_OVERHEAD].trend;
+	float y = trend_expect(&series->trend, x, WORSE_STEEPEST_COOLING);
+
+	/* More exits for the same work need not be any faster. */
+	if (guest_ns && work->hours)
+		x = MIN(x, series->trend.x + logf(guest_ns) - work->x);
+	return MAX(y, trend_expect(&series->trend, x, WORSE_STEEPEST_COOLING));
+}
+
+static float expect_now(const struct watched_vm *vm, const struct series *series)
+{
+	return series_expect(vm, series, logf(series->exits / vm->seconds), vm->guest_ns / vm->seconds);
+}
+
+static struct latency_sums sudden_sums(const struct rule *rule, const struct watched_vm *vm,
+				       const struct series *series)
+{
+	double now = series->time_ns - series->expected_ns,
+	       usual_ns = small_value(series->load_ns) * vm->seconds;
+	double last = rule->for_ns > rule->step_ns ? series->past_excess_ns[0] : now;
+	double before = rule->for_ns > 2 * rule->step_ns ? series->past_excess_ns[1] : last;
+
+	/*
+	 * A snapshot or a migration stops a VM once. Backups stop one VM after another, which looks like a
+	 * host that stays slow. So a few long exits count only as far as this series had them last step too.
+	 */
+	if (now > 0 && now * now < FEW_EXITS * (double)series->long_squares)
+		now = MIN(now, MAX(last, 0));
+	/* A guest that does little but exit makes fewer exits when they slow down, and has not gone quiet. */
+	if (series->time_ns > SATURATED * NS_PER_S * MAX(vm->vcpu_seconds, vm->seconds))
+		usual_ns = MIN(usual_ns, series->time_ns);
+	return (struct latency_sums){
+		.exits = series->exits,
+		.actual_ns = series->expected_ns + now,
+		/* A habit keeps trouble from being found, but it ends no alert. */
+		.expected_ns = series->expected_ns +
+			       (series_is_open(series, TROUBLE_SUDDEN) ? series->excused_ns : 0),
+		.usual_ns = usual_ns,
+		.middle_ns = series->expected_ns + MAX(MIN(now, last), MIN(MAX(now, last), before)),
+		.least_ns = series->expected_ns + MIN(now, MIN(last, before)),
+	};
+}
+
+/* The factor by which its mean should have moved since the hour's baseline, as its load has. */
+static float load_factor(const struct watched_vm *vm, const struct series *series)
+{
+	float x, now, rise;
+
+	if (series->trend.hours < PAST_HOURS)
+		return 1;
+	x = logf(small_value(series->load_ns) / small_value(series->mean_ns));
+	now = expect_now(vm, series);
+	rise = now - trend_expect(&series->trend, x, WORSE_STEEPEST_COOLING);
+	return expf(rise >= 0 ? rise
+			      : fminf(now - trend_expect_seen(&series->trend, x, WORSE_STEEPEST_COOLING), 0));
+}
+
+void sums_prepare(const struct baselines *self, struct watched_vm *vm)
+{
+	double expected_ns = 0, rise_ns = 0, clear_rise_ns = 0, threshold = self->rule->group_ratio,
+	       excused_ns;
+	bool is_alerting = false;
+
+	FOR_EACH_SERIES(series, vm) {
+		float factor, fair_ns;
+		struct latency_sums sums;
+
+		if (!series->exits || !series->mean_ns)
+			continue;
+		factor = load_factor(vm, series);
+		expected_ns += fair_ns = series->exits * small_value(series->mean_ns) * factor;
+		/* That exits should have got faster starts no alert, but it keeps one going. */
+		series->expected_ns = factor > 1 || series->was_sudden ? fair_ns : fair_ns / factor;
+		is_alerting |= series->was_sudden;
+		if (series->time_ns <= calm_ratio(threshold) * fair_ns)
+			continue;
+		sums = sudden_sums(self->rule, vm, series);
+		if (series->trend.hours < PAST_HOURS && !sums_is_slow(&sums, 1))
+			continue;
+		if (sums.least_ns > calm_ratio(threshold) * series->expected_ns)
+			rise_ns += series->excused_ns = sums.actual_ns - series->expected_ns;
+		if (sums.least_ns > threshold * fair_ns)
+			clear_rise_ns += sums.least_ns - fair_ns;
+	}
+	if (!expected_ns)
+		return;
+	excused_ns = habit_note(&vm->habit, clear_rise_ns / expected_ns, is_alerting, self->step->start_ns) *
+		     expected_ns;
+	FOR_EACH_SERIES(series, vm)
+		series->excused_ns *= excused_ns < rise_ns ? excused_ns / rise_ns : 1;
+}
+
+/* `drift` is weighed as in a step that is no quieter than usual, so that trouble outlasts the night. */
+static struct latency_sums drift_sums(const struct watched_vm *vm, const struct series *series)
+{
+	double exits = MAX(series->exits, expf(series->trend.x) * vm->seconds);
+	double expected_ns = exits * expf(series->trend.y), actual_ns = expected_ns * expf(series->drift);
+	double now = series->time_ns / series->exits / expf(expect_now(vm, series));
+
+	return (struct latency_sums){ exits, actual_ns, expected_ns, 0, actual_ns, now * expected_ns };
+}
+
+struct latency_sums series_sums(const struct baselines *self, enum trouble trouble,
+				const struct watched_vm *vm, const struct series *series)
+{
+	bool is_ready = trouble == TROUBLE_ROLLOUT
+				? vm->drift_hours >= self->warm_up_hours &&
+					  series->trend.hours >= 2 * self->warm_up_hours
+				: vm->drift_hours >= DRIFT_HOURS && series->trend.hours >= PAST_HOURS;
+
+	if (trouble == TROUBLE_SUDDEN)
+		return series->expected_ns ? sudden_sums(self->rule, vm, series) : (struct latency_sums){ 0 };
+	/* What was found is followed through new labels, which may be those of the cure. */
+	is_ready |= series->covered >> trouble & 1 && vm->drift_hours &&
+		    series->trend.hours >= self->warm_up_hours;
+	return is_ready && series->exits ? drift_sums(vm, series) : (struct latency_sums){ 0 };
+}
+
+struct latency_sums part_sums(const struct baselines *self, enum trouble trouble,
+			      const struct watched_host *host, struct host_part part, bool all)
+{
+	struct watched_vm *const *vms = part.vm ? &part.vm : host->vms.items;
+	struct latency_sums sum = { 0 }, sums;
+
+	for (size_t i = 0; i < (part.vm ? 1 : host->vms.count); i++) {
+		FOR_EACH_SERIES(series, vms[i]) {
+			if ((!all && !series_is_open(series, trouble)) ||
+			    (part.reason != ALL_REASONS && part.reason != series->reason))
+				continue;
+			sums = series_sums(self, trouble, vms[i], series);
+			sums_add(&sum, &sums);
+		}
+	}
+	return sum;
+}
+
+double sums_threshold(const struct rule *rule, enum trouble trouble, enum width width)
+{
+	if (trouble == TROUBLE_ROLLOUT)
+		return width == WIDTH_GROUP ? 1 + 0.4 * (rule->group_ratio - 1) : INFINITY;
+	if (trouble == TROUBLE_DRIFT && width != WIDTH_VM)
+		return calm_ratio(width == WIDTH_GROUP ? rule->group_ratio : rule->ratio);
+	return width == WIDTH_GROUP ? rule->group_ratio : rule->ratio;
+}
+
+bool sums_is_slow(const struct latency_sums *sums, double threshold)
+{
+	return sums->actual_ns > threshold * sums->expected_ns && sums->actual_ns >= FALLEN * sums->usual_ns;
+}
+
+bool sums_is_bad(const struct rule *rule, const struct latency_sums *sums, double threshold,
+		 double host_seconds)
+{
+	return sums_is_slow(sums, threshold) &&
+	       sums->actual_ns - sums->expected_ns >= rule->excess_ns * host_seconds;
+}
+
+double sums_weight(const struct latency_sums *sums, double threshold)
+{
+	return sums->middle_ns - calm_ratio(threshold) * sums->expected_ns;
+}
+
+bool sums_explains(const struct latency_sums *part, const struct latency_sums *whole, double threshold)
+{
+	/* The slack is for rounding, where the part is all there is. */
+	return sums_weight(whole, threshold) - sums_weight(part, threshold) <= 1e-9 * whole->expected_ns;
+}

@@ -1,0 +1,69 @@
+/*
+ * trend.h: what days of history say of one cost: what it should be at a given load, and at what hours of the
+ * day it is known to rise.
+ */
+#pragma once
+
+#include <string.h>
+
+#include "common/base/times.h"
+#include "common/base/util.h"
+
+/* A float that is not negative, to 0.2%. It sorts as an integer. */
+typedef uint16_t small_float;
+
+static inline small_float small_from(float number)
+{
+	uint32_t bits;
+
+	memcpy(&bits, &number, sizeof(bits));
+	return (bits + (1 << 14)) >> 15;
+}
+
+static inline float small_value(small_float small)
+{
+	uint32_t bits = (uint32_t)small << 15;
+	float number;
+
+	memcpy(&number, &bits, sizeof(number));
+	return number;
+}
+
+/* A trend is the plain mean of its first hours, up to this many. After that it hardly moves. */
+#define TREND_YOUTH_HOURS 72
+#define TREND_MEMORY_HOURS (28 * 24)
+
+/*
+ * A straight line through the past, in logarithms. x is the load: exits, or the guest's own work, in a
+ * second. y is the time that each unit of load cost. The rest are their covariances. It starts zeroed.
+ */
+struct load_trend {
+	float hours, x, y, xx, xy, yy;
+};
+
+void trend_learn(struct load_trend *trend, float x, float y, float hours);
+/*
+ * The y to expect at the load `x`. The line is trusted only across the loads that were seen. Below them, y
+ * may rise by `steepest` for each unit that x falls; above them, it need not fall.
+ */
+float trend_expect(const struct load_trend *trend, float x, float steepest);
+/* The same, but no higher than at the lowest load that was seen. */
+float trend_expect_seen(const struct load_trend *trend, float x, float steepest);
+/* The standard deviation of y around the line. */
+float trend_spread(const struct load_trend *trend);
+
+/* For each hour of the day, the highest rise that it has had, and the highest that it has had on two days. */
+struct habit {
+	small_float once[24], twice[24];
+	small_float peak; /* of the current hour */
+	uint16_t hour;
+};
+
+/*
+ * Notes the rise of one step, as a share of the usual cost, or 0. Returns the rise that is usual at this time
+ * of day. `*habit` is NULL until there has been one; the caller frees it.
+ */
+float habit_note(struct habit **habit, float rise, bool is_alerting, uint64_t at_ns);
+/* Trouble that lasts this long is no daily job, so what it has taught is forgotten. */
+#define HABIT_LONGEST_HOURS 12
+void habit_forget(struct habit **habit);
