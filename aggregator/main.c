@@ -8,6 +8,7 @@ extern const struct command agg_top_command;
 extern const struct command agg_diff_command;
 extern const struct command agg_hosts_command;
 extern const struct command agg_vms_command;
+extern const struct command agg_labels_command;
 extern const struct command agg_alerts_command;
 extern const struct command agg_enroll_command;
 extern const struct command agg_keys_command;
@@ -22,9 +23,10 @@ int main(int argc, char **argv)
 {
 	static const struct command *const commands[] = {
 		&agg_serve_command,  &agg_report_command, &agg_explain_command, &agg_top_command,
-		&agg_diff_command,   &agg_hosts_command,  &agg_vms_command,	&agg_alerts_command,
-		&agg_enroll_command, &agg_keys_command,	  &agg_revoke_command,	&agg_import_command,
-		&agg_export_command, &agg_backup_command, &agg_restore_command, &agg_verify_command,
+		&agg_diff_command,   &agg_hosts_command,  &agg_vms_command,	&agg_labels_command,
+		&agg_alerts_command, &agg_enroll_command, &agg_keys_command,	&agg_revoke_command,
+		&agg_import_command, &agg_export_command, &agg_backup_command,	&agg_restore_command,
+		&agg_verify_command,
 	};
 	static const struct program program = {
 		"kvmstat-agg", "collect VM exit latencies from a fleet of KVM hosts, report and alert",

@@ -23,7 +23,6 @@
 #define REPLAY_TIMEOUT 4
 /* One may break by chance. This many, from an aggregator that never answered, mean a wrong key. */
 #define REPLAY_HANDSHAKES 4
-#define NOTABLE_SKEW_NS NS_PER_S
 
 struct delivery {
 	const struct send_settings *settings;
@@ -145,6 +144,7 @@ static struct self_report report_on_self(struct delivery *delivery, const struct
 		.skew_ns = true_clock_skew_ns(&delivery->clock),
 		.dropped_quanta = delivery->state.dropped_quanta,
 		.stopped = entry->number == delivery->last_number,
+		.ephemeral = delivery->live && delivery->settings->ephemeral,
 	};
 	size_t count;
 
@@ -368,10 +368,10 @@ bool delivery_wind_down(struct delivery *delivery)
 {
 	size_t count;
 
-	delivery->winding_down = true;
+	delivery->winding_down = !delivery->settings->ephemeral;
 	spool_entries(delivery->spool, &count);
 	if (link_status(delivery->link) == LINK_UP &&
-	    spool_position(delivery->spool, delivery->next_live) < count)
+	    (delivery->winding_down ? spool_position(delivery->spool, delivery->next_live) : 0) < count)
 		return true;
 	if (link_status(delivery->link) == LINK_CONNECTING)
 		return spool_position(delivery->spool, delivery->first_number) < count;

@@ -31,7 +31,10 @@ int delivery_work(struct delivery *delivery, struct error *err);
 /* Sleeps until there may be work, `wake_fd` is readable, or CLOCK_BOOTTIME reaches `until_ns`. */
 void delivery_wait(struct delivery *delivery, int wake_fd, uint64_t until_ns);
 
-/* Sends no more backlog. Returns whether anything may still be acknowledged soon. */
+/*
+ * Sends no more backlog, unless the host is ephemeral, since no later run would. Returns whether anything may
+ * still be acknowledged soon.
+ */
 bool delivery_wind_down(struct delivery *delivery);
 enum last_run delivery_last_run(const struct delivery *delivery);
 /* The disk or memory that unacknowledged summaries take. */

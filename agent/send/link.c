@@ -227,8 +227,9 @@ static int take_welcome(struct link *link, struct link_news *news)
 		return ret;
 	if (news->reply.version < WIRE_VERSION && news->reply.version != link->peer_version)
 		log_warning("%s is an aggregator of an earlier release, and is sent only what it "
-			    "understands; upgrade it",
-			    link_address(link));
+			    "understands%s; upgrade it",
+			    link_address(link),
+			    link->settings->ephemeral ? ", which --ephemeral is not" : "");
 	link->peer_version = news->reply.version;
 	link->up = true;
 	link->due_ns = UINT64_MAX;

@@ -21,6 +21,7 @@ struct sender_config {
 	const char *key_file, *host, *host_group, *state_dir;
 	struct labels labels;
 	uint64_t spool_bytes, reply_timeout_ns;
+	bool ephemeral;
 };
 
 static const char *trimmed(const char *text, size_t length, struct arena *arena)
@@ -90,6 +91,10 @@ static const struct option_def defs[] = {
 	{ "host-group", "NAME", option_text, FIELD(host_group),
 	  "this host's group (default: the key's group, or else \"" DEFAULT_GROUP "\")" },
 	{ "label", "KEY=VALUE", option_label, FIELD(labels), "a label for this host; repeatable" },
+	{ "ephemeral", NULL, option_flag, FIELD(ephemeral),
+	  "when `run` stops cleanly, retire this host at once, as for one that is autoscaled; otherwise it "
+	  "is "
+	  "expected back" },
 	{ "state-dir", "DIR", option_text, FIELD(state_dir),
 	  "where `run` spools what is not yet acknowledged, in a folder for each --host",
 	  "/var/lib/kvmstat-agent" },
@@ -188,7 +193,8 @@ int send_settings_load(struct send_settings *settings, const struct sender_confi
 
 	*settings = (struct send_settings){ .state_dir = arena_strdup(arena, config->state_dir),
 					    .spool_bytes = config->spool_bytes,
-					    .reply_timeout_ns = config->reply_timeout_ns };
+					    .reply_timeout_ns = config->reply_timeout_ns,
+					    .ephemeral = config->ephemeral };
 	ret = load_addresses(settings, &config->aggregators, arena, err);
 	if (ret >= 0)
 		ret = load_key(settings, config->key_file, arena, err);

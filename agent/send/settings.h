@@ -14,6 +14,7 @@ struct send_settings {
 	struct labels labels;
 	const char *state_dir;
 	uint64_t spool_bytes, reply_timeout_ns;
+	bool ephemeral;
 };
 
 /* All of `settings` lives in `arena`. */

@@ -7,6 +7,7 @@
 #include "aggregator/queries/diff.h"
 #include "aggregator/queries/explain.h"
 #include "aggregator/queries/hosts.h"
+#include "aggregator/queries/labels.h"
 #include "aggregator/queries/overview.h"
 #include "aggregator/queries/page_times.h"
 #include "aggregator/queries/protocol.h"
@@ -14,8 +15,9 @@
 #include "aggregator/queries/vms.h"
 
 static const struct api_endpoint *const endpoints[] = {
-	&report_endpoint,	 &diff_endpoint,     &explain_endpoint, &hosts_endpoint, &alerts_endpoint,
-	&packed_report_endpoint, &overview_endpoint, &columns_endpoint, &times_endpoint, &vms_endpoint,
+	&report_endpoint, &diff_endpoint,	   &explain_endpoint,  &hosts_endpoint,
+	&alerts_endpoint, &packed_report_endpoint, &overview_endpoint, &columns_endpoint,
+	&times_endpoint,  &vms_endpoint,	   &labels_endpoint,
 };
 
 static const struct api_endpoint *find_endpoint(const char *name)
@@ -80,7 +82,7 @@ int api_answer(const struct api_request *request, struct reply *reply, struct er
 	if (!endpoint)
 		return error_set(err, -ENOSYS,
 				 "no such call; " API_PREFIX
-				 " has report, explain, diff, hosts, vms and alerts");
+				 " has report, explain, diff, hosts, vms, labels and alerts");
 	options = options_new(endpoint->groups);
 	ret = read_parameters(endpoint, request, options, &divided, err);
 	if (ret < 0)

@@ -9,7 +9,9 @@
 #include "aggregator/serve/notification_counts.h"
 #include "aggregator/store/host_state.h"
 #include "aggregator/store/status.h"
+#include "common/base/keymap.h"
 #include "common/base/log.h"
+#include "common/model/label_names.h"
 
 /* Well within the 10 s that Prometheus waits by default, so that it still gets the rest. */
 #define STORE_TIMEOUT_NS (5 * NS_PER_S)
@@ -50,24 +52,63 @@ static void print_gauge(FILE *out, const char *name, const char *help, double va
 	exposition_real(out, name, "", value);
 }
 
+/* Different keys can give one name, and a name that came twice would fail the whole scrape. */
+static void add_pair(struct strings *pairs, struct keymap *taken, const char *stem, const char *value,
+		     struct arena *arena)
+{
+	const char *name = stem;
+
+	for (unsigned number = 2; keymap_add_text(taken, name) < pairs->count / 2; number++)
+		name = arena_printf(arena, "%s_%u", stem, number);
+	strings_add(pairs, name, arena);
+	strings_add(pairs, value, arena);
+}
+
+static const char *info_labels(const struct host *host, struct keymap *taken, struct arena *arena)
+{
+	struct strings pairs = { 0 };
+
+	keymap_reset(taken);
+	add_pair(&pairs, taken, "host_group", host->group, arena);
+	add_pair(&pairs, taken, "host", host->name, arena);
+	add_pair(&pairs, taken, "version", host->status.version, arena);
+	for (const struct label *label = host->labels.items; label != END_OF(&host->labels); label++)
+		add_pair(&pairs, taken, label_name_of_host(label->key, arena), label->value, arena);
+	strings_add(&pairs, NULL, arena);
+	return exposition_labels(arena, pairs.items);
+}
+
+static void print_states(FILE *out, const struct host *hosts, size_t count, uint64_t now_ns,
+			 struct arena *arena)
+{
+	size_t counts[HOST_STATE_COUNT] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		counts[host_state(&hosts[i], now_ns)]++;
+	exposition_family(out, "kvmstat_hosts_by_state", "gauge",
+			  "Hosts in each state of `kvmstat-agg hosts`.");
+	for (enum host_state state = 0; state < HOST_STATE_COUNT; state++)
+		if (state != HOST_RETIRED)
+			exposition_count(out, "kvmstat_hosts_by_state",
+					 LABELS(arena, "state", host_state_names[state]), counts[state]);
+}
+
 static void print_agents(FILE *out, const struct host *hosts, size_t count, struct arena *arena)
 {
 	const char **labels = ARENA_NEW(arena, const char *, count);
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	struct keymap taken = { 0 };
 
-	exposition_family(out, "kvmstat_agent_info", "gauge", "The agent's version, and its host's facts.");
+	print_states(out, hosts, count, now_ns, arena);
+	exposition_family(out, "kvmstat_agent_info", "gauge", "The agent's version, and its host's labels.");
 	for (const struct host *host = hosts; host < hosts + count; host++) {
 		/* An agent that was stopped on purpose is neither up nor down. */
 		if (!host->live || host_state(host, now_ns) == HOST_STOPPED)
 			continue;
 		labels[host - hosts] = LABELS(arena, "host_group", host->group, "host", host->name);
-		exposition_count(out, "kvmstat_agent_info",
-				 LABELS(arena, "host_group", host->group, "host", host->name, "version",
-					host->status.version, "engine", labels_get(&host->labels, "engine"),
-					"kernel", labels_get(&host->labels, "kernel"), "cpu",
-					labels_get(&host->labels, "cpu")),
-				 1);
+		exposition_count(out, "kvmstat_agent_info", info_labels(host, &taken, arena), 1);
 	}
+	keymap_release(&taken);
 	for (size_t family = 0; family < ARRAY_SIZE(agent_families); family++) {
 		exposition_family(out, agent_families[family].name, "gauge", agent_families[family].help);
 		for (size_t i = 0; i < count; i++)

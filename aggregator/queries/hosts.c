@@ -1,7 +1,10 @@
 /* hosts.c: the table of hosts, for `kvmstat-agg hosts` and the API. */
 #include "aggregator/queries/hosts.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "aggregator/queries/setups.h"
 #include "aggregator/store/host_state.h"
@@ -9,6 +12,7 @@
 struct host_row {
 	const struct host *host;
 	uint64_t now_ns;
+	enum host_state state;
 	uint32_t setup;
 };
 
@@ -24,7 +28,8 @@ static double whole_milliseconds(int64_t time_ns)
 
 DEFINE_VALUE(host, value_text(row->host->name))
 DEFINE_VALUE(host_group, value_text(row->host->group))
-DEFINE_VALUE(state, value_text(host_state_names[host_state(row->host, row->now_ns)]))
+DEFINE_VALUE(state, value_text(host_state_names[row->state]))
+DEFINE_VALUE(trouble, value_flag(host_state_is_trouble(row->state)))
 DEFINE_VALUE(last_seen, value_integer(row->host->last_seen_ns))
 DEFINE_VALUE(age, value_integer(row->now_ns - MIN(row->now_ns, row->host->last_seen_ns)))
 DEFINE_VALUE(data_until, value_integer(row->host->data_until_ns))
@@ -59,6 +64,7 @@ const struct column host_columns[] = {
 	{ "missing_quanta", "Missing", UNIT_COUNT, value_of_missing },
 	{ "dropped_quanta", "Dropped", UNIT_COUNT, value_of_dropped },
 	{ "labels", "Labels", UNIT_TEXT, value_of_labels },
+	{ "trouble", "Trouble", UNIT_TEXT, value_of_trouble },
 };
 
 const size_t host_column_count = ARRAY_SIZE(host_columns);
@@ -77,10 +83,35 @@ static void list_columns(struct strings *words, struct arena *arena)
 		strings_add(words, host_columns[i].name, arena);
 }
 
+struct host_sort_key {
+	const struct column *column;
+	bool descending;
+};
+
 struct hosts_config {
 	struct selection selection;
-	struct strings fields;
+	unsigned states; /* a bit for each that is wanted; 0 for all but HOST_RETIRED */
+	struct strings fields, sort;
 };
+
+static void list_states(struct strings *words, struct arena *arena)
+{
+	for (enum host_state state = 0; state < HOST_STATE_COUNT; state++)
+		strings_add(words, host_state_names[state], arena);
+}
+
+static int option_states(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	struct strings words = { 0 };
+	int ret = option_list(&words, text, arena, err);
+
+	for (size_t i = 0; i < words.count && ret >= 0; i++) {
+		ret = OPTION_CHOOSE("state", words.items[i], host_state_names, err);
+		if (ret >= 0)
+			*(unsigned *)field |= 1u << ret;
+	}
+	return MIN(ret, 0);
+}
 
 #define FIELD(name) offsetof(struct hosts_config, name)
 
@@ -90,6 +121,13 @@ static const struct option_def defs[] = {
 	  "only these hosts, as in 'hv*,!hv03'" },
 	{ "label", "KEY=GLOBS", selection_option_label, FIELD(selection.labels),
 	  "only hosts with this label; repeatable" },
+	{ "state", "LIST", option_states, FIELD(states),
+	  "only hosts in these states; retired ones are listed only if they are asked for",
+	  .choices = list_states },
+	{ "sort", "LIST", option_list, FIELD(sort),
+	  "order by these columns: names ascend, and numbers, states and the size of the skew have the "
+	  "largest or worst first, unless NAME:asc or NAME:desc says otherwise",
+	  .letter = 'k', .choices = list_columns },
 	{ "fields", "LIST", option_list, FIELD(fields),
 	  "which columns, in which order; +NAME adds to the default", .letter = 'F',
 	  .choices = list_columns },
@@ -129,27 +167,96 @@ static int choose_columns(struct table *table, const struct strings *fields, enu
 	return 0;
 }
 
-static int select_hosts(const struct endpoint_call *call, const struct selection *selection,
+bool hosts_config_selects(const struct hosts_config *config, const struct host *host, uint64_t now_ns)
+{
+	return (config->states ?: ~(1u << HOST_RETIRED)) & 1u << host_state(host, now_ns) &&
+	       selection_has_host(&config->selection, host->group, host->name, &host->labels);
+}
+
+static int select_hosts(const struct endpoint_call *call, const struct hosts_config *config,
 			struct arena *arena, struct host **out, size_t *selected, struct error *err)
 {
 	struct host *hosts;
-	size_t count;
+	size_t count, retired = 0;
 	int ret;
 
-	ret = store_hosts(call->store, arena, &hosts, &count, err);
+	ret = store_all_hosts(call->store, arena, &hosts, &count, err);
 	if (ret < 0)
 		return ret;
 	*out = hosts;
 	*selected = 0;
-	for (size_t i = 0; i < count; i++)
-		if (selection_has_host(selection, hosts[i].group, hosts[i].name, &hosts[i].labels))
+	for (size_t i = 0; i < count; i++) {
+		retired += hosts[i].retired;
+		if (hosts_config_selects(config, &hosts[i], call->now_ns))
 			hosts[(*selected)++] = hosts[i];
+	}
 	if (!*selected && count)
-		fprintf(call->aside, "None of the %zu known hosts is selected.\n", count);
+		fprintf(call->aside, "None of the %zu known hosts is selected.%s\n", count,
+			retired && !config->states ? " `--state retired` lists those that are retired." : "");
 	else if (!count)
 		fputs("No host has reported yet. `kvmstat-agg enroll` makes a key for an agent.\n",
 		      call->aside);
 	return 0;
+}
+
+struct order {
+	struct host_sort_key *keys;
+	size_t count;
+	uint64_t now_ns;
+};
+
+static int choose_order(struct order *order, const struct strings *words, struct arena *arena,
+			struct error *err)
+{
+	order->keys = ARENA_NEW(arena, struct host_sort_key, words->count);
+	order->count = words->count;
+	for (size_t i = 0; i < words->count; i++) {
+		const char *colon = strchrnul(words->items[i], ':');
+		const char *name = arena_strndup(arena, words->items[i], colon - words->items[i]);
+		const struct column *column = column_find(host_columns, ARRAY_SIZE(host_columns), name);
+		struct strings all = { 0 };
+
+		if (!column) {
+			list_columns(&all, arena);
+			return option_refuse("column", name, &all, NULL, err);
+		}
+		if (*colon && strcasecmp(colon, ":asc") != 0 && strcasecmp(colon, ":desc") != 0)
+			return error_set(err, -EUSAGE, "--sort: write %s:asc or %s:desc", column->name,
+					 column->name);
+		order->keys[i] = (struct host_sort_key){ column, !strcasecmp(colon, ":desc") };
+		if (!*colon)
+			order->keys[i].descending = column->unit != UNIT_TEXT ||
+						    column->value == value_of_state ||
+						    column->value == value_of_trouble;
+	}
+	return 0;
+}
+
+static struct value sort_value(const struct column *column, const struct host *host, uint64_t now_ns)
+{
+	const struct host_row row = { host, now_ns, host_state(host, now_ns) };
+	struct value value = column->value(&row, column);
+
+	if (column->value == value_of_state)
+		return value_integer(row.state);
+	return column->value == value_of_skew && host->live ? value_real(fabs(value.real)) : value;
+}
+
+static int compare_hosts(const void *a, const void *b, void *context)
+{
+	const struct order *order = context;
+
+	for (const struct host_sort_key *key = order->keys; key < order->keys + order->count; key++) {
+		struct value of_a = sort_value(key->column, a, order->now_ns);
+		struct value of_b = sort_value(key->column, b, order->now_ns);
+		/* Hosts without a value go last either way. */
+		bool is_reversed = key->descending || of_a.type == VALUE_ABSENT || of_b.type == VALUE_ABSENT;
+		int result = is_reversed ? value_compare(of_b, of_a) : value_compare(of_a, of_b);
+
+		if (result)
+			return result;
+	}
+	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
 }
 
 static void add_setup_column(struct table *table, struct arena *arena)
@@ -168,7 +275,8 @@ static void print_hosts(const struct endpoint_call *call, struct table *table, c
 	struct setups setups = setups_find(hosts, with_setups ? table->row_count : 0, arena);
 
 	for (size_t i = 0; i < table->row_count; i++)
-		rows[i] = (struct host_row){ &hosts[i], call->now_ns, with_setups ? setups.of_host[i] : 0 };
+		rows[i] = (struct host_row){ &hosts[i], call->now_ns, host_state(&hosts[i], call->now_ns),
+					     with_setups ? setups.of_host[i] : 0 };
 	table->rows = rows;
 	if (setups.count)
 		add_setup_column(table, arena);
@@ -182,11 +290,16 @@ static int answer(const struct endpoint_call *call, struct error *err)
 	const struct output *output = options_values(call->options, &output_options);
 	struct table table = { .row_bytes = sizeof(struct host_row) };
 	struct arena arena = { 0 };
+	struct order order = { .now_ns = call->now_ns };
 	struct host *hosts = NULL;
 	int ret = choose_columns(&table, &config->fields, output->format, &arena, err);
 
 	if (ret >= 0)
-		ret = select_hosts(call, &config->selection, &arena, &hosts, &table.row_count, err);
+		ret = choose_order(&order, &config->sort, &arena, err);
+	if (ret >= 0)
+		ret = select_hosts(call, config, &arena, &hosts, &table.row_count, err);
+	if (ret >= 0 && order.count && table.row_count)
+		qsort_r(hosts, table.row_count, sizeof(*hosts), compare_hosts, &order);
 	if (ret >= 0)
 		print_hosts(call, &table, hosts,
 			    output->format == FORMAT_TABLE && keeps_defaults(&config->fields), &arena);

@@ -9,3 +9,8 @@ extern const struct option_group hosts_options;
 
 extern const struct column host_columns[];
 extern const size_t host_column_count;
+
+struct hosts_config; /* the values of hosts_options */
+
+/* By its group, name, labels and state. */
+bool hosts_config_selects(const struct hosts_config *config, const struct host *host, uint64_t now_ns);

@@ -40,7 +40,7 @@ static int scan(struct store *store, const struct selection *selection, uint64_t
 	uint64_t quantum_ns = NS_PER_MINUTE;
 	struct host *hosts;
 	size_t count = 0;
-	int ret = store_hosts(store, &arena, &hosts, &count, err);
+	int ret = store_all_hosts(store, &arena, &hosts, &count, err);
 
 	for (size_t i = 0; i < count && ret >= 0; i++)
 		if (selection_has_host_name(selection, hosts[i].name))

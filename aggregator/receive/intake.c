@@ -159,6 +159,7 @@ static void add_to_batch(struct intake *intake, struct received *message)
 		.dropped_quanta = said->dropped_quanta,
 		.cloned_ns = kind == ARRIVAL_LIVE ? clones_note(&intake->clones, summary, now_ns) : 0,
 		.stopped = said->stopped,
+		.ephemeral = said->ephemeral,
 	};
 	if (message->status.cloned_ns == now_ns)
 		complain(&intake->complaints, summary->host,

@@ -68,9 +68,11 @@ enum origin arrival_origin(const struct arrival *arrival)
 {
 	if (arrival->provenance)
 		return arrival->provenance->origin;
-	if (arrival->kind != ARRIVAL_HISTORY)
+	if (arrival->kind == ARRIVAL_HISTORY)
+		return arrival->status ? ORIGIN_ENDED : ORIGIN_IMPORT;
+	if (!arrival->status || !arrival->status->stopped)
 		return ORIGIN_AGENT;
-	return arrival->status ? ORIGIN_ENDED : ORIGIN_IMPORT;
+	return arrival->status->ephemeral ? ORIGIN_RETIRED : ORIGIN_STOPPED;
 }
 
 size_t arrival_holes(const struct arrival *arrival, struct hole holes[DETAIL_COUNT])

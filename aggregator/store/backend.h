@@ -68,9 +68,9 @@ struct backend {
 	 */
 	int (*put)(struct store *store, struct arrival *batch, size_t count, uint64_t now_ns,
 		   struct error *err);
-	int (*hosts)(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
-		     struct error *err);
-	int (*forget_host)(struct store *store, const char *name, struct error *err);
+	int (*hosts)(struct store *store, bool with_retired, struct arena *arena, struct host **hosts,
+		     size_t *count, struct error *err);
+	int (*forget_hosts)(struct store *store, const struct strings *names, struct error *err);
 	int (*put_records)(struct store *store, const char *kind, const struct record *records, size_t count,
 			   struct error *err);
 	int (*get_records)(struct store *store, const char *kind, const char *prefix, struct arena *arena,

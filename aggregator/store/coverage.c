@@ -57,7 +57,7 @@ static uint64_t usual_quantum_ns(const struct timeline *timeline, const struct s
 	const struct span *usual = span;
 
 	while (usual > timeline->spans && span - usual < MAX_HELD_UP_IN_A_ROW &&
-	       usual->origin == ORIGIN_AGENT && usual->until_ns - usual->since_ns == usual->quantum_ns &&
+	       origin_is_agent(usual->origin) && usual->until_ns - usual->since_ns == usual->quantum_ns &&
 	       usual[-1].until_ns == usual->since_ns)
 		usual--;
 	return span->quantum_ns % usual->quantum_ns ? span->quantum_ns : usual->quantum_ns;
@@ -130,6 +130,7 @@ struct census {
 	/* Of the host that is being counted. */
 	const struct timeline *timeline;
 	uint64_t missing;
+	bool is_stopped; /* as in struct coverage */
 	const struct span
 		*before_absence;    /* if quanta are missing from the window's start on, its last span */
 	const struct span *pending; /* if its next quantum is not overdue yet, its last span */
@@ -180,16 +181,21 @@ static void count_gap(void *context, const struct span *last, uint64_t until_ns)
 {
 	struct census *census = context;
 	uint64_t quantum_ns = usual_quantum_ns(census->timeline, last), missing;
+	uint64_t due_ns = span_due_until_ns(last), end_ns = MIN(census->window.until_ns, census->now_ns);
 
-	if (last->origin == ORIGIN_ENDED)
+	if (due_ns == last->until_ns)
 		return;
-	if (until_ns == UINT64_MAX && last->origin == ORIGIN_AGENT) {
+	census->is_stopped |=
+		due_ns < end_ns && until_ns >= end_ns && is_selected(census->fleet, census->timeline, last);
+	if (until_ns == UINT64_MAX && origin_is_agent(last->origin)) {
 		until_ns = census->now_ns - MIN(census->now_ns, DELIVERY_GRACE_NS);
-		census->pending = until_ns < last->until_ns + quantum_ns ? last : NULL;
+		if (last->origin == ORIGIN_AGENT && until_ns < last->until_ns + quantum_ns)
+			census->pending = last;
 	} else if (until_ns == UINT64_MAX && last->until_ns < census->window.until_ns) {
 		until_ns = *import_end_ns(census, last);
 	}
-	missing = starts_within((struct range){ last->until_ns, until_ns }, quantum_ns, census->window);
+	missing = starts_within((struct range){ last->until_ns, MIN(until_ns, due_ns) }, quantum_ns,
+				census->window);
 	if (!missing || !is_selected(census->fleet, census->timeline, last))
 		return;
 	census->missing += missing;
@@ -208,6 +214,7 @@ static void census_count(struct census *census, const struct timeline *timeline)
 {
 	census->timeline = timeline;
 	census->missing = 0;
+	census->is_stopped = false;
 	census->before_absence = census->pending = NULL;
 	timeline_each_gap(timeline, census->now_ns, count_gap, census);
 }
@@ -340,6 +347,7 @@ void coverage_fill(struct report *report, const struct fleet *fleet, struct rang
 		census_count(&census, line);
 		coverage->hosts_known += reporting || census.missing;
 		coverage->hosts_reporting += reporting;
+		coverage->hosts_stopped += census.is_stopped;
 		coverage->missing_quanta += census.missing;
 		if (census.missing)
 			add_culprit(reporting ? &gappy : &silent,

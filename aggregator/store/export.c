@@ -98,14 +98,15 @@ static int emit_raw(void *context, const struct summary *summary, struct error *
 {
 	struct export *export = context;
 	const struct timeline near = spans_at_hand(export, summary->host);
-	enum origin origin = ORIGIN_IMPORT;
+	const struct span *own = NULL;
 
 	for (const struct span *span = near.spans; span < near.spans + near.count; span++)
 		if (span->since_ns <= summary->start_ns && summary->start_ns < span->until_ns &&
-		    span->quantum_ns == summary->length_ns && profile_describes(span->profile, summary))
-			origin = span->origin;
+		    span->quantum_ns == summary->length_ns && profile_describes(span->profile, summary) &&
+		    (!own || span_reaches_further(span, own)))
+			own = span;
 	add_head_mark(export, summary->host, summary->start_ns);
-	return emit(export, summary, origin, err);
+	return emit(export, summary, own ? own->origin : ORIGIN_IMPORT, err);
 }
 
 static void find_covers(struct export *export, const struct summary *summary)

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "aggregator/store/host_state.h"
+
 /* A summary that is out of order by more than this has a wrong date. */
 #define WRONG_DATE_NS NS_PER_DAY
 
@@ -249,7 +251,7 @@ static bool is_dated_back(const struct host_record *record, const struct arrival
 	const struct summary *summary = arrival->summary;
 	const struct span *first = first_span(record);
 
-	if (arrival->kind == ARRIVAL_HISTORY || !first || first->origin != ORIGIN_AGENT ||
+	if (arrival->kind == ARRIVAL_HISTORY || !first || !origin_is_agent(first->origin) ||
 	    summary->start_ns + summary->length_ns + WRONG_DATE_NS > first->since_ns)
 		return false;
 	return arrival->kind == ARRIVAL_LIVE || (summary->run && summary->sequence &&
@@ -265,7 +267,7 @@ static const struct span *start_dated_back(const struct host_record *record, con
 	const struct summary *summary = arrival->summary;
 	const struct span *first = first_span(record);
 
-	if (arrival->kind == ARRIVAL_HISTORY || !first || first->origin != ORIGIN_AGENT ||
+	if (arrival->kind == ARRIVAL_HISTORY || !first || !origin_is_agent(first->origin) ||
 	    first->until_ns + WRONG_DATE_NS > summary->start_ns || !summary->run || !summary->sequence ||
 	    !has_seen(record, summary->run, summary->sequence - 1, summary->sequence - 1))
 		return NULL;
@@ -334,8 +336,11 @@ static void update_host(struct host_record *record, const struct arrival *arriva
 	}
 	if (!is_current)
 		return;
+	if (arrival->kind == ARRIVAL_LIVE &&
+	    host_shows_loss(record->profile ? host : NULL, summary, arrival->status))
+		host->lossy_ns = time_floor(now_ns, NS_PER_S);
 	record->profile = profile;
-	record->forgotten = false;
+	host->retired = arrival_origin(arrival) == ORIGIN_RETIRED;
 	host->group = summary->host_group;
 	host->labels = summary->labels;
 	host->quantum_ns = quantum_ns;
@@ -391,15 +396,23 @@ bool host_record_ends_with(const struct host_record *record, const struct span *
 	return span->until_ns >= record->host.data_until_ns;
 }
 
-int host_record_forget(struct host_record *record, struct error *err)
+bool host_record_forget(struct host_record *record)
 {
-	if (!record->profile || record->forgotten)
-		return error_set(err, -ENOENT, "no host is called %s; `kvmstat-agg hosts` lists them",
-				 record->host.name);
+	if (!record->profile || record->host.retired)
+		return false;
 	for (struct span *span = record->spans.items; span != END_OF(&record->spans); span++)
 		if (host_record_ends_with(record, span))
 			span->origin = ORIGIN_ENDED;
-	record->forgotten = record->changed = true;
+	record->host.retired = record->changed = true;
 	record->host.live = false;
-	return 0;
+	return true;
+}
+
+bool host_record_mark_stop(const struct host_record *record, struct span *span)
+{
+	if (!record->host.status.stopped || span->origin != ORIGIN_AGENT ||
+	    span->until_ns != record->host.data_until_ns)
+		return false;
+	span->origin = ORIGIN_STOPPED;
+	return true;
 }

@@ -16,8 +16,7 @@ struct identity_range {
 struct host_record {
 	struct host host;	       /* but for missing_quanta */
 	const struct profile *profile; /* the current one; NULL until the host has delivered something */
-	bool forgotten;
-	bool changed; /* since it was loaded */
+	bool changed;		       /* since it was loaded */
 
 	VECTOR(struct span) spans;	    /* in no order; the mark of a lost beginning is among them */
 	VECTOR(struct identity_range) seen; /* sorted, and no two of them touch */
@@ -48,5 +47,10 @@ struct host host_copy(const struct host *host, struct arena *arena);
 
 /* Whether forgetting the host turns the span's origin into ORIGIN_ENDED. */
 bool host_record_ends_with(const struct host_record *record, const struct span *span);
-/* As store_forget_host. */
-int host_record_forget(struct host_record *record, struct error *err);
+/* As store_forget_hosts. Returns false if it is not known, or retired already. */
+bool host_record_forget(struct host_record *record);
+/*
+ * Release 0.1.0 notes a clean stop in the host's status alone. If the span is the one before such a stop,
+ * this gives it ORIGIN_STOPPED and returns true.
+ */
+bool host_record_mark_stop(const struct host_record *record, struct span *span);

@@ -61,7 +61,7 @@ static bool may_have_lost(const struct span *span, const struct hole *hole)
 	 * A hole that lies in the future of what was dropped came from a host with a wrong clock. An agent
 	 * that later reports that time when it is due has lost nothing.
 	 */
-	if (hole->since_ns > hole->fresh_ns + NS_PER_HOUR && span->origin == ORIGIN_AGENT &&
+	if (hole->since_ns > hole->fresh_ns + NS_PER_HOUR && origin_is_agent(span->origin) &&
 	    span->fresh_ns >= span->since_ns)
 		return false;
 	/* A replay into a time whose detail has expired for others has lost nothing itself. */

@@ -221,12 +221,28 @@ int store_backup(struct store *store, const char *folder, struct error *err)
 int store_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
 		struct error *err)
 {
-	return store->backend->hosts(store, arena, hosts, count, err);
+	return store->backend->hosts(store, false, arena, hosts, count, err);
 }
 
-int store_forget_host(struct store *store, const char *name, struct error *err)
+int store_all_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
+		    struct error *err)
 {
-	return store->backend->forget_host(store, name, err);
+	return store->backend->hosts(store, true, arena, hosts, count, err);
+}
+
+int store_forget_hosts(struct store *store, const struct strings *names, struct error *err)
+{
+	/* Few enough for a short transaction, and for one statement of ClickHouse. */
+	const size_t step_count = 250;
+	int ret = 0;
+
+	for (size_t at = 0; at < names->count && ret >= 0; at += step_count) {
+		ret = store->backend->forget_hosts(
+			store, &(struct strings){ names->items + at, MIN(step_count, names->count - at) },
+			err);
+		store_yield();
+	}
+	return ret;
 }
 
 int store_put_records(struct store *store, const char *kind, const struct record *records, size_t count,

@@ -48,6 +48,7 @@ struct agent_status {
 	uint64_t dropped_quanta; /* that its spool had to give up, ever */
 	uint64_t cloned_ns;	 /* when two live agents last used this name; or 0 */
 	bool stopped;		 /* it shut down cleanly with this summary */
+	bool ephemeral;		 /* a clean stop retires its host. Stores keep only the effect. */
 };
 
 enum arrival_kind {
@@ -164,18 +165,23 @@ struct host {
 	const char *name, *group;
 	struct labels labels;
 	struct agent_status status;
-	bool live;		/* a running agent has reported, not only replays and imports */
+	bool live;    /* a running agent has reported, not only replays and imports */
+	bool retired; /* it was forgotten, or its ephemeral agent stopped: nothing is expected of it */
 	uint64_t last_seen_ns;	/* when its last summary arrived */
 	uint64_t data_until_ns; /* the end of its newest summary */
 	uint64_t quantum_ns;
 	uint64_t lost_events, missing_quanta;
+	uint64_t lossy_ns; /* the whole second in which a summary last showed it to be lossy; or 0 */
 };
 
-/* Sorted by name, in `arena`. */
+/* Those that are not retired, sorted by name, in `arena`. */
 int store_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
 		struct error *err);
-/* The host is no longer expected to report; its history stays. -ENOENT if it is not known. */
-int store_forget_host(struct store *store, const char *name, struct error *err);
+/* The same, with those that are retired. */
+int store_all_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
+		    struct error *err);
+/* The hosts are no longer expected to report; their history stays. Names that are not known are skipped. */
+int store_forget_hosts(struct store *store, const struct strings *names, struct error *err);
 
 /* Small named documents that all aggregators of a store share: agents' public keys, alerts, baselines. */
 struct record {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const origin_names[ORIGIN_COUNT] = { "import", "agent", "ended" };
+const char *const origin_names[ORIGIN_COUNT] = { "import", "agent", "ended", "stopped", "retired" };
 
 static int compare_grids(const struct span *a, const struct span *b)
 {
@@ -58,10 +58,24 @@ struct span span_clip(struct span span, uint64_t since_ns, uint64_t until_ns)
 	return span;
 }
 
-/* Ties go by content alone, so that every store with the same data blames the same span for a gap. */
-static bool reaches_further(const struct span *a, const struct span *b)
+uint64_t span_due_until_ns(const struct span *span)
 {
-	return (COMPARE(a->until_ns, b->until_ns) ?: compare_grids(b, a) ?: COMPARE(a->origin, b->origin) ?: profile_compare(a->profile, b->profile)) > 0;
+	if (span->origin == ORIGIN_ENDED || span->origin == ORIGIN_RETIRED)
+		return span->until_ns;
+	return span->origin == ORIGIN_STOPPED ? span->until_ns + STOP_GRACE_NS : UINT64_MAX;
+}
+
+/*
+ * Ties go by content alone, so that every store with the same data blames the same span for a gap. An agent
+ * that restarts within a quantum leaves two spans that end together, and the stop is the earlier of them.
+ */
+bool span_reaches_further(const struct span *a, const struct span *b)
+{
+	static const int ranks[ORIGIN_COUNT] = {
+		[ORIGIN_STOPPED] = 1, [ORIGIN_IMPORT] = 2, [ORIGIN_AGENT] = 3, [ORIGIN_ENDED] = 4
+	};
+
+	return (COMPARE(a->until_ns, b->until_ns) ?: compare_grids(b, a) ?: COMPARE(ranks[a->origin], ranks[b->origin]) ?: profile_compare(a->profile, b->profile)) > 0;
 }
 
 bool span_is_like(const struct span *a, const struct span *b)
@@ -120,7 +134,7 @@ void timeline_each_gap(const struct timeline *timeline, uint64_t now_ns, gap_vis
 			break;
 		if (span->since_ns > last->until_ns)
 			visit(context, last, span->since_ns);
-		if (reaches_further(span, last))
+		if (span_reaches_further(span, last))
 			last = span;
 	}
 	visit(context, last, UINT64_MAX);
@@ -128,8 +142,9 @@ void timeline_each_gap(const struct timeline *timeline, uint64_t now_ns, gap_vis
 
 static void count_missing(void *context, const struct span *last, uint64_t until_ns)
 {
-	if (until_ns != UINT64_MAX && last->origin != ORIGIN_ENDED)
-		*(uint64_t *)context += (until_ns - last->until_ns) / last->quantum_ns;
+	if (until_ns != UINT64_MAX)
+		*(uint64_t *)context +=
+			(MIN(until_ns, span_due_until_ns(last)) - last->until_ns) / last->quantum_ns;
 }
 
 uint64_t timeline_missing_quanta(const struct timeline *timeline, uint64_t now_ns)

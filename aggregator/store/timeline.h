@@ -17,13 +17,23 @@ struct profile {
 
 /* Where a span's data came from, which decides whether more was due after it. Stores keep these numbers. */
 enum origin {
-	ORIGIN_IMPORT, /* due for as long as the group's other imported hosts go on */
-	ORIGIN_AGENT,  /* due until now */
-	ORIGIN_ENDED,  /* a replay, or a host that was forgotten: nothing more was due */
+	ORIGIN_IMPORT,	/* due for as long as the group's other imported hosts go on */
+	ORIGIN_AGENT,	/* due until now */
+	ORIGIN_ENDED,	/* a replay, or a host that was forgotten: nothing more was due */
+	ORIGIN_STOPPED, /* an agent's last before a clean stop: due for STOP_GRACE_NS more */
+	ORIGIN_RETIRED, /* the same, of an agent that ran with --ephemeral: nothing more was due */
 	ORIGIN_COUNT
 };
 
+/* How long a host that stopped cleanly is still expected, as for a reboot. */
+#define STOP_GRACE_NS (30 * NS_PER_MINUTE)
+
 extern const char *const origin_names[ORIGIN_COUNT];
+
+static inline bool origin_is_agent(enum origin origin)
+{
+	return origin == ORIGIN_AGENT || origin == ORIGIN_STOPPED || origin == ORIGIN_RETIRED;
+}
 
 /* Quanta of one length with no gap between them. An empty span marks where lost quanta began. */
 struct span {
@@ -51,6 +61,10 @@ int span_by_start(const void *a, const void *b);
 struct span span_clip(struct span span, uint64_t since_ns, uint64_t until_ns);
 /* Whether some quantum, by its start and length, is in both. */
 bool span_shares_quanta(const struct span *a, const struct span *b);
+/* Until when quanta were due if nothing follows the span; UINT64_MAX if its origin sets no end. */
+uint64_t span_due_until_ns(const struct span *span);
+/* Whether `a`, and not `b`, is the one that a gap after both would follow. */
+bool span_reaches_further(const struct span *a, const struct span *b);
 /* Whether the two would be one span if they touched. */
 bool span_is_like(const struct span *a, const struct span *b);
 /* Joins the spans that can be joined, and sorts them. */
@@ -68,5 +82,5 @@ static inline bool is_dated_ahead(uint64_t time_ns, uint64_t now_ns)
  */
 typedef void gap_visitor(void *context, const struct span *last, uint64_t until_ns);
 void timeline_each_gap(const struct timeline *timeline, uint64_t now_ns, gap_visitor *visit, void *context);
-/* The whole quanta that fit between its spans. */
+/* The whole quanta that were due between its spans. */
 uint64_t timeline_missing_quanta(const struct timeline *timeline, uint64_t now_ns);

@@ -62,6 +62,12 @@ bool unpaired_is_high(const struct unpaired_tally *tally)
 	return unpaired_share(tally) > UNPAIRED_HIGH_SHARE;
 }
 
+double unpaired_lost_share(const struct unpaired_tally *tally, double lost_events)
+{
+	/* An exit is two events. */
+	return lost_events / (lost_events + 2.0 * tally->paired ?: 1);
+}
+
 const char *unpaired_text(const struct unpaired_tally *tally, struct arena *arena)
 {
 	return arena_printf(arena, "Up to %.1f%% of the exits are unpaired. %s", 100 * unpaired_share(tally),

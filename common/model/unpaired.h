@@ -27,7 +27,12 @@ void unpaired_add(struct unpaired_tally *tally, const struct summary *summary);
 double unpaired_share(const struct unpaired_tally *tally);
 bool unpaired_is_high(const struct unpaired_tally *tally);
 
-/* What a high share means and what to do, in sentences for users. */
+/* Above this share of lost events a host is lossy, unless an alert rule says otherwise. */
+#define LOST_HIGH_SHARE 0.001
+/* The share of all events that were lost, from 0 to 1. */
+double unpaired_lost_share(const struct unpaired_tally *tally, double lost_events);
+
+/* What a high share of unpaired exits means and what to do, in sentences for users. */
 #define UNPAIRED_EFFECT "Unpaired exits are in no row, so counts are too low."
 #define UNPAIRED_CAUSES                                                                                 \
 	"On Intel hosts, Linux 5.10 and RHEL 8.3 trace no entry after a timer write; Linux 5.15 does. " \

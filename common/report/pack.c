@@ -303,6 +303,7 @@ void report_pack(const struct report *report, uint8_t **data, size_t *size_bytes
 	packed.unpaired = report->coverage.unpaired;
 	packed.hosts_known = report->coverage.hosts_known;
 	packed.hosts_reporting = report->coverage.hosts_reporting;
+	packed.hosts_stopped = report->coverage.hosts_stopped;
 	packed.missing_quanta = report->coverage.missing_quanta;
 	packed.unpaired_share = report->coverage.unpaired_share;
 	packed.busy_rate = report->busy_rate;
@@ -331,6 +332,7 @@ static void unpack_totals(struct report *report, const Kvmstat__Report *packed)
 					      .unpaired = packed->unpaired,
 					      .hosts_known = packed->hosts_known,
 					      .hosts_reporting = packed->hosts_reporting,
+					      .hosts_stopped = packed->hosts_stopped,
 					      .missing_quanta = packed->missing_quanta,
 					      .unpaired_share = packed->unpaired_share };
 	report->busy_rate = packed->busy_rate;

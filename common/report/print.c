@@ -35,6 +35,11 @@ const char *coverage_text(const struct coverage *coverage, bool local, struct ar
 			    arena_printf(arena, "%" PRIu64 " of %" PRIu64 " hosts reporting",
 					 coverage->hosts_reporting, coverage->hosts_known),
 			    arena);
+		if (coverage->hosts_stopped)
+			strings_add(
+				&parts,
+				arena_printf(arena, "%" PRIu64 " stopped earlier", coverage->hosts_stopped),
+				arena);
 		strings_add(&parts,
 			    coverage->missing_quanta ? counted(coverage->missing_quanta, "missing quantum",
 							       "missing quanta", arena)
@@ -256,6 +261,8 @@ void report_print_coverage_json(FILE *out, const struct report *report, struct a
 		json_time(report, coverage->since_ns, arena), json_time(report, coverage->until_ns, arena),
 		coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta,
 		coverage->lost_events, coverage->unpaired);
+	if (coverage->hosts_stopped)
+		fprintf(out, ", \"hosts_stopped\": %" PRIu64, coverage->hosts_stopped);
 	if (coverage->unpaired_share > 0)
 		fprintf(out, ", \"percent_unpaired\": %.2f", 100 * coverage->unpaired_share);
 	if (coverage->doubt) {

@@ -56,6 +56,9 @@ struct coverage {
 	uint64_t since_ns, until_ns; /* from the first start to the last end of the data */
 	uint64_t lost_events, unpaired;
 	uint64_t hosts_known, hosts_reporting, missing_quanta;
+	/* Those that had stopped cleanly, and were not back by the window's end though their grace was over.
+	 */
+	uint64_t hosts_stopped;
 	double unpaired_share; /* of the exits of the worst host, if that is high; else 0 */
 	const char *doubt; /* why a recording may lack events that it does not count, as a clause; or NULL */
 };

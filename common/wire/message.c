@@ -34,6 +34,7 @@ struct bytes request_pack(const struct request *request, struct arena *arena)
 	status.spooled_bytes = request->status.spooled_bytes;
 	status.dropped_quanta = request->status.dropped_quanta;
 	status.stopped = request->status.stopped;
+	status.ephemeral = request->status.ephemeral;
 	out.status = &status;
 	out.summary = out.version == 1 ? summary_encode_version_1(&request->summary, arena)
 				       : summary_encode(&request->summary, arena);
@@ -61,6 +62,7 @@ static int decode_status(const Kvmstat__AgentStatus *in, struct self_report *sta
 		.spooled_bytes = in->spooled_bytes,
 		.dropped_quanta = in->dropped_quanta,
 		.stopped = in->stopped,
+		.ephemeral = in->ephemeral,
 	};
 	if (in->release.len > MAX_RELEASE_BYTES || !text_is_utf8(status->release, strlen(status->release)))
 		return error_set(err, -EBADMSG, "status: the release must be UTF-8 of at most %d bytes",

@@ -11,13 +11,16 @@
 
 enum request_kind { REQUEST_HELLO, REQUEST_LIVE, REQUEST_BACKLOG, REQUEST_HISTORY, REQUEST_KIND_COUNT };
 
+/* A clock that is this far from the aggregator's is worth a word. */
+#define NOTABLE_SKEW_NS NS_PER_S
+
 /* What an agent says about itself. */
 struct self_report {
 	const char *release; /* NULL is sent as this one */
 	int64_t skew_ns;
 	double cpu_percent;
 	uint64_t resident_bytes, spooled_bytes, dropped_quanta;
-	bool stopped;
+	bool stopped, ephemeral;
 };
 
 struct request {

@@ -171,6 +171,22 @@ static void a_host_is_silent_after_three_quanta_and_half_a_minute(void **state)
 	assert_int_equal(host_state(&host, NS_PER_HOUR), HOST_OK);
 	host.status.stopped = true;
 	assert_int_equal(host_state(&host, NS_PER_DAY), HOST_STOPPED);
+	host.retired = true;
+	assert_int_equal(host_state(&host, NS_PER_DAY), HOST_RETIRED);
+	assert_false(host_is_silent(&host, &(struct silence_limits){ 0 }, NS_PER_DAY));
+}
+
+static void a_host_is_lossy_for_five_minutes_and_then_shows_its_skew(void **state)
+{
+	struct host host = {
+		.live = true, .quantum_ns = QUANTUM_NS, .last_seen_ns = NS_PER_DAY, .lossy_ns = NS_PER_HOUR
+	};
+
+	host.status.skew_ns = INT64_MIN;
+	assert_int_equal(host_state(&host, NS_PER_HOUR + 5 * NS_PER_MINUTE), HOST_LOSSY);
+	assert_int_equal(host_state(&host, NS_PER_HOUR + 5 * NS_PER_MINUTE + 1), HOST_SKEWED);
+	host.status.skew_ns = NS_PER_S - 1;
+	assert_int_equal(host_state(&host, NS_PER_DAY), HOST_OK);
 }
 
 int main(void)
@@ -186,6 +202,7 @@ int main(void)
 		cmocka_unit_test(any_number_of_clones_is_noticed_within_six_quanta),
 		cmocka_unit_test(backlogs_take_half_of_what_live_summaries_leave),
 		cmocka_unit_test(a_host_is_silent_after_three_quanta_and_half_a_minute),
+		cmocka_unit_test(a_host_is_lossy_for_five_minutes_and_then_shows_its_skew),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -41,8 +41,7 @@ static int add_losses(struct check *check, const struct summary *summary, struct
 static void judge_host(struct check *check, const struct scope *scope, const struct loss *loss,
 		       const struct step *step)
 {
-	/* An exit is two events. */
-	double lost = loss->lost_events / (loss->lost_events + 2.0 * loss->exits.paired ?: 1);
+	double lost = unpaired_lost_share(&loss->exits, loss->lost_events);
 	double unpaired = unpaired_share(&loss->exits);
 	/* A rule that tolerates more lost events than this tolerates as many unpaired exits. */
 	double most_lost = check->rule->lossy, most_unpaired = MAX(most_lost, UNPAIRED_HIGH_SHARE);

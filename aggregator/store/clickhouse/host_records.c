@@ -50,7 +50,7 @@ static void read_hosts(struct host_records *records)
 		host->group = record->profile->host_group;
 		host->labels = record->profile->labels;
 		host->live = get_u8(&rows);
-		record->forgotten = get_u8(&rows);
+		host->retired = get_u8(&rows);
 		host->last_seen_ns = get_u64(&rows);
 		host->data_until_ns = get_u64(&rows);
 		host->quantum_ns = get_u64(&rows);
@@ -63,6 +63,7 @@ static void read_hosts(struct host_records *records)
 		host->status.dropped_quanta = get_u64(&rows);
 		host->status.cloned_ns = get_u64(&rows);
 		host->status.stopped = get_u8(&rows);
+		host->lossy_ns = get_u64(&rows);
 	}
 }
 
@@ -73,7 +74,7 @@ static void put_host(struct buffer *out, const struct host_record *record)
 	put_text(out, host->name);
 	put_u64(out, profile_hash(record->profile));
 	put_u8(out, host->live);
-	put_u8(out, record->forgotten);
+	put_u8(out, host->retired);
 	put_u64(out, host->last_seen_ns);
 	put_u64(out, host->data_until_ns);
 	put_u64(out, host->quantum_ns);
@@ -86,6 +87,7 @@ static void put_host(struct buffer *out, const struct host_record *record)
 	put_u64(out, host->status.dropped_quanta);
 	put_u64(out, host->status.cloned_ns);
 	put_u8(out, host->status.stopped);
+	put_u64(out, host->lossy_ns);
 }
 
 static void read_spans(struct host_records *records)
@@ -145,7 +147,8 @@ static struct strings names_of(struct host_records *records)
 
 static void load_hosts(struct host_records *records, const struct strings *names)
 {
-	sql_add(records->shard, "SELECT " HOST_COLUMNS " FROM hosts FINAL WHERE host != ''");
+	sql_add(records->shard, "SELECT " HOST_COLUMNS ", %s FROM hosts FINAL WHERE host != ''",
+		records->shard->format < 2 ? "toUInt64(0)" : "lossy_ns");
 	sql_and_host_in(records->shard, names);
 	read_hosts(records);
 }
@@ -164,6 +167,7 @@ void host_records_load(struct host_records *records)
 /*
  * Loads the rows that lie in the window or meet the condition, and of each host's other rows the nearest
  * `side_count` on either side. LIMIT BY does that: `own` is the same for all the other rows of one side.
+ * Of rows that end together a stop comes last, as in span_reaches_further.
  */
 static void load_spans_near(struct host_records *records, const struct strings *names, struct range window,
 			    const char *condition, int side_count)
@@ -177,8 +181,10 @@ static void load_spans_near(struct host_records *records, const struct strings *
 		"FROM spans FINAL WHERE NOT absorbed%s",
 		condition, window.since_ns, window.until_ns, names->count ? "" : " AND host != ''");
 	sql_and_host_in(shard, names);
-	sql_add(shard, " ORDER BY if(side = 0, bitNot(until_ns), since_ns), since_ns LIMIT %d BY host, own)",
-		side_count);
+	sql_add(shard,
+		" ORDER BY if(side = 0, bitNot(until_ns), since_ns), origin * (origin >= %d), since_ns LIMIT "
+		"%d BY host, own)",
+		ORIGIN_STOPPED, side_count);
 	read_spans(records);
 }
 
@@ -252,7 +258,7 @@ void host_records_save(struct host_records *records)
 	for (const struct stored_host *host = records->items.items; host != END_OF(&records->items); host++)
 		if (host->record.changed && host->record.profile)
 			put_host(&shard->request, &host->record);
-	shard_insert(shard, "hosts (" HOST_COLUMNS ")");
+	shard_insert(shard, "hosts (" HOST_COLUMNS ", lossy_ns)");
 	for (const struct stored_host *host = records->items.items; host != END_OF(&records->items); host++)
 		for (const struct span_row *row = host->rows.items; row != END_OF(&host->rows); row++)
 			if (row->changed)

@@ -1,4 +1,4 @@
-/* hosts.c: lists the hosts and their timelines, and forgets one. */
+/* hosts.c: lists the hosts and their timelines, and forgets some. */
 #include <stdlib.h>
 
 #include "aggregator/store/clickhouse/operations.h"
@@ -7,6 +7,7 @@
 struct listing {
 	struct arena *arena;
 	struct range window;
+	bool with_retired;
 	VECTOR(struct host) hosts;
 	VECTOR(struct timeline) timelines;
 };
@@ -61,7 +62,7 @@ static void list_hosts(struct shard *shard, void *context)
 	for (size_t i = 0; i < records.items.count; i++) {
 		struct stored_host *host = &records.items.items[i];
 
-		if (host->record.profile && !host->record.forgotten)
+		if (host->record.profile && (listing->with_retired || !host->record.host.retired))
 			*VECTOR_PUSH(&listing->hosts) = copy_host(host, &shard->arena, listing->arena);
 	}
 	pthread_mutex_unlock(&shard->cluster->lock);
@@ -73,10 +74,10 @@ static int by_name(const void *a, const void *b)
 	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
 }
 
-int clickhouse_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
-		     struct error *err)
+int clickhouse_hosts(struct store *store, bool with_retired, struct arena *arena, struct host **hosts,
+		     size_t *count, struct error *err)
 {
-	struct listing listing = { arena };
+	struct listing listing = { arena, .with_retired = with_retired };
 	int ret = cluster_run(cluster_of(store), list_hosts, &listing, SHORT_TIMEOUT_NS, err);
 
 	*hosts = VECTOR_TO_ARENA(&listing.hosts, arena);
@@ -123,28 +124,34 @@ int clickhouse_timelines(struct store *store, uint64_t since_ns, uint64_t until_
 	return ret;
 }
 
-static void forget(struct shard *shard, void *name)
+static void forget_one(struct stored_host *host)
 {
-	struct host_records records = { shard };
-	struct stored_host *host;
-
-	host_records_get(&records, name);
-	host_records_load(&records);
-	host = host_records_get(&records, name);
-	shard->failure = shard->failure ?: host_record_forget(&host->record, &shard->err);
+	if (!host_record_forget(&host->record))
+		return;
 	for (struct span_row *row = host->rows.items; row != END_OF(&host->rows); row++) {
 		if (host_record_ends_with(&host->record, &row->span)) {
 			row->span.origin = ORIGIN_ENDED;
 			row->changed = true;
 		}
 	}
+}
+
+static void forget(struct shard *shard, void *context)
+{
+	const struct strings *names = context;
+	struct host_records records = { shard };
+
+	for (size_t i = 0; i < names->count; i++)
+		host_records_get(&records, names->items[i]);
+	host_records_load(&records);
+	for (size_t i = 0; i < records.items.count; i++)
+		forget_one(&records.items.items[i]);
 	if (!shard->failure)
 		host_records_save(&records);
 	host_records_release(&records);
 }
 
-int clickhouse_forget_host(struct store *store, const char *name, struct error *err)
+int clickhouse_forget_hosts(struct store *store, const struct strings *names, struct error *err)
 {
-	return shard_run(cluster_shard_of(cluster_of(store), name), forget, (void *)name, SHORT_TIMEOUT_NS,
-			 err);
+	return cluster_run(cluster_of(store), forget, (void *)names, SHORT_TIMEOUT_NS, err);
 }

@@ -80,6 +80,18 @@ static void mark_host(struct lapsed *lapsed, struct stored_host *host, const str
 	add_profile(lapsed, record->profile);
 }
 
+/* Returns whether a row has changed. */
+static bool mark_stops(struct host_records *records)
+{
+	bool any = false;
+
+	for (struct stored_host *host = records->items.items; host != END_OF(&records->items); host++)
+		for (struct span_row *row = host->rows.items; row != END_OF(&host->rows); row++)
+			if (host_record_mark_stop(&host->record, &row->span))
+				any = row->changed = true;
+	return any;
+}
+
 /* A host that has reported again meanwhile has a later row, which stays. */
 static void sql_lapsed_hosts(struct shard *shard, const struct lapsed *lapsed)
 {
@@ -170,6 +182,8 @@ static void forget_on_shard(struct shard *shard, void *context)
 	size_t profile_count = 0;
 
 	host_records_load(&lapsed.records);
+	if (mark_stops(&lapsed.records))
+		host_records_save(&lapsed.records);
 	for (size_t i = 0; i < lapsed.records.items.count; i++)
 		mark_host(&lapsed, &lapsed.records.items.items[i], lapse);
 	if (lapsed.hosts.count)

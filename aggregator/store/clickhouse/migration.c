@@ -50,6 +50,12 @@ static void alter_all_data(struct shard *shard, const struct server_visit *visit
 	schema_add_format_2_columns(shard, "all_data");
 }
 
+static void alter_hosts(struct shard *shard, const struct server_visit *visit)
+{
+	schema_add_lossy_column(shard, "hosts");
+	schema_add_lossy_column(shard, "all_hosts");
+}
+
 static void create_slow_samples(struct shard *shard, const struct server_visit *visit)
 {
 	schema_create_slow_samples(shard, visit->server->replica);
@@ -70,6 +76,7 @@ static const struct step steps[] = {
 	{ 1, create_tables },
 	{ 2, alter_data },
 	{ 2, alter_all_data },
+	{ 2, alter_hosts },
 	{ 2, create_slow_samples },
 	{ 2, sync_merges },
 	{ FORMAT_VERSION, write_stamp },

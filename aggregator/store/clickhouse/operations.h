@@ -9,9 +9,9 @@ int clickhouse_put(struct store *store, struct arrival *batch, size_t count, uin
 		   struct error *err);
 
 /* hosts.c */
-int clickhouse_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count,
-		     struct error *err);
-int clickhouse_forget_host(struct store *store, const char *name, struct error *err);
+int clickhouse_hosts(struct store *store, bool with_retired, struct arena *arena, struct host **hosts,
+		     size_t *count, struct error *err);
+int clickhouse_forget_hosts(struct store *store, const struct strings *names, struct error *err);
 int clickhouse_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, struct arena *arena,
 			 struct timeline **timelines, size_t *count, struct error *err);
 

@@ -144,8 +144,8 @@ static void enter(const struct orphan *orphan, struct host_records *records, uin
 	struct provenance provenance = orphan->provenance;
 	bool is_raw = provenance.level.period == PERIOD_QUANTUM;
 	struct arrival arrival = { &orphan->summary,
-				   is_raw && provenance.origin == ORIGIN_AGENT ? ARRIVAL_BACKLOG
-									       : ARRIVAL_HISTORY,
+				   is_raw && origin_is_agent(provenance.origin) ? ARRIVAL_BACKLOG
+										: ARRIVAL_HISTORY,
 				   .provenance = &provenance };
 	/* The writer may only be slow, and have saved its row of `hosts`. That one has the agent's status. */
 	bool is_news =

@@ -38,7 +38,7 @@ static const struct table_definition small_tables[] = {
 	  "host String, profile UInt64, live UInt8, forgotten UInt8, last_seen_ns UInt64, "
 	  "data_until_ns UInt64, quantum_ns UInt64, version String, key_id String, skew_ns Int64, "
 	  "cpu_percent Float64, resident_bytes UInt64, spooled_bytes UInt64, dropped_quanta UInt64, "
-	  "cloned_ns UInt64, stopped UInt8",
+	  "cloned_ns UInt64, stopped UInt8, lossy_ns UInt64",
 	  "host" },
 	{ "spans",
 	  "host String, run UInt64, first_sequence UInt64, last_sequence UInt64, since_ns UInt64, "
@@ -209,13 +209,18 @@ void schema_create_slow_samples(struct shard *shard, size_t replica)
 	create_table(shard, &slow_samples_table, is_replicated ? replica : 0);
 }
 
-void schema_add_format_2_columns(struct shard *shard, const char *table)
+/* False if there is no such table: users may have dropped those that are only there for them. */
+static bool lacks_column(struct shard *shard, const char *table, const char *column)
 {
 	const char *own = arena_printf(&shard->arena, "table = '%s'", table);
 
-	/* Users may have dropped `all_data`, which is only there for them. */
-	if (!system_has(shard, "columns", own) ||
-	    system_has(shard, "columns", arena_printf(&shard->arena, "%s AND name = 'cell_measures'", own)))
+	return system_has(shard, "columns", own) &&
+	       !system_has(shard, "columns", arena_printf(&shard->arena, "%s AND name = '%s'", own, column));
+}
+
+void schema_add_format_2_columns(struct shard *shard, const char *table)
+{
+	if (!lacks_column(shard, table, "cell_measures"))
 		return;
 	sql_add(shard, "ALTER TABLE %s MODIFY COLUMN " POSITION_COLUMN, table);
 	sql_enum(shard, ", MODIFY COLUMN detail", row_detail_names, ROW_DETAIL_COUNT);
@@ -224,6 +229,14 @@ void schema_add_format_2_columns(struct shard *shard, const char *table)
 	sql_enum(shard, ", ADD COLUMN class", class_names, CLASS_COUNT);
 	for (size_t i = 0; i < ARRAY_SIZE(format_2_columns); i++)
 		sql_add(shard, ", ADD COLUMN %s%s", format_2_columns[i], codec(shard));
+	shard_execute(shard);
+}
+
+void schema_add_lossy_column(struct shard *shard, const char *table)
+{
+	if (!lacks_column(shard, table, "lossy_ns"))
+		return;
+	sql_add(shard, "ALTER TABLE %s ADD COLUMN lossy_ns UInt64", table);
 	shard_execute(shard);
 }
 

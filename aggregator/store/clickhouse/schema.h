@@ -13,5 +13,7 @@ void schema_create_tables(struct shard *shard, size_t replica, bool is_replicate
 void schema_create_slow_samples(struct shard *shard, size_t replica);
 /* Gives `data` or `all_data` the columns of format 2. Only metadata changes: no row is read or written. */
 void schema_add_format_2_columns(struct shard *shard, const char *table);
+/* The same for `hosts` or `all_hosts`. */
+void schema_add_lossy_column(struct shard *shard, const char *table);
 /* Has the tables sync merged parts to disk, where the release can. */
 void schema_sync_merges(struct shard *shard);

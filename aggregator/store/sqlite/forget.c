@@ -47,6 +47,8 @@ static void trim_host(struct db *db, uint32_t id, struct lapse *lapse, struct ar
 	if (!name || !host_row_find(db, name, &row, arena))
 		return;
 	record = &row.record;
+	for (struct span *span = record->spans.items; span != END_OF(&record->spans); span++)
+		record->changed |= host_record_mark_stop(record, span);
 	timeline = (struct timeline){ name, record->spans.items, record->spans.count };
 	/* The timeline loses only its beginning while some of that is in old_spans. */
 	trimmed = history_trim(db, id, lapse) ? 0 : lapse_trim(lapse, &timeline, false);

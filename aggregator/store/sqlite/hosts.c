@@ -15,7 +15,9 @@
 #include "aggregator/store/sqlite/operations.h"
 #include "aggregator/store/sqlite/schema.h"
 
-enum { FLAG_LIVE = 1, FLAG_STOPPED = 2, FLAG_FORGOTTEN = 4, FLAG_HAS_OLD_SEEN = 8 };
+enum { FLAG_LIVE = 1, FLAG_STOPPED = 2, FLAG_RETIRED = 4, FLAG_HAS_OLD_SEEN = 8 };
+/* The bits of `flags` from this one up are the host's lossy_ns, in seconds. */
+#define LOSSY_SHIFT 16
 
 /* What a span takes in a query's memory, if it has a profile of its own. */
 #define SPAN_MEMORY_BYTES 256
@@ -56,6 +58,8 @@ static bool load_status(struct db *db, sqlite3_stmt *row, struct host_record *re
 		.name = record->host.name,
 		.live = db_integer(row, AT_FLAGS) & FLAG_LIVE,
 		.status.stopped = db_integer(row, AT_FLAGS) & FLAG_STOPPED,
+		.retired = db_integer(row, AT_FLAGS) & FLAG_RETIRED,
+		.lossy_ns = (db_integer(row, AT_FLAGS) >> LOSSY_SHIFT) * NS_PER_S,
 		.last_seen_ns = db_integer(row, 3),
 		.data_until_ns = db_integer(row, 4),
 		.quantum_ns = db_integer(row, 5),
@@ -69,7 +73,6 @@ static bool load_status(struct db *db, sqlite3_stmt *row, struct host_record *re
 		.status.dropped_quanta = db_integer(row, 13),
 		.status.cloned_ns = db_integer(row, 14),
 	};
-	record->forgotten = db_integer(row, AT_FLAGS) & FLAG_FORGOTTEN;
 	set_profile(record, db_integer(row, AT_PROFILE) ? db_profile(db, db_integer(row, AT_PROFILE)) : NULL);
 	seen = sqlite3_column_blob(row, AT_SEEN);
 	for (size_t i = 0; i < sqlite3_column_bytes(row, AT_SEEN) / sizeof(*seen); i++)
@@ -91,7 +94,9 @@ static void infer_status(struct host_record *record)
 		set_profile(record, span->profile);
 		record->host.last_seen_ns = record->host.data_until_ns = span->until_ns;
 		record->host.quantum_ns = span->quantum_ns;
-		record->host.live = span->origin == ORIGIN_AGENT;
+		record->host.live = origin_is_agent(span->origin);
+		record->host.retired = span->origin == ORIGIN_RETIRED;
+		record->host.status.stopped = record->host.live && span->origin != ORIGIN_AGENT;
 	}
 }
 
@@ -192,7 +197,8 @@ static void write_row(struct db *db, struct host_row *row, struct arena *arena)
 	       " spans = ?, spans_checksum = ? WHERE id = ?1",
 	       INTEGER(row->id), INTEGER(record->profile ? record->profile->id : 0),
 	       INTEGER(host->live * FLAG_LIVE | status->stopped * FLAG_STOPPED |
-		       record->forgotten * FLAG_FORGOTTEN | row->has_old_seen * FLAG_HAS_OLD_SEEN),
+		       host->retired * FLAG_RETIRED | row->has_old_seen * FLAG_HAS_OLD_SEEN |
+		       host->lossy_ns / NS_PER_S << LOSSY_SHIFT),
 	       INTEGER(host->last_seen_ns), INTEGER(host->data_until_ns), INTEGER(host->quantum_ns),
 	       INTEGER(host->lost_events), TEXT(status->version), TEXT(status->key_id),
 	       INTEGER(status->skew_ns), REAL(status->cpu_percent), INTEGER(status->resident_bytes),
@@ -293,7 +299,8 @@ static int by_name(const void *a, const void *b)
 	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
 }
 
-int db_hosts(struct store *store, struct arena *arena, struct host **hosts, size_t *count, struct error *err)
+int db_hosts(struct store *store, bool with_retired, struct arena *arena, struct host **hosts, size_t *count,
+	     struct error *err)
 {
 	struct db *db = db_of(store);
 	VECTOR(struct host) found = { 0 };
@@ -308,7 +315,7 @@ int db_hosts(struct store *store, struct arena *arena, struct host **hosts, size
 		load_record(db, rows, &record, &scratch);
 		if (record.changed)
 			note_damaged_record(db, sqlite3_column_int64(rows, AT_ID));
-		if (host->name && record.profile && !record.forgotten) {
+		if (host->name && record.profile && (with_retired || !host->retired)) {
 			host->missing_quanta = timeline_missing_quanta(
 				&(struct timeline){ host->name, record.spans.items, record.spans.count },
 				host->last_seen_ns);
@@ -325,19 +332,20 @@ int db_hosts(struct store *store, struct arena *arena, struct host **hosts, size
 	return db_end(db, err);
 }
 
-int db_forget_host(struct store *store, const char *name, struct error *err)
+int db_forget_hosts(struct store *store, const struct strings *names, struct error *err)
 {
 	struct db *db = db_of(store);
 	struct arena arena = { 0 };
 	struct host_row row;
-	int ret;
 
 	db_begin(db, DB_WRITE);
-	host_row_find(db, name, &row, &arena);
-	ret = host_record_forget(&row.record, err);
-	host_row_save(db, &row, &arena);
+	for (size_t i = 0; i < names->count; i++, arena_reset(&arena)) {
+		host_row_find(db, names->items[i], &row, &arena);
+		host_record_forget(&row.record);
+		host_row_save(db, &row, &arena);
+	}
 	arena_release(&arena);
-	return db_end(db, err) ?: ret;
+	return db_end(db, err);
 }
 
 static int by_host(const void *a, const void *b)

@@ -36,21 +36,22 @@ static bool load_span(struct db *db, const struct stored_span *stored, struct sp
 bool spans_decode(struct db *db, struct bytes bytes, struct range window, struct timeline *timeline,
 		  struct arena *arena)
 {
-	const struct stored_span *stored = (const void *)bytes.data, *before = NULL;
-	size_t count = bytes.size / sizeof(*stored), wanted = 1;
+	const struct stored_span *stored = (const void *)bytes.data;
+	size_t count = bytes.size / sizeof(*stored), wanted = 0;
+	uint64_t before_ns = 0; /* where the last of the spans before the window end; several may end there */
 	bool is_whole = true;
 
 	for (size_t i = 0; i < count; i++) {
-		if (le64toh(stored[i].until_ns) >= window.since_ns)
-			wanted++;
-		else if (!before || le64toh(stored[i].until_ns) >= le64toh(before->until_ns))
-			before = &stored[i];
+		if (le64toh(stored[i].until_ns) < window.since_ns)
+			before_ns = MAX(before_ns, le64toh(stored[i].until_ns));
 		if (le64toh(stored[i].since_ns) >= window.until_ns)
 			count = i + 1;
 	}
+	for (size_t i = 0; i < count; i++)
+		wanted += le64toh(stored[i].until_ns) >= before_ns;
 	*timeline = (struct timeline){ .spans = arena_alloc(arena, wanted * sizeof(struct span)) };
 	for (size_t i = 0; i < count; i++) {
-		if (le64toh(stored[i].until_ns) < window.since_ns && &stored[i] != before)
+		if (le64toh(stored[i].until_ns) < before_ns)
 			continue;
 		if (load_span(db, &stored[i], &timeline->spans[timeline->count]))
 			timeline->count++;

@@ -1,0 +1,274 @@
+/* labels.c: counts who has each label in a window, or lists when labels changed. */
+#include "aggregator/queries/labels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "aggregator/store/host_periods.h"
+#include "common/base/keymap.h"
+#include "common/base/patterns.h"
+
+#define DEFAULT_CHANGES_WINDOW_NS (30 * NS_PER_DAY)
+
+struct labels_config {
+	struct selection selection;
+	struct strings keys;
+	bool changes;
+	uint64_t limit;
+};
+
+#define FIELD(name) offsetof(struct labels_config, name)
+
+static const struct option_def defs[] = {
+	{ "changes", NULL, option_flag, FIELD(changes),
+	  "list when labels changed, oldest first, and not their values" },
+	{ "key", "GLOBS", selection_option_globs, FIELD(keys), "only these keys, as in 'kernel,microcode'" },
+	{ "host-group", "GLOBS", selection_option_globs, FIELD(selection.host_groups), "only these groups" },
+	{ "host", "GLOBS", selection_option_globs, FIELD(selection.hosts),
+	  "only these hosts, as in 'hv*,!hv03'" },
+	{ "label", "KEY=GLOBS", selection_option_label, FIELD(selection.labels),
+	  "only hosts with this label, before or after a change; repeatable" },
+	{ "since", "TIME", option_instant, FIELD(selection.since),
+	  "from this time, written as for `report`; the default is 15 minutes before --until, and 30 days "
+	  "with --changes" },
+	{ "until", "TIME", option_instant, FIELD(selection.until), "up to this time; the default is now" },
+	{ "limit", "N", option_count, FIELD(limit),
+	  "only the N commonest values of each key, or the N latest changes" },
+	{ 0 },
+};
+
+const struct option_group labels_options = { "Labels", defs, sizeof(struct labels_config) };
+
+struct label_use {
+	const char *of; /* "host" or "vm" */
+	struct label label;
+	uint64_t count;
+	const void *counted; /* the last host or VM that was */
+};
+
+struct label_change_row {
+	uint64_t time_ns;
+	const char *of, *host, *host_group;
+	const char *key, *from, *to; /* a value is NULL where there was no such label */
+};
+
+struct label_listing {
+	const struct labels_config *config;
+	uint64_t since_ns, until_ns;
+	struct arena arena;
+	struct keymap use_numbers;
+	VECTOR(struct label_use) uses;
+	VECTOR(struct label_change_row) changes;
+};
+
+#define USE_VALUE(name, expression) COLUMN_VALUE(use_##name, struct label_use, expression)
+USE_VALUE(of, value_text(row->of))
+USE_VALUE(key, value_text(row->label.key))
+USE_VALUE(value, value_text(row->label.value))
+USE_VALUE(count, value_integer(row->count))
+
+static const struct column use_columns[] = {
+	{ "of", "Of", UNIT_TEXT, use_of },
+	{ "key", "Key", UNIT_TEXT, use_key },
+	{ "value", "Value", UNIT_TEXT, use_value },
+	{ "count", "Count", UNIT_COUNT, use_count },
+};
+
+#define CHANGE_VALUE(name, expression) COLUMN_VALUE(change_##name, struct label_change_row, expression)
+CHANGE_VALUE(time, value_integer(row->time_ns))
+CHANGE_VALUE(of, value_text(row->of))
+CHANGE_VALUE(host, value_text(row->host))
+CHANGE_VALUE(host_group, value_text(row->host_group))
+CHANGE_VALUE(key, value_text(row->key))
+CHANGE_VALUE(from, value_text(row->from))
+CHANGE_VALUE(to, value_text(row->to))
+
+static const struct column change_columns[] = {
+	{ "time", "Time", UNIT_TIME, change_time }, { "of", "Of", UNIT_TEXT, change_of },
+	{ "host", "Host", UNIT_TEXT, change_host }, { "host_group", "Group", UNIT_TEXT, change_host_group },
+	{ "key", "Key", UNIT_TEXT, change_key },    { "from", "From", UNIT_TEXT, change_from },
+	{ "to", "To", UNIT_TEXT, change_to },
+};
+
+static bool wants_key(const struct label_listing *listing, const char *key)
+{
+	struct pattern_votes votes = { 0 };
+
+	for (size_t i = 0; i < listing->config->keys.count; i++)
+		patterns_vote(listing->config->keys.items[i], key, 0, &votes);
+	return patterns_choose(votes);
+}
+
+/* `whose` stands for one host or VM, which counts once for each label. Its calls must follow one another. */
+static void count_uses(struct label_listing *listing, const char *of, const void *whose,
+		       const struct labels *labels)
+{
+	struct keymap *numbers = &listing->use_numbers;
+
+	for (const struct label *label = labels->items; label != END_OF(labels); label++) {
+		const char *name;
+		struct label_use *use;
+		uint32_t number;
+
+		if (!wants_key(listing, label->key))
+			continue;
+		name = arena_printf(&listing->arena, "%s %zu %s%s", of, strlen(label->key), label->key,
+				    label->value);
+		number = keymap_add_text(numbers, name);
+		if (number == listing->uses.count)
+			*VECTOR_PUSH(&listing->uses) = (struct label_use){ of, *label };
+		use = &listing->uses.items[number];
+		use->count += use->counted != whose;
+		use->counted = whose;
+	}
+}
+
+/* `row` has all but the key and its values. */
+static void add_change(struct label_listing *listing, struct label_change_row row, const char *key,
+		       const char *from, const char *to)
+{
+	if (!strcmp(from ?: "", to ?: "") || !wants_key(listing, key))
+		return;
+	row.key = key;
+	row.from = from;
+	row.to = to;
+	*VECTOR_PUSH(&listing->changes) = row;
+}
+
+static void add_changes(struct label_listing *listing, struct label_change_row row, const struct labels *old,
+			const struct labels *now)
+{
+	for (const struct label *label = now->items; label != END_OF(now); label++)
+		add_change(listing, row, label->key, labels_get(old, label->key), label->value);
+	for (const struct label *label = old->items; label != END_OF(old); label++)
+		if (!labels_get(now, label->key))
+			add_change(listing, row, label->key, label->value, NULL);
+}
+
+static bool is_selected(const struct label_listing *listing, const struct host_period *period)
+{
+	return selection_has_host(&listing->config->selection, period->host_group, period->host,
+				  &period->labels);
+}
+
+static void add_host_changes(struct label_listing *listing, const struct host_period *old,
+			     const struct host_period *now)
+{
+	const struct label_change_row row = { now->since_ns, "host", now->host, now->host_group };
+
+	if (now->since_ns < listing->since_ns || (!is_selected(listing, old) && !is_selected(listing, now)))
+		return;
+	add_change(listing, row, "host_group", old->host_group, now->host_group);
+	add_changes(listing, row, &old->labels, &now->labels);
+}
+
+static int add_hosts(struct label_listing *listing, struct store *store, struct error *err)
+{
+	struct host_period *periods;
+	size_t count = 0;
+	int ret = store_host_periods(store, listing->since_ns, listing->until_ns, &listing->arena, &periods,
+				     &count, err);
+
+	for (size_t i = 0; i < count && ret >= 0; i++) {
+		if (!listing->config->changes && periods[i].in_window && is_selected(listing, &periods[i]))
+			count_uses(listing, "host", periods[i].host, &periods[i].labels);
+		if (listing->config->changes && i && periods[i - 1].host == periods[i].host)
+			add_host_changes(listing, &periods[i - 1], &periods[i]);
+	}
+	return ret;
+}
+
+static int by_key(const struct label_use *a, const struct label_use *b)
+{
+	return strcmp(a->of, b->of) ?: strcmp(a->label.key, b->label.key);
+}
+
+static int by_key_then_count(const void *left, const void *right)
+{
+	const struct label_use *a = left, *b = right;
+
+	return by_key(a, b) ?: COMPARE(b->count, a->count) ?: strcmp(a->label.value, b->label.value);
+}
+
+static int by_time(const void *left, const void *right)
+{
+	const struct label_change_row *a = left, *b = right;
+
+	return COMPARE(a->time_ns, b->time_ns) ?: strcmp(a->of, b->of) ?: strcmp(a->host, b->host) ?: strcmp(a->key, b->key);
+}
+
+static struct table table_of_uses(struct label_listing *listing, size_t limit)
+{
+	struct label_use *uses = listing->uses.items;
+	struct table table = { .rows = uses, .row_bytes = sizeof(*uses) };
+
+	if (listing->uses.count)
+		qsort(uses, listing->uses.count, sizeof(*uses), by_key_then_count);
+	for (size_t i = 0; i < listing->uses.count; i++)
+		if (table.row_count < limit || by_key(&uses[table.row_count - limit], &uses[i]))
+			uses[table.row_count++] = uses[i];
+	table_use_columns(&table, use_columns, ARRAY_SIZE(use_columns), &listing->arena);
+	return table;
+}
+
+static struct table table_of_changes(struct label_listing *listing, size_t limit)
+{
+	struct label_change_row *changes = listing->changes.items;
+	struct table table = { .row_count = MIN(listing->changes.count, limit),
+			       .row_bytes = sizeof(*changes) };
+
+	if (table.row_count) {
+		qsort(changes, listing->changes.count, sizeof(*changes), by_time);
+		table.rows = END_OF(&listing->changes) - table.row_count;
+	}
+	table_use_columns(&table, change_columns, ARRAY_SIZE(change_columns), &listing->arena);
+	return table;
+}
+
+static void print_listing(const struct endpoint_call *call, struct label_listing *listing)
+{
+	const struct labels_config *config = listing->config;
+	size_t count = config->changes ? listing->changes.count : listing->uses.count;
+	struct table table =
+		(config->changes ? table_of_changes : table_of_uses)(listing, config->limit ?: SIZE_MAX);
+
+	table_print(call->out, &table, config->changes ? "changes" : "labels",
+		    options_values(call->options, &output_options));
+	if (table.row_count < count)
+		fprintf(call->aside, "--limit leaves out %zu of %zu.\n", count - table.row_count, count);
+	if (!count)
+		fprintf(call->aside, "No selected label %s since %s; --since looks further back.\n",
+			config->changes ? "has changed" : "was in use",
+			time_local(time_floor(listing->since_ns, NS_PER_S)).text);
+}
+
+static int choose_window(struct label_listing *listing, uint64_t now_ns, struct error *err)
+{
+	struct selection selection = listing->config->selection;
+	uint64_t until_ns = selection_until_ns(&selection, now_ns, now_ns);
+
+	if (listing->config->changes && selection.since.kind == INSTANT_UNSET) {
+		selection.since =
+			(struct instant){ INSTANT_AT, until_ns - MIN(until_ns, DEFAULT_CHANGES_WINDOW_NS) };
+		selection.until = (struct instant){ INSTANT_AT, until_ns };
+	}
+	return selection_window(&selection, now_ns, &listing->since_ns, &listing->until_ns, err);
+}
+
+static int answer(const struct endpoint_call *call, struct error *err)
+{
+	struct label_listing listing = { options_values(call->options, &labels_options) };
+	int ret = choose_window(&listing, call->now_ns, err);
+
+	if (ret >= 0)
+		ret = add_hosts(&listing, call->store, err);
+	if (ret >= 0)
+		print_listing(call, &listing);
+	free(listing.uses.items);
+	free(listing.changes.items);
+	keymap_release(&listing.use_numbers);
+	arena_release(&listing.arena);
+	return ret;
+}
+
+const struct api_endpoint labels_endpoint = { "labels", { &labels_options, &output_options }, NULL, answer };
