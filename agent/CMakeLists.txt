@@ -1,4 +1,4 @@
-kvmstat_library(kvmstat_agent libtracefs libtraceevent libbpf libzstd zlib)
+kvmstat_library(kvmstat_agent libtracefs libtraceevent libbpf libzstd zlib expat)
 target_link_libraries(kvmstat_agent PUBLIC kvmstat_common)
 
 add_executable(kvmstat-agent main.c)

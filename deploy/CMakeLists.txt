@@ -29,4 +29,7 @@ foreach(program kvmstat-agent kvmstat-agg)
 			file(INSTALL ${CMAKE_CURRENT_SOURCE_DIR}/config/${short}.conf DESTINATION /etc/kvmstat)
 		endif()")
 endforeach()
+configure_file(systemd/kvmstat-agent-labels.service.in kvmstat-agent-labels.service @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kvmstat-agent-labels.service DESTINATION lib/systemd/system
+	COMPONENT kvmstat-agent)
 install(FILES grafana-dashboard.json DESTINATION share/kvmstat COMPONENT kvmstat-agg)

@@ -1,6 +1,7 @@
 /* choice.c: see choice.h. */
 #include "agent/live/choice.h"
 
+#include "agent/labels/label_file.h"
 #include "agent/proc/host.h"
 #include "agent/proc/proc_directory.h"
 #include "common/base/log.h"
@@ -65,6 +66,9 @@ static int parse_max_vcpus(void *field, const char *text, struct arena *arena, s
 	{ "engine", "NAME", parse_engine, FIELD(engine), \
 	  "how to measure; auto takes bpf where it loads and tracefs elsewhere", \
 	  .preset = "auto", .choices = list_engines }, \
+	{ "vm-labels", "DIR", option_text, FIELD(label_folder), \
+	  "the folder with a file of KEY = VALUE lines for each VM, named by its id or else its name", \
+	  .preset = LABEL_FOLDER_DEFAULT }, \
 	{ "no-scheduler-hooks", NULL, option_flag, FIELD(tuning.no_scheduler_hooks), \
 	  "add nothing to context switches, and go without parts, wake-ups and waits" }, \
 	{ "no-vmm-hooks", NULL, option_flag, FIELD(tuning.no_vmm_hooks), \

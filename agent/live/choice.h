@@ -11,9 +11,10 @@ struct monitor_choice {
 	enum engine_choice engine;
 	struct strings pids; /* numbers; none selects all VMs */
 	struct engine_tuning tuning;
+	const char *label_folder; /* or NULL */
 };
 
-/* --engine, its tuning and --pid. Its values are a struct monitor_choice. */
+/* --engine, its tuning, --vm-labels and --pid. Its values are a struct monitor_choice. */
 extern const struct option_group monitor_options;
 /* The same without --pid. */
 extern const struct option_group monitor_engine_options;

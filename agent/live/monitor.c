@@ -7,6 +7,7 @@
 
 #include "agent/core/pairer.h"
 #include "agent/engines/tracefs/instance.h"
+#include "agent/labels/label_folder.h"
 #include "agent/proc/files.h"
 #include "agent/proc/host.h"
 #include "agent/proc/proc_directory.h"
@@ -32,6 +33,7 @@ struct monitor {
 	bool awaits_module;
 	uint64_t unloaded_guest_ticks; /* host_guest_ticks() when the wait for the module began */
 	struct proc_directory *directory;
+	struct label_folder *labels; /* or NULL */
 	struct reason_names names;
 	struct window *window;
 	struct slow_watch slow, *callers_slow;
@@ -140,6 +142,10 @@ int monitor_open(struct monitor **out, const struct monitor_config *config, stru
 	}
 	instance_clear_abandoned();
 	ret = host_check_clock(err);
+	if (ret == 0 && config->choice->label_folder)
+		ret = label_folder_new(&monitor->labels, config->choice->label_folder, err);
+	if (monitor->labels)
+		label_folder_await(monitor->labels);
 	if (ret == 0)
 		ret = open_engine(monitor, err);
 	if (ret < 0) {
@@ -161,6 +167,7 @@ void monitor_close(struct monitor *monitor)
 		return;
 	if (monitor->engine)
 		monitor->engine->ops->close(monitor->engine);
+	label_folder_free(monitor->labels);
 	window_free(monitor->window);
 	proc_directory_free(monitor->directory);
 	arena_release(&monitor->arena);
@@ -334,6 +341,8 @@ struct summary *monitor_summary(struct monitor *monitor)
 	if (!monitor->engine || !monitor->engine->splits)
 		summary->events &= ~(1u << EVENT_WAKEUP);
 	drop_unselected(summary, &monitor->arena);
+	if (monitor->labels)
+		label_folder_apply(monitor->labels, summary, monitor->reached_ns, &monitor->arena);
 	describe_host(monitor, summary);
 	monitor->had_sample |= summary->cell_count > 0;
 	return summary;

@@ -6,7 +6,9 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/times.h"
@@ -44,6 +46,20 @@ ssize_t file_read_line(char *buffer, size_t size_bytes, const char *path)
 		buffer[length] = '\0';
 	}
 	return length;
+}
+
+int file_make_folder(const char *path, mode_t mode)
+{
+	char *partial = xstrdup(path);
+	int ret = 0;
+
+	for (char *slash = strchr(partial + 1, '/'); slash && ret == 0; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		ret = mkdir(partial, 0755) < 0 && errno != EEXIST ? -errno : 0;
+		*slash = '/';
+	}
+	free(partial);
+	return ret ?: mkdir(path, mode) < 0 && errno != EEXIST ? -errno : 0;
 }
 
 int poll_until(struct pollfd *waits, size_t count, uint64_t until_ns)

@@ -35,8 +35,7 @@ struct found_cgroup {
 };
 
 struct machine {
-	struct vm vm; /* owns its text */
-	struct label proxmox_id;
+	struct vm vm;		   /* owns its text and its labels */
 	struct measure_sums times; /* since the last census */
 	uint32_t pid;
 	uint64_t present_until_ns;
@@ -157,8 +156,20 @@ static void machine_free(struct machine *machine)
 	vcpu_numbering_release(&machine->numbering);
 	free((char *)machine->vm.name);
 	free((char *)machine->vm.id);
-	free((char *)machine->proxmox_id.value);
+	for (size_t i = 0; i < machine->vm.labels.count; i++)
+		free((char *)machine->vm.labels.items[i].value);
+	free((struct label *)machine->vm.labels.items);
 	free(machine);
+}
+
+/* Their keys are constants. */
+static struct labels own_labels(const struct labels *labels)
+{
+	struct label *items = labels->count ? xcalloc(labels->count, sizeof(*items)) : NULL;
+
+	for (size_t i = 0; i < labels->count; i++)
+		items[i] = (struct label){ labels->items[i].key, xstrdup(labels->items[i].value) };
+	return (struct labels){ items, labels->count };
 }
 
 /* The VM in process `pid`, which has or had the thread `tid`. */
@@ -167,7 +178,7 @@ static struct machine *find_machine(struct proc_directory *directory, uint32_t p
 	struct machine *machine = index_get(&directory->machines_by_pid, pid, 0);
 	struct vm_name found;
 	struct vm vm;
-	char *words;
+	char *words, cgroups[4096];
 	ssize_t length;
 
 	if (machine && machine_is_alive(machine))
@@ -180,7 +191,8 @@ static struct machine *find_machine(struct proc_directory *directory, uint32_t p
 		length = file_read(words, COMMAND_LINE_MAX_BYTES, "/proc/%u/cmdline", pid);
 	if (machine && length <= 0)
 		return machine;
-	found = vm_name_parse(words, MAX(length, 0), &directory->scratch);
+	file_read(cgroups, sizeof(cgroups), "/proc/%u/task/%u/cgroup", pid, tid);
+	found = vm_name_parse(words, MAX(length, 0), cgroups, &directory->scratch);
 	if (!*found.name)
 		found.name = arena_printf(&directory->scratch, "pid-%u", pid);
 	vm = (struct vm){ .name = found.name, .id = found.id, .pid = *found.id ? 0 : pid };
@@ -189,11 +201,8 @@ static struct machine *find_machine(struct proc_directory *directory, uint32_t p
 
 	machine = xcalloc(1, sizeof(*machine));
 	machine->pid = pid;
-	machine->vm = (struct vm){ xstrdup(found.name), xstrdup(found.id), vm.pid };
-	if (*found.proxmox_id) {
-		machine->proxmox_id = (struct label){ VM_LABEL_PROXMOX_ID, xstrdup(found.proxmox_id) };
-		machine->vm.labels = (struct labels){ &machine->proxmox_id, 1 };
-	}
+	machine->vm =
+		(struct vm){ xstrdup(found.name), xstrdup(found.id), vm.pid, own_labels(&found.labels) };
 	vcpu_numbering_init(&machine->numbering, pid,
 			    &(struct command_line){ words, words + MAX(length, 0), &directory->scratch });
 	*VECTOR_PUSH(&directory->machines) = machine;

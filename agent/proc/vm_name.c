@@ -97,11 +97,34 @@ static const char *as_text(const char *bytes, struct arena *arena)
 	return text_to_utf8(arena, bytes, strlen(bytes), VM_NAME_MAX_BYTES);
 }
 
-struct vm_name vm_name_parse(const char *words, size_t length, struct arena *arena)
+/* Anybody may put "_" in a name, so a name alone does not show that KubeVirt gave it. */
+static bool is_of_kubevirt(const struct command_line *line, const char *words, size_t length,
+			   const char *cgroups)
+{
+	static const char folder[] = "/run/kubevirt";
+
+	return strstr(cgroups, "kubepods") || memmem(words, length, folder, strlen(folder)) ||
+	       !strcmp(command_line_item(line, "smbios", "manufacturer"), "KubeVirt");
+}
+
+/* KubeVirt calls a VM NAMESPACE_NAME. Kubernetes allows no "_" in either. */
+static void add_kubevirt_labels(struct vm_name *vm, struct arena *arena)
+{
+	size_t length = strspn(vm->name, "abcdefghijklmnopqrstuvwxyz0123456789-");
+	const char *rest = vm->name + length;
+
+	if (!length || *rest != '_' || !rest[1] || strchr(rest + 1, '_'))
+		return;
+	labels_set(&vm->labels, "namespace", arena_strndup(arena, vm->name, length), arena);
+	labels_set(&vm->labels, "name", rest + 1, arena);
+}
+
+struct vm_name vm_name_parse(const char *words, size_t length, const char *cgroups, struct arena *arena)
 {
 	const struct command_line line = { words, words + length, arena };
 	const char *program = basename(words), *instance = "microvm@";
 	const char *name, *id = "", *number = "";
+	struct vm_name vm;
 
 	/* Programs get renamed, so an option that only one VMM has also tells which it is. */
 	if (strstr(program, "firecracker") || *command_line_value(&line, "api-sock")) {
@@ -120,5 +143,10 @@ struct vm_name vm_name_parse(const char *words, size_t length, struct arena *are
 	/* microvm.nix starts every VMM under the name microvm@NAME. */
 	if (!strncmp(program, instance, strlen(instance)))
 		name = either(program + strlen(instance), name);
-	return (struct vm_name){ as_text(name, arena), as_text(id, arena), as_text(number, arena) };
+	vm = (struct vm_name){ as_text(name, arena), as_text(id, arena) };
+	if (*number)
+		labels_set(&vm.labels, VM_LABEL_PROXMOX_ID, as_text(number, arena), arena);
+	if (is_of_kubevirt(&line, words, length, cgroups))
+		add_kubevirt_labels(&vm, arena);
+	return vm;
 }

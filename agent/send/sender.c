@@ -2,7 +2,6 @@
 #include "agent/send/sender.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 
 #include "agent/send/delivery.h"
 #include "agent/send/shed.h"
+#include "common/base/daemon.h"
 #include "common/base/log.h"
 
 /* What may pile up while the sending thread waits for the disk. */
@@ -107,19 +107,10 @@ static void *deliver(void *context)
 	}
 }
 
-/* The thread takes no signals: they are the caller's, whenever it gets round to blocking them. */
 static int start_thread(struct sender *sender, struct error *err)
 {
-	sigset_t all, before;
-
 	sender->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (sender->wake_fd >= 0) {
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &before);
-		errno = pthread_create(&sender->thread, NULL, deliver, sender);
-		sender->has_thread = !errno;
-		pthread_sigmask(SIG_SETMASK, &before, NULL);
-	}
+	sender->has_thread = sender->wake_fd >= 0 && daemon_start_thread(&sender->thread, deliver, sender);
 	return sender->has_thread ? 0 : error_set(err, -errno, "cannot start the sender's thread: %m");
 }
 

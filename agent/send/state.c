@@ -15,6 +15,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "agent/proc/files.h"
 #include "common/base/log.h"
 #include "common/cli/config.h"
 
@@ -69,21 +70,6 @@ static char *folder_of(const char *state_dir, const char *host)
 	if (!strcmp(name, host))
 		return xasprintf("%s/%s", state_dir, name);
 	return xasprintf("%s/%s+%016" PRIx64, state_dir, name, (uint64_t)XXH3_64bits(host, strlen(host)));
-}
-
-/* Only the last is private, so that agents of several users can share the others. */
-static int make_folders(char *path)
-{
-	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-		int ret;
-
-		*slash = '\0';
-		ret = mkdir(path, 0755) < 0 && errno != EEXIST ? -errno : 0;
-		*slash = '/';
-		if (ret < 0)
-			return ret;
-	}
-	return mkdir(path, 0700) < 0 && errno != EEXIST ? -errno : 0;
 }
 
 /* Keys that a later release may add are passed over. */
@@ -178,7 +164,8 @@ int agent_state_open(struct agent_state *state, const char *state_dir, const cha
 
 	state->path = folder_of(state_dir, host);
 	state->last_run = access(state->path, F_OK) == 0 ? LAST_RUN_ENDED : LAST_RUN_NONE;
-	ret = make_folders(state->path);
+	/* Only the last is private, so that agents of several users can share the others. */
+	ret = file_make_folder(state->path, 0700);
 	if (ret == -ENOSPC || ret == -EDQUOT) {
 		log_error("cannot make %s: %s; until a restart, the spool is only in memory", state->path,
 			  strerror(-ret));

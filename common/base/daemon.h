@@ -1,6 +1,8 @@
 /* daemon.h: signals and systemd notifications for long-running commands. */
 #pragma once
 
+#include <pthread.h>
+
 #include "common/base/error.h"
 
 /*
@@ -10,6 +12,9 @@
 int daemon_catch_signals(struct error *err);
 /* Takes one pending signal and returns its number, or 0 if there is none. */
 int daemon_next_signal(int signal_fd);
+/* Starts a thread that takes no signals, whenever the caller gets round to blocking them. False sets errno.
+ */
+bool daemon_start_thread(pthread_t *thread, void *(*run)(void *context), void *context);
 
 /* These do nothing unless systemd started the process. */
 void daemon_notify_ready(void);

@@ -12,29 +12,32 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-/* The whole text, without a byte-order mark. */
-static int load(const char *path, struct arena *arena, char **text, struct error *err)
+static int load(const char *path, struct arena *arena, char **text, size_t *length, struct error *err)
 {
 	FILE *file = fopen(path, "re");
-	size_t length = 0;
 	int ret = 0;
 
 	*text = arena_alloc(arena, CONFIG_MAX_BYTES + 2);
-	if (file)
-		length = fread(*text, 1, CONFIG_MAX_BYTES + 1, file);
+	*length = file ? fread(*text, 1, CONFIG_MAX_BYTES + 1, file) : 0;
 	if (!file || ferror(file))
 		ret = error_set(err, -errno, "cannot read %s: %m; %s", path,
 				errno == EACCES ? "run as a user who may read it" : "check the path");
-	else if (length > CONFIG_MAX_BYTES)
+	else if (*length > CONFIG_MAX_BYTES)
 		ret = error_set(err, -EFBIG, "%s is over the limit of 1 MiB; is it the right file?", path);
-	else if (memchr(*text, 0, length))
-		ret = error_set(err, -EUSAGE, "%s is UTF-16 or not text at all; save it as UTF-8", path);
 	if (file)
 		fclose(file);
-	(*text)[length] = '\0';
+	(*text)[*length] = '\0';
+	return ret;
+}
+
+/* Moves `*text` past a byte-order mark. */
+static int accept_text(const char *path, char **text, size_t length, struct error *err)
+{
+	if (memchr(*text, 0, length))
+		return error_set(err, -EUSAGE, "%s is UTF-16 or not text at all; save it as UTF-8", path);
 	if (!strncmp(*text, BYTE_ORDER_MARK, 3))
 		*text += 3;
-	return ret;
+	return 0;
 }
 
 /* Cuts the spaces off both ends, with the no-break spaces that come along from a web page. */
@@ -144,27 +147,30 @@ static bool has_quoted_items(const char *value)
 }
 
 /* "KEY = VALUE", "KEY: VALUE", or a flag's "KEY" alone. */
-static int read_pair(char *line, struct config_entry *entry, struct error *err)
+static int read_pair(char *line, struct config_entry *entry, struct arena *arena, struct error *err)
 {
 	char *end = line + strcspn(line, "=:#;"), *value = *end == '=' || *end == ':' ? trim(end + 1) : end;
 
+	entry->separator = value == end ? '\0' : *end;
 	*end = '\0';
 	if (has_quoted_items(value))
 		return error_set(err, -EUSAGE,
 				 "write a list as a, b, with no brackets or quotes around its items");
 	entry->value = plain_value(value);
-	entry->key = plain_name(plain_value(line));
+	entry->written_key = plain_value(line);
+	entry->key = plain_name(arena_strdup(arena, entry->written_key));
 	if (!text_is_utf8(entry->value, strlen(entry->value)))
 		return error_set(err, -EUSAGE, "the value is not UTF-8; save the file as UTF-8");
 	return 0;
 }
 
-int config_read(const char *path, config_visitor *visit, void *context, struct error *err)
+int config_parse(const char *path, char *text, size_t length, config_visitor *visit, void *context,
+		 struct error *err)
 {
 	struct config_entry entry = { .section = "", .title = "" };
 	struct arena arena = { 0 };
-	char *rest;
-	int ret = load(path, &arena, &rest, err);
+	char *rest = text;
+	int ret = accept_text(path, &rest, length, err);
 
 	while (ret >= 0 && *rest) {
 		char *line = take_line(&rest);
@@ -176,7 +182,8 @@ int config_read(const char *path, config_visitor *visit, void *context, struct e
 			ret = error_set(err, -EUSAGE, "the line is over the limit of %d bytes",
 					LINE_MAX_BYTES);
 		else
-			ret = *line == '[' ? read_section(line, &entry, err) : read_pair(line, &entry, err);
+			ret = *line == '[' ? read_section(line, &entry, err)
+					   : read_pair(line, &entry, &arena, err);
 		if (ret == 0)
 			ret = visit(context, &entry, err);
 		if (ret < 0)
@@ -184,6 +191,18 @@ int config_read(const char *path, config_visitor *visit, void *context, struct e
 	}
 	arena_release(&arena);
 	return MIN(ret, 0);
+}
+
+int config_read(const char *path, config_visitor *visit, void *context, struct error *err)
+{
+	struct arena arena = { 0 };
+	size_t length;
+	char *text;
+	int ret = load(path, &arena, &text, &length, err)
+			  ?: config_parse(path, text, length, visit, context, err);
+
+	arena_release(&arena);
+	return ret;
 }
 
 int config_check_secret(const char *path, struct error *err)
@@ -207,11 +226,12 @@ int config_read_secret(const char *path, char **secret, struct error *err)
 {
 	struct arena arena = { 0 };
 	const char *line = "";
+	size_t length;
 	char *rest;
 	int ret = config_check_secret(path, err);
 
 	if (ret == 0)
-		ret = load(path, &arena, &rest, err);
+		ret = load(path, &arena, &rest, &length, err) ?: accept_text(path, &rest, length, err);
 	while (ret == 0 && !*line && *rest)
 		line = take_line(&rest);
 	if (ret == 0 && !*line)

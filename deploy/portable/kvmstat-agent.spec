@@ -33,6 +33,7 @@ if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then systemctl disable --now kvms
 /opt/kvmstat-agent
 /usr/bin/kvmstat-agent
 /usr/lib/systemd/system/kvmstat-agent.service
+/usr/lib/systemd/system/kvmstat-agent-labels.service
 /usr/lib/sysusers.d/kvmstat-agent.conf
 /usr/share/bash-completion/completions/kvmstat-agent
 /usr/share/zsh/site-functions/_kvmstat-agent

@@ -33,7 +33,8 @@ def test_lintian_has_nothing_to_say(packages):
     assert run("lintian", "--fail-on", "error,warning", *packages.glob("*.deb"), timeout=300).stdout == ""
 
 
-@pytest.mark.parametrize("program, limit", [("kvmstat-agg", 3.0), ("kvmstat-agent", 3.5)])
+@pytest.mark.parametrize("program, limit", [("kvmstat-agg", 3.0), ("kvmstat-agent", 3.5),
+                                            ("kvmstat-agent-labels", 3.0)])
 def test_the_units_are_sandboxed(program, limit):
     need_programs("systemd-analyze")
     verdict = run("systemd-analyze", "security", "--offline=true", BUILD / "deploy" / f"{program}.service").stdout
@@ -158,12 +159,15 @@ useradd -G kvmstat reader
 as_reader() { setpriv --reuid reader --regid reader --init-groups "$@"; }
 counted() { as_reader kvmstat-agg report --vm "$1" --ev-name io -F sample --format csv | grep -x 500; }
 trap 'journalctl -b -u "kvmstat*" >journal.log; tail -n 30 ./*.log; cp ./* /mnt/out' EXIT
+(umask 077; mkdir -p /etc/pve/nodes/lab/qemu-server; cd /etc/pve
+ echo 'pool:gold::100::' >user.cfg; echo 'cipassword: secret' >nodes/lab/qemu-server/100.conf)
 
 for engine in bpf tracefs; do
     printf 'aggregator = localhost\nengine = %s\ntime-quantum = 1s\n' $engine >/etc/kvmstat/agent.conf
     systemctl restart kvmstat-agent
     grep -E '^(Uid|CapEff)' "/proc/$(systemctl show -P MainPID kvmstat-agent)/status" >$engine.status
-    storm -name guest=$engine-vm -n 500 -d 1000
+    await test -e /run/kvmstat-agent/vm-labels/100
+    storm -name guest=$engine-vm -n 500 -d 1000 -- -id 100
     await counted $engine-vm
 done
 systemctl reload kvmstat-agg
@@ -173,8 +177,10 @@ install >upgrade.log 2>&1
 storm -name guest=upgraded-vm -n 500 -d 1000
 await counted upgraded-vm
 as_reader kvmstat-agg report --group-by vm,label:engine --ev-name io --format json >report.json
-systemctl show -P NRestarts kvmstat-agg kvmstat-agent | xargs >restarts
+as_reader kvmstat-agg export >export.jsonl
+systemctl show -P NRestarts kvmstat-agg kvmstat-agent kvmstat-agent-labels | xargs >restarts
 systemctl stop kvmstat-agent kvmstat-agg
+await sh -c '! systemctl is-active kvmstat-agent-labels'
 counted bpf-vm
 ls /sys/kernel/tracing/instances >instances
 """
@@ -190,7 +196,10 @@ def test_the_units_measure_under_systemd_and_survive_an_upgrade(packages, tmp_pa
         status = results.text(f"{engine}.status").split()
         assert status[1] != "0" and int(status[-1], 16) == 1 << 1 | 1 << 38 | 1 << 39
     assert "store.db" in results.text("readable") and "key" not in results.text("readable")
-    assert results.text("restarts").split() == ["0", "0"] and results.text("instances") == ""
+    assert results.text("restarts").split() == ["0", "0", "0"] and results.text("instances") == ""
+    assert {(vm["vm"], vm.get("labels", {}).get("pool")) for line in results.text("export.jsonl").splitlines()
+            for vm in json.loads(line).get("vms", [])} == {
+        ("bpf-vm", "gold"), ("tracefs-vm", "gold"), ("upgraded-vm", None)}
 
 
 ANSIBLE = r"""

@@ -15,7 +15,7 @@ static void expect(const char *line, const char *name, const char *id)
 
 	for (size_t i = 0; i < length; i++)
 		words[i] = words[i] == '|' ? '\0' : words[i];
-	found = vm_name_parse(words, length, &arena);
+	found = vm_name_parse(words, length, "", &arena);
 	assert_string_equal(found.name, name);
 	assert_string_equal(found.id, id);
 	arena_release(&arena);
@@ -28,6 +28,33 @@ static void libvirt_openstack_and_kubevirt_name_the_guest(void **state)
 	expect("qemu|-name|guest=instance-00000001,debug-threads=on|-uuid|" UUID "|-smbios|type=1,uuid=x",
 	       "instance-00000001", UUID);
 	expect("/usr/libexec/qemu-kvm|-name|guest=default_testvm,debug-threads=on", "default_testvm", "");
+}
+
+static const char *namespace_of(const char *name, const char *last_word, const char *cgroups,
+				struct arena *arena)
+{
+	char words[256];
+	int length = snprintf(words, sizeof(words), "qemu%c-name%cguest=%s%c-smbios%c%s", 0, 0, name, 0, 0,
+			      last_word);
+	struct vm_name found = vm_name_parse(words, length, cgroups, arena);
+
+	return labels_get(&found.labels, "namespace") ?: "none";
+}
+
+static void only_kubevirts_names_hold_a_namespace(void **state)
+{
+	const char *pod = "0::/kubepods.slice/kubepods-burstable.slice/x.scope\n";
+	struct arena arena = { 0 };
+
+	assert_string_equal(namespace_of("shop-1_web", "type=1", pod, &arena), "shop-1");
+	assert_string_equal(namespace_of("shop_web", "type=1,manufacturer=KubeVirt", "", &arena), "shop");
+	assert_string_equal(namespace_of("shop_web", "file=/var/run/kubevirt-private/x", "", &arena), "shop");
+	assert_string_equal(namespace_of("shop_web", "type=1", "0::/machine.slice/x.scope\n", &arena),
+			    "none");
+	assert_string_equal(namespace_of("instance-00000001", "type=1", pod, &arena), "none");
+	assert_string_equal(namespace_of("a_b_c", "type=1", pod, &arena), "none");
+	assert_string_equal(namespace_of("_web", "type=1", pod, &arena), "none");
+	arena_release(&arena);
 }
 
 static void proxmox_has_a_number_for_an_id_unless_there_is_a_uuid(void **state)
@@ -128,7 +155,7 @@ static void any_bytes_give_text_within_the_limit(void **state)
 		}
 		for (char *at = line; at < end; at++)
 			*at = *at == '|' ? '\0' : *at;
-		found = vm_name_parse(line, end - line, &arena);
+		found = vm_name_parse(line, end - line, "", &arena);
 		assert_true(text_is_utf8(found.name, strlen(found.name)) &&
 			    text_is_utf8(found.id, strlen(found.id)));
 		assert_true(strlen(found.name) <= VM_NAME_MAX_BYTES && strlen(found.id) <= VM_NAME_MAX_BYTES);
@@ -141,6 +168,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(libvirt_openstack_and_kubevirt_name_the_guest),
+		cmocka_unit_test(only_kubevirts_names_hold_a_namespace),
 		cmocka_unit_test(proxmox_has_a_number_for_an_id_unless_there_is_a_uuid),
 		cmocka_unit_test(qemu_by_hand_is_read_as_qemu_reads_it),
 		cmocka_unit_test(firecracker_and_crosvm_give_a_name_and_no_id),

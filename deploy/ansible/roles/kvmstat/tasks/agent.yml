@@ -53,3 +53,9 @@
     name: kvmstat-agent
     enabled: true
     state: started
+
+# The agent's unit starts it, unless the agent was running already.
+- name: Run the writer of VM labels
+  ansible.builtin.systemd:
+    name: kvmstat-agent-labels
+    state: started
