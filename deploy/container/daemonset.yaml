@@ -25,8 +25,14 @@ spec:
       labels:
         app.kubernetes.io/name: kvmstat-agent
     spec:
-      nodeSelector:
-        kubevirt.io/schedulable: "true"
+      # Whatever its value: that turns "false" whenever virt-handler stops, while the VMs go on running.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - key: kubevirt.io/schedulable
+                    operator: Exists
       tolerations:
         - operator: Exists
       # The kernel names a vCPU by its thread id on the host, which the agent looks up in /proc.
