@@ -54,6 +54,14 @@ def test_cmake_installs_everything_and_keeps_the_settings(tmp_path):
         assert "--group-by" in page.stdout and not page.stderr
 
 
+def test_cmake_names_each_library_that_is_too_old(tmp_path):
+    for package, version in ("sqlite3", "3.34.1"), ("libcurl", "7.76.1"):
+        (tmp_path / f"{package}.pc").write_text(f"Name: {package}\nDescription: old\nVersion: {version}\n")
+    said = run("cmake", "-S", ROOT, "-B", tmp_path / "build", env={**os.environ, "PKG_CONFIG_PATH": str(tmp_path)},
+               status=1).stderr
+    assert "sqlite3 3.34.1 is too old: 3.35" in said and "libcurl 7.76.1 is too old: 7.85" in said
+
+
 @pytest.mark.parametrize("program, name", [("kvmstat-agent", "agent.conf"), ("kvmstat-agg", "agg.conf")])
 def test_every_example_in_a_configuration_file_is_valid(tmp_path, agg, program, name):
     settings = tmp_path / name
