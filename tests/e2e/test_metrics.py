@@ -84,20 +84,39 @@ def test_promtool_finds_nothing_and_the_manual_names_every_metric(agg):
     assert set(re.findall(r"^# TYPE (\w+)", answer.body.decode(), re.M)) == set(documented)
 
 
+def with_causes(sequence):
+    """A host with parts, 25% of overhead, wake-ups of 1 us, and a backlog."""
+    def measures(*items):
+        return {"measured": [sum(1 << number for number in item) for item in items],
+                "values": [value for item in items for value in item.values()]}
+    message = request(
+        "hv2", sequence=sequence, events=1 | 1 << 5, reason_event=[0, 5], reason_isa=[1, 0], reason_code=[32, 0],
+        reason_name=[b"MSR_WRITE", b"WAKEUP"], cell_reason=[0, 1], cell_vm=[0, 0], cell_count=[3, 3],
+        cell_total_ns=[3000] * 2, cell_min_ns=[1000] * 2, cell_max_ns=[1000] * 2, cell_m2=[0, 0], bucket_bits=b"\1\1",
+        bucket_counts=[3, 3], vm_name=[b"split"], vm_times_ns=[],
+        cell_measures=measures(dict.fromkeys(range(5, 10), 600), {}),
+        vm_measures=measures({0: SECOND, 1: SECOND, 10: 12000, 11: 3000, 13: SECOND, 14: SECOND, 15: SECOND}))
+    message.version, message.status.spooled_bytes = 2, 4096
+    return message
+
+
 @pytest.mark.plain
 def test_prometheus_scrapes_and_every_query_of_the_dashboard_has_data(agg, spawn, tmp_path):
     need_programs("prometheus")
     site, send = live_fleet(agg, "--metrics-per-vm")
     address, config = f"127.0.0.1:{free_port()}", tmp_path / "prometheus.yml"
     config.write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [{
-        "job_name": "kvmstat", "authorization": {"credentials_file": str(agg.dir / "token")},
-        "static_configs": [{"targets": [f"127.0.0.1:{site.port}"]}]}]}))
+        "job_name": job, "authorization": {"credentials_file": str(agg.dir / "token")},
+        "static_configs": [{"targets": [f"127.0.0.1:{site.port}"]}]} for job in ("kvmstat", "its-twin")]}))
     spawn("prometheus", f"--config.file={config}", f"--storage.tsdb.path={tmp_path / 'tsdb'}",
           f"--web.listen-address={address}").wait_for_log("ready to receive web requests")
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    sequences = itertools.count(1)
 
     def query(expression):
         send()
+        with Client(f"ipc://{agg.dir}/agents.sock") as client:
+            assert client.ask(with_causes(next(sequences))).verdict == STORED
         with direct.open(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}") as got:
             result = json.load(got)["data"]["result"]
         return [series for series in result if math.isfinite(float(series["value"][1]))]
@@ -115,9 +134,11 @@ def test_prometheus_scrapes_and_every_query_of_the_dashboard_has_data(agg, spawn
         assert label in query(metric)[0]["metric"]
 
     assert values["Mean exit latency"] == pytest.approx(1e-6)
+    assert values["Overhead by group"] == values["Hosts with the most overhead"] == pytest.approx(0.25)
+    assert values["Wake-up delay"] == pytest.approx(1e-6) and values["Agents' spools"] == 4096
     assert 512e-9 < values["99th percentile"] <= 1024e-9
     assert values["Hosts whose vCPUs wait most for a CPU"] == pytest.approx(0.1)
-    assert {series["metric"]["vm"] for series in query("kvmstat_vm_exits_total")} == {MARKUP, ESCAPES}
+    assert {series["metric"]["vm"] for series in query("kvmstat_vm_exits_total")} == {MARKUP, ESCAPES, "split"}
 
 
 def test_a_vm_s_series_have_its_given_name_and_its_owner(agg):
