@@ -136,6 +136,8 @@ static void set_options(struct net_client *client, const struct net_request *req
 	if (request->ca_file) {
 		SET(CURLOPT_CAINFO, request->ca_file);
 		SET(CURLOPT_CAPATH, NULL);
+	} else if (getenv("SSL_CERT_FILE")) {
+		SET(CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
 	}
 	if (request->direct)
 		SET(CURLOPT_PROXY, "");

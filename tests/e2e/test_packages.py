@@ -1,4 +1,4 @@
-"""The Debian packages, the self-contained agent, and all else that deploy/ ships."""
+"""The Debian packages, the self-contained programs, and all else that deploy/ ships."""
 import json
 import os
 import re
@@ -93,25 +93,36 @@ def inside(root, *argv, setup="", namespaces=(), **more):
     return run("unshare", "--mount", *namespaces, "sh", "-ec", script, "-", *argv, **more)
 
 
+PORTABLE_JOB = r"""
+kvmstat-agg enroll --host-group prod >/key
+kvmstat-agg serve --listen "$1" --http 0 2>/log &
+trap "kill $!" EXIT
+timeout 60 sh -c 'until grep -q ready /log; do sleep 0.1; done'
+kvmstat-agent replay /dat --aggregator "$1" --key-file /key --start 1m
+KVMSTAT_TOKEN=$(cat /var/lib/kvmstat/token) kvmstat-agg report --server "$(grep -o 'http://[^ ]*' /log)" \
+    --ev-name CPUID --format json
+"""
+
+
 @pytest.mark.parametrize("form", ["tarball", "rpm"])
-def test_the_portable_agent_needs_only_busybox(packages, tmp_path, agg, form):
+def test_the_portable_programs_need_only_busybox(packages, tmp_path, agg, form):
     need_root()
     need(os.path.exists("/dev/kvm"), "/dev/kvm")
     root = tmp_path / "root"
     (root / "bin").mkdir(parents=True)
     shutil.copy(shutil.which("busybox"), root / "bin")
     run("chroot", root, "/bin/busybox", "--install", "-s", "/bin")
-    if form == "rpm":
-        assert set(run("rpm", "-qpR", one(packages, "*.rpm")).stdout.splitlines()[:1]) == {"/bin/sh"}
-        run("rpm", "--root", root, "--nodeps", "--install", one(packages, "*.rpm"))
-        assert (root / "etc/kvmstat/agent.conf").exists()
-    else:
-        run("tar", "-xf", one(packages, "*.tar.gz"), "-C", root)
-    agg.serve()
-    shutil.copy(agg.enroll("prod"), root / "key")
+    for package in packages.glob("*.rpm" if form == "rpm" else "*.tar.gz"):
+        if form == "rpm":
+            assert set(run("rpm", "-qpR", package).stdout.splitlines()[:1]) == {"/bin/sh"}
+            run("rpm", "--root", root, "--nodeps", "--install", package)
+        else:
+            run("tar", "-xf", package, "-C", root)
+    assert {path.name for path in root.glob("etc/kvmstat/*")} == (
+        {"agent.conf", "agg.conf"} if form == "rpm" else set())
+    assert len(list(root.glob("usr/lib/systemd/system/*.service"))) == 3
     shutil.copy(RECORDING, root / "dat")
-    inside(root, "kvmstat-agent", "replay", "/dat", "--aggregator", agg.endpoint, "--key-file", "/key", "--start", "1m")
-    assert agg.json("report", "--ev-name", "CPUID")["total"]["sample"] == 600
+    assert json.loads(inside(root, "sh", "-ec", PORTABLE_JOB, "-", agg.endpoint).stdout)["total"]["sample"] == 600
     checks = json.loads(inside(root, "kvmstat-agent", "check", "--format", "json", status=None).stdout)["checks"]
     assert {check["status"] for check in checks if check["check"].startswith("engine")} == {"ok"}
 
@@ -121,7 +132,7 @@ def test_the_containers_command_runs_in_its_image_and_notices_a_pid_namespace(pa
     need_root()
     root = tmp_path / "image"
     (root / "etc/kvmstat").mkdir(parents=True)
-    run("tar", "-xf", one(packages, "*.tar.gz"), "-C", root)
+    run("tar", "-xf", one(packages, "kvmstat-agent-*.tar.gz"), "-C", root)
     entry = json.loads(re.search(r"ENTRYPOINT (.*)", (DEPLOY / "container/Containerfile").read_text())[1])
     pod = list(yaml.safe_load_all((DEPLOY / "container/daemonset.yaml").read_text()))[1]["spec"]["template"]["spec"]
     container, = pod["containers"]
@@ -279,6 +290,6 @@ def test_a_clone_builds_and_runs_on_a_clean_debian(clean_debian):
 
 
 def test_the_report_of_the_portable_agent_equals_the_usual_one(packages, tmp_path):
-    run("tar", "-xf", one(packages, "*.tar.gz"), "-C", tmp_path)
+    run("tar", "-xf", one(packages, "kvmstat-agent-*.tar.gz"), "-C", tmp_path)
     portable = run_json(tmp_path / "usr/bin/kvmstat-agent", "report", RECORDING)
     assert portable == run_json(BUILD / "kvmstat-agent", "report", RECORDING)
