@@ -247,6 +247,13 @@ static void label_vm(const struct label_folder *folder, struct vm *vm, struct ar
 			labels_set(&vm->labels, label->key, label->value, arena);
 }
 
+void label_folder_label_vm(struct label_folder *folder, struct vm *vm, struct arena *arena)
+{
+	pthread_mutex_lock(&folder->lock);
+	label_vm(folder, vm, arena);
+	pthread_mutex_unlock(&folder->lock);
+}
+
 void label_folder_apply(struct label_folder *folder, struct summary *summary, uint64_t end_ns,
 			struct arena *arena)
 {

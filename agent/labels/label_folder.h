@@ -23,3 +23,5 @@ void label_folder_await(struct label_folder *folder);
  */
 void label_folder_apply(struct label_folder *folder, struct summary *summary, uint64_t end_ns,
 			struct arena *arena);
+/* The same for one VM, with the files as they are now. */
+void label_folder_label_vm(struct label_folder *folder, struct vm *vm, struct arena *arena);

@@ -59,10 +59,18 @@ static const char *lookup_name(const struct reason_names *names, enum event_kind
 
 static void pass_on_slow(struct slow_watch *watch, const struct slow_exit *slow)
 {
-	struct slow_watch *callers = CONTAINER_OF(watch, struct monitor, slow)->callers_slow;
+	struct monitor *monitor = CONTAINER_OF(watch, struct monitor, slow);
+	struct slow_exit labelled = *slow;
+	struct arena arena = { 0 };
+	struct vm vm = *slow->vm;
 
-	if (slow->vm->pid != PID_UNSELECTED)
-		callers->found(callers, slow);
+	if (vm.pid == PID_UNSELECTED)
+		return;
+	if (monitor->labels)
+		label_folder_label_vm(monitor->labels, &vm, &arena);
+	labelled.vm = &vm;
+	monitor->callers_slow->found(monitor->callers_slow, &labelled);
+	arena_release(&arena);
 }
 
 /* VMs ran while no engine did. The number of events is unknown, but reports must show a loss. */

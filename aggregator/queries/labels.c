@@ -5,29 +5,49 @@
 #include <string.h>
 
 #include "aggregator/store/host_periods.h"
+#include "aggregator/store/vm_history.h"
 #include "common/base/keymap.h"
 #include "common/base/patterns.h"
 
 #define DEFAULT_CHANGES_WINDOW_NS (30 * NS_PER_DAY)
+/* A selection tests its names one by one. */
+#define MAX_LISTED_VMS 256
+
+enum labels_of { OF_BOTH, OF_HOSTS, OF_VMS };
+static const char *const of_names[] = { "host", "vm" };
 
 struct labels_config {
 	struct selection selection;
 	struct strings keys;
+	enum labels_of of;
 	bool changes;
 	uint64_t limit;
 };
+
+static int option_of(void *field, const char *text, struct arena *arena, struct error *err)
+{
+	int chosen = OPTION_CHOOSE("kind of label", text, of_names, err);
+
+	if (chosen >= 0)
+		*(enum labels_of *)field = OF_HOSTS + chosen;
+	return MIN(chosen, 0);
+}
 
 #define FIELD(name) offsetof(struct labels_config, name)
 
 static const struct option_def defs[] = {
 	{ "changes", NULL, option_flag, FIELD(changes),
 	  "list when labels changed, oldest first, and not their values" },
+	{ "of", "host|vm", option_of, FIELD(of), "only the labels of hosts, or only those of VMs" },
 	{ "key", "GLOBS", selection_option_globs, FIELD(keys), "only these keys, as in 'kernel,microcode'" },
 	{ "host-group", "GLOBS", selection_option_globs, FIELD(selection.host_groups), "only these groups" },
 	{ "host", "GLOBS", selection_option_globs, FIELD(selection.hosts),
 	  "only these hosts, as in 'hv*,!hv03'" },
 	{ "label", "KEY=GLOBS", selection_option_label, FIELD(selection.labels),
 	  "only hosts with this label, before or after a change; repeatable" },
+	{ "vm", "GLOBS", selection_option_globs, FIELD(selection.vms), "only the labels of these VMs" },
+	{ "vm-label", "KEY=GLOBS", selection_option_label, FIELD(selection.vm_labels),
+	  "only those of VMs with this label, before or after a change" },
 	{ "since", "TIME", option_instant, FIELD(selection.since),
 	  "from this time, written as for `report`; the default is 15 minutes before --until, and 30 days "
 	  "with --changes" },
@@ -49,6 +69,7 @@ struct label_use {
 struct label_change_row {
 	uint64_t time_ns;
 	const char *of, *host, *host_group;
+	const char *vm, *vm_id;	     /* NULL for a host */
 	const char *key, *from, *to; /* a value is NULL where there was no such label */
 };
 
@@ -56,6 +77,7 @@ struct label_listing {
 	const struct labels_config *config;
 	uint64_t since_ns, until_ns;
 	struct arena arena;
+	struct strings notes;
 	struct keymap use_numbers;
 	VECTOR(struct label_use) uses;
 	VECTOR(struct label_change_row) changes;
@@ -79,15 +101,22 @@ CHANGE_VALUE(time, value_integer(row->time_ns))
 CHANGE_VALUE(of, value_text(row->of))
 CHANGE_VALUE(host, value_text(row->host))
 CHANGE_VALUE(host_group, value_text(row->host_group))
+CHANGE_VALUE(vm, value_text(row->vm))
+CHANGE_VALUE(vm_id, value_text(row->vm_id))
 CHANGE_VALUE(key, value_text(row->key))
 CHANGE_VALUE(from, value_text(row->from))
 CHANGE_VALUE(to, value_text(row->to))
 
 static const struct column change_columns[] = {
-	{ "time", "Time", UNIT_TIME, change_time }, { "of", "Of", UNIT_TEXT, change_of },
-	{ "host", "Host", UNIT_TEXT, change_host }, { "host_group", "Group", UNIT_TEXT, change_host_group },
-	{ "key", "Key", UNIT_TEXT, change_key },    { "from", "From", UNIT_TEXT, change_from },
+	{ "time", "Time", UNIT_TIME, change_time },
+	{ "of", "Of", UNIT_TEXT, change_of },
+	{ "host", "Host", UNIT_TEXT, change_host },
+	{ "host_group", "Group", UNIT_TEXT, change_host_group },
+	{ "key", "Key", UNIT_TEXT, change_key },
+	{ "from", "From", UNIT_TEXT, change_from },
 	{ "to", "To", UNIT_TEXT, change_to },
+	{ "vm", "VM", UNIT_TEXT, change_vm },
+	{ "vm_id", "VM id", UNIT_TEXT, change_vm_id },
 };
 
 static bool wants_key(const struct label_listing *listing, const char *key)
@@ -178,6 +207,67 @@ static int add_hosts(struct label_listing *listing, struct store *store, struct 
 	return ret;
 }
 
+static bool is_selected_vm(const struct label_listing *listing, const struct vm_life *life,
+			   const struct vm_period *period)
+{
+	struct vm vm = life->vm;
+
+	vm.labels = period->labels;
+	return selection_has_vm(&listing->config->selection, &vm);
+}
+
+static void add_vm(struct label_listing *listing, const struct vm_life *life)
+{
+	for (const struct vm_period *now = life->periods; now < life->periods + life->period_count; now++) {
+		const struct label_change_row row = { now->since_ns,   "vm",	      now->host,
+						      now->host_group, life->vm.name, life->vm.id };
+
+		if (!listing->config->changes)
+			count_uses(listing, "vm", life, &now->labels);
+		else if (now > life->periods &&
+			 (is_selected_vm(listing, life, now - 1) || is_selected_vm(listing, life, now)))
+			add_changes(listing, row, &now[-1].labels, &now->labels);
+	}
+}
+
+/* A change may be what takes a VM into the selection or out of it, so those VMs are read for all the window.
+ */
+static struct selection whole_lives(const struct selection *selection, const struct vm_history *history,
+				    struct arena *arena)
+{
+	struct selection whole = selection_without(selection, SELECT_VMS);
+
+	for (size_t i = 0; i < history->count && history->count <= MAX_LISTED_VMS; i++)
+		strings_add(&whole.vms, selection_vm_literal(&history->vms[i].vm, arena), arena);
+	return whole;
+}
+
+static int add_vms(struct label_listing *listing, struct store *store, struct error *err)
+{
+	struct selection selection = listing->config->selection;
+	bool changes = listing->config->changes;
+	struct arena *arena = &listing->arena;
+	struct vm_history history;
+	int ret;
+
+	if (changes && selection_narrows(&selection, SELECT_VMS)) {
+		ret = store_vm_history(store, &selection, listing->since_ns, listing->until_ns, 0, arena,
+				       &history, err);
+		if (ret < 0 || !history.count)
+			return ret;
+		selection = whole_lives(&selection, &history, arena);
+	}
+	ret = store_vm_history(store, &selection, listing->since_ns, listing->until_ns,
+			       changes ? VM_HISTORY_EXACT_CHANGES : 0, arena, &history, err);
+	if (ret < 0)
+		return ret;
+	for (size_t i = 0; i < history.count; i++)
+		add_vm(listing, &history.vms[i]);
+	history.error_ns = changes ? history.error_ns : 0;
+	listing->notes = vm_history_notes(&history, arena);
+	return 0;
+}
+
 static int by_key(const struct label_use *a, const struct label_use *b)
 {
 	return strcmp(a->of, b->of) ?: strcmp(a->label.key, b->label.key);
@@ -194,7 +284,7 @@ static int by_time(const void *left, const void *right)
 {
 	const struct label_change_row *a = left, *b = right;
 
-	return COMPARE(a->time_ns, b->time_ns) ?: strcmp(a->of, b->of) ?: strcmp(a->host, b->host) ?: strcmp(a->key, b->key);
+	return COMPARE(a->time_ns, b->time_ns) ?: strcmp(a->of, b->of) ?: strcmp(a->host, b->host) ?: strcmp(a->vm ?: "", b->vm ?: "") ?: strcmp(a->vm_id ?: "", b->vm_id ?: "") ?: strcmp(a->key, b->key);
 }
 
 static struct table table_of_uses(struct label_listing *listing, size_t limit)
@@ -225,15 +315,28 @@ static struct table table_of_changes(struct label_listing *listing, size_t limit
 	return table;
 }
 
+static bool has_changes_of_vms(const struct table *table)
+{
+	for (size_t i = 0; i < table->row_count; i++)
+		if (((const struct label_change_row *)table->rows)[i].vm)
+			return true;
+	return false;
+}
+
 static void print_listing(const struct endpoint_call *call, struct label_listing *listing)
 {
+	const struct output *output = options_values(call->options, &output_options);
 	const struct labels_config *config = listing->config;
 	size_t count = config->changes ? listing->changes.count : listing->uses.count;
 	struct table table =
 		(config->changes ? table_of_changes : table_of_uses)(listing, config->limit ?: SIZE_MAX);
 
-	table_print(call->out, &table, config->changes ? "changes" : "labels",
-		    options_values(call->options, &output_options));
+	/* People are spared the two columns of VMs while they are empty. */
+	if (config->changes && output->format == FORMAT_TABLE && !has_changes_of_vms(&table))
+		table.column_count -= 2;
+	table_print(call->out, &table, config->changes ? "changes" : "labels", output);
+	for (size_t i = 0; i < listing->notes.count; i++)
+		fprintf(call->aside, "%s\n", listing->notes.items[i]);
 	if (table.row_count < count)
 		fprintf(call->aside, "--limit leaves out %zu of %zu.\n", count - table.row_count, count);
 	if (!count)
@@ -258,10 +361,18 @@ static int choose_window(struct label_listing *listing, uint64_t now_ns, struct 
 static int answer(const struct endpoint_call *call, struct error *err)
 {
 	struct label_listing listing = { options_values(call->options, &labels_options) };
+	enum labels_of of = listing.config->of;
+	bool selects_vms = selection_narrows(&listing.config->selection, SELECT_VMS);
 	int ret = choose_window(&listing, call->now_ns, err);
 
-	if (ret >= 0)
+	if (of == OF_HOSTS && selects_vms)
+		return error_set(err, -EUSAGE,
+				 "--vm and --vm-label do not go with --of host; `kvmstat-agg vms` lists the "
+				 "hosts of VMs");
+	if (ret >= 0 && of != OF_VMS && !selects_vms)
 		ret = add_hosts(&listing, call->store, err);
+	if (ret >= 0 && of != OF_HOSTS)
+		ret = add_vms(&listing, call->store, err);
 	if (ret >= 0)
 		print_listing(call, &listing);
 	free(listing.uses.items);

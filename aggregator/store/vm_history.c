@@ -156,12 +156,13 @@ static int scan_by(struct search *search, const struct selection *selection, uin
 	return plan_and_scan(search->store, scan, range, err);
 }
 
-/* Tells each entry its VM, and drops the pieces of VMs that were on no selected host. */
-static void settle(struct search *search)
+/* Tells each entry its VM, and drops the pieces of VMs that are not asked for. */
+static void settle(struct search *search, bool only_changed)
 {
 	struct {
 		uint32_t entries;
-		bool is_selected;
+		const struct labels *labels;
+		bool is_selected, has_changed;
 	} *vms = xcalloc(search->first_entries.count + 1, sizeof(*vms));
 	size_t kept = 0;
 
@@ -170,14 +171,18 @@ static void settle(struct search *search)
 		entry->first_stay = vm_stays_first(search->stays, entry->stay);
 		if (vm_stays_restarted(search->stays, entry->stay))
 			entry->vm.pid = 0;
-		vms[entry->first_stay].entries++;
+		if (vms[entry->first_stay].entries++)
+			vms[entry->first_stay].has_changed |=
+				!labels_equal(vms[entry->first_stay].labels, &entry->vm.labels);
+		vms[entry->first_stay].labels = &entry->vm.labels;
 		vms[entry->first_stay].is_selected |= entry->is_selected;
 	}
 	for (size_t i = 0; i < search->pieces.count; i++) {
 		struct history_entry *entry = &search->entries.items[search->pieces.items[i].entry];
 
 		entry->is_only = vms[entry->first_stay].entries == 1;
-		if (vms[entry->first_stay].is_selected)
+		if (vms[entry->first_stay].is_selected &&
+		    (!only_changed || vms[entry->first_stay].has_changed))
 			search->pieces.items[kept++] = search->pieces.items[i];
 	}
 	search->pieces.count = kept;
@@ -430,7 +435,7 @@ static int run_search(struct search *search, unsigned flags, struct vm_history *
 		ret = scan_by(search, &search->scanned, steps_ns[0], search->window, err);
 	if (ret < 0 || !search->pieces.count)
 		return ret;
-	settle(search);
+	settle(search, (flags & VM_HISTORY_EXACT_CHANGES) == VM_HISTORY_EXACT_CHANGES);
 	accept_inner_pieces(search);
 	for (size_t i = 1;
 	     flags & VM_HISTORY_EXACT_TIMES && i < ARRAY_SIZE(steps_ns) && !history->is_cut_short; i++) {

@@ -33,6 +33,8 @@ enum vm_history_flags {
 	VM_HISTORY_EXACT_TIMES = 1,
 	/* A VM that was on a selected host comes with its stays on all others too. */
 	VM_HISTORY_ALL_STAYS = 2,
+	/* Exact times, and only the VMs whose labels changed. */
+	VM_HISTORY_EXACT_CHANGES = 4 | VM_HISTORY_EXACT_TIMES,
 };
 
 /* The selection's own window is not read. All of the result is in `arena`. */

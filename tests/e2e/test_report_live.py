@@ -38,6 +38,14 @@ def test_slow_exits_are_listed_live(name):
     assert all(row["time"] > 21e6 and row["vm"] == name and row["start"].endswith("Z") for row in result["rows"])
 
 
+@pytest.mark.parametrize("listing", [("--slower-than", "20ms"), ("--group-by", "vm,vm_label:project")])
+def test_a_live_vm_is_selected_by_its_labels_and_its_given_name(name, tmp_path, listing):
+    (tmp_path / name).write_text("project = acme\nname = web\n")
+    result = report_on(*USERSPACE, "--vm-labels", tmp_path, "--vm", "web", "--vm-label", "project=acme", *listing,
+                       command=storm(name, 10, 21000))
+    assert {(row["vm"], row.get("vm_label:project", "acme")) for row in result["rows"]} == {(name, "acme")}
+
+
 def test_for_and_pid_select_a_time_and_a_vm(name, spawn):
     ours, _ = (spawn(*storm(vm, 10**9, 1000)) for vm in (name, "other"))
     result = run_json(*USERSPACE, "--for", "1s", "--pid", ours.pid, "--group-by", "vm")

@@ -1,4 +1,5 @@
 """Reports by the labels of VMs equal a plain filter at every level, in both stores, and `vms` tells their lives."""
+import collections
 import itertools
 import json
 import os
@@ -122,6 +123,28 @@ def test_vms_shows_where_the_vms_of_a_host_came_from_and_went(cloud):
         vm for vm in moved if host in [stay["host"] for stay in vm["stays"]]]
     assert cloud.json("vms", *ALL, "--limit", 2)["hidden_vms"] == 7
     assert "the nearest is web" in cloud.run("vms", *ALL, "--vm", "wbe").stderr
+
+
+def test_labels_counts_the_vms_that_had_each_value(cloud):
+    had = collections.Counter(pair for _, *pairs in {(fact.vm, pair) for fact in cloud.facts
+                                                     for pair in fact.labels.items()} for pair in pairs)
+    rows = cloud.json("labels", *ALL)["labels"]
+    assert {(row["key"], row["value"]): row["count"] for row in rows if row["of"] == "vm"} == had
+    assert [row for of in ("host", "vm") for row in cloud.json("labels", *ALL, "--of", of)["labels"]] == rows
+    rows = cloud.json("labels", *ALL, "--vm-label", "flavor=s", "--key", "flavor,rack")["labels"]
+    assert [row["value"] for row in rows] == ["s"]
+
+
+def test_labels_dates_the_changes_that_bring_a_vm_to_a_tenant_or_take_it_away(cloud):
+    every = sorted((change["time"], vm["vm"], change["from"] or "", change["to"] or "")
+                   for vm in expected_vms(cloud.facts) for change in vm["changes"] if change["key"] == "project")
+
+    def listed(*selection):
+        return sorted((row["time"], row["vm"], row["from"] or "", row["to"] or "")
+                      for row in cloud.json("labels", "--changes", *ALL, "--key", "project", *selection)["changes"])
+
+    assert listed() == every
+    assert listed("--vm-label", "project=acme") == [change for change in every if "acme" in change] != []
 
 
 @pytest.fixture
