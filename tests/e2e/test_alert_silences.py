@@ -4,6 +4,7 @@ import time
 import pytest
 
 from alerting import Alertmanager, Hosts, Webhook
+from delivery import STORED, Client, request
 from harness import wait_until
 from samples import cell, summary
 from web import Site
@@ -96,3 +97,26 @@ def test_a_value_of_0_is_not_null(agg, tmp_path):
     (tmp_path / "agg.conf").write_text("[alert even]\nlimit = stddev_t < 1us\n")
     [alert] = agg.json("alerts", "--backtest", "--config", tmp_path / "agg.conf")["alerts"]
     assert (alert["value"], alert["ratio"]) == (0, None)
+
+
+@pytest.mark.long
+def test_an_incident_of_over_ten_thousand_hosts_gets_through(agg, spawn, tmp_path):
+    names = [f"hv{number:05}" for number in range(10_100)]
+    config = tmp_path / "agg.conf"
+    config.write_text("[alert default]\nlatency = off\nlossy = off\nstep = 30s\ndelay = 1s\nsilent = 1s\n")
+    agg.serve("--config", "/dev/null")
+    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        for first in range(0, len(names), 100):
+            for name in names[first:first + 100]:
+                client.send(request(name, label_keys=[b"rack"], label_values=[name[:5].encode()]))
+            assert {client.reply().verdict for _ in range(100)} == {STORED}
+    agg.server.stop()
+    with Webhook() as hook:
+        manager = Alertmanager(spawn, tmp_path, group_by="incident")
+        agg.serve("--config", config, "--alertmanager", manager.url, "--webhook", hook.url)
+        [event] = wait_until(lambda: hook.events, "the alert", 180)
+    assert (event["alert"]["hosts"], len(event["alert"]["places"])) == (len(names), 100)
+    wait_until(lambda: len(manager.firing()) == 10_001 or time.sleep(2), "Alertmanager to have every entry")
+    assert len(manager.firing(rack="hv042")) == 100
+    [told] = agg.json("alerts", event["alert"]["id"])["alerts"]
+    assert [place["host"] for place in told["places"]] == names[:10_000] + [None]
