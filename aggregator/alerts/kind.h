@@ -11,8 +11,7 @@ struct rule;
 struct alert_kind {
 	const char *name;
 	const char *severity; /* unless the rule names one */
-	/* Makes the rule's check number `index` of this kind. NULL if there are no more, or the kind is off.
-	 */
+	/* Makes the rule's check number `index` of this kind. NULL if there is none, or it is off. */
 	struct check *(*check_new)(const struct rule *rule, size_t index);
 	const char *keys[10];	/* a section with any of these sets the kind up; a NULL ends them */
 	unsigned related_steps; /* trouble that starts within this many steps of other trouble may join it */

@@ -11,8 +11,7 @@ bool rule_has_kind(const struct rule *rule, const struct alert_kind *kind)
 
 bool rule_overrides(const struct rule *earlier, const struct rule *rule, const struct alert_kind *kind)
 {
-	/* A stand-in covers only hosts without vmexit, so it yields to a rule that names its kind of event.
-	 */
+	/* A stand-in covers only hosts without vmexit, so it yields to a rule for its kind of event. */
 	if (earlier->stands_in && !rule->stands_in)
 		return false;
 	return !kind->all_rules_apply && earlier->overrides && rule->overrides &&

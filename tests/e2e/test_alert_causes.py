@@ -60,7 +60,8 @@ def test_explain_selects_the_three_slow_hosts_of_many(store, spawn, tmp_path, en
         alert = hook.wait_for("firing", kind="limit")["alert"]
     assert (alert["hosts"], alert["cause"], alert["culprit"]) == (3, "host_process", "backup-agent")
     assert alert["command"] == f"kvmstat-agg explain --alert {alert['id']}" and "last_bad" not in alert
-    sent, *_ = entries = wait_until(lambda: manager.firing(kind="limit"), "the alert")
+    wait_until(lambda: len(manager.firing(kind="limit")) == 3, "the alert")
+    sent, *_ = entries = manager.firing(kind="limit")
     assert {entry["labels"]["host"]: entry["labels"]["vm"] for entry in entries} == slow
     assert (sent["annotations"]["cause"], sent["annotations"]["culprit"]) == ("host_process", "backup-agent")
     assert not {"cause", "culprit"} & set(sent["labels"])

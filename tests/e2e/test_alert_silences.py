@@ -21,7 +21,7 @@ def test_three_silenced_hosts_page_nobody_and_a_fourth_that_dies_does(agg, spawn
     labels = {"hv2": {"rack": "r7"}, "hv3": {"rack": "r7"},
               "hv4": {"rack": "r8", "severity": "none", "power.feed": "b"}}
     config = tmp_path / "agg.conf"
-    config.write_text("[alert default]\nlatency = off\nstep = 5s\ndelay = 1s\nsilent = 8s\n")
+    config.write_text("[alert default]\nlatency = off\nstep = 5s\ndelay = 1s\nsilent = 15s\n")
     with Webhook() as pager, Webhook() as hook:
         manager = Alertmanager(spawn, tmp_path, pager, group_by="incident")
         manager.silence(host="hv1")
@@ -31,8 +31,8 @@ def test_three_silenced_hosts_page_nobody_and_a_fourth_that_dies_does(agg, spawn
             hosts.wait(2)
             hosts.mean_ns = {"hv4": 1000, "hv5": 1000}
             first = hook.wait_for("firing", hosts=3)["alert"]
-            entries = wait_until(lambda: manager.firing(incident=first["id"]), "Alertmanager to have it")
-            assert sorted((entry["labels"]["host"], entry["status"]["state"]) for entry in entries) == [
+            wait_until(lambda: len(manager.firing(incident=first["id"])) == 3, "Alertmanager to have it")
+            assert sorted((entry["labels"]["host"], entry["status"]["state"]) for entry in manager.firing()) == [
                 ("hv1", "suppressed"), ("hv2", "suppressed"), ("hv3", "suppressed")]
 
             hosts.mean_ns = {"hv5": 1000}

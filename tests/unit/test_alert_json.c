@@ -98,6 +98,23 @@ static void an_alert_of_the_first_format_keeps_every_field(void **state)
 	arena_release(&arena);
 }
 
+static void an_alert_of_the_second_format_keeps_its_places(void **state)
+{
+	static char stored[8192];
+	FILE *file = fopen(TEST_DATA "/formats/alerts-2/firing", "re");
+	struct arena arena = { 0 };
+	const struct alert *alert;
+
+	assert_non_null(file);
+	assert_true(fread(stored, 1, sizeof(stored) - 1, file) > 0);
+	fclose(file);
+	alert = decode(stored, &arena).items;
+	assert_string_equal(labels_get(&alert->places.items->labels, "rack"), "r1");
+	assert_string_equal(alert_vm_name(alert, "hv1", "instance-1", NULL, &arena), "web (instance-1)");
+	assert_true(alert->value.real == 5000 && !alert->ratio.type && alert->last_bad_ns >= alert->start_ns);
+	arena_release(&arena);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -105,6 +122,7 @@ int main(void)
 		cmocka_unit_test(a_figure_of_0_is_not_absent),
 		cmocka_unit_test(a_severity_in_latin_1_does_not_lose_the_alert),
 		cmocka_unit_test(an_alert_of_the_first_format_keeps_every_field),
+		cmocka_unit_test(an_alert_of_the_second_format_keeps_its_places),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -507,6 +507,38 @@ static void hosts_that_fall_silent_together_are_one_alert(void **state)
 	assert_string_equal(story(sim), "silent prod 8-46 recovered; silent hv3 43-; ");
 }
 
+/* The places of the one alert that fires: "hv0 8-12; hv1 8-; ". */
+static const char *places_story(struct sim *sim, int grown_minute)
+{
+	struct alerts list = { 0 };
+	const char *text = "";
+
+	MUST(alert_storage_firing(sim->store, &sim->arena, &list, &sim->err));
+	assert_int_equal(list.count, 1);
+	assert_int_equal(list.items->grown_ns, grown_minute ? AT(grown_minute) : 0);
+	for (const struct place *place = list.items->places.items; place < END_OF(&list.items->places);
+	     place++)
+		text = arena_printf(&sim->arena, "%s%s %d-%.0d; ", text, place->host,
+				    (int)((place->since_ns - EPOCH_NS) / NS_PER_MINUTE),
+				    (int)(((place->until_ns ?: EPOCH_NS) - EPOCH_NS) / NS_PER_MINUTE));
+	return text;
+}
+
+static void a_host_leaves_its_alert_when_it_recovers_and_joins_it_anew(void **state)
+{
+	struct sim *sim = *state;
+
+	run_until(sim, 5);
+	sim->hosts[0].down = sim->hosts[1].down = sim->hosts[2].down = true;
+	run_until(sim, 10);
+	sim->hosts[0].down = false;
+	run_until(sim, 12);
+	assert_string_equal(places_story(sim, 0), "hv0 8-11; hv1 8-; hv2 8-; ");
+	sim->hosts[0].down = true;
+	run_until(sim, 17);
+	assert_string_equal(places_story(sim, 15), "hv0 15-; hv1 8-; hv2 8-; ");
+}
+
 static void groups_that_fall_silent_together_are_one_alert(void **state)
 {
 	struct sim *sim = *state;
@@ -636,6 +668,7 @@ int main(void)
 		TEST(a_host_without_vmexit_is_judged_by_what_it_measures),
 		TEST(silence_does_not_end_a_latency_alert),
 		TEST(hosts_that_fall_silent_together_are_one_alert),
+		TEST(a_host_leaves_its_alert_when_it_recovers_and_joins_it_anew),
 		TEST(groups_that_fall_silent_together_are_one_alert),
 		TEST(a_clean_shutdown_gets_half_an_hour),
 		TEST(no_host_is_silent_for_the_time_that_the_aggregator_was_down),

@@ -40,8 +40,9 @@ struct alerter {
 
 static int poll_receivers(struct alerter *self, struct error *err)
 {
-	return notifier_poll(self->notifier, self->store, self->holder, self->shortest_step_ns,
-			     clock_ns(CLOCK_REALTIME), err);
+	/* A webhook's lease is renewed only by a poll, so its term must hold a few. */
+	return notifier_poll(self->notifier, self->store, self->holder,
+			     MAX(self->shortest_step_ns, 2 * POLL_NS), clock_ns(CLOCK_REALTIME), err);
 }
 
 static void change_rules(struct alerter *self, struct rules *rules)
@@ -129,7 +130,6 @@ static int start(void **out, struct server *server, struct error *err)
 	self->budget.limit_bytes = server->query_bytes;
 	self->started_ns = clock_ns(CLOCK_REALTIME);
 	self->alive_ns = clock_ns(CLOCK_MONOTONIC);
-	self->shortest_step_ns = NS_PER_MINUTE;
 	sem_init(&self->woken, 0, 0);
 	/* Only one `serve` runs on a folder, and one that is restarted need not wait for its own leases. */
 	if (server->store->clickhouse_url)

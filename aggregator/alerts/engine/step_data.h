@@ -6,8 +6,7 @@
 
 #include "aggregator/alerts/checks/check.h"
 
-/* Agents spread their sends over 0.5 ms for each host of their aggregator, so this allows for 60,000 hosts.
- */
+/* Agents spread their sends over 0.5 ms for each host of their aggregator, so this allows for 60,000. */
 #define STRAGGLERS_MAX_WAIT_NS (30 * NS_PER_S)
 
 /* Scans the step; live, also the earlier steps in which quanta began that end in this one. */
