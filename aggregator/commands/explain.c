@@ -15,6 +15,7 @@ const struct command agg_explain_command = {
 		"says "
 		"otherwise. For a single VM it also finds when the trouble began, and what changed then.\n\n"
 		"  kvmstat-agg explain --vm web-7 --since 'tuesday 14:00' --until 15:00\n"
+		"  kvmstat-agg explain --vm-label project=acme --since 1d\n"
 		"  kvmstat-agg explain --host-group prod --since 1h\n"
 		"  kvmstat-agg explain --alert f69bd170ef11",
 	.groups = { &explain_selection_options, &explain_alert_options, &explain_options, &output_options,

@@ -65,6 +65,28 @@ static int check_owners(const struct vm_history *history, struct arena *arena, s
 		count, key, text_join(arena, &named, ", "), count > named.count ? ", ..." : "");
 }
 
+/* Whoever gave a VM that name may be a stranger to its namesake, and without labels of owners nobody can
+ * tell. */
+static int check_namesakes(const struct selection *selection, const struct vm_history *history,
+			   struct error *err)
+{
+	bool has_given_name = false, lacks_owner = false;
+
+	for (size_t i = 0; i < history->count; i++) {
+		has_given_name |= vm_given_name(&history->vms[i].vm) != NULL;
+		lacks_owner |= !vm_owner(&history->vms[i].vm);
+	}
+	if (history->count < 2 || !has_given_name || !lacks_owner ||
+	    !selection_names_one(selection, SELECT_VM_NAMES) ||
+	    selection_narrows(selection, SELECT_VM_LABELS))
+		return 0;
+	return error_set(
+		err, -EUSAGE,
+		"%zu VMs had that name, and they are not known to have one owner; `kvmstat-agg vms` with the "
+		"same --vm lists them. Select by their ids, or add --vm-label",
+		history->count);
+}
+
 struct tenant_filter {
 	const struct selection *selection;
 	export_visitor *visit;
@@ -98,7 +120,7 @@ static int export_vms(struct store *store, struct tenant_filter *filter, struct 
 		store_vm_history(store, &narrowed, window.since_ns, window.until_ns, 0, arena, &history, err);
 
 	if (ret >= 0 && !asks_for_several_owners(&narrowed, arena))
-		ret = check_owners(&history, arena, err);
+		ret = check_owners(&history, arena, err) ?: check_namesakes(&narrowed, &history, err);
 	if (ret < 0 || !history.count)
 		return ret;
 	vm_history_narrow(&history, &narrowed, arena);

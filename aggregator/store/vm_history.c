@@ -352,11 +352,11 @@ static int by_vm_and_time(const void *left, const void *right, void *context)
 /* Extends the list's last period on that host, unless the VM has been seen otherwise since that ended. */
 static void add_period(struct vm_period *list, size_t *count, struct vm_period period, bool by_labels)
 {
-	struct vm_period *last = list + *count;
+	struct vm_period *last = NULL;
 
-	while (last > list && last[-1].host != period.host)
-		last--;
-	if (last-- == list || (last + 1 < list + *count && last->until_ns < period.since_ns) ||
+	for (size_t i = *count; i && !last; i--)
+		last = list[i - 1].host == period.host ? &list[i - 1] : NULL;
+	if (!last || (last + 1 < list + *count && last->until_ns < period.since_ns) ||
 	    (by_labels && !labels_equal(&last->labels, &period.labels))) {
 		list[(*count)++] = period;
 	} else if (period.until_ns >= last->until_ns) {
@@ -461,7 +461,7 @@ int store_vm_history(struct store *store, const struct selection *selection, uin
 
 	if (ret < 0)
 		return ret;
-	*out = (struct vm_history){ 0 };
+	*out = (struct vm_history){ ARENA_NEW(arena, struct vm_life, 0) };
 	search.stays = vm_stays_new();
 	ret = run_search(&search, flags, out, err);
 	store_end_read(store);

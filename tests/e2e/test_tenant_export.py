@@ -43,14 +43,14 @@ def store(request, tmp_path_factory):
     return agg
 
 
-def hand_over(store, folder, *selection):
+def hand_over(store, folder, *selection, fields="+parts,percent_overhead,rate"):
     """Returns the tenant's own store, whose numbers must be the operator's."""
     text = store.run("export", *selection).stdout
     assert "secret" not in text
     theirs = Aggregator(folder / "theirs", None)
     theirs.run("import", "-", input=text)
-    for keys, fields in ("vm,vm_label:project,ev_name", "+parts,percent_overhead,rate"), ("vm,wait_kind", "+time"):
-        options = *WINDOW, "--group-by", keys, "--fields", fields
+    for keys, more in ("vm,vm_label:project,ev_name", fields), ("vm,wait_kind", "+time"):
+        options = *WINDOW, "--group-by", keys, "--fields", more
         rows = theirs.json("report", *options)["rows"]
         assert rows and rows == store.json("report", *options, *selection)["rows"]
     return theirs
@@ -89,6 +89,33 @@ def test_an_hour_within_which_a_vm_changed_hands_is_cut_between_its_owners(agg, 
     theirs = hand_over(agg, tmp_path, "--vm-label", "project=acme")
     (row,) = theirs.json("report", *WINDOW, "--vm", "db", "--group-by", "vm", "--fields", "present_ns")["rows"]
     assert row["present_ns"] == (70 - SOLD_AT) * MINUTE
+
+
+def test_a_given_name_does_not_bring_a_stranger_s_vm_into_an_export(agg):
+    line = minute(0, {"i-1": HEALTHY, "i-2": HEALTHY})
+    line["vms"][1]["labels"] = RIVAL | {"name": "i-1"}
+    agg.load([line])
+    assert "2 VMs had that name" in agg.run("export", "--vm", "i-1", status=2).stderr
+    assert "secret" not in agg.run("export", "--vm", "id-i-1").stdout != ""
+
+
+@pytest.mark.parametrize("project", ["late", "steady"])
+def test_a_tenant_s_share_of_an_hour_that_is_exported_in_pieces_imports(agg, tmp_path, project):
+    def line(number):
+        made = minute(number, {f"secret-{number}-{n}": HEALTHY[:1] for n in range(300)} | {"own": HEALTHY})
+        made["vms"][-1]["labels"] = {"project": "steady"}
+        if number == 58:
+            made["vms"][-1]["labels"] = {"project": "late"}
+        return made
+
+    agg.load(map(line, range(60)))
+    server = agg.serve("--keep-detail", "1ms", "--keep-minutes", "1ms")
+    wait_until(lambda: {json.loads(line).get("rollup") for line in agg.run("export", "--vm-label", "project=*")
+                        .stdout.splitlines()} == {"hour"}, "quanta and minutes to expire")
+    server.stop()
+    assert len(agg.run("export").stdout.splitlines()) > 1
+    # Rates are over the time that has data, and the late tenant's file has only the last piece.
+    hand_over(agg, tmp_path, "--vm-label", f"project={project}", fields="+parts,percent_overhead,present_ns")
 
 
 def test_slow_exits_are_selected_by_label_and_given_name(store):

@@ -105,6 +105,23 @@ def test_x_explains_the_row_under_the_cursor(terminal, agg, remote):
     terminal.shows("status 0 1.")
 
 
+def test_a_project_leads_to_its_vms_and_to_findings_that_fit_the_screen(terminal, agg):
+    lines = [minute(number, {"i-1": HEALTHY + held_by("vm", "i-2", 30), "i-2": HEALTHY},
+                    epoch_s=int(time.time()) // 60 * 60 - 120) for number in range(2)]
+    for line in lines:
+        line["vms"][0]["labels"], line["vms"][1]["labels"] = {"project": "a,b", "name": "web"}, {"project": "other"}
+    agg.load(lines)
+    terminal.start(AGG, "top", *agg.store_options, "--group-by", "vm_label:project")
+    terminal.lists("a,b", "other")
+    terminal.press("x")
+    screen = terminal.shows("web (i-1) of a,b on hv05 lost 34%", "--data-dir")
+    remedy = screen[next(i for i, line in enumerate(screen) if "Move one" in line):][:2]
+    assert all(line.startswith(7 * " ") and line[7] != " " for line in remedy)
+    assert len(remedy[0]) > 65 and remedy[1].endswith("this one more shares.")
+    terminal.press("q", "Enter")
+    terminal.shows("i-1", "Mean trend", without="i-2")
+
+
 def test_the_agent_explains_a_running_vm(terminal, spawn):
     need_root()
     need(os.path.exists("/dev/kvm"), "/dev/kvm")
