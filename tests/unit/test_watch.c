@@ -324,10 +324,8 @@ static void two_aggregators_read_no_more_than_one(void **state)
 	assert_int_equal(scans_in_ten_minutes(sim), alone);
 }
 
-static void the_other_aggregator_takes_over_within_two_steps_and_skips_none(void **state)
+static void hand_over_as_a_host_slows(struct sim *sim)
 {
-	struct sim *sim = *state;
-
 	share(sim);
 	run_until(sim, 30);
 	sim->hosts[0].mean_ns = 3000;
@@ -335,6 +333,19 @@ static void the_other_aggregator_takes_over_within_two_steps_and_skips_none(void
 	stop(sim, 0);
 	run_until(sim, 33);
 	assert_string_equal(story(sim), "latency hv0 33-; ");
+}
+
+static void the_other_aggregator_takes_over_within_two_steps_and_skips_none(void **state)
+{
+	hand_over_as_a_host_slows(*state);
+}
+
+static void a_host_without_vmexit_is_taken_over_as_soon(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->hosts[0].event = EVENT_USERSPACE;
+	hand_over_as_a_host_slows(sim);
 }
 
 static void an_aggregator_that_was_held_up_does_not_undo_the_work_of_the_other(void **state)
@@ -658,6 +669,7 @@ int main(void)
 		TEST(one_aggregator_ends_what_another_began),
 		TEST(two_aggregators_read_no_more_than_one),
 		TEST(the_other_aggregator_takes_over_within_two_steps_and_skips_none),
+		TEST(a_host_without_vmexit_is_taken_over_as_soon),
 		TEST(an_aggregator_that_was_held_up_does_not_undo_the_work_of_the_other),
 		TEST(no_single_failure_of_the_store_skips_a_step),
 		TEST(a_backlog_pages_nobody),

@@ -22,6 +22,7 @@
 /* What it takes to run a check live, and outlasts the renewal of the check. */
 struct duty {
 	struct lease lease;
+	const char *job;	  /* its name; for a stand-in, that of the check which wakes it */
 	uint64_t wait_ns;	  /* for stragglers, in the next step */
 	uint64_t behind_since_ns; /* when it began to catch up with history; 0 once it has */
 	uint64_t pause_ns;	  /* after its last failure; 0 once it has caught up since */
@@ -49,8 +50,11 @@ struct watch *watch_new(struct store *store, struct rules *rules, const char *ho
 	*watch = (struct watch){ store, rules, checks_new(rules), stop };
 	watch->shared = (struct step){ .live = true, .listening_since_ns = listening_since_ns };
 	watch->duties = xcalloc(watch->checks.list.count + 1, sizeof(*watch->duties));
-	for (size_t i = 0; i < watch->checks.list.count; i++)
-		watch->duties[i].lease.holder = holder;
+	for (size_t i = 0; i < watch->checks.list.count; i++) {
+		const struct check *check = watch->checks.list.items[i];
+
+		watch->duties[i] = (struct duty){ { holder }, (check->woken_by ?: check)->tracker.name };
+	}
 	return watch;
 }
 
@@ -225,13 +229,6 @@ static int read_hosts(struct watch *watch, uint64_t now_ns, struct error *err)
 	return ret;
 }
 
-static int update_lease(struct watch *watch, struct check *check, struct duty *duty, uint64_t now_ns,
-			struct error *err)
-{
-	return lease_update(&duty->lease, watch->store, check->tracker.name, check->rule->step_ns, now_ns,
-			    err);
-}
-
 static int run_step(struct watch *watch, struct check *check, struct duty *duty, struct step *step,
 		    bool is_fresh, struct error *err)
 {
@@ -255,7 +252,7 @@ static int run_step(struct watch *watch, struct check *check, struct duty *duty,
 	/* The step may have taken so long that another aggregator has taken over. */
 	duty->lease.next_ns = 0;
 	duty->lease.is_failing &= step->only_learn;
-	ret = update_lease(watch, check, duty, step->now_ns, err);
+	ret = lease_update(&duty->lease, watch->store, duty->job, check->rule->step_ns, step->now_ns, err);
 	if (ret >= 0 && duty->lease.is_held && !step->only_learn)
 		ret = save_tracker(watch, &check->tracker, err);
 	if (ret >= 0 && duty->lease.is_held && check->unsaved)
@@ -295,7 +292,7 @@ static int advance(struct watch *watch, struct check *check, struct duty *duty, 
 {
 	uint64_t latest_ns = latest_end_ns(check->rule, now_ns);
 	uint64_t reach_ns = check->history_ns + fresh_ns(check->rule);
-	int ret = update_lease(watch, check, duty, now_ns, err);
+	int ret = lease_update(&duty->lease, watch->store, duty->job, check->rule->step_ns, now_ns, err);
 	struct step step;
 	bool is_fresh;
 
