@@ -103,6 +103,8 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 		.command = arena_printf(arena, "kvmstat-agg report%s", request->store_options ?: "")
 	};
 	struct coverage window = *report_coverage(report);
+	/* The history is of the window as it was asked for, in which no quantum need start. */
+	bool is_one_vm = named->is_one_name && named->history.count <= 1 && window.until_ns;
 	const struct explain_story *told = NULL;
 	struct explanation *explanation;
 	struct story *story = NULL;
@@ -110,7 +112,7 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 				  : selection_window(selection, call->now_ns, &window.since_ns,
 						     &window.until_ns, err);
 
-	if (ret >= 0 && named->history.count == 1)
+	if (ret >= 0 && is_one_vm)
 		ret = explain_find_story(call->store, selection,
 					 (struct range){ window.since_ns, window.until_ns }, &story, &told,
 					 arena, err);
@@ -128,8 +130,8 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 	else if (ret >= 0)
 		ret = scan_pairs(call->store, &narrowed, &request->pairs, &window, explanation, err);
 	/* Trouble that is known has its time already. */
-	if (ret >= 0 && named->history.count != 1 && selection_names(selection, SELECT_VMS) &&
-	    !request->is_worse && !request->pairs.count)
+	if (ret >= 0 && !is_one_vm && selection_names(selection, SELECT_VMS) && !request->is_worse &&
+	    !request->pairs.count)
 		ret = explain_find_episodes(call->store, selection,
 					    (struct range){ window.since_ns, window.until_ns }, explanation,
 					    arena, err);

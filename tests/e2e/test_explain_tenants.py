@@ -57,6 +57,11 @@ def test_a_customer_s_slow_vm_is_explained_by_its_given_name_with_its_move(store
     assert text.count("It moved from hv05 to hv09") == 1
 
 
+def test_a_window_within_one_quantum_still_gets_the_story(store):
+    answer = store.json("explain", *between(4210, 4215), "--vm", "web", "--vm-label", "project=acme")
+    assert answer["trouble"]["since"] == at(3900) and answer["findings"][0]["culprit"] == "i-4"
+
+
 def test_a_move_that_caused_no_trouble_is_told_with_its_time(agg):
     agg.load(minute(number, {"a": HEALTHY}, "hv05" if number < 7 else "hv09") for number in range(20))
     assert "It moved from hv05 to hv09 at 2026-01-01 00:07:00" in said(agg, "--vm", "a")
