@@ -91,7 +91,7 @@ def test_a_tenant_gets_the_findings_of_its_own_vms(store):
     assert "db (i-2) of acme on hv05: reading" in said(store)
 
 
-@pytest.mark.parametrize("others", [1, 80])
+@pytest.mark.parametrize("others", [1, pytest.param(80, marks=pytest.mark.long)])
 def test_a_tenant_s_short_trouble_is_not_lost_in_the_sums_of_its_day(agg, others):
     """With 80 more VMs, time is cut into hours."""
     def line(number):

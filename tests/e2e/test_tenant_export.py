@@ -99,7 +99,7 @@ def test_a_given_name_does_not_bring_a_stranger_s_vm_into_an_export(agg):
     assert "secret" not in agg.run("export", "--vm", "id-i-1").stdout != ""
 
 
-@pytest.mark.parametrize("project", ["late", "steady"])
+@pytest.mark.parametrize("project", ["late", pytest.param("steady", marks=pytest.mark.long)])
 def test_a_tenant_s_share_of_an_hour_that_is_exported_in_pieces_imports(agg, tmp_path, project):
     def line(number):
         made = minute(number, {f"secret-{number}-{n}": HEALTHY[:1] for n in range(300)} | {"own": HEALTHY})
