@@ -155,8 +155,10 @@ static int answer_request(const struct endpoint_call *call, const struct explain
 	struct report *report = NULL;
 	struct arena arena = { 0 };
 	struct query query;
-	int ret;
+	int ret = store_begin_read(call->store, err);
 
+	if (ret < 0)
+		return ret;
 	for (size_t i = 0; i < asked->pairs.count && !selection_narrows(&asked->selection, SELECT_HOSTS);
 	     i++) {
 		const char *pair = asked->pairs.items[i];
@@ -171,6 +173,7 @@ static int answer_request(const struct endpoint_call *call, const struct explain
 		ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
 	if (ret >= 0)
 		ret = explain(call, &request, &named, report, &arena, err);
+	store_end_read(call->store);
 	report_free(report);
 	arena_release(&arena);
 	return ret;

@@ -32,6 +32,7 @@ static int choose_slices(struct store *store, const struct selection *selection,
 		return ret;
 	*out = (struct slicing){ *selection, explain_needs, .vm_count = history.count };
 	out->needs.waits = false;
+	out->needs.only_totals = true;
 	vm_history_narrow(&history, &out->selection, arena);
 	for (enum period period = PERIOD_MINUTE; period < PERIOD_COUNT && !out->needs.quantum_ns; period++) {
 		uint64_t count = (window.until_ns - since_ns) / period_ns(period) + 1;
@@ -46,7 +47,9 @@ static int choose_slices(struct store *store, const struct selection *selection,
 static int find_neighbours(struct store *store, struct story *story, uint64_t slice_ns, struct arena *arena,
 			   struct error *err)
 {
-	const struct report_needs needs = { .hosts = true, .vms = true, .quantum_ns = slice_ns };
+	const struct report_needs needs = {
+		.hosts = true, .vms = true, .quantum_ns = slice_ns, .only_totals = true
+	};
 	struct selection selection = { 0 };
 	uint64_t since_ns, until_ns;
 	const char *host = story_onset_host(story, &since_ns, &until_ns);

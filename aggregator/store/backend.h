@@ -37,6 +37,7 @@ struct scan {
 	bool whole;
 	summary_visitor *visit;
 	void *context;
+	bool skips_vm_labels; /* neither the visitor nor the selection reads them */
 };
 
 /* The `needs` of a scan that is `whole`. */
@@ -127,9 +128,6 @@ int store_check_deadline(const struct store *store, struct error *err);
 /* Adds to the handle's claim on its budget, and says what to do if that fails. */
 int store_claim(struct store *store, int64_t bytes, struct error *err);
 void verification_fault(struct verification *verification, const char *format, ...) PRINTF(2);
-/* Reads may be nested. */
-int store_begin_read(struct store *store, struct error *err);
-void store_end_read(struct store *store);
 /* Whether a period has closed, and it is `quiet_ns` since that and since its last arrival. */
 bool compaction_is_due(uint64_t start_ns, uint64_t length_ns, uint64_t touched_ns, uint64_t quiet_ns,
 		       uint64_t now_ns);

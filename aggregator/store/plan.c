@@ -222,9 +222,12 @@ static int scan_range(struct store *store, struct scan scan, enum period period,
 	scan.until_ns = middle.until_ns;
 	if (period == PERIOD_QUANTUM)
 		return store->backend->scan(store, &scan, err);
-	ret = scan_range(store, scan, period - 1, (struct range){ range.since_ns, middle.since_ns }, err);
+	/* The coarsest come first: their histograms are the widest, so those of the rows seldom grow later.
+	 */
+	ret = store->backend->scan(store, &scan, err);
 	if (ret >= 0)
-		ret = store->backend->scan(store, &scan, err);
+		ret = scan_range(store, scan, period - 1, (struct range){ range.since_ns, middle.since_ns },
+				 err);
 	if (ret >= 0)
 		ret = scan_range(store, scan, period - 1, (struct range){ middle.until_ns, range.until_ns },
 				 err);

@@ -292,8 +292,10 @@ static int scan_rows(struct report_job *job, const struct report_needs *needs, s
 	struct selection narrowed = *job->selection;
 	int ret;
 
-	if (!selection_narrows(job->selection, SELECT_VMS))
+	if (!selection_narrows(job->selection, SELECT_VMS)) {
+		scan.skips_vm_labels = !needs->vm_label_keys.count;
 		return plan_scan(&job->plan, job->store, scan, job->window, err);
+	}
 	if (job->fleet.only_hosts && keymap_count(job->fleet.only_hosts))
 		vm_hosts_narrow(job->vm_hosts, &narrowed);
 	scan.selection = &narrowed;
@@ -348,16 +350,14 @@ static int fill_coverage(struct report_job *job, struct error *err)
 	return explain_empty(job, err);
 }
 
-/* Histograms are two thirds of the reading, and under a limit only those of a few hosts or VMs are shown. */
-static bool defers_histograms(const struct report_job *job)
+static bool shows_few_rows(const struct report_job *job)
 {
 	uint64_t limit = report_query(job->report)->shape.limit;
 
-	return report_needs(job->report)->histograms && report_can_defer_histograms(job->report) && limit &&
-	       limit <= MIN(job->fleet.count / 4, MAX_DEFERRED_ROWS);
+	return limit && limit <= MIN(job->fleet.count / 4, MAX_DEFERRED_ROWS);
 }
 
-static int fetch_histograms(struct report_job *job, struct error *err)
+static int fetch_details(struct report_job *job, struct error *err)
 {
 	struct query query = *report_query(job->report);
 	struct scan scan = { .selection = &query.selection, .visit = report_add_rows };
@@ -386,7 +386,7 @@ static int fetch_histograms(struct report_job *job, struct error *err)
 	ret = plan_scan(&job->plan, job->store, scan, job->window, err);
 	if (ret >= 0) {
 		report_finish(few);
-		report_take_histograms(job->report, few);
+		report_take_details(job->report, few);
 	}
 	report_free(few);
 	return ret;
@@ -396,11 +396,12 @@ static int run_job(struct report_job *job, struct error *err)
 {
 	struct report_needs needs;
 	int ret = make_plan(job, err);
+	bool defers;
 
 	if (ret < 0)
 		return ret;
 	needs = *report_needs(job->report);
-	needs.histograms &= !defers_histograms(job);
+	defers = shows_few_rows(job) && report_defer_details(job->report, &needs);
 	ret = scan_rows(job, &needs, err);
 	if (ret >= 0 && job->plan.detail == DETAIL_GROUPS)
 		ret = scan_misfits(job, err);
@@ -409,7 +410,7 @@ static int run_job(struct report_job *job, struct error *err)
 	if (ret < 0)
 		return ret;
 	report_finish(job->report);
-	return defers_histograms(job) ? fetch_histograms(job, err) : 0;
+	return defers ? fetch_details(job, err) : 0;
 }
 
 int store_fill_report(struct store *store, struct report *report, uint64_t now_ns, struct error *err)

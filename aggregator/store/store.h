@@ -87,6 +87,11 @@ int store_put(struct store *store, struct arrival *batch, size_t count, uint64_t
 /* How long to gather a batch for a store whose puts are dear; 0 if they are not. */
 uint64_t store_put_interval_ns(const struct store *store);
 
+/* Optional, around several reads: they then see one state of the store, and share what they look up. It
+ * nests. */
+int store_begin_read(struct store *store, struct error *err);
+void store_end_read(struct store *store);
+
 /* Fills and finishes a new report, coverage included. */
 int store_fill_report(struct store *store, struct report *report, uint64_t now_ns, struct error *err);
 /* Makes the report of `query` and fills it. `max_rows` of 0 is the report's own limit. */

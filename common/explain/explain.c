@@ -77,6 +77,7 @@ void explanation_free(struct explanation *self)
 	free(self->stays.items);
 	free(self->stay_numbers.items);
 	free(self->times.items);
+	free(self->reasons.items);
 	free(self->findings.items);
 	free(self->moves.items);
 	free(self->episodes.items);
@@ -137,10 +138,13 @@ int explanation_add(void *explanation, const struct summary *summary, struct err
 			any = numbers[i];
 	if (any == NOT_SELECTED)
 		return 0;
+	VECTOR_RESERVE(&self->reasons, summary->reason_count);
+	for (size_t i = 0; i < summary->reason_count; i++)
+		self->reasons.items[i] = profile_reason(&summary->reasons[i]);
 	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
 		if (numbers[cell->vm] != NOT_SELECTED)
 			profile_add_cell(&self->stays.items[numbers[cell->vm]].profile,
-					 &summary->reasons[cell->reason], cell, &self->arena);
+					 &self->reasons.items[cell->reason], cell, &self->arena);
 	for (size_t i = 0; i < summary->wait_count; i++)
 		if (numbers[summary->waits[i].vm] != NOT_SELECTED)
 			wait_sums_add(&self->waits, numbers[summary->waits[i].vm], &summary->waits[i]);

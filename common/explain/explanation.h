@@ -48,6 +48,7 @@ struct explanation {
 	/* For the summary that is being added. */
 	VECTOR(uint32_t) stay_numbers;
 	VECTOR(struct working_time) times;
+	VECTOR(struct profiled_reason) reasons;
 
 	const struct explain_story *story;
 	struct working_time total;

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "common/base/wide.h"
 #include "common/model/exit_class.h"
 
 /* Without parts, a stop or a long wait passes for the time of whatever exit it fell into. */
@@ -21,7 +22,7 @@ static bool is_apic_window(const struct reason *reason)
 	return has_code(reason, 7, 0x64) || has_code(reason, 43, 0x18) || has_code(reason, 44, 0x64);
 }
 
-static enum activity activity_of(const struct reason *reason, double mean_vmm_ns)
+static enum activity activity_of(const struct reason *reason)
 {
 	if (reason->event != EVENT_VMEXIT)
 		return ACTIVITY_ORDINARY;
@@ -33,7 +34,7 @@ static enum activity activity_of(const struct reason *reason, double mean_vmm_ns
 	case CLASS_CLOCK:
 		return ACTIVITY_CLOCK;
 	case CLASS_IO:
-		return mean_vmm_ns >= SLOW_ACCESS_NS ? ACTIVITY_SLOW_DEVICE : ACTIVITY_DEVICE;
+		return ACTIVITY_DEVICE;
 	case CLASS_MEMORY:
 		/* On AMD and arm64, a fault whose access was not seen may as well be MMIO. */
 		return reason->isa != ISA_VMX && reason_class_is_fallback(reason) ? ACTIVITY_ORDINARY
@@ -50,23 +51,37 @@ static enum activity activity_of(const struct reason *reason, double mean_vmm_ns
 	}
 }
 
-void profile_add_cell(struct vm_profile *profile, const struct reason *reason, const struct cell *cell,
-		      struct arena *arena)
+struct profiled_reason profile_reason(const struct reason *reason)
 {
-	double total_ns = (double)cell->moments.total_ns, exits = (double)cell->moments.count;
+	return (struct profiled_reason){ reason->name,
+					 activity_of(reason),
+					 .is_exit = reason->event == EVENT_VMEXIT,
+					 .is_work = (reason->event == EVENT_VMEXIT ||
+						     reason->event == EVENT_WAKEUP) &&
+						    reason_is_work(reason),
+					 .is_fallback = reason_class_is_fallback(reason),
+					 .is_apic_window = is_apic_window(reason) };
+}
+
+void profile_add_cell(struct vm_profile *profile, const struct profiled_reason *reason,
+		      const struct cell *cell, struct arena *arena)
+{
+	double total_ns = u128_to_double(cell->moments.total_ns), exits = (double)cell->moments.count;
 	double parts_ns[MEASURE_ASLEEP_TIME + 1] = { 0 }, split_ns = 0, cpu_ns;
 	const u128 *value = cell->measures.values;
 	struct activity_sums *sums;
+	bool is_slow;
 
-	if (reason->event != EVENT_VMEXIT && reason->event != EVENT_WAKEUP)
-		return;
-	FOR_EACH_MEASURE(id, cell->measures.measured & MEASURES_OF_PARTS)
-		split_ns += parts_ns[id] = (double)*value++;
-	if (reason->event == EVENT_VMEXIT)
+#pragma GCC unroll 5
+	for (enum measure id = MEASURE_KERNEL_TIME; id <= MEASURE_ASLEEP_TIME; id++)
+		if (measures_have(&cell->measures, id))
+			split_ns += parts_ns[id] = u128_to_double(*value++);
+	if (reason->is_exit)
 		profile->all_waiting_ns += parts_ns[MEASURE_WAITING_TIME];
-	if (!reason_is_work(reason))
+	if (!reason->is_work)
 		return;
-	sums = &profile->activities[activity_of(reason, parts_ns[MEASURE_VMM_TIME] / exits)];
+	is_slow = reason->activity == ACTIVITY_DEVICE && parts_ns[MEASURE_VMM_TIME] / exits >= SLOW_ACCESS_NS;
+	sums = &profile->activities[is_slow ? ACTIVITY_SLOW_DEVICE : reason->activity];
 	cpu_ns = MIN(total_ns - split_ns, exits * LONGEST_UNSPLIT_MEAN_NS);
 	profile->activities[ACTIVITY_ORDINARY].cpu_ns += total_ns - split_ns - cpu_ns;
 	cpu_ns += parts_ns[MEASURE_KERNEL_TIME] + parts_ns[MEASURE_VMM_TIME];
@@ -76,8 +91,8 @@ void profile_add_cell(struct vm_profile *profile, const struct reason *reason, c
 	profile->throttled_ns += parts_ns[MEASURE_THROTTLED_TIME];
 	profile->asleep_ns += parts_ns[MEASURE_ASLEEP_TIME];
 	profile->unsplit_ns += total_ns - split_ns;
-	profile->fallback_ns += reason_class_is_fallback(reason) ? total_ns : 0;
-	profile->apic_window_exits += is_apic_window(reason) ? exits : 0;
+	profile->fallback_ns += reason->is_fallback ? total_ns : 0;
+	profile->apic_window_exits += reason->is_apic_window ? exits : 0;
 	if (sums == &profile->activities[ACTIVITY_ORDINARY] && cpu_ns > profile->commonest.cpu_ns) {
 		if (!profile->commonest.name || strcmp(profile->commonest.name, reason->name))
 			profile->commonest.name = arena_strdup(arena, reason->name);

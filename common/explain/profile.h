@@ -45,9 +45,17 @@ struct vm_profile {
 	size_t wait_count;
 };
 
+/* What a profile makes of a reason. It is worked out once for all the cells of a summary. */
+struct profiled_reason {
+	const char *name;
+	enum activity activity;
+	bool is_exit, is_work, is_fallback, is_apic_window;
+};
+
+struct profiled_reason profile_reason(const struct reason *reason);
 /* Adds a `vmexit` or `wakeup` cell, and ignores any other. What it keeps is in `arena`. */
-void profile_add_cell(struct vm_profile *profile, const struct reason *reason, const struct cell *cell,
-		      struct arena *arena);
+void profile_add_cell(struct vm_profile *profile, const struct profiled_reason *reason,
+		      const struct cell *cell, struct arena *arena);
 
 static inline double profile_measure(const struct vm_profile *profile, enum measure id)
 {

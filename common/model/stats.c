@@ -4,10 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-static inline double to_double(u128 number)
-{
-	return number >> 63 ? (double)number : (double)(int64_t)number;
-}
+#include "common/base/wide.h"
 
 /*
  * What the distance between two means adds to M2. The distance is taken in integers: the difference of
@@ -21,12 +18,12 @@ static inline double m2_between(const struct moments *a, const struct moments *b
 		u128 left = (u128)(uint64_t)a->total_ns * b->count,
 		     right = (u128)(uint64_t)b->total_ns * a->count;
 
-		distance = to_double(left > right ? left - right : right - left);
+		distance = u128_to_double(left > right ? left - right : right - left);
 		return distance * distance / (a_count * b_count * (a_count + b_count));
 	}
-	distance =
-		(double)((__int128)(a->total_ns / a->count) - (__int128)(b->total_ns / b->count)) +
-		(to_double(a->total_ns % a->count) / a_count - to_double(b->total_ns % b->count) / b_count);
+	distance = (double)((__int128)(a->total_ns / a->count) - (__int128)(b->total_ns / b->count)) +
+		   (u128_to_double(a->total_ns % a->count) / a_count -
+		    u128_to_double(b->total_ns % b->count) / b_count);
 	return distance * distance * (a_count * b_count / (a_count + b_count));
 }
 
@@ -58,14 +55,14 @@ struct moments moments_from_sums(uint64_t count, u128 total_ns, u128 squares, ui
 	/* With total = whole * count + rest: M2 = squares - whole * (total + rest) - rest^2 / count. */
 	whole = total_ns / count;
 	rest = total_ns % count;
-	moments.m2 = to_double(squares - whole * (total_ns + rest) - rest * rest / count) -
-		     to_double(rest * rest % count) / count;
+	moments.m2 = u128_to_double(squares - whole * (total_ns + rest) - rest * rest / count) -
+		     u128_to_double(rest * rest % count) / count;
 	return moments;
 }
 
 double moments_mean_ns(const struct moments *moments)
 {
-	return moments->count ? to_double(moments->total_ns) / moments->count : 0;
+	return moments->count ? u128_to_double(moments->total_ns) / moments->count : 0;
 }
 
 double moments_stddev_ns(const struct moments *moments)
@@ -73,14 +70,19 @@ double moments_stddev_ns(const struct moments *moments)
 	return moments->count > 1 ? sqrt(moments->m2 / (moments->count - 1)) : 0;
 }
 
-/* Makes room for the buckets `first` to `last`, and two powers of two beyond, so that it is rare. */
+/*
+ * Makes room for the buckets `first` to `last`, and for more, since each widening leaves the old counts
+ * behind: two powers of two on a side that was too short, and at first a share of the range, mostly for
+ * slower samples.
+ */
 static void widen(struct stats *stats, unsigned first, unsigned last, struct arena *arena)
 {
-	const unsigned slack = stats->bucket_count ? 16 : 0;
-	unsigned old_first = stats->bucket_count ? stats->first_bucket : first;
-	unsigned old_end = old_first + stats->bucket_count;
-	unsigned new_first = first < old_first ? first - MIN(first, slack) : old_first;
-	unsigned new_end = last >= old_end ? MIN(last + 1 + slack, BUCKET_COUNT) : old_end;
+	const unsigned below = stats->bucket_count ? 16 : (last - first) / 16;
+	const unsigned above = stats->bucket_count ? 16 : (last - first) / 5;
+	unsigned old_first = stats->bucket_count ? stats->first_bucket : BUCKET_COUNT;
+	unsigned old_end = stats->bucket_count ? old_first + stats->bucket_count : 0;
+	unsigned new_first = first < old_first ? first - MIN(first, below) : old_first;
+	unsigned new_end = last >= old_end ? MIN(last + 1 + above, BUCKET_COUNT) : old_end;
 	uint64_t *counts = ARENA_NEW(arena, uint64_t, new_end - new_first);
 
 	if (stats->bucket_count)
@@ -88,6 +90,18 @@ static void widen(struct stats *stats, unsigned first, unsigned last, struct are
 	stats->counts = counts;
 	stats->first_bucket = new_first;
 	stats->bucket_count = new_end - new_first;
+}
+
+static inline void add_counts(uint64_t *counts, size_t first_bucket, const struct histogram from)
+{
+	size_t i = 0;
+
+	for (; i + 4 <= from.length; i += 4)
+#pragma GCC unroll 4
+		for (size_t lane = i; lane < i + 4; lane++)
+			counts[from.buckets[lane] - first_bucket] += from.counts[lane];
+	for (; i < from.length; i++)
+		counts[from.buckets[i] - first_bucket] += from.counts[i];
 }
 
 void stats_merge(struct stats *into, const struct moments *moments, const struct histogram *histogram,
@@ -102,9 +116,7 @@ void stats_merge(struct stats *into, const struct moments *moments, const struct
 	last = histogram->buckets[histogram->length - 1];
 	if (first < into->first_bucket || last >= (unsigned)into->first_bucket + into->bucket_count)
 		widen(into, first, last, arena);
-	first = into->first_bucket;
-	for (uint32_t i = 0; i < histogram->length; i++)
-		into->counts[histogram->buckets[i] - first] += histogram->counts[i];
+	add_counts(into->counts, into->first_bucket, *histogram);
 }
 
 struct histogram stats_histogram(const struct stats *stats, struct arena *arena)

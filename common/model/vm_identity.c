@@ -73,6 +73,7 @@ struct vm_stays {
 	struct keymap vms, places, numbers;
 	VECTOR(struct stay) list;
 	struct stay_key last;
+	uint32_t next; /* the stay after the last that was found */
 };
 
 struct vm_stays *vm_stays_new(void)
@@ -99,17 +100,33 @@ static uint32_t find_place(struct vm_stays *stays, const char *name, uint32_t gu
 	return keymap_add_text(&stays->places, name);
 }
 
+/* A host lists its VMs in much the same order each time, so the next stay mostly spares two hashes. */
+static bool is_next(const struct vm_stays *stays, const struct stay_key *place, const struct vm *vm)
+{
+	const struct stay_key *next =
+		stays->next < stays->list.count ? &stays->list.items[stays->next].key : NULL;
+	struct vm known;
+
+	if (!next || next->host != place->host || next->group != place->group || next->clock != place->clock)
+		return false;
+	known = vm_of_number(&stays->vms, next->vm);
+	return vm_same(&known, vm);
+}
+
 uint32_t vm_stays_find(struct vm_stays *stays, const struct summary *summary, const struct vm *vm,
 		       unsigned clock)
 {
 	struct stay_key *key = &stays->last;
 	uint32_t number;
 
-	key->vm = vm_number(&stays->vms, vm);
 	key->host = find_place(stays, summary->host, key->host);
 	key->group = find_place(stays, summary->host_group, key->group);
 	key->clock = clock;
+	if (is_next(stays, key, vm))
+		return stays->next++;
+	key->vm = vm_number(&stays->vms, vm);
 	number = keymap_add(&stays->numbers, key, sizeof(*key));
+	stays->next = number + 1;
 	if (number == stays->list.count)
 		*VECTOR_PUSH(&stays->list) = (struct stay){ .key = *key, .since_ns = UINT64_MAX };
 	return number;

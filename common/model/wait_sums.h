@@ -4,9 +4,18 @@
 #include "common/base/keymap.h"
 #include "common/model/summary.h"
 
+#define WAIT_SUMS_KEPT_FIRST 12
+
+/* A VM mostly waits for what it waited for at first, so those are tried before the map. */
+struct first_waits {
+	uint8_t count, kinds[WAIT_SUMS_KEPT_FIRST];
+	uint32_t numbers[WAIT_SUMS_KEPT_FIRST];
+};
+
 struct wait_sums {
 	VECTOR(struct wait) list; /* in the order in which they were first added */
 	struct keymap numbers;
+	VECTOR(struct first_waits) firsts; /* by VM */
 	VECTOR(char) key;
 };
 

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define IDLE (UINT32_MAX - 1)
+#define CACHE_LINE_BYTES 64
 
 struct grouper *grouper_new(struct report *report)
 {
@@ -19,6 +20,7 @@ struct grouper *grouper_new(struct report *report)
 	grouper->report = report;
 	grouper->by = by;
 	grouper->idle_is_asked_for = selection_names(&report->query.selection, SELECT_REASONS);
+	grouper->has_all_vms = !selection_narrows(&report->query.selection, SELECT_VMS);
 	if (layout_follows_vms(&report->layout))
 		grouper->stays = vm_stays_new();
 	for (int class = 0; !(by & (BY_EV_NAME | BY_WAIT_KIND)) && class < CLASS_COUNT; class ++)
@@ -185,8 +187,9 @@ static inline void add_measures(struct measures *into, const struct measures *fr
 	struct measures some = { from->measured & set, values };
 	size_t count = 0;
 
-	if (some.measured == from->measured)
-		some = *from;
+	/* Mostly they are the first ones, whose values can be used where they are. */
+	if (!((from->measured ^ some.measured) & (UINT64_MAX >> __builtin_clzll(some.measured | 1))))
+		some.values = from->values;
 	else
 		FOR_EACH_MEASURE(id, some.measured)
 			values[count++] = measures_get(from, id);
@@ -224,6 +227,11 @@ static void expose_host(struct grouper *grouper, struct exposure *exposure, u128
 	exposure->weighted_ns[POPULATION_HOSTS] += time_ns * grouper->weight;
 }
 
+static inline bool has_vm(const struct grouper *grouper, const struct vm *vm)
+{
+	return grouper->has_all_vms || selection_has_vm(&grouper->report->query.selection, vm);
+}
+
 static void find_scopes_by_vm(struct grouper *grouper)
 {
 	const struct summary *summary = grouper->summary;
@@ -233,7 +241,7 @@ static void find_scopes_by_vm(struct grouper *grouper)
 		uint32_t *number = &grouper->scope_of_vm.items[i];
 		struct exposure *exposure;
 
-		if (!selection_has_vm(&grouper->report->query.selection, vm)) {
+		if (!has_vm(grouper, vm)) {
 			*number = SKIPPED;
 		} else if (grouper->by & BY_VCPU) {
 			/* A VM's measures are not kept for each vCPU, so these rows have no exposure. */
@@ -258,7 +266,7 @@ static void find_scopes_by_vm_labels(struct grouper *grouper)
 		struct grouped_scope *scope;
 
 		numbers[i] = SKIPPED;
-		if (!selection_has_vm(&grouper->report->query.selection, vm))
+		if (!has_vm(grouper, vm))
 			continue;
 		numbers[i] = find_scope(
 			grouper,
@@ -288,7 +296,7 @@ static void find_scope_of_host(struct grouper *grouper)
 	struct exposure *exposure = &grouper->scopes.items[number]->shown.exposure;
 
 	for (size_t i = 0; i < summary->vm_count; i++) {
-		bool selected = selection_has_vm(selection, &summary->vms[i]);
+		bool selected = has_vm(grouper, &summary->vms[i]);
 
 		grouper->scope_of_vm.items[i] = selected ? number : SKIPPED;
 		if (selected)
@@ -374,6 +382,30 @@ static void add_cell_measures(struct report *report, struct row *row, const stru
 	}
 }
 
+/* Rows by VM fit no cache. This asks for the memory of all at once, and not for each when its turn comes. */
+static void prefetch_rows(const struct grouper *grouper)
+{
+	const struct summary *summary = grouper->summary;
+	uint32_t last_plus_1 = 0;
+
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+		uint32_t topic = grouper->topic_of_reason.items[cell->reason];
+		uint32_t scope = grouper->scope_of_vm.items[cell->vm], row_plus_1;
+		const struct row *row;
+
+		if (topic >= DIRECT_TOPICS || scope == SKIPPED)
+			continue;
+		row_plus_1 = grouper->scopes.items[scope]->rows_plus_1[topic];
+		if (!row_plus_1 || row_plus_1 == last_plus_1)
+			continue;
+		row = &grouper->report->rows.items[(last_plus_1 = row_plus_1) - 1];
+		for (unsigned at = 0; at < row->stats.bucket_count; at += CACHE_LINE_BYTES / sizeof(uint64_t))
+			__builtin_prefetch(row->stats.counts + at);
+		if (row->extras)
+			__builtin_prefetch(row->extras->cells.values);
+	}
+}
+
 static void add_cells(struct grouper *grouper)
 {
 	const struct summary *summary = grouper->summary;
@@ -383,6 +415,9 @@ static void add_cells(struct grouper *grouper)
 	const uint64_t wanted = report->layout.cell_measures,
 		       asked = report->layout.measures & MEASURES_OF_CELL;
 
+	if (grouper->by & (BY_VM | BY_VM_ID) && !(grouper->by & BY_VCPU) && summary->cell_count &&
+	    summary->cells->histogram.length)
+		prefetch_rows(grouper);
 	for (size_t i = 0; i < summary->cell_count; i++) {
 		const struct cell *cell = &summary->cells[i];
 		uint32_t topic = grouper->topic_of_reason.items[cell->reason];
@@ -523,7 +558,8 @@ int grouper_add(struct grouper *grouper, const struct summary *summary, struct e
 		grouper_add_waits(grouper);
 	else
 		add_cells(grouper);
-	if ((report->layout.needs.working_time || report->layout.hints_at_working_time) &&
+	if ((report->layout.needs.working_time ||
+	     (report->layout.hints_at_working_time && !report->defers_details)) &&
 	    !(grouper->by & BY_VCPU))
 		add_working_times(grouper);
 	if (may_have_vague_cells(report))

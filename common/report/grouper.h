@@ -40,7 +40,7 @@ struct row_key {
 struct grouper {
 	struct report *report;
 	unsigned by;
-	bool idle_is_asked_for;
+	bool idle_is_asked_for, has_all_vms;
 	struct keymap vm_numbers, vm_label_numbers;
 	VECTOR(char) vm_label_values;
 	struct vm_stays *stays; /* only where rows follow VMs */

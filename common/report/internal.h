@@ -104,7 +104,7 @@ struct report {
 	uint64_t idle_samples; /* that were left out, being idle */
 	bool vcpu_unknown;     /* vCPUs were asked for, and some cells do not tell them apart */
 	bool unmeasured;       /* some hosts did not measure the kind of event */
-	bool postpones_weights;
+	bool postpones_weights, defers_details;
 	uint64_t unmet_vm_labels; /* a bit for each of needs.vm_label_keys that no selected VM has had */
 	bool has_twins;		  /* two VMs had one name and id at the same time */
 	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */

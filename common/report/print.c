@@ -10,6 +10,8 @@
 #define HISTOGRAM_LINES 24
 #define HISTOGRAM_WIDTH 78
 
+static const char *const namesake_columns[] = { "host_group", "host", "vm_id", "pid" };
+
 static const char *counted(uint64_t count, const char *one, const char *many, struct arena *arena)
 {
 	return count ? arena_printf(arena, "%" PRIu64 " %s", count, count == 1 ? one : many)
@@ -124,32 +126,59 @@ static void print_histograms(FILE *out, const struct report *report, bool ns)
 	arena_release(&arena);
 }
 
-/* Whether two rows look alike by their names, and differ in `column`. */
-static bool tells_namesakes_apart(const struct report *report, const struct column *column)
+/* A bit for each of the columns in which two rows differ that look alike by their names. */
+static unsigned columns_between_namesakes(const struct report *report, const struct column *const *columns,
+					  size_t count)
 {
 	VECTOR(const struct row *) firsts = { 0 };
-	struct keymap names = { 0 };
+	struct keymap names = { 0 }, scopes = { 0 };
 	struct arena arena = { 0 };
-	bool found = false;
+	unsigned found = 0;
 
-	for (size_t i = 0; i < report->rows.count && !found; i++) {
-		const struct row *row = &report->rows.items[i];
-		const char *host = report->layout.by & BY_HOST ? row->scope->host : "";
-		const char *group = report->layout.by & BY_HOST_GROUP ? row->scope->host_group : "";
-		const char *id = report->layout.by & BY_VM_ID ? row->scope->vm_id : "";
-		uint32_t number = keymap_add_text(
-			&names, arena_printf(&arena, "%s\n%s\n%s\n%s", group, host, id, row->scope->vm));
+	for (const struct row *row = report->rows.items; row != END_OF(&report->rows); row++) {
+		const struct row_scope *scope = row->scope;
+		size_t scope_count = keymap_count(&scopes);
+		const char *parts[4];
+		uint32_t number;
 
+		if (keymap_add(&scopes, &(uintptr_t){ (uintptr_t)scope }, sizeof(uintptr_t)) < scope_count)
+			continue;
+		parts[0] = report->layout.by & BY_HOST_GROUP ? scope->host_group : "";
+		parts[1] = report->layout.by & BY_HOST ? scope->host : "";
+		parts[2] = report->layout.by & BY_VM_ID ? scope->vm_id : "";
+		parts[3] = scope->vm;
+		number = keymap_add_text(&names, text_join(&arena, &(struct strings){ parts, 4 }, "\n"));
 		if (number >= firsts.count)
 			*VECTOR_PUSH(&firsts) = row;
-		found = value_compare(column->value(row, column),
-				      column->value(firsts.items[number], column));
+		for (size_t i = 0; i < count && firsts.items[number] != row; i++)
+			if (value_compare(columns[i]->value(row, columns[i]),
+					  columns[i]->value(firsts.items[number], columns[i])))
+				found |= 1u << i;
 		arena_reset(&arena);
 	}
 	free(firsts.items);
 	keymap_release(&names);
+	keymap_release(&scopes);
 	arena_release(&arena);
 	return found;
+}
+
+/* Appends the columns that tell VMs of one name apart, unless they were asked for. Returns their number. */
+static size_t add_namesake_columns(const struct report *report, const struct column **columns,
+				   struct arena *arena)
+{
+	const struct column *further[ARRAY_SIZE(namesake_columns)];
+	size_t count = 0;
+	unsigned differing;
+
+	for (size_t i = 0; i < ARRAY_SIZE(further); i++)
+		further[i] = report_find_column(namesake_columns[i], arena);
+	differing = columns_between_namesakes(report, further, ARRAY_SIZE(further));
+	for (size_t i = 0; i < ARRAY_SIZE(further); i++)
+		if (differing >> i & 1 && !strings_contain(&report->query.shape.fields,
+							   arena_printf(arena, "+%s", further[i]->name)))
+			columns[count++] = further[i];
+	return count;
 }
 
 /* Whether one reason is in several classes, of which one is idle, and so has rows that look alike. */
@@ -179,11 +208,10 @@ static bool has_split_reason(const struct report *report)
  */
 static struct table table_for_people(const struct report *report, struct arena *arena)
 {
-	static const char *const further[] = { "host_group", "host", "vm_id", "pid" };
 	struct table table = report->table;
 	const struct column **columns =
 		ARENA_NEW(arena, const struct column *,
-			  table.column_count + ARRAY_SIZE(further) + 1 + REPORT_MAX_HINTS);
+			  table.column_count + ARRAY_SIZE(namesake_columns) + 1 + REPORT_MAX_HINTS);
 	size_t count = 0;
 
 	for (size_t i = 0; i < table.column_count; i++) {
@@ -191,16 +219,8 @@ static struct table table_for_people(const struct report *report, struct arena *
 		if (report->layout.default_columns && !report->layout.needs.classes &&
 		    !strcmp(table.columns[i]->name, "ev_name") && has_split_reason(report))
 			columns[count++] = report_find_column("class", arena);
-		if (!report->layout.default_columns || strcmp(table.columns[i]->name, "vm"))
-			continue;
-		for (size_t more = 0; more < ARRAY_SIZE(further); more++) {
-			const struct column *column = report_find_column(further[more], arena);
-
-			if (!strings_contain(&report->query.shape.fields,
-					     arena_printf(arena, "+%s", column->name)) &&
-			    tells_namesakes_apart(report, column))
-				columns[count++] = column;
-		}
+		if (report->layout.default_columns && !strcmp(table.columns[i]->name, "vm"))
+			count += add_namesake_columns(report, columns + count, arena);
 	}
 	table.columns = columns;
 	table.column_count = count + report_hints(report, columns + count);

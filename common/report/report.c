@@ -161,7 +161,45 @@ static const char *key_with_quantum(const struct row *row, struct arena *arena)
 	return arena_printf(arena, "%" PRIu64 " %s", row->scope->quantum_ns, report_row_key(row, arena));
 }
 
-void report_take_histograms(struct report *report, const struct report *from)
+/* Whether only hints need the measures of cells. */
+static bool only_hints_at_parts(const struct layout *layout)
+{
+	return !layout->shows_shares && !(layout->measures & MEASURES_OF_CELL);
+}
+
+bool report_defer_details(struct report *report, struct report_needs *needs)
+{
+	const struct layout *layout = &report->layout;
+
+	*needs = layout->needs;
+	if (!(layout->by & (BY_HOST | BY_VM | BY_VM_ID | BY_VM_LABEL)))
+		return false;
+	needs->histograms &= layout->sorts_by_percentile;
+	needs->cell_measures &= !only_hints_at_parts(layout);
+	report->defers_details = needs->histograms != layout->needs.histograms ||
+				 (layout->cell_measures && !needs->cell_measures);
+	return report->defers_details;
+}
+
+static void take_row_details(struct report *report, struct row *ours, const struct row *theirs)
+{
+	const struct working_time *working = theirs->scope->exposure.working;
+	struct arena *arena = &report->arena;
+
+	ours->stats.counts =
+		arena_copy(arena, theirs->stats.counts, theirs->stats.bucket_count * sizeof(uint64_t));
+	ours->stats.first_bucket = theirs->stats.first_bucket;
+	ours->stats.bucket_count = theirs->stats.bucket_count;
+	if (theirs->extras) {
+		ours->extras = ours->extras ?: ARENA_NEW(arena, struct row_extras, 1);
+		ours->extras->cells = measures_copy(&theirs->extras->cells, arena);
+	}
+	if (working && !report->layout.needs.working_time)
+		((struct row_scope *)ours->scope)->exposure.working =
+			arena_copy(arena, working, sizeof(*working));
+}
+
+void report_take_details(struct report *report, const struct report *from)
 {
 	struct keymap numbers = { 0 };
 	struct arena arena = { 0 };
@@ -170,29 +208,17 @@ void report_take_histograms(struct report *report, const struct report *from)
 	for (size_t i = 0; i < report->rows.count; i++)
 		indexes[keymap_add_text(&numbers, key_with_quantum(&report->rows.items[i], &arena))] = i;
 	for (size_t i = 0; i < from->rows.count; i++) {
-		const struct stats *theirs = &from->rows.items[i].stats;
 		const char *key = key_with_quantum(&from->rows.items[i], &arena);
 		uint32_t number = keymap_find(&numbers, key, strlen(key));
 
-		if (number != KEYMAP_NONE) {
-			struct stats *ours = &report->rows.items[indexes[number]].stats;
-
-			ours->counts = arena_copy(&report->arena, theirs->counts,
-						  theirs->bucket_count * sizeof(uint64_t));
-			ours->first_bucket = theirs->first_bucket;
-			ours->bucket_count = theirs->bucket_count;
-		}
+		if (number != KEYMAP_NONE)
+			take_row_details(report, &report->rows.items[indexes[number]], &from->rows.items[i]);
 		arena_reset(&arena);
 	}
+	report->layout.hints_at_working_time &= from->layout.hints_at_working_time;
 	free(indexes);
 	arena_release(&arena);
 	keymap_release(&numbers);
-}
-
-bool report_can_defer_histograms(const struct report *report)
-{
-	return !report->layout.sorts_by_percentile &&
-	       report->layout.by & (BY_HOST | BY_VM | BY_VM_ID | BY_VM_LABEL);
 }
 
 static struct strings literals(const struct strings *names, struct arena *arena)

@@ -189,11 +189,13 @@ void report_note(struct report *report, const char *format, ...) PRINTF(2);
 void report_finish(struct report *report);
 
 /*
- * Where few rows of many survive the limit, a store can leave histograms out of its scan, and then take
- * those of the survivors from a second report, of the selection that report_narrow gives. Both are finished.
+ * Where few rows of many survive the limit, a store can leave out of its scan what only those need:
+ * histograms, and what hints show. The first function yields the needs of such a scan, or false if it would
+ * spare nothing. The second takes the rest from another report, of the selection that report_narrow gives.
+ * Both are finished.
  */
-bool report_can_defer_histograms(const struct report *report);
-void report_take_histograms(struct report *report, const struct report *from);
+bool report_defer_details(struct report *report, struct report_needs *needs);
+void report_take_details(struct report *report, const struct report *from);
 /* The report's selection, narrowed to the hosts, VMs or VM labels of some of its rows, which it still covers
  * whole. */
 struct selection report_narrow(const struct report *report, const struct row *const *rows, size_t count,

@@ -225,11 +225,11 @@ static unsigned parts_needed(const struct shard *shard, const struct scan *scan)
 
 	if (scan->needs->histograms)
 		parts |= 1u << ROW_PART_HISTOGRAM;
-	if (scan->level.detail == DETAIL_VMS)
+	if (scan->level.detail == DETAIL_VMS && !scan->skips_vm_labels)
 		parts |= 1u << ROW_PART_VM_LABELS;
 	if (MEASURES_IN_VM_ARRAY)
 		parts |= 1u << ROW_PART_VM_MEASURES;
-	if (scan->whole || scan->needs->cell_measures)
+	if (scan->whole || scan->needs->cell_measures || scan->needs->working_time)
 		parts |= 1u << ROW_PART_CELL_MEASURES;
 	return shard->format < 2 ? parts & ROW_PARTS_OF_FORMAT_1 : parts;
 }

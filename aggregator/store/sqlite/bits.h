@@ -67,7 +67,10 @@ static inline uint64_t bits_peek(const struct bit_reader *reader)
 {
 	uint64_t word;
 
-	memcpy(&word, reader->data + MIN(reader->position, reader->size_bits) / 8, sizeof(word));
+	/* Each position waits for the bits before it, and a branch, unlike MIN, adds nothing to that wait. */
+	if (__builtin_expect(reader->position > reader->size_bits, 0))
+		return 0;
+	memcpy(&word, reader->data + reader->position / 8, sizeof(word));
 	return le64toh(word) >> reader->position % 8;
 }
 

@@ -274,6 +274,28 @@ static struct wanted find_wanted(const struct decoding *decoding)
 	return wanted;
 }
 
+/* For a reader that tells no hosts apart, and so has no use for the rest of one. */
+static void drop_unwanted_vms(struct decoding *decoding, const struct wanted *wanted)
+{
+	struct summary *summary = decoding->summary;
+	uint32_t *indexes = arena_alloc(decoding->arena, summary->vm_count * sizeof(*indexes));
+	struct cell *cells = (struct cell *)summary->cells;
+	struct vm *vms = (struct vm *)summary->vms;
+	size_t vm_count = 0, cell_count = 0;
+
+	for (size_t i = 0; i < summary->vm_count; i++)
+		if (wanted->vms[i])
+			vms[indexes[i] = vm_count++] = vms[i];
+	for (size_t i = 0; i < summary->cell_count; i++) {
+		if (wanted->vms[cells[i].vm]) {
+			cells[i].vm = indexes[cells[i].vm];
+			cells[cell_count++] = cells[i];
+		}
+	}
+	summary->vm_count = vm_count;
+	summary->cell_count = cell_count;
+}
+
 /* `bits` is at the moments in the section `first`. */
 static bool get_cells(struct decoding *decoding, enum section_id first, struct bit_reader bits)
 {
@@ -287,7 +309,8 @@ static bool get_cells(struct decoding *decoding, enum section_id first, struct b
 	summary->cells = cells = arena_alloc(decoding->arena, summary->cell_count * sizeof(*cells));
 	if (!cell_bits_get(bits, cells, summary))
 		return false;
-	if (needs->cell_measures && directory_has(directory, first + THEIR_MEASURES)) {
+	if ((needs->cell_measures || (needs->working_time && !working_times_are_stated(summary))) &&
+	    directory_has(directory, first + THEIR_MEASURES)) {
 		if (!directory_get(directory, first + THEIR_MEASURES, &bits))
 			return false;
 		measure_bits_get_cells(&bits, cells, summary->cell_count, decoding->arena);
@@ -295,9 +318,15 @@ static bool get_cells(struct decoding *decoding, enum section_id first, struct b
 	if (needs->histograms && directory_has(directory, first + THEIR_HISTOGRAMS)) {
 		const struct wanted wanted = find_wanted(decoding);
 
-		return directory_get(directory, first + THEIR_HISTOGRAMS, &bits) &&
-		       histograms_get(bits, cells, summary->cell_count, decoding->buckets, &wanted,
-				      decoding->arena);
+		if (!directory_get(directory, first + THEIR_HISTOGRAMS, &bits) ||
+		    !histograms_get(bits, cells, summary->cell_count, decoding->buckets, &wanted,
+				    decoding->arena))
+			return false;
+		/* Working time that follows from cells depends on those of all VMs. */
+		if (needs->only_totals && needs->vms && !needs->hosts && decoding->request->selection &&
+		    selection_narrows(decoding->request->selection, SELECT_VMS) &&
+		    working_times_are_stated(summary))
+			drop_unwanted_vms(decoding, &wanted);
 	}
 	return true;
 }

@@ -33,16 +33,13 @@ static inline void put_value(struct bit_writer *bits, u128 value, u128 rest, u12
 
 static inline u128 get_value(struct bit_reader *bits, u128 rest, u128 first)
 {
-	switch (bits_get(bits, 2)) {
-	case FORM_ZERO:
-		return 0;
-	case FORM_REST:
-		return rest;
-	case FORM_MULTIPLE:
-		return (bits_get_number(bits) + 1) * first;
-	default:
-		return bits_get_number(bits);
-	}
+	const enum form form = bits_get(bits, 2);
+	u128 number;
+
+	if (form == FORM_ZERO || form == FORM_REST)
+		return form == FORM_REST ? rest : 0;
+	number = bits_get_number(bits);
+	return form == FORM_MULTIPLE ? (number + 1) * first : number;
 }
 
 static inline void put_measures(struct bit_writer *bits, const struct measures *measures, u128 whole,

@@ -216,17 +216,26 @@ static bool has_sound_keys(const struct db *db, sqlite3_stmt *row)
 	return sqlite3_column_type(row, AT_CHECKSUM) == SQLITE_NULL || db_is_sound(db, row, AT_CHECKSUM);
 }
 
-static bool read_roster(struct db *db, int64_t id, struct roster *roster)
+static struct bytes column_bytes(sqlite3_stmt *row, int column)
+{
+	const uint8_t *data = sqlite3_column_blob(row, column) ?: "";
+
+	return (struct bytes){ data, sqlite3_column_bytes(row, column) };
+}
+
+static bool read_roster(struct db *db, int64_t id, bool has_labels, struct roster *roster)
 {
 	sqlite3_stmt *row = db_query(db, ROSTERS " WHERE id = ?", INTEGER(id));
-	struct stored_roster stored;
+	struct stored_roster stored = { 0 };
 
-	if (!db_row(db, row) || !has_sound_keys(db, row))
+	if (!db_row(db, row) || !has_sound_keys(db, row) ||
+	    roster_hash((struct stored_roster){ column_bytes(row, AT_NAMES),
+						column_bytes(row, AT_LABELS) }) != db_integer(row, AT_HASH))
 		return false;
 	stored.names = copy_bytes(row, AT_NAMES, &db->roster_memory);
-	stored.labels = copy_bytes(row, AT_LABELS, &db->roster_memory);
-	return roster_hash(stored) == db_integer(row, AT_HASH) &&
-	       roster_decode(stored, roster, &db->roster_memory);
+	if (has_labels)
+		stored.labels = copy_bytes(row, AT_LABELS, &db->roster_memory);
+	return roster_decode(stored, roster, &db->roster_memory);
 }
 
 void db_limit_rosters(struct db *db)
@@ -238,12 +247,13 @@ void db_limit_rosters(struct db *db)
 		db_forget_rosters(db);
 }
 
-const struct roster *db_roster(struct db *db, int64_t id)
+const struct roster *db_roster(struct db *db, int64_t id, bool has_labels)
 {
+	const int64_t key[] = { id, has_labels };
 	struct roster *roster;
-	uint32_t number = keymap_add(&db->roster_numbers, &id, sizeof(id));
+	uint32_t number = keymap_add(&db->roster_numbers, key, sizeof(key));
 
-	if (number == db->rosters.count && !read_roster(db, id, VECTOR_PUSH(&db->rosters)))
+	if (number == db->rosters.count && !read_roster(db, id, has_labels, VECTOR_PUSH(&db->rosters)))
 		db->rosters.items[number].vms = NULL;
 	roster = &db->rosters.items[number];
 	return roster->vms ? roster : NULL;
@@ -257,10 +267,9 @@ static uint64_t scope_ns(enum period period)
 
 static bool column_equals(sqlite3_stmt *row, int column, struct bytes bytes)
 {
-	const void *data = sqlite3_column_blob(row, column) ?: "";
+	const struct bytes stored = column_bytes(row, column);
 
-	return (size_t)sqlite3_column_bytes(row, column) == bytes.size &&
-	       !memcmp(data, bytes.data, bytes.size);
+	return stored.size == bytes.size && !memcmp(stored.data, bytes.data, bytes.size);
 }
 
 int64_t db_add_roster(struct db *db, enum period period, const struct summary *summary)

@@ -22,7 +22,7 @@ bool db_read_name(struct db *db, const char *table, sqlite3_stmt *row, struct st
 const char *db_host_name(struct db *db, uint32_t id);
 const struct profile *db_profile(struct db *db, uint32_t id);
 /* Valid until the next call; its VMs stay until db_limit_rosters, which is due between two parts. */
-const struct roster *db_roster(struct db *db, int64_t id);
+const struct roster *db_roster(struct db *db, int64_t id, bool has_labels);
 void db_limit_rosters(struct db *db);
 
 /* Reads all names, and returns the id after the last. */

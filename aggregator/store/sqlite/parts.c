@@ -137,7 +137,8 @@ bool part_read_another(struct db *db, const struct part *part, const struct scan
 {
 	const struct profile *profile = db_profile(db, part->profile);
 	const char *host = db_host_name(db, part->host);
-	const struct roster *roster = part->roster ? db_roster(db, part->roster) : NULL;
+	const struct roster *roster =
+		part->roster ? db_roster(db, part->roster, !scan || !scan->skips_vm_labels) : NULL;
 
 	if (db->failure)
 		return false;

@@ -71,10 +71,18 @@ static bool decode_labels(struct bytes stored, struct roster *roster, struct are
 {
 	const char *at = (const char *)stored.data, *end = at + stored.size;
 	struct label *label;
-	size_t texts = 0;
+	size_t texts = 0, counted = 0;
 
-	for (size_t i = 0; i < stored.size; i++)
-		texts += !stored.data[i];
+	/* In runs of a fixed length, which the compiler does as vectors. */
+	for (; counted + 32 <= stored.size; counted += 32) {
+		uint8_t in_run = 0;
+
+		for (size_t i = 0; i < 32; i++)
+			in_run += !stored.data[counted + i];
+		texts += in_run;
+	}
+	for (; counted < stored.size; counted++)
+		texts += !stored.data[counted];
 	label = arena_alloc(arena, (texts / 2 + 1) * sizeof(*label));
 	for (struct vm *vm = roster->vms; vm < roster->vms + roster->count; vm++, at++) {
 		for (vm->labels.items = label; at < end && *at; vm->labels.count++, label++) {

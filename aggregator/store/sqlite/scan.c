@@ -8,7 +8,7 @@
 
 /* With no more than one bucket of hosts in this many selected, seeking each beats reading the whole index. */
 #define SEEK_RATIO 2
-/* Parts are read this many at a time, in the order in which they lie in the file. */
+/* Parts are read this many at a time, in much the order in which they lie in the file. */
 #define READ_AHEAD 65536
 /* A host's parts share a roster until its VMs change, so a scan meets about one for each host at a time. */
 #define MAX_RULED_OUT 65536
@@ -57,7 +57,7 @@ static bool may_have_selected_vm(struct walk *walk, const struct part *part)
 	if (keymap_find(&walk->ruled_out, &part->roster, sizeof(part->roster)) != KEYMAP_NONE)
 		return false;
 	db_limit_rosters(walk->db);
-	roster = db_roster(walk->db, part->roster);
+	roster = db_roster(walk->db, part->roster, true);
 	if (!roster)
 		return true;
 	for (size_t i = 0; i < roster->count; i++)
@@ -92,6 +92,21 @@ static int by_place(const void *left, const void *right)
 	return a->pack != b->pack ? COMPARE(a->pack, b->pack) : COMPARE(a->head_at, b->head_at);
 }
 
+/*
+ * What a visitor gathers for a few hosts' VMs fits the CPU's cache, so those hosts come together, through all
+ * of the time. Rollups lie in their packs by host, which keeps the reads in order too; quanta lie as they
+ * arrived.
+ */
+static int by_few_hosts(const void *left, const void *right, void *any_shift)
+{
+	const struct part *a = left, *b = right;
+	const unsigned shift = *(const unsigned *)any_shift;
+	uint32_t of_a = a->level.period == PERIOD_QUANTUM ? UINT32_MAX : a->host >> shift;
+	uint32_t of_b = b->level.period == PERIOD_QUANTUM ? UINT32_MAX : b->host >> shift;
+
+	return COMPARE(of_a, of_b) ?: by_place(a, b);
+}
+
 static int by_host(const void *left, const void *right)
 {
 	const struct part *a = left, *b = right;
@@ -101,14 +116,26 @@ static int by_host(const void *left, const void *right)
 	return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns) : by_place(a, b);
 }
 
+static void order_parts(struct walk *walk)
+{
+	const struct scan *scan = walk->scan;
+	/* Four hosts where each cell may have a histogram of its own, and else 16. */
+	unsigned shift = scan->needs->histograms && !scan->needs->only_totals ? 2 : 4;
+
+	if (scan->whole || scan->level.detail != DETAIL_VMS)
+		qsort(walk->parts.items, walk->parts.count, sizeof(struct part),
+		      scan->whole ? by_host : by_place);
+	else
+		qsort_r(walk->parts.items, walk->parts.count, sizeof(struct part), by_few_hosts, &shift);
+}
+
 static void visit_parts(struct walk *walk)
 {
 	const struct scan *scan = walk->scan;
 	struct summary summary;
 
 	if (walk->parts.count)
-		qsort(walk->parts.items, walk->parts.count, sizeof(struct part),
-		      scan->whole ? by_host : by_place);
+		order_parts(walk);
 	for (size_t i = 0; i < walk->parts.count && goes_on(walk); i++) {
 		if (i % 64 == 0)
 			walk->ret = store_check_deadline(&walk->db->store, walk->err);
