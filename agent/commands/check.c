@@ -7,6 +7,7 @@
 #include "common/base/times.h"
 #include "common/cli/command.h"
 #include "common/table/table.h"
+#include "common/wire/message.h"
 
 static const char *const status_names[] = { "ok", "warning", "failed" };
 
@@ -59,7 +60,7 @@ static void examine_aggregator(struct diagnosis *diagnosis, const struct sender_
 		return;
 	}
 	diagnosis_add(diagnosis, "aggregator", DIAGNOSIS_OK, "accepts this host");
-	if (llabs(skew_ns) < (int64_t)NS_PER_S)
+	if (llabs(skew_ns) < (int64_t)NOTABLE_SKEW_NS)
 		diagnosis_add(diagnosis, "wall clock", DIAGNOSIS_OK, "within a second of the aggregator's");
 	else
 		diagnosis_add(diagnosis, "wall clock", DIAGNOSIS_WARNING,

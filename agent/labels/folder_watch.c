@@ -12,7 +12,8 @@
 
 static void add_folders(struct folder_watch *watch)
 {
-	const uint32_t events = IN_CLOSE_WRITE | IN_MOVE | IN_DELETE | IN_ONLYDIR;
+	/* QEMU keeps its pid file open, so all that tells of a new Proxmox VM is that the file is made. */
+	const uint32_t events = IN_CREATE | IN_CLOSE_WRITE | IN_MOVE | IN_DELETE | IN_ONLYDIR;
 
 	watch->lacks_all = true;
 	for (size_t i = 0; i < watch->paths.count; i++)

@@ -9,6 +9,7 @@
 
 #include "agent/engines/engine.h"
 #include "agent/engines/tracefs/instance.h"
+#include "agent/labels/label_folder.h"
 #include "agent/proc/files.h"
 #include "agent/proc/host.h"
 #include "agent/proc/proc_directory.h"
@@ -165,10 +166,24 @@ static void examine_causes(struct diagnosis *diagnosis, const struct engine *eng
 			      tuning->no_vmm_hooks ? " (the VMM's within the kernel's)" : "");
 }
 
+static struct summary with_labels(struct summary summary, const char *path, struct arena *arena)
+{
+	struct label_folder *folder;
+	struct error err;
+
+	if (path && label_folder_new(&folder, path, &err) == 0) {
+		label_folder_await(folder);
+		label_folder_apply(folder, &summary, 0, arena);
+		label_folder_free(folder);
+	}
+	return summary;
+}
+
 static void examine_vms(struct diagnosis *diagnosis, const struct summary *summary)
 {
 	struct arena *arena = &diagnosis->arena;
 	struct strings names = { 0 };
+	size_t labelled_count = 0;
 	struct error err;
 
 	if (host_check_proc(&err) < 0) {
@@ -179,9 +194,13 @@ static void examine_vms(struct diagnosis *diagnosis, const struct summary *summa
 		strings_add(&names, vm->name, arena);
 	if (summary->vm_count > LISTED_VMS)
 		strings_add(&names, "...", arena);
+	for (size_t i = 0; i < summary->vm_count; i++)
+		labelled_count += summary->vms[i].labels.count >
+				  !!labels_get(&summary->vms[i].labels, VM_LABEL_PROXMOX_ID);
 	if (names.count)
-		diagnosis_add(diagnosis, "vms", DIAGNOSIS_OK, "%zu running: %s", summary->vm_count,
-			      text_join(arena, &names, ", "));
+		diagnosis_add(diagnosis, "vms", DIAGNOSIS_OK, "%zu running: %s%s", summary->vm_count,
+			      text_join(arena, &names, ", "),
+			      labelled_count ? arena_printf(arena, "; %zu with labels", labelled_count) : "");
 	else
 		diagnosis_add(diagnosis, "vms", DIAGNOSIS_OK, "none running");
 }
@@ -221,6 +240,7 @@ static void examine_measuring(struct diagnosis *diagnosis, const struct monitor_
 								 engine ? engine->names : NULL });
 	uint64_t guest_ticks = host_guest_ticks(), now_ns = clock_ns(CLOCK_MONOTONIC);
 	const struct summary *summary;
+	struct summary labelled;
 	struct error err;
 	int ret = engine ? engine->ops->measure(engine, win, now_ns + TRIAL_NS, -1, &now_ns, &err) : 0;
 
@@ -228,7 +248,8 @@ static void examine_measuring(struct diagnosis *diagnosis, const struct monitor_
 	summary = window_close(win, 0, TRIAL_NS, TRIAL_NS);
 	if (engine)
 		examine_causes(diagnosis, engine, &choice->tuning);
-	examine_vms(diagnosis, summary);
+	labelled = with_labels(*summary, choice->label_folder, &diagnosis->arena);
+	examine_vms(diagnosis, &labelled);
 	if (ret < 0)
 		diagnosis_add(diagnosis, "exits", DIAGNOSIS_FAILED, "%s", err.message);
 	else if (engine)

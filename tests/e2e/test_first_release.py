@@ -91,3 +91,15 @@ def test_its_aggregator_gets_what_it_understands_of_a_spool_of_format_2(released
     agg.serve()
     wait_until(lambda: agent.process.log().count("connected to") == 2, "the agent to be back")
     assert hosts(agg)["hv1"]["dropped_quanta"] == 0
+
+
+def test_its_aggregator_takes_an_ephemeral_stop_for_a_plain_one_which_later_ends_the_coverage(released, agg, spawn,
+                                                                                              tmp_path):
+    key = serve_released(released, agg, spawn)
+    agent = Agent(spawn, tmp_path / "state", "hv1", "--aggregator", agg.endpoint, "--key-file", key, "--ephemeral")
+    agent.start().drain()
+    assert "which --ephemeral is not" in agent.process.log()
+    assert agg.server.stop() == 0
+    agg.serve()
+    assert hosts(agg)["hv1"]["state"] == "stopped"
+    wait_until(lambda: '"origin":"stopped"' in agg.run("export", "--since", "1h").stdout, "the upkeep")

@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import pathlib
+import re
 import uuid
 from xml.sax.saxutils import escape, quoteattr
 
@@ -10,7 +11,7 @@ import pytest
 
 import lab
 import live
-from harness import AGENT, need, need_programs, run, wait_until
+from harness import AGENT, need, need_programs, run, run_json, wait_until
 from test_vm_names import start_as
 
 kvm, name, start_agent = live.kvm, live.name, live.start_agent
@@ -158,23 +159,26 @@ def test_a_tenants_text_arrives_as_one_value(agg, host, spawn, name, measure):
         assert (labels["name"], labels["project"]) == (expected, "acme")
 
 
-def test_a_vm_has_its_labels_from_its_first_quantum_to_its_last(agg, host, spawn, name, measure):
+def test_labels_follow_libvirt_and_outlast_their_file_for_a_vms_last_quantum(agg, host, spawn, name, measure):
     host.put("libvirt/other.pid", "")
     writer = spawn(*host.command, "--watch")
     writer.wait_for_log("0 of 0 VMs")
+    vm = start_as(spawn, "qemu", "-name", name, "-uuid", vm_id := str(uuid.uuid4()))
     agent = measure("1h")
-    host.put("libvirt/vm.xml", status(vm_id := str(uuid.uuid4())))
+    host.put("libvirt/vm.xml", status(vm_id))
     wait_until(host.files, "the file")
     # The agent logs a wrong file as it reads it, which shows that it has read the others.
     host.put("run/labels/mark-1", "wrong")
     agent.wait_for_log("mark-1")
-    run(*live.storm(name, "-uuid", vm_id, "-n", 300, "-s", 2000))
+    checks = run_json(AGENT, "check", "--vm-labels", host.labels, status=None)["checks"]
+    assert any(re.search(r"; [1-9]\d* with labels", check["detail"]) for check in checks)
+    vm.stop()
     (host.root / "libvirt/vm.xml").unlink()
     wait_until(lambda: not (host.labels / vm_id).exists(), "the file to go")
     host.put("run/labels/mark-2", "wrong")
     agent.wait_for_log("mark-2")
     assert (agent.stop(), writer.stop()) == (0, 0)
-    assert history(agg, name)[0]["project"] == "acme" and agent.log().count("mark-1") == 1
+    assert history(agg, name)[-1]["project"] == "acme" and agent.log().count("mark-1") == 1
 
 
 def test_labels_follow_their_file_which_is_found_by_id_or_else_by_name(agg, host, spawn, name, measure):
@@ -234,6 +238,7 @@ def hung(folder):
             run("umount", "--lazy", "--no-canonicalize", folder)
 
 
+@pytest.mark.plain  # LeakSanitizer would wait for the thread that hangs.
 def test_a_file_system_that_hangs_holds_up_neither_start_nor_measuring_nor_stop(agg, host, spawn, name, measure):
     start_as(spawn, "qemu", "-name", name)
     with hung(host.labels):
@@ -244,9 +249,10 @@ def test_a_file_system_that_hangs_holds_up_neither_start_nor_measuring_nor_stop(
 
 
 LIBVIRT = r"""
-for folder in /etc/libvirt /var/lib /var/log /var/cache; do [ ! -d $folder ] || mount -t tmpfs none $folder; done
-mkdir -p /tmp/etc /tmp/etc-work; modprobe -d "$MODULES" overlay
+modprobe -d "$MODULES" overlay
+mkdir /tmp/etc /tmp/etc-work
 mount -t overlay -o lowerdir=/etc,upperdir=/tmp/etc,workdir=/tmp/etc-work none /etc
+for folder in /var/lib /var/log /var/cache; do mount -t tmpfs none $folder; done
 useradd -r libvirt-qemu || true
 mkdir -p /etc/libvirt
 printf '%s\n' 'user = "root"' 'group = "root"' 'security_driver = "none"' 'cgroup_controllers = []' 'namespaces = []' \
