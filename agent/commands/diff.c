@@ -27,8 +27,8 @@ static int run(const struct invocation *call, struct error *err)
 		.since = selection->since,
 		.until = selection->until,
 	};
-	struct diff *diff = diff_new(inputs, false);
-	int ret = 0;
+	struct diff *diff = NULL;
+	int ret = diff_new(&diff, inputs, false, options_values(call->options, &diff_options), err);
 
 	for (int side = 0; side < DIFF_SIDES && ret >= 0; side++) {
 		diff_describe(diff, side, "%s", call->operands.items[side]);
@@ -36,8 +36,7 @@ static int run(const struct invocation *call, struct error *err)
 				     diff_side(diff, side), err);
 	}
 	if (ret >= 0)
-		ret = diff_print(stdout, diff, options_values(call->options, &diff_options),
-				 options_values(call->options, &output_options));
+		ret = diff_print(stdout, diff, options_values(call->options, &output_options), err);
 	diff_free(diff);
 	return ret;
 }

@@ -20,7 +20,8 @@ const struct command agg_diff_command = {
 		       "on either side. Idle exits are left out unless --ev-name asks for them.\n\n"
 		       "  kvmstat-agg diff --label kernel=6.1.0-25 --vs --label kernel=6.1.0-26\n"
 		       "  kvmstat-agg diff --since 2h --until 1h --vs --since 1h --until now\n"
-		       "  kvmstat-agg diff --host-group prod --vs --host hv05 --fail-above 20%",
+		       "  kvmstat-agg diff --host-group prod --vs --host hv05 --fail-above 20%\n"
+		       "  kvmstat-agg diff --since 2h --until 1h --vs --since 1h --until now --group-by vm",
 	.groups = { &selection_options, &diff_options, &output_options, &store_options, &remote_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.divider = &vs_option,

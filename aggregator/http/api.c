@@ -6,18 +6,20 @@
 #include "aggregator/queries/alerts.h"
 #include "aggregator/queries/diff.h"
 #include "aggregator/queries/explain.h"
+#include "aggregator/queries/heat/heat.h"
 #include "aggregator/queries/hosts.h"
 #include "aggregator/queries/labels.h"
 #include "aggregator/queries/overview.h"
 #include "aggregator/queries/page_times.h"
 #include "aggregator/queries/protocol.h"
 #include "aggregator/queries/report.h"
+#include "aggregator/queries/sides.h"
 #include "aggregator/queries/vms.h"
 
 static const struct api_endpoint *const endpoints[] = {
-	&report_endpoint, &diff_endpoint,	   &explain_endpoint,  &hosts_endpoint,
-	&alerts_endpoint, &packed_report_endpoint, &overview_endpoint, &columns_endpoint,
-	&times_endpoint,  &vms_endpoint,	   &labels_endpoint,
+	&report_endpoint,	 &diff_endpoint,     &explain_endpoint, &hosts_endpoint, &alerts_endpoint,
+	&packed_report_endpoint, &overview_endpoint, &columns_endpoint, &times_endpoint, &vms_endpoint,
+	&labels_endpoint,	 &heat_endpoint,     &sides_endpoint,
 };
 
 static const struct api_endpoint *find_endpoint(const char *name)

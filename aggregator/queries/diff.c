@@ -1,21 +1,27 @@
 /* diff.c: compares two selections of the store, for `kvmstat-agg diff` and the API. */
 #include "aggregator/queries/diff.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "aggregator/store/absences.h"
 #include "common/diff/diff.h"
+
+/*
+ * Slices of time are dear, as they cannot be read from the coarser rollups. So they are cut for the hosts of
+ * CPU models that B has few of, and for this many hosts of each side, which show how load changes latency.
+ */
+#define SAMPLED_HOSTS 24
+#define FEW_HOSTS (2 * DIFF_LEAST_HOSTS)
+/* A scan for more hosts than this does not name them. */
+#define MOST_NAMED_HOSTS 64
 
 /* One side of the comparison, with its window resolved. */
 struct choice {
 	struct selection selection;
 	uint64_t since_ns, until_ns;
-	struct coverage coverage;
+	struct report *report; /* by host and CPU model */
 };
-
-/* The options that hold `name`. In a URL, one that is not part of a selection may be on either side of `vs`.
- */
-static const struct options *where_given(const struct endpoint_call *call, const char *name)
-{
-	return options_given(call->divided, name) ? call->divided : call->options;
-}
 
 static int choose_selections(const struct endpoint_call *call, struct choice *a, struct choice *b,
 			     struct arena *arena, struct error *err)
@@ -60,108 +66,267 @@ static int separate_windows(struct choice *a, struct choice *b, struct error *er
 	return 0;
 }
 
-/* A report by host gives the coverage, and how many hosts there are to compare. */
-static int describe_side(const struct endpoint_call *call, struct choice *choice, struct diff_input *input,
-			 struct strings *notes, struct arena *arena, const char **description,
-			 struct error *err)
+static int survey_side(const struct endpoint_call *call, struct choice *choice, struct arena *arena,
+		       struct error *err)
 {
-	static const char *by_host[] = { "host" };
-	struct query query = { choice->selection, { .group_by = { by_host, 1 }, .fields = { by_host, 1 } } };
-	struct report *report;
-	size_t host_count;
-	int ret;
+	static const char *keys[] = { "host", "label:cpu" };
+	struct query *query = ARENA_NEW(arena, struct query, 1);
 
-	query.selection.since = (struct instant){ INSTANT_AT, choice->since_ns };
-	query.selection.until = (struct instant){ INSTANT_AT, choice->until_ns };
-	ret = store_report(call->store, &query, call->now_ns, call->max_rows, &report, err);
-	if (ret < 0)
+	*query = (struct query){ choice->selection,
+				 { .group_by = { keys, 2 }, .fields = { keys, 2 }, .sort = { keys, 1 } } };
+	query->selection.since = (struct instant){ INSTANT_AT, choice->since_ns };
+	query->selection.until = (struct instant){ INSTANT_AT, choice->until_ns };
+	return store_report(call->store, query, call->now_ns, call->max_rows, &choice->report, err);
+}
+
+static const char *cpu_of(const struct row *row)
+{
+	return labels_get(&row->scope->labels, "cpu") ?: "";
+}
+
+static void choose_sliced_hosts(const struct choice *choices, struct keymap *sliced, struct arena *arena)
+{
+	size_t count;
+	const struct row *rows = report_rows(choices[DIFF_B].report, &count);
+	size_t *hosts_of_cpu = ARENA_NEW(arena, size_t, count);
+	struct keymap cpus = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		hosts_of_cpu[keymap_add_text(&cpus, cpu_of(&rows[i]))]++;
+	for (size_t i = 0; i < count; i++)
+		if (i < SAMPLED_HOSTS || hosts_of_cpu[keymap_add_text(&cpus, cpu_of(&rows[i]))] < FEW_HOSTS)
+			keymap_add_text(sliced, rows[i].scope->host);
+	keymap_release(&cpus);
+	rows = report_rows(choices[DIFF_A].report, &count);
+	for (size_t i = 0; i < MIN(count, SAMPLED_HOSTS); i++)
+		keymap_add_text(sliced, rows[i].scope->host);
+}
+
+static struct diff_input input_of(const struct choice *choice, const struct keymap *sliced)
+{
+	const struct coverage *coverage = report_coverage(choice->report);
+	uint64_t length_ns = coverage->until_ns - coverage->since_ns;
+	uint64_t slice_ns = length_ns > 8 * NS_PER_DAY	  ? NS_PER_DAY
+			    : length_ns > 8 * NS_PER_HOUR ? NS_PER_HOUR
+							  : NS_PER_MINUTE;
+
+	return (struct diff_input){ &choice->selection, slice_ns, time_floor(coverage->since_ns, slice_ns),
+				    sliced };
+}
+
+static void describe_side(struct diff *diff, int side, struct report *report, struct arena *arena)
+{
+	const struct coverage *coverage = report_coverage(report);
+	const struct strings *notes = report_notes(report);
+
+	if (coverage->until_ns)
+		diff_describe(diff, side, "%s from %s; %s",
+			      duration_of_window(coverage->until_ns - coverage->since_ns).text,
+			      time_local(time_floor(coverage->since_ns, NS_PER_S)).text,
+			      coverage_text(coverage, false, arena));
+	else
+		diff_describe(diff, side, "nothing");
+	for (size_t i = 0; i < notes->count; i++)
+		if (!strstr(notes->items[i], "label cpu"))
+			diff_note(diff, "%c: %s", 'A' + side, notes->items[i]);
+}
+
+/* The reading of one side. */
+struct side_scan {
+	struct store *store;
+	const struct choice *choice;
+	const struct diff_input *input;
+	void *side;
+	bool with_totals;
+	bool takes_sliced; /* and else the other hosts */
+};
+
+static int add_series(void *context, const struct summary *summary, struct error *err)
+{
+	const struct side_scan *scan = context;
+	bool is_sliced =
+		keymap_find(scan->input->sliced_hosts, summary->host, strlen(summary->host)) != KEYMAP_NONE;
+
+	if (is_sliced != scan->takes_sliced)
+		return 0;
+	return diff_add_series(scan->side, summary, err)
+		       ?: scan->with_totals ? diff_add_totals(scan->side, summary, err)
+					    : 0;
+}
+
+/* A host with no exits may have no row, but it is among those that report. */
+static bool has_unsliced_hosts(const struct choice *choice)
+{
+	size_t count, hosts = 0;
+	const struct row *rows = report_rows(choice->report, &count);
+
+	for (size_t i = 0; i < count; i++)
+		hosts += !i || strcmp(rows[i].scope->host, rows[i - 1].scope->host);
+	return count > SAMPLED_HOSTS || hosts < report_coverage(choice->report)->hosts_reporting;
+}
+
+/* A VM's work follows from all of its exits, whichever are selected. */
+static int scan_series(struct side_scan *scan, struct report_needs needs, struct arena *arena,
+		       struct error *err)
+{
+	const struct choice *choice = scan->choice;
+	const struct keymap *sliced = scan->input->sliced_hosts;
+	struct selection selection = selection_without(&choice->selection, SELECT_REASONS);
+	struct strings names = { 0 };
+	int ret = 0;
+
+	selection.no_idle = false;
+	if (has_unsliced_hosts(choice))
+		ret = store_scan(scan->store, &selection, &needs, choice->since_ns, choice->until_ns,
+				 add_series, scan, err);
+	for (uint32_t i = 0; i < keymap_count(sliced); i++)
+		strings_add(&names, selection_literal(keymap_key(sliced, i), arena), arena);
+	if (names.count <= MOST_NAMED_HOSTS)
+		selection.hosts = names;
+	if (ret < 0 || !keymap_count(sliced))
 		return ret;
-	choice->coverage = *report_coverage(report);
-	report_rows(report, &host_count);
-	*input = (struct diff_input){ .selection = &choice->selection };
-	if (host_count && host_count < 2 * DIFF_LEAST_HOSTS) {
-		bool is_long = choice->coverage.until_ns - choice->coverage.since_ns > 8 * NS_PER_HOUR;
+	scan->takes_sliced = true;
+	needs.quantum_ns = scan->input->slice_ns;
+	return store_scan(scan->store, &selection, &needs, choice->since_ns, choice->until_ns, add_series,
+			  scan, err);
+}
 
-		input->slice_ns = is_long ? NS_PER_HOUR : NS_PER_MINUTE;
-		input->origin_ns = time_floor(choice->coverage.since_ns, input->slice_ns);
-	}
-	*description =
-		!host_count ? "nothing"
-			    : arena_printf(arena, "%s from %s; %s",
-					   duration_of_window(choice->coverage.until_ns -
-							      choice->coverage.since_ns)
-						   .text,
-					   time_local(time_floor(choice->coverage.since_ns, NS_PER_S)).text,
-					   coverage_text(report_coverage(report), false, arena));
-	for (size_t i = 0; i < report_notes(report)->count; i++)
-		strings_add(notes, arena_strdup(arena, report_notes(report)->items[i]), arena);
-	report_free(report);
-	return 0;
+static int scan_losses(const struct side_scan *scan, struct error *err)
+{
+	const struct choice *choice = scan->choice;
+	const struct coverage *coverage = report_coverage(choice->report);
+	const struct report_needs needs = { .hosts = true, .all_events = true };
+	struct selection hosts =
+		selection_without(&choice->selection, SELECT_VMS | SELECT_VCPUS | SELECT_REASONS);
+
+	if (!coverage->lost_events && !coverage->unpaired)
+		return 0;
+	hosts.no_idle = false;
+	return store_scan(scan->store, &hosts, &needs, choice->since_ns, choice->until_ns, diff_add_losses,
+			  scan->side, err);
 }
 
 /*
  * Reading histograms takes most of the time. So unless VMs or vCPUs are selected, they come from a second
  * scan, of the rollups of hosts, which have far fewer than those of VMs.
  */
-static int scan_side(struct store *store, const struct choice *choices, int side, uint64_t slice_ns,
-		     struct diff *diff, struct error *err)
+static int scan_side(struct side_scan *scan, const struct choice *choices, struct arena *arena,
+		     struct error *err)
 {
 	const struct selection *a = &choices[DIFF_A].selection, *b = &choices[DIFF_B].selection;
-	const struct choice *choice = &choices[side];
+	const struct choice *choice = scan->choice;
 	const struct report_needs totals = { .hosts = true, .histograms = true };
 	struct report_needs series = { .hosts = true,
 				       .vms = true,
 				       .vcpus = selection_narrows(a, SELECT_VCPUS) ||
 						selection_narrows(b, SELECT_VCPUS),
-				       .quantum_ns = slice_ns };
+				       .all_events = true,
+				       .cell_measures = true };
 	int ret;
 
-	series.histograms =
+	scan->with_totals = series.histograms =
 		series.vcpus || selection_narrows(a, SELECT_VMS) || selection_narrows(b, SELECT_VMS);
-	ret = store_scan(store, &choice->selection, &series, choice->since_ns, choice->until_ns,
-			 series.histograms ? diff_add : diff_add_series, diff_side(diff, side), err);
-	if (ret < 0 || series.histograms)
-		return ret;
-	return store_scan(store, &choice->selection, &totals, choice->since_ns, choice->until_ns,
-			  diff_add_totals, diff_side(diff, side), err);
+	ret = scan_series(scan, series, arena, err);
+	if (ret >= 0 && !scan->with_totals)
+		ret = store_scan(scan->store, &choice->selection, &totals, choice->since_ns, choice->until_ns,
+				 diff_add_totals, scan->side, err);
+	return ret < 0 ? ret : scan_losses(scan, err);
 }
+
+static int absences_of(const struct endpoint_call *call, const struct choice *choice, struct arena *arena,
+		       struct host_absence **absences, size_t *count, struct error *err)
+{
+	return store_absences(call->store, &choice->selection,
+			      (struct range){ choice->since_ns, choice->until_ns }, DIFF_LONGEST_SILENCE_NS,
+			      call->now_ns, arena, absences, count, err);
+}
+
+/* Returns 1 if most hosts of the side have many brief gaps, as where only samples of the time were kept. */
+static int is_sparse(const struct endpoint_call *call, const struct choice *choice, struct arena *arena,
+		     struct error *err)
+{
+	struct host_absence *absences;
+	size_t count, sparse = 0;
+	int ret = absences_of(call, choice, arena, &absences, &count, err);
+
+	for (size_t i = 0; ret >= 0 && i < count; i++)
+		sparse += absences[i].briefly_missed_ns > absences[i].due_ns / 10;
+	return ret < 0 ? ret : 2 * sparse > report_coverage(choice->report)->hosts_reporting;
+}
+
+static int find_absences(const struct endpoint_call *call, const struct choice *choices, struct diff *diff,
+			 struct arena *arena, struct error *err)
+{
+	const struct choice *a = &choices[DIFF_A], *b = &choices[DIFF_B];
+	/* Where B is merely another time, a host that was gone before either says nothing about it. */
+	uint64_t ignored_until_ns =
+		selection_same_machines(&a->selection, &b->selection) ? MIN(a->since_ns, b->since_ns) : 0;
+	struct host_absence *absences = NULL;
+	size_t count = 0;
+	int sparse = report_coverage(b->report)->missing_quanta ? is_sparse(call, a, arena, err) : 0;
+	int ret = sparse < 0 ? sparse : absences_of(call, b, arena, &absences, &count, err);
+
+	for (size_t i = 0; ret >= 0 && i < count; i++) {
+		const struct host_absence *absence = &absences[i];
+
+		if (absence->silent_ns >= DIFF_LONGEST_SILENCE_NS &&
+		    absence->silent_since_ns > ignored_until_ns)
+			diff_add_absence(diff, absence->host, true);
+		else if (diff_gap_is_long(absence->missed_ns - (sparse ? absence->briefly_missed_ns : 0),
+					  absence->due_ns))
+			diff_add_absence(diff, absence->host, false);
+	}
+	return ret;
+}
+
+static const void *given_values(const struct endpoint_call *call, const char *name,
+				const struct option_group *group)
+{
+	return options_values(options_given(call->divided, name) ? call->divided : call->options, group);
+}
+
+/* In a URL, an option that is not part of a selection may be on either side of `vs`. */
+#define GIVEN(call, name, group, type) ((const type *)given_values(call, name, group))
 
 static int compare(const struct endpoint_call *call, struct choice *choices, struct arena *arena,
 		   struct error *err)
 {
 	bool simultaneous = choices[DIFF_A].since_ns < choices[DIFF_B].until_ns &&
 			    choices[DIFF_B].since_ns < choices[DIFF_A].until_ns;
-	struct output output = *(struct output *)options_values(where_given(call, "format"), &output_options);
-	struct strings notes[DIFF_SIDES] = { 0 };
-	const char *descriptions[DIFF_SIDES];
+	const struct output output = { GIVEN(call, "format", &output_options, struct output)->format,
+				       GIVEN(call, "ns", &output_options, struct output)->ns, call->aside };
+	const struct diff_settings settings = {
+		GIVEN(call, "fail-above", &diff_options, struct diff_settings)->gate,
+		GIVEN(call, "group-by", &diff_options, struct diff_settings)->group_by,
+		GIVEN(call, "limit", &diff_options, struct diff_settings)->limit,
+	};
 	struct diff_input inputs[DIFF_SIDES];
-	struct diff *diff;
-	int ret = 0;
+	struct keymap sliced = { 0 };
+	struct diff *diff = NULL;
+	int ret;
 
-	for (int side = 0; side < DIFF_SIDES && ret == 0; side++)
-		ret = describe_side(call, &choices[side], &inputs[side], &notes[side], arena,
-				    &descriptions[side], err);
-	if (ret < 0)
-		return ret;
-	diff = diff_new(inputs, simultaneous);
-	for (int side = 0; side < DIFF_SIDES && ret == 0; side++) {
-		diff_describe(diff, side, "%s", descriptions[side]);
-		for (size_t i = 0; i < notes[side].count; i++)
-			diff_note(diff, "%c: %s", 'A' + side, notes[side].items[i]);
-		ret = scan_side(call->store, choices, side, inputs[side].slice_ns, diff, err);
+	choose_sliced_hosts(choices, &sliced, arena);
+	for (int side = 0; side < DIFF_SIDES; side++)
+		inputs[side] = input_of(&choices[side], &sliced);
+	ret = diff_new(&diff, inputs, simultaneous, &settings, err);
+	for (int side = 0; side < DIFF_SIDES && ret >= 0; side++) {
+		struct side_scan scan = { call->store, &choices[side], &inputs[side], diff_side(diff, side) };
+
+		describe_side(diff, side, choices[side].report, arena);
+		ret = scan_side(&scan, choices, arena, err);
 	}
-	output.ns = ((struct output *)options_values(where_given(call, "ns"), &output_options))->ns;
-	output.aside = call->aside;
-	if (ret == 0)
-		ret = diff_print(call->out, diff,
-				 options_values(where_given(call, "fail-above"), &diff_options), &output);
+	if (ret >= 0)
+		ret = find_absences(call, choices, diff, arena, err);
+	if (ret >= 0)
+		ret = diff_print(call->out, diff, &output, err);
 	diff_free(diff);
+	keymap_release(&sliced);
 	return ret;
 }
 
 static int answer(const struct endpoint_call *call, struct error *err)
 {
-	struct choice choices[DIFF_SIDES];
+	struct choice choices[DIFF_SIDES] = { 0 };
 	struct arena arena = { 0 };
 	int ret;
 
@@ -172,8 +337,12 @@ static int answer(const struct endpoint_call *call, struct error *err)
 	ret = choose_selections(call, &choices[DIFF_A], &choices[DIFF_B], &arena, err);
 	if (ret == 0 && selection_same_machines(&choices[DIFF_A].selection, &choices[DIFF_B].selection))
 		ret = separate_windows(&choices[DIFF_A], &choices[DIFF_B], err);
+	for (int side = 0; side < DIFF_SIDES && ret == 0; side++)
+		ret = survey_side(call, &choices[side], &arena, err);
 	if (ret == 0)
 		ret = compare(call, choices, &arena, err);
+	for (int side = 0; side < DIFF_SIDES; side++)
+		report_free(choices[side].report);
 	arena_release(&arena);
 	return ret;
 }

@@ -37,6 +37,24 @@ int store_scan(struct store *store, const struct selection *selection, const str
 	return MIN(ret, 0);
 }
 
+int store_scan_widened(struct store *store, const struct selection *selection,
+		       const struct report_needs *needs, struct range window, summary_visitor *visit,
+		       void *context, struct error *err)
+{
+	struct scan scan = { .selection = selection, .needs = needs, .visit = visit, .context = context };
+	int ret;
+
+	window = range_clamp(window.since_ns, window.until_ns);
+	if (window.since_ns >= window.until_ns)
+		return 0;
+	ret = store_begin_read(store, err);
+	if (ret < 0)
+		return ret;
+	ret = plan_and_scan(store, scan, window, err);
+	store_end_read(store);
+	return MIN(ret, 0);
+}
+
 /* The making of one report. */
 struct report_job {
 	struct store *store;

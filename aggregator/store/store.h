@@ -106,6 +106,10 @@ int store_report(struct store *store, const struct query *query, uint64_t now_ns
 int store_scan(struct store *store, const struct selection *selection, const struct report_needs *needs,
 	       uint64_t since_ns, uint64_t until_ns, summary_visitor *visit, void *context,
 	       struct error *err);
+/* The same, but such a rollup is visited by every window that overlaps it. */
+int store_scan_widened(struct store *store, const struct selection *selection,
+		       const struct report_needs *needs, struct range window, summary_visitor *visit,
+		       void *context, struct error *err);
 /*
  * Visits the slow samples of the selected hosts' summaries that start in the window, as
  * summary_of_slow_samples makes them. Each summary has a sample that took longer than `longer_than_ns`; it

@@ -1,39 +1,61 @@
-/* collect.c: sums the cells of each side of a diff into series. */
-#include <math.h>
+/* collect.c: sums the cells and the VMs of each side of a diff into series. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/diff/internal.h"
-#include "common/model/placement.h"
 
 #define LEFT_OUT UINT32_MAX
+#define IDLE (UINT32_MAX - 1)
 
-struct diff *diff_new(const struct diff_input inputs[DIFF_SIDES], bool simultaneous)
+int diff_new(struct diff **out, const struct diff_input inputs[DIFF_SIDES], bool simultaneous,
+	     const struct diff_settings *settings, struct error *err)
 {
 	struct diff *diff = xcalloc(1, sizeof(*diff));
+	int ret = grouping_choose(&diff->grouping, &settings->group_by, &diff->arena, err);
 
-	for (int i = 0; i < DIFF_SIDES; i++)
-		diff->sides[i] = (struct side){ .diff = diff, .input = inputs[i], .description = "" };
+	diff->settings = *settings;
 	diff->simultaneous = simultaneous;
 	diff->stays = vm_stays_new();
-	return diff;
+	diff->judges_whole_vms = true;
+	for (int i = 0; i < DIFF_SIDES; i++) {
+		diff->sides[i] = (struct side){ .diff = diff, .input = inputs[i], .description = "" };
+		diff->judges_whole_vms &= worse_judges_whole_vms(inputs[i].selection);
+	}
+	if (ret < 0)
+		diff_free(diff);
+	else
+		*out = diff;
+	return ret;
 }
 
 void diff_free(struct diff *diff)
 {
 	if (!diff)
 		return;
-	for (int i = 0; i < DIFF_SIDES; i++) {
-		keymap_release(&diff->sides[i].series_numbers);
-		keymap_release(&diff->sides[i].hosts);
-		keymap_release(&diff->sides[i].kernels);
-		free(diff->sides[i].series.items);
+	for (struct side *side = diff->sides; side < diff->sides + DIFF_SIDES; side++) {
+		keymap_release(&side->guest_numbers);
+		keymap_release(&side->series_numbers);
+		keymap_release(&side->kernels);
+		free(side->guests.items);
+		free(side->series.items);
+		free(side->series_of_exits.items);
+		free(side->hosts.items);
+		free(side->runs.items);
 	}
-	keymap_release(&diff->names);
+	keymap_release(&diff->hosts);
+	keymap_release(&diff->cpus);
+	keymap_release(&diff->labels);
+	keymap_release(&diff->reference_numbers);
 	reason_index_release(&diff->reasons);
 	vm_stays_free(diff->stays);
-	free(diff->rows.items);
+	for (size_t i = 0; i < diff->cohorts.count; i++)
+		free(diff->cohorts.items[i].series.items);
+	free(diff->cohorts.items);
+	free(diff->all.series.items);
+	free(diff->references.items);
+	free(diff->totals.items);
 	arena_release(&diff->arena);
+	arena_release(&diff->scratch);
 	free(diff);
 }
 
@@ -60,12 +82,33 @@ void diff_note(struct diff *diff, const char *format, ...)
 	va_end(arguments);
 }
 
+static uint32_t find_host(struct diff *diff, const char *name)
+{
+	uint32_t number = keymap_add_text(&diff->hosts, name);
+
+	for (int i = 0; i < DIFF_SIDES; i++)
+		if (number == diff->sides[i].hosts.count)
+			*VECTOR_PUSH(&diff->sides[i].hosts) = (struct side_host){ 0 };
+	return number;
+}
+
+void diff_add_absence(struct diff *diff, const char *name, bool is_dead)
+{
+	uint32_t number = find_host(diff, name);
+	struct side_host *host = &diff->sides[DIFF_B].hosts.items[number];
+
+	host->is_dead = is_dead;
+	host->was_absent = !is_dead;
+}
+
 static void double_slices(struct side *side)
 {
 	side->input.slice_ns *= 2;
 	for (size_t i = 0; i < side->series.count; i++) {
-		struct sum *slices = side->series.items[i].slices;
+		struct sum *slices = side->series.items[i].tally.slices;
 
+		if (!slices)
+			continue;
 		for (size_t to = 0; to < SLICE_COUNT / 2; to++)
 			slices[to] = (struct sum){ slices[2 * to].count + slices[2 * to + 1].count,
 						   slices[2 * to].time_ns + slices[2 * to + 1].time_ns };
@@ -78,8 +121,6 @@ static size_t find_slice(struct side *side, uint64_t start_ns)
 	struct diff_input *input = &side->input;
 	uint64_t after_ns;
 
-	if (!input->slice_ns)
-		return 0;
 	if (!input->origin_ns && !side->series.count)
 		input->origin_ns = start_ns;
 	after_ns = start_ns - MIN(start_ns, input->origin_ns);
@@ -88,212 +129,330 @@ static size_t find_slice(struct side *side, uint64_t start_ns)
 	return after_ns / input->slice_ns;
 }
 
-static uint32_t find_reason(struct side *side, const struct summary *summary, const struct reason *reason,
-			    struct arena *scratch)
+/* One summary on its way into one side. */
+struct intake {
+	struct side *side;
+	const struct summary *summary;
+	const struct selection *own, *other;
+	uint32_t host;
+	bool host_is_shared;
+	uint32_t *reasons; /* the number of each of the summary's, or LEFT_OUT, or IDLE */
+	/* For series. */
+	uint32_t cpu;
+	bool is_sliced;
+	size_t slice;
+};
+
+static uint32_t find_reason(const struct intake *intake, const struct reason *reason)
 {
-	const struct selection *selection = side->input.selection;
-	const char *kernel = labels_get(&summary->labels, "kernel");
-	struct diff *diff = side->diff;
+	const char *kernel = labels_get(&intake->summary->labels, "kernel");
+	struct diff *diff = intake->side->diff;
+	bool is_selected = selection_has_reason(intake->own, reason);
 	uint32_t number;
 
-	if (!selection_has_reason(selection, reason) ||
-	    (reason_is_idle(reason) && !selection_names(selection, SELECT_REASONS)))
+	if (reason_is_idle(reason) && !(is_selected && selection_names(intake->own, SELECT_REASONS)))
+		return IDLE;
+	if (!is_selected)
 		return LEFT_OUT;
 	if (kernel && reason->isa) {
-		char *text = arena_alloc(scratch, strlen(kernel) + 2);
+		char *text = arena_alloc(&diff->scratch, strlen(kernel) + 2);
 
 		text[0] = reason->isa;
 		stpcpy(text + 1, kernel);
-		keymap_add_text(&side->kernels, text);
+		keymap_add_text(&intake->side->kernels, text);
 	}
-	number = reason_index_add(&diff->reasons, reason, 0);
-	if (number == diff->rows.count)
-		*VECTOR_PUSH(&diff->rows) = (struct diff_row){ 0 };
+	number = reason_index_add(&diff->reasons, reason,
+				  diff->grouping.kinds & 1u << KEY_CLASS ? reason_class(reason) : 0);
+	if (number == diff->totals.count)
+		*VECTOR_PUSH(&diff->totals) = (struct reason_totals){ 0 };
 	return number;
 }
 
-static void add_to_series(struct side *side, const struct series_key *key, size_t slice,
-			  const struct cell *cell)
-{
-	uint32_t number = keymap_add(&side->series_numbers, key, sizeof(*key));
-	double time_ns = (double)cell->moments.total_ns;
-	struct diff_series *series;
-
-	if (number >= side->series.count)
-		*VECTOR_PUSH(&side->series) =
-			(struct diff_series){ .key = *key,
-					      .slices = side->input.slice_ns
-								? ARENA_NEW(&side->diff->arena, struct sum,
-									    SLICE_COUNT)
-								: NULL };
-	series = &side->series.items[number];
-	series->sum.count += cell->moments.count;
-	series->sum.time_ns += time_ns;
-	if (series->slices) {
-		series->slices[slice].count += cell->moments.count;
-		series->slices[slice].time_ns += time_ns;
-	}
-	side->has[key->shared] = true;
-}
-
-enum part { SERIES = 1, TOTALS = 2 };
-
-struct vm_choice {
-	uint32_t stay; /* or LEFT_OUT */
-	bool shared;
-};
-
-static const struct selection *other_selection(const struct side *side)
-{
-	return side->diff->sides[side == side->diff->sides].input.selection;
-}
-
-/* A VM that both sides select at one time must not seem to be there twice. */
-static uint32_t find_stay(struct side *side, const struct summary *summary, const struct vm *vm, bool shared)
+/* Returns false if the side does not select the host. */
+static bool intake_begin(struct intake *intake, struct side *side, const struct summary *summary)
 {
 	struct diff *diff = side->diff;
-	unsigned index = side - diff->sides;
 
-	if (shared && index == DIFF_B)
-		return vm_stays_find(diff->stays, summary, vm, 0);
-	return vm_stays_add(diff->stays, summary, vm, diff->simultaneous ? 0 : index);
+	*intake = (struct intake){ side, summary, side->input.selection,
+				   diff->sides[side == diff->sides].input.selection };
+	if (!selection_has_host(intake->own, summary->host_group, summary->host, &summary->labels))
+		return false;
+	arena_reset(&diff->scratch);
+	intake->host = find_host(diff, summary->host);
+	intake->host_is_shared = diff->simultaneous && selection_has_host(intake->other, summary->host_group,
+									  summary->host, &summary->labels);
+	intake->reasons = ARENA_NEW(&diff->scratch, uint32_t, summary->reason_count);
+	for (size_t i = 0; i < summary->reason_count; i++)
+		intake->reasons[i] = find_reason(intake, &summary->reasons[i]);
+	return true;
 }
 
-static struct vm_choice *choose_vms(struct side *side, const struct summary *summary, unsigned parts,
-				    bool host_shared, struct arena *scratch)
+/* Both are indexed by whether the other side selects a cell too, which may differ from vCPU to vCPU. */
+struct vm_choice {
+	bool is_selected, is_shared;
+	uint32_t guests[2]; /* plus 1; 0 until it is known */
+};
+
+static struct vm_choice *choose_vms(const struct intake *intake)
 {
-	struct vm_choice *vms = ARENA_NEW(scratch, struct vm_choice, summary->vm_count);
+	const struct summary *summary = intake->summary;
+	struct vm_choice *vms = ARENA_NEW(&intake->side->diff->scratch, struct vm_choice, summary->vm_count);
 
 	for (size_t i = 0; i < summary->vm_count; i++) {
-		const struct vm *vm = &summary->vms[i];
-
-		vms[i].shared = host_shared && selection_has_vm(other_selection(side), vm);
-		if (!selection_has_vm(side->input.selection, vm))
-			vms[i].stay = LEFT_OUT;
-		else if (parts & SERIES)
-			vms[i].stay = find_stay(side, summary, vm, vms[i].shared);
+		vms[i].is_selected = selection_has_vm(intake->own, &summary->vms[i]);
+		vms[i].is_shared =
+			intake->host_is_shared && selection_has_vm(intake->other, &summary->vms[i]);
 	}
 	return vms;
 }
 
-static int add_parts(struct side *side, const struct summary *summary, unsigned parts)
+static bool cell_is_selected(const struct intake *intake, const struct vm_choice *vms,
+			     const struct cell *cell)
 {
-	struct diff *diff = side->diff;
-	const struct selection *own = side->input.selection, *other = other_selection(side);
-	bool host_shared = diff->simultaneous &&
-			   selection_has_host(other, summary->host_group, summary->host, &summary->labels);
-	bool has_own = !host_shared;
-	struct arena scratch = { 0 };
-	struct series_key key;
-	struct vm_choice *vms;
-	uint32_t *reasons;
-	size_t slice;
+	return vms[cell->vm].is_selected && selection_has_vcpu(intake->own, cell->vcpu);
+}
 
-	if (!selection_has_host(own, summary->host_group, summary->host, &summary->labels))
-		return 0;
-	slice = parts & SERIES ? find_slice(side, summary->start_ns) : 0;
-	key.host = keymap_add_text(&diff->names, summary->host);
-	key.cpu = keymap_add_text(&diff->names, labels_get(&summary->labels, "cpu") ?: "");
-	reasons = ARENA_NEW(&scratch, uint32_t, summary->reason_count);
-	for (size_t i = 0; i < summary->reason_count; i++)
-		reasons[i] = find_reason(side, summary, &summary->reasons[i], &scratch);
-	vms = choose_vms(side, summary, parts, host_shared, &scratch);
-	for (size_t i = 0; i < summary->vm_count; i++)
-		has_own |= vms[i].stay != LEFT_OUT && !vms[i].shared;
-	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
-		key.reason = reasons[cell->reason];
-		key.vm = vms[cell->vm].stay;
-		if (key.reason == LEFT_OUT || key.vm == LEFT_OUT || !selection_has_vcpu(own, cell->vcpu))
-			continue;
-		key.shared = vms[cell->vm].shared && selection_has_vcpu(other, cell->vcpu);
-		has_own |= !key.shared;
-		if (parts & SERIES)
-			add_to_series(side, &key, slice, cell);
-		if (parts & TOTALS)
-			stats_merge(&diff->rows.items[key.reason].stats[side - diff->sides][key.shared],
-				    &cell->moments, &cell->histogram, &diff->arena);
+static bool cell_is_shared(const struct intake *intake, const struct vm_choice *vms, const struct cell *cell)
+{
+	return vms[cell->vm].is_shared && selection_has_vcpu(intake->other, cell->vcpu);
+}
+
+/* A VM that both sides select at one time must not seem to be there twice, nor one that is two guests. */
+static uint32_t find_stay(const struct intake *intake, const struct vm *vm, bool is_counted)
+{
+	struct diff *diff = intake->side->diff;
+	unsigned clock = diff->simultaneous ? 0 : intake->side - diff->sides;
+
+	return (is_counted ? vm_stays_find : vm_stays_add)(diff->stays, intake->summary, vm, clock);
+}
+
+static double present_ns(const struct summary *summary, const struct vm *vm)
+{
+	return (double)(measures_get(&vm->measures, MEASURE_PRESENT_NS) ?: summary->measured_ns);
+}
+
+/* Call it once for each VM of a summary and value of `shared`. */
+static uint32_t enter_guest(const struct intake *intake, const struct vm *vm, const struct vm_choice *choice,
+			    bool shared)
+{
+	struct side *side = intake->side;
+	struct diff *diff = side->diff;
+	bool is_counted = choice->guests[!shared] || (choice->is_shared && side == &diff->sides[DIFF_B]);
+	struct guest_key key = { intake->host, intake->cpu, find_stay(intake, vm, is_counted),
+				 grouping_find_labels(diff, intake->summary, vm), shared };
+	uint32_t number = keymap_add(&side->guest_numbers, &key, sizeof(key));
+
+	if (number == side->guests.count) {
+		struct guest *guest = VECTOR_PUSH(&side->guests);
+
+		*guest = (struct guest){ key, .first_series = NO_SERIES, .is_sliced = intake->is_sliced };
+		memset(guest->figures, 0xff, sizeof(guest->figures));
+		if (diff->grouping.kinds & KEYS_OF_VMS) {
+			guest->name = arena_strdup(&diff->arena, vm->name);
+			guest->id = arena_strdup(&diff->arena, vm->id);
+		}
 	}
-	if (parts & TOTALS)
-		side->measured_ns[!has_own] += report_selected_ns(own, summary);
-	arena_release(&scratch);
+	side->guests.items[number].seconds += present_ns(intake->summary, vm) / NS_PER_S;
+	return number;
+}
+
+static uint32_t find_guest(const struct intake *intake, struct vm_choice *vms, size_t index, bool shared)
+{
+	struct vm_choice *choice = &vms[index];
+
+	if (!choice->guests[shared])
+		choice->guests[shared] =
+			enter_guest(intake, &intake->summary->vms[index], choice, shared) + 1;
+	return choice->guests[shared] - 1;
+}
+
+static uint32_t new_series(struct side *side, uint32_t guest_number, uint32_t subject)
+{
+	struct guest *guest = &side->guests.items[guest_number];
+
+	*VECTOR_PUSH(&side->series) = (struct diff_series){
+		guest_number,
+		subject,
+		guest->first_series,
+		{ .slices = guest->is_sliced ? ARENA_NEW(&side->diff->arena, struct sum, SLICE_COUNT) : NULL }
+	};
+	return guest->first_series = side->series.count - 1;
+}
+
+static void add_sum(struct diff_tally *tally, size_t slice, struct sum sum)
+{
+	tally->sum.count += sum.count;
+	tally->sum.time_ns += sum.time_ns;
+	if (tally->slices) {
+		tally->slices[slice].count += sum.count;
+		tally->slices[slice].time_ns += sum.time_ns;
+	}
+}
+
+static void add_figure(const struct intake *intake, uint32_t guest, enum subject subject, struct sum sum)
+{
+	struct side *side = intake->side;
+	uint32_t *number = &side->guests.items[guest].figures[subject];
+
+	if (*number == NO_SERIES)
+		*number = new_series(side, guest, subject);
+	add_sum(&side->series.items[*number].tally, intake->slice, sum);
+}
+
+static void add_figures(const struct intake *intake, uint32_t guest, const struct vm *vm,
+			const struct working_time *time)
+{
+	enum overhead_basis basis = working_time_basis(time);
+	double here_ns = present_ns(intake->summary, vm), working_ns = (double)working_time_ns(time);
+	double overhead_ns = (double)working_time_overhead_ns(time);
+	double watched_ns = (double)measures_get(&vm->measures, MEASURE_WATCHED_NS);
+
+	if (basis != OVERHEAD_UNMEASURED)
+		add_figure(intake, guest, SUBJECT_WORK, (struct sum){ here_ns, working_ns });
+	if (!intake->side->diff->judges_whole_vms)
+		return;
+	if (basis != OVERHEAD_UNMEASURED)
+		add_figure(intake, guest, SUBJECT_GUEST_TIME,
+			   (struct sum){ here_ns, working_ns - overhead_ns });
+	if (basis == OVERHEAD_WITH_PARTS || basis == OVERHEAD_WITHOUT_PARTS)
+		add_figure(intake, guest,
+			   basis == OVERHEAD_WITH_PARTS ? SUBJECT_OVERHEAD_WITH_PARTS
+							: SUBJECT_OVERHEAD_WITHOUT_PARTS,
+			   (struct sum){ working_ns, overhead_ns });
+	if (watched_ns > 0 && measures_have(&vm->measures, MEASURE_RUNQ_NS))
+		add_figure(intake, guest, SUBJECT_WAITING,
+			   (struct sum){ watched_ns, (double)measures_get(&vm->measures, MEASURE_RUNQ_NS) });
+}
+
+static void add_parts(struct diff *diff, struct diff_tally *tally, const struct cell *cell)
+{
+	double split_ns = (double)measures_total(&cell->measures, MEASURES_OF_PARTS);
+
+	if (split_ns <= 0)
+		return;
+	tally->parts = tally->parts ?: ARENA_NEW(&diff->arena, struct part_sums, 1);
+	/* A rollup may hold exits with parts and exits without. */
+	tally->parts->count += cell->moments.count * split_ns / (double)cell->moments.total_ns;
+	FOR_EACH_MEASURE(id, MEASURES_OF_PARTS)
+		tally->parts->time_ns[id - MEASURE_KERNEL_TIME] += (double)measures_get(&cell->measures, id);
+}
+
+static void add_cell(const struct intake *intake, uint32_t guest, const struct cell *cell)
+{
+	struct side *side = intake->side;
+	const uint32_t key[] = { guest, SUBJECT_EXITS + intake->reasons[cell->reason] };
+	uint32_t number = keymap_add(&side->series_numbers, key, sizeof(key));
+	struct diff_tally *tally;
+
+	if (number == side->series_of_exits.count) {
+		uint32_t series = new_series(side, guest, key[1]);
+
+		*VECTOR_PUSH(&side->series_of_exits) = series;
+	}
+	tally = &side->series.items[side->series_of_exits.items[number]].tally;
+	add_sum(tally, intake->slice, (struct sum){ cell->moments.count, (double)cell->moments.total_ns });
+	if (side->diff->settings.group_by.count)
+		add_parts(side->diff, tally, cell);
+	side->has[side->guests.items[guest].key.shared] = true;
+}
+
+static void enter_host(struct intake *intake)
+{
+	const struct summary *summary = intake->summary;
+	struct side *side = intake->side;
+	struct side_host *host = &side->hosts.items[intake->host];
+	const struct keymap *sliced = side->input.sliced_hosts;
+
+	host->since_ns = host->until_ns ? MIN(host->since_ns, summary->start_ns) : summary->start_ns;
+	host->until_ns = MAX(host->until_ns, summary->start_ns + summary->length_ns);
+	host->is_own |= !intake->host_is_shared;
+	intake->cpu = keymap_add_text(&side->diff->cpus, labels_get(&summary->labels, "cpu") ?: "");
+	intake->is_sliced =
+		!sliced || keymap_find(sliced, summary->host, strlen(summary->host)) != KEYMAP_NONE;
+	intake->slice = intake->is_sliced ? find_slice(side, summary->start_ns) : 0;
+}
+
+int diff_add_series(void *any_side, const struct summary *summary, struct error *err)
+{
+	struct side *side = any_side;
+	struct working_time *times;
+	struct intake intake;
+	struct vm_choice *vms;
+
+	if (!intake_begin(&intake, side, summary))
+		return 0;
+	enter_host(&intake);
+	vms = choose_vms(&intake);
+	times = ARENA_NEW(&side->diff->scratch, struct working_time, summary->vm_count);
+	/* The cells of some vCPUs say nothing of their VM's work. */
+	if (!selection_narrows(intake.own, SELECT_VCPUS))
+		working_times_of(summary, times);
+	for (size_t i = 0; i < summary->vm_count; i++)
+		if (vms[i].is_selected)
+			add_figures(&intake, find_guest(&intake, vms, i, vms[i].is_shared), &summary->vms[i],
+				    &times[i]);
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+		uint32_t number;
+		struct guest *guest;
+
+		if (intake.reasons[cell->reason] == IDLE || !cell_is_selected(&intake, vms, cell))
+			continue;
+		number = find_guest(&intake, vms, cell->vm, cell_is_shared(&intake, vms, cell));
+		guest = &side->guests.items[number];
+		if (summary->reasons[cell->reason].event == intake.own->event ||
+		    !side->diff->judges_whole_vms)
+			guest->last_exit_ns =
+				MAX(guest->last_exit_ns, summary->start_ns + summary->length_ns);
+		if (intake.reasons[cell->reason] != LEFT_OUT)
+			add_cell(&intake, number, cell);
+	}
+	return 0;
+}
+
+int diff_add_totals(void *any_side, const struct summary *summary, struct error *err)
+{
+	struct side *side = any_side;
+	struct diff *diff = side->diff;
+	struct intake intake;
+	struct vm_choice *vms;
+	bool has_own;
+
+	if (!intake_begin(&intake, side, summary))
+		return 0;
+	vms = choose_vms(&intake);
+	has_own = !intake.host_is_shared;
+	for (size_t i = 0; i < summary->vm_count; i++)
+		has_own |= vms[i].is_selected && !vms[i].is_shared;
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++) {
+		uint32_t reason = intake.reasons[cell->reason];
+		bool shared;
+
+		if (reason >= IDLE || !cell_is_selected(&intake, vms, cell))
+			continue;
+		shared = cell_is_shared(&intake, vms, cell);
+		has_own |= !shared;
+		stats_merge(&diff->totals.items[reason].stats[side - diff->sides][shared], &cell->moments,
+			    &cell->histogram, &diff->arena);
+	}
+	side->measured_ns[!has_own] += report_selected_ns(intake.own, summary);
+	return 0;
+}
+
+int diff_add_losses(void *any_side, const struct summary *summary, struct error *err)
+{
+	struct side *side = any_side;
+	uint32_t number;
+
+	if (!selection_has_host(side->input.selection, summary->host_group, summary->host, &summary->labels))
+		return 0;
+	number = find_host(side->diff, summary->host);
+	side->hosts.items[number].lost_events += summary->lost_events;
+	unpaired_add(&side->hosts.items[number].exits, summary);
 	return 0;
 }
 
 int diff_add(void *side, const struct summary *summary, struct error *err)
 {
-	return add_parts(side, summary, SERIES | TOTALS);
-}
-
-int diff_add_series(void *side, const struct summary *summary, struct error *err)
-{
-	return add_parts(side, summary, SERIES);
-}
-
-int diff_add_totals(void *side, const struct summary *summary, struct error *err)
-{
-	return add_parts(side, summary, TOTALS);
-}
-
-static void compare_kernels(struct diff *diff)
-{
-	const struct keymap *a = &diff->sides[DIFF_A].kernels, *b = &diff->sides[DIFF_B].kernels;
-	const char *note = NULL;
-
-	for (uint32_t i = 0; i < keymap_count(a) && !note; i++) {
-		for (uint32_t j = 0; j < keymap_count(b) && !note; j++) {
-			const char *in_a = keymap_key(a, i), *in_b = keymap_key(b, j);
-			/* Two kernels that both sides run cannot explain a difference between the sides. */
-			bool shared = keymap_find(a, in_b, strlen(in_b)) != KEYMAP_NONE &&
-				      keymap_find(b, in_a, strlen(in_a)) != KEYMAP_NONE;
-
-			if (*in_a == *in_b && !shared)
-				note = placement_difference(in_a + 1, in_b + 1, *in_a, &diff->arena);
-		}
-	}
-	if (note)
-		diff_note(diff, "%s", note);
-}
-
-static void identify_vms(struct diff *diff)
-{
-	vm_stays_settle(diff->stays);
-	for (struct side *side = diff->sides; side < diff->sides + DIFF_SIDES; side++)
-		for (size_t i = 0; i < side->series.count; i++)
-			side->series.items[i].key.vm =
-				vm_stays_first(diff->stays, side->series.items[i].key.vm);
-}
-
-void diff_settle(struct diff *diff)
-{
-	struct side *wider = &diff->sides[diff->sides[DIFF_A].has[false] ? DIFF_A : DIFF_B];
-
-	identify_vms(diff);
-	for (size_t i = 0; i < diff->rows.count; i++)
-		diff->rows.items[i].ev_name = diff->reasons.reasons.items[i].name;
-	compare_kernels(diff);
-	wider->drops_shared = true;
-	if (wider->has[true])
-		diff_note(diff, "What both sides select counts only for %s.",
-			  wider == diff->sides ? "B" : "A");
-	for (int i = 0; i < DIFF_SIDES; i++) {
-		struct side *side = &diff->sides[i];
-
-		side->seconds =
-			(double)(side->measured_ns[false] + (side == wider ? 0 : side->measured_ns[true])) /
-			NS_PER_S;
-		for (size_t number = 0; number < side->series.count; number++)
-			if (side_keeps(side, &side->series.items[number]))
-				keymap_add(&side->hosts, &side->series.items[number].key.host,
-					   sizeof(uint32_t));
-		for (size_t number = 0; number < diff->rows.count; number++) {
-			struct diff_row *row = &diff->rows.items[number];
-			struct histogram shared = stats_histogram(&row->stats[i][true], &diff->arena);
-
-			if (side != wider)
-				stats_merge(&row->stats[i][false], &row->stats[i][true].moments, &shared,
-					    &diff->arena);
-			row->rate[i] =
-				side->seconds > 0 ? row->stats[i][false].moments.count / side->seconds : NAN;
-		}
-	}
+	return diff_add_series(side, summary, err) ?: diff_add_totals(side, summary, err)
+		       ?: diff_add_losses(side, summary, err);
 }

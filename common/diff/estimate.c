@@ -1,178 +1,255 @@
 /*
- * estimate.c: the like-for-like ratio of a diff and its confidence interval.
+ * estimate.c: the like-for-like ratio of some of B's series, and its confidence interval.
  *
- * The ratio is the time that B's exits took over what they would have taken at the means of their matches
- * in A. Exits are far from independent, so its variance comes from how whole units differ: hosts, or where
- * hosts are few, slices of time. Two more sources add to it: A's own slices, and, for hosts that have no
- * past of their own in A, how much A's hosts differ from each other.
+ * The ratio is the time that they took over what they would have taken at the means of their matches in A.
+ * Exits are far from independent, so the interval comes from how whole units differ: hosts, or where hosts
+ * are few, slices of time. It is then widened for what is unsure about A. That depends on A alone, so neither
+ * end ever falls when B gets slower.
  */
-#include <math.h>
 #include <stdlib.h>
 
-#include "common/diff/match.h"
+#include "common/diff/internal.h"
+#include "common/diff/interval.h"
 
 #define LEAST_UNITS 3
 
-/* Of the units of one source, for one reason or for all. */
-struct spread {
-	double units, actual, expected;
-	double squares; /* of the units' residuals */
+/* A host, a slice of time, or all of them. */
+struct unit_sums {
+	double actual_ns;
+	double blamed_ns; /* the same, less what is excused */
+	struct allowance expected_ns;
+	double base_ns; /* what a share is of */
 };
 
-/* Fills SOURCE_COUNT spreads for each reason, and after them as many for all reasons together. */
-static struct spread *measure_spreads(const struct comparison *comparison)
+/* All that one estimate is made from. */
+struct evidence_sums {
+	struct unit_sums whole, slices[SLICE_COUNT];
+	VECTOR(struct unit_sums) hosts;
+	bool lacks_slices;
+	struct sum a_slices[SLICE_COUNT]; /* `count` holds the expected time */
+	bool a_is_sliced;
+	/* The expected time that is set against other VMs, and that of it which is against other hosts. */
+	double stranger_ns, unpaired_ns;
+	double a_hosts;	  /* how many those other hosts are */
+	uint32_t subject; /* of all the series, or else the place of all exits among the spreads */
+};
+
+static bool is_of_aspect(const struct diff_series *series, enum aspect aspect)
 {
-	size_t reason_count = comparison->diff->rows.count;
-	struct spread *spreads = xcalloc((reason_count + 1) * SOURCE_COUNT, sizeof(*spreads));
+	if (aspect == ASPECT_OVERHEAD)
+		return series->subject <= SUBJECT_OVERHEAD_WITHOUT_PARTS;
+	return aspect == ASPECT_WAITING ? series->subject == SUBJECT_WAITING
+					: series->subject >= SUBJECT_EXITS;
+}
 
-	for (int pass = 0; pass < 2; pass++) {
-		for (uint32_t i = 0; i < comparison->units.values.count; i++) {
-			const struct sum_key *key = keymap_key(&comparison->units.numbers, i);
-			const struct total *unit = &comparison->units.values.items[i];
-			struct spread *spread =
-				&spreads[MIN(key->parts[1], reason_count) * SOURCE_COUNT + key->parts[0]];
+/* How one series enters the sums. */
+struct terms {
+	double weight, mean;
+	struct allowance allowance;
+	bool is_excused;
+};
 
-			if (pass == 0) {
-				spread->units++;
-				spread->expected += unit->count;
-				spread->actual += unit->time_ns;
-			} else {
-				spread->squares += pow(
-					unit->time_ns - spread->actual / spread->expected * unit->count, 2);
-			}
-		}
+static struct terms terms_of(const struct diff_series *series, const struct guest *guest, enum aspect aspect)
+{
+	struct terms terms = { 1, reference_mean(series->reference), guest->allowance,
+			       aspect == ASPECT_OVERHEAD && guest->is_excused };
+
+	if (aspect == ASPECT_USUAL_MIX)
+		terms.weight = series->usual_weight;
+	if (aspect == ASPECT_WAITING)
+		terms.allowance = (struct allowance){ 1, 1, worse_busy_allowance(guest->guest_time) };
+	return terms;
+}
+
+static void unit_add(struct unit_sums *unit, struct sum sum, const struct terms *terms)
+{
+	double expected_ns = terms->weight * sum.count * terms->mean, actual_ns = terms->weight * sum.time_ns;
+
+	unit->actual_ns += actual_ns;
+	unit->blamed_ns += terms->is_excused ? expected_ns * terms->allowance.most : actual_ns;
+	unit->expected_ns.least += expected_ns * terms->allowance.least;
+	unit->expected_ns.likely += expected_ns * terms->allowance.likely;
+	unit->expected_ns.most += expected_ns * terms->allowance.most;
+	unit->base_ns += sum.count;
+}
+
+static void add_slices(struct evidence_sums *sums, const struct diff_series *series,
+		       const struct terms *terms)
+{
+	const struct diff_tally *a = &series->reference->tally;
+	double use = terms->weight * series->tally.sum.count / a->sum.count;
+
+	for (size_t i = 0; i < SLICE_COUNT; i++)
+		unit_add(&sums->slices[i], series->tally.slices[i], terms);
+	if (series->reference->lacks_slices)
+		return;
+	sums->a_is_sliced = true;
+	for (size_t i = 0; i < SLICE_COUNT; i++) {
+		sums->a_slices[i].count += use * a->slices[i].count * terms->mean;
+		sums->a_slices[i].time_ns += use * a->slices[i].time_ns;
 	}
-	return spreads;
 }
 
-/* The variance of the logarithm of a ratio of sums, by linearization. */
-static double variance(const struct spread *spread)
+static void gather(struct evidence_sums *sums, const struct diff *diff, const series_list *list,
+		   enum aspect aspect)
 {
-	if (spread->units < 2 || spread->actual <= 0)
-		return 0;
-	return spread->squares / pow(spread->actual, 2) * spread->units / (spread->units - 1);
+	bool *has_cpu = xcalloc(keymap_count(&diff->cpus) + 1, sizeof(bool));
+	uint32_t host = UINT32_MAX;
+
+	for (size_t i = 0; i < list->count; i++) {
+		const struct diff_series *series = list->items[i];
+		const struct guest *guest = guest_in_b(diff, series);
+		struct terms terms;
+		double expected_ns;
+
+		if (!series->reference || !is_of_aspect(series, aspect) || series->tally.sum.count <= 0)
+			continue;
+		if (!sums->hosts.count)
+			sums->subject = series->subject;
+		else if (series->subject != sums->subject && series->subject >= SUBJECT_EXITS)
+			sums->subject = subject_count(diff);
+		if (!sums->hosts.count || guest->key.host != host)
+			*VECTOR_PUSH(&sums->hosts) = (struct unit_sums){ 0 };
+		host = guest->key.host;
+		terms = terms_of(series, guest, aspect);
+		unit_add(&sums->whole, series->tally.sum, &terms);
+		unit_add(&sums->hosts.items[sums->hosts.count - 1], series->tally.sum, &terms);
+		sums->lacks_slices |= !guest->is_sliced;
+		if (!sums->lacks_slices && sums->hosts.count < DIFF_LEAST_HOSTS)
+			add_slices(sums, series, &terms);
+		expected_ns = terms.weight * series->tally.sum.count * terms.mean * terms.allowance.likely;
+		sums->stranger_ns += guest->match != SAME_VM ? expected_ns : 0;
+		sums->unpaired_ns += guest->match > SAME_HOST ? expected_ns : 0;
+		if (guest->match > SAME_CPU)
+			sums->a_hosts = diff->sides[DIFF_A].runs.count;
+		else if (guest->match == SAME_CPU && !has_cpu[guest->key.cpu])
+			sums->a_hosts += diff->a_hosts_of_cpu[guest->key.cpu];
+		has_cpu[guest->key.cpu] |= guest->match == SAME_CPU;
+	}
+	free(has_cpu);
 }
 
-/* Student's t for a two-sided 95%: from the table where the series in 1 / freedom is poor. */
-static double t_95(double freedom)
+/* The square of Student's t for a two-sided 95%: from the table where the series in 1 / freedom is poor. */
+static double t_squared(double freedom)
 {
 	static const double few[] = { 12.706, 12.706, 4.303, 3.182, 2.776 };
 
-	return freedom < 5 ? few[(int)freedom]
-			   : 1.96 + (2.372 + (2.823 + 2.556 / freedom) / freedom) / freedom;
+	return pow(freedom < 5 ? few[(int)freedom]
+			       : 1.96 + (2.372 + (2.823 + 2.556 / freedom) / freedom) / freedom,
+		   2);
 }
 
-static struct estimate estimate(const struct diff *diff, const struct spread *spreads, double unpaired_share)
+/* The square of the relative margin of A's means, from how its slices differ; NAN if it has too few. */
+static double margin_of_slices(const struct sum *slices, size_t b_slices)
 {
-	const struct spread *b = &spreads[B_UNITS], *a_hosts = &spreads[A_HOSTS];
-	double ratio = b->expected > 0 ? b->actual / b->expected : NAN;
-	double parts[SOURCE_COUNT] = { variance(b), variance(&spreads[A_SLICES]),
-				       variance(a_hosts) * pow(unpaired_share, 2) };
-	double sum = 0, weighted = 0, half_width;
-	bool a_is_known = diff->unit_is_host || spreads[A_SLICES].units >= LEAST_UNITS ||
-			  a_hosts->units >= LEAST_UNITS || !diff->sides[DIFF_A].input.slice_ns;
+	double count = 0, expected_ns = 0, squares = 0;
 
-	if (b->units < LEAST_UNITS || !a_is_known)
-		return (struct estimate){ ratio, NAN, NAN };
-	/*
-	 * Slices of time do not show how much healthy hosts differ from each other. So each of B's few hosts
-	 * is taken to vary as much as a single host of A does.
-	 */
-	if (!diff->unit_is_host && diff->unpaired_hosts)
-		parts[A_HOSTS] *= 1 + a_hosts->units / diff->unpaired_hosts;
-	for (int source = 0; source < SOURCE_COUNT; source++) {
-		sum += parts[source];
-		weighted += parts[source] > 0 ? pow(parts[source], 2) / (spreads[source].units - 1) : 0;
+	for (const struct sum *slice = slices; slice < slices + SLICE_COUNT; slice++) {
+		count += slice->count > 0;
+		expected_ns += slice->count;
+		squares += pow(slice->time_ns - slice->count, 2);
 	}
-	/* Welch and Satterthwaite's degrees of freedom. */
-	half_width = weighted > 0 ? t_95(pow(sum, 2) / weighted + 1e-9) * sqrt(sum) : 0;
-	return (struct estimate){ ratio, ratio * exp(-half_width), ratio * exp(half_width) };
+	if (count < LEAST_UNITS)
+		return NAN;
+	/* So few slices of B do not show how far they can stray, so they are taken to stray as A's do. */
+	if (b_slices < DIFF_LEAST_HOSTS)
+		squares *= 1 + count / b_slices;
+	return t_squared(count - 1) * squares / pow(expected_ns, 2) * count / (count - 1);
 }
 
-static void find_worst_hosts(const struct comparison *comparison)
+/* The relative margins that A adds to the two ends. */
+struct margins {
+	double below, above;
+};
+
+static struct margins margins_of(const struct diff *diff, const struct evidence_sums *sums,
+				 const struct estimate *estimate)
 {
-	struct diff *diff = comparison->diff;
+	const struct host_spread *spread = &diff->spreads[sums->subject];
+	double all_ns = sums->whole.expected_ns.likely,
+	       one_host = t_squared(spread->freedom) * spread->variance;
+	double shared = one_host * pow(sums->unpaired_ns / all_ns, 2) / MAX(sums->a_hosts, 1), own = 0;
 
-	for (uint32_t i = 0; i < comparison->hosts.values.count; i++) {
-		const struct sum_key *key = keymap_key(&comparison->hosts.numbers, i);
-		const struct total *times = &comparison->hosts.values.items[i];
-		struct host_change held = { keymap_key(&diff->names, key->parts[0]),
-					    times->time_ns / times->count };
+	if (!estimate->unit_is_host) {
+		double of_slices = sums->a_is_sliced ? margin_of_slices(sums->a_slices, estimate->units) : 0;
 
-		for (size_t place = 0; place < diff->worst_count; place++) {
-			struct host_change other = diff->worst[place];
-
-			if (held.ratio > other.ratio) {
-				diff->worst[place] = held;
-				held = other;
-			}
-		}
-		if (diff->worst_count < WORST_HOSTS)
-			diff->worst[diff->worst_count++] = held;
+		shared += isnan(of_slices) && sums->a_hosts >= LEAST_UNITS ? 0 : of_slices;
+		/*
+		 * Slices do not show how much healthy hosts differ. A host without its own past is not
+		 * accused of what may be its nature. It passes on what its guests do get, whatever the cause.
+		 */
+		own = one_host * pow(sums->stranger_ns / all_ns, 2) / sums->hosts.count;
 	}
-}
-
-static double usual_ns(const struct diff *diff)
-{
-	double sum_ns = 0;
-
-	for (size_t i = 0; i < diff->rows.count; i++)
-		sum_ns += diff->rows.items[i].usual_ns;
-	return sum_ns;
+	return (struct margins){ sqrt(shared + own), sqrt(shared) };
 }
 
 /*
- * The overall ratio is weighted by B's exits, so a flood of healthy ones can drown a slow reason. This weighs
- * by A's instead: one reason at its lower bound, less whatever the others have gained.
+ * The interval for the lower end, or for the upper: each has the allowance for load that moves it outwards.
+ * It is of the ratio, or else of the rise of a share.
  */
-static void find_culprit(struct diff *diff)
+static struct interval interval_of(const struct unit_sums *units, size_t count, bool is_lower, bool of_rise)
 {
-	double all_ns = usual_ns(diff), gained_ns = 0, most_ns = 0;
+	struct interval_units sums = { 0 };
 
-	for (size_t i = 0; i < diff->rows.count; i++) {
-		const struct diff_row *row = &diff->rows.items[i];
-		double lost_ns = row->usual_ns * (row->change.low - 1);
+	for (const struct unit_sums *unit = units; unit < units + count; unit++) {
+		double actual_ns = is_lower ? unit->blamed_ns : unit->actual_ns;
+		double expected_ns = is_lower ? unit->expected_ns.most : unit->expected_ns.least;
 
-		if (row->change.ratio < 1)
-			gained_ns += row->usual_ns * (1 - row->change.ratio);
-		if (lost_ns > most_ns) {
-			most_ns = lost_ns;
-			diff->culprit = row->ev_name;
-		}
+		interval_add(&sums, of_rise ? actual_ns - expected_ns : actual_ns,
+			     of_rise ? unit->base_ns : expected_ns);
 	}
-	diff->culprit_low = 1 + (most_ns - gained_ns) / all_ns;
+	return interval_take(&sums);
 }
 
-static double seconds_a_host(const struct side *side)
+/* Independent errors add as squares. The result still rises with both `whole` and `end`. */
+static double widen_ratio(double whole, double end, double margin, int direction)
 {
-	return side->seconds / keymap_count(&side->hosts);
+	if (whole <= 0 || end <= 0)
+		return 0;
+	return whole * exp(direction * hypot(log(end / whole), margin));
 }
 
-void diff_estimate(struct diff *diff)
+static void set_interval(struct estimate *estimate, const struct unit_sums *units, size_t count,
+			 struct margins margins, enum aspect aspect)
 {
-	struct comparison comparison;
-	const struct spread *overall;
-	struct spread *spreads;
-	double unpaired_share;
+	struct interval lower = interval_of(units, count, true, false),
+			upper = interval_of(units, count, false, false);
 
-	comparison_init(&comparison, diff);
-	spreads = measure_spreads(&comparison);
-	overall = &spreads[diff->rows.count * SOURCE_COUNT];
-	unpaired_share = comparison.unpaired_expected > 0
-				 ? comparison.unpaired_expected / overall[B_UNITS].expected
-				 : 0;
-	for (size_t i = 0; i < diff->rows.count; i++)
-		diff->rows.items[i].change = estimate(diff, &spreads[i * SOURCE_COUNT], unpaired_share);
-	diff->overall = estimate(diff, overall, unpaired_share);
-	diff->unit_count = overall[B_UNITS].units;
-	diff->load = overall[B_UNITS].expected / seconds_a_host(&diff->sides[DIFF_B]) /
-		     (usual_ns(diff) / seconds_a_host(&diff->sides[DIFF_A]));
-	find_culprit(diff);
-	if (comparison.hosts.values.count > 1)
-		find_worst_hosts(&comparison);
-	if (diff->unpaired_hosts && overall[A_HOSTS].units < 2)
-		diff_note(diff, "A has only one comparable host, so the interval cannot allow for hosts "
-				"differing by nature.");
-	free(spreads);
-	comparison_release(&comparison);
+	estimate->low = widen_ratio(lower.whole, lower.low, margins.below, -1);
+	estimate->high = widen_ratio(upper.whole, upper.high, margins.above, 1);
+	if (aspect < ASPECT_OVERHEAD)
+		return;
+	lower = interval_of(units, count, true, true);
+	upper = interval_of(units, count, false, true);
+	estimate->least_rise =
+		lower.whole - hypot(lower.whole - lower.low, estimate->share_a * margins.below);
+	estimate->most_rise =
+		upper.whole + hypot(upper.high - upper.whole, estimate->share_a * margins.above);
+}
+
+struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect)
+{
+	struct estimate estimate = { .low = NAN, .high = NAN, .least_rise = NAN, .most_rise = NAN };
+	struct evidence_sums sums = { 0 };
+	const struct unit_sums *whole = &sums.whole;
+	size_t slices = 0;
+
+	gather(&sums, diff, list, aspect);
+	estimate.ratio = whole->actual_ns / whole->expected_ns.likely;
+	estimate.share_a = whole->expected_ns.likely / whole->base_ns;
+	estimate.share_b = whole->actual_ns / whole->base_ns;
+	estimate.excess_ns = whole->actual_ns - whole->expected_ns.likely;
+	for (size_t i = 0; i < SLICE_COUNT && !sums.lacks_slices; i++)
+		slices += sums.slices[i].base_ns > 0;
+	estimate.unit_is_host = sums.hosts.count >= (slices < LEAST_UNITS ? LEAST_UNITS : DIFF_LEAST_HOSTS);
+	estimate.units = estimate.unit_is_host ? sums.hosts.count : slices;
+	if (estimate.units >= LEAST_UNITS) {
+		struct margins margins = margins_of(diff, &sums, &estimate);
+
+		if (!isnan(margins.above))
+			set_interval(&estimate, estimate.unit_is_host ? sums.hosts.items : sums.slices,
+				     estimate.unit_is_host ? sums.hosts.count : SLICE_COUNT, margins, aspect);
+	}
+	free(sums.hosts.items);
+	return estimate;
 }

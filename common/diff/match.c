@@ -1,224 +1,253 @@
-/*
- * match.c: sets each series of B against the most similar part of A, and sums the outcome by the units that
- * estimate.c takes its variance from.
- */
-#include <math.h>
+/* match.c: finds for each series of B the most similar part of A, and how much A's hosts differ. */
 #include <stdlib.h>
 
-#include "common/diff/match.h"
+#include "common/diff/internal.h"
 
-/* A host is paired VM by VM if that covers this share of its exits. The rest are VMs that moved in. */
-#define LEAST_PAIRED_SHARE 0.25
+#define ANY UINT32_MAX
 /* A VM is not set against other hosts if they lack the reasons of more than this share of its exits. */
 #define MOST_FOREIGN_SHARE (1.0 / 3)
 
-/* From the best match to the worst. */
-enum match { SAME_VM, SAME_HOST, SAME_CPU, SAME_REASON, MATCH_COUNT };
+struct match_key {
+	uint32_t match, subject, place, cpu;
+};
 
-static void sums_add(struct sums *sums, struct sum_key key, struct sum more)
+/* Classes are a match only where rows are by class: it takes exits of one vendor for those of another. */
+static enum match match_limit(const struct diff *diff)
 {
-	uint32_t number = keymap_add(&sums->numbers, &key, sizeof(key));
-
-	if (number >= sums->values.count)
-		*VECTOR_PUSH(&sums->values) = (struct total){ 0 };
-	sums->values.items[number].terms++;
-	sums->values.items[number].count += more.count;
-	sums->values.items[number].time_ns += more.time_ns;
+	return diff->grouping.kinds & 1u << KEY_CLASS ? NO_MATCH : SAME_CLASS;
 }
 
-static struct total sums_get(const struct sums *sums, struct sum_key key)
-{
-	uint32_t number = keymap_find(&sums->numbers, &key, sizeof(key));
-
-	return number < sums->values.count ? sums->values.items[number] : (struct total){ 0 };
-}
-
-static void sums_release(struct sums *sums)
-{
-	keymap_release(&sums->numbers);
-	free(sums->values.items);
-}
-
-static struct sum_key match_key(const struct series_key *key, enum match match)
+static struct match_key match_key(const struct diff *diff, const struct guest *guest,
+				  const struct diff_series *series, enum match match)
 {
 	/* A VM's past counts on any host with the same CPU. */
-	return (struct sum_key){ { match, key->reason, match == SAME_HOST ? key->host : ANY,
-				   match == SAME_VM ? key->vm : ANY,
-				   match == SAME_REASON ? ANY : key->cpu } };
+	struct match_key key = { match, series->subject, match == SAME_VM ? guest->vm : ANY,
+				 match < SAME_REASON ? guest->key.cpu : ANY };
+
+	if (match == SAME_HOST)
+		key.place = guest->key.host;
+	if (match == SAME_CLASS && series->subject >= SUBJECT_EXITS)
+		key.subject = SUBJECT_EXITS + reason_class(series_reason(diff, series));
+	return key;
 }
 
-static double reference_mean_ns(const struct comparison *comparison, const struct diff_series *series,
-				enum match match)
+static void sum_add(struct sum *into, const struct sum *from)
 {
-	struct total sum = sums_get(&comparison->reference, match_key(&series->key, match));
-
-	return sum.time_ns > 0 ? sum.time_ns / sum.count : NAN;
+	into->count += from->count;
+	into->time_ns += from->time_ns;
 }
 
-static struct sum_key vm_key(const struct diff_series *series, bool matched)
+static void tally_merge(struct diff_tally *into, const struct diff_tally *from, struct arena *arena)
 {
-	return (struct sum_key){ { series->key.host, series->key.vm, matched } };
+	sum_add(&into->sum, &from->sum);
+	if (from->slices) {
+		into->slices = into->slices ?: ARENA_NEW(arena, struct sum, SLICE_COUNT);
+		for (size_t i = 0; i < SLICE_COUNT; i++)
+			sum_add(&into->slices[i], &from->slices[i]);
+	}
+	if (from->parts) {
+		into->parts = into->parts ?: ARENA_NEW(arena, struct part_sums, 1);
+		into->parts->count += from->parts->count;
+		for (size_t i = 0; i < PART_COUNT; i++)
+			into->parts->time_ns[i] += from->parts->time_ns[i];
+	}
 }
 
-static void find_matches(struct comparison *comparison)
+/* Where VMs come and go, most of A's are not in B, and need no references of their own. */
+static void add_references(struct diff *diff, const struct guest *guest, bool is_in_b)
 {
-	const struct side *a = &comparison->diff->sides[DIFF_A], *b = &comparison->diff->sides[DIFF_B];
+	FOR_EACH_SERIES(series, &diff->sides[DIFF_A], guest) {
+		for (enum match match = is_in_b ? SAME_VM : SAME_HOST; match < match_limit(diff); match++) {
+			struct match_key key = match_key(diff, guest, series, match);
+			uint32_t number = keymap_add(&diff->reference_numbers, &key, sizeof(key));
+			struct reference *reference;
 
-	for (size_t i = 0; i < a->series.count; i++)
-		for (enum match match = 0; match < MATCH_COUNT && side_keeps(a, &a->series.items[i]); match++)
-			sums_add(&comparison->reference, match_key(&a->series.items[i].key, match),
-				 a->series.items[i].sum);
-	for (size_t i = 0; i < b->series.count; i++) {
-		const struct diff_series *series = &b->series.items[i];
-
-		if (!side_keeps(b, series))
-			continue;
-		comparison->diff->all_samples += series->sum.count;
-		for (enum match match = 0; match < MATCH_COUNT; match++) {
-			bool matched = !isnan(reference_mean_ns(comparison, series, match));
-
-			if (match == SAME_CPU)
-				sums_add(&comparison->vm_coverage, vm_key(series, matched), series->sum);
-			if (!matched)
-				continue;
-			sums_add(&comparison->coverage, (struct sum_key){ { series->key.host, match } },
-				 series->sum);
-			comparison->any_cpu_is_known |= match != SAME_REASON;
+			if (number == diff->references.count)
+				*VECTOR_PUSH(&diff->references) = (struct reference){ 0 };
+			reference = &diff->references.items[number];
+			tally_merge(&reference->tally, &series->tally, &diff->arena);
+			reference->seconds += guest->seconds;
+			reference->lacks_slices |= !guest->is_sliced;
 		}
 	}
+}
+
+static void make_references(struct diff *diff)
+{
+	const struct side *a = &diff->sides[DIFF_A], *b = &diff->sides[DIFF_B];
+	struct keymap vms_of_b = { 0 };
+
+	for (const struct guest *guest = b->guests.items; guest < END_OF(&b->guests); guest++)
+		keymap_add(&vms_of_b, &guest->vm, sizeof(guest->vm));
+	diff->a_hosts_of_cpu = ARENA_NEW(&diff->arena, uint32_t, keymap_count(&diff->cpus));
+	for (const struct guest_run *run = a->runs.items; run < END_OF(&a->runs); run++) {
+		diff->a_hosts_of_cpu[run->items[0]->key.cpu]++;
+		for (struct guest **guest = run->items; guest < END_OF(run); guest++)
+			add_references(diff, *guest,
+				       keymap_find(&vms_of_b, &(*guest)->vm, sizeof(uint32_t)) !=
+					       KEYMAP_NONE);
+	}
+	keymap_release(&vms_of_b);
+}
+
+static const struct reference *find_reference(const struct diff *diff, const struct guest *guest,
+					      const struct diff_series *series, enum match match)
+{
+	struct match_key key = match_key(diff, guest, series, match);
+	uint32_t number = keymap_find(&diff->reference_numbers, &key, sizeof(key));
+	const struct reference *reference = number == KEYMAP_NONE ? NULL : &diff->references.items[number];
+
+	if (!reference || reference->tally.sum.count <= 0 || reference->seconds <= 0)
+		return NULL;
+	return series->subject < SUBJECT_EXITS || reference->tally.sum.time_ns > 0 ? reference : NULL;
+}
+
+/* The exits of a guest that have a match of this kind; with NO_MATCH, all of them. */
+static double count_exits(const struct diff *diff, const struct guest *guest, enum match match)
+{
+	double count = 0;
+
+	FOR_EACH_SERIES(series, &diff->sides[DIFF_B], guest)
+		if (series->subject >= SUBJECT_EXITS &&
+		    (match == NO_MATCH || find_reference(diff, guest, series, match)))
+			count += series->tally.sum.count;
+	return count;
+}
+
+static double count_host_exits(const struct diff *diff, const struct guest_run *run, enum match match)
+{
+	double count = 0;
+
+	for (size_t i = 0; i < run->count; i++)
+		count += count_exits(diff, run->items[i], match);
+	return count;
 }
 
 /*
  * All series of a host get the same kind of match. If a VM that has just moved in fell back to a worse one,
  * it would be compared with VMs that are unlike it, so it is left out instead.
  */
-static enum match choose_match(const struct comparison *comparison, uint32_t host)
+static enum match choose_match(const struct diff *diff, const struct guest_run *run)
 {
-	double all = sums_get(&comparison->coverage, (struct sum_key){ { host, SAME_REASON } }).count;
+	double all = count_host_exits(diff, run, match_limit(diff) - 1);
 
-	for (enum match match = 0; match < SAME_REASON; match++)
-		if (sums_get(&comparison->coverage, (struct sum_key){ { host, match } }).count >
-		    LEAST_PAIRED_SHARE * all)
+	for (enum match match = 0; match < match_limit(diff); match++)
+		if (count_host_exits(diff, run, match) > WORSE_LEAST_PAIRED_SHARE * all)
 			return match;
-	/* Other CPU models are a match only if that is all there is, as when two models are compared. */
-	return comparison->any_cpu_is_known || !all ? MATCH_COUNT : SAME_REASON;
+	return NO_MATCH;
 }
 
 /*
- * True for a VM of a kind that A's hosts do not run. Even the reasons that it shares with them cannot be
+ * A foreign VM is of a kind that A's hosts do not run. Even the reasons that it shares with them cannot be
  * compared: the same one can be a doorbell in one kind of guest and an emulated device in another.
  */
-static bool is_foreign(const struct comparison *comparison, const struct diff_series *series)
+static void match_guest(struct diff *diff, struct guest *guest, enum match match)
 {
-	double known = sums_get(&comparison->vm_coverage, vm_key(series, true)).count;
-	double unknown = sums_get(&comparison->vm_coverage, vm_key(series, false)).count;
+	bool is_foreign =
+		match == SAME_CPU && count_exits(diff, guest, SAME_CPU) <
+					     (1 - MOST_FOREIGN_SHARE) * count_exits(diff, guest, NO_MATCH);
 
-	return unknown > MOST_FOREIGN_SHARE * (known + unknown);
-}
-
-static void add_unit(struct comparison *comparison, enum match_source source, uint32_t reason, uint32_t unit,
-		     struct sum sum, double mean_ns)
-{
-	struct sum times = { sum.count * mean_ns, sum.time_ns };
-
-	if (!sum.count)
+	guest->match = match;
+	if (match == NO_MATCH)
 		return;
-	sums_add(&comparison->units, (struct sum_key){ { source, reason, unit } }, times);
-	sums_add(&comparison->units, (struct sum_key){ { source, ANY, unit } }, times);
-}
-
-static void add_slices(struct comparison *comparison, enum match_source source,
-		       const struct diff_series *series, double mean_ns)
-{
-	for (uint32_t i = 0; series->slices && i < SLICE_COUNT; i++)
-		add_unit(comparison, source, series->key.reason, i, series->slices[i], mean_ns);
-}
-
-static void count_hosts(struct comparison *comparison)
-{
-	struct diff *diff = comparison->diff;
-
-	for (uint32_t i = 0; i < keymap_count(&comparison->coverage.numbers); i++) {
-		const struct sum_key *key = keymap_key(&comparison->coverage.numbers, i);
-		enum match match =
-			key->parts[1] == SAME_REASON ? choose_match(comparison, key->parts[0]) : MATCH_COUNT;
-
-		diff->paired_hosts += match <= SAME_HOST;
-		diff->unpaired_hosts += match > SAME_HOST && match != MATCH_COUNT;
+	FOR_EACH_SERIES(series, &diff->sides[DIFF_B], guest) {
+		if (!is_foreign || series->subject < SUBJECT_EXITS)
+			series->reference = find_reference(diff, guest, series, match);
+		guest->has_match |= series->subject >= SUBJECT_EXITS && series->reference;
+		guest->has_overhead |= series->subject <= SUBJECT_OVERHEAD_WITHOUT_PARTS && series->reference;
 	}
-	diff->unit_is_host = diff->paired_hosts + diff->unpaired_hosts >= DIFF_LEAST_HOSTS ||
-			     !diff->sides[DIFF_B].input.slice_ns;
 }
 
-static void set_b_against_a(struct comparison *comparison)
+/* Returns whether any host is set against other VMs than its own. */
+static bool match_hosts(struct diff *diff)
 {
-	struct diff *diff = comparison->diff;
 	const struct side *b = &diff->sides[DIFF_B];
+	enum match *matches = ARENA_NEW(&diff->arena, enum match, b->runs.count), best = NO_MATCH;
+	bool has_strangers = false;
 
-	for (size_t i = 0; i < b->series.count; i++) {
-		const struct diff_series *series = &b->series.items[i];
-		enum match match =
-			side_keeps(b, series) ? choose_match(comparison, series->key.host) : MATCH_COUNT;
-		struct sum_key key = match_key(&series->key, match);
-		struct total reference = sums_get(&comparison->reference, key);
-		double mean_ns;
-
-		if (reference.time_ns <= 0 || (match == SAME_CPU && is_foreign(comparison, series)))
-			continue;
-		mean_ns = reference.time_ns / reference.count;
-		diff->rows.items[series->key.reason].usual_ns += reference.time_ns / reference.terms;
-		sums_add(&comparison->hosts, (struct sum_key){ { series->key.host } },
-			 (struct sum){ series->sum.count * mean_ns, series->sum.time_ns });
-		keymap_add(&comparison->used, &key, sizeof(key));
-		diff->compared_samples += series->sum.count;
-		comparison->unpaired_expected += match > SAME_HOST ? series->sum.count * mean_ns : 0;
-		if (diff->unit_is_host)
-			add_unit(comparison, B_UNITS, series->key.reason, series->key.host, series->sum,
-				 mean_ns);
-		else
-			add_slices(comparison, B_UNITS, series, mean_ns);
+	for (size_t i = 0; i < b->runs.count; i++) {
+		matches[i] = choose_match(diff, &b->runs.items[i]);
+		best = MIN(best, matches[i]);
 	}
+	for (size_t i = 0; i < b->runs.count; i++) {
+		/* Other CPU models are a match only if that is all there is, as when two models are compared.
+		 */
+		enum match match = matches[i] >= SAME_REASON && best < SAME_REASON ? NO_MATCH : matches[i];
+
+		for (size_t j = 0; j < b->runs.items[i].count; j++)
+			match_guest(diff, b->runs.items[i].items[j], match);
+		diff->paired_hosts += match <= SAME_HOST;
+		diff->unpaired_hosts += match > SAME_HOST && match != NO_MATCH;
+		has_strangers |= match != SAME_VM && match != NO_MATCH;
+	}
+	return has_strangers;
 }
 
-static void set_a_against_itself(struct comparison *comparison)
+struct scatter {
+	double expected_ns, actual_ns; /* of the host at hand */
+	double residuals, expectations, freedom, hosts;
+};
+
+static void scatter_add_series(struct scatter *scatter, const struct diff_series *series,
+			       const struct reference *reference)
 {
-	const struct side *a = &comparison->diff->sides[DIFF_A];
+	scatter->expected_ns += series->tally.sum.count * reference_mean(reference);
+	scatter->actual_ns += series->tally.sum.time_ns;
+}
 
-	for (size_t i = 0; i < a->series.count; i++) {
-		const struct diff_series *series = &a->series.items[i];
+/* The mean of a CPU model costs its `peers` hosts one degree of freedom in all. */
+static void scatter_end_host(struct scatter *scatter, double peers)
+{
+	if (scatter->expected_ns > 0) {
+		scatter->residuals += pow(scatter->actual_ns - scatter->expected_ns, 2);
+		scatter->expectations += pow(scatter->expected_ns, 2);
+		scatter->freedom += 1 - 1 / peers;
+		scatter->hosts++;
+	}
+	scatter->expected_ns = scatter->actual_ns = 0;
+}
 
-		for (enum match match = 0; match < MATCH_COUNT && side_keeps(a, series); match++) {
-			struct sum_key key = match_key(&series->key, match);
-			double mean_ns;
+/* Hosts are taken to differ alike on every CPU model, since few fleets have enough of each. */
+static void measure_spreads(struct diff *diff)
+{
+	const struct side *a = &diff->sides[DIFF_A];
+	size_t all_exits = subject_count(diff);
+	struct scatter *scatters = xcalloc(all_exits + 1, sizeof(*scatters));
 
-			if (keymap_find(&comparison->used, &key, sizeof(key)) == KEYMAP_NONE)
-				continue;
-			mean_ns = reference_mean_ns(comparison, series, match);
-			if (match > SAME_HOST)
-				add_unit(comparison, A_HOSTS, series->key.reason, series->key.host,
-					 series->sum, mean_ns);
-			if (!comparison->diff->unit_is_host)
-				add_slices(comparison, A_SLICES, series, mean_ns);
-			break;
+	for (const struct guest_run *run = a->runs.items; run < END_OF(&a->runs); run++) {
+		uint32_t peers = diff->a_hosts_of_cpu[run->items[0]->key.cpu];
+
+		for (size_t i = 0; i < run->count && peers > 1; i++) {
+			FOR_EACH_SERIES(series, a, run->items[i]) {
+				const struct reference *reference =
+					find_reference(diff, run->items[i], series, SAME_CPU);
+
+				if (reference)
+					scatter_add_series(&scatters[series->subject], series, reference);
+				if (reference && series->subject >= SUBJECT_EXITS)
+					scatter_add_series(&scatters[all_exits], series, reference);
+			}
 		}
+		for (size_t i = 0; i < run->count; i++)
+			FOR_EACH_SERIES(series, a, run->items[i])
+				scatter_end_host(&scatters[series->subject], peers);
+		scatter_end_host(&scatters[all_exits], peers);
 	}
+	for (size_t i = 0; i <= all_exits; i++) {
+		const struct scatter *scatter = &scatters[i];
+
+		if (scatter->freedom > 0.99)
+			diff->spreads[i] = (struct host_spread){ scatter->residuals / scatter->expectations *
+									 scatter->hosts / scatter->freedom,
+								 round(scatter->freedom) };
+	}
+	free(scatters);
 }
 
-void comparison_init(struct comparison *comparison, struct diff *diff)
+void diff_match(struct diff *diff)
 {
-	*comparison = (struct comparison){ .diff = diff };
-	find_matches(comparison);
-	count_hosts(comparison);
-	set_b_against_a(comparison);
-	set_a_against_itself(comparison);
-}
-
-void comparison_release(struct comparison *comparison)
-{
-	sums_release(&comparison->reference);
-	sums_release(&comparison->coverage);
-	sums_release(&comparison->vm_coverage);
-	sums_release(&comparison->hosts);
-	sums_release(&comparison->units);
-	keymap_release(&comparison->used);
+	make_references(diff);
+	diff->spreads = ARENA_NEW(&diff->arena, struct host_spread, subject_count(diff) + 1);
+	if (match_hosts(diff))
+		measure_spreads(diff);
 }

@@ -12,12 +12,23 @@
 
 #include <math.h>
 
+#include "common/report/selection.h"
+
+/* Overhead and waiting are of whole VMs, so they are compared only where all exits are selected. */
+static inline bool worse_judges_whole_vms(const struct selection *selection)
+{
+	return selection->event == EVENT_VMEXIT &&
+	       !selection_narrows(selection, SELECT_REASONS | SELECT_VCPUS);
+}
+
 /*
  * A share can double and still be too small for a guest to feel. So a rise counts only if it is also above
  * these floors. They are differences of shares: 0.01 takes an overhead of 4% to 5%.
  */
 #define WORSE_OVERHEAD_FLOOR 0.01
 #define WORSE_WAITING_FLOOR 0.01
+/* A share that was lower counts as this, since one of 0 would make every ratio infinite. */
+#define WORSE_LEAST_LEVEL 1e-4
 
 /* A host is judged VM by VM if VMs with a past take this share of its exits. The rest have just moved in. */
 #define WORSE_LEAST_PAIRED_SHARE 0.25
@@ -32,4 +43,10 @@
 static inline double worse_cold_allowance(double load)
 {
 	return load > 0 && load < 0.5 ? pow(2 * load, -WORSE_STEEPEST_COOLING) : 1;
+}
+
+/* A vCPU that runs more often also waits more often. `load` is its time in the guest, now over before. */
+static inline double worse_busy_allowance(double load)
+{
+	return fmax(1, load);
 }

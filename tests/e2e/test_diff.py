@@ -98,14 +98,14 @@ def test_a_slow_canary_fails_against_its_past_and_against_the_rest(fleet):
     assert rest["overall"]["ratio"] == pytest.approx(2, abs=0.05) and "counts only for B" in rest["notes"][-1]
 
 
-def test_a_fleet_that_passes_still_names_its_slow_host(fleet):
-    worst = change(fleet)["worst_hosts"]
+def test_a_fleet_with_one_slow_host_does_not_pass_and_names_it(fleet):
+    worst = change(fleet, status=4)["worst_hosts"]
     assert worst[0] == {"host": "hv0", "ratio": pytest.approx(2, abs=0.05)}
     assert 1.03 > worst[1]["ratio"] >= worst[2]["ratio"]
 
 
 def test_rows_are_the_same_from_the_rollups_of_hosts_as_from_those_of_vms(fleet):
-    assert change(fleet)["rows"] == change(fleet, "--vm", "*")["rows"]
+    assert change(fleet, status=4)["rows"] == change(fleet, "--vm", "*", status=4)["rows"]
 
 
 def test_a_side_with_no_data_adds_no_time(fleet):
@@ -131,7 +131,8 @@ def test_too_little_data_has_a_status_of_its_own(fleet, second):
 
 
 def test_moved_tracepoints_are_pointed_out(fleet):
-    assert any("5.4.18 and 5.15.1 place the kvm_exit tracepoint differently" in note for note in change(fleet)["notes"])
+    notes = change(fleet, status=4)["notes"]
+    assert any("5.4.18 and 5.15.1 place the kvm_exit tracepoint differently" in note for note in notes)
 
 
 @pytest.mark.parametrize("argv, says", [([], "needs --vs"), (["--vs"], "both sides select the same"),

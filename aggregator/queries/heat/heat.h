@@ -1,0 +1,7 @@
+/* heat.h: /api/v1/heat, the page's heat map: how much worse than before each host, VM or reason was, and
+ * when. */
+#pragma once
+
+#include "aggregator/queries/endpoint.h"
+
+extern const struct api_endpoint heat_endpoint;

@@ -1,0 +1,245 @@
+/*
+ * load.c: what a change of load explains.
+ *
+ * A guest that does less work finds colder caches, so its exits take longer, and a busier one's take less. By
+ * how much is learned from A alone, where its VMs' load varies enough to show it.
+ */
+#include <stdlib.h>
+
+#include "common/diff/internal.h"
+#include "common/diff/interval.h"
+
+#define LEAST_SLICES 3
+/* Loads that differ by less are not worth a note. */
+#define NOTABLE_LOAD 1.5
+
+/* Adds the sums of a regression of a guest's latency on its load, both as logarithms, over its slices. */
+static void regress(const struct side *side, const struct guest *guest, double *products, double *squares)
+{
+	const struct diff_series *work = side_series(side, guest->figures[SUBJECT_WORK]);
+	double expected_ns[SLICE_COUNT] = { 0 }, actual_ns[SLICE_COUNT] = { 0 };
+	double count = 0, x_sum = 0, y_sum = 0, xx_sum = 0, xy_sum = 0;
+
+	if (!work || !guest->is_sliced)
+		return;
+	FOR_EACH_SERIES(series, side, guest) {
+		const struct diff_tally *tally = &series->tally;
+
+		for (size_t i = 0; i < SLICE_COUNT && series->subject >= SUBJECT_EXITS; i++) {
+			expected_ns[i] += tally->slices[i].count * tally->sum.time_ns / tally->sum.count;
+			actual_ns[i] += tally->slices[i].time_ns;
+		}
+	}
+	for (size_t i = 0; i < SLICE_COUNT; i++) {
+		double x = log(work->tally.slices[i].time_ns / work->tally.slices[i].count);
+		double y = log(actual_ns[i] / expected_ns[i]);
+
+		if (!isfinite(x) || !isfinite(y))
+			continue;
+		count++;
+		x_sum += x;
+		y_sum += y;
+		xx_sum += x * x;
+		xy_sum += x * y;
+	}
+	if (count < LEAST_SLICES || xx_sum - x_sum * x_sum / count < 1e-6)
+		return;
+	*products += xy_sum - x_sum * y_sum / count;
+	*squares += xx_sum - x_sum * x_sum / count;
+}
+
+/* Latency goes with the load to the power of minus this. It is all 0 unless A shows that it is more. */
+static struct interval learn_cooling(const struct side *a)
+{
+	struct interval_units units = { 0 };
+	struct interval cooling;
+	bool has_enough;
+
+	for (const struct guest_run *run = a->runs.items; run < END_OF(&a->runs); run++) {
+		double products = 0, squares = 0;
+
+		for (size_t i = 0; i < run->count; i++)
+			regress(a, run->items[i], &products, &squares);
+		interval_add(&units, -products, squares);
+	}
+	has_enough = units.count >= DIFF_LEAST_HOSTS;
+	cooling = interval_take(&units);
+	if (!has_enough || cooling.low <= 0)
+		return (struct interval){ 0 };
+	return (struct interval){ fmin(cooling.low, WORSE_STEEPEST_COOLING),
+				  fmin(cooling.whole, WORSE_STEEPEST_COOLING),
+				  fmin(cooling.high, WORSE_STEEPEST_COOLING) };
+}
+
+/* What some guests did, and what their matches did in as much time. */
+struct load {
+	struct amount {
+		double now_ns, before_ns;
+	} work, guest_time, exits;
+};
+
+static void load_add(struct load *load, const struct side *b, const struct guest *guest)
+{
+	FOR_EACH_SERIES(series, b, guest) {
+		struct amount *figure = series->subject == SUBJECT_WORK ? &load->work : &load->guest_time;
+		double mean = series->reference ? reference_mean(series->reference) : 0;
+
+		/* Another CPU model may take fewer exits for the same work. */
+		if (series->reference && series->subject >= SUBJECT_EXITS && guest->match <= SAME_CPU) {
+			load->exits.now_ns += series->tally.sum.count * mean;
+			load->exits.before_ns += usual_count(series, guest) * mean;
+		} else if (series->reference && series->subject >= SUBJECT_WORK &&
+			   series->subject < SUBJECT_EXITS) {
+			figure->now_ns += series->tally.sum.time_ns;
+			figure->before_ns += series->tally.sum.count * mean;
+		}
+	}
+}
+
+static double ratio_or(struct amount amount, double otherwise)
+{
+	return amount.now_ns > 0 && amount.before_ns > 0 ? amount.now_ns / amount.before_ns : otherwise;
+}
+
+/* Where working time is not measured, the exits stand for it. */
+static double load_ratio(const struct load *load)
+{
+	return ratio_or(load->work, ratio_or(load->exits, 1));
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+/* More work raises all of a guest's reasons, and a flood only some. So this is the median of their rises. */
+static double common_rise(struct diff *diff, const struct guest *guest)
+{
+	VECTOR(double) rises = { 0 };
+	double median = 1;
+
+	FOR_EACH_SERIES(series, &diff->sides[DIFF_B], guest)
+		if (series->reference && series->subject >= SUBJECT_EXITS)
+			*VECTOR_PUSH(&rises) = series->tally.sum.count / usual_count(series, guest);
+	if (rises.count) {
+		qsort(rises.items, rises.count, sizeof(double), by_value);
+		median = rises.items[(rises.count - 1) / 2];
+	}
+	free(rises.items);
+	return median;
+}
+
+static void allow(struct diff *diff, struct guest *guest, const struct load *load, struct interval cooling)
+{
+	double ratio = load_ratio(load), likely = pow(ratio, -cooling.whole),
+	       gentle = pow(ratio, -cooling.low);
+
+	guest->allowance = (struct allowance){
+		.least = fmin(gentle, likely),
+		.likely = likely,
+		.most = ratio > 1 ? gentle : fmax(pow(ratio, -cooling.high), worse_cold_allowance(ratio)),
+	};
+	guest->guest_time = ratio_or(load->guest_time, 1);
+	guest->busier = fmax(1, load->work.before_ns > 0 ? ratio : common_rise(diff, guest));
+}
+
+/* The exits of one reason on one host. */
+struct reason_count {
+	double now, usual;
+};
+
+/*
+ * Strangers are set against a mean of many VMs, which holds only for their own mix. So the strangers of a
+ * host share one weight for each reason. `counts` has a place for each subject, and is zeroed before and
+ * after.
+ */
+static void weigh_host(const struct side *b, const struct guest_run *run, struct reason_count *counts)
+{
+	for (int pass = 0; pass < 3; pass++) {
+		for (struct guest **guest = run->items; guest < END_OF(run); guest++) {
+			FOR_EACH_SERIES(series, b, *guest) {
+				struct reason_count *host = &counts[series->subject], own;
+
+				if (!series->reference)
+					continue;
+				own = (struct reason_count){ series->tally.sum.count,
+							     usual_count(series, *guest) };
+				if (pass == 0)
+					*host = (struct reason_count){ host->now + own.now,
+								       host->usual + own.usual };
+				else if (pass == 1)
+					series->usual_weight =
+						fmin(1, (*guest)->match == SAME_VM ? own.usual / own.now
+										   : host->usual / host->now);
+				else
+					*host = (struct reason_count){ 0 };
+			}
+		}
+	}
+}
+
+/* Against other VMs than itself, one VM's high overhead may be what it always had. */
+static void excuse_worst_stranger(struct diff *diff)
+{
+	const struct side *b = &diff->sides[DIFF_B];
+	struct guest *worst = NULL;
+	double most_ns = 0;
+
+	for (struct diff_series *series = b->series.items; series < END_OF(&b->series); series++) {
+		struct guest *guest = &b->guests.items[series->guest];
+		double excess_ns;
+
+		if (series->subject > SUBJECT_OVERHEAD_WITHOUT_PARTS || !series->reference ||
+		    guest->match == SAME_VM)
+			continue;
+		excess_ns = series->tally.sum.time_ns - series->tally.sum.count *
+								reference_mean(series->reference) *
+								guest->allowance.most;
+		if (excess_ns > most_ns) {
+			most_ns = excess_ns;
+			worst = guest;
+		}
+	}
+	if (worst)
+		worst->is_excused = true;
+}
+
+static void note_load(struct diff *diff, double load, struct interval cooling)
+{
+	if (cooling.whole > 0 && fmax(load, 1 / load) > NOTABLE_LOAD)
+		diff_note(diff,
+			  "B has %.2g times A's load. In A, that makes exits take %.2g times as long, which "
+			  "is allowed for.",
+			  load, pow(load, -cooling.whole));
+	else if (worse_cold_allowance(load) > 1)
+		diff_note(diff, "B has only %.2g%% of A's load, and rare exits are slower by nature.",
+			  100 * load);
+}
+
+void diff_allow_for_load(struct diff *diff)
+{
+	const struct side *b = &diff->sides[DIFF_B];
+	struct interval cooling = learn_cooling(&diff->sides[DIFF_A]);
+	struct reason_count *counts = ARENA_NEW(&diff->arena, struct reason_count, subject_count(diff));
+	struct load all = { 0 };
+
+	for (const struct guest_run *run = b->runs.items; run < END_OF(&b->runs); run++) {
+		struct load host = { 0 };
+
+		weigh_host(b, run, counts);
+		for (size_t i = 0; i < run->count; i++) {
+			load_add(&host, b, run->items[i]);
+			load_add(&all, b, run->items[i]);
+		}
+		for (struct guest **guest = run->items; guest < END_OF(run); guest++) {
+			struct load own = { 0 };
+
+			/* Beside a mean of other VMs, one VM is merely large or small. */
+			load_add(&own, b, *guest);
+			allow(diff, *guest, (*guest)->match == SAME_VM ? &own : &host, cooling);
+		}
+	}
+	excuse_worst_stranger(diff);
+	diff->load = load_ratio(&all);
+	note_load(diff, diff->load, cooling);
+}

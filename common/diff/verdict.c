@@ -1,0 +1,284 @@
+/*
+ * verdict.c: whether the data shows that B is worse, that it is not, or neither.
+ *
+ * Each aspect is judged for all of B and for each CPU model, and the worst verdict stands. A regression needs
+ * an interval that lies above the limit, and a pass needs all of them below it. So a B that gets worse can
+ * only go from a pass, through too little data, to a regression.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/diff/internal.h"
+
+#define LEAST_SAMPLES 100
+
+static const char *const aspect_names[ASPECT_COUNT] = { "latency", "latency in A's mix of exits", "overhead",
+							"waiting" };
+static const double floors[ASPECT_COUNT] = {
+	[ASPECT_OVERHEAD] = WORSE_OVERHEAD_FLOOR,
+	[ASPECT_WAITING] = WORSE_WAITING_FLOOR,
+};
+
+/* Without overhead, a flood or a new reason shows as more time in exits than the guest's work explains. */
+static void add_exit_time(struct cohort *cohort, const struct diff_series *series, const struct guest *guest)
+{
+	cohort->exit_ns += series->tally.sum.time_ns;
+	if (series->reference)
+		cohort->due_exit_ns +=
+			due_count(series, guest) * reference_mean(series->reference) * guest->allowance.most;
+}
+
+static void add_guest(struct cohort *cohort, const struct side *b, const struct guest *guest)
+{
+	FOR_EACH_SERIES(series, b, guest) {
+		*VECTOR_PUSH(&cohort->series) = series;
+		if (series->subject < SUBJECT_EXITS)
+			continue;
+		cohort->samples += series->tally.sum.count;
+		cohort->matched_samples += series->reference ? series->tally.sum.count : 0;
+		if (guest->has_match && !guest->has_overhead)
+			add_exit_time(cohort, series, guest);
+	}
+	cohort->present_ns += guest->has_match && !guest->has_overhead ? guest->seconds * NS_PER_S : 0;
+}
+
+static int by_cpu(const void *a, const void *b)
+{
+	return strcmp(((const struct cohort *)a)->cpu, ((const struct cohort *)b)->cpu);
+}
+
+static void form_cohorts(struct diff *diff)
+{
+	const struct side *b = &diff->sides[DIFF_B];
+	struct keymap cpus = { 0 };
+
+	for (const struct guest_run *run = b->runs.items; run < END_OF(&b->runs); run++) {
+		diff->all.host_count++;
+		for (size_t i = 0; i < run->count; i++) {
+			const struct guest *guest = run->items[i];
+			uint32_t number = keymap_add(&cpus, &guest->key.cpu, sizeof(guest->key.cpu));
+
+			if (number == diff->cohorts.count)
+				*VECTOR_PUSH(&diff->cohorts) =
+					(struct cohort){ keymap_key(&diff->cpus, guest->key.cpu) };
+			diff->cohorts.items[number].host_count +=
+				!i || guest->key.cpu != run->items[i - 1]->key.cpu;
+			add_guest(&diff->cohorts.items[number], b, guest);
+			add_guest(&diff->all, b, guest);
+		}
+	}
+	keymap_release(&cpus);
+	if (diff->cohorts.count)
+		qsort(diff->cohorts.items, diff->cohorts.count, sizeof(struct cohort), by_cpu);
+}
+
+static enum diff_verdict judge_aspect(const struct estimate *estimate, enum aspect aspect, double limit)
+{
+	double floor = floors[aspect];
+
+	if (isnan(estimate->ratio))
+		return VERDICT_PASS;
+	if (estimate->low > 1 + limit && (!floor || estimate->least_rise > floor))
+		return VERDICT_REGRESSION;
+	return estimate->high <= 1 + limit || (floor && estimate->most_rise <= floor) ? VERDICT_PASS
+										      : VERDICT_UNKNOWN;
+}
+
+/* Of several reasons for the worst verdict, the first stays. */
+static void find(struct cohort *cohort, enum diff_verdict verdict, const char *why)
+{
+	if (verdict > cohort->verdict) {
+		cohort->verdict = verdict;
+		cohort->why = why;
+	}
+}
+
+static const char *aspect_text(struct diff *diff, const struct estimate *estimate, enum aspect aspect,
+			       enum diff_verdict verdict, const char *where)
+{
+	double percent = 100 * diff->settings.gate.fail_above;
+
+	if (verdict == VERDICT_REGRESSION && aspect == ASPECT_LATENCY)
+		return arena_printf(&diff->arena, "B is more than %g%% slower%s", percent, where);
+	if (verdict == VERDICT_REGRESSION)
+		return arena_printf(&diff->arena, "B's %s is more than %g%% higher%s", aspect_names[aspect],
+				    percent, where);
+	if (isnan(estimate->high))
+		return arena_printf(&diff->arena,
+				    "each side needs 3 slices of time or 5 hosts%s; select a longer time",
+				    where);
+	if (aspect != ASPECT_WAITING && worse_cold_allowance(diff->load) > 1)
+		return "B is too quiet to judge; compare times of similar load";
+	return arena_printf(&diff->arena, "a rise of over %g%% in %s cannot be ruled out%s", percent,
+			    aspect_names[aspect], where);
+}
+
+/* Why there is nothing to judge by; or NULL. */
+static const char *lack_of_matches(const struct diff *diff, const struct cohort *cohort)
+{
+	if (!diff->sides[DIFF_A].samples || !diff->sides[DIFF_B].samples)
+		return diff->sides[DIFF_A].samples ? "B has no exits" : "A has no exits";
+	if (!cohort->matched_samples)
+		return "no exit of B has a match in A";
+	return cohort->matched_samples < LEAST_SAMPLES ? "fewer than 100 exits of B have a match in A" : NULL;
+}
+
+static void judge_cohort(struct diff *diff, struct cohort *cohort)
+{
+	const struct diff_gate *gate = &diff->settings.gate;
+	const char *lack = lack_of_matches(diff, cohort), *where = "";
+	struct arena *arena = &diff->arena;
+
+	if (cohort->cpu)
+		where = *cohort->cpu ? arena_printf(arena, " on cpu=%s", cohort->cpu)
+				     : " on hosts with no cpu label";
+	if (lack)
+		find(cohort, VERDICT_UNKNOWN, arena_printf(arena, "%s%s", lack, where));
+	for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
+		struct estimate *estimate = &cohort->estimates[aspect];
+		enum diff_verdict verdict;
+
+		*estimate = diff_estimate(diff, &cohort->series, aspect);
+		/* So few hosts stand in for slices of time only within a larger whole. */
+		if (!cohort->cpu && estimate->unit_is_host && estimate->units < DIFF_LEAST_HOSTS)
+			estimate->low = estimate->high = estimate->least_rise = estimate->most_rise = NAN;
+		verdict = judge_aspect(estimate, aspect, gate->given ? gate->fail_above : INFINITY);
+		if (verdict > cohort->verdict && (!lack || aspect >= ASPECT_OVERHEAD) &&
+		    diff->sides[DIFF_B].samples)
+			find(cohort, verdict, aspect_text(diff, estimate, aspect, verdict, where));
+	}
+	if (cohort->matched_samples < WORSE_LEAST_PAIRED_SHARE * cohort->samples)
+		find(cohort, VERDICT_UNKNOWN,
+		     arena_printf(arena, "only %.0f%% of B's exits have a match in A%s",
+				  100 * cohort->matched_samples / cohort->samples, where));
+	if (gate->given && cohort->exit_ns > (1 + gate->fail_above) * cohort->due_exit_ns &&
+	    cohort->exit_ns - cohort->due_exit_ns > WORSE_OVERHEAD_FLOOR * cohort->present_ns)
+		find(cohort, VERDICT_UNKNOWN,
+		     arena_printf(arena,
+				  "B spends %.0f%% more time in exits%s, and no overhead tells whether it "
+				  "works more",
+				  100 * (cohort->exit_ns / cohort->due_exit_ns - 1), where));
+}
+
+static void rank_host(struct diff *diff, struct host_change held)
+{
+	for (size_t place = 0; place < diff->worst_count; place++) {
+		struct host_change other = diff->worst[place];
+
+		if (held.ratio > other.ratio) {
+			diff->worst[place] = held;
+			held = other;
+		}
+	}
+	if (diff->worst_count < WORST_HOSTS)
+		diff->worst[diff->worst_count++] = held;
+}
+
+static void find_worst_hosts(struct diff *diff)
+{
+	const struct side *b = &diff->sides[DIFF_B];
+
+	if (diff->paired_hosts + diff->unpaired_hosts < 2)
+		return;
+	for (const struct guest_run *run = b->runs.items; run < END_OF(&b->runs); run++) {
+		double actual_ns = 0, expected_ns = 0;
+
+		for (struct guest **guest = run->items; guest < END_OF(run); guest++) {
+			FOR_EACH_SERIES(series, b, *guest) {
+				if (series->subject < SUBJECT_EXITS || !series->reference)
+					continue;
+				actual_ns += series->tally.sum.time_ns;
+				expected_ns += series->tally.sum.count * reference_mean(series->reference) *
+					       (*guest)->allowance.likely;
+			}
+		}
+		if (expected_ns > 0)
+			rank_host(diff,
+				  (struct host_change){ keymap_key(&diff->hosts, run->items[0]->key.host),
+							actual_ns / expected_ns });
+	}
+}
+
+static bool has_subject(const struct side *side, enum subject subject)
+{
+	for (const struct guest *guest = side->guests.items; guest < END_OF(&side->guests); guest++)
+		if (guest->figures[subject] != NO_SERIES)
+			return true;
+	return false;
+}
+
+static const char *who_lacks(const struct diff *diff, enum subject subject)
+{
+	bool in_a = has_subject(&diff->sides[DIFF_A], subject),
+	     in_b = has_subject(&diff->sides[DIFF_B], subject);
+
+	if (in_a && in_b)
+		return NULL;
+	return in_a ? "B did not measure it" : in_b ? "A did not measure it" : "neither side measured it";
+}
+
+static void note_what_is_left_out(struct diff *diff)
+{
+	const struct estimate *estimates = diff->all.estimates;
+	const struct side *b = &diff->sides[DIFF_B];
+	size_t guests = 0, lack_overhead = 0, lack_waiting = 0;
+
+	if (!diff->judges_whole_vms) {
+		diff_note(diff,
+			  "Overhead and waiting are left out: they are of whole VMs, not of some exits.");
+		return;
+	}
+	for (const struct guest *guest = b->guests.items; guest < END_OF(&b->guests); guest++) {
+		const struct diff_series *waiting = side_series(b, guest->figures[SUBJECT_WAITING]);
+
+		guests += guest->has_match;
+		lack_overhead += guest->has_match && !guest->has_overhead;
+		lack_waiting += guest->has_match && !(waiting && waiting->reference);
+	}
+	if (isnan(estimates[ASPECT_OVERHEAD].ratio))
+		diff_note(diff, "Overhead is left out: %s.",
+			  who_lacks(diff, SUBJECT_WORK)
+				  ?: "one side measured it with parts, and one without");
+	else if (lack_overhead)
+		diff_note(diff,
+			  "Overhead is left out for %zu of %zu VMs: the sides did not measure it alike.",
+			  lack_overhead, guests);
+	if (isnan(estimates[ASPECT_WAITING].ratio))
+		diff_note(diff, "Waiting is left out: %s.",
+			  who_lacks(diff, SUBJECT_WAITING) ?: "no VM has it on both sides");
+	else if (lack_waiting)
+		diff_note(diff, "Waiting is left out for %zu of %zu VMs: a side did not measure it.",
+			  lack_waiting, guests);
+}
+
+static void note_matches(struct diff *diff)
+{
+	if (diff->unpaired_hosts && !diff->spreads[subject_count(diff)].freedom)
+		diff_note(diff, "A has only one comparable host, so the interval cannot allow for hosts "
+				"differing by nature.");
+	else if (diff->unpaired_hosts)
+		diff_note(diff, "Against other hosts, a host's nature can hide a change; its own past is a "
+				"better A.");
+	if (diff->all.matched_samples)
+		note_what_is_left_out(diff);
+}
+
+void diff_judge(struct diff *diff)
+{
+	struct cohort *all = &diff->all;
+
+	form_cohorts(diff);
+	diff_find_doubts(diff);
+	/* That a canary is dead says more than that B therefore has no exits. */
+	if (diff->doubts.count)
+		find(all, VERDICT_UNKNOWN, diff->doubts.items[0]);
+	judge_cohort(diff, all);
+	/* A single CPU model is all of B, and one that has no exits is only hosts that are empty. */
+	for (struct cohort *cohort = diff->cohorts.items; cohort < END_OF(&diff->cohorts); cohort++) {
+		judge_cohort(diff, cohort);
+		if (diff->cohorts.count > 1 && cohort->samples)
+			find(all, cohort->verdict, cohort->why);
+	}
+	find_worst_hosts(diff);
+	note_matches(diff);
+}

@@ -1,0 +1,187 @@
+"""`diff --fail-above` passes only what the data shows to be sound."""
+import json
+import random
+
+import pytest
+
+from harness import ROOT, run
+from machines import USUAL, Guest, minutes, quantum, scaled
+
+GATE = ("--fail-above", "20%")
+ROLLOUT = (*minutes(0, 120), "--label", "kernel=6.9.12", "--vs", "--label", "kernel=6.12.9", *GATE)
+BEFORE_AND_AFTER = (*minutes(0, 20), "--vs", *minutes(20, 40), *GATE)
+PASS, FAIL, UNKNOWN = 0, 3, 4
+
+
+def names_in(script):
+    usage = run("/usr/bin/python3", "-B", ROOT / "tests/scenarios" / script, status=1).stderr
+    return [line.split()[0] for line in usage.rpartition("\n\n")[2].splitlines()
+            if line.startswith("  ") and not line.startswith("   ")]
+
+
+def cases(script, quick):
+    return [pytest.param(script, name, seed, marks=() if seed == 1 and name in quick else pytest.mark.long)
+            for name in names_in(script) for seed in range(1, 11)]
+
+
+def load_scenario(agg, script, name, seed):
+    """Returns what the scenario expects."""
+    made = run("/usr/bin/python3", "-B", ROOT / "tests/scenarios" / script, name, seed, text=False)
+    agg.run("import", "-", text=False, input=made.stdout)
+    return json.loads(made.stderr.partition(b":")[2])
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("script, name, seed", [
+    *cases("gate.py", {"same", "busier", "one_far_worse", "one_cpu_model", "flood", "waiting", "dead", "lossy"}),
+    *cases("rollouts.py", {"quieter", "busier_and_slower", "swapped", "born_flooded"})])
+def test_a_rollout(agg, script, name, seed):
+    expected = load_scenario(agg, script, name, seed)
+    done = agg.run("diff", *ROLLOUT, status=None)
+    assert done.returncode in expected, done.stdout + done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.plain
+@pytest.mark.parametrize("script, name, seed", cases("costs.py", ()))
+def test_trouble_in_which_no_known_exit_gets_slower(agg, script, name, seed):
+    trouble = load_scenario(agg, script, name, seed)
+    hosts = ("--host", trouble["host"]) if trouble and trouble["host"] else ()
+    done = agg.run("diff", *hosts, *minutes(20, 80), "--vs", *minutes(80, 120), *GATE, status=None)
+    assert done.returncode in ([FAIL] if trouble else [PASS, UNKNOWN] if name == "evening" else [PASS]), done.stdout
+
+
+def worsen(rng, fleet):
+    """Makes some of the minutes of some of the VMs worse in one way."""
+    keys = sorted(fleet)
+    hosts = rng.sample(sorted({host for host, _, _ in keys}), 1) if rng.random() < 0.6 else None
+    vm, minute, reason = (rng.choice([None, None, one]) for one in (0, rng.randrange(12), rng.choice(list(USUAL))))
+    way, factor = rng.choice(["latency", "latency", "rate", "waiting"]), rng.choice([1.05, 1.1, 1.3, 2, 20])
+    for key in keys:
+        if (not hosts or key[0] in hosts) and vm in (None, key[1]) and minute in (None, key[2]):
+            guest = fleet[key]
+            worse = guest._replace(waiting=min(1, guest.waiting * factor)) if way == "waiting" else guest._replace(
+                exits=scaled(guest.exits, reason, **{way: factor}))
+            if sum(rate * ns for rate, ns in worse.exits.values()) < 2e9:
+                fleet[key] = worse
+
+
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 200))])
+def test_a_worse_b_never_gets_a_better_verdict(agg, seed):
+    """The same twelve minutes come again and again, each time somewhat worse. B has a past in A, or has none."""
+    rng, steps = random.Random(seed), 12
+    count, models, noise, has_past = rng.randint(1, 10), rng.randint(1, 2), rng.choice([0.01, 0.05]), seed % 3
+
+    def made(prefix):
+        return {(f"{prefix}{host}", vm, minute): Guest(
+            f"{prefix}{host}-{vm}", scaled(USUAL, rate=load, latency=rng.lognormvariate(0, noise)), load)
+            for host in range(count) for vm in range(2) for minute in range(12) for load in [rng.uniform(0.8, 1.2)]}
+
+    def lines(fleet, step):
+        return [quantum(host, 12 * step + minute, [fleet[host, 0, minute], fleet[host, 1, minute]],
+                        cpu=f"gen{int(host[1:]) % models}", step=str(step)) | {"origin": "ended"}
+                for host, vm, minute in fleet if not vm]
+
+    everything, b = lines(made("b" if has_past else "a"), 0), made("b")
+    for step in range(1, steps + 1):
+        everything += lines(b, step)
+        worsen(rng, b)
+    agg.load(everything)
+    verdicts = [agg.json("diff", *minutes(0, 12), "--vs", *minutes(12 * step, 12 * step + 12), *GATE,
+                         status=None)["verdict"] for step in range(1, steps + 1)]
+    assert verdicts[0] == "pass"
+    assert verdicts == sorted(verdicts, key=["pass", "too_little_data", "regression"].index)
+
+
+def fleet(change, hosts=6, until=40):
+    """`change` gets each guest from minute 20 on, and the number of its host. It may return None."""
+    for host in range(hosts):
+        for minute in range(until):
+            guests = [Guest(f"{kind}-{host}", scaled(USUAL, latency=1 + (minute * 7 + host) % 5 / 100))
+                      for kind in ("web", "db")]
+            guests = [change(guest, host) for guest in guests] if minute >= 20 else guests
+            yield quantum(f"hv{host}", minute, filter(None, guests), cpu="x")
+
+
+def slower(factor):
+    return lambda guest, host: guest._replace(exits=scaled(guest.exits, latency=factor))
+
+
+@pytest.mark.parametrize("last", [1.5, 3, 10, 1000])
+def test_one_of_five_slow_canaries_being_slower_still_fails_all_the_more(agg, last):
+    agg.load(fleet(lambda guest, host: slower(last if host == 4 else 1.5)(guest, host), hosts=5))
+    assert agg.json("diff", *BEFORE_AND_AFTER, status=FAIL)["overall"]["low"] == pytest.approx(1.5, abs=0.01)
+
+
+@pytest.mark.parametrize("waiting, status", [(0.011, PASS), (0.014, FAIL)])
+def test_a_rise_counts_only_above_the_floor(agg, waiting, status):
+    agg.load(fleet(lambda guest, host: guest._replace(waiting=waiting)))
+    result = agg.json("diff", *BEFORE_AND_AFTER, status=status)
+    assert (result["waiting"]["percent_a"], result["waiting"]["percent_b"]) == pytest.approx((0.2, 100 * waiting))
+
+
+def test_overhead_with_parts_is_never_set_against_overhead_without(agg):
+    agg.load(fleet(lambda guest, host: guest._replace(parts={"kernel": 1})))
+    result = agg.json("diff", *BEFORE_AND_AFTER)
+    assert result["overhead"] is None and result["waiting"]["ratio"] == 1
+    assert "Overhead is left out: one side measured it with parts, and one without." in result["notes"]
+
+
+def test_a_flood_does_not_pass_where_overhead_is_not_measured(agg):
+    flood = fleet(lambda guest, host: guest._replace(exits=scaled(guest.exits, "EPT_VIOLATION", rate=300)))
+    agg.load({key: value for key, value in line.items() if key != "vms"} for line in flood)
+    assert "more time in exits" in agg.json("diff", *BEFORE_AND_AFTER, status=UNKNOWN)["verdict_text"]
+
+
+def test_a_cpu_model_that_a_lacks_does_not_pass(agg):
+    agg.load([*fleet(slower(1)), *(quantum("new", minute, [Guest("n", USUAL)], cpu="y") for minute in range(20, 40))])
+    assert agg.json("diff", *BEFORE_AND_AFTER, status=UNKNOWN)["verdict_text"].endswith("a match in A on cpu=y")
+    agg.run("diff", "--label", "cpu=!y", *BEFORE_AND_AFTER)
+
+
+@pytest.mark.parametrize("origin, status", [("agent", UNKNOWN), ("stopped", UNKNOWN), ("retired", PASS)])
+def test_a_canary_that_stopped_is_dead_unless_it_was_ephemeral(agg, origin, status):
+    """It stops at minute 25, so long before the end that its quanta no longer count as missing."""
+    lines = [line | {"origin": "agent"} for line in fleet(slower(1), until=100)]
+    del lines[25:100]
+    lines[24]["origin"] = origin
+    agg.load(lines)
+    result = agg.json("diff", *minutes(0, 20), "--vs", *minutes(70, 100), *GATE, status=status)
+    assert result["doubts"] == (["B has stopped hearing from hv0"] if status else [])
+    # Between two times at which it was gone, it is no canary.
+    agg.run("diff", *minutes(60, 80), "--vs", *minutes(80, 100), *GATE)
+
+
+def test_a_host_whose_vms_run_on_elsewhere_in_b_is_not_empty(agg):
+    agg.load(quantum(f"hv{host}", minute, [Guest(f"vm{vm}", USUAL) for vm in range(6)
+                                           if host == (vm or int(minute >= 20))], cpu="x")
+             for host in range(6) for minute in range(40))
+    agg.run("diff", *BEFORE_AND_AFTER)
+    result = agg.json("diff", "--host", "!hv1", *BEFORE_AND_AFTER, status=UNKNOWN)
+    assert result["doubts"] == ["B ends with no guest running on hv0"]
+
+
+def test_a_rare_cpu_model_is_judged_in_a_large_fleet(agg):
+    agg.load(quantum(f"hv{host:02}", minute, [Guest(f"vm{host}", scaled(USUAL, latency=2 if slow else 1))], 4,
+                     cpu="rare" if host == 59 else "x")
+             for host in range(60) for minute in range(0, 40, 4) for slow in [host == 59 and minute >= 20])
+    result = agg.json("diff", *BEFORE_AND_AFTER, status=FAIL)
+    assert result["overall"]["high"] < 1.2 and result["verdict_text"].endswith("slower on cpu=rare")
+    assert [(cpu["cpu"], cpu["hosts"], cpu["verdict"]) for cpu in result["cpus"]] == [
+        ("rare", 1, "regression"), ("x", 59, "pass")]
+
+
+def test_json_has_every_caveat_of_the_table(agg):
+    lines = list(fleet(lambda guest, host: None if host == 2 else guest._replace(parts={"kernel": 1})))
+    lines[79]["lost_events"] = 10 ** 6
+    agg.load(lines[:30] + lines[40:])
+    table = agg.run("diff", *BEFORE_AND_AFTER, status=UNKNOWN).stdout.partition("\n\n")[2].splitlines()
+    result = agg.json("diff", *BEFORE_AND_AFTER, status=UNKNOWN)
+    assert result["doubts"] == ["B has stopped hearing from hv0", "B has lost events of hv1",
+                                "B ends with no guest running on hv2"]
+    titled = {line[:11].strip(): line[11:] for line in table}
+    assert [titled[title] for title in ("A:", "B:", "Matched:", "Verdict:")] == [
+        result[member] for member in ("a", "b", "matched", "verdict_text")]
+    after = table[[line.startswith("Verdict:") for line in table].index(True) + 1:]
+    assert len(after) >= 4 and after == result["notes"][:-1]
+    assert agg.run("diff", *BEFORE_AND_AFTER, "--format", "csv", status=UNKNOWN).stderr.splitlines() == table
