@@ -109,7 +109,16 @@ def test_replayed(family, name, seed):
     *(pytest.param(name, marks=pytest.mark.long) for name in ("leak", "born_slow", "nightly_job", "crowding_grows"))])
 def test_days_of_history_outlast_a_restart_every_five_hours(name):
     made, expected, onset_s = make(rough, name, 6)
-    assert replay.fault(replayed(made, "5"), expected, onset_s) is None
+    assert replay.fault(replayed(made, "5", "live"), expected, onset_s) is None
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("name", [
+    "timer_fallback", "crowded", "build_farm_slows", "crowded_farm", "large_step",
+    *(pytest.param(name, marks=pytest.mark.long) for name in ("born_slow", "small_step"))])
+def test_what_is_accepted_is_not_found_again_in_another_way(name):
+    alerts = replayed(make(rough, name, 6)[0], "0", "accept")
+    assert len(alerts) == 1, [(alert["start"], alert["summary"]) for alert in alerts]
 
 
 @pytest.mark.long

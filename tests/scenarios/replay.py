@@ -82,7 +82,8 @@ def fault(alerts, expected, onset_s):
     limit, text = wanted.pop("hours", 0) + wanted.pop("minutes", 0) / 60, wanted.pop("text", "")
     if not 1 <= len(alerts) <= 3 or hours[0] < 0 or alerts[-1].get("end"):
         return "it must raise one to three alerts, after its onset, the last of which lasts:" + story
-    if not any(at <= limit and text in alert["description"] and all(alert.get(k) == v for k, v in wanted.items())
-               for at, alert in zip(hours, alerts)):
+    says = wanted.pop("says", "")
+    if not any(at <= limit and text in alert["description"] and says in alert["summary"]
+               and all(alert.get(key) == value for key, value in wanted.items()) for at, alert in zip(hours, alerts)):
         return f"no alert has {expected}:" + story
     return None

@@ -147,6 +147,20 @@ def slow_leak(f):
 
 
 @scenario()
+def small_step(f):
+    """One host gets 40% slower at once, which is too little to be sudden."""
+    f.scale(f.select(f.victim), "latency", 1.4)
+    return {"host": f.victim, "kind": "latency", "hours": 36}
+
+
+@scenario()
+def large_step(f):
+    """One host gets three times as slow for good, at whatever load it has then."""
+    f.scale(f.select(f.victim), "latency", 3)
+    return {"host": f.victim, "kind": "latency", "hours": 1}
+
+
+@scenario()
 def one_reason_drifts(f):
     """Doorbells get 12% slower a day on every host."""
     f.scale(f.vms, "latency", 1 + 0.12 * days(f), reason="EPT_MISCONFIG")
@@ -158,6 +172,14 @@ def drift_while_growing(f):
     """Every host gets 10% slower a day, while tenants get twice as busy."""
     f.change_load(f.vms, np.minimum(1 + days(f) / 3, 2))
     return weeks.fleet_drifts(f)
+
+
+@scenario()
+def drift_after_a_harmless_kernel(f):
+    """A drift must not be blamed on the kernel that all hosts got two days before."""
+    for host in f.hosts:
+        f.upgrade(host, 1, ONSET - 2 * DAY)
+    return weeks.fleet_drifts(f) | {"says": "as on earlier days"}
 
 
 @scenario()

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "aggregator/alerts/checks/cause.h"
 #include "aggregator/alerts/checks/usual/learning.h"
 #include "aggregator/alerts/engine/checks.h"
 #include "aggregator/alerts/engine/rules_file.h"
@@ -96,7 +97,7 @@ static void age_trend(struct load_trend *trend, double slowdown)
 	};
 }
 
-/* Gives everything the history that days of such minutes would, with a habit for each VM. */
+/* Gives everything the history that days of such minutes would, and each VM two habits. */
 static size_t age(struct baselines *baselines, double slowdown)
 {
 	size_t count = 0;
@@ -112,12 +113,32 @@ static size_t age(struct baselines *baselines, double slowdown)
 			}
 			for (size_t i = 0; i < COSTS; i++)
 				age_trend(&vm->costs[i].trend, slowdown);
-			habit_note(&vm->habit, 0.1, true, START_NS);
+			habit_note(&vm->habits[HABIT_LATENCY], 0.1, true, START_NS);
+			habit_note(&vm->habits[COST_OVERHEAD], 0.1, true, START_NS);
 			vm->drift_hours = DRIFT_HOURS;
 			vm->tries = 0;
 		}
 	}
 	return count;
+}
+
+/* What one search costs for the alert's ten worst hosts. Only the one stored minute is there to be read. */
+static double search_causes(struct check *check)
+{
+	struct alert alert = check->tracker.firing.items[0];
+	struct finding *worst[10];
+	double began_s = cpu_s();
+
+	for (size_t i = 0; i < ARRAY_SIZE(worst); i++)
+		worst[i] =
+			&check->tracker.findings.items[i * check->tracker.findings.count / ARRAY_SIZE(worst)];
+	alert.onset_ns = START_NS;
+	alert.explained_ns = 0;
+	check->tracker.judged_until_ns = END_NS;
+	alert_find_cause(check, &alert, worst, ARRAY_SIZE(worst), &check->tracker.arena);
+	if (!alert.explained_ns)
+		errx(1, "no cause was searched for");
+	return cpu_s() - began_s;
 }
 
 static void judge(struct store *store)
@@ -129,7 +150,7 @@ static void judge(struct store *store)
 	struct checks checks;
 	struct check *latency;
 	struct rusage usage;
-	double saving_s;
+	double saving_s, cause_s;
 	size_t series;
 	uint8_t *data;
 
@@ -152,12 +173,13 @@ static void judge(struct store *store)
 	age(usual_baselines(latency), 3);
 	for (unsigned i = 0; i < latency->tracker.for_steps; i++)
 		incident = run_step(store, &checks, end_ns += NS_PER_MINUTE);
+	cause_s = search_causes(latency);
 	getrusage(RUSAGE_SELF, &usage);
 	printf("{\"series\": %zu, \"reading_s\": %.3f, \"judging_s\": %.3f, \"learning_s\": %.3f, "
-	       "\"saved_bytes\": %zu, "
+	       "\"saved_bytes\": %zu, \"cause_s\": %.4f, "
 	       "\"incident_s\": %.3f, \"alerts\": %zu, \"hosts\": %zu, \"peak_bytes\": %ld}\n",
 	       series, cost.reading_s, cost.judging_s,
-	       (closing.judging_s - cost.judging_s + saving_s) / SLOT_STEPS, record.size_bytes,
+	       (closing.judging_s - cost.judging_s + saving_s) / SLOT_STEPS, record.size_bytes, cause_s,
 	       incident.judging_s, latency->tracker.firing.count, latency->tracker.findings.count,
 	       usage.ru_maxrss * 1024);
 	checks_release(&checks);

@@ -1,9 +1,10 @@
 /*
  * alert_replay.c: a backtest with no store, so that weeks of a scenario take a second. It prints the alerts.
  *
- *   alert_replay [RESTART_HOURS [RULES_FILE]] < what tests/scenarios/replay.py writes
+ *   alert_replay [RESTART_HOURS [accept|live]] < what tests/scenarios/replay.py writes
  *
- * With RESTART_HOURS, the check is saved, freed and loaded again that often.
+ * With RESTART_HOURS, the check is saved, freed and loaded again that often. With `accept`, each alert is
+ * accepted as soon as it fires. With `live`, a long quantum counts in its last step, as in `serve`.
  */
 #include <err.h>
 #include <jansson.h>
@@ -111,6 +112,13 @@ static void keep(struct replay *self, const struct alerts *alerts)
 	}
 }
 
+static void accept_all(struct replay *self, struct tracker *tracker)
+{
+	keep(self, &tracker->firing);
+	while (tracker->firing.count)
+		tracker_end(tracker, tracker->firing.items[0].id, true);
+}
+
 static void restart(struct replay *self)
 {
 	struct checks fresh = checks_new(self->rules);
@@ -132,10 +140,11 @@ int main(int argc, char **argv)
 {
 	uint64_t restart_ns = argc > 1 ? strtoull(argv[1], NULL, 10) * NS_PER_HOUR : 0;
 	struct replay self = { json_loadf(stdin, JSON_DISABLE_EOF_CHECK, NULL) };
+	bool is_live = argc > 2 && !strcmp(argv[2], "live");
 	struct replayed_row row;
 	bool has_row = self.names && fread(&row, sizeof(row), 1, stdin);
 
-	must(rules_read(&self.rules, argc > 2 ? argv[2] : NULL, &failure));
+	must(rules_read(&self.rules, NULL, &failure));
 	self.checks = checks_new(self.rules);
 	for (size_t i = 0; entry(&self, "reasons", i, 0); i++)
 		*VECTOR_PUSH(&self.reasons) =
@@ -143,6 +152,8 @@ int main(int argc, char **argv)
 					 name(&self, "reasons", i, 0), EVENT_VMEXIT, ISA_VMX };
 	while (has_row) {
 		uint64_t start_ns = EPOCH_NS + (uint64_t)row.start_s / 60 * NS_PER_MINUTE;
+		uint64_t end_ns =
+			start_ns + NS_PER_MINUTE * (is_live ? MAX((uint64_t)row.values[0] / 60, 1) : 1);
 
 		if (restart_ns && start_ns % restart_ns == 0)
 			restart(&self);
@@ -152,9 +163,11 @@ int main(int argc, char **argv)
 			if (!has_row || row.reason == ROW_OF_HOST)
 				end_summary(&self);
 		}
-		must(step_finish(self.checks.list.items[0],
-				 &(struct step){ start_ns, start_ns + NS_PER_MINUTE }, &failure));
+		must(step_finish(self.checks.list.items[0], &(struct step){ end_ns - NS_PER_MINUTE, end_ns },
+				 &failure));
 		keep(&self, &self.checks.list.items[0]->tracker.ended);
+		if (argc > 2 && !is_live)
+			accept_all(&self, &self.checks.list.items[0]->tracker);
 	}
 	keep(&self, &self.checks.list.items[0]->tracker.firing);
 	puts(alerts_encode(&self.ended, &self.arena));

@@ -2,7 +2,7 @@
 #include <ftw.h>
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/usual/trend.h"
+#include "aggregator/alerts/checks/usual/baselines.h"
 #include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/watch.h"
 #include "aggregator/alerts/storage.h"

@@ -101,22 +101,52 @@ static bool take_turn(struct check *check, const struct alert *alert)
 	       check->refreshes++ < MAX_REFRESHES;
 }
 
+/* A limit on a whole group names no host, so its worst hosts by the limit's column stand for it. */
+static int sample_group(const struct check *check, const struct alert *alert, struct places *sample,
+			struct arena *arena, struct error *err)
+{
+	const char *order =
+		arena_printf(arena, "%s:%s", alert->column, strchr(alert->limit, '<') ? "asc" : "desc");
+	struct query query = { check->rule->selection,
+			       { strings_of("host", arena), strings_of(order, arena),
+				 .limit = SAMPLED_FINDINGS } };
+	struct report *report = NULL;
+	const struct row *rows = NULL;
+	size_t count = 0;
+	int ret;
+
+	query.selection.host_groups = strings_of(selection_literal(alert->host_group, arena), arena);
+	if (alert->ev_name)
+		query.selection.ev_names = strings_of(selection_literal(alert->ev_name, arena), arena);
+	query.selection.since = (struct instant){ INSTANT_AT, alert->last_bad_ns - check->rule->step_ns };
+	query.selection.until = (struct instant){ INSTANT_AT, alert->last_bad_ns };
+	ret = store_report(check->store, &query, alert->last_bad_ns, 0, &report, err);
+	if (ret >= 0)
+		rows = report_rows(report, &count);
+	for (size_t i = 0; i < count; i++)
+		places_add(sample, &(struct place){ alert->host_group, rows[i].scope->host }, arena);
+	report_free(report);
+	return ret;
+}
+
 void alert_find_cause(struct check *check, struct alert *alert, struct finding *const *findings, size_t count,
 		      struct arena *arena)
 {
 	struct places sample = { 0 };
 	struct error err;
+	int ret = 0;
 
 	alert->last_bad_ns = check->tracker.judged_until_ns;
-	/* A limit on a whole group names no host, and reading all its VMs would have no bound. */
-	if (!check->store || !findings[0]->scope.host || !take_turn(check, alert))
+	if (!check->store || !take_turn(check, alert))
 		return;
-	for (size_t i = 0; i < MIN(count, SAMPLED_FINDINGS); i++) {
+	for (size_t i = 0; i < MIN(count, SAMPLED_FINDINGS) && findings[i]->scope.host; i++) {
 		const struct scope *scope = &findings[i]->scope;
 
 		places_add(&sample,
 			   &(struct place){ scope->host_group, scope->host, scope->vm, scope->vm_id }, arena);
 	}
-	if (search(check, alert, &sample, arena, &err) < 0)
+	if (!sample.count && alert->limit && alert->host_group)
+		ret = sample_group(check, alert, &sample, arena, &err);
+	if (ret < 0 || (sample.count && search(check, alert, &sample, arena, &err) < 0))
 		log_warning("the cause of alert %s is not known: %s", alert->id, err.message);
 }

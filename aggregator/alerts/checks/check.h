@@ -48,8 +48,9 @@ struct check {
 	const struct rule *rule;
 	struct tracker tracker; /* its name is the check's: "default/latency/vmexit/" */
 	struct report_needs needs;
-	uint64_t history_ns;	     /* how much of the past it learns from */
-	bool unsaved;		     /* it has learned something that `save` has not been asked for yet */
+	uint64_t history_ns; /* how much of the past it learns from */
+	uint64_t days_ns;    /* the same for its trends, which only a backtest takes the time to read */
+	bool unsaved;	     /* it has learned something that `save` has not been asked for yet */
 	VECTOR(struct gauge) gauges; /* of the last step */
 	bool has_judged;	     /* anything at all, in any step */
 	uint64_t read_until_ns;	     /* the end of its last step */

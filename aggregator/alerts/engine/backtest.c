@@ -86,8 +86,9 @@ static int backtest_check(struct store *store, struct check *check, uint64_t sin
 			  struct arena *arena, struct alerts *list, struct error *err)
 {
 	uint64_t step_ns = check->rule->step_ns;
-	uint64_t first_ns = time_floor(since_ns - MIN(since_ns, check->history_ns), step_ns),
-		 at_ns = first_ns;
+	/* Days of history come first, as far as they no more than double the work. */
+	uint64_t past_ns = MAX(check->history_ns, MIN(check->days_ns, until_ns - MIN(since_ns, until_ns)));
+	uint64_t first_ns = time_floor(since_ns - MIN(since_ns, past_ns), step_ns), at_ns = first_ns;
 	struct progress progress;
 	int ret = 0;
 

@@ -24,9 +24,8 @@ void baselines_init(struct baselines *self, const struct rule *rule)
 
 void vm_free(struct watched_vm *vm)
 {
-	for (size_t i = 0; i < COSTS; i++)
-		free(vm->costs[i].habit);
-	free(vm->habit);
+	for (size_t i = 0; i < HABITS; i++)
+		free(vm->habits[i]);
 	free(vm->name);
 	free(vm->id);
 	free(vm->series.items);
@@ -86,6 +85,16 @@ struct watched_host *baselines_host(struct baselines *self, const char *name, co
 	return host;
 }
 
+void host_forget_trends(struct watched_host *host)
+{
+	FOR_EACH_VM(vm, host) {
+		vm->costs[COST_WAITING].trend = vm->costs[COST_OVERHEAD].trend = (struct load_trend){ 0 };
+		FOR_EACH_SERIES(series, vm)
+			series->trend.hours = series->drift = 0;
+	}
+	host->waiting.hours = host->standing = 0;
+}
+
 void baselines_relabel(struct baselines *self, struct watched_host *host, uint64_t now_ns)
 {
 	const char *old_cpu = labels_get(&self->label_sets.items[host->labels], "cpu");
@@ -96,15 +105,13 @@ void baselines_relabel(struct baselines *self, struct watched_host *host, uint64
 	host->hardware = text_hash(cpu ?: host->name, !cpu);
 	if (host->new_labels == host->labels)
 		return;
+	if (is_replaced)
+		host_forget_trends(host);
 	FOR_EACH_VM(vm, host) {
 		vm->drift_hours = 0;
-		if (is_replaced) {
+		if (is_replaced)
 			vm->seen_ns = vm->series.count = 0;
-			vm->costs[COST_WAITING].trend = vm->costs[COST_OVERHEAD].trend =
-				(struct load_trend){ 0 };
-		}
 	}
-	host->standing = is_replaced ? 0 : host->standing;
 	host->old_labels = host->labels;
 	host->labels = host->new_labels;
 	host->changed_ns = now_ns;

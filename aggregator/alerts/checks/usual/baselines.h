@@ -20,6 +20,26 @@
 #define LEAST_EXITS 5
 #define ALL_REASONS UINT16_MAX
 
+/* A float that is not negative, to 0.2%. It sorts as an integer. */
+typedef uint16_t small_float;
+
+static inline small_float small_from(float number)
+{
+	uint32_t bits;
+
+	memcpy(&bits, &number, sizeof(bits));
+	return (bits + (1 << 14)) >> 15;
+}
+
+static inline float small_value(small_float small)
+{
+	uint32_t bits = (uint32_t)small << 15;
+	float number;
+
+	memcpy(&number, &bits, sizeof(number));
+	return number;
+}
+
 struct series {
 	/* This step. `long_squares` is the sum of squares of the cells that may hold a pause of the VM. */
 	float exits, time_ns, long_squares;
@@ -39,13 +59,14 @@ struct series {
 
 /* The time that a whole VM loses. It is compared with its guest's own work. */
 enum { COST_WAITING, COST_OVERHEAD, COSTS };
+/* A VM may have a habit for each cost, and one of latency. */
+enum { HABIT_LATENCY = COSTS, HABITS };
 
 struct vm_cost {
 	float time_ns, whole_ns; /* in this step; `whole_ns` is what it is a share of, or 0 if unmeasured */
 	float slot_time_ns, slot_whole_ns;
 	float explained_ns; /* by latency findings */
 	struct load_trend trend;
-	struct habit *habit;
 	uint16_t streak;
 	bool covered, tainted, is_high, is_ripe;
 };
@@ -63,7 +84,7 @@ struct watched_vm {
 	float seconds, vcpu_seconds, guest_ns, slot_seconds, slot_guest_ns;
 	float drift_hours; /* that `drift` holds. A move, or new labels of the host, start it afresh. */
 	struct vm_cost costs[COSTS];
-	struct habit *habit; /* of its latency */
+	struct habit *habits[HABITS];
 	VECTOR(struct series) series;
 };
 
@@ -83,6 +104,7 @@ struct watched_host {
 	uint64_t idle_slots; /* that have closed since it last reported */
 	double seconds;	     /* measured in this step; 0 if it has not reported */
 	bool after_gap;	     /* bad steps on either side of a long gap are not in a row */
+	bool is_hourly;	     /* its last step was a whole hour's rollup */
 	uint16_t streak, peers_streak;
 	float standing;		   /* the logarithm of how much slower than its peers it is accepted to be */
 	struct load_trend waiting; /* of all its VMs, for those that have no past */
@@ -115,7 +137,7 @@ struct baselines {
 	unsigned lag_slots, window_slots, least_slots;
 	float warm_up_hours;
 	bool has_arrivals; /* some VM of this step has `tries` left */
-	bool has_learned;  /* a slot has closed since the last step was judged */
+	bool ends_slot;	   /* this step ends a slot, or is the first after one whose end had no data */
 
 	struct keymap host_numbers, group_numbers, label_numbers, peer_numbers;
 	VECTOR(struct watched_host) hosts;
@@ -147,6 +169,7 @@ struct series *vm_series(struct watched_host *host, struct watched_vm *vm, uint6
 struct peer_level *baselines_peers(struct baselines *self, uint64_t key);
 /* Its index, or ALL_REASONS. Without a `name`, it only finds. */
 uint16_t host_reason(struct watched_host *host, uint64_t key, const char *name);
+void host_forget_trends(struct watched_host *host);
 void vm_free(struct watched_vm *vm);
 /* Takes the labels of the newest summary as its own. */
 void baselines_relabel(struct baselines *self, struct watched_host *host, uint64_t now_ns);

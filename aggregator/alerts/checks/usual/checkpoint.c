@@ -13,74 +13,49 @@
 enum { AT_REASON, AT_SLOTS, AT_MEAN, AT_LOAD, SERIES_WORDS };
 
 /* The numbers in `days` are hours and logarithms, in steps of 1 / SCALE, and no larger than LARGEST. */
-#define SCALE 1024.0f
+#define SCALE 512.0f
 #define LARGEST TREND_YOUTH_HOURS
-#define HABIT_WORDS (sizeof(struct habit) / sizeof(uint16_t))
+#define TREND_WORDS (sizeof(struct load_trend) / sizeof(float))
 
-/* One list of numbers serves for writing and for reading. Past its end, zeros are read. */
+/* One list of numbers serves for writing and for reading. Past its end, nothing is read. */
 struct numbers {
 	int32_t *items;
 	size_t count, at;
 	bool writes;
 };
 
-static int32_t pass_integer(struct numbers *list, int32_t value)
-{
-	if (list->writes)
-		list->items[list->count++] = value;
-	return list->at < list->count ? list->items[list->at++] : 0;
-}
-
 static void pass_real(struct numbers *list, float *value)
 {
-	int32_t scaled = pass_integer(list, lrintf(SCALE * fmaxf(-LARGEST, fminf(*value, LARGEST))));
-
-	*value = list->writes ? *value : fmaxf(-LARGEST, fminf(scaled / SCALE, LARGEST));
+	if (list->writes)
+		list->items[list->count++] = lrintf(SCALE * fmaxf(-LARGEST, fminf(*value, LARGEST)));
+	else if (list->at < list->count)
+		*value = fmaxf(-LARGEST, fminf(list->items[list->at++] / SCALE, LARGEST));
 }
 
-static void pass_trend(struct numbers *list, struct load_trend *trend)
+/* A series has no use for `yy`, and its drift comes `last` instead. */
+static void pass_trend(struct numbers *list, struct load_trend *trend, float *last)
 {
-	float *const members[] = { &trend->hours, &trend->x, &trend->y, &trend->xx, &trend->xy, &trend->yy };
+	/* Most trends are grown up, and 0 takes the least room. */
+	float youth_left = TREND_YOUTH_HOURS - trend->hours;
+	float *const members[] = { &youth_left, &trend->x, &trend->y, &trend->xx, &trend->xy, last };
 
 	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
 		pass_real(list, members[i]);
-}
-
-static void pass_habit(struct numbers *list, struct habit **place)
-{
-	struct habit *habit;
-
-	if (!pass_integer(list, *place != NULL))
-		return;
-	habit = *place = *place ?: xcalloc(1, sizeof(**place));
-	for (size_t i = 0; i < 24; i++) {
-		habit->once[i] = pass_integer(list, habit->once[i]);
-		habit->twice[i] = pass_integer(list, habit->twice[i]);
-	}
-	habit->peak = pass_integer(list, habit->peak);
-	habit->hour = pass_integer(list, habit->hour);
+	trend->hours = list->writes ? trend->hours : TREND_YOUTH_HOURS - fabsf(youth_left);
 }
 
 static void pass_days(struct numbers *list, struct watched_vm *vm)
 {
-	vm->overhead_basis = pass_integer(list, vm->overhead_basis);
 	pass_real(list, &vm->drift_hours);
-	pass_habit(list, &vm->habit);
-	for (size_t i = 0; i < COSTS; i++) {
-		pass_trend(list, &vm->costs[i].trend);
-		pass_habit(list, &vm->costs[i].habit);
-	}
-	FOR_EACH_SERIES(series, vm) {
-		pass_trend(list, &series->trend);
-		pass_real(list, &series->drift);
-	}
+	for (size_t i = 0; i < COSTS; i++)
+		pass_trend(list, &vm->costs[i].trend, &vm->costs[i].trend.yy);
+	FOR_EACH_SERIES(series, vm)
+		pass_trend(list, &series->trend, &series->drift);
 }
 
-/* Room for so many trends, and for all that goes with them. */
 static struct numbers numbers_new(size_t trends, struct arena *arena)
 {
-	return (struct numbers){ ARENA_NEW(arena, int32_t, 8 * trends + (COSTS + 1) * (HABIT_WORDS + 1)),
-				 .writes = true };
+	return (struct numbers){ ARENA_NEW(arena, int32_t, 1 + TREND_WORDS * trends), .writes = true };
 }
 
 _Static_assert(sizeof(struct label) == 2 * sizeof(char *), "labels are stored as keys and values in turn");
@@ -115,6 +90,12 @@ static Kvmstat__BaselineVm *vm_to_message(struct watched_vm *vm, const uint32_t 
 	pass_days(&days, vm);
 	message.days = days.items;
 	message.n_days = days.count;
+	message.overhead_basis = vm->overhead_basis;
+	message.habits = ARENA_NEW(arena, ProtobufCBinaryData, HABITS);
+	message.n_habits = HABITS;
+	for (size_t i = 0; i < HABITS; i++)
+		message.habits[i] = (ProtobufCBinaryData){ vm->habits[i] ? sizeof(struct habit) : 0,
+							   (uint8_t *)vm->habits[i] };
 	return arena_copy(arena, &message, sizeof(message));
 }
 
@@ -164,7 +145,7 @@ static void pack_host(const struct baselines *self, struct watched_host *host, s
 		if (!vm->moved)
 			message.vms[message.n_vms++] = vm_to_message(vm, reason_numbers, &to->arena);
 	pass_real(&days, &host->standing);
-	pass_trend(&days, &host->waiting);
+	pass_trend(&days, &host->waiting, &host->waiting.yy);
 	message.days = days.items;
 	message.n_days = days.count;
 	packed.data = arena_alloc(&to->arena, kvmstat__baseline_host__get_packed_size(&message));
@@ -207,6 +188,11 @@ static bool load_vm(const struct baselines *self, const Kvmstat__Baselines *all,
 	if (!vm)
 		return false;
 	vm->seen_ns = message->seen_ns;
+	vm->overhead_basis = message->overhead_basis;
+	for (size_t i = 0; i < MIN(message->n_habits, HABITS); i++)
+		if (message->habits[i].len == sizeof(struct habit) && !vm->habits[i])
+			vm->habits[i] = memcpy(xcalloc(1, sizeof(struct habit)), message->habits[i].data,
+					       sizeof(struct habit));
 	for (size_t at = 0; at + SERIES_WORDS <= message->n_series; at += SERIES_WORDS) {
 		const uint32_t *words = message->series + at;
 		uint32_t reason = words[AT_REASON], most = small_from(0x1p64f);
@@ -239,7 +225,7 @@ static bool load_host(struct baselines *self, const Kvmstat__Baselines *all, Pro
 	host->seen_ns = message->seen_ns;
 	days = (struct numbers){ message->days, message->n_days };
 	pass_real(&days, &host->standing);
-	pass_trend(&days, &host->waiting);
+	pass_trend(&days, &host->waiting, &host->waiting.yy);
 	for (size_t i = 0; is_sound && i < message->n_vms; i++)
 		is_sound = load_vm(self, all, host, message->vms[i]);
 	kvmstat__baseline_host__free_unpacked(message, NULL);

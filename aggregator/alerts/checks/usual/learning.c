@@ -165,7 +165,7 @@ static void close_slot(struct baselines *self, uint64_t now_ns)
 		host->vms.count = kept;
 		forget_unused_reasons(self, host);
 	}
-	self->has_learned = self->check.unsaved = true;
+	self->check.unsaved = true;
 }
 
 void learning_begin_step(struct baselines *self)
@@ -173,15 +173,22 @@ void learning_begin_step(struct baselines *self)
 	const struct step *step = self->step;
 
 	/* Steps with no data are skipped, and one of them may have been the end of a slot. */
-	if (self->learned_until_ns % self->slot_ns &&
-	    self->learned_until_ns < time_floor(step->start_ns, self->slot_ns))
+	self->ends_slot = self->learned_until_ns % self->slot_ns &&
+			  self->learned_until_ns < time_floor(step->start_ns, self->slot_ns);
+	if (self->ends_slot)
 		close_slot(self, step->start_ns);
+	self->ends_slot |= step->end_ns % self->slot_ns == 0;
 	FOR_EACH_HOST(host, self) {
 		if (!host->seconds)
 			continue;
 		host->after_gap =
 			host->seen_ns + host->seconds * NS_PER_S + self->rule->for_ns < step->end_ns;
 		baselines_relabel(self, host, step->end_ns);
+		/* A backtest goes from hours to minutes. An hour's mean hides its bursts, and so has another
+		 * trend. */
+		if (host->is_hourly && host->seconds <= 1800)
+			host_forget_trends(host);
+		host->is_hourly = !step->live && host->seconds > 1800;
 		FOR_EACH_VM(vm, host) {
 			if (!vm->seconds)
 				continue;
@@ -205,6 +212,8 @@ static void end_step_of_vm(struct watched_vm *vm)
 		series->slot_exits += series->exits;
 		series->slot_time_ns += series->time_ns;
 		series->tainted |= series->covered | (series->excused_ns > 0) << TROUBLE_SUDDEN;
+		/* The exits of a flood must not become the usual share of their VM's overhead. */
+		series->tainted |= vm->costs[COST_OVERHEAD].covered << TROUBLE_DRIFT;
 		series->was_sudden = !series_is_open(series, TROUBLE_SUDDEN);
 		series->exits = series->time_ns = series->long_squares = 0;
 		series->expected_ns = series->excused_ns = series->covered = 0;
@@ -236,7 +245,7 @@ void learning_end_step(struct baselines *self)
 		 */
 		host->newest_ns = MIN(host->newest_ns, end_ns);
 	}
-	self->has_arrivals = self->has_learned = false;
+	self->has_arrivals = false;
 	if (end_ns % self->slot_ns == 0)
 		close_slot(self, end_ns);
 	self->learned_until_ns = end_ns;

@@ -62,13 +62,6 @@ static const struct departure *find_origin(const struct departures *origins, con
 	return NULL;
 }
 
-static void move_habit(struct habit **to, struct habit **from)
-{
-	habit_forget(to);
-	*to = *from;
-	*from = NULL;
-}
-
 static void inherit(struct watched_host *host, struct watched_vm *vm, const struct departure *from)
 {
 	FOR_EACH_SERIES(old, from->vm) {
@@ -84,12 +77,13 @@ static void inherit(struct watched_host *host, struct watched_vm *vm, const stru
 		memcpy(series->slot_means, old->slot_means, sizeof(old->slot_means));
 		memcpy(series->slot_loads, old->slot_loads, sizeof(old->slot_loads));
 	}
-	for (size_t i = 0; i < COSTS; i++) {
-		if (vm->overhead_basis == from->vm->overhead_basis)
-			vm->costs[i].trend = from->vm->costs[i].trend;
-		move_habit(&vm->costs[i].habit, &from->vm->costs[i].habit);
+	for (size_t i = 0; i < COSTS && vm->overhead_basis == from->vm->overhead_basis; i++)
+		vm->costs[i].trend = from->vm->costs[i].trend;
+	for (size_t i = 0; i < HABITS; i++) {
+		free(vm->habits[i]);
+		vm->habits[i] = from->vm->habits[i];
+		from->vm->habits[i] = NULL;
 	}
-	move_habit(&vm->habit, &from->vm->habit);
 	from->vm->moved = true;
 	vm->tries = vm->drift_hours = 0;
 }

@@ -10,8 +10,6 @@
 #define DEVIATIONS 3
 /* The share of a rise that one reason must make up to be named. */
 #define MOST 0.6
-/* A cost that is this far to its limits is high: it keeps an alert going. */
-#define HALFWAY 0.5
 
 static const float floors[COSTS] = {
 	[COST_WAITING] = WORSE_WAITING_FLOOR, [COST_OVERHEAD] = WORSE_OVERHEAD_FLOOR
@@ -71,17 +69,24 @@ static float share_of(size_t which, const struct vm_cost *cost, float time_ns)
 	return time_ns / (cost->whole_ns + (which == COST_OVERHEAD ? time_ns - cost->time_ns : 0));
 }
 
-/* Whether the cost has passed the share `part` of each limit: of the ratio, the floor and the excess. */
-static bool has_risen(const struct baselines *self, size_t which, const struct watched_vm *vm,
-		      struct expectation usual, float part)
+/* Whether the cost has come the share `part` of the way to its limits: the ratio and the floor. */
+static bool has_risen(size_t which, const struct vm_cost *cost, struct expectation usual, float part)
 {
-	const struct vm_cost *cost = &vm->costs[which];
-	float excess_ns = cost->time_ns - usual.time_ns;
-
-	return usual.time_ns && excess_ns > part * (usual.ratio - 1) * usual.time_ns &&
-	       excess_ns >= part * self->rule->excess_ns * vm->seconds &&
+	return usual.time_ns && cost->time_ns > (1 + part * (usual.ratio - 1)) * usual.time_ns &&
 	       share_of(which, cost, cost->time_ns) - share_of(which, cost, usual.time_ns) >
 		       part * floors[which];
+}
+
+static enum finding_state state_of(const struct baselines *self, size_t which, const struct watched_vm *vm,
+				   struct expectation usual)
+{
+	const struct vm_cost *cost = &vm->costs[which];
+	float excess_ns = cost->time_ns - usual.time_ns, least_ns = self->rule->excess_ns * vm->seconds;
+
+	if (excess_ns >= least_ns && has_risen(which, cost, usual, 1))
+		return FINDING_BAD;
+	return excess_ns >= least_ns / 2 && has_risen(which, cost, usual, 0.5) ? FINDING_UNSURE
+									       : FINDING_CALM;
 }
 
 void overhead_count(struct baselines *self, enum trouble trouble, const struct watched_host *host,
@@ -93,19 +98,18 @@ void overhead_count(struct baselines *self, enum trouble trouble, const struct w
 	bool has_past = cost->trend.hours >= self->warm_up_hours;
 	/* Waiting is a part of overhead, where parts are measured. */
 	bool is_open = !cost->covered && !vm->costs[COST_WAITING].covered;
-	float rise = has_past && usual.time_ns ? cost->time_ns / usual.time_ns - 1 : 0;
+	/* A job that stays well under the limits tonight may pass them at another load. */
+	float rise = has_past && has_risen(which, cost, usual, 0.3) ? cost->time_ns / usual.time_ns - 1 : 0;
+	enum finding_state state;
 
 	self->check.has_judged |= usual.time_ns > 0;
-	cost->tainted |= has_past && has_risen(self, which, vm, usual, 1);
-	/* A job that stays under the floors tonight may pass them at another load, so any clear rise is
-	 * noted. */
-	rise = rise > (usual.ratio - 1) / 3 ? rise : 0;
-	usual.time_ns *=
-		1 + habit_note(&cost->habit, rise, !is_open || cost->explained_ns, self->step->start_ns);
+	cost->tainted |= has_past && state_of(self, which, vm, usual) == FINDING_BAD;
+	usual.time_ns *= 1 + habit_note(&vm->habits[which], rise, !is_open || cost->explained_ns,
+					self->step->start_ns);
 	usual.time_ns += usual.time_ns ? cost->explained_ns : 0;
-	cost->is_high = is_open && has_risen(self, which, vm, usual, HALFWAY);
-	cost->is_ripe =
-		streak_count(self, host, &cost->streak, is_open && has_risen(self, which, vm, usual, 1));
+	state = is_open ? state_of(self, which, vm, usual) : FINDING_CALM;
+	cost->is_high = state != FINDING_CALM;
+	cost->is_ripe = streak_count(self, host, &cost->streak, state == FINDING_BAD);
 }
 
 uint16_t overhead_blame(const struct baselines *self, const struct watched_host *host,
@@ -127,23 +131,22 @@ uint16_t overhead_blame(const struct baselines *self, const struct watched_host 
 	return ALL_REASONS;
 }
 
-void overhead_review(struct baselines *self, enum trouble trouble, const struct watched_host *host,
+bool overhead_review(struct baselines *self, enum trouble trouble, const struct watched_host *host,
 		     struct watched_vm *vm, enum finding_state *state, struct figures *figures)
 {
 	size_t which = trouble - TROUBLE_WAITING;
 	struct vm_cost *cost = &vm->costs[which];
 	struct expectation usual = expect(self, which, host, vm);
-	enum finding_state own = has_risen(self, which, vm, usual, 1)	      ? FINDING_BAD
-				 : has_risen(self, which, vm, usual, HALFWAY) ? FINDING_UNSURE
-									      : FINDING_CALM;
+	enum finding_state own = state_of(self, which, vm, usual);
 
 	cost->covered = true;
 	if (cost->whole_ns && (*state == FINDING_UNKNOWN || own < *state))
 		*state = own;
-	if (own == FINDING_CALM)
-		return;
-	figures->actual_ns += cost->time_ns;
-	figures->expected_ns += usual.time_ns;
-	figures->whole_ns += cost->whole_ns;
-	figures->vms++;
+	if (own != FINDING_CALM) {
+		figures->actual_ns += cost->time_ns;
+		figures->expected_ns += usual.time_ns;
+		figures->whole_ns += cost->whole_ns;
+		figures->vms++;
+	}
+	return vm->has_overhead || !vm->seconds;
 }

@@ -6,12 +6,12 @@
 
 /* Learns from the VM's slot, and clears it. */
 void overhead_learn(struct baselines *self, struct watched_host *host, struct watched_vm *vm);
-/* Counts the step for the VM, and sets whether its cost is high, and ripe. */
+/* Counts the step for the VM, and sets whether its cost is high (halfway to bad) and ripe. */
 void overhead_count(struct baselines *self, enum trouble trouble, const struct watched_host *host,
 		    struct watched_vm *vm);
 /* The reason whose exits make up most of the rise in the VM's overhead, or ALL_REASONS. */
 uint16_t overhead_blame(const struct baselines *self, const struct watched_host *host,
 			const struct watched_vm *vm);
-/* Covers the VM, and adds it to the state and the figures of a finding. The worst VM decides the state. */
-void overhead_review(struct baselines *self, enum trouble trouble, const struct watched_host *host,
+/* Covers the VM, and adds it to a finding, whose state is its worst VM's. False if it is not this check's. */
+bool overhead_review(struct baselines *self, enum trouble trouble, const struct watched_host *host,
 		     struct watched_vm *vm, enum finding_state *state, struct figures *figures);

@@ -32,17 +32,33 @@ void peers_learn(struct baselines *self, const struct watched_host *host, const 
 	level->y += hours / level->hours * (y - host->standing - level->y);
 }
 
-/* The logarithm of its ratio; NAN if it has no vote. One that has a past is judged by that. */
+bool peers_apply(const struct baselines *self, const struct watched_host *host)
+{
+	int lead = 0;
+
+	FOR_EACH_VM(vm, host)
+		FOR_EACH_SERIES(series, vm)
+			if (series->exits >= LEAST_EXITS)
+				lead += series->trend.hours < PAST_HOURS &&
+							series_is_open(series, TROUBLE_UNLIKE_PEERS)
+						? 1
+						: -1;
+	return lead > 0 && self->rule->selection.event == EVENT_VMEXIT;
+}
+
+/* The logarithm of its ratio to its peers; NAN if it has no vote. */
 static float vote_of(struct baselines *self, const struct watched_host *host, const struct watched_vm *vm,
 		     const struct series *series)
 {
-	float x = logf(series->exits / vm->seconds), y = logf(series->time_ns / series->exits);
 	const struct peer_level *level;
 
-	if (series->trend.hours >= PAST_HOURS)
-		return y - series_expect(vm, series, x, vm->guest_ns / vm->seconds);
-	level = level_of(self, host, series, x);
-	return level->hours >= SEVERAL * self->warm_up_hours ? y - host->standing - level->y : NAN;
+	if (series->exits < LEAST_EXITS || !series->time_ns || series->excused_ns ||
+	    series->trend.hours >= PAST_HOURS)
+		return NAN;
+	level = level_of(self, host, series, logf(series->exits / vm->seconds));
+	if (level->hours < SEVERAL * self->warm_up_hours)
+		return NAN;
+	return logf(series->time_ns / series->exits) - host->standing - level->y;
 }
 
 enum finding_state peers_judge(struct baselines *self, const struct watched_host *host,
@@ -57,9 +73,7 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 		unsigned before = votes;
 
 		FOR_EACH_SERIES(series, vm) {
-			bool can_vote =
-				series->exits >= LEAST_EXITS && series->time_ns && !series->excused_ns;
-			float vote = can_vote ? vote_of(self, host, vm, series) : NAN;
+			float vote = vote_of(self, host, vm, series);
 
 			if (isnan(vote))
 				continue;
@@ -75,6 +89,7 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 	}
 	if (!votes)
 		return FINDING_UNKNOWN;
+	self->check.has_judged = true;
 	sums->expected_ns = sums->actual_ns / expf(total / votes);
 	if (calm_votes > votes / 2)
 		return FINDING_CALM;

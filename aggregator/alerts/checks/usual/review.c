@@ -9,30 +9,31 @@
 
 /* A finding whose ratio is still high is calm only once its excess is under this share of the rule's. */
 #define NEGLIGIBLE 0.1
+/* Trouble that lasts longer than this is no daily job, and must not become a habit. */
+#define LONGEST_JOB_NS (12 * NS_PER_HOUR)
 
 /* What a finding's scope did in this step. */
 struct reading {
-	struct latency_sums sums;
 	struct figures figures;
 	enum finding_state state;
-	bool any_present; /* a VM that the finding can be about */
-	bool any_stayed;  /* the same, or one that is not known to be elsewhere */
 };
 
-/* Returns whether any of its series in the scope has a baseline. */
+/* Returns whether any of its series in the scope can be judged for the finding's trouble. */
 static bool cover_series(struct baselines *self, const struct finding *finding,
 			 const struct watched_host *host, struct watched_vm *vm, struct latency_sums *sum)
 {
 	enum trouble trouble = finding->scope.trouble;
 	const char *ev_name = finding->scope.ev_name;
-	bool has_baseline = false;
+	bool can_judge = false;
 
 	FOR_EACH_SERIES(series, vm) {
 		struct latency_sums sums;
 
 		if (ev_name && strcmp(ev_name, host->reasons.items[series->reason].name))
 			continue;
-		has_baseline |= series->mean_ns;
+		can_judge |= trouble == TROUBLE_SUDDEN	       ? series->mean_ns > 0
+			     : trouble == TROUBLE_UNLIKE_PEERS ? series->trend.hours < PAST_HOURS
+							       : series->trend.hours >= self->warm_up_hours;
 		if (!vm->seconds)
 			continue;
 		if (finding->accepted)
@@ -44,7 +45,7 @@ static bool cover_series(struct baselines *self, const struct finding *finding,
 			vm->costs[COST_OVERHEAD].explained_ns +=
 				series->time_ns * (1 - sums.expected_ns / sums.actual_ns);
 	}
-	return has_baseline;
+	return can_judge;
 }
 
 static enum finding_state latency_state(const struct rule *rule, const struct finding *finding,
@@ -61,6 +62,22 @@ static enum finding_state latency_state(const struct rule *rule, const struct fi
 	return sums_is_bad(rule, sums, threshold, seconds) ? FINDING_BAD : FINDING_UNSURE;
 }
 
+/* Forgets what the finding has shown to be wrong about the VM. */
+static void unlearn(const struct baselines *self, const struct finding *finding, struct watched_host *host,
+		    struct watched_vm *vm)
+{
+	enum trouble trouble = finding->scope.trouble;
+
+	/* Whatever is accepted changes what its VMs are expected to lose. */
+	if (finding->accepted)
+		vm->costs[COST_WAITING].trend = vm->costs[COST_OVERHEAD].trend = host->waiting =
+			(struct load_trend){ 0 };
+	if (finding->onset_ns + LONGEST_JOB_NS < self->step->end_ns &&
+	    (trouble == TROUBLE_SUDDEN || trouble_is_overhead(trouble)))
+		habit_forget(
+			&vm->habits[trouble == TROUBLE_SUDDEN ? HABIT_LATENCY : trouble - TROUBLE_WAITING]);
+}
+
 static struct reading cover(struct baselines *self, const struct finding *finding, struct watched_host *host)
 {
 	enum trouble trouble = finding->scope.trouble;
@@ -68,43 +85,34 @@ static struct reading cover(struct baselines *self, const struct finding *findin
 	uint64_t key = vm_hash(&named);
 	struct reading reading = { .figures.seconds = host->seconds };
 	struct figures *figures = &reading.figures;
+	struct latency_sums sums = { 0 };
+	bool has_left = true;
 
 	FOR_EACH_VM(vm, host) {
-		bool counts;
-
 		if (finding->scope.vm && vm->key != key)
 			continue;
-		counts = trouble_is_overhead(trouble) ||
-			 cover_series(self, finding, host, vm, &reading.sums) ||
-			 trouble == TROUBLE_UNLIKE_PEERS;
-		if (trouble_is_overhead(trouble) && vm->seconds)
-			overhead_review(self, trouble, host, vm, &reading.state, figures);
-		/* Whatever is accepted changes what its VMs are expected to lose. */
-		if (finding->accepted)
-			vm->costs[COST_WAITING].trend = vm->costs[COST_OVERHEAD].trend = host->waiting =
-				(struct load_trend){ 0 };
-		if (finding->onset_ns + HABIT_LONGEST_HOURS * NS_PER_HOUR < self->step->end_ns &&
-		    trouble != TROUBLE_ROLLOUT && trouble != TROUBLE_DRIFT)
-			habit_forget(trouble_is_overhead(trouble)
-					     ? &vm->costs[trouble - TROUBLE_WAITING].habit
-					     : &vm->habit);
-		reading.any_present |= counts && vm->seconds;
-		reading.any_stayed |= counts && !vm->moved;
+		/* The VMs of a host that is not heard from have stayed, unless they were seen elsewhere. */
+		if (trouble_is_overhead(trouble)
+			    ? overhead_review(self, trouble, host, vm, &reading.state, figures)
+			    : cover_series(self, finding, host, vm, &sums))
+			has_left &= host->seconds ? !vm->seconds : vm->moved;
+		unlearn(self, finding, host, vm);
 		figures->runq_ns += vm->costs[COST_WAITING].time_ns;
 		figures->watched_ns += vm->costs[COST_WAITING].whole_ns;
 	}
-	if (trouble == TROUBLE_UNLIKE_PEERS)
-		reading.state = peers_judge(self, host, &reading.sums);
-	else if (!trouble_is_overhead(trouble))
-		reading.state = latency_state(self->rule, finding, &reading.sums, host->seconds);
 	if (!trouble_is_overhead(trouble)) {
-		figures->actual_ns = reading.sums.actual_ns;
-		figures->expected_ns = reading.sums.expected_ns;
-		figures->exits = reading.sums.exits;
+		reading.state = trouble == TROUBLE_UNLIKE_PEERS
+					? peers_judge(self, host, &sums)
+					: latency_state(self->rule, finding, &sums, host->seconds);
+		figures->actual_ns = sums.actual_ns;
+		figures->expected_ns = sums.expected_ns;
+		figures->exits = sums.exits;
 	}
 	figures->value = figures->expected_ns ? figures->actual_ns / figures->expected_ns : 0;
 	if (finding->accepted && trouble == TROUBLE_UNLIKE_PEERS && figures->value)
 		host->standing += logf(figures->value);
+	if (has_left || !host->seconds || finding->accepted)
+		reading.state = has_left ? FINDING_LEFT : host->seconds ? FINDING_CALM : FINDING_UNKNOWN;
 	self->check.unsaved |= finding->accepted;
 	return reading;
 }
@@ -112,21 +120,14 @@ static struct reading cover(struct baselines *self, const struct finding *findin
 void review_finding(struct baselines *self, struct finding *finding)
 {
 	struct watched_host *host = baselines_find_host(self, finding->scope.host ?: "");
-	struct reading reading;
+	bool is_on = trouble_is_overhead(finding->scope.trouble) ? self->rule->overhead : self->rule->latency;
+	struct reading reading = { .state = is_on ? FINDING_UNKNOWN : FINDING_WITHDRAWN };
 
-	if (!host)
-		return;
-	reading = cover(self, finding, host);
+	if (host && is_on)
+		reading = cover(self, finding, host);
 	if (self->step->only_learn)
 		return;
-	if (!(trouble_is_overhead(finding->scope.trouble) ? self->rule->overhead : self->rule->latency))
-		finding->state = FINDING_WITHDRAWN;
-	else if (!host->seconds)
-		finding->state = reading.any_stayed ? FINDING_UNKNOWN : FINDING_LEFT;
-	else
-		finding->state = !reading.any_present ? FINDING_LEFT
-				 : finding->accepted  ? FINDING_CALM
-						      : reading.state;
+	finding->state = reading.state;
 	if (finding->state == FINDING_BAD)
 		finding_note(finding, &reading.figures);
 }

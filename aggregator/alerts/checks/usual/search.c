@@ -34,6 +34,7 @@ struct group_sums {
 	struct latency_sums sums;
 	double capped_ns; /* `actual_ns` with no host counting for much over the threshold */
 	double host_seconds;
+	uint64_t changed_ns; /* the last time that the labels of one of them did */
 	unsigned hosts, slow_hosts;
 };
 
@@ -177,6 +178,7 @@ static void add_to_group(struct search *self, const struct watched_host *host, c
 	/* With this cap about half of the group must be slow, and one very slow host cannot make it fire. */
 	group->capped_ns += MIN(sums->actual_ns, (2 * threshold - 1) * sums->expected_ns);
 	group->host_seconds += host->seconds;
+	group->changed_ns = MAX(group->changed_ns, host->changed_ns);
 	group->hosts++;
 	group->slow_hosts += sums_is_slow(sums, threshold);
 }
@@ -210,10 +212,14 @@ static bool group_is_bad(const struct search *self, const struct group_sums *gro
 		find_group(self, (struct group_key){ group->key.group, 0, group->key.reason });
 	double threshold = self->thresholds[WIDTH_GROUP];
 
+	/* A change shows in the day after a wave, or not at all. What comes later is a drift. */
+	if (self->trouble == TROUBLE_ROLLOUT &&
+	    (!group->change || group->changed_ns + NS_PER_DAY < self->base->step->end_ns))
+		return false;
 	/* What has slowed the hosts without the change too, as a busy hour may, is not the change's doing. */
 	if (self->trouble == TROUBLE_ROLLOUT && rest &&
-	    (rest == group || group->sums.least_ns / group->sums.expected_ns <
-				      threshold * rest->sums.least_ns / rest->sums.expected_ns))
+	    (group->sums.least_ns / group->sums.expected_ns <
+	     threshold * MAX(rest->sums.least_ns, rest->sums.actual_ns) / rest->sums.expected_ns))
 		return false;
 	return sums_is_bad(self->base->rule, &group->sums, threshold, group->host_seconds) &&
 	       group->capped_ns > threshold * group->sums.expected_ns &&
@@ -256,32 +262,22 @@ static void raise_in_group(struct search *self, const struct group_sums *ripe)
 	}
 }
 
-static struct group_streak *streak_of(struct baselines *base, struct group_key key, bool makes)
-{
-	uint64_t hash = XXH3_64bits(&key, sizeof(key));
-
-	for (struct group_streak *streak = base->streaks.items; streak < END_OF(&base->streaks); streak++)
-		if (streak->key == hash)
-			return streak;
-	if (makes)
-		*VECTOR_PUSH(&base->streaks) = (struct group_streak){ hash };
-	return makes ? END_OF(&base->streaks) - 1 : NULL;
-}
-
+/* Counts the step for the group. Only streaks that are not 0 are kept, and there are few of those. */
 static bool group_is_ripe(struct search *self, const struct group_sums *group)
 {
 	struct baselines *base = self->base;
-	bool is_bad = group_is_bad(self, group),
-	     is_ripe = is_bad && !base->step->only_learn &&
-		       has_lasted(&group->sums, self->thresholds[WIDTH_GROUP]);
-	struct group_streak *streak =
-		self->trouble == TROUBLE_SUDDEN ? streak_of(base, group->key, is_bad) : NULL;
+	uint64_t key = XXH3_64bits_withSeed(&group->key, sizeof(group->key), self->trouble);
+	bool is_bad = group_is_bad(self, group), is_ripe;
+	size_t at = 0;
 
-	if (!streak)
-		return is_ripe;
-	is_ripe &= ++streak->steps >= base->check.tracker.for_steps;
+	while (at < base->streaks.count && base->streaks.items[at].key != key)
+		at++;
+	if (at == base->streaks.count)
+		*VECTOR_PUSH(&base->streaks) = (struct group_streak){ key };
+	is_ripe = is_bad && ++base->streaks.items[at].steps >= base->check.tracker.for_steps &&
+		  !base->step->only_learn && has_lasted(&group->sums, self->thresholds[WIDTH_GROUP]);
 	if (is_ripe || !is_bad)
-		*streak = base->streaks.items[--base->streaks.count];
+		base->streaks.items[at] = base->streaks.items[--base->streaks.count];
 	return is_ripe;
 }
 
@@ -320,21 +316,10 @@ static void search_latency(struct baselines *base, enum trouble trouble)
 
 static void search_peers(struct baselines *self, struct watched_host *host)
 {
-	size_t young = 0, covered = 0;
 	struct latency_sums sums;
-	enum finding_state state = FINDING_UNKNOWN;
+	bool is_bad = peers_apply(self, host) && peers_judge(self, host, &sums) == FINDING_BAD;
 
-	FOR_EACH_VM(vm, host) {
-		FOR_EACH_SERIES(series, vm) {
-			young += series->exits >= LEAST_EXITS && series->trend.hours < PAST_HOURS &&
-				 series_is_open(series, TROUBLE_UNLIKE_PEERS);
-			covered += series->exits && !series_is_open(series, TROUBLE_UNLIKE_PEERS);
-		}
-	}
-	if (young > covered && self->rule->selection.event == EVENT_VMEXIT)
-		state = peers_judge(self, host, &sums);
-	self->check.has_judged |= state != FINDING_UNKNOWN;
-	if (streak_count(self, host, &host->peers_streak, state == FINDING_BAD) && !self->step->only_learn)
+	if (streak_count(self, host, &host->peers_streak, is_bad) && !self->step->only_learn)
 		review_raise(self, TROUBLE_UNLIKE_PEERS, host, (struct host_part){ NULL, ALL_REASONS },
 			     false);
 }
@@ -415,7 +400,7 @@ void search_step(struct baselines *self)
 			if (host->seconds)
 				search_peers(self, host);
 	}
-	if (self->rule->latency && self->has_learned && !self->step->only_learn) {
+	if (self->rule->latency && self->ends_slot && !self->step->only_learn) {
 		search_latency(self, TROUBLE_ROLLOUT);
 		search_latency(self, TROUBLE_DRIFT);
 	}

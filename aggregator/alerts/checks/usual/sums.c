@@ -65,51 +65,51 @@ static struct latency_sums sudden_sums(const struct rule *rule, const struct wat
 	};
 }
 
-/* The factor by which its mean should have moved since the hour's baseline, as its load has. */
-static float load_factor(const struct watched_vm *vm, const struct series *series)
+/* Sets `expected_ns`. Returns the least that the hour or the days expect, by which a habit is measured. */
+static float expect_series(const struct watched_vm *vm, struct series *series)
 {
-	float x, now, rise;
+	float mean_ns = small_value(series->mean_ns), now, then, least_ns;
 
 	if (series->trend.hours < PAST_HOURS)
-		return 1;
-	x = logf(small_value(series->load_ns) / small_value(series->mean_ns));
+		return series->expected_ns = series->exits * mean_ns;
+	/* If the load has fallen since the hour's baseline, days of history know what that does. */
 	now = expect_now(vm, series);
-	rise = now - trend_expect(&series->trend, x, WORSE_STEEPEST_COOLING);
-	return expf(rise >= 0 ? rise
-			      : fminf(now - trend_expect_seen(&series->trend, x, WORSE_STEEPEST_COOLING), 0));
+	then = trend_expect(&series->trend, logf(small_value(series->load_ns) / mean_ns),
+			    WORSE_STEEPEST_COOLING);
+	series->expected_ns = series->exits * mean_ns * expf(fmaxf(now - then, 0));
+	least_ns = MIN(series->expected_ns, series->exits * expf(now + series->drift));
+	/* That exits should have got faster starts no alert, but it keeps one going. */
+	if (series->was_sudden)
+		series->expected_ns = MAX(least_ns, series->expected_ns * expf(fminf(now - then, 0)));
+	return least_ns;
 }
 
 void sums_prepare(const struct baselines *self, struct watched_vm *vm)
 {
-	double expected_ns = 0, rise_ns = 0, clear_rise_ns = 0, threshold = self->rule->group_ratio,
-	       excused_ns;
+	double whole_ns = 0, rise_ns = 0, clear_rise_ns = 0, threshold = self->rule->group_ratio, excused_ns;
 	bool is_alerting = false;
 
 	FOR_EACH_SERIES(series, vm) {
-		float factor, fair_ns;
+		float least_ns = series->exits && series->mean_ns ? expect_series(vm, series) : 0;
 		struct latency_sums sums;
 
-		if (!series->exits || !series->mean_ns)
-			continue;
-		factor = load_factor(vm, series);
-		expected_ns += fair_ns = series->exits * small_value(series->mean_ns) * factor;
-		/* That exits should have got faster starts no alert, but it keeps one going. */
-		series->expected_ns = factor > 1 || series->was_sudden ? fair_ns : fair_ns / factor;
+		whole_ns += least_ns;
 		is_alerting |= series->was_sudden;
-		if (series->time_ns <= calm_ratio(threshold) * fair_ns)
+		if (!least_ns || series->time_ns <= calm_ratio(threshold) * least_ns)
 			continue;
 		sums = sudden_sums(self->rule, vm, series);
 		if (series->trend.hours < PAST_HOURS && !sums_is_slow(&sums, 1))
 			continue;
 		if (sums.least_ns > calm_ratio(threshold) * series->expected_ns)
 			rise_ns += series->excused_ns = sums.actual_ns - series->expected_ns;
-		if (sums.least_ns > threshold * fair_ns)
-			clear_rise_ns += sums.least_ns - fair_ns;
+		if (sums.least_ns > threshold * least_ns)
+			clear_rise_ns += sums.least_ns - least_ns;
 	}
-	if (!expected_ns)
+	if (!whole_ns)
 		return;
-	excused_ns = habit_note(&vm->habit, clear_rise_ns / expected_ns, is_alerting, self->step->start_ns) *
-		     expected_ns;
+	excused_ns = habit_note(&vm->habits[HABIT_LATENCY], clear_rise_ns / whole_ns, is_alerting,
+				self->step->start_ns) *
+		     whole_ns;
 	FOR_EACH_SERIES(series, vm)
 		series->excused_ns *= excused_ns < rise_ns ? excused_ns / rise_ns : 1;
 }

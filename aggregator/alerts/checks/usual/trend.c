@@ -6,8 +6,7 @@
 
 /* The loads that were seen reach this many standard deviations from their mean. */
 #define SEEN_DEVIATIONS 2
-/* A habit keeps this share of its size each day, and a rise may pass it by this factor. */
-#define HABIT_KEPT 0.95f
+/* A rise may pass its habit by this factor. */
 #define HABIT_MARGIN 1.5f
 
 void trend_learn(struct load_trend *trend, float x, float y, float hours)
@@ -36,11 +35,6 @@ float trend_expect(const struct load_trend *trend, float x, float steepest)
 	return trend->y + slope * seen + (dx < seen ? -steepest : MAX(slope, 0)) * (dx - seen);
 }
 
-float trend_expect_seen(const struct load_trend *trend, float x, float steepest)
-{
-	return trend_expect(trend, fmaxf(x, trend->x - SEEN_DEVIATIONS * sqrtf(trend->xx)), steepest);
-}
-
 float trend_spread(const struct load_trend *trend)
 {
 	return sqrtf(fmaxf(trend->yy - (trend->xx > 0 ? trend->xy * trend->xy / trend->xx : 0), 0));
@@ -52,30 +46,39 @@ void habit_forget(struct habit **habit)
 	*habit = NULL;
 }
 
+static float rise_of(uint8_t level)
+{
+	return level ? exp2f((level - 128) / 16.0f) : 0;
+}
+
 float habit_note(struct habit **place, float rise, bool is_alerting, uint64_t at_ns)
 {
 	unsigned hour = at_ns / NS_PER_HOUR % 24;
-	struct habit *habit = *place ?: rise ? *place = xcalloc(1, sizeof(**place)) : NULL;
-	small_float *once, *twice, least = UINT16_MAX, most;
+	uint8_t level = rise > 0 ? fmaxf(1, fminf(128.5f + 16 * log2f(rise), UINT8_MAX)) : 0,
+		least = UINT8_MAX;
+	struct habit *habit = *place;
+	uint8_t *twice;
 
-	if (!habit)
+	if (!habit && !level)
 		return 0;
-	once = &habit->once[habit->hour % 24];
-	twice = &habit->twice[habit->hour % 24];
+	if (!habit)
+		habit = *place = xcalloc(1, sizeof(*habit));
+	twice = habit->twice;
 	if (habit->hour != hour) {
-		*twice = MAX(small_from(HABIT_KEPT * small_value(*twice)), MIN(*once, habit->peak));
-		*once = MAX(small_from(HABIT_KEPT * small_value(*once)), habit->peak);
+		unsigned last = habit->hour % 24;
+
+		/* What does not recur fades by one step a day. */
+		twice[last] = MAX(twice[last] - 1, MIN(habit->once[last], habit->peak));
+		habit->once[last] = MAX(habit->once[last] - 1, habit->peak);
 		habit->hour = hour;
 		habit->peak = 0;
 	}
-	twice = habit->twice;
 	/* A habit grows only under an alert, or trouble could creep up behind it. */
-	habit->peak = MAX(habit->peak,
-			  MIN(small_from(rise), is_alerting || !twice[hour] ? UINT16_MAX : twice[hour]));
+	habit->peak = MAX(habit->peak, is_alerting || !twice[hour] ? level : MIN(level, twice[hour]));
 	for (size_t i = 0; i < 24; i++)
 		least = MIN(least, twice[i]);
 	/* Jobs start late, run long, and move by an hour with summer time. What all hours have is only noise.
 	 */
-	most = MAX(twice[hour], MAX(twice[(hour + 1) % 24], twice[(hour + 23) % 24]));
-	return HABIT_MARGIN * fmaxf(small_value(most) - 2 * small_value(least), 0);
+	level = MAX(twice[hour], MAX(twice[(hour + 1) % 24], twice[(hour + 23) % 24]));
+	return HABIT_MARGIN * fmaxf(rise_of(level) - 2 * rise_of(least), 0);
 }

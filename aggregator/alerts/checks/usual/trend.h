@@ -4,30 +4,8 @@
  */
 #pragma once
 
-#include <string.h>
-
 #include "common/base/times.h"
 #include "common/base/util.h"
-
-/* A float that is not negative, to 0.2%. It sorts as an integer. */
-typedef uint16_t small_float;
-
-static inline small_float small_from(float number)
-{
-	uint32_t bits;
-
-	memcpy(&bits, &number, sizeof(bits));
-	return (bits + (1 << 14)) >> 15;
-}
-
-static inline float small_value(small_float small)
-{
-	uint32_t bits = (uint32_t)small << 15;
-	float number;
-
-	memcpy(&number, &bits, sizeof(number));
-	return number;
-}
 
 /* A trend is the plain mean of its first hours, up to this many. After that it hardly moves. */
 #define TREND_YOUTH_HOURS 72
@@ -47,16 +25,16 @@ void trend_learn(struct load_trend *trend, float x, float y, float hours);
  * may rise by `steepest` for each unit that x falls; above them, it need not fall.
  */
 float trend_expect(const struct load_trend *trend, float x, float steepest);
-/* The same, but no higher than at the lowest load that was seen. */
-float trend_expect_seen(const struct load_trend *trend, float x, float steepest);
 /* The standard deviation of y around the line. */
 float trend_spread(const struct load_trend *trend);
 
-/* For each hour of the day, the highest rise that it has had, and the highest that it has had on two days. */
+/*
+ * For each hour of the day, the highest rise that it has had, and the highest that it has had on two days.
+ * They are logarithms, in steps of 4%, and 0 is none. These bytes are stored as they are.
+ */
 struct habit {
-	small_float once[24], twice[24];
-	small_float peak; /* of the current hour */
-	uint16_t hour;
+	uint8_t once[24], twice[24];
+	uint8_t hour, peak; /* the current hour, and its highest rise so far */
 };
 
 /*
@@ -64,6 +42,4 @@ struct habit {
  * of day. `*habit` is NULL until there has been one; the caller frees it.
  */
 float habit_note(struct habit **habit, float rise, bool is_alerting, uint64_t at_ns);
-/* Trouble that lasts this long is no daily job, so what it has taught is forgotten. */
-#define HABIT_LONGEST_HOURS 12
 void habit_forget(struct habit **habit);

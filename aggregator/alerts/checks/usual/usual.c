@@ -84,7 +84,7 @@ static void add_vm(struct watched_vm *vm, const struct measures *measures, const
 		return;
 	/* Overhead with parts cannot be compared with overhead without. */
 	if (basis != vm->overhead_basis)
-		vm->costs[COST_OVERHEAD] = (struct vm_cost){ .habit = vm->costs[COST_OVERHEAD].habit };
+		vm->costs[COST_OVERHEAD] = (struct vm_cost){ 0 };
 	vm->overhead_basis = basis;
 	vm->costs[COST_OVERHEAD].time_ns += (double)working_time_overhead_ns(time);
 	vm->costs[COST_OVERHEAD].whole_ns += (double)working_time_ns(time);
@@ -215,6 +215,7 @@ struct check *usual_check_new(const struct rule *rule, size_t index)
 	baselines_init(self, rule);
 	self->check = (struct check){ &ops, event_names[rule->selection.event],
 				      .needs = { .vms = true, .all_events = rule_has_whole_vms(rule) },
-				      .history_ns = (SLOTS + 1) * self->slot_ns };
+				      .history_ns = (SLOTS + 1) * self->slot_ns,
+				      .days_ns = TREND_YOUTH_HOURS * NS_PER_HOUR };
 	return &self->check;
 }
