@@ -53,6 +53,16 @@ def test_many_vms_or_a_crowded_host_are_critical(agg, backtest, troubles, story)
     assert set(backtest(fields="kind")) <= {("overhead",)}
 
 
+def test_a_hosts_alert_ends_when_only_one_vm_is_left_in_it(agg, backtest):
+    agg.load(host(**{vm: (30, FLOOD) for vm in "abc"})[:36] + host(minutes=50, a=(30, FLOOD))[36:])
+    assert backtest(fields="severity vm outcome") == [("critical", None, "recovered"), ("warning", "a", None)]
+
+
+def test_a_guests_boot_does_not_hide_its_flood(agg, backtest):
+    agg.load(host(a=(0, accessing("ioport 0x1f0:PIN", "io", 80)))[:5] + host(a=(30, FLOOD))[5:])
+    assert backtest(fields="kind vm") == [("overhead", "a")]
+
+
 def test_floods_on_three_hosts_are_one_page_only_if_they_come_together(agg, backtest):
     agg.load(line for n in range(20)
              for line in host(f"hv{n:02}", 80, **({"a": (30 + 15 * n, FLOOD)} if n < 3 else {})))

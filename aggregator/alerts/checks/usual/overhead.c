@@ -6,7 +6,7 @@
 
 /* A guest that goes quiet may lose as much time as before, to its timers: its share then rises in full. */
 #define STEEPEST 1
-/* A cost that always varies widely must pass this many of its standard deviations too. */
+/* A cost that always varies widely must pass this many standard deviations, up to twice the ratio. */
 #define DEVIATIONS 3
 /* The share of a rise that one reason must make up to be named. */
 #define MOST 0.6
@@ -50,17 +50,16 @@ static struct expectation expect(const struct baselines *self, size_t which, con
 				 const struct watched_vm *vm)
 {
 	const struct load_trend *trend = &vm->costs[which].trend;
-	float guest_ns = work_ns(vm->guest_ns, vm->seconds);
+	float guest_ns = work_ns(vm->guest_ns, vm->seconds), ratio = self->rule->overhead_ratio;
 
 	/* Overhead is a guest's own, but any new VM should wait as little as the others of its host. */
 	if (trend->hours < self->warm_up_hours && which == COST_WAITING)
 		trend = &host->waiting;
 	if (trend->hours < self->warm_up_hours || !vm->costs[which].whole_ns)
 		return (struct expectation){ 0 };
-	return (struct expectation){
-		guest_ns * expf(trend_expect(trend, logf(guest_ns / vm->seconds), STEEPEST)),
-		MAX(self->rule->overhead_ratio, expf(DEVIATIONS * trend_spread(trend)))
-	};
+	return (struct expectation){ guest_ns * expf(trend_expect(trend, logf(guest_ns / vm->seconds),
+								  STEEPEST)),
+				     MAX(ratio, fminf(expf(DEVIATIONS * trend_spread(trend)), 2 * ratio)) };
 }
 
 /* Overhead is a part of the working time that it is a share of, so that would have been shorter too. */

@@ -108,6 +108,9 @@ static struct reading cover(struct baselines *self, const struct finding *findin
 		figures->expected_ns = sums.expected_ns;
 		figures->exits = sums.exits;
 	}
+	/* What is left of a host's trouble in one VM is found anew, as that VM's own. */
+	if (figures->vms == 1 && !finding->scope.vm && !finding->shared)
+		reading.state = FINDING_CALM;
 	figures->value = figures->expected_ns ? figures->actual_ns / figures->expected_ns : 0;
 	if (finding->accepted && trouble == TROUBLE_UNLIKE_PEERS && figures->value)
 		host->standing += logf(figures->value);

@@ -1,7 +1,7 @@
 /*
- * search.c: looks for new trouble in what no finding covers yet, one kind of trouble after another.
+ * search.c: looks for slow exits in what no finding covers yet, one kind of trouble after another.
  *
- * The scopes of latency are a series, a VM, a host, a group, and a reason within the last two. One is ripe
+ * The scopes are a series, a VM, a host, a group, and a reason within the last two. One is ripe
  * once it has been bad for long enough. That only says that something is wrong; what to blame is then chosen
  * from the top, going down to a reason or a VM only if all else is calm.
  */
@@ -9,21 +9,17 @@
 
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/usual/overhead.h"
 #include "aggregator/alerts/checks/usual/peers.h"
 #include "aggregator/alerts/checks/usual/review.h"
 
 /* With this many VMs of a host slow in one step, has_lasted is not asked: reboots do not overlap so much. */
 #define MANY_VMS 5
-/* A group is slow only if this share of its hosts are. */
-#define SLOW_SHARE 0.25
 #define MAX_FINDINGS_OF_HOST 32
 /* Hosts count as one wave of a rollout for this long after their labels changed. */
 #define ROLLOUT_NS (7 * NS_PER_DAY)
 #define WHOLE UINT64_MAX
 
-/* Hosts of one group, and one reason or WHOLE. For a rollout, those with one change of labels, or with none.
- */
+/* A group, and one reason or WHOLE. For a rollout, only its hosts with one change of labels, or with none. */
 struct group_key {
 	uint64_t group, change, reason;
 };
@@ -281,7 +277,7 @@ static bool group_is_ripe(struct search *self, const struct group_sums *group)
 	return is_ripe;
 }
 
-static void search_latency(struct baselines *base, enum trouble trouble)
+static void search_for(struct baselines *base, enum trouble trouble)
 {
 	struct search self = { base, trouble };
 	bool *is_ripe = ARENA_NEW(&base->scratch, bool, base->hosts.count);
@@ -324,88 +320,14 @@ static void search_peers(struct baselines *self, struct watched_host *host)
 			     false);
 }
 
-/* The VMs of a host or a group. `own` are the ripe ones that have a past. */
-struct vm_tally {
-	unsigned present, covered, high, ripe, own, high_hosts;
-};
-
-static void tally_vm(const struct baselines *self, const struct vm_cost *cost, struct vm_tally *tally)
+void search_latency(struct baselines *self)
 {
-	tally->present++;
-	tally->covered += cost->covered;
-	tally->high += cost->is_high;
-	tally->ripe += cost->is_ripe;
-	tally->own += cost->is_ripe && cost->trend.hours >= self->warm_up_hours;
-}
-
-/*
- * One VM's trouble is mild. That of several, or waiting in most, is the host's, or the group's. A VM with no
- * past may always wait, as under a quota, and so is no finding by itself.
- */
-static void raise_overhead(struct baselines *self, enum trouble trouble, struct watched_host *host,
-			   const struct vm_tally *tally, const struct vm_tally *group)
-{
-	bool is_crowded = trouble == TROUBLE_WAITING && 2 * tally->high > tally->present;
-	bool is_shared = group->own && group->high_hosts >= SEVERAL &&
-			 group->high + group->covered >= SLOW_SHARE * group->present;
-	bool is_wide = is_shared || tally->own >= SEVERAL ||
-		       (is_crowded && tally->ripe && tally->high >= (tally->own ? 2 : SEVERAL));
-	uint16_t reason = ALL_REASONS, count = 0;
-
-	FOR_EACH_VM(vm, host) {
-		const struct vm_cost *cost = &vm->costs[trouble - TROUBLE_WAITING];
-		struct host_part part = { vm, ALL_REASONS };
-
-		if (!(is_wide ? cost->is_high : cost->is_ripe) || cost->trend.hours < self->warm_up_hours)
-			continue;
-		if (trouble == TROUBLE_OVERHEAD)
-			part.reason = overhead_blame(self, host, vm);
-		reason = !count++ || reason == part.reason ? part.reason : ALL_REASONS;
-		if (!is_wide)
-			review_raise(self, trouble, host, part, false)->mild = !is_crowded;
-	}
-	if (is_wide)
-		review_raise(self, trouble, host, (struct host_part){ NULL, reason }, is_shared);
-}
-
-static void search_overhead(struct baselines *self, enum trouble trouble)
-{
-	struct vm_tally *hosts = ARENA_NEW(&self->scratch, struct vm_tally, self->hosts.count);
-	struct vm_tally *groups =
-		ARENA_NEW(&self->scratch, struct vm_tally, keymap_count(&self->group_numbers));
-
-	FOR_EACH_HOST(host, self) {
-		struct vm_tally *tally = &hosts[host - self->hosts.items];
-
-		FOR_EACH_VM(vm, host) {
-			if (!vm->seconds || !vm->has_overhead)
-				continue;
-			overhead_count(self, trouble, host, vm);
-			tally_vm(self, &vm->costs[trouble - TROUBLE_WAITING], tally);
-			tally_vm(self, &vm->costs[trouble - TROUBLE_WAITING], &groups[host->group]);
-		}
-		groups[host->group].high_hosts += tally->high || tally->covered;
-	}
+	search_for(self, TROUBLE_SUDDEN);
 	FOR_EACH_HOST(host, self)
-		if (hosts[host - self->hosts.items].high && !self->step->only_learn)
-			raise_overhead(self, trouble, host, &hosts[host - self->hosts.items],
-				       &groups[host->group]);
-}
-
-void search_step(struct baselines *self)
-{
-	if (self->rule->latency) {
-		search_latency(self, TROUBLE_SUDDEN);
-		FOR_EACH_HOST(host, self)
-			if (host->seconds)
-				search_peers(self, host);
-	}
-	if (self->rule->latency && self->ends_slot && !self->step->only_learn) {
-		search_latency(self, TROUBLE_ROLLOUT);
-		search_latency(self, TROUBLE_DRIFT);
-	}
-	if (self->rule->overhead) {
-		search_overhead(self, TROUBLE_WAITING);
-		search_overhead(self, TROUBLE_OVERHEAD);
+		if (host->seconds)
+			search_peers(self, host);
+	if (self->ends_slot && !self->step->only_learn) {
+		search_for(self, TROUBLE_ROLLOUT);
+		search_for(self, TROUBLE_DRIFT);
 	}
 }

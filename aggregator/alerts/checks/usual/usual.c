@@ -179,7 +179,11 @@ static void judge(struct check *check, const struct step *step)
 			sums_prepare(self, vm);
 	for (size_t i = 0; i < check->tracker.findings.count; i++)
 		review_finding(self, &check->tracker.findings.items[i]);
-	search_step(self);
+	if (self->rule->latency)
+		search_latency(self);
+	for (enum trouble trouble = TROUBLE_WAITING; self->rule->overhead && trouble <= TROUBLE_OVERHEAD;
+	     trouble++)
+		search_overhead(self, trouble);
 	if (step->live && self->rule->latency)
 		read_gauges(self);
 }
