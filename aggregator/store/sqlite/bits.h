@@ -10,7 +10,8 @@
 #define BITS_AT_ONCE 56
 
 /* For the inner loops: their shifts by variable amounts take a third of the time with BMI2. */
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__clang__)
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \
+	!defined(__clang__)
 #define BITS_HOT __attribute__((target_clones("arch=x86-64-v3", "default"), flatten))
 #else
 #define BITS_HOT
