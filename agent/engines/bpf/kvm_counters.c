@@ -16,27 +16,27 @@
 extern const char counters_object[], counters_object_end[];
 
 struct counter_field {
-	enum measure measure;
 	const char *path;
+	enum measure measure;
 	bool is_gauge;
 };
 
 static const struct counter_field vcpu_fields[COUNTERS_OF_VCPU] = {
-	{ MEASURE_FAULTS_TAKEN, "stat.pf_taken", false },
-	{ MEASURE_FAULTS_FIXED, "stat.pf_fixed", false },
-	{ MEASURE_POLL_SUCCESS_NS, "stat.generic.halt_poll_success_ns", false },
-	{ MEASURE_POLL_FAIL_NS, "stat.generic.halt_poll_fail_ns", false },
-	{ MEASURE_NESTED_ENTRIES, "stat.nested_run", false },
-	{ MEASURE_NESTED_NS, "stat.guest_mode", true },
+	{ "stat.pf_taken", MEASURE_FAULTS_TAKEN, false },
+	{ "stat.pf_fixed", MEASURE_FAULTS_FIXED, false },
+	{ "stat.generic.halt_poll_success_ns", MEASURE_POLL_SUCCESS_NS, false },
+	{ "stat.generic.halt_poll_fail_ns", MEASURE_POLL_FAIL_NS, false },
+	{ "stat.nested_run", MEASURE_NESTED_ENTRIES, false },
+	{ "stat.guest_mode", MEASURE_NESTED_NS, true },
 };
 
 /* The last is a set of bits. */
 #define VM_FIELD_INHIBITS (COUNTERS_OF_VM - 1)
 static const struct counter_field vm_fields[COUNTERS_OF_VM] = {
-	{ MEASURE_PAGES_4K_NS, "stat.pages_4k", true },
-	{ MEASURE_PAGES_2M_NS, "stat.pages_2m", true },
-	{ MEASURE_PAGES_1G_NS, "stat.pages_1g", true },
-	{ MEASURE_APICV_OFF_NS, "arch.apicv_inhibit_reasons", true },
+	{ "stat.pages_4k", MEASURE_PAGES_4K_NS, true },
+	{ "stat.pages_2m", MEASURE_PAGES_2M_NS, true },
+	{ "stat.pages_1g", MEASURE_PAGES_1G_NS, true },
+	{ "arch.apicv_inhibit_reasons", MEASURE_APICV_OFF_NS, true },
 };
 
 /* Kernels number these differently. Any other counts only in apicv_off_ns. */

@@ -58,7 +58,6 @@ struct pool_cell {
 #define KEY(kind, code, range) ((unsigned long long)(code) << 6 | ((kind) + 1) << 3 | (range))
 #define KEY_CODE(key) ((key) >> 6)
 #define KEY_KIND(key) (((key) >> 3 & 7) - 1)
-#define KEY_RANGE(key) ((key)&7)
 
 /* The code in the key of a `vmexit` may state a class. */
 #define CODE_WITH_CLASS(code, class) ((unsigned long long)(class) << 32 | (code))
