@@ -19,7 +19,7 @@ static struct reason reason_of(const struct sample_sink *sink, const struct trac
 
 	if (outcome == SPLIT_STOPPED)
 		return (struct reason){ .code = CODE_STOPPED, .event = kind };
-	reason.stated_class = outcome == SPLIT_HALTED && kind != EVENT_WAKEUP
+	reason.stated_class = outcome == SPLIT_HALTED && kind != EVENT_WAKEUP && !reason_is_idle(&reason)
 				      ? CLASS_IDLE
 				      : thread_sample_class(sink, thread, kind, kinds);
 	return reason;

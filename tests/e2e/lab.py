@@ -23,6 +23,9 @@ await() {
         sleep 0.1
     done
 }
+
+# runs PID: whether that VM has taken exits. Its vCPU threads have their names before that.
+runs() { [ "$(cat /sys/kernel/debug/kvm/"$1"-*/exits)" -gt 2 ]; }
 """
 
 

@@ -49,7 +49,6 @@ vm() {
 vm_in() { sh -c 'echo $$ >"$0/cgroup.procs"; exec taskset -c 1 victim -name "guest=${0##*/}" "$@"' "$@"; }
 spin() { taskset -c "$2" "$1" -c 'while :; do :; done' & }
 end() { kill -9 "$@"; wait "$@" 2>/dev/null || true; }
-runs() { grep -q KVM /proc/"$1"/task/*/comm; }
 cpu_ns() { cut -d' ' -f1 "/proc/$1/schedstat"; }
 
 vm quiet busy

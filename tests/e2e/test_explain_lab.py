@@ -35,7 +35,7 @@ start() {
     sh -c 'echo $$ >"/sys/fs/cgroup/$0/cgroup.procs"; program=$1; shift
            exec taskset -c 1 "$program" -name "guest=$0,debug-threads=on" "$@"' "$@" >/dev/null &
     vm=$!
-    await sh -c "grep -q KVM /proc/$vm/task/*/comm"
+    await runs $vm
 }
 end() { kill -9 "$@"; wait "$@" 2>/dev/null || true; }
 now() { date -u +%FT%TZ; }

@@ -22,7 +22,8 @@ send="--aggregator tcp://127.0.0.1:9462 --key-file lab.key"
 agents=
 for engine in bpf tracefs; do
     mkdir $engine
-    kvmstat-agent run $send --state-dir $engine --host $engine --engine $engine >$engine.log 2>&1 &
+    kvmstat-agent run $send --state-dir $engine --host $engine --engine $engine --time-quantum 1s \
+        >$engine.log 2>&1 &
     agents="$agents $!"
     await grep -q ready $engine.log
 done
@@ -33,9 +34,9 @@ vm() { name=$1 program=$2; shift 2; taskset -c 1 $program -name guest=$name "$@"
 named() { echo "--vm-name $vm=$name" >>names; }
 vm vmm-spins storm -n 100 -d 5000; named; wait $vm
 vm vmm-sleeps storm -n 50 -s 20000; named; wait $vm
-vm stopped storm -n 300 -d 5000; named
-until grep -qs KVM /proc/$vm/task/*/comm; do sleep 0.05; done
-sleep 0.3; kill -STOP $vm; sleep 2.5; kill -CONT $vm; wait $vm
+vm stopped victim -t 99000 busy; named
+until [ "$(cat /sys/kernel/debug/kvm/$vm-*/exits)" -gt 20 ]; do sleep 0.05; done 2>/dev/null
+sleep 2; kill -STOP $vm; sleep 3; kill -CONT $vm; sleep 2; kill $vm; wait $vm
 taskset -c 1 /tmp/hog -c 'while :; do :; done' & hog=$!
 vm crowded storm -n 150 -d 5000; named; wait $vm
 # Under SCHED_BATCH, a vCPU that wakes up does not take the CPU from the hog at once.
