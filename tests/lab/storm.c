@@ -81,7 +81,7 @@ static size_t kind;
 static uint8_t *ram;
 static int kvm, vm;
 static uint64_t exits = 100000, delay_ns, sleep_us, elapsed_ns[MAX_VCPUS];
-static volatile sig_atomic_t slowed;
+static _Atomic int slowed;
 
 static void toggle_slowed(int signal)
 {
