@@ -183,6 +183,22 @@ def drift_after_a_harmless_kernel(f):
 
 
 @scenario()
+def some_hosts_drift(f):
+    """Five hosts get slower, each at its own pace."""
+    for i in range(5):
+        f.scale(f.select(f"hv{2 * i:02}"), "latency", 1 + (0.18 + 0.04 * i) * days(f))
+    return {"host": None, "hours": 72}
+
+
+@scenario()
+def waves_slow_one_model(f):
+    """A kernel reaches a host every four hours, and makes those of one CPU model 20% slower."""
+    for i, host in enumerate(f.hosts):
+        f.upgrade(host, 1.2 if f.hosts[host].cpu == "gen2" else 1, ONSET + i * 4 * HOUR)
+    return {"host": None, "text": model.NEW, "hours": 32}
+
+
+@scenario()
 def quick_waves(f):
     """A kernel that is 20% slower reaches a host every half hour."""
     roll_out(f, f.hosts, 1.2, HOUR // 2)

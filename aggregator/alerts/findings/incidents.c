@@ -49,6 +49,7 @@ static bool names_vm(const char *name, const char *id, const struct scope *scope
 		       &(struct vm){ .name = scope->vm, .id = scope->vm_id ?: "" });
 }
 
+/* Whether `finding` may be of one incident with what fired at `fired_ns`. */
 static bool is_recent(const struct placing *placing, const struct finding *finding, uint64_t fired_ns)
 {
 	const struct tracker *tracker = placing->tracker;
@@ -125,8 +126,10 @@ static bool same_cause(const struct placing *placing, const struct finding *seed
 static bool same_symptom(const struct placing *placing, const struct finding *seed,
 			 const struct finding *other)
 {
+	/* One drift shows on its hosts hours apart. */
 	return same_text(seed->scope.ev_name, other->scope.ev_name) &&
-	       is_recent(placing, other, other->fired_ns);
+	       (is_recent(placing, other, other->fired_ns) ||
+		(seed->scope.trouble == TROUBLE_DRIFT && other->scope.trouble == TROUBLE_DRIFT));
 }
 
 /* One reason that is slow for all VMs of a host has few causes, so two such hosts are likely one incident. */

@@ -19,9 +19,13 @@
 #define ROLLOUT_NS (7 * NS_PER_DAY)
 #define WHOLE UINT64_MAX
 
-/* A group, and one reason or WHOLE. For a rollout, only its hosts with one change of labels, or with none. */
+/*
+ * Hosts of a group, and one reason or WHOLE. For a rollout, they are those with one change of labels, or with
+ * none. A change may slow one CPU model only, so its hosts are also summed by their `hardware`; else that is
+ * 0.
+ */
 struct group_key {
-	uint64_t group, change, reason;
+	uint64_t group, change, hardware, reason;
 };
 
 struct group_sums {
@@ -155,9 +159,9 @@ static const char *change_of(const struct search *self, const struct watched_hos
 }
 
 static void add_to_group(struct search *self, const struct watched_host *host, const char *change,
-			 const struct host_reason *reason, const struct latency_sums *sums)
+			 uint64_t hardware, const struct host_reason *reason, const struct latency_sums *sums)
 {
-	struct group_key key = { host->group, change ? text_hash(change, 0) : 0,
+	struct group_key key = { host->group, change ? text_hash(change, 0) : 0, hardware,
 				 reason ? reason->key : WHOLE };
 	double threshold = self->thresholds[WIDTH_GROUP];
 	struct group_sums *group;
@@ -205,7 +209,7 @@ static unsigned least_hosts(const struct search *self, const struct group_sums *
 static bool group_is_bad(const struct search *self, const struct group_sums *group)
 {
 	const struct group_sums *rest =
-		find_group(self, (struct group_key){ group->key.group, 0, group->key.reason });
+		find_group(self, (struct group_key){ group->key.group, .reason = group->key.reason });
 	double threshold = self->thresholds[WIDTH_GROUP];
 
 	/* A change shows in the day after a wave, or not at all. What comes later is a drift. */
@@ -219,22 +223,21 @@ static bool group_is_bad(const struct search *self, const struct group_sums *gro
 		return false;
 	return sums_is_bad(self->base->rule, &group->sums, threshold, group->host_seconds) &&
 	       group->capped_ns > threshold * group->sums.expected_ns &&
-	       group->slow_hosts >= SLOW_SHARE * group->hosts &&
+	       group->slow_hosts >= (group->change ? 0.5 : SLOW_SHARE) * group->hosts &&
 	       group->slow_hosts >= least_hosts(self, group);
 }
 
 /* The one reason that makes the group slow, or WHOLE. */
 static uint64_t blame_in_group(const struct search *self, const struct group_sums *ripe)
 {
-	const struct group_sums *whole =
-		find_group(self, (struct group_key){ ripe->key.group, ripe->key.change, WHOLE });
+	const struct group_sums *whole = find_group(
+		self, (struct group_key){ ripe->key.group, ripe->key.change, ripe->key.hardware, WHOLE });
 	const struct group_sums *worst = ripe == whole ? NULL : ripe;
 	double threshold = self->thresholds[WIDTH_GROUP];
 
 	for (const struct group_sums *other = self->groups.items;
 	     ripe == whole && other < END_OF(&self->groups); other++)
-		if (other != whole && other->key.group == ripe->key.group &&
-		    other->key.change == ripe->key.change &&
+		if (other != whole && !memcmp(&other->key, &ripe->key, offsetof(struct group_key, reason)) &&
 		    (!worst || sums_weight(&other->sums, threshold) > sums_weight(&worst->sums, threshold)))
 			worst = other;
 	return worst && sums_explains(&worst->sums, &whole->sums, threshold) ? worst->key.reason : WHOLE;
@@ -250,6 +253,7 @@ static void raise_in_group(struct search *self, const struct group_sums *ripe)
 
 		if (host->group != ripe->key.group || !host->seconds ||
 		    !same_text(change_of(self, host), ripe->change) ||
+		    (ripe->key.hardware && ripe->key.hardware != host->hardware) ||
 		    (reason != WHOLE && (blamed.reason = host_reason(host, reason, NULL)) == ALL_REASONS))
 			continue;
 		sums = part_sums(self->base, self->trouble, host, blamed, false);
@@ -293,9 +297,12 @@ static void search_for(struct baselines *base, enum trouble trouble)
 			continue;
 		whole = search_host(&pass);
 		change = change_of(&self, host);
-		add_to_group(&self, host, change, NULL, &whole);
-		for (size_t i = 0; i < host->reasons.count; i++)
-			add_to_group(&self, host, change, &host->reasons.items[i], &self.by_reason.items[i]);
+		for (int by_model = 0; by_model <= (change != NULL); by_model++) {
+			add_to_group(&self, host, change, by_model * host->hardware, NULL, &whole);
+			for (size_t i = 0; i < host->reasons.count; i++)
+				add_to_group(&self, host, change, by_model * host->hardware,
+					     &host->reasons.items[i], &self.by_reason.items[i]);
+		}
 		is_ripe[host - base->hosts.items] = pass.any_ripe && !base->step->only_learn;
 	}
 	base->check.has_judged |= self.groups.count;

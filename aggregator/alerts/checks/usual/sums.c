@@ -114,10 +114,11 @@ void sums_prepare(const struct baselines *self, struct watched_vm *vm)
 		series->excused_ns *= excused_ns < rise_ns ? excused_ns / rise_ns : 1;
 }
 
-/* `drift` is weighed as in a step that is no quieter than usual, so that trouble outlasts the night. */
+/* `drift` is weighed by the series' mean rate, so that trouble outlasts the night, and no burst outweighs it.
+ */
 static struct latency_sums drift_sums(const struct watched_vm *vm, const struct series *series)
 {
-	double exits = MAX(series->exits, expf(series->trend.x) * vm->seconds);
+	double exits = expf(series->trend.x + series->trend.xx / 2) * vm->seconds;
 	double expected_ns = exits * expf(series->trend.y), actual_ns = expected_ns * expf(series->drift);
 	double now = series->time_ns / series->exits / expf(expect_now(vm, series));
 
