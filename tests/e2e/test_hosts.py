@@ -7,7 +7,7 @@ import pytest
 
 import clickhouse
 from clickhouse import cluster  # noqa: F401
-from delivery import BACKLOG, LIVE, SECOND, STORED, Agent, Client, hosts, request
+from delivery import BACKLOG, LIVE, SECOND, STORED, Agent, Client, hosts, request, stored
 from harness import AGG, FOR_EVER, Aggregator, run_json, wait_until
 from samples import WINDOW, summary
 from store_suite import at, between, coverage
@@ -123,6 +123,15 @@ def test_an_ephemeral_agent_retires_its_host_until_it_runs_again(agg, spawn, tmp
         wait_until(lambda: list(states(agg)) == ["hv1"], "the host")
         agent.drain()
         assert states(agg) == {} and states(agg, "--state", "retired") == {"hv1": "retired"}
+
+
+@pytest.mark.long  # It has 2 s, which a very busy machine may not give it.
+def test_an_ephemeral_agent_sends_its_backlog_before_it_ends(agg, spawn, tmp_path):
+    agent = Agent(spawn, tmp_path / "state", "hv1", "--aggregator", f"ipc://{agg.dir}/agents.sock", "--ephemeral")
+    assert agent.start("--count", 3).process.child.wait(60) == 0 and len(agent.spooled()) == 3
+    agg.serve()
+    assert agent.start("--count", 1).process.child.wait(60) == 0
+    assert stored(agg) == set(agent.made()) and states(agg) == {}
 
 
 def test_labels_are_counted_and_their_changes_dated(store):
