@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "common/base/arena_list.h"
 
@@ -25,14 +23,6 @@ struct arena_block {
 	alignas(max_align_t) char data[];
 };
 
-/* An arena that has grown this far will fill the block, and one call costs half of a fault for each page. */
-static void map_at_once(void *memory, size_t size_bytes)
-{
-	size_t into_page = (uintptr_t)memory % getpagesize();
-
-	madvise((char *)memory - into_page, size_bytes, MADV_POPULATE_WRITE);
-}
-
 static struct arena_block *add_block(struct arena *arena, size_t least_bytes)
 {
 	size_t size_bytes = arena->blocks ? 2 * arena->blocks->size_bytes : FIRST_BLOCK_BYTES;
@@ -42,8 +32,6 @@ static struct arena_block *add_block(struct arena *arena, size_t least_bytes)
 		size_bytes = LARGEST_BLOCK_BYTES;
 	size_bytes = MAX(size_bytes, least_bytes);
 	block = xreallocarray(NULL, 1, sizeof(*block) + size_bytes);
-	if (size_bytes == LARGEST_BLOCK_BYTES)
-		map_at_once(block, size_bytes);
 	*block = (struct arena_block){ .next = arena->blocks, .size_bytes = size_bytes };
 	arena->blocks = block;
 	thread_growth_bytes += size_bytes;
