@@ -154,41 +154,34 @@ static int add_series(void *context, const struct summary *summary, struct error
 					    : 0;
 }
 
-/* A host with no exits may have no row, but it is among those that report. */
-static bool has_unsliced_hosts(const struct choice *choice)
-{
-	size_t count, hosts = 0;
-	const struct row *rows = report_rows(choice->report, &count);
-
-	for (size_t i = 0; i < count; i++)
-		hosts += !i || strcmp(rows[i].scope->host, rows[i - 1].scope->host);
-	return count > SAMPLED_HOSTS || hosts < report_coverage(choice->report)->hosts_reporting;
-}
-
 /* A VM's work follows from all of its exits, whichever are selected. */
 static int scan_series(struct side_scan *scan, struct report_needs needs, struct arena *arena,
 		       struct error *err)
 {
 	const struct choice *choice = scan->choice;
 	const struct keymap *sliced = scan->input->sliced_hosts;
-	struct selection selection = selection_without(&choice->selection, SELECT_REASONS);
-	struct strings names = { 0 };
-	int ret = 0;
+	struct selection of_sliced = selection_without(&choice->selection, SELECT_REASONS), of_others;
+	int ret;
 
-	selection.no_idle = false;
-	if (has_unsliced_hosts(choice))
-		ret = store_scan(scan->store, &selection, &needs, choice->since_ns, choice->until_ns,
-				 add_series, scan, err);
-	for (uint32_t i = 0; i < keymap_count(sliced); i++)
-		strings_add(&names, selection_literal(keymap_key(sliced, i), arena), arena);
-	if (names.count <= MOST_NAMED_HOSTS)
-		selection.hosts = names;
+	of_sliced.no_idle = false;
+	of_others = of_sliced;
+	if (keymap_count(sliced) <= MOST_NAMED_HOSTS) {
+		of_sliced.hosts = of_others.hosts = (struct strings){ 0 };
+		for (size_t i = 0; i < choice->selection.hosts.count; i++)
+			strings_add(&of_others.hosts, choice->selection.hosts.items[i], arena);
+		for (uint32_t i = 0; i < keymap_count(sliced); i++) {
+			const char *name = selection_literal(keymap_key(sliced, i), arena);
+
+			strings_add(&of_sliced.hosts, name, arena);
+			strings_add(&of_others.hosts, arena_printf(arena, "!%s", name), arena);
+		}
+	}
+	ret = store_scan(scan->store, &of_others, &needs, choice->since_ns, choice->until_ns, add_series, scan, err);
 	if (ret < 0 || !keymap_count(sliced))
 		return ret;
 	scan->takes_sliced = true;
 	needs.quantum_ns = scan->input->slice_ns;
-	return store_scan(scan->store, &selection, &needs, choice->since_ns, choice->until_ns, add_series,
-			  scan, err);
+	return store_scan(scan->store, &of_sliced, &needs, choice->since_ns, choice->until_ns, add_series, scan, err);
 }
 
 static int scan_losses(const struct side_scan *scan, struct error *err)

@@ -226,11 +226,6 @@ static uint32_t find_stay(const struct intake *intake, const struct vm *vm, bool
 	return (is_counted ? vm_stays_find : vm_stays_add)(diff->stays, intake->summary, vm, clock);
 }
 
-static double present_ns(const struct summary *summary, const struct vm *vm)
-{
-	return (double)(measures_get(&vm->measures, MEASURE_PRESENT_NS) ?: summary->measured_ns);
-}
-
 /* Call it once for each VM of a summary and value of `shared`. */
 static uint32_t enter_guest(const struct intake *intake, const struct vm *vm, const struct vm_choice *choice,
 			    bool shared)
@@ -252,7 +247,7 @@ static uint32_t enter_guest(const struct intake *intake, const struct vm *vm, co
 			guest->id = arena_strdup(&diff->arena, vm->id);
 		}
 	}
-	side->guests.items[number].seconds += present_ns(intake->summary, vm) / NS_PER_S;
+	side->guests.items[number].seconds += figures_present_ns(intake->summary, vm) / NS_PER_S;
 	return number;
 }
 
@@ -274,7 +269,7 @@ static uint32_t new_series(struct side *side, uint32_t guest_number, uint32_t su
 		guest_number,
 		subject,
 		guest->first_series,
-		{ .slices = guest->is_sliced ? ARENA_NEW(&side->diff->arena, struct sum, SLICE_COUNT) : NULL }
+		.tally = { .slices = guest->is_sliced ? ARENA_NEW(&side->diff->arena, struct sum, SLICE_COUNT) : NULL }
 	};
 	return guest->first_series = side->series.count - 1;
 }
@@ -289,39 +284,22 @@ static void add_sum(struct diff_tally *tally, size_t slice, struct sum sum)
 	}
 }
 
-static void add_figure(const struct intake *intake, uint32_t guest, enum subject subject, struct sum sum)
-{
-	struct side *side = intake->side;
-	uint32_t *number = &side->guests.items[guest].figures[subject];
-
-	if (*number == NO_SERIES)
-		*number = new_series(side, guest, subject);
-	add_sum(&side->series.items[*number].tally, intake->slice, sum);
-}
-
 static void add_figures(const struct intake *intake, uint32_t guest, const struct vm *vm,
 			const struct working_time *time)
 {
-	enum overhead_basis basis = working_time_basis(time);
-	double here_ns = present_ns(intake->summary, vm), working_ns = (double)working_time_ns(time);
-	double overhead_ns = (double)working_time_overhead_ns(time);
-	double watched_ns = (double)measures_get(&vm->measures, MEASURE_WATCHED_NS);
+	struct side *side = intake->side;
+	struct sum figures[SUBJECT_EXITS] = { 0 };
 
-	if (basis != OVERHEAD_UNMEASURED)
-		add_figure(intake, guest, SUBJECT_WORK, (struct sum){ here_ns, working_ns });
-	if (!intake->side->diff->judges_whole_vms)
-		return;
-	if (basis != OVERHEAD_UNMEASURED)
-		add_figure(intake, guest, SUBJECT_GUEST_TIME,
-			   (struct sum){ here_ns, working_ns - overhead_ns });
-	if (basis == OVERHEAD_WITH_PARTS || basis == OVERHEAD_WITHOUT_PARTS)
-		add_figure(intake, guest,
-			   basis == OVERHEAD_WITH_PARTS ? SUBJECT_OVERHEAD_WITH_PARTS
-							: SUBJECT_OVERHEAD_WITHOUT_PARTS,
-			   (struct sum){ working_ns, overhead_ns });
-	if (watched_ns > 0 && measures_have(&vm->measures, MEASURE_RUNQ_NS))
-		add_figure(intake, guest, SUBJECT_WAITING,
-			   (struct sum){ watched_ns, (double)measures_get(&vm->measures, MEASURE_RUNQ_NS) });
+	figures_take(figures, intake->summary, vm, time, side->diff->judges_whole_vms);
+	for (enum subject subject = 0; subject < SUBJECT_EXITS; subject++) {
+		uint32_t *number = &side->guests.items[guest].figures[subject];
+
+		if (figures[subject].count <= 0)
+			continue;
+		if (*number == NO_SERIES)
+			*number = new_series(side, guest, subject);
+		add_sum(&side->series.items[*number].tally, intake->slice, figures[subject]);
+	}
 }
 
 static void add_parts(struct diff *diff, struct diff_tally *tally, const struct cell *cell)
@@ -337,19 +315,37 @@ static void add_parts(struct diff *diff, struct diff_tally *tally, const struct 
 		tally->parts->time_ns[id - MEASURE_KERNEL_TIME] += (double)measures_get(&cell->measures, id);
 }
 
-static void add_cell(const struct intake *intake, uint32_t guest, const struct cell *cell)
+static uint32_t find_series(struct side *side, uint32_t guest, uint32_t subject)
 {
-	struct side *side = intake->side;
-	const uint32_t key[] = { guest, SUBJECT_EXITS + intake->reasons[cell->reason] };
+	const uint32_t key[] = { guest, subject };
 	uint32_t number = keymap_add(&side->series_numbers, key, sizeof(key));
-	struct diff_tally *tally;
 
 	if (number == side->series_of_exits.count) {
-		uint32_t series = new_series(side, guest, key[1]);
+		uint32_t series = new_series(side, guest, subject);
 
 		*VECTOR_PUSH(&side->series_of_exits) = series;
 	}
-	tally = &side->series.items[side->series_of_exits.items[number]].tally;
+	return side->series_of_exits.items[number];
+}
+
+/* A host lists its cells in much the same order each time, which mostly spares the hash. */
+static struct diff_tally *find_tally(struct side *side, uint32_t guest, uint32_t subject)
+{
+	uint32_t last = side->last_series, number = last ? side->series.items[last - 1].follower : 0;
+
+	if (!last || side->series.items[number].guest != guest || side->series.items[number].subject != subject)
+		number = find_series(side, guest, subject);
+	if (last)
+		side->series.items[last - 1].follower = number;
+	side->last_series = number + 1;
+	return &side->series.items[number].tally;
+}
+
+static void add_cell(const struct intake *intake, uint32_t guest, const struct cell *cell)
+{
+	struct side *side = intake->side;
+	struct diff_tally *tally = find_tally(side, guest, SUBJECT_EXITS + intake->reasons[cell->reason]);
+
 	add_sum(tally, intake->slice, (struct sum){ cell->moments.count, (double)cell->moments.total_ns });
 	if (side->diff->settings.group_by.count)
 		add_parts(side->diff, tally, cell);

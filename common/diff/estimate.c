@@ -115,7 +115,7 @@ static void gather(struct evidence_sums *sums, const struct diff *diff, const se
 		unit_add(&sums->whole, series->tally.sum, &terms);
 		unit_add(&sums->hosts.items[sums->hosts.count - 1], series->tally.sum, &terms);
 		sums->lacks_slices |= !guest->is_sliced;
-		if (!sums->lacks_slices && sums->hosts.count < DIFF_LEAST_HOSTS)
+		if (!sums->lacks_slices)
 			add_slices(sums, series, &terms);
 		expected_ns = terms.weight * series->tally.sum.count * terms.mean * terms.allowance.likely;
 		sums->stranger_ns += guest->match != SAME_VM ? expected_ns : 0;
@@ -227,12 +227,26 @@ static void set_interval(struct estimate *estimate, const struct unit_sums *unit
 		upper.whole + hypot(upper.high - upper.whole, estimate->share_a * margins.above);
 }
 
-struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect)
+static void bound(struct estimate *estimate, const struct diff *diff, const struct evidence_sums *sums,
+		  enum aspect aspect)
 {
-	struct estimate estimate = { .low = NAN, .high = NAN, .least_rise = NAN, .most_rise = NAN };
+	struct margins margins;
+
+	estimate->low = estimate->high = estimate->least_rise = estimate->most_rise = NAN;
+	if (estimate->units < LEAST_UNITS)
+		return;
+	margins = margins_of(diff, sums, estimate);
+	if (!isnan(margins.above))
+		set_interval(estimate, estimate->unit_is_host ? sums->hosts.items : sums->slices,
+			     estimate->unit_is_host ? sums->hosts.count : SLICE_COUNT, margins, aspect);
+}
+
+struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect,
+			      struct estimate *over_time)
+{
 	struct evidence_sums sums = { 0 };
 	const struct unit_sums *whole = &sums.whole;
-	size_t slices = 0;
+	struct estimate estimate = { 0 };
 
 	gather(&sums, diff, list, aspect);
 	estimate.ratio = whole->actual_ns / whole->expected_ns.likely;
@@ -240,16 +254,16 @@ struct estimate diff_estimate(const struct diff *diff, const series_list *list, 
 	estimate.share_b = whole->actual_ns / whole->base_ns;
 	estimate.excess_ns = whole->actual_ns - whole->expected_ns.likely;
 	for (size_t i = 0; i < SLICE_COUNT && !sums.lacks_slices; i++)
-		slices += sums.slices[i].base_ns > 0;
-	estimate.unit_is_host = sums.hosts.count >= (slices < LEAST_UNITS ? LEAST_UNITS : DIFF_LEAST_HOSTS);
-	estimate.units = estimate.unit_is_host ? sums.hosts.count : slices;
-	if (estimate.units >= LEAST_UNITS) {
-		struct margins margins = margins_of(diff, &sums, &estimate);
-
-		if (!isnan(margins.above))
-			set_interval(&estimate, estimate.unit_is_host ? sums.hosts.items : sums.slices,
-				     estimate.unit_is_host ? sums.hosts.count : SLICE_COUNT, margins, aspect);
+		estimate.units += sums.slices[i].base_ns > 0;
+	if (over_time) {
+		*over_time = estimate;
+		bound(over_time, diff, &sums, aspect);
 	}
+	if (sums.hosts.count >= (estimate.units < LEAST_UNITS ? LEAST_UNITS : DIFF_LEAST_HOSTS)) {
+		estimate.unit_is_host = true;
+		estimate.units = sums.hosts.count;
+	}
+	bound(&estimate, diff, &sums, aspect);
 	free(sums.hosts.items);
 	return estimate;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/diff/diff.h"
+#include "common/diff/figures.h"
 #include "common/diff/worse.h"
 #include "common/model/reason_index.h"
 #include "common/model/unpaired.h"
@@ -28,23 +29,6 @@ enum aspect {
 	ASPECT_OVERHEAD,
 	ASPECT_WAITING,
 	ASPECT_COUNT
-};
-
-/*
- * What a series is of. A figure of a whole VM is a series like those of its exits, so it finds its match in
- * the same way. Its `count` holds the time that it is a share of.
- */
-enum subject {
-	SUBJECT_OVERHEAD_WITH_PARTS, /* of working time */
-	SUBJECT_OVERHEAD_WITHOUT_PARTS,
-	SUBJECT_WAITING,    /* of watched vCPU time */
-	SUBJECT_WORK,	    /* working time, over the VM's time on its host */
-	SUBJECT_GUEST_TIME, /* the same without overhead */
-	SUBJECT_EXITS,	    /* plus the number of the reason */
-};
-
-struct sum {
-	double count, time_ns;
 };
 
 struct part_sums {
@@ -69,8 +53,10 @@ struct reference {
 };
 
 struct diff_series {
-	uint32_t guest, subject;
+	uint32_t guest;
+	uint32_t subject; /* a figure, or SUBJECT_EXITS plus the number of a reason */
 	uint32_t next; /* of the same guest, or NO_SERIES */
+	uint32_t follower; /* the one that last got a cell after it */
 	struct diff_tally tally;
 	const struct reference *reference; /* in B, if it has a match */
 	double usual_weight;		   /* then the share of its exits that count in A's mix */
@@ -136,6 +122,7 @@ struct side {
 	VECTOR(struct diff_series) series;
 	VECTOR(uint32_t) series_of_exits; /* by the numbers of series_numbers */
 	VECTOR(struct side_host) hosts;	  /* by the number of the host */
+	uint32_t last_series; /* that got a cell, plus 1 */
 	struct keymap kernels;		  /* ISA as a byte, then the release */
 	/* By whether the other side selects it too. */
 	u128 measured_ns[2];
@@ -173,6 +160,7 @@ struct cohort {
 	const char *cpu; /* NULL for all */
 	series_list series;
 	size_t host_count;
+	bool is_in_a; /* some of its hosts are */
 	double samples, matched_samples;
 	/* Of the VMs whose overhead cannot be compared: their exits' time, what their work explains, and
 	 * theirs. */
@@ -296,8 +284,8 @@ void diff_settle(struct diff *diff);
 void diff_match(struct diff *diff);
 /* load.c: sets each guest's allowances, and the weights of its series. */
 void diff_allow_for_load(struct diff *diff);
-/* estimate.c */
-struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect);
+/* estimate.c. `over_time` is optional, and gets the interval by slices of time, however many the hosts are. */
+struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect, struct estimate *over_time);
 /* doubts.c */
 void diff_find_doubts(struct diff *diff);
 /* verdict.c */

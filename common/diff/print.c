@@ -91,6 +91,12 @@ static void print_line(FILE *out, const char *title, const char *text, struct ar
 		fprintf(out, "%-10s %s\n", title, text_printable(arena, text));
 }
 
+/* Rounded, so that none prints as -0.00. */
+static double points(double rise)
+{
+	return round(1e4 * rise) / 100 + 0.0;
+}
+
 static void print_share(FILE *out, const char *title, const struct estimate *estimate, const char *of,
 			struct arena *arena)
 {
@@ -99,8 +105,7 @@ static void print_share(FILE *out, const char *title, const struct estimate *est
 	fprintf(out, "%-10s %.2f%% to %.2f%% of %s", title, 100 * estimate->share_a, 100 * estimate->share_b,
 		of);
 	if (!isnan(estimate->low))
-		fprintf(out, "; 95%% interval %+.2f to %+.2f points", 100 * estimate->least_rise,
-			100 * estimate->most_rise);
+		fprintf(out, "; 95%% interval %+.2f to %+.2f points", points(estimate->least_rise), points(estimate->most_rise));
 	putc('\n', out);
 }
 
@@ -267,7 +272,7 @@ static void add_last_notes(struct diff *diff)
 		    !cohort->matched_samples)
 			diff_note(
 				diff,
-				"A has no host like those of cpu=%s; leave them out, or add their like to A.",
+				"A has no host like those of cpu=%s, so nothing is known of them.",
 				cohort->cpu);
 	for (int side = 0; side < DIFF_SIDES; side++)
 		if (diff->sides[side].drops_shared && diff->sides[side].has[true])

@@ -286,9 +286,9 @@ static void complete(struct arranger *arranger, struct diff_row *row)
 
 	for (int i = 0; i < DIFF_SIDES && !arranger->by_machines; i++)
 		row->seconds[i] = diff->sides[i].seconds;
-	row->change = diff_estimate(diff, &row->series, ASPECT_LATENCY);
-	row->overhead = diff_estimate(diff, &row->series, ASPECT_OVERHEAD);
-	row->waiting = diff_estimate(diff, &row->series, ASPECT_WAITING);
+	row->change = diff_estimate(diff, &row->series, ASPECT_LATENCY, NULL);
+	row->overhead = diff_estimate(diff, &row->series, ASPECT_OVERHEAD, NULL);
+	row->waiting = diff_estimate(diff, &row->series, ASPECT_WAITING, NULL);
 	/* What hosts or VMs lose is their sum, so it is over the time that one host has. */
 	find_growth(diff, row, b->seconds / (arranger->by_machines ? b->runs.count : 1));
 }

@@ -63,6 +63,7 @@ static void form_cohorts(struct diff *diff)
 					(struct cohort){ keymap_key(&diff->cpus, guest->key.cpu) };
 			diff->cohorts.items[number].host_count +=
 				!i || guest->key.cpu != run->items[i - 1]->key.cpu;
+			diff->cohorts.items[number].is_in_a |= diff->sides[DIFF_A].hosts.items[guest->key.host].until_ns != 0;
 			add_guest(&diff->cohorts.items[number], b, guest);
 			add_guest(&diff->all, b, guest);
 		}
@@ -127,6 +128,7 @@ static void judge_cohort(struct diff *diff, struct cohort *cohort)
 {
 	const struct diff_gate *gate = &diff->settings.gate;
 	const char *lack = lack_of_matches(diff, cohort), *where = "";
+	double limit = gate->given ? gate->fail_above : INFINITY;
 	struct arena *arena = &diff->arena;
 
 	if (cohort->cpu)
@@ -136,22 +138,28 @@ static void judge_cohort(struct diff *diff, struct cohort *cohort)
 		find(cohort, VERDICT_UNKNOWN, arena_printf(arena, "%s%s", lack, where));
 	for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
 		struct estimate *estimate = &cohort->estimates[aspect];
+		struct estimate over_time;
 		enum diff_verdict verdict;
 
-		*estimate = diff_estimate(diff, &cohort->series, aspect);
+		*estimate = diff_estimate(diff, &cohort->series, aspect, &over_time);
 		/* So few hosts stand in for slices of time only within a larger whole. */
 		if (!cohort->cpu && estimate->unit_is_host && estimate->units < DIFF_LEAST_HOSTS)
 			estimate->low = estimate->high = estimate->least_rise = estimate->most_rise = NAN;
-		verdict = judge_aspect(estimate, aspect, gate->given ? gate->fail_above : INFINITY);
-		if (verdict > cohort->verdict && (!lack || aspect >= ASPECT_OVERHEAD) &&
-		    diff->sides[DIFF_B].samples)
-			find(cohort, verdict, aspect_text(diff, estimate, aspect, verdict, where));
+		if ((lack && aspect < ASPECT_OVERHEAD) || !diff->sides[DIFF_B].samples)
+			continue;
+		verdict = judge_aspect(estimate, aspect, limit);
+		find(cohort, verdict, aspect_text(diff, estimate, aspect, verdict, where));
+		/* If some hosts are sound, others may be so bad that B as a whole is worse all of the time. */
+		if (judge_aspect(&over_time, aspect, limit) == VERDICT_REGRESSION)
+			find(cohort, VERDICT_REGRESSION,
+			     arena_printf(arena, "%s, though its hosts differ",
+					  aspect_text(diff, estimate, aspect, VERDICT_REGRESSION, where)));
 	}
 	if (cohort->matched_samples < WORSE_LEAST_PAIRED_SHARE * cohort->samples)
 		find(cohort, VERDICT_UNKNOWN,
 		     arena_printf(arena, "only %.0f%% of B's exits have a match in A%s",
 				  100 * cohort->matched_samples / cohort->samples, where));
-	if (gate->given && cohort->exit_ns > (1 + gate->fail_above) * cohort->due_exit_ns &&
+	if (cohort->exit_ns > (1 + limit) * cohort->due_exit_ns &&
 	    cohort->exit_ns - cohort->due_exit_ns > WORSE_OVERHEAD_FLOOR * cohort->present_ns)
 		find(cohort, VERDICT_UNKNOWN,
 		     arena_printf(arena,
@@ -263,6 +271,13 @@ static void note_matches(struct diff *diff)
 		note_what_is_left_out(diff);
 }
 
+/* Where B is merely a later time, hosts of a new model have joined like VMs that move in. They are no canaries. */
+static bool has_only_joined(const struct diff *diff, const struct cohort *cohort)
+{
+	return !cohort->matched_samples && !cohort->is_in_a &&
+	       selection_same_machines(diff->sides[DIFF_A].input.selection, diff->sides[DIFF_B].input.selection);
+}
+
 void diff_judge(struct diff *diff)
 {
 	struct cohort *all = &diff->all;
@@ -276,7 +291,7 @@ void diff_judge(struct diff *diff)
 	/* A single CPU model is all of B, and one that has no exits is only hosts that are empty. */
 	for (struct cohort *cohort = diff->cohorts.items; cohort < END_OF(&diff->cohorts); cohort++) {
 		judge_cohort(diff, cohort);
-		if (diff->cohorts.count > 1 && cohort->samples)
+		if (diff->cohorts.count > 1 && cohort->samples && !has_only_joined(diff, cohort))
 			find(all, cohort->verdict, cohort->why);
 	}
 	find_worst_hosts(diff);

@@ -113,6 +113,11 @@ def test_one_of_five_slow_canaries_being_slower_still_fails_all_the_more(agg, la
     assert agg.json("diff", *BEFORE_AND_AFTER, status=FAIL)["overall"]["low"] == pytest.approx(1.5, abs=0.01)
 
 
+def test_two_sound_canaries_do_not_save_four_slow_ones(agg):
+    agg.load(fleet(lambda guest, host: slower(3 if host < 4 else 1)(guest, host)))
+    assert agg.json("diff", *BEFORE_AND_AFTER, status=FAIL)["verdict_text"].endswith("though its hosts differ")
+
+
 @pytest.mark.parametrize("waiting, status", [(0.011, PASS), (0.014, FAIL)])
 def test_a_rise_counts_only_above_the_floor(agg, waiting, status):
     agg.load(fleet(lambda guest, host: guest._replace(waiting=waiting)))
@@ -133,10 +138,12 @@ def test_a_flood_does_not_pass_where_overhead_is_not_measured(agg):
     assert "more time in exits" in agg.json("diff", *BEFORE_AND_AFTER, status=UNKNOWN)["verdict_text"]
 
 
-def test_a_cpu_model_that_a_lacks_does_not_pass(agg):
+def test_canaries_of_a_cpu_model_that_a_lacks_do_not_pass(agg):
     agg.load([*fleet(slower(1)), *(quantum("new", minute, [Guest("n", USUAL)], cpu="y") for minute in range(20, 40))])
-    assert agg.json("diff", *BEFORE_AND_AFTER, status=UNKNOWN)["verdict_text"].endswith("a match in A on cpu=y")
-    agg.run("diff", "--label", "cpu=!y", *BEFORE_AND_AFTER)
+    canaries = agg.json("diff", *BEFORE_AND_AFTER, "--host", "hv0,new", status=UNKNOWN)
+    assert canaries["verdict_text"].endswith("a match in A on cpu=y")
+    # Hosts that merely join a fleet are left out.
+    assert "A has no host like those of cpu=y" in " ".join(agg.json("diff", *BEFORE_AND_AFTER)["notes"])
 
 
 @pytest.mark.parametrize("origin, status", [("agent", UNKNOWN), ("stopped", UNKNOWN), ("retired", PASS)])
@@ -150,6 +157,14 @@ def test_a_canary_that_stopped_is_dead_unless_it_was_ephemeral(agg, origin, stat
     assert result["doubts"] == (["B has stopped hearing from hv0"] if status else [])
     # Between two times at which it was gone, it is no canary.
     agg.run("diff", *minutes(60, 80), "--vs", *minutes(80, 100), *GATE)
+
+
+def test_a_canary_that_no_longer_measures_exits_does_not_pass(agg):
+    lines = list(fleet(slower(1)))
+    for line in lines[20:40]:
+        line |= {"cells": [], "events": ["userspace"]}
+    agg.load(lines)
+    assert agg.json("diff", *BEFORE_AND_AFTER, status=UNKNOWN)["doubts"] == ["B ends with no guest running on hv0"]
 
 
 def test_a_host_whose_vms_run_on_elsewhere_in_b_is_not_empty(agg):

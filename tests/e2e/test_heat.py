@@ -105,6 +105,26 @@ def test_a_host_of_short_lived_vms_is_set_against_its_own_past(agg):
     assert site.api("heat", {**window(60, 100), "time-quantum": "10m"})["rows"][0]["ratios"] == [1, 1, 3, 3]
 
 
+def test_a_flood_of_fast_exits_hides_no_slow_reason(agg):
+    def masked(web, db):
+        return [web, db._replace(exits=scaled(slow_device(web, db)[1].exits, "MSR_WRITE", rate=20))]
+
+    site = serve(agg, fleet(masked, 20, 40))
+    top = site.api("heat", {**window(0, 40), "measure": "latency"})["rows"][0]
+    assert (top["host"], top["worse"]) == ("hv1", True)
+
+
+def test_a_vm_that_has_moved_in_keeps_its_past(agg):
+    def guests(host, minute):
+        mover = Guest("mover", scaled(USUAL, latency=10 if minute < 130 else 30))
+        return [Guest(f"own-{host}", USUAL)] + [mover] * (host == (minute >= 130))
+
+    site = serve(agg, (quantum(f"hv{host}", minute, guests(host, minute), 5, cpu="x")
+                       for host in range(2) for minute in range(0, 150, 5)))
+    host, vm, reason = three_clicks(site, window(120, 150))
+    assert (host["host"], vm["vm"], vm["peak"], reason["peak"]) == ("hv1", "mover", 3, 3)
+
+
 def test_an_empty_store_and_wrong_parameters(agg):
     site = Site(agg)
     assert site.api("heat")["rows"] == []

@@ -3,18 +3,23 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LOOKBACK_HOURS 24
 #define LOOKBACK_DAYS 7
+/* Levels that differ by less are the same one, give or take its noise. */
+#define SAME_LEVEL 1.25
 
 struct past_series {
+	struct past_key key;
+	struct past_series *follower; /* the one that was last looked up after it */
 	uint64_t opening_ns; /* 0 if it has none */
 	/* The last answer of past_usual. Summaries mostly come in order of time. */
 	size_t known_slot;
-	double known;
+	struct past_level known;
 	/* The opening, and then the periods. */
 	struct past_slot {
-		float count, time_ns;
+		float count, time_ns, present_ns;
 	} slots[];
 };
 
@@ -36,15 +41,36 @@ void past_release(struct past *past)
 	arena_release(&past->arena);
 }
 
+static struct past_series *follow(struct past *past, struct past_series *series)
+{
+	if (past->last)
+		past->last->follower = series;
+	return past->last = series;
+}
+
+/* Each summary of a host asks for much the same series in the same order, which mostly spares the hash. */
+struct past_series *past_find(struct past *past, struct past_key key)
+{
+	struct past_series *guess = past->last ? past->last->follower : NULL;
+	uint32_t number;
+
+	if (guess && guess->key.subject == key.subject && guess->key.owner == key.owner && guess->key.cpu == key.cpu)
+		return past->last = guess;
+	number = keymap_find(&past->numbers, &key, sizeof(key));
+	return number == KEYMAP_NONE ? NULL : follow(past, past->series.items[number]);
+}
+
 static struct past_series *enter(struct past *past, struct past_key key)
 {
-	uint32_t number = keymap_add(&past->numbers, &key, sizeof(key));
+	struct past_series *series = past_find(past, key);
 
-	if (number == past->series.count)
-		*VECTOR_PUSH(&past->series) =
-			arena_zero(&past->arena, sizeof(struct past_series) +
-							 (past->period_count + 1) * sizeof(struct past_slot));
-	return past->series.items[number];
+	if (series)
+		return series;
+	series = arena_zero(&past->arena, sizeof(*series) + (past->period_count + 1) * sizeof(struct past_slot));
+	series->key = key;
+	keymap_add(&past->numbers, &key, sizeof(key));
+	*VECTOR_PUSH(&past->series) = series;
+	return follow(past, series);
 }
 
 static size_t slot_of(const struct past *past, uint64_t time_ns)
@@ -52,14 +78,14 @@ static size_t slot_of(const struct past *past, uint64_t time_ns)
 	return 1 + MIN((time_ns - MIN(time_ns, past->since_ns)) / past->period_ns, past->period_count - 1);
 }
 
-void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening, double count,
-	      double time_ns)
+void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening, struct past_sums sums)
 {
 	struct past_series *series = enter(past, key);
 	struct past_slot *slot = &series->slots[is_opening ? 0 : slot_of(past, start_ns)];
 
-	slot->count += (float)count;
-	slot->time_ns += (float)time_ns;
+	slot->count += (float)sums.count;
+	slot->time_ns += (float)sums.time_ns;
+	slot->present_ns += (float)sums.present_ns;
 	if (is_opening && (!series->opening_ns || start_ns < series->opening_ns))
 		series->opening_ns = MAX(start_ns, 1);
 }
@@ -67,7 +93,7 @@ void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is
 void past_join_stays(struct past *past, uint32_t (*first_of)(void *context, uint32_t stay), void *context)
 {
 	for (uint32_t i = 0, count = past->series.count; i < count; i++) {
-		struct past_key key = *(const struct past_key *)keymap_key(&past->numbers, i);
+		struct past_key key = past->series.items[i]->key;
 		const struct past_series *from = past->series.items[i];
 		struct past_series *into;
 
@@ -78,19 +104,13 @@ void past_join_stays(struct past *past, uint32_t (*first_of)(void *context, uint
 		for (size_t slot = 1; slot <= past->period_count; slot++) {
 			into->slots[slot].count += from->slots[slot].count;
 			into->slots[slot].time_ns += from->slots[slot].time_ns;
+			into->slots[slot].present_ns += from->slots[slot].present_ns;
 		}
 		if (from->opening_ns && (!into->opening_ns || from->opening_ns < into->opening_ns)) {
 			into->opening_ns = from->opening_ns;
 			into->slots[0] = from->slots[0];
 		}
 	}
-}
-
-struct past_series *past_find(const struct past *past, struct past_key key)
-{
-	uint32_t number = keymap_find(&past->numbers, &key, sizeof(key));
-
-	return number == KEYMAP_NONE ? NULL : past->series.items[number];
 }
 
 /* The lower one of an even count. It sorts the values. */
@@ -107,37 +127,53 @@ static double median(double *values, size_t count)
 	return values[(count - 1) / 2];
 }
 
-/*
- * Trouble that has lasted for most of the periods would be their median. So the median of the oldest third
- * stands if it is healthier. With a `sign` of -1, high is healthy.
- */
-static double usual_level(const struct past *past, const struct past_series *part,
-			  const struct past_series *whole, size_t now, int sign)
-{
-	size_t first = now - MIN(now - 1, past->lookback), opened = slot_of(past, whole->opening_ns),
-	       count = 0;
-	double levels[LOOKBACK_HOURS + 1], oldest;
+enum level_kind { LEVEL_OF_COST, LEVEL_OF_LOAD, LEVEL_OF_RATE };
 
-	for (size_t slot = whole->opening_ns && opened >= first && opened <= now ? 0 : first; slot < now;
-	     slot = slot ? slot + 1 : first)
-		if (whole->slots[slot].count > 0)
-			levels[count++] =
-				sign * (part ? part->slots[slot].time_ns : 0.0) / whole->slots[slot].count;
-	if (!count)
-		return NAN;
-	oldest = median(levels, (count + 2) / 3);
-	return sign * fmin(oldest, median(levels, count));
+/* Where high is healthy it is the reciprocal, so that low always is. */
+static double level_at(const struct past_series *part, const struct past_series *whole, size_t slot, enum level_kind kind)
+{
+	double time_ns = part ? part->slots[slot].time_ns : 0, count = whole->slots[slot].count;
+
+	if (kind == LEVEL_OF_RATE)
+		return count / whole->slots[slot].present_ns;
+	return kind == LEVEL_OF_LOAD ? count / time_ns : time_ns / count;
 }
 
-double past_usual(const struct past *past, struct past_series *series, uint64_t at_ns, bool is_load)
+/*
+ * Trouble that has lasted for most of the periods would be their median. So the median of the oldest third
+ * stands if it is clearly healthier. An opening is short and noisy, and counts only among those.
+ */
+static double usual_level(const struct past *past, const struct past_series *part,
+			  const struct past_series *whole, size_t now, enum level_kind kind)
+{
+	size_t first = now - MIN(now - 1, past->lookback), opened = slot_of(past, whole->opening_ns), count = 0;
+	size_t openings = whole->opening_ns && opened >= first && opened <= now;
+	double levels[LOOKBACK_HOURS + 1], old[LOOKBACK_HOURS + 1], oldest, all;
+
+	if (openings)
+		levels[count++] = level_at(part, whole, 0, kind);
+	for (size_t slot = first; slot < now; slot++)
+		if (whole->slots[slot].count > 0)
+			levels[count++] = level_at(part, whole, slot, kind);
+	if (!count)
+		return NAN;
+	memcpy(old, levels, count * sizeof(*old));
+	oldest = median(old, (count + 2) / 3);
+	all = count > openings ? median(levels + openings, count - openings) : oldest;
+	return all > SAME_LEVEL * oldest ? oldest : all;
+}
+
+struct past_level past_usual(const struct past *past, struct past_series *series, uint64_t at_ns, bool is_load)
 {
 	size_t slot = slot_of(past, at_ns);
 
 	if (!series)
-		return NAN;
+		return (struct past_level){ NAN, NAN };
 	if (series->known_slot != slot) {
 		series->known_slot = slot;
-		series->known = usual_level(past, series, series, slot, is_load ? -1 : 1);
+		series->known.mean = is_load ? 1 / usual_level(past, series, series, slot, LEVEL_OF_LOAD)
+					     : usual_level(past, series, series, slot, LEVEL_OF_COST);
+		series->known.rate = usual_level(past, series, series, slot, LEVEL_OF_RATE);
 	}
 	return series->known;
 }
@@ -145,5 +181,5 @@ double past_usual(const struct past *past, struct past_series *series, uint64_t 
 double past_usual_share(const struct past *past, const struct past_series *part,
 			const struct past_series *whole, uint64_t at_ns)
 {
-	return whole ? usual_level(past, part, whole, slot_of(past, at_ns), 1) : NAN;
+	return whole ? usual_level(past, part, whole, slot_of(past, at_ns), LEVEL_OF_COST) : NAN;
 }

@@ -23,6 +23,7 @@ struct past {
 	size_t period_count, lookback; /* the latter in periods */
 	struct keymap numbers;
 	VECTOR(struct past_series *) series;
+	struct past_series *last; /* that was looked up */
 	struct arena arena;
 };
 
@@ -30,19 +31,26 @@ struct past {
 void past_init(struct past *past, uint64_t since_ns, uint64_t until_ns, uint64_t step_ns);
 void past_release(struct past *past);
 
-/*
- * Adds `time_ns` to a series, and the `count` of what it is shared by. An opening, the first minutes of a
- * host, counts as a period of its own, so that a young host has a past too.
- */
-void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening, double count,
-	      double time_ns);
+/* A time, the count of what it is shared by, and how long their VM was there for. */
+struct past_sums {
+	double count, time_ns, present_ns;
+};
+
+/* An opening, the first minutes of a host, is a period of its own, so that a young host has a past too. */
+void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening, struct past_sums sums);
 /* Merges the series of each VM's stays into those of its first one. */
 void past_join_stays(struct past *past, uint32_t (*first_of)(void *context, uint32_t stay), void *context);
 
 /* NULL if it has none. */
-struct past_series *past_find(const struct past *past, struct past_key key);
-/* The usual time over count; NAN if there is no past. `is_load` says that a high level is the healthy one. */
-double past_usual(const struct past *past, struct past_series *series, uint64_t at_ns, bool is_load);
+struct past_series *past_find(struct past *past, struct past_key key);
+/* Both are NAN if there is no past. */
+struct past_level {
+	double mean; /* time over count */
+	double rate; /* count over the VM's time */
+};
+
+/* `is_load` says that a high mean is the healthy one. */
+struct past_level past_usual(const struct past *past, struct past_series *series, uint64_t at_ns, bool is_load);
 /* The usual time of `part`, which may be NULL, over the count of `whole`. */
 double past_usual_share(const struct past *past, const struct past_series *part,
 			const struct past_series *whole, uint64_t at_ns);

@@ -10,6 +10,8 @@
 #define WORSE_RATIO 1.25
 #define LEAST_EXCESS 0.002
 #define LASTING_NS (3 * NS_PER_MINUTE)
+/* VMs differ, so those that are set against others must be worse by this much more. */
+#define STRANGERS_MARGIN 0.5
 
 const char *const heat_measure_names[HEAT_ANY + 1] = { "latency", "overhead", "waiting", "any" };
 
@@ -19,6 +21,7 @@ struct step_reading {
 	/* The ratio with the least excess added to both sides, so that a few slow exits cannot rank a row. */
 	double damped;
 	enum heat_measure measure;
+	bool is_worse;
 };
 
 static struct step_reading read_measure(const struct heat_map *map, const struct heat_step *step,
@@ -29,13 +32,15 @@ static struct step_reading read_measure(const struct heat_map *map, const struct
 	double actual_ns = sums->actual_ns, damping_ns = LEAST_EXCESS * map->step_ns;
 	/* What load explains is neither worse nor better. */
 	double expected_ns = fmax(sums->expected_ns, fmin(actual_ns, sums->allowed_ns));
+	double worse_ratio = WORSE_RATIO + STRANGERS_MARGIN * sums->stranger_ns / sums->expected_ns;
 
 	if (sums->expected_ns <= 0)
 		return (struct step_reading){ NAN };
 	if (actual_ns > expected_ns && actual_ns - expected_ns <= floors[measure] * sums->base_ns)
 		expected_ns = actual_ns;
 	return (struct step_reading){ actual_ns / expected_ns, actual_ns - expected_ns,
-				      (actual_ns + damping_ns) / (expected_ns + damping_ns), measure };
+				      (actual_ns + damping_ns) / (expected_ns + damping_ns), measure,
+				      actual_ns > worse_ratio * expected_ns && actual_ns - expected_ns > damping_ns };
 }
 
 /* Slower exits raise the overhead too, so another measure shows only where it tells of clearly more lost
@@ -49,8 +54,7 @@ static struct step_reading read_step(const struct heat_map *map, const struct he
 	     measure++) {
 		struct step_reading other = read_measure(map, step, measure);
 
-		if (other.ratio > WORSE_RATIO && other.excess_ns > LEAST_EXCESS * map->step_ns &&
-		    (!(shown.ratio > WORSE_RATIO) || other.excess_ns > 2 * shown.excess_ns))
+		if (other.is_worse && (!shown.is_worse || other.excess_ns > 2 * shown.excess_ns))
 			shown = other;
 	}
 	return shown;
@@ -95,7 +99,7 @@ static void judge_row(const struct heat_map *map, struct heat_row *row, struct s
 		if (isnan(reading.ratio))
 			continue;
 		readings[count++] = reading;
-		if (reading.ratio <= WORSE_RATIO || reading.excess_ns <= LEAST_EXCESS * map->step_ns) {
+		if (!reading.is_worse) {
 			run = 0;
 			continue;
 		}

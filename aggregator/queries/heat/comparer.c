@@ -1,0 +1,83 @@
+/* comparer.c: scans the store, and takes from each summary what is compared. */
+#include "aggregator/queries/heat/comparer.h"
+
+#include <string.h>
+
+#define MOST_NAMED_HOSTS 64
+
+static void find_subjects(struct comparer *comparer)
+{
+	const struct summary *summary = comparer->summary;
+
+	for (size_t i = 0; i < summary->reason_count; i++) {
+		const struct reason *reason = &summary->reasons[i];
+		struct reason *known;
+
+		if (i == comparer->subjects.count) {
+			*VECTOR_PUSH(&comparer->subjects) = NOT_COMPARED;
+			*VECTOR_PUSH(&comparer->known_reasons) = (struct reason){ .event = EVENT_KIND_COUNT };
+		}
+		known = &comparer->known_reasons.items[i];
+		if (known->code == reason->code && known->event == reason->event &&
+		    known->isa == reason->isa && known->stated_class == reason->stated_class)
+			continue;
+		*known = *reason;
+		if (!selection_has_reason(&comparer->selection, reason) ||
+		    (reason_is_idle(reason) && !selection_names(&comparer->selection, SELECT_REASONS)))
+			comparer->subjects.items[i] = NOT_COMPARED;
+		else
+			comparer->subjects.items[i] =
+				FIRST_REASON + reason_index_add(&comparer->reasons, reason, 0);
+	}
+}
+
+bool comparer_take(struct comparer *comparer, const struct summary *summary)
+{
+	const struct selection *selection = &comparer->selection;
+
+	if (!selection_has_host(selection, summary->host_group, summary->host, &summary->labels))
+		return false;
+	comparer->summary = summary;
+	comparer->host = keymap_add_text(&comparer->names, summary->host);
+	comparer->cpu = keymap_add_text(&comparer->names, labels_get(&summary->labels, "cpu") ?: "");
+	find_subjects(comparer);
+	VECTOR_RESERVE(&comparer->times, summary->vm_count + 1);
+	VECTOR_RESERVE(&comparer->vms, summary->vm_count + 1);
+	if (selection_narrows(selection, SELECT_VCPUS))
+		memset(comparer->times.items, 0, summary->vm_count * sizeof(struct working_time));
+	else
+		working_times_of(summary, comparer->times.items);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		struct vm_figures *vm = &comparer->vms.items[i];
+
+		*vm = (struct vm_figures){ selection_has_vm(selection, &summary->vms[i]) };
+		if (!vm->is_selected)
+			continue;
+		vm->present_ns = figures_present_ns(summary, &summary->vms[i]);
+		figures_take(vm->figures, summary, &summary->vms[i], &comparer->times.items[i], comparer->judges_whole_vms);
+		vm->figures[EXIT_COUNT].count = vm->figures[SUBJECT_WORK].count ? 0 : vm->present_ns;
+	}
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
+		if (comparer->vms.items[cell->vm].figures[EXIT_COUNT].count &&
+		    comparer_subject_of(comparer, cell) != NOT_COMPARED)
+			comparer->vms.items[cell->vm].figures[EXIT_COUNT].time_ns += cell->moments.count;
+	return true;
+}
+
+/* A VM's work follows from all of its exits, whichever are selected. */
+int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct range range,
+		uint64_t quantum_ns, summary_visitor *visit, struct error *err)
+{
+	struct selection selection = selection_without(&comparer->selection, SELECT_REASONS);
+	const struct report_needs needs = { .hosts = true,
+					    .vms = comparer->by_vm,
+					    .vcpus = selection_narrows(&selection, SELECT_VCPUS),
+					    .all_events = true,
+					    .cell_measures = true,
+					    .quantum_ns = quantum_ns };
+
+	selection.no_idle = false;
+	if (hosts && hosts->count <= MOST_NAMED_HOSTS)
+		selection.hosts = *hosts;
+	return store_scan_widened(comparer->map->store, &selection, &needs, range, visit, comparer, err);
+}
