@@ -176,12 +176,14 @@ static int scan_series(struct side_scan *scan, struct report_needs needs, struct
 			strings_add(&of_others.hosts, arena_printf(arena, "!%s", name), arena);
 		}
 	}
-	ret = store_scan(scan->store, &of_others, &needs, choice->since_ns, choice->until_ns, add_series, scan, err);
+	ret = store_scan(scan->store, &of_others, &needs, choice->since_ns, choice->until_ns, add_series,
+			 scan, err);
 	if (ret < 0 || !keymap_count(sliced))
 		return ret;
 	scan->takes_sliced = true;
 	needs.quantum_ns = scan->input->slice_ns;
-	return store_scan(scan->store, &of_sliced, &needs, choice->since_ns, choice->until_ns, add_series, scan, err);
+	return store_scan(scan->store, &of_sliced, &needs, choice->since_ns, choice->until_ns, add_series,
+			  scan, err);
 }
 
 static int scan_losses(const struct side_scan *scan, struct error *err)

@@ -266,10 +266,9 @@ static uint32_t new_series(struct side *side, uint32_t guest_number, uint32_t su
 	struct guest *guest = &side->guests.items[guest_number];
 
 	*VECTOR_PUSH(&side->series) = (struct diff_series){
-		guest_number,
-		subject,
-		guest->first_series,
-		.tally = { .slices = guest->is_sliced ? ARENA_NEW(&side->diff->arena, struct sum, SLICE_COUNT) : NULL }
+		guest_number, subject, guest->first_series,
+		.tally = { .slices = guest->is_sliced ? ARENA_NEW(&side->diff->arena, struct sum, SLICE_COUNT)
+						      : NULL }
 	};
 	return guest->first_series = side->series.count - 1;
 }
@@ -333,7 +332,8 @@ static struct diff_tally *find_tally(struct side *side, uint32_t guest, uint32_t
 {
 	uint32_t last = side->last_series, number = last ? side->series.items[last - 1].follower : 0;
 
-	if (!last || side->series.items[number].guest != guest || side->series.items[number].subject != subject)
+	if (!last || side->series.items[number].guest != guest ||
+	    side->series.items[number].subject != subject)
 		number = find_series(side, guest, subject);
 	if (last)
 		side->series.items[last - 1].follower = number;

@@ -24,6 +24,7 @@ void figures_take(struct sum figures[SUBJECT_EXITS], const struct summary *summa
 	if (basis == OVERHEAD_WITHOUT_PARTS)
 		figures[SUBJECT_OVERHEAD_WITHOUT_PARTS] = (struct sum){ working_ns, overhead_ns };
 	if (measures_have(&vm->measures, MEASURE_RUNQ_NS))
-		figures[SUBJECT_WAITING] = (struct sum){ (double)measures_get(&vm->measures, MEASURE_WATCHED_NS),
-							 (double)measures_get(&vm->measures, MEASURE_RUNQ_NS) };
+		figures[SUBJECT_WAITING] =
+			(struct sum){ (double)measures_get(&vm->measures, MEASURE_WATCHED_NS),
+				      (double)measures_get(&vm->measures, MEASURE_RUNQ_NS) };
 }

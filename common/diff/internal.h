@@ -54,8 +54,8 @@ struct reference {
 
 struct diff_series {
 	uint32_t guest;
-	uint32_t subject; /* a figure, or SUBJECT_EXITS plus the number of a reason */
-	uint32_t next; /* of the same guest, or NO_SERIES */
+	uint32_t subject;  /* a figure, or SUBJECT_EXITS plus the number of a reason */
+	uint32_t next;	   /* of the same guest, or NO_SERIES */
 	uint32_t follower; /* the one that last got a cell after it */
 	struct diff_tally tally;
 	const struct reference *reference; /* in B, if it has a match */
@@ -122,7 +122,7 @@ struct side {
 	VECTOR(struct diff_series) series;
 	VECTOR(uint32_t) series_of_exits; /* by the numbers of series_numbers */
 	VECTOR(struct side_host) hosts;	  /* by the number of the host */
-	uint32_t last_series; /* that got a cell, plus 1 */
+	uint32_t last_series;		  /* that got a cell, plus 1 */
 	struct keymap kernels;		  /* ISA as a byte, then the release */
 	/* By whether the other side selects it too. */
 	u128 measured_ns[2];
@@ -284,8 +284,10 @@ void diff_settle(struct diff *diff);
 void diff_match(struct diff *diff);
 /* load.c: sets each guest's allowances, and the weights of its series. */
 void diff_allow_for_load(struct diff *diff);
-/* estimate.c. `over_time` is optional, and gets the interval by slices of time, however many the hosts are. */
-struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect, struct estimate *over_time);
+/* estimate.c. `over_time` is optional, and gets the interval by slices of time, however many the hosts are.
+ */
+struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect,
+			      struct estimate *over_time);
 /* doubts.c */
 void diff_find_doubts(struct diff *diff);
 /* verdict.c */

@@ -105,7 +105,8 @@ static void print_share(FILE *out, const char *title, const struct estimate *est
 	fprintf(out, "%-10s %.2f%% to %.2f%% of %s", title, 100 * estimate->share_a, 100 * estimate->share_b,
 		of);
 	if (!isnan(estimate->low))
-		fprintf(out, "; 95%% interval %+.2f to %+.2f points", points(estimate->least_rise), points(estimate->most_rise));
+		fprintf(out, "; 95%% interval %+.2f to %+.2f points", points(estimate->least_rise),
+			points(estimate->most_rise));
 	putc('\n', out);
 }
 
@@ -270,10 +271,8 @@ static void add_last_notes(struct diff *diff)
 	for (const struct cohort *cohort = diff->cohorts.items; cohort < END_OF(&diff->cohorts); cohort++)
 		if (diff->cohorts.count > 1 && diff->all.matched_samples && cohort->samples &&
 		    !cohort->matched_samples)
-			diff_note(
-				diff,
-				"A has no host like those of cpu=%s, so nothing is known of them.",
-				cohort->cpu);
+			diff_note(diff, "A has no host like those of cpu=%s, so nothing is known of them.",
+				  cohort->cpu);
 	for (int side = 0; side < DIFF_SIDES; side++)
 		if (diff->sides[side].drops_shared && diff->sides[side].has[true])
 			diff_note(diff, "What both sides select counts only for %s.",

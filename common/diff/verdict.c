@@ -63,7 +63,8 @@ static void form_cohorts(struct diff *diff)
 					(struct cohort){ keymap_key(&diff->cpus, guest->key.cpu) };
 			diff->cohorts.items[number].host_count +=
 				!i || guest->key.cpu != run->items[i - 1]->key.cpu;
-			diff->cohorts.items[number].is_in_a |= diff->sides[DIFF_A].hosts.items[guest->key.host].until_ns != 0;
+			diff->cohorts.items[number].is_in_a |=
+				diff->sides[DIFF_A].hosts.items[guest->key.host].until_ns != 0;
 			add_guest(&diff->cohorts.items[number], b, guest);
 			add_guest(&diff->all, b, guest);
 		}
@@ -149,7 +150,8 @@ static void judge_cohort(struct diff *diff, struct cohort *cohort)
 			continue;
 		verdict = judge_aspect(estimate, aspect, limit);
 		find(cohort, verdict, aspect_text(diff, estimate, aspect, verdict, where));
-		/* If some hosts are sound, others may be so bad that B as a whole is worse all of the time. */
+		/* If some hosts are sound, others may be so bad that B as a whole is worse all of the time.
+		 */
 		if (judge_aspect(&over_time, aspect, limit) == VERDICT_REGRESSION)
 			find(cohort, VERDICT_REGRESSION,
 			     arena_printf(arena, "%s, though its hosts differ",
@@ -271,11 +273,13 @@ static void note_matches(struct diff *diff)
 		note_what_is_left_out(diff);
 }
 
-/* Where B is merely a later time, hosts of a new model have joined like VMs that move in. They are no canaries. */
+/* Where B is merely a later time, hosts of a new model have joined like VMs that move in. They are no
+ * canaries. */
 static bool has_only_joined(const struct diff *diff, const struct cohort *cohort)
 {
 	return !cohort->matched_samples && !cohort->is_in_a &&
-	       selection_same_machines(diff->sides[DIFF_A].input.selection, diff->sides[DIFF_B].input.selection);
+	       selection_same_machines(diff->sides[DIFF_A].input.selection,
+				       diff->sides[DIFF_B].input.selection);
 }
 
 void diff_judge(struct diff *diff)

@@ -153,7 +153,8 @@ static void add_to_row(const struct comparer *comparer, struct heat_row *row, en
 
 static enum subject overhead_subject(const struct vm_figures *vm)
 {
-	return vm->figures[SUBJECT_OVERHEAD_WITH_PARTS].count > 0 ? SUBJECT_OVERHEAD_WITH_PARTS : SUBJECT_OVERHEAD_WITHOUT_PARTS;
+	return vm->figures[SUBJECT_OVERHEAD_WITH_PARTS].count > 0 ? SUBJECT_OVERHEAD_WITH_PARTS
+								  : SUBJECT_OVERHEAD_WITHOUT_PARTS;
 }
 
 static void compare_vm(struct comparer *comparer, size_t index)
@@ -161,8 +162,8 @@ static void compare_vm(struct comparer *comparer, size_t index)
 	struct vm_figures *vm = &comparer->vms.items[index];
 	enum subject overhead = overhead_subject(vm);
 
-	vm->cold_allowance =
-		worse_cold_allowance(load_of(comparer, vm, vm->figures[SUBJECT_WORK].count ? SUBJECT_WORK : EXIT_COUNT));
+	vm->cold_allowance = worse_cold_allowance(
+		load_of(comparer, vm, vm->figures[SUBJECT_WORK].count ? SUBJECT_WORK : EXIT_COUNT));
 	if (comparer->map->level == HEAT_OF_REASONS)
 		return;
 	vm->row = row_of_machine(comparer, index);
@@ -176,16 +177,20 @@ static void compare_vm(struct comparer *comparer, size_t index)
 }
 
 /* The overhead of a reason is the share of its VM's working time that it took. */
-static void compare_cell(struct comparer *comparer, const struct cell *cell, uint32_t subject, struct past_level usual)
+static void compare_cell(struct comparer *comparer, const struct cell *cell, uint32_t subject,
+			 struct past_level usual)
 {
 	const struct vm_figures *vm = &comparer->vms.items[cell->vm];
 	struct heat_row *row = vm->row ?: row_of_reason(comparer, subject);
 	struct sum exits = { cell->moments.count, (double)cell->moments.total_ns };
 	enum subject overhead = overhead_subject(vm);
-	double weight = comparer->has_strangers ? 1 : fmin(1, MOST_RATE * usual.rate * vm->present_ns / exits.count);
+	double weight =
+		comparer->has_strangers ? 1 : fmin(1, MOST_RATE * usual.rate * vm->present_ns / exits.count);
 
 	if (usual.mean > 0)
-		add_to_row(comparer, row, HEAT_LATENCY, (struct sum){ weight * exits.count, weight * exits.time_ns }, usual.mean, vm->cold_allowance);
+		add_to_row(comparer, row, HEAT_LATENCY,
+			   (struct sum){ weight * exits.count, weight * exits.time_ns }, usual.mean,
+			   vm->cold_allowance);
 	if (!vm->row && vm->figures[overhead].count > 0)
 		add_to_row(comparer, row, HEAT_OVERHEAD,
 			   (struct sum){ vm->figures[overhead].count, exits.time_ns },
@@ -225,8 +230,9 @@ static int add_to_map(void *context, const struct summary *summary, struct error
 int heat_compare(struct heat_map *map, const struct selection *selection, bool by_vm, struct error *err)
 {
 	struct range window = { map->since_ns, map->since_ns + map->step_count * map->step_ns };
-	struct comparer comparer = { map, selection, *selection, by_vm, worse_judges_whole_vms(selection),
-				     .stays = vm_stays_new() };
+	struct comparer comparer = {
+		map, selection, *selection, by_vm, worse_judges_whole_vms(selection), .stays = vm_stays_new()
+	};
 	int ret;
 
 	if (selection_names(selection, SELECT_HOSTS))

@@ -54,7 +54,8 @@ bool comparer_take(struct comparer *comparer, const struct summary *summary)
 		if (!vm->is_selected)
 			continue;
 		vm->present_ns = figures_present_ns(summary, &summary->vms[i]);
-		figures_take(vm->figures, summary, &summary->vms[i], &comparer->times.items[i], comparer->judges_whole_vms);
+		figures_take(vm->figures, summary, &summary->vms[i], &comparer->times.items[i],
+			     comparer->judges_whole_vms);
 		vm->figures[EXIT_COUNT].count = vm->figures[SUBJECT_WORK].count ? 0 : vm->present_ns;
 	}
 	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
@@ -66,7 +67,7 @@ bool comparer_take(struct comparer *comparer, const struct summary *summary)
 
 /* A VM's work follows from all of its exits, whichever are selected. */
 int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct range range,
-		uint64_t quantum_ns, summary_visitor *visit, struct error *err)
+		  uint64_t quantum_ns, summary_visitor *visit, struct error *err)
 {
 	struct selection selection = selection_without(&comparer->selection, SELECT_REASONS);
 	const struct report_needs needs = { .hosts = true,

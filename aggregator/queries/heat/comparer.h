@@ -8,7 +8,8 @@
 #include "common/model/reason_index.h"
 #include "common/model/vm_identity.h"
 
-/* The subjects of a past are the figures, then this, which stands for work that is not measured, then reasons. */
+/* The subjects of a past are the figures, then this, which stands for work that is not measured, then
+ * reasons. */
 #define EXIT_COUNT SUBJECT_EXITS
 #define FIRST_REASON (EXIT_COUNT + 1)
 #define NOT_COMPARED UINT32_MAX
@@ -33,7 +34,8 @@ struct stay_span {
 struct comparer {
 	struct heat_map *map;
 	const struct selection *shown;
-	/* What is being read. It has all the VMs of named hosts, which decide together how each is compared. */
+	/* What is being read. It has all the VMs of named hosts, which decide together how each is compared.
+	 */
 	struct selection selection;
 	bool by_vm, judges_whole_vms;
 	struct past past;
@@ -41,14 +43,14 @@ struct comparer {
 	struct reason_index reasons;
 	struct vm_stays *stays;
 	VECTOR(struct stay_span) spans; /* by the number of the stay */
-	bool follows_arrivals; /* while other hosts are read for their past */
+	bool follows_arrivals;		/* while other hosts are read for their past */
 	struct arena arena;
 	const struct keymap *born; /* while openings are read: the hosts whose they are */
 
 	/* Of the summary at hand. */
 	const struct summary *summary;
 	uint32_t host, cpu;
-	bool has_strangers; /* its VMs are set against others that the host has had */
+	bool has_strangers;		     /* its VMs are set against others that the host has had */
 	VECTOR(struct reason) known_reasons; /* those of the last summary, which most share */
 	VECTOR(uint32_t) subjects;	     /* of each reason, or NOT_COMPARED */
 	VECTOR(struct working_time) times;
@@ -67,5 +69,5 @@ static inline uint32_t comparer_subject_of(const struct comparer *comparer, cons
 /* Makes it the summary at hand. Returns false if its host is not selected. */
 bool comparer_take(struct comparer *comparer, const struct summary *summary);
 /* `hosts` is optional, and says that the visitor needs no others. */
-int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct range range, uint64_t quantum_ns,
-		  summary_visitor *visit, struct error *err);
+int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct range range,
+		  uint64_t quantum_ns, summary_visitor *visit, struct error *err);

@@ -13,8 +13,8 @@ extern const char *const heat_measure_names[HEAT_ANY + 1];
 /* One measure of one row in one step. */
 struct heat_sums {
 	float actual_ns, expected_ns;
-	float allowed_ns; /* what is expected, and what a change of load may add to it */
-	float base_ns; /* what a share is of */
+	float allowed_ns;  /* what is expected, and what a change of load may add to it */
+	float base_ns;	   /* what a share is of */
 	float stranger_ns; /* of what is expected, that which follows from other VMs than these */
 };
 

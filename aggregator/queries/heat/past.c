@@ -13,7 +13,7 @@
 struct past_series {
 	struct past_key key;
 	struct past_series *follower; /* the one that was last looked up after it */
-	uint64_t opening_ns; /* 0 if it has none */
+	uint64_t opening_ns;	      /* 0 if it has none */
 	/* The last answer of past_usual. Summaries mostly come in order of time. */
 	size_t known_slot;
 	struct past_level known;
@@ -54,7 +54,8 @@ struct past_series *past_find(struct past *past, struct past_key key)
 	struct past_series *guess = past->last ? past->last->follower : NULL;
 	uint32_t number;
 
-	if (guess && guess->key.subject == key.subject && guess->key.owner == key.owner && guess->key.cpu == key.cpu)
+	if (guess && guess->key.subject == key.subject && guess->key.owner == key.owner &&
+	    guess->key.cpu == key.cpu)
 		return past->last = guess;
 	number = keymap_find(&past->numbers, &key, sizeof(key));
 	return number == KEYMAP_NONE ? NULL : follow(past, past->series.items[number]);
@@ -66,7 +67,8 @@ static struct past_series *enter(struct past *past, struct past_key key)
 
 	if (series)
 		return series;
-	series = arena_zero(&past->arena, sizeof(*series) + (past->period_count + 1) * sizeof(struct past_slot));
+	series = arena_zero(&past->arena,
+			    sizeof(*series) + (past->period_count + 1) * sizeof(struct past_slot));
 	series->key = key;
 	keymap_add(&past->numbers, &key, sizeof(key));
 	*VECTOR_PUSH(&past->series) = series;
@@ -78,7 +80,8 @@ static size_t slot_of(const struct past *past, uint64_t time_ns)
 	return 1 + MIN((time_ns - MIN(time_ns, past->since_ns)) / past->period_ns, past->period_count - 1);
 }
 
-void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening, struct past_sums sums)
+void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening,
+	      struct past_sums sums)
 {
 	struct past_series *series = enter(past, key);
 	struct past_slot *slot = &series->slots[is_opening ? 0 : slot_of(past, start_ns)];
@@ -130,7 +133,8 @@ static double median(double *values, size_t count)
 enum level_kind { LEVEL_OF_COST, LEVEL_OF_LOAD, LEVEL_OF_RATE };
 
 /* Where high is healthy it is the reciprocal, so that low always is. */
-static double level_at(const struct past_series *part, const struct past_series *whole, size_t slot, enum level_kind kind)
+static double level_at(const struct past_series *part, const struct past_series *whole, size_t slot,
+		       enum level_kind kind)
 {
 	double time_ns = part ? part->slots[slot].time_ns : 0, count = whole->slots[slot].count;
 
@@ -146,7 +150,8 @@ static double level_at(const struct past_series *part, const struct past_series 
 static double usual_level(const struct past *past, const struct past_series *part,
 			  const struct past_series *whole, size_t now, enum level_kind kind)
 {
-	size_t first = now - MIN(now - 1, past->lookback), opened = slot_of(past, whole->opening_ns), count = 0;
+	size_t first = now - MIN(now - 1, past->lookback), opened = slot_of(past, whole->opening_ns),
+	       count = 0;
 	size_t openings = whole->opening_ns && opened >= first && opened <= now;
 	double levels[LOOKBACK_HOURS + 1], old[LOOKBACK_HOURS + 1], oldest, all;
 
@@ -163,7 +168,8 @@ static double usual_level(const struct past *past, const struct past_series *par
 	return all > SAME_LEVEL * oldest ? oldest : all;
 }
 
-struct past_level past_usual(const struct past *past, struct past_series *series, uint64_t at_ns, bool is_load)
+struct past_level past_usual(const struct past *past, struct past_series *series, uint64_t at_ns,
+			     bool is_load)
 {
 	size_t slot = slot_of(past, at_ns);
 

@@ -37,7 +37,8 @@ struct past_sums {
 };
 
 /* An opening, the first minutes of a host, is a period of its own, so that a young host has a past too. */
-void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening, struct past_sums sums);
+void past_add(struct past *past, struct past_key key, uint64_t start_ns, bool is_opening,
+	      struct past_sums sums);
 /* Merges the series of each VM's stays into those of its first one. */
 void past_join_stays(struct past *past, uint32_t (*first_of)(void *context, uint32_t stay), void *context);
 
@@ -50,7 +51,8 @@ struct past_level {
 };
 
 /* `is_load` says that a high mean is the healthy one. */
-struct past_level past_usual(const struct past *past, struct past_series *series, uint64_t at_ns, bool is_load);
+struct past_level past_usual(const struct past *past, struct past_series *series, uint64_t at_ns,
+			     bool is_load);
 /* The usual time of `part`, which may be NULL, over the count of `whole`. */
 double past_usual_share(const struct past *past, const struct past_series *part,
 			const struct past_series *whole, uint64_t at_ns);

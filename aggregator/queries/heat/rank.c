@@ -40,7 +40,8 @@ static struct step_reading read_measure(const struct heat_map *map, const struct
 		expected_ns = actual_ns;
 	return (struct step_reading){ actual_ns / expected_ns, actual_ns - expected_ns,
 				      (actual_ns + damping_ns) / (expected_ns + damping_ns), measure,
-				      actual_ns > worse_ratio * expected_ns && actual_ns - expected_ns > damping_ns };
+				      actual_ns > worse_ratio * expected_ns &&
+					      actual_ns - expected_ns > damping_ns };
 }
 
 /* Slower exits raise the overhead too, so another measure shows only where it tells of clearly more lost

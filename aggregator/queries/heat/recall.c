@@ -10,7 +10,8 @@
 #define MOST_ARRIVALS 32
 #define SELECT_OF_HOSTS (SELECT_HOST_GROUPS | SELECT_HOSTS | SELECT_LABELS)
 
-static void remember(struct comparer *comparer, const struct vm_figures *vm, uint32_t subject, struct sum figure)
+static void remember(struct comparer *comparer, const struct vm_figures *vm, uint32_t subject,
+		     struct sum figure)
 {
 	struct past_sums sums = { figure.count, figure.time_ns, vm->present_ns };
 	struct past_key key = { PAST_OF_HOST | comparer->host, comparer->cpu, subject };
@@ -28,8 +29,9 @@ static void extend_stay(struct comparer *comparer, uint32_t stay, const struct v
 	struct stay_span *span;
 
 	if (stay == comparer->spans.count)
-		*VECTOR_PUSH(&comparer->spans) =
-			(struct stay_span){ vm_can_be_followed(vm) ? selection_vm_literal(vm, &comparer->arena) : NULL, UINT64_MAX };
+		*VECTOR_PUSH(&comparer->spans) = (struct stay_span){
+			vm_can_be_followed(vm) ? selection_vm_literal(vm, &comparer->arena) : NULL, UINT64_MAX
+		};
 	span = &comparer->spans.items[stay];
 	span->since_ns = MIN(span->since_ns, summary->start_ns);
 	span->until_ns = MAX(span->until_ns, summary->start_ns + summary->length_ns);
@@ -111,7 +113,7 @@ static int read_openings(struct comparer *comparer, uint64_t until_ns, struct er
 		}
 		comparer->born = &born;
 		ret = comparer_scan(comparer, &names, (struct range){ latest_ns, latest_ns + OPENING_NS }, 0,
-			   add_to_past, err);
+				    add_to_past, err);
 		comparer->born = NULL;
 		keymap_release(&born);
 		until_ns = latest_ns;
@@ -129,7 +131,8 @@ static int read_arrivals(struct comparer *comparer, struct range range, struct e
 	uint64_t first_ns = UINT64_MAX;
 	int ret;
 
-	for (const struct timeline *line = map->timelines; line < map->timelines + map->timeline_count; line++)
+	for (const struct timeline *line = map->timelines; line < map->timelines + map->timeline_count;
+	     line++)
 		first_ns = line->count ? MIN(first_ns, MAX(line->spans->since_ns, range.since_ns)) : first_ns;
 	for (const struct stay_span *span = comparer->spans.items; span < END_OF(&comparer->spans); span++)
 		if (span->literal && span->until_ns > map->since_ns &&
