@@ -15,12 +15,15 @@
 /* Answers wait in memory for their clients. While others take this much, only a small one is made. */
 #define MAX_UNSENT_BYTES (128 << 20)
 #define SMALL_ANSWER_BYTES (128 << 10)
+/* Of the one script that stands in index.html itself. */
+#define INDEX_SCRIPT_HASH "sha256-SEW+lzB05gyqWAnABMmDpz+uvtTMX2VcZhnojSbERek="
 
 static atomic_size_t unsent_bytes; /* in the bodies of all replies */
 
 static const char *const fixed_headers[][2] = {
 	{ "Content-Security-Policy",
-	  "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+	  "default-src 'none'; script-src 'self' '" INDEX_SCRIPT_HASH "'; "
+	  "style-src 'self'; img-src 'self'; connect-src 'self'; "
 	  "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'" },
 	{ "X-Content-Type-Options", "nosniff" },
 	{ "Cross-Origin-Resource-Policy", "same-origin" },

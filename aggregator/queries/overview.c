@@ -23,10 +23,22 @@ static void put_names(FILE *out, const char *member, const struct keymap *names)
 	fputc(']', out);
 }
 
+/* Imports may have much longer quanta than agents, so they count only where there is no agent. */
+static uint64_t overdue_ns(const struct host *hosts, size_t count)
+{
+	uint64_t live_ns = 0, any_ns = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		any_ns = MAX(any_ns, hosts[i].quantum_ns);
+		live_ns = MAX(live_ns, hosts[i].live ? hosts[i].quantum_ns : 0);
+	}
+	return MAX(LEAST_OVERDUE_NS, OVERDUE_QUANTA * (live_ns ?: any_ns));
+}
+
 static void put_fleet(FILE *out, const struct host *hosts, size_t count)
 {
 	struct keymap groups = { 0 }, label_keys = { 0 }, events = { 0 };
-	uint64_t quantum_ns = 0, overdue_ns = LEAST_OVERDUE_NS;
+	uint64_t quantum_ns = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		keymap_add_text(&groups, hosts[i].group);
@@ -34,12 +46,11 @@ static void put_fleet(FILE *out, const struct host *hosts, size_t count)
 			keymap_add_text(&label_keys, hosts[i].labels.items[j].key);
 		if (hosts[i].quantum_ns && (!quantum_ns || hosts[i].quantum_ns < quantum_ns))
 			quantum_ns = hosts[i].quantum_ns;
-		overdue_ns = MAX(overdue_ns, OVERDUE_QUANTA * hosts[i].quantum_ns);
 	}
 	for (enum event_kind event = 0; event < EVENT_KIND_COUNT; event++)
 		keymap_add_text(&events, event_names[event]);
 	fprintf(out, ", \"hosts\": %zu, \"quantum_ns\": %" PRIu64 ", \"overdue_ns\": %" PRIu64, count,
-		quantum_ns, overdue_ns);
+		quantum_ns, overdue_ns(hosts, count));
 	put_names(out, "host_groups", &groups);
 	put_names(out, "label_keys", &label_keys);
 	put_names(out, "events", &events);

@@ -1,6 +1,7 @@
 """Fixtures that every end-to-end test may use."""
 import pytest
 
+from browser import Page, chromium
 from harness import Aggregator, Process
 
 
@@ -27,3 +28,17 @@ def spawn(tmp_path):
 @pytest.fixture
 def agg(tmp_path, spawn):
     return Aggregator(tmp_path / "data", spawn)
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(driver):
+    """A page with no server yet. Any error in a script fails the test, as does whatever the security policy blocks."""
+    yield Page(driver)
+    driver.get("about:blank")
+    assert [entry for entry in driver.get_log("browser") if entry["source"] != "network"] == []

@@ -13,8 +13,8 @@ import pytest
 
 from alerting import Webhook
 from delivery import STORED, Client, request
-from harness import need_programs, run, wait_until
-from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, WINDOW, Site, alerting_site, fleet, fleet_site
+from harness import wait_until
+from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, WINDOW, Site, alerting_site, certify, fleet, fleet_site
 
 PATHS = ["/", "/main.js", "/chart.min.js", "/metrics", "/nothing", "/healthz/", "/healthz/../metrics"] + [
     f"/api/v1/{call}" for call in ("report", "report.pb", "diff", "hosts", "alerts", "overview", "columns")]
@@ -279,14 +279,6 @@ def test_options_that_cannot_work_are_refused(agg, options, complaint):
 def test_a_port_alone_means_loopback_and_a_taken_one_is_explained(site, agg):
     assert site.url == f"http://127.0.0.1:{site.port}/"
     assert "in use" in agg.run("serve", "--listen", agg.endpoint, "--http", site.port, status=1).stderr
-
-
-def certify(folder, name):
-    need_programs("openssl")
-    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
-    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
-        f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key)
-    return cert, key
 
 
 def test_tls_is_checked_by_the_client_and_renewed_without_a_restart(agg, tmp_path):

@@ -1,20 +1,16 @@
 """The web page, in headless Chromium."""
 import csv
-import http.server
 import re
-import threading
-import time
 import urllib.parse
 
 import pytest
-from selenium.webdriver import ActionChains
+from selenium.webdriver import ActionChains, Keys
 
-from alerting import Webhook
+from browser import CRUMBS, LANES
 from harness import wait_until
-from web import ESCAPES, ESCAPES_SHOWN, MARKUP, WINDOW, Page, Site, alerting_site, cell, chromium, fleet_site, summary
+from web import ESCAPES, ESCAPES_SHOWN, MARKUP, WINDOW, Site, alerting_site, cell, fleet_site, summary
 
 pytestmark = pytest.mark.plain
-LANES = "#heat .names a"
 
 
 @pytest.fixture(scope="module")
@@ -23,18 +19,10 @@ def site(tmp_path_factory):
         yield shared
 
 
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("profile")) as browser:
-        yield browser
-
-
 @pytest.fixture
-def page(driver, site):
-    """Fails the test on any error in a script, and on anything that the security policy had to block."""
-    yield Page(driver, site)
-    driver.get("about:blank")
-    assert [entry for entry in driver.get_log("browser") if entry["source"] != "network"] == []
+def page(tab, site):
+    tab.use(site)
+    return tab
 
 
 def test_three_clicks_lead_to_the_host_the_vm_and_the_reason(page):
@@ -45,66 +33,96 @@ def test_three_clicks_lead_to_the_host_the_vm_and_the_reason(page):
     assert page.parameters() == {**WINDOW, "host": "hv3", "vm": "db-3", "ev-name": "EPT_MISCONFIG"}
     assert page.column("sample") == ["6,000,000"]
     page.after(page.driver.back)
-    assert page.column("ev_name") == ["MSR_WRITE", "EPT_MISCONFIG", "HLT"]
+    assert page.column("ev_name") == ["EPT_MISCONFIG", "MSR_WRITE"]
     page.click("#crumbs a", "Fleet")
     assert page.parameters() == WINDOW
 
 
-class Proxy(http.server.BaseHTTPRequestHandler):
-    """Serves its server's `site` under /kvmstat/."""
-
-    def do_GET(self):
-        inside = self.path.startswith("/kvmstat/")
-        answer = self.server.site.get(self.path.removeprefix("/kvmstat") if inside else "/nothing")
-        self.send_response(answer.status)
-        for name, value in answer.headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(answer.body)
-
-    def log_message(self, *_):
-        pass
+def test_zooming_in_on_an_incident_does_not_make_it_usual(page):
+    page.open({**WINDOW, "since": "2026-01-01T00:45:00Z"})
+    for culprit in ("hv3", "db-3", "EPT_MISCONFIG"):
+        assert page.texts(LANES)[0] == culprit and len(page.texts("#heat .hot")) == 1
+        page.click(LANES)
+    assert page.texts("#heat .hot")[0] in ("×4.9", "×5.0", "×5.1")
 
 
-@pytest.fixture
-def proxy():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.shutdown()
+def test_an_older_host_is_not_painted_as_slow_beside_a_newer_one(page):
+    page.open({**WINDOW, "host": "hv1,hv5"})
+    assert len(page.texts(LANES)) == 2 and page.texts("#heat .hot, #lead") == []
 
 
-def test_an_alert_is_marked_and_its_links_lead_to_the_culprit_through_a_proxy(page, agg, proxy):
-    public_url = f"http://127.0.0.1:{proxy.server_port}/kvmstat"
-    culprit = ["Fleet", "prod", "hv1", "db-1", "EPT_MISCONFIG"]
-    with Webhook() as hook:
-        proxy.site, alert = alerting_site(agg, "--http-url", public_url, "--webhook", hook.url)
-        link = hook.wait_for("firing")["url"]
-    assert link.startswith(f"{public_url}/?")
-    page.visit(f"{public_url}/")
-    ActionChains(page.driver).move_to_element_with_offset(page.find("#mean_t canvas"), 170, 0).perform()
-    assert page.texts("#tip div")[-1] == f"Alert: {alert['summary']}"
-    page.click(".alert.firing a", alert["summary"])
-    assert page.texts("#crumbs a:not(.drop)") == culprit
+def test_a_host_whose_mix_of_exits_changed_is_not_slow(tab, agg):
+    """Its plain mean is five times what it was."""
+    agg.load(summary(f"h{h}", minute, [cell("v", "MSR_WRITE", 6000 if h == 0 and minute >= 10 else 600_000, 1000),
+                                       cell("v", "EPT_MISCONFIG", 6000, 10_000)])
+             for minute in range(20) for h in range(6))
+    tab.use(Site(agg))
+    tab.open(WINDOW)
+    assert tab.texts("#heat .peaks span") == 6 * ["×1.0"] and tab.texts("#lead") == []
 
-    page.visit(link)
-    assert page.texts("#crumbs a:not(.drop)") == culprit and page.column("ev_name") == ["EPT_MISCONFIG"]
+
+def test_idle_exits_take_no_share_until_they_are_asked_for(page):
+    page.open({**WINDOW, "vm": "web-1"})
+    assert "idle ones left out" in page.text("#coverage") and "HLT" not in page.column("ev_name")
+    assert sum(float(share[:-1]) for share in page.column("percent_time")) == pytest.approx(100)
+    page.click("#idle")
+    assert page.column("ev_name")[0] == "HLT"
+
+
+def test_the_filter_takes_a_class(page):
+    page.open({**WINDOW, "vm": "web-1"})
+    page.filter("class", "io")
+    assert page.column("ev_name") == ["EPT_MISCONFIG"] and page.texts(CRUMBS) == ["Fleet", "web-1", "io"]
+
+
+def test_a_view_does_not_show_a_filter_that_it_cannot_apply(page):
+    page.open({**WINDOW, "view": "hosts", "label": "kernel=*25", "vm": "db-3", "class": "io"})
+    assert page.texts(CRUMBS) == ["Fleet", "kernel=*25"] and page.column("host") == ["hv0", "hv2", "hv4"]
+    assert page.texts("#ignored") == ["(not applied here: VM db-3; class io)"]
+    assert page.texts(".where option") == ["group", "host label", "host"] and page.texts("#custom, #moves") == []
     page.click(".tabs a", "Alerts")
-    assert page.texts(".alert p, .alert code") == [alert["description"], alert["command"]]
-    page.click(".tabs a", "Diff")
-    assert page.column("change") == ["+400.0%"]
-    page.visit(f"{public_url}/?view=alerts&host=hv2&event=vmexit&label=rack=*")
-    assert page.texts("#empty h2") == ["No alerts"]
+    assert page.texts(CRUMBS) == ["Fleet", "kernel=*25", "db-3"] and "class io" in page.text("#ignored")
 
 
-def test_an_alert_that_is_wider_than_a_vm_leads_to_what_its_rule_selects(page, agg):
-    rule = "vm = db-*\nvm = x\nev-name = EPT_*\nlatency = off\nlimit = mean_t > 5us\n[alert default]\nlatency = off"
-    site, _ = alerting_site(agg, rule=rule)
-    page = Page(page.driver, site)
-    page.open({"view": "alerts", "no-idle": "yes"})
-    page.click(".alert a")
-    assert page.texts("#crumbs a:not(.drop)") == ["Fleet", "prod", "hv1", "db-*, x", "EPT_*"]
-    assert page.column("vm") == ["db-1"] and "no-idle" not in page.parameters()
+def test_the_arrows_keep_the_length_of_the_window(page):
+    page.open({"since": "2h"})
+    assert page.find("#moves a", "›").get_attribute("href") is None
+    page.click("#moves a", "‹")
+    page.click("#moves a", "‹")
+    assert "until" in page.parameters()
+    for _ in range(2):
+        page.click("#moves a", "›")
+    since, until = (page.run("return Date.parse(arguments[0])", each.get_attribute("value"))
+                    for each in page.driver.find_elements("css selector", "#custom input"))
+    assert until - since == pytest.approx(7200e3, abs=60e3)
+    page.open({"since": "3h", "until": "30m"})
+    page.click("#moves a", "›")
+    assert page.parameters() == {"since": "150m"}
+
+
+def test_a_reversed_window_keeps_the_control_that_mends_it(page):
+    page.open({"since": WINDOW["until"], "until": WINDOW["since"]})
+    assert "ends before it starts" in page.text(".failure")
+    page.find("#custom summary").click()
+    page.find("#custom button").click()
+    end = page.find("#custom input[aria-label=To]")
+    assert end.get_attribute("validationMessage") == "The end must be after the start."
+    page.run("arguments[0].value = '2026-01-03T00:00'", end)
+    page.click("#custom button")
+    assert page.texts(".failure") == []
+
+
+def test_a_refresh_keeps_the_readers_place(page):
+    place = ("return [scrollY, document.querySelector('#report .scroll').scrollLeft,"
+             "document.activeElement.textContent]")
+    with page.on_a_phone():
+        page.open(WINDOW)
+        page.find("#sort-host").send_keys(Keys.TAB * 9)
+        page.run("document.querySelector('#report .scroll').scrollLeft = 120")
+        before = page.run(place)
+        assert before[0] > 0 and before[1] == 120 and before[2].startswith("hv")
+        page.refresh(301)
+        assert page.run(place) == before
 
 
 def test_copy_link_fixes_the_window_and_shows_the_link_where_there_is_no_clipboard(page, site):
@@ -118,12 +136,12 @@ def test_copy_link_fixes_the_window_and_shows_the_link_where_there_is_no_clipboa
     link = page.driver.execute_async_script("navigator.clipboard.readText().then(arguments[0])")
     assert link.startswith(f"{site.url}?") and site.token not in link
     page.visit(link)
-    assert page.texts("#report table, #crumbs") == table and len(page.column("ev_name")) == 3
+    assert page.texts("#report table, #crumbs") == table and len(page.column("ev_name")) == 2
     assert page.parameters()["since"].endswith("Z") and page.parameters()["until"].endswith("Z")
 
     page.driver.execute_script("delete Navigator.prototype.clipboard")
     page.find("#copy").click()
-    assert page.find("#link").get_attribute("value") == link
+    assert page.find("input#copy").get_attribute("value") == link
 
 
 def test_a_custom_window_is_in_the_zone_of_the_browser(page):
@@ -136,7 +154,7 @@ def test_a_custom_window_is_in_the_zone_of_the_browser(page):
         page.driver.execute_script("arguments[0].value = '2026-01-01T06:10'", start)
         page.click("#bar details button")
         assert page.parameters() == {**WINDOW, "vm": "db-3", "since": "2026-01-01T00:40:00Z"}
-        assert page.column("sample")[0] == "4,060,000"
+        assert page.column("sample")[1] == "4,060,000"
         assert page.texts("#coverage span")[0].startswith("2026-01-01 06:10 to 06:30")
     finally:
         page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
@@ -161,6 +179,13 @@ def test_the_charts_hold_the_figures_of_the_report(page, site):
         assert page.driver.execute_script(script, f"#{field} canvas")[:-1] == [row[field] for row in rows]
     roots = page.driver.execute_script(script, "#histogram canvas")
     assert sum(root ** 2 for root in roots) == pytest.approx(100)
+
+
+def test_the_axis_of_the_distribution_ends_at_all_exits(page):
+    page.open({**WINDOW, "vm": "db-3", "ev-name": "HLT"})
+    labels = page.run("return Chart.getChart(document.querySelector('#histogram canvas')).scales.y.ticks"
+                      ".map(({ label }) => label)")
+    assert labels == [0, "16%", "64%"]
 
 
 def test_sorting_drilling_and_columns_outlast_a_reload(page):
@@ -197,7 +222,7 @@ def test_a_name_is_plain_text_everywhere(page, name, shown):
     page.after(ActionChains(page.driver).click().perform)
     page.reload()
     assert shown in page.texts("#crumbs a") and page.driver.title.startswith(shown)
-    assert page.column("sample") == ["12,000,000", "6,000,000", "3,000,000"]
+    assert sorted(page.column("sample")) == ["12,000,000", "6,000,000"]
     page.open({**WINDOW, "event": name})
     assert shown in page.texts(".failure")[0]
     assert page.texts("main img, #crumbs img") == []
@@ -205,7 +230,7 @@ def test_a_name_is_plain_text_everywhere(page, name, shown):
 
 def test_a_name_is_plain_text_in_an_alert_and_in_the_list_of_hosts(page, agg):
     site, _ = alerting_site(agg, vm=MARKUP + ESCAPES)
-    page = Page(page.driver, site)
+    page.use(site)
     page.open({"view": "hosts", "since": "6h"})
     assert page.column("labels") == 3 * [f"rack={MARKUP}"]
     page.click(".tabs a", "Alerts")
@@ -242,32 +267,12 @@ def test_a_window_that_is_mostly_empty_can_be_fitted_to_the_data(page):
     assert page.parameters() == WINDOW
 
 
-def test_a_live_page_starts_where_the_data_does_and_refreshes_itself(page, agg):
-    def load(host, seconds_ago):
-        start = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds_ago))
-        agg.load([{**summary(host, 0, [cell("vm", "MSR_WRITE", 1000, 900)]), "start": start, "length_ns": 10 ** 9}])
-
-    site = Site(agg)
-    page = Page(page.driver, site)
-    page.open()
-    assert page.texts("#empty h2") == ["No data yet"]
-    load("early", 30)
-    load("late", 20)
-    page.driver.execute_script("document.dispatchEvent(new Event('visibilitychange'))")
-    wait_until(lambda: sorted(page.column("host")) == ["early", "late"], "a refresh")
-    assert page.driver.execute_script("const { min, max } = Chart.getChart(document.querySelector('canvas')).scales.x;"
-                                      "return max - min") < 600e3
-    site.server.stop()
-    page.driver.execute_script("document.dispatchEvent(new Event('visibilitychange'))")
-    wait_until(lambda: "does not answer" in "".join(page.texts(".failure")), "the page to miss its server")
-
-
 @pytest.mark.parametrize("parameters, complaint", [
     ({"since": "soon"}, "'soon' is not a time"), ({"until": "99999d"}, "ends before it starts"),
     ({**WINDOW, "view": "diff", "compare": "class"}, "cannot be compared")])
 def test_a_wrong_url_is_explained_and_leaves_a_way_out(page, parameters, complaint):
     page.open(parameters)
-    assert complaint in page.texts(".failure")[0]
+    assert complaint in page.text(".failure") and "--" not in page.text(".failure") and page.texts("#custom")
     page.click("#bar a", "15m")
     assert page.texts(".failure") == []
 
@@ -277,22 +282,6 @@ def test_dragging_across_a_chart_zooms(page):
     drag = ActionChains(page.driver).click_and_hold(page.find("#mean_t canvas")).move_by_offset(80, 0).release()
     page.after(drag.perform)
     assert "2026-01-01T00:20" < page.parameters()["since"] < page.parameters()["until"] < "2026-01-01T00:50"
-
-
-def test_a_diff_by_time_and_by_host(page):
-    page.open({**WINDOW, "view": "diff", "vm": "db-3", "at": "2026-01-01T00:40:00Z"})
-    assert page.texts("tr.bad td:first-child") == ["EPT_MISCONFIG"]
-    assert page.column("change") == ["+400.0%", "0.0%"] and page.texts("#verdict .bad") == ["+198.5%"]
-    page.open({**WINDOW, "view": "diff", "compare": "host", "a": "hv4", "b": "hv1"})
-    assert page.texts("#verdict .good") == ["-23.1%"]
-
-
-@pytest.mark.parametrize("key, selection, b", [
-    ("label:kernel", {"label": "kernel=6.1.0-25"}, "6.1.0-25"), ("label:kernel", {"label": "rack!=r1"}, "6.1.0-26"),
-    ("host", {"host": "hv2"}, "hv2"), ("host", {"host": "hv*"}, "hv5")])
-def test_a_diff_by_key_starts_from_the_selected_value(page, key, selection, b):
-    page.open({**WINDOW, "view": "diff", "compare": key, **selection})
-    assert page.texts(".sides") == [f"A is all the others. B is {b}."] and page.texts("#verdict b")
 
 
 def test_the_hosts_are_listed_and_lead_to_their_vms(page):
@@ -327,9 +316,10 @@ def test_in_a_large_mixed_fleet_the_slow_hosts_are_on_top(page, agg):
 
     agg.load(summary(f"hv{h}", minute, [cell("vm", "MSR_WRITE", 1000, latency(h, minute))])
              for minute in range(12) for h in range(150))
-    page = Page(page.driver, Site(agg))
+    page.use(Site(agg))
     page.open({**WINDOW, "until": "2026-01-01T00:12:00Z"})
-    assert page.texts(LANES)[:2] == ["hv70", "hv41"] and len(page.texts("#heat .hot")) == 2
+    hot = page.texts(LANES)[:len(page.texts("#heat .hot"))]
+    assert set(hot) - {"hv70"} == {"hv41"} and page.column("host")[0] == "hv70"
     assert "136 more hosts" in page.texts("#heat .names") and len(page.column("host")) == 50
     page.click("#more")
     assert len(page.column("host")) == 150

@@ -1,4 +1,4 @@
-"""What the tests of the API, the metrics and the page share: a small fleet, a server on it, and a browser."""
+"""What the tests of the API, the metrics and the page share: a small fleet, and a server on it."""
 import contextlib
 import dataclasses
 import http.client
@@ -7,12 +7,11 @@ import os
 import pty
 import re
 import select
-import shutil
 import subprocess
 import time
 import urllib.parse
 
-from harness import AGG, Aggregator, Process, need_programs, wait_until
+from harness import AGG, Aggregator, Process, need_programs, run, wait_until
 
 EPOCH_S = 1_767_225_600
 WINDOW = {"since": "2026-01-01T00:00:00Z", "until": "2026-01-01T01:00:00Z"}
@@ -115,15 +114,23 @@ def alerting_site(agg, *options, vm="db-1", rule=""):
 
 
 @contextlib.contextmanager
-def fleet_site(folder):
-    """A server on fleet() that several tests share."""
+def fleet_site(folder, summaries=None, *options):
+    """A server on `summaries`, or on fleet(), that several tests share."""
     agg = Aggregator(folder / "data", lambda *argv: Process(argv, folder / "serve.log"))
-    agg.load(fleet())
+    agg.load(summaries or fleet())
     try:
-        yield Site(agg)
+        yield Site(agg, *options)
     finally:
         status = agg.server.stop()
     assert status == 0 and "runtime error" not in agg.server.log(), agg.server.log()
+
+
+def certify(folder, name):
+    need_programs("openssl")
+    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
+        f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key)
+    return cert, key
 
 
 class Top:
@@ -160,68 +167,3 @@ class Top:
         os.write(self.terminal, b"\n")
         self.wait_for_table()
         return table
-
-
-@contextlib.contextmanager
-def chromium(profile):
-    from selenium import webdriver
-    from selenium.webdriver.chrome.service import Service
-
-    need_programs("chromium", "chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-                 "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
-                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1400,1000",
-                 f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
-    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-    try:
-        yield driver
-    finally:
-        driver.quit()
-
-
-class Page:
-    """The web page in a browser. Each action returns once the page is drawn again."""
-
-    def __init__(self, driver, site):
-        self.driver = driver
-        self.url = site.url.replace("://", f"://anyone:{site.token}@")
-
-    def drawings(self):
-        return self.driver.execute_script("return performance.getEntriesByName('drawn').length")
-
-    def visit(self, url):
-        self.driver.get(url)
-        wait_until(self.drawings, "the page")
-
-    def open(self, parameters=()):
-        self.visit(f"{self.url}?{urllib.parse.urlencode(parameters)}")
-
-    def reload(self):
-        self.driver.refresh()
-        wait_until(self.drawings, "the page")
-
-    def after(self, action):
-        before = self.drawings()
-        action()
-        wait_until(lambda: self.drawings() > before, "the page to be drawn again")
-
-    def find(self, selector, text=None):
-        found = self.driver.find_elements("css selector", selector)
-        return next(each for each in found if text in (None, each.get_attribute("textContent")))
-
-    def click(self, selector, text=None):
-        self.after(self.find(selector, text).click)
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)"
-        return self.driver.execute_script(script, selector)
-
-    def column(self, name):
-        return self.texts(f'td[data-column="{name}"]')
-
-    def parameters(self):
-        return dict(urllib.parse.parse_qsl(self.driver.execute_script("return location.search.slice(1)")))

@@ -1,6 +1,6 @@
-// charts.js: a measure over time, and the distribution of latencies, drawn by Chart.js.
+// charts.js: what all charts share, and measures over time. Chart.js draws them.
 import { colour, el, hideTip, showTip } from "./dom.js";
-import { amount, counted, dateTime, duration } from "./format.js";
+import { dateTime } from "./format.js";
 import { fixed, ticks } from "./span.js";
 import { go, href } from "./state.js";
 
@@ -8,7 +8,17 @@ import { go, href } from "./state.js";
  * @typedef {import("./api.js").Row} Row
  * @typedef {import("./span.js").Span} Span
  * @typedef {import("chart.js").Chart} Chart
- * @typedef {{since: number, fired: number, until: number, text: string}} Mark An alert.
+ *
+ * @typedef {object} Marks
+ * @property {{since: number, fired: number, until: number, text: string}[]} alerts
+ * @property {{time: number, text: string}[]} changes A host's labels changed, or a VM moved.
+ *
+ * @typedef {object} Measure
+ * @property {string} label
+ * @property {(value: number) => string} format
+ * @property {{name: string, tint: string, value: (row: Row) => number | null}[]} lines
+ * @property {boolean} [isStacked]
+ * @property {number} [most] What no value can exceed.
  */
 
 const { Chart } = /** @type {{Chart: typeof import("chart.js").Chart}} */ (/** @type {unknown} */ (window));
@@ -19,11 +29,12 @@ Chart.defaults.font.family = "system-ui, sans-serif";
 Chart.defaults.font.size = 11;
 Chart.defaults.plugins.legend.display = false;
 
-/** Frees the charts of a view that is gone. */
-export function releaseCharts() {
+/** Frees the charts that have left the document, and draws those that have entered it. */
+export function drawCharts() {
   for (const chart of Object.values(Chart.instances)) {
     if (!chart.canvas.isConnected) chart.destroy();
   }
+  for (const box of document.querySelectorAll(".plot")) box.dispatchEvent(new Event("shown"));
 }
 
 /**
@@ -32,15 +43,15 @@ export function releaseCharts() {
  * @param {import("chart.js").ChartConfiguration<any>} config
  * @param {(chart: Chart, box: HTMLElement) => void} listen
  */
-function plot(label, config, listen) {
+export function plot(label, config, listen) {
   const canvas = el("canvas", { role: "img", ariaLabel: label });
   const box = el("div", { className: "plot", onpointerleave: hideTip }, canvas);
-  box.addEventListener("shown", () => listen(new Chart(canvas, config), box));
+  box.addEventListener("shown", () => listen(new Chart(canvas, config), box), { once: true });
   return box;
 }
 
 /** @param {(value: number) => string} format */
-function valueAxis(format) {
+export function valueAxis(format) {
   const callback = (/** @type {number} */ value) => value && format(value);
   return {
     beginAtZero: true,
@@ -55,7 +66,7 @@ function valueAxis(format) {
  * @param {number} max
  * @param {(width: number) => {value: number, label: string}[]} makeTicks
  */
-function baseAxis(min, max, makeTicks) {
+export function baseAxis(min, max, makeTicks) {
   /** @param {import("chart.js").Scale} scale */
   const setTicks = (scale) => Object.assign(scale, { ticks: makeTicks(scale.chart.width) });
   return {
@@ -68,24 +79,29 @@ function baseAxis(min, max, makeTicks) {
 }
 
 /**
- * Shades each alert from its onset, with a flag where it fired.
- * @param {Mark[]} marks
+ * Shades each alert from its onset, with a flag where it fired. A change is a dashed line.
+ * @param {Marks} marks
  */
-function marksPlugin(marks) {
-  const wash = colour("bad-wash"), ink = colour("bad");
+function marksPlugin({ alerts, changes }) {
+  const wash = colour("bad-wash"), ink = colour("bad"), pencil = colour("faint");
   return {
     id: "marks",
-    beforeDatasetsDraw(/** @type {Chart} */ { ctx, chartArea: { left, top, width, height }, scales }) {
+    afterDatasetsDraw(/** @type {Chart} */ { ctx, chartArea: { left, top, width, height }, scales }) {
       const x = (/** @type {number} */ ms) => scales.x.getPixelForValue(ms);
       ctx.save();
       ctx.clip(new Path2D(`M${left} 0h${width}v${top + height}h${-width}z`));
-      for (const [style, shape] of /** @type {[string, (mark: Mark) => string][]} */ ([
+      for (const [style, shape] of /** @type {[string, (mark: Marks["alerts"][0]) => string][]} */ ([
         [wash, (mark) => `M${x(mark.since)} ${top}H${x(mark.until)}v${height}H${x(mark.since)}z`],
         [ink, (mark) => `M${x(mark.fired) - 4} ${top - 5}h8l-3.5 6v${height - 1}h-1v${1 - height}z`],
       ])) {
         ctx.fillStyle = style;
-        ctx.fill(new Path2D(marks.map(shape).join("")));
+        ctx.fill(new Path2D(alerts.map(shape).join("")));
       }
+      const places = [...new Set(changes.map(({ time }) => Math.round(x(time)) + 0.5))];
+      ctx.fillStyle = ctx.strokeStyle = pencil;
+      ctx.setLineDash([3, 3]);
+      ctx.stroke(new Path2D(places.map((at) => `M${at} ${top}v${height}`).join("")));
+      ctx.fill(new Path2D(places.map((at) => `M${at} ${top - 6}l4 4l-4 4l-4 -4z`).join("")));
       ctx.restore();
     },
   };
@@ -124,35 +140,65 @@ function zoomOnDrag(box, timeAt, step) {
 /**
  * A point in the middle of each step, and a break in the line where steps have no data.
  * @param {Map<number, Row>} rows
- * @param {string} field
+ * @param {Measure["lines"][0]} line
  * @param {Span} span
  */
-function points(rows, field, { since, until, step }) {
+function points(rows, { value }, { since, until, step }) {
   return [...rows].flatMap(([start, row]) => {
     const x = (Math.max(start, since) + Math.min(start + step, until)) / 2;
-    return [{ x, y: row[field] }, ...(rows.has(start + step) ? [] : [{ x, y: NaN }])];
+    return [{ x, y: value(row) ?? NaN }, ...(rows.has(start + step) ? [] : [{ x: x + 1, y: NaN }])];
   });
 }
 
 /**
- * @param {{label: string, field: string, tint: string}} measure
+ * @param {Measure} measure
+ * @param {Map<number, Row>} rows
+ * @param {Span} span
+ */
+function datasets({ lines, isStacked }, rows, span) {
+  return lines.map((line, order) => {
+    const data = points(rows, line, span), ink = colour(line.tint);
+    const isAlone = (/** @type {number} */ index) => !(data[index - 1]?.y >= 0) && !(data[index + 1]?.y >= 0);
+    const look = isStacked
+      ? { fill: order ? "-1" : "origin", borderWidth: 0, backgroundColor: ink }
+      : { fill: !order && "origin", borderWidth: 1.6, backgroundColor: colour(`${line.tint}-wash`) };
+    return {
+      ...look, label: line.name, data, borderJoinStyle: "round", borderColor: ink, pointBackgroundColor: ink,
+      pointRadius: data.map((_, index) => (isAlone(index) ? 2 : 0)),
+    };
+  });
+}
+
+/**
+ * What there is to say of the marks near a time.
+ * @param {Marks} marks
+ * @param {number} ms
+ * @param {number} near
+ */
+function marksAt({ alerts, changes }, ms, near) {
+  return [
+    ...changes.filter(({ time }) => Math.abs(time - ms) <= near).slice(0, 3).map(({ text }) => text),
+    ...alerts.filter(({ since, until }) => since <= ms && ms <= until).slice(0, 3).map(({ text }) => `Alert: ${text}`),
+  ];
+}
+
+/**
+ * @param {Measure} measure
  * @param {Row[]} series A row for each step.
  * @param {Span} span
- * @param {Mark[]} marks
+ * @param {Marks} marks
  */
-export function timeChart({ label, field, tint }, series, span, marks) {
+export function timeChart(measure, series, span, marks) {
+  const { label, format, lines, isStacked, most = Infinity } = measure;
   const rows = new Map(series.map((row) => [Date.parse(row.quantum), row]));
-  const data = points(rows, field, span);
-  const isAlone = (/** @type {number} */ index) => !(data[index - 1]?.y >= 0) && !(data[index + 1]?.y >= 0);
-  const line = {
-    data, fill: "origin", borderWidth: 1.6, borderJoinStyle: "round",
-    borderColor: colour(tint), pointBackgroundColor: colour(tint), backgroundColor: colour(`${tint}-wash`),
-    pointRadius: data.map((_, index) => (isAlone(index) ? 2 : 0)),
+  const isNearMost = series.some((row) => lines.some(({ value }) => (value(row) ?? 0) > 0.7 * most));
+  const scales = {
+    x: baseAxis(span.since, span.until, (width) => ticks(span, width / 70)),
+    y: { ...valueAxis(format), stacked: isStacked, ...(isNearMost && { max: most }) },
   };
-  const scales = { x: baseAxis(span.since, span.until, (width) => ticks(span, width / 70)), y: valueAxis(duration) };
   const config = {
-    type: "line", data: { datasets: [line] }, options: { scales, layout: { padding: { top: 6 } } },
-    plugins: [marksPlugin(marks)],
+    type: "line", data: { datasets: datasets(measure, rows, span) }, plugins: [marksPlugin(marks)],
+    options: { scales, layout: { padding: { top: 6 } } },
   };
   return plot(`${label} over time`, config, (chart, box) => {
     const timeAt = (/** @type {number} */ x) =>
@@ -160,66 +206,12 @@ export function timeChart({ label, field, tint }, series, span, marks) {
     zoomOnDrag(box, timeAt, span.step);
     box.addEventListener("pointermove", (event) => {
       const ms = timeAt(event.offsetX), start = ms - (ms % span.step), row = rows.get(start);
-      const alerts = marks.filter((mark) => mark.since <= ms && ms <= mark.until).slice(0, 3);
-      const facts = row
-        ? [`mean ${duration(row.mean_t)}, p99 ${duration(row.p99_t)}`, `${amount(row.rate)} exits a second`]
-        : ["no exits"];
-      showTip(event, [dateTime(start), ...facts, ...alerts.map((mark) => `Alert: ${mark.text}`)]);
-    });
-  });
-}
-
-// Each bar joins whole buckets of the server's, which has eight to a power of two.
-const BAR_STARTS = Array.from({ length: 128 }, (_, bar) => 2 ** (bar >> 1) * (bar % 2 ? 1.5 : 1));
-
-/**
- * @param {Row[]} rows
- * @returns {{count: number, share: number}[]} For each of BAR_STARTS.
- */
-function distribution(rows) {
-  const counts = BAR_STARTS.map(() => 0);
-  let total = 0;
-  for (const [lowest, count] of rows.flatMap((row) => row.histogram)) {
-    counts[Math.max(0, BAR_STARTS.findLastIndex((start) => start <= lowest))] += count;
-    total += count;
-  }
-  return counts.map((count) => ({ count, share: (100 * count) / total }));
-}
-
-/**
- * @param {Row[]} series All of the window.
- * @param {Row[]} early Its start, which is drawn as an outline so that a shift shows.
- */
-export function histogramChart(series, early) {
-  const all = distribution(series), before = early.length ? distribution(early) : null;
-  const first = all.findIndex(({ count }) => count), last = all.findLastIndex(({ count }) => count);
-  const edge = (/** @type {number} */ bar) => Math.log10(BAR_STARTS[bar]);
-  // The square root keeps the tail in sight, where the time often goes.
-  const outline = (/** @type {typeof all} */ bars) => [
-    { x: edge(first), y: 0 },
-    ...bars.slice(first, last + 2).map(({ share }, index) => ({ x: edge(first + index), y: Math.sqrt(share) })),
-  ];
-  const shape = { stepped: "before", pointRadius: 0, borderWidth: 1.2 };
-  const filled = { fill: "origin", borderColor: colour("accent"), backgroundColor: colour("accent-fill") };
-  const datasets = [
-    before && { ...shape, data: outline(before), borderColor: colour("ink"), borderDash: [3, 2] },
-    { ...shape, ...filled, data: outline(all) },
-  ].filter(Boolean);
-  const min = Math.floor(edge(first)), max = Math.ceil(edge(last + 1));
-  const decades = (/** @type {number} */ width) =>
-    Array.from({ length: max - min + 1 }, (_, index) => ({ value: min + index, label: duration(10 ** (min + index)) }))
-      .filter((_, index, list) => index % Math.ceil((list.length * 48) / width) === 0);
-  const scales = { x: baseAxis(min, max, decades), y: valueAxis((root) => `${amount(root * root)}%`) };
-  const config = { type: "line", data: { datasets }, options: { scales, layout: { padding: { top: 6 } } } };
-  return plot("Distribution of exit latencies", config, (chart, box) => {
-    box.addEventListener("pointermove", (event) => {
-      const ns = 10 ** (chart.scales.x.getValueForPixel(event.offsetX) ?? 0);
-      const bar = Math.max(0, BAR_STARTS.findLastIndex((start) => start <= ns));
-      showTip(event, [
-        `${duration(BAR_STARTS[bar])} to ${duration(BAR_STARTS[bar + 1])}`,
-        `${counted(all[bar].count, "exit")}, ${amount(all[bar].share)}%`,
-        ...(before ? [`at first ${amount(before[bar].share)}%`] : []),
-      ]);
+      const facts = lines.flatMap(({ name, value }) => {
+        const figure = row ? value(row) : null;
+        return figure === null ? [] : `${name} ${format(figure)}`;
+      });
+      const near = (6 * (span.until - span.since)) / chart.chartArea.width;
+      showTip(event, [dateTime(start), ...(facts.length ? facts : ["no data"]), ...marksAt(marks, ms, near)]);
     });
   });
 }

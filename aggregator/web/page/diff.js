@@ -1,153 +1,149 @@
-// diff.js: compares the selection before and after a time, or two parts of it.
-import { askAlerts, onsetOf } from "./alerts.js";
-import { ask } from "./api.js";
-import { form, timeField } from "./bar.js";
-import { card, el, failure, footnotes, select, spacer, switcher } from "./dom.js";
+// diff.js: compares two sides of the selection, with the verdict and the caveats that `diff` prints.
+import { asFailure, footnotes, inPageWords } from "./api.js";
+import { card, el, spacer } from "./dom.js";
 import { nothingHere } from "./empty.js";
-import { cell, period, rfc3339 } from "./format.js";
-import { fixed, reportQuery } from "./span.js";
-import { changed, current, drillHref, href, narrowedTo } from "./state.js";
-import { describe, sorted, table } from "./table.js";
+import { cell, percent } from "./format.js";
+import { form, keyChooser } from "./forms.js";
+import { beforeAndAfter, byKey } from "./sides.js";
+import { reportQuery } from "./span.js";
+import { NEW_TABLE, changed, current, drillHref, filterOf } from "./state.js";
+import { filled, moreRows, rowLimit, sorted, table } from "./table.js";
 
 /**
  * @typedef {import("./api.js").Context} Context
- * @typedef {import("./state.js").Changes} Changes
- * @typedef {{a: Changes, b: Changes, controls: HTMLElement, names: string[]}} Sides
+ * @typedef {import("./api.js").Row} Row
+ * @typedef {Record<"ratio" | "low" | "high", number | null>} Estimate
+ * @typedef {Estimate & Record<"percent_a" | "percent_b", number>} Share
+ *
+ * @typedef {object} Diff
+ * @property {Row[]} rows
+ * @property {Estimate} overall
+ * @property {Share | null} overhead
+ * @property {Share | null} waiting
+ * @property {"pass" | "regression" | "too_little_data"} verdict
+ * @property {string} verdict_text
+ * @property {string | null} matched
+ * @property {Row[]} worst_hosts
+ * @property {{cpu: string, verdict: string, latency: Estimate}[]} cpus
+ * @property {string} a The coverage of that side.
+ * @property {string} b
+ * @property {string[]} doubts
+ * @property {string[]} notes
  */
 
-const MOST_CHOICES = 5000;
-// A change is coloured only if its whole interval is beyond this many percent.
-const NOTABLE_PERCENT = 5;
+const TONES = { pass: "good", regression: "bad", too_little_data: "warn" };
+const DEFAULT_THRESHOLD = "10";
+const COMPARABLE = ["host_group", "host"], ROW_KEYS = ["ev_name", "class", "host", "vm_id"];
+const NEW_SIDES = { a: null, b: null, at: null };
 
-const compareButton = () => el("button", {}, "Compare");
+const threshold = () => (current().get("fail-above") ?? DEFAULT_THRESHOLD).replace(/%$/, "");
+/** @param {number | null} ratio */
+const change = (ratio) => cell(ratio === null ? null : 100 * (ratio - 1), "change");
+
+/** @param {Estimate} estimate */
+function estimated({ ratio, low, high }) {
+  return [el("b", {}, change(ratio)), low !== null && ` (95% interval ${change(low)} to ${change(high)})`];
+}
+
+/** @param {Share | null} share */
+const ofShare = (share) =>
+  share && [...estimated(share), `, from ${percent(share.percent_a)} to ${percent(share.percent_b)}`];
 
 /**
- * Unless the URL says where, the window is split where an alert's trouble began, or else in half.
- * @param {Context} context
- * @returns {Promise<Sides>}
+ * Only the verdict has a colour: a figure alone does not say whether it can be trusted.
+ * @param {Diff} diff
+ * @param {string[]} names
  */
-async function beforeAndAfter(context) {
-  const { since, until, step, at: given } = context.span;
-  const guesses = given === null ? [] : [given];
-  const alerts = await askAlerts(context, fixed(context.span));
-  const middle = Math.round((since + until) / 2 / step) * step;
-  const at = [...guesses, ...alerts.map(onsetOf)].find((ms) => since < ms && ms < until) ?? middle;
-  const field = timeField("Split the window at", at);
-  return {
-    a: fixed({ since, until: at }),
-    b: fixed({ since: at, until }),
-    controls: form(() => ({ at: rfc3339(Date.parse(field.value)) }), "Split at", field, compareButton()),
-    names: [period(since, at), period(at, until)],
+function summary(diff, names) {
+  const worst = diff.worst_hosts.map(({ host, ratio }, index) =>
+    [index > 0 && ", ", el("a", { href: drillHref({ host }) }, host), ` ${change(ratio)}`]);
+  const cpus = diff.cpus.map(({ cpu, verdict, latency }) =>
+    `${cpu || "unknown"} ${change(latency?.ratio ?? null)}, ${verdict.replaceAll("_", " ")}`);
+  /** @type {Record<string, import("./dom.js").Child[] | null>} */
+  const facts = {
+    Latency: diff.overall.ratio === null ? ["no exits to match"] : [...estimated(diff.overall), ", like for like"],
+    Overhead: ofShare(diff.overhead),
+    Waiting: ofShare(diff.waiting),
+    CPUs: cpus.length > 1 ? [cpus.join("; ")] : null,
+    Worst: worst.length ? worst.flat() : null,
+    Matched: diff.matched ? [diff.matched] : null,
+    A: [el("b", {}, names[0]), `: ${diff.a}`],
+    B: [el("b", {}, names[1]), `: ${diff.b}`],
   };
-}
-
-/**
- * The changes that drop the selection's filter on one key. Labels of other keys stay.
- * @param {string} key
- * @returns {Changes}
- */
-function widened(key) {
-  const [[parameter, globs]] = Object.entries(narrowedTo({ [key]: "" }));
-  return { [parameter]: [globs ?? []].flat().slice(0, -1) };
-}
-
-/**
- * Whether the selection names this value of a key.
- * @param {string} key
- * @param {string} value
- */
-function isSelected(key, value) {
-  const [[parameter, globs]] = Object.entries(narrowedTo({ [key]: value }));
-  return [globs ?? []].flat().every((glob) => current().getAll(parameter).includes(glob));
-}
-
-/**
- * @param {Context} context
- * @param {string} key
- * @returns {Promise<Sides>}
- */
-async function byKey({ span, signal }, key) {
-  const query = reportQuery(span, { "group-by": key, fields: key, sort: key, limit: String(MOST_CHOICES) });
-  // The key's own filter would leave nothing to compare with.
-  /** @type {import("./api.js").Report} */
-  const { rows } = await ask("report", changed(query, widened(key)), signal);
-  const values = rows.map((row) => String(row[key] ?? "")).filter(Boolean);
-  const a = current().get("a") ?? "";
-  const b = current().get("b") ?? values.find((value) => isSelected(key, value)) ?? values.at(-1) ?? "";
-  /** @type {[string, string][]} */
-  const choices = values.map((value) => [value, value]);
-  const first = select("A", [["", "all the others"], ...choices], a), second = select("B", choices, b);
-  return {
-    a: a ? narrowedTo({ [key]: a }) : widened(key),
-    b: narrowedTo({ [key]: b }),
-    controls: form(() => ({ a: first.value || null, b: second.value }), "A", first, "B", second, compareButton()),
-    names: [a || "all the others", b],
-  };
-}
-
-/**
- * @param {Context} context
- * @param {string | null} chosen
- */
-function kindSwitcher({ overview, columns }, chosen) {
-  const keys = ["host_group", "host", ...overview.label_keys.slice(0, 8).map((key) => `label:${key}`)];
-  const choices = [null, ...keys].map((key) => ({
-    text: key ? describe(columns.report, key).header : "Before and after",
-    href: href({ compare: key, a: null, b: null, at: null }),
-    chosen: key === chosen,
-  }));
-  return switcher("What to compare", choices);
-}
-
-/**
- * @param {number | null} low
- * @param {number | null} high In percent.
- */
-function tone(low, high) {
-  return (low ?? 0) > NOTABLE_PERCENT ? "bad" : (high ?? 0) < -NOTABLE_PERCENT ? "good" : "";
-}
-
-/** @param {Record<"ratio" | "low" | "high", number | null>} overall */
-function verdict({ ratio, low, high }) {
-  if (ratio === null) return null;
-  const [change, from, to] = [ratio, low, high].map((value) => (value === null ? null : 100 * (value - 1)));
-  const interval = `${cell(from, "change")} to ${cell(to, "change")}`;
-  return el(
-    "p", { id: "verdict" },
-    "Exit latency from A to B, like for like: ", el("b", { className: tone(from, to) }, cell(change, "change")),
-    from !== null && el("span", { className: "faint" }, ` (95% interval ${interval})`),
-  );
-}
-
-/**
- * @param {Context} context
- * @param {Sides} sides
- */
-async function comparison({ span, columns, signal }, { a, b, names }) {
-  const query = new URLSearchParams([...reportQuery(span, a), ["vs", ""], ...changed(new URLSearchParams(), b)]);
-  const { rows, overall, notes } = await ask("diff", query, signal);
-  const sort = current().get("sort") ?? "added_t";
+  const entries = Object.entries(facts).flatMap(([name, fact]) =>
+    (fact ? [el("dt", {}, name), el("dd", { id: `diff-${name.toLowerCase()}` }, fact)] : []));
   return [
-    verdict(overall),
-    el("p", { className: "sides faint" }, `A is ${names[0]}. B is ${names[1]}.`),
-    ...table({
-      columns: columns.diff, rows: sorted(rows, sort, columns.diff), sort, hidden: 0,
-      linked: "ev_name", link: drillHref, tone: (row) => tone(row.change_low, row.change_high),
-    }),
-    ...footnotes(notes),
+    el("p", { id: "verdict", className: TONES[diff.verdict] }, inPageWords(diff.verdict_text)),
+    ...diff.doubts.map((doubt) => el("p", { className: "warn" }, inPageWords(doubt))),
+    el("dl", {}, entries),
   ];
 }
 
-/** @param {Context} context */
+/**
+ * The change stands next to the name, where a phone shows it too.
+ * @param {Context} context
+ * @param {Diff} diff
+ */
+function changeTable({ columns }, { rows }) {
+  const names = Object.keys(rows[0] ?? {}), keys = names.filter(filterOf), sort = current().get("sort") ?? "";
+  const isBeyond = (/** @type {Row} */ row) => row.change_low > Number(threshold());
+  const known = names.filter((name) => columns.diff.some((column) => column.name === name));
+  return [
+    table({
+      columns: filled(columns.diff, [...keys, "change", ...known], rows),
+      rows: (sort ? sorted(rows, sort, columns.diff) : rows).slice(0, rowLimit()), sort,
+      linked: keys.at(-1), link: drillHref, tone: (row) => (isBeyond(row) ? "bad" : ""),
+    }),
+    moreRows(rows.length - rowLimit()),
+  ];
+}
+
+/**
+ * @param {Context} context
+ * @param {import("./sides.js").Sides} sides
+ */
+async function comparison(context, { a, b, names }) {
+  const groupBy = current().get("group-by") ?? "ev_name";
+  const first = reportQuery(context.span, { ...a, "fail-above": `${threshold()}%`, "group-by": groupBy });
+  /** @type {[Diff, HTMLElement[]]} */
+  const [diff, chooser] = await Promise.all([
+    context.ask("diff", new URLSearchParams([...first, ["vs", ""], ...changed(new URLSearchParams(), b)])),
+    keyChooser(context, "Group by", ROW_KEYS, groupBy, (key) => ({ ...NEW_TABLE, "group-by": key })),
+  ]);
+  return [
+    ...summary(diff, names),
+    el("header", { id: "diff-rows" }, el("h2", {}, "By"), chooser),
+    ...changeTable(context, diff),
+    ...footnotes(diff.notes.filter((note) => !diff.doubts.includes(note))),
+  ];
+}
+
+/**
+ * @param {Context} context
+ * @returns {Promise<import("./api.js").Drawing>}
+ */
 export async function diffView(context) {
-  const { span, signal } = context;
-  const report = await ask("report", reportQuery(span, { "group-by": "host_group", fields: "sample" }), signal);
-  if (!report.rows.length) return [nothingHere(context, report)];
-  const key = current().get("compare");
-  if (key && !Object.keys(narrowedTo({ [key]: "" })).length) {
-    throw new Error(`'${key}' cannot be compared; give host_group, host or label:KEY.`);
+  /** @type {import("./api.js").Report} */
+  const report = await context.ask("report", reportQuery(context.span, { "group-by": "host_group", fields: "sample" }));
+  const dataUntil = report.coverage.until, key = current().get("compare") ?? "";
+  if (!report.rows.length) return { content: [nothingHere(context, report)], dataUntil };
+  if (key && !COMPARABLE.includes(key) && !filterOf(key)?.column.endsWith(":")) {
+    throw new Error(`'${key}' cannot be compared; give host_group, host, label:KEY or vm_label:KEY.`);
   }
-  const sides = await (key ? byKey(context, key) : beforeAndAfter(context));
-  const heading = [el("h2", {}, "Compare"), kindSwitcher(context, key), spacer(), sides.controls];
-  return [card("diff", heading, await comparison(context, sides).catch(failure))];
+  const [sides, chooser] = await Promise.all([
+    key ? byKey(context, key) : beforeAndAfter(context),
+    keyChooser(context, "Compare", ["", ...COMPARABLE], key, (next) => ({ ...NEW_SIDES, compare: next || null })),
+  ]);
+  const limit = el("input", {
+    id: "threshold", type: "number", min: "0", step: "any", required: true, value: threshold(),
+  });
+  const controls = form(
+    () => ({ ...sides.chosen(), "fail-above": limit.value }),
+    ...sides.fields, el("label", {}, "Fail above ", limit, " %"), el("button", {}, "Compare"),
+  );
+  const body = sides.obstacle
+    ? el("p", { className: "warn" }, sides.obstacle)
+    : await comparison(context, sides).catch(asFailure);
+  const heading = [el("h2", {}, "Compare"), ...chooser, spacer(), controls];
+  return { content: [card("diff", heading, body)], dataUntil, choices: sides.chosen() };
 }

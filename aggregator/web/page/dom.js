@@ -77,13 +77,19 @@ export function select(label, choices, chosen) {
 export const spacer = () => el("span", { className: "grow" });
 
 /** @param {unknown} error */
-export function failure(error) {
-  return el("p", { className: "failure", role: "alert" }, error instanceof Error ? error.message : String(error));
-}
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-/** @param {string[]} notes */
-export function footnotes(notes) {
-  return notes.map((note) => el("p", { className: "note" }, note));
+/** @param {unknown} error */
+export const failure = (error) => el("p", { className: "failure", role: "alert" }, messageOf(error));
+
+/**
+ * Lets a refresh know the element again when others have come before it.
+ * @param {string} key
+ * @param {HTMLElement} element
+ */
+export function keyed(key, element) {
+  element.dataset.key = key;
+  return element;
 }
 
 /**

@@ -1,77 +1,104 @@
-// explore.js: the main view: what fires, latency over time, the heat map and the table.
+// explore.js: the main view: what fires and why, the charts, the heat map, the table and the slowest exits.
 import { alertBanner, alertMarks, askAlerts } from "./alerts.js";
-import { ask } from "./api.js";
-import { histogramChart, timeChart } from "./charts.js";
-import { card, el, failure, spacer } from "./dom.js";
+import { asFailure, unlessUnreachable } from "./api.js";
+import { askChanges, changeList } from "./changes.js";
+import { el } from "./dom.js";
 import { nothingHere } from "./empty.js";
-import { amount, cell, counted, duration, period } from "./format.js";
-import { heatCard } from "./heatmap.js";
+import { findingsCards } from "./findings.js";
+import { amount, cell, counted, period } from "./format.js";
+import { askHeat, heatCard } from "./heatmap.js";
 import { reportCard } from "./report.js";
-import { around, fixed, reportQuery } from "./span.js";
-import { href } from "./state.js";
+import { askSeries, chartCards } from "./series.js";
+import { slowExits } from "./slow.js";
+import { around, fixed } from "./span.js";
+import { current, href, isPinned } from "./state.js";
+import { aboutVm, askVms, vmNamer } from "./tenants.js";
 
 /**
  * @typedef {import("./api.js").Context} Context
- * @typedef {import("./api.js").Report} Report
+ * @typedef {"host" | "vm" | "ev_name"} Depth The next thing to tell apart on the way down.
  */
 
+// More charts than fit in a row would push the heat map off the screen, so the others go below it.
+const ONE_ROW = 4, ABOVE_HEAT = 3;
+
 /**
- * @param {Report} report
+ * @param {import("./api.js").Report} report
  * @param {import("./span.js").Span} span
  */
 function coverageLine({ coverage, total, idle_left_out: idle }, span) {
   const { hosts_known: known, hosts_reporting: reporting, missing_quanta: missing, lost_events: lost } = coverage;
   const { since, until } = around(coverage);
   const fit = el("a", { href: href(fixed({ since, until })) }, "Fit the window to the data");
+  const exits = `${amount(total.sample)} exits${idle ? ", idle ones left out" : ""}`;
   const fact = (/** @type {string} */ text, isTrouble = false) =>
     el("span", { className: isTrouble ? "warn" : "" }, text);
   return el(
-    "p", { id: "coverage" },
+    "p", { id: "coverage", className: "facts" },
     fact(period(since, until)),
     fact(`${cell(reporting, "count")} of ${counted(known, "host")} reporting`, reporting < known),
     missing > 0 && fact(counted(missing, "missing quantum", "missing quanta"), true),
     lost > 0 && fact(counted(lost, "lost event"), true),
-    fact(`${amount(total.sample)} exits${idle ? ", idle ones left out" : ""}`),
+    fact(idle && !total.sample ? "only idle exits" : exits),
     until - since < (span.until - span.since) / 2 && el("span", {}, fit),
   );
 }
 
+const isOfFewVms = () => isPinned("host") || isPinned("vm") || current().has("vm-label");
+
 /**
- * @param {Report} report
- * @param {import("./span.js").Span} span
- * @param {import("./charts.js").Mark[]} marks
+ * A name is not yet one VM: only the server knows how many have it.
+ * @param {Promise<import("./tenants.js").Vm[] | null>} vms
+ * @returns {Promise<Depth>}
  */
-function charts({ rows }, span, marks) {
-  const measures = [
-    { label: "Mean exit latency", field: "mean_t", tint: "accent" },
-    { label: "99th percentile", field: "p99_t", tint: "second" },
-  ];
-  const overTime = measures.map((measure) => {
-    const latest = el("b", { className: "figure" }, duration(rows[rows.length - 1][measure.field]));
-    const heading = [el("h2", {}, measure.label), spacer(), el("span", { className: "faint" }, "last"), latest];
-    return card(measure.field, heading, timeChart(measure, rows, span, marks));
-  });
-  const early = rows.slice(0, Math.floor(rows.length / 4));
-  const key = early.length > 0 && el("span", { className: "faint dashed" }, "first quarter of the window");
-  const histogram = card("histogram", [el("h2", {}, "Distribution"), spacer(), key], histogramChart(rows, early));
-  return el("div", { className: "charts" }, overTime, histogram);
+async function depthOf(vms) {
+  if (isPinned("vm")) return ((await vms)?.length ?? 0) > 1 ? "vm" : "ev_name";
+  return isOfFewVms() ? "vm" : "host";
 }
 
-/** @param {Context} context */
+/**
+ * @param {string} id
+ * @param {HTMLElement[]} cards
+ */
+const chartRow = (id, cards) => cards.length > 0 && el("div", { id, className: "charts" }, cards);
+
+/**
+ * @param {Context} context
+ * @returns {Promise<import("./api.js").Drawing>}
+ */
 export async function exploreView(context) {
-  const { span, signal } = context;
-  const query = reportQuery(span, {
-    "group-by": "quantum", "time-quantum": `${span.step}ms`, fields: "quantum,mean_t,p99_t,rate", histogram: "yes",
-  });
-  const [heat, series, report, alerts] = await Promise.all([
-    heatCard(context),
-    /** @type {Promise<Report>} */ (ask("report", query, signal)),
-    reportCard(context),
-    askAlerts(context, fixed(span)).catch(failure),
+  const { span, later } = context;
+  const askedVms = isOfFewVms() ? askVms(context) : Promise.resolve(null);
+  // The list of changes tells of a failure.
+  const knownVms = askedVms.catch(unlessUnreachable), askedDepth = depthOf(knownVms);
+  const [depth, heat, series, table, alerts, vms, changes] = await Promise.all([
+    askedDepth,
+    askedDepth.then((level) => askHeat(context, level).catch(asFailure)),
+    askSeries(context),
+    askedDepth.then((level) => reportCard(context, level)),
+    askAlerts(context).catch(asFailure),
+    knownVms,
+    askedVms.then((list) => askChanges(context, list)).catch(asFailure),
   ]);
-  const banner = Array.isArray(alerts) ? alertBanner(alerts, span) : alerts;
-  if (!series.rows.length) return [banner, nothingHere(context, series)];
-  const marks = Array.isArray(alerts) ? alertMarks(alerts, span) : [];
-  const step = series.quantum_ns / 1e6;
-  return [coverageLine(series, span), banner, charts(series, { ...span, step }, marks), heat, report];
+  const { exits } = series, dataUntil = exits.coverage.until;
+  const banner = Array.isArray(alerts) ? alertBanner(context, alerts) : alerts;
+  if (!exits.rows.length && !exits.idle_left_out) return { content: [banner, nothingHere(context, exits)], dataUntil };
+
+  const marks = {
+    alerts: Array.isArray(alerts) ? alertMarks(alerts, span) : [], changes: Array.isArray(changes) ? changes : [],
+  };
+  const charts = chartCards(series, span, marks), above = charts.length > ONE_ROW ? ABOVE_HEAT : ONE_ROW;
+  const content = [
+    coverageLine(exits, span),
+    depth === "ev_name" && vms?.length === 1 && aboutVm(vms[0]),
+    banner,
+    findingsCards(context, depth, "rows" in heat ? heat.rows[0] : undefined),
+    chartRow("first-charts", charts.slice(0, above)),
+    Array.isArray(changes) ? changeList(changes) : changes,
+    exits.total.sample > 0 && heatCard(heat, depth, span, vmNamer(vms ?? [])),
+    chartRow("more-charts", charts.slice(above)),
+    table,
+    later("slow-body", () => slowExits(context)),
+  ];
+  return { content, dataUntil };
 }

@@ -28,6 +28,8 @@ function scaled(number, scale) {
 export const duration = (ns) => scaled(ns, DURATIONS);
 /** @param {number} number */
 export const amount = (number) => scaled(number, AMOUNTS);
+/** @param {number} number */
+export const percent = (number) => `${THREE_DIGITS.format(number)}%`;
 /** @param {number} ratio */
 export const times = (ratio) => `×${ratio.toFixed(ratio < 9.95 ? 1 : 0)}`;
 
@@ -72,6 +74,26 @@ export function zone(ms) {
   return ZONE.formatToParts(ms).find((part) => part.type === "timeZoneName")?.value ?? "";
 }
 
+/** @param {number} ms */
+export const dateTimeZone = (ms) => `${dateTime(ms)} ${zone(ms)}`;
+
+/**
+ * "3600 CET", as the server takes a zone. It allows only short names without a colon.
+ * @param {number} ms
+ */
+export function zoneHeader(ms) {
+  return `${-60 * new Date(ms).getTimezoneOffset()} ${zone(ms).replace("−", "-").replace(/[^A-Za-z0-9+-]/g, "")}`;
+}
+
+/**
+ * "12 s", "4 min", "3 h"
+ * @param {number} ms
+ */
+export function age(ms) {
+  const [size, suffix] = DURATIONS.findLast(([least]) => least >= 1e9 && ms * 1e6 >= 2 * least) ?? [1e9, "s"];
+  return `${Math.max(0, Math.floor((ms * 1e6) / size))} ${suffix}`;
+}
+
 /** @type {Record<string, (number: number) => string>} */
 const BY_UNIT = {
   count: (number) => WHOLE.format(number),
@@ -89,6 +111,7 @@ const BY_UNIT = {
 export function cell(value, unit) {
   if (value === null || value === undefined) return "–";
   if (typeof value === "boolean") return value ? "yes" : "no";
+  if (Array.isArray(value)) return value.join(", ");
   if (typeof value === "object") return Object.entries(value).map((pair) => pair.join("=")).join(", ");
   if (unit === "time") return dateTime(Date.parse(String(value)));
   return typeof value === "number" && unit in BY_UNIT ? BY_UNIT[unit](value) : String(value);

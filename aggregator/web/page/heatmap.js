@@ -1,18 +1,29 @@
-// heatmap.js: hosts, VMs or reasons against time, the worst on top.
-import { ask } from "./api.js";
-import { card, colour, el, failure, hideTip, showTip, switcher } from "./dom.js";
-import { counted, dateTime, duration, times } from "./format.js";
-import { makeLanes } from "./heat.js";
+// heatmap.js: hosts, VMs or reasons against time. The server says how much worse than usual each was, and ranks them.
+import { footnotes } from "./api.js";
+import { card, colour, el, hideTip, keyed, printable, showTip, switcher } from "./dom.js";
+import { counted, dateTime, times } from "./format.js";
+import { namesakes, shortener } from "./names.js";
 import { reportQuery, roundStep, ticks } from "./span.js";
-import { current, drillHref, go, href, isPinned } from "./state.js";
+import { current, drillHref, go, href } from "./state.js";
 
 /**
- * @typedef {import("./heat.js").Lane} Lane
- * @typedef {{noun: string, plural: string, key: string, groupBy: string, keys: string[]}} Level
- *   `key` labels a lane, and `keys` are the columns in which the rows of `groupBy` differ.
- * @typedef {{start: number, step: number, steps: number, span: import("./span.js").Span, level: Level}} Grid
+ * @typedef {import("./explore.js").Depth} Depth
+ * @typedef {import("./api.js").Row} Row
+ *
+ * @typedef {Row & {ratios: (number | null)[], peak: number | null, measure: string, worse: boolean,
+ *   since: string, until: string}} HeatRow Its times are those of the stretch in which it was worse.
+ * @typedef {{since: string, quantum_ns: number, steps: number, rows: HeatRow[], notes: string[]}} Heat
+ *
+ * @typedef {HeatRow & {name: string, link: string}} Lane
+ * @typedef {{start: number, step: number, steps: number}} Grid
  */
 
+const LEVELS = {
+  host: { noun: "host", plural: "Hosts", groupBy: "host" },
+  vm: { noun: "VM", plural: "VMs", groupBy: "vm_id" },
+  ev_name: { noun: "reason", plural: "Reasons", groupBy: "ev_name" },
+};
+const MEASURES = { any: "Worst", latency: "Latency", overhead: "Overhead", waiting: "Waiting" };
 /** The least ratio of each colour, --heat-0 and up. */
 const THRESHOLDS = [0, 0.75, 1.25, 1.4, 1.6, 2.5, 4];
 const NAMED_LANES = 14;
@@ -20,29 +31,44 @@ const CROWD_PIXELS = 96;
 // Bounds the cells that a large fleet makes the server send.
 const MOST_CELLS = 32000, MOST_STEPS = 120, LEAST_STEPS = 12;
 
-/** @param {number} ratio */
-const shade = (ratio) => THRESHOLDS.findLastIndex((least) => ratio >= least);
-const measure = () => (current().get("heat") === "p99_t" ? "p99_t" : "mean_t");
-const againstPeers = () => current().get("against") === "peers";
+/** @param {number | null} ratio */
+const shade = (ratio) => (ratio === null ? -1 : THRESHOLDS.findLastIndex((least) => ratio >= least));
+const measure = () => Object.keys(MEASURES).find((name) => name === current().get("heat")) ?? "any";
 
 /**
- * The next thing to tell apart on the way down, or null at the bottom.
- * @param {import("./api.js").Overview} overview
- * @returns {Level | null}
+ * @param {import("./api.js").Context} context
+ * @param {Depth} depth
+ * @param {import("./state.js").Changes} more
+ * @returns {Promise<Heat>}
  */
-function heatLevel(overview) {
-  const groups = overview.host_groups.length > 1 && !isPinned("host-group") ? ["host_group"] : [];
-  const hosts = [...groups, "host"];
-  if (!isPinned("host")) return { noun: "host", plural: "Hosts", key: "host", groupBy: hosts.join(), keys: hosts };
-  // Under this grouping the server decides which VMs are the same, across restarts too.
-  const vms = ["host_group", "host", "vm", "vm_id", "pid"];
-  if (!isPinned("vm")) return { noun: "VM", plural: "VMs", key: "vm", groupBy: "vm_id", keys: vms };
-  if (isPinned("ev-name")) return null;
-  return { noun: "reason", plural: "Reasons", key: "ev_name", groupBy: "ev_name", keys: ["ev_name"] };
+export function askHeat({ ask, overview, span }, depth, more = {}) {
+  const affordable = depth === "host" ? MOST_CELLS / overview.hosts : Infinity;
+  const mostSteps = Math.max(LEAST_STEPS, Math.min(MOST_STEPS, affordable));
+  const step = roundStep(Math.max(span.step, (span.until - span.since) / (mostSteps + 1)));
+  const shape = { "group-by": LEVELS[depth].groupBy, "time-quantum": `${step}ms`, measure: measure() };
+  return ask("heat", reportQuery(span, { ...shape, ...more }));
 }
 
-/** @param {Lane} lane */
-const laneHref = (lane) => drillHref(lane.keys) ?? "";
+/**
+ * What selects each row, and what tells it from the others.
+ * @param {HeatRow[]} rows
+ * @param {Depth} depth
+ * @param {(row: Row) => string} vmName
+ * @returns {Lane[]}
+ */
+function makeLanes(rows, depth, vmName) {
+  if (depth !== "vm") {
+    return rows.map((row) => ({ ...row, name: row[depth], link: drillHref({ [depth]: row[depth] }) }));
+  }
+  const hasNamesake = namesakes(rows), uses = new Map();
+  for (const { vm } of rows) uses.set(vm, (uses.get(vm) ?? 0) + 1);
+  return rows.map((row) => {
+    const { host, vm, vm_id, pid } = row, isAlone = uses.get(vm) === 1;
+    // Without its host, the link follows a VM through its moves.
+    const link = drillHref({ ...(!(isAlone && vm_id) && { host }), vm, vm_id, pid: hasNamesake(row) && pid });
+    return { ...row, link, name: isAlone ? vmName(row) : `${vmName(row)} · ${hasNamesake(row) ? vm_id ?? pid : host}` };
+  });
+}
 
 /**
  * Each row of pixels shows the worst of the lanes that share it.
@@ -54,9 +80,9 @@ function paint(lanes, rowCount, { steps }) {
   const canvas = el("canvas", { width: steps, height: rowCount });
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   const shades = new Int8Array(steps * rowCount).fill(-1);
-  lanes.forEach(({ values, usual }, index) => {
+  lanes.forEach(({ ratios }, index) => {
     const first = Math.floor((index * rowCount) / lanes.length) * steps;
-    values.forEach((value, at) => (shades[first + at] = Math.max(shades[first + at], shade(value / usual))));
+    ratios.forEach((ratio, at) => (shades[first + at] = Math.max(shades[first + at], shade(ratio))));
   });
   THRESHOLDS.forEach((_, wanted) => {
     pen.fillStyle = colour(`heat-${wanted}`);
@@ -78,21 +104,27 @@ function field(lanes, rowCount, grid) {
       Math.max(0, Math.min(Math.floor(part * count), count - 1));
     const at = pick(offsetX / canvas.clientWidth, grid.steps), row = pick(offsetY / canvas.clientHeight, rowCount);
     const sharing = lanes.filter((_, index) => Math.floor((index * rowCount) / lanes.length) === row);
-    const ratio = (/** @type {Lane} */ lane) => lane.values[at] / lane.usual || 0;
+    const ratio = (/** @type {Lane} */ lane) => lane.ratios[at] ?? 0;
     return { at, lane: sharing.reduce((worst, lane) => (ratio(lane) > ratio(worst) ? lane : worst)) };
   };
   canvas.onpointerleave = hideTip;
-  canvas.onclick = (event) => go(laneHref(under(event).lane));
+  canvas.onclick = (event) => {
+    scrollTo(0, 0);
+    go(under(event).lane.link);
+  };
   canvas.onpointermove = (event) => {
-    const { at, lane: { keys, values, usual } } = under(event);
-    const fact = `${duration(values[at])}: ${times(values[at] / usual)} the usual ${duration(usual)}`;
-    showTip(event, [keys[grid.level.key], dateTime(grid.start + at * grid.step), values[at] >= 0 ? fact : "no exits"]);
+    const { at, lane } = under(event), ratio = lane.ratios[at];
+    const fact = ratio === null ? "no exits, or no past to compare with" : `${times(ratio)} the usual`;
+    showTip(event, [lane.name, dateTime(grid.start + at * grid.step), fact]);
   };
   return canvas;
 }
 
-/** @param {Grid} grid */
-function timeAxis({ start, step, steps, span }) {
+/**
+ * @param {Grid} grid
+ * @param {import("./span.js").Span} span
+ */
+function timeAxis({ start, step, steps }, span) {
   const labels = ticks(span, Math.max(3, innerWidth / 130)).map(({ value, label }) => {
     const tick = el("span", {}, label);
     tick.style.left = `${(100 * (value - start)) / (steps * step)}%`;
@@ -101,66 +133,56 @@ function timeAxis({ start, step, steps, span }) {
   return el("div", { className: "axis" }, labels);
 }
 
+/** @param {Lane} lane */
+function peakOf({ peak, worse, measure: which }) {
+  const remark = worse && which !== "latency" && el("small", {}, ` ${which}`);
+  return el("span", { className: worse ? "hot" : "" }, peak === null ? "–" : times(peak), remark);
+}
+
 /**
  * @param {Lane[]} lanes
  * @param {Grid} grid
+ * @param {string} noun
  */
-function map(lanes, grid) {
+function map(lanes, grid, noun) {
   const named = lanes.length <= NAMED_LANES + 6 ? lanes : lanes.slice(0, NAMED_LANES);
-  const crowd = lanes.slice(named.length);
-  const names = named.map((lane) => el("a", { href: laneHref(lane) }, lane.keys[grid.level.key]));
-  const peaks = named.map(({ peak }) => el("span", { className: shade(peak) > 2 ? "hot" : "" }, times(peak)));
-  return el(
-    "div", { className: "heat" },
+  const crowd = lanes.slice(named.length), shorten = shortener(named.map(({ name }) => name));
+  const names = named.map(({ name, link }) =>
+    keyed(link, el("a", { href: link, title: printable(name) }, shorten(name))));
+  return [
     el("div", { className: "names" }, names),
     el("div", { className: "lanes" }, field(named, named.length, grid)),
-    el("div", { className: "peaks", title: "The highest ratio that lasted" }, peaks),
-    crowd.length > 0 && [
-      el("div", { className: "names faint" }, counted(crowd.length, `more ${grid.level.noun}`)),
-      el("div", { className: "crowd" }, field(crowd, Math.min(crowd.length, CROWD_PIXELS), grid)),
-    ],
-    timeAxis(grid),
-  );
-}
-
-/** @param {Level} level */
-function heading({ plural }) {
-  const key = THRESHOLDS.map((least, index) =>
-    el("span", { className: `heat-${index}` }, ["faster", "usual"][index] ?? `×${least}`));
-  return [
-    el("h2", {}, plural),
-    el("span", { className: "faint grow" }, "worst first; click one to go down"),
-    el("span", { className: "key" }, key),
-    switcher("Measure", [
-      { text: "Mean", href: href({ heat: null }), chosen: measure() === "mean_t" },
-      { text: "P99", href: href({ heat: "p99_t" }), chosen: measure() === "p99_t" },
-    ]),
-    switcher("Compared with", [
-      { text: "vs usual", href: href({ against: null }), chosen: !againstPeers() },
-      { text: "vs each other", href: href({ against: "peers" }), chosen: againstPeers() },
-    ]),
+    el("div", { className: "peaks", title: "The highest ratio that lasted" }, named.map(peakOf)),
+    crowd.length > 0 && el("div", { className: "names faint" }, counted(crowd.length, `more ${noun}`)),
+    crowd.length > 0 && el("div", { className: "crowd" }, field(crowd, Math.min(crowd.length, CROWD_PIXELS), grid)),
   ];
 }
 
-/** @param {import("./api.js").Context} context */
-export async function heatCard({ overview, span, signal }) {
-  const level = heatLevel(overview);
-  if (!level) return null;
-  const affordable = level.key === "host" ? MOST_CELLS / overview.hosts : Infinity;
-  const mostSteps = Math.max(LEAST_STEPS, Math.min(MOST_STEPS, affordable));
-  const wanted = roundStep(Math.max(span.step, (span.until - span.since) / (mostSteps + 1)));
-  const query = reportQuery(span, {
-    "group-by": level.groupBy, "time-quantum": `${wanted}ms`, sort: "quantum",
-    fields: ["quantum", ...level.keys, measure()].join(), ...(level.key === "ev_name" && { "no-idle": "yes" }),
-  });
-  try {
-    /** @type {import("./api.js").Report} */
-    const report = await ask("report", query, signal);
-    const step = report.quantum_ns / 1e6, start = span.since - (span.since % step);
-    const grid = { start, step, steps: Math.ceil((span.until - start) / step), span, level };
-    const lanes = makeLanes(report.rows, { ...grid, keys: level.keys, field: measure(), againstPeers: againstPeers() });
-    return lanes.length ? card("heat", heading(level), map(lanes, grid)) : null;
-  } catch (error) {
-    return card("heat", heading(level), failure(error));
-  }
+/** @param {Depth} depth */
+function heading(depth) {
+  const key = THRESHOLDS.map((least, index) =>
+    el("span", { className: `heat-${index}` }, ["better", "usual"][index] ?? `×${least}`));
+  const choices = Object.entries(MEASURES).map(([name, text]) =>
+    ({ text, href: href({ heat: name === "any" ? null : name }), chosen: name === measure() }));
+  return [
+    el("h2", {}, LEVELS[depth].plural),
+    el("span", { className: "faint grow" }, "against the time before, worst first; click one to go down"),
+    el("span", { className: "key" }, key),
+    switcher("Measure", choices),
+  ];
+}
+
+/**
+ * @param {Heat | HTMLElement} heat Or why there is none.
+ * @param {Depth} depth
+ * @param {import("./span.js").Span} span
+ * @param {(row: Row) => string} vmName
+ */
+export function heatCard(heat, depth, span, vmName) {
+  if (heat instanceof HTMLElement) return card("heat", heading(depth), heat);
+  const grid = { start: Date.parse(heat.since), step: heat.quantum_ns / 1e6, steps: heat.steps };
+  const lanes = makeLanes(heat.rows, depth, vmName);
+  const body = lanes.length > 0 &&
+    el("div", { className: "heat" }, map(lanes, grid, LEVELS[depth].noun), timeAxis(grid, span));
+  return card("heat", heading(depth), body, footnotes(heat.notes));
 }

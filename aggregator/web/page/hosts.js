@@ -1,28 +1,44 @@
 // hosts.js: the hosts, and the state of their agents.
-import { ask } from "./api.js";
+import { alertBanner } from "./alerts.js";
 import { card, el } from "./dom.js";
+import { noDataYet } from "./empty.js";
 import { counted } from "./format.js";
-import { current, drillHref, selection } from "./state.js";
-import { rowLimit, sorted, table } from "./table.js";
+import { HOST_SELECTORS, changed, current, drillHref, href, selection, withoutFilters } from "./state.js";
+import { filled, moreRows, rowLimit, table } from "./table.js";
 
-/** @param {import("./api.js").Row} host */
-const isTroubled = (host) => ["silent", "cloned"].includes(host.state);
+/** @typedef {import("./api.js").Row} Row */
+
+/**
+ * "2 silent, 1 lossy"
+ * @param {Row[]} hosts
+ */
+function troubles(hosts) {
+  const states = hosts.filter((host) => host.trouble).map((host) => host.state);
+  return [...new Set(states)].map((state) => `${states.filter((other) => other === state).length} ${state}`).join(", ");
+}
+
+function noneSelected() {
+  const all = el("a", { className: "button", href: href(withoutFilters()) }, "Clear the selection");
+  return card("empty", [el("h2", {}, "No host matches")], el("p", { className: "actions" }, all));
+}
 
 /** @param {import("./api.js").Context} context */
-export async function hostsView({ columns, signal }) {
-  /** @type {{hosts: import("./api.js").Row[]}} */
-  const { hosts } = await ask("hosts", selection(["host-group", "host", "label"]), signal);
-  const sort = current().get("sort") ?? "";
-  const troubled = hosts.filter(isTroubled);
-  const rows = sort ? sorted(hosts, sort, columns.hosts) : [...troubled, ...hosts.filter((host) => !isTroubled(host))];
-  const warning = el("span", { className: "warn" }, `${troubled.length} silent or cloned`);
-  return [card(
+export async function hostsView(context) {
+  const { ask, columns } = context, sort = current().get("sort") ?? "state";
+  /** @type {{hosts: Row[]}} */
+  const { hosts } = await ask("hosts", changed(selection(HOST_SELECTORS), { sort }));
+  const banner = alertBanner(context);
+  if (!hosts.length) return { content: [banner, selection(HOST_SELECTORS).size ? noneSelected() : noDataYet()] };
+  const names = ["host", "state", ...columns.hosts.map(({ name }) => name)];
+  const list = card(
     "hosts",
-    [el("h2", {}, counted(hosts.length, "host")), troubled.length > 0 && warning],
+    [el("h2", {}, counted(hosts.length, "host")), el("span", { className: "warn" }, troubles(hosts))],
     table({
-      columns: columns.hosts.filter(({ name }) => name !== "last_seen" && hosts.some((host) => host[name] !== null)),
-      rows: rows.slice(0, rowLimit()), sort, hidden: rows.length - rowLimit(),
-      linked: "host", link: ({ host }) => drillHref({ host }), tone: (host) => (isTroubled(host) ? "bad" : ""),
+      columns: filled(columns.hosts, names.filter((name) => !["last_seen", "trouble"].includes(name)), hosts),
+      rows: hosts.slice(0, rowLimit()), sort,
+      linked: "host", link: ({ host }) => drillHref({ host }), tone: (host) => (host.trouble ? "bad" : ""),
     }),
-  )];
+    moreRows(hosts.length - rowLimit()),
+  );
+  return { content: [banner, list] };
 }

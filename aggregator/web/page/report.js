@@ -1,9 +1,11 @@
 // report.js: the report's table, with its choice of grouping and columns.
-import { apiUrl, ask } from "./api.js";
-import { card, el, failure, footnotes, spacer, switcher } from "./dom.js";
+import { apiUrl, asFailure, footnotes } from "./api.js";
+import { card, el, spacer } from "./dom.js";
+import { keyChooser } from "./forms.js";
+import { namesakes } from "./names.js";
 import { reportQuery } from "./span.js";
 import { NEW_TABLE, changed, current, drillHref, go, href, isPinned } from "./state.js";
-import { describe, isMeasure, rowLimit, table } from "./table.js";
+import { describe, isMeasure, moreRows, rowLimit, table } from "./table.js";
 
 /**
  * @typedef {import("./api.js").Column} Column
@@ -11,26 +13,18 @@ import { describe, isMeasure, rowLimit, table } from "./table.js";
  * @typedef {import("./api.js").Row} Row
  */
 
-/** @param {import("./api.js").Overview} overview */
-function nextKey(overview) {
-  if (isPinned("vm")) return "ev_name";
-  if (isPinned("host")) return "vm";
-  const isNarrowed = current().has("host-group") || current().has("host") || current().has("vm");
-  return overview.host_groups.length > 1 && !isNarrowed ? "host_group" : "host";
-}
+const KEYS = ["host_group", "host", "vm", "vcpu", "ev_name", "class", "wait"];
+const GIVEN_NAME = "vm_label:name";
+const MEASURES = "time,percent_time,percent_overhead,mean_t,p99_t,max_t,sample,mostly";
 
 /**
- * @param {Context} context
- * @param {string} chosen
+ * @param {import("./api.js").Overview} overview
+ * @param {import("./explore.js").Depth} depth
  */
-function groupingSwitcher({ overview, columns }, chosen) {
-  const labels = overview.label_keys.slice(0, 8).map((key) => `label:${key}`);
-  const choices = ["host_group", "host", "vm", "vcpu", "ev_name", "class", ...labels].map((key) => ({
-    text: describe(columns.report, key).header,
-    href: href({ ...NEW_TABLE, "group-by": key }),
-    chosen: key === chosen,
-  }));
-  return switcher("Group by", choices);
+function nextKey(overview, depth) {
+  if (depth !== "host") return depth;
+  const isNarrowed = current().has("host-group") || current().has("host") || current().has("vm");
+  return overview.host_groups.length > 1 && !isNarrowed ? "host_group" : "host";
 }
 
 /**
@@ -54,48 +48,92 @@ function columnChooser(measures, shown) {
  * @param {string[]} keys
  */
 function fieldsFor(keys) {
-  const measures = current().get("fields");
-  const ofVms = keys.includes("vm") || keys.includes("vcpu");
-  if (!measures) return ofVms ? "+vm_id" : null;
-  if (measures.startsWith("+")) return measures;
-  return [...(ofVms ? ["host", "vm", "vm_id"] : keys.includes("vm_id") ? ["vm"] : []), ...keys, measures].join();
+  if (keys.some((key) => key.startsWith("wait"))) return null;
+  const given = current().get("fields") ?? "+", isOfReasons = keys.includes("ev_name") || keys.includes("class");
+  const usual = isOfReasons || keys.includes("vcpu") ? MEASURES.replace("percent_overhead,", "") : MEASURES;
+  const ofVms = keys.includes("vm") || keys.includes("vcpu") ? ["host", "vm", GIVEN_NAME, "vm_id", "pid"] : [];
+  const names = [...ofVms, ...(keys.includes("vm_id") ? ["vm", "pid"] : []), ...keys];
+  const measures = given.startsWith("+") ? `${usual},${given.slice(1)}` : given;
+  return [...new Set([...names, ...measures.split(",")])].filter(Boolean).join();
 }
 
 /**
- * Whether two rows would look alike without their ids, which are too wide to show otherwise.
- * @param {Row[]} rows
+ * One halt outweighs a million exits, so the rows of idle exits are left out until the reader asks for them.
+ * @param {string[]} keys
  */
-function hasNamesakes(rows) {
-  const ids = new Map(rows.map((row) => [`${row.host}\0${row.vm}`, row.vm_id]));
-  return rows.some((row) => ids.get(`${row.host}\0${row.vm}`) !== row.vm_id);
+function idleChoice(keys) {
+  const hasIdleRows = keys.includes("ev_name") || keys.includes("class");
+  if (!hasIdleRows || ["ev-name", "class", "no-idle"].some((name) => current().has(name))) return {};
+  const isShown = current().has("idle"), target = href({ idle: isShown ? null : "yes" });
+  return {
+    hidesIdle: !isShown,
+    toggle: el("a", { id: "idle", className: "button", href: target }, `${isShown ? "Hide" : "Show"} idle exits`),
+  };
 }
 
-/** @param {Context} context */
-export async function reportCard(context) {
-  const { overview, columns, span, signal } = context;
-  const groupBy = current().get("group-by") ?? nextKey(overview), keys = groupBy.split(",");
-  const sort = current().get("sort") ?? (["ev_name", "class"].includes(groupBy) ? "sample" : "mean_t");
-  const query = reportQuery(span, { "group-by": groupBy, sort, fields: fieldsFor(keys) });
-  const heading = [el("h2", {}, "By"), groupingSwitcher(context, groupBy), spacer()];
-  try {
-    const limited = changed(query, { limit: String(rowLimit()) });
-    /** @type {import("./api.js").Report} */
-    const { rows, hidden_rows: hidden, notes } = await ask("report", limited, signal);
-    const needsIds = keys.includes("vm_id") || hasNamesakes(rows);
-    const isWanted = (/** @type {string} */ name) =>
-      current().has("fields") || keys.includes(name) || rows.some((row) => row[name] !== null);
-    const names = Object.keys(rows[0] ?? {}).filter((name) => (name === "vm_id" ? needsIds : isWanted(name)));
-    const shown = names.map((name) => describe(columns.report, name));
-    const csv = apiUrl("report", changed(query, { format: "csv" }));
-    return card(
-      "report",
-      [...heading, columnChooser(columns.report.filter(isMeasure), shown),
-        el("a", { className: "button", href: csv, download: "kvmstat.csv" }, "CSV")],
-      table({ columns: shown, rows, sort, hidden, linked: keys.at(-1), link: drillHref }),
-      footnotes(notes),
-    );
-  } catch (error) {
+/**
+ * @param {Column[]} known
+ * @param {Row[]} rows
+ * @param {string[]} keys
+ * @param {boolean} needsIds They are too wide to show unless two rows would look alike.
+ */
+function shownColumns(known, rows, keys, needsIds) {
+  /** @param {string} name */
+  const isWanted = (name) => {
+    if (keys.includes(name)) return true;
+    if ((name === "host" && isPinned("host")) || (["vm_id", "pid"].includes(name) && !needsIds)) return false;
+    return (current().get("fields") ?? "").includes(name) || rows.some((row) => row[name] !== null);
+  };
+  return Object.keys(rows[0] ?? {}).filter(isWanted).map((name) => describe(known, name));
+}
+
+/**
+ * Idle exits are shown after all where there are no others.
+ * @param {Context} context
+ * @param {URLSearchParams} wanted
+ * @param {boolean} [hidesIdle]
+ * @returns {Promise<import("./api.js").Report & {query: URLSearchParams}>}
+ */
+async function askRows(context, wanted, hidesIdle) {
+  const query = changed(wanted, hidesIdle ? { "no-idle": "yes" } : {});
+  const report = await context.ask("report", changed(query, { limit: String(rowLimit()) }));
+  return hidesIdle && !report.rows.length ? askRows(context, wanted) : { ...report, query };
+}
+
+/**
+ * The rows that take the most time come first. By their mean, those would be the VMs and reasons with the least to do.
+ * @param {Context} context
+ * @param {import("./explore.js").Depth} depth
+ */
+export async function reportCard(context, depth) {
+  const { overview, columns, span } = context;
+  const groupBy = current().get("group-by") ?? nextKey(overview, depth), keys = groupBy.split(",");
+  const sort = current().get("sort") ?? "time";
+  const { hidesIdle, toggle } = idleChoice(keys);
+  const wanted = reportQuery(span, { "group-by": groupBy, sort, fields: fieldsFor(keys) });
+  const [chooser, answer] = await Promise.all([
+    keyChooser(context, "Group by", KEYS, groupBy, (key) => ({ ...NEW_TABLE, "group-by": key })),
+    askRows(context, wanted, hidesIdle).catch(asFailure),
+  ]);
+  const heading = [el("h2", {}, "By"), ...chooser, spacer()];
+  if (answer instanceof HTMLElement) {
     const reset = el("a", { href: href({ ...NEW_TABLE, fields: null }) }, "Reset the table");
-    return card("report", heading, failure(error), el("p", { className: "note" }, reset));
+    return card("report", heading, answer, el("p", { className: "note" }, reset));
   }
+  const { rows, hidden_rows: hidden, notes, query } = answer;
+  const hasNamesake = namesakes(rows);
+  const shown = shownColumns(columns.report, rows, keys, rows.some(hasNamesake));
+  /** @param {Row} row A VM without an id gets another pid when it restarts, so a link names that only where it must. */
+  const link = ({ [GIVEN_NAME]: given, ...row }) =>
+    drillHref({ ...row, pid: hasNamesake(row) && row.pid, ...(keys.includes(GIVEN_NAME) && { [GIVEN_NAME]: given }) });
+  const isAllIdle = hidesIdle && !query.has("no-idle");
+  const csv = apiUrl("report", changed(query, { format: "csv" }));
+  return card(
+    "report",
+    [...heading, !isAllIdle && toggle, columnChooser(columns.report.filter(isMeasure), shown),
+      el("a", { className: "button", href: csv, download: "kvmstat.csv" }, "CSV")],
+    table({ columns: shown, rows, sort, linked: keys.at(-1), link }),
+    moreRows(hidden),
+    footnotes(notes),
+  );
 }

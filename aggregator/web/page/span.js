@@ -28,6 +28,9 @@ const STEPS = [
  * @typedef {Record<"since" | "until" | "at", ReadTime> & {offset: number}} Times
  */
 
+/** @type {Times} */
+export const NO_TIMES = { since: null, until: null, at: null, offset: 0 };
+
 /** @param {number} ms */
 const utcOffset = (ms) => -new Date(ms).getTimezoneOffset() * MINUTE;
 
@@ -37,10 +40,8 @@ const utcOffset = (ms) => -new Date(ms).getTimezoneOffset() * MINUTE;
  * @returns {Promise<Times>}
  */
 export async function askTimes(signal) {
-  const offset = utcOffset(Date.now());
   const given = new URLSearchParams([...selection(["since", "until", "at"])].filter(([, text]) => text));
-  const headers = { "Kvmstat-Zone": `${offset / 1e3} local` };
-  return { ...(given.size ? await ask("times", given, signal, headers) : {}), offset };
+  return given.size ? { offset: utcOffset(Date.now()), ...(await ask("times", given, signal)) } : NO_TIMES;
 }
 
 /**
@@ -70,7 +71,7 @@ export function roundStep(least) {
 /**
  * @param {import("./api.js").Overview} overview
  * @param {Times} times
- * @returns {Span}
+ * @returns {Span} It is reversed if the URL's times are.
  */
 export function readSpan(overview, times) {
   const now = Date.parse(overview.now);
@@ -78,12 +79,11 @@ export function readSpan(overview, times) {
   // A store that is younger than the default window would leave most of each chart blank.
   const first = Date.parse(overview.data?.since ?? "");
   const since = instant(times, "since", now) ?? (first > asked - HOUR && first < asked ? first : asked - HOUR);
-  const until = since < now ? Math.min(asked, now) : asked;
-  if (Math.max(0, since) >= until) throw new Error("The window ends before it starts; choose another.");
+  const until = Math.max(0, since < now ? Math.min(asked, now) : asked);
 
   const rollup = overview.hosts >= MANY_HOSTS && until - since > 10 * MINUTE ? MINUTE : 0;
   const step = roundStep(Math.max((until - since) / CHART_POINTS, overview.quantum_ns / 1e6, rollup));
-  const isExact = times.since && "time" in times.since;
+  const isExact = (times.since && "time" in times.since) || since >= until;
   const at = instant(times, "at", now);
   return { since: Math.max(0, isExact ? since : since - (since % step)), until, now, at, step, live: asked >= now };
 }
@@ -105,6 +105,14 @@ export const fixed = ({ since, until }) => ({ since: rfc3339(since), until: rfc3
  * @param {import("./state.js").Changes} more
  */
 export const reportQuery = (span, more) => changed(selection(), { ...fixed(span), ...more });
+
+/**
+ * The same, for a call that takes only some parameters of the selection.
+ * @param {string[]} names
+ * @param {{since: number, until: number}} span
+ * @param {import("./state.js").Changes} more
+ */
+export const narrowQuery = (names, span, more = {}) => changed(selection(names), { ...fixed(span), ...more });
 
 /**
  * At most about `most` times that are round on the local clock.

@@ -1,7 +1,8 @@
 // table.js: rows of any answer as a sortable table, by the API's description of their columns.
-import { el } from "./dom.js";
+import { el, keyed, printable } from "./dom.js";
 import { cell, counted } from "./format.js";
-import { current, href } from "./state.js";
+import { shortener } from "./names.js";
+import { current, filterOf, href } from "./state.js";
 
 /**
  * @typedef {import("./api.js").Column} Column
@@ -27,8 +28,19 @@ export const isMeasure = ({ unit }) => !["text", "id", "time", "clock"].includes
  * @returns {Column}
  */
 export function describe(known, name) {
-  const label = { name, header: name.replace(/^label:/, ""), unit: "text", help: "" };
+  const label = { name, header: name.replace(/^label:/, "").replace(/^vm_label:/, "VM "), unit: "text", help: "" };
   return known.find((column) => column.name === name) ?? label;
+}
+
+/**
+ * The columns of these names that have a value in some row.
+ * @param {Column[]} known
+ * @param {string[]} names
+ * @param {Row[]} rows
+ */
+export function filled(known, names, rows) {
+  return [...new Set(names)].filter((name) => rows.some((row) => (row[name] ?? null) !== null))
+    .map((name) => describe(known, name));
 }
 
 /**
@@ -59,49 +71,52 @@ export function sorted(rows, sort, columns) {
 
 /**
  * @param {Column} column
- * @param {{name: string, descending: boolean}} order
+ * @param {{name: string, descending: boolean} | null} order
  */
 function headerCell(column, order) {
-  const isSorted = column.name === order.name;
+  const isSorted = column.name === order?.name;
   const sort = isSorted ? `${column.name}:${order.descending ? "asc" : "desc"}` : column.name;
   const ariaSort = isSorted ? (order.descending ? "descending" : "ascending") : null;
-  const link = el("a", { id: `sort-${column.name}`, href: href({ sort }), title: column.help }, column.header);
-  return el("th", { scope: "col", className: isMeasure(column) ? "number" : "", ariaSort }, link);
+  const text = order ? el("a", { id: `sort-${column.name}`, href: href({ sort }) }, column.header) : column.header;
+  return el("th", { scope: "col", className: isMeasure(column) ? "number" : "", ariaSort, title: column.help }, text);
 }
 
 /**
- * @param {Row} row
  * @param {Column} column
- * @param {string | null} link
+ * @param {Row[]} rows
+ * @returns {(row: Row, link: string) => HTMLElement}
  */
-function bodyCell(row, column, link) {
-  const text = cell(row[column.name], column.unit);
-  const content = link ? el("a", { href: link }, text) : text;
-  const element = el("td", { className: isMeasure(column) ? "number" : "" }, content);
-  if (column.unit === "percent") element.style.setProperty("--share", String(Math.min(row[column.name] / 100, 1)));
-  element.dataset.column = column.name;
-  return element;
+function cellMaker(column, rows) {
+  const { name, unit } = column, textOf = (/** @type {Row} */ row) => cell(row[name], unit);
+  const shorten = shortener(filterOf(name) || name === "vm_id" ? rows.map(textOf) : []);
+  return (row, link) => {
+    const text = textOf(row), short = shorten(text);
+    const content = link ? el("a", { href: link }, short) : short;
+    const element = el("td", { className: isMeasure(column) ? "number" : "" }, content);
+    if (short !== text) element.title = printable(text);
+    if (unit === "percent") element.style.setProperty("--share", String(Math.min(row[name] / 100, 1)));
+    element.dataset.column = name;
+    return element;
+  };
 }
 
 /**
  * @param {object} table
  * @param {Column[]} table.columns
  * @param {Row[]} table.rows
- * @param {string} table.sort
- * @param {number} table.hidden Rows past the limit.
+ * @param {string} [table.sort] Without it, the reader cannot sort.
  * @param {string} [table.linked] The column whose cells are links.
- * @param {(row: Row) => string | null} table.link
+ * @param {(row: Row) => string} table.link
  * @param {(row: Row) => string} [table.tone] "bad", "good" or "".
  */
-export function table({ columns, rows, sort, hidden, linked, link, tone }) {
-  const order = readOrder(sort, columns);
+export function table({ columns, rows, sort, linked, link, tone }) {
+  const order = sort === undefined ? null : readOrder(sort, columns);
+  const makers = columns.map((column) => cellMaker(column, rows));
   const body = rows.map((row) => {
-    const cells = columns.map((column) => bodyCell(row, column, column.name === linked ? link(row) : null));
-    return el("tr", { className: tone?.(row) ?? "" }, cells);
+    const target = link(row);
+    const cells = columns.map(({ name }, index) => makers[index](row, name === linked ? target : ""));
+    return keyed(target, el("tr", { className: tone?.(row) ?? "" }, cells));
   });
   const head = el("tr", {}, columns.map((column) => headerCell(column, order)));
-  return [
-    el("div", { className: "scroll" }, el("table", {}, el("thead", {}, head), el("tbody", {}, body))),
-    moreRows(hidden),
-  ];
+  return el("div", { className: "scroll" }, el("table", {}, el("thead", {}, head), el("tbody", {}, body)));
 }
