@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/text.h"
 #include "common/model/vm_identity.h"
 #include "common/model/vm_labels.h"
 
@@ -44,6 +45,17 @@ struct alert alert_copy(const struct alert *alert, struct arena *arena)
 	for (size_t i = 0; i < alert->places.count; i++)
 		places_add(&copy.places, &alert->places.items[i], arena);
 	return copy;
+}
+
+struct alert alert_for_store(const struct alert *alert, const char *store_words, struct arena *arena)
+{
+	struct alert shown = *alert;
+
+	/* Unlike the text of a stored alert, options need not be UTF-8. */
+	if (alert->command && store_words)
+		shown.command = arena_printf(arena, "%s%s", alert->command,
+					     text_to_utf8(arena, store_words, strlen(store_words), SIZE_MAX));
+	return shown;
 }
 
 const char *alert_vm_name(const struct alert *alert, const char *host, const char *vm, const char *vm_id,

@@ -33,7 +33,7 @@ struct alert {
 
 	const char *summary;	 /* one line */
 	const char *description; /* sentences */
-	const char *command;	 /* a command line that shows the trouble */
+	const char *command;	 /* shows the trouble; it names no store until alert_for_store */
 	const char *query;	 /* the same selection as a URL's query, which the web page takes */
 
 	/* The leading cause, as `explain` names it. */
@@ -79,6 +79,8 @@ void alerts_add(struct alerts *list, const struct alert *alert, struct arena *ar
 void alerts_sort(struct alerts *list);
 struct alert *alerts_find(const struct alerts *list, const char *id);
 struct alert alert_copy(const struct alert *alert, struct arena *arena);
+/* The alert as it is shown, with a command that ends in the options by which its reader finds the store. */
+struct alert alert_for_store(const struct alert *alert, const char *store_words, struct arena *arena);
 /* A VM of the alert for people, with the name that its owner gave it: "web-7 (instance-0000a3f1)". */
 const char *alert_vm_name(const struct alert *alert, const char *host, const char *vm, const char *vm_id,
 			  struct arena *arena);

@@ -62,6 +62,10 @@ static int run_backtest(const struct invocation *call, uint64_t now_ns, struct a
 			struct error *err)
 {
 	const struct alerts_filter *filter = options_values(call->options, &alerts_filter_options);
+	const struct endpoint_call listing = { .options = call->options,
+					       .now_ns = now_ns,
+					       .out = stdout,
+					       .store_options = endpoint_store_options(call) };
 	struct rules *rules = NULL;
 	struct store *store = NULL;
 	struct alerts list = { 0 };
@@ -75,7 +79,7 @@ static int run_backtest(const struct invocation *call, uint64_t now_ns, struct a
 	if (ret >= 0)
 		ret = backtest(store, rules, since_ns, until_ns, arena, &list, err);
 	if (ret >= 0)
-		ret = alerts_print_filtered(stdout, &list, call->options, now_ns, err);
+		ret = alerts_print_filtered(&listing, &list, arena, err);
 	store_close(store);
 	rules_free(rules);
 	return ret;
@@ -123,7 +127,7 @@ static int try_receivers(const struct invocation *call, uint64_t now_ns, struct 
 	if (call->config_path && !config->alertmanagers.count && !config->webhooks.count)
 		ret = config_read(call->config_path, take_serve_setting, call->options, err);
 	if (ret >= 0)
-		ret = notifier_new(&notifier, config, NULL, NULL, err);
+		ret = notifier_new(&notifier, config, &(struct alert_links){ 0 }, NULL, err);
 	if (ret >= 0)
 		ret = notifier_test(notifier, now_ns, stdout, err);
 	notifier_free(notifier);
@@ -173,7 +177,8 @@ const struct command agg_alerts_command = {
 	.max_operands = 1,
 	.summary = "list current and past alerts, accept one, or try the rules on stored data",
 	.description =
-		"`serve` raises an alert when exits take longer than the same exits usually do, when a host "
+		"`serve` raises an alert when exits take longer or cost more than they usually do, when a "
+		"host "
 		"falls silent or loses events, and when a limit in an [alert NAME] section of the "
 		"configuration file is passed. JSON and CSV have every field of each. With an ID, it tells "
 		"that alert in full, with all its hosts and VMs, whether it has ended or not.\n\n"

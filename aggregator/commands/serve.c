@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "aggregator/alerts/notifiers/notifier.h"
+#include "aggregator/queries/endpoint.h"
 #include "aggregator/serve/service.h"
 #include "common/base/daemon.h"
 #include "common/base/log.h"
@@ -66,6 +67,7 @@ static int run(const struct invocation *call, struct error *err)
 		.options = call->options,
 		.store = &config,
 		.config_path = call->config_path,
+		.store_options = endpoint_store_options(call),
 		.query_bytes = *(const uint64_t *)options_values(call->options, &memory_options),
 	};
 	void *running[SERVICE_COUNT] = { 0 };

@@ -94,6 +94,7 @@ int api_answer(const struct api_request *request, struct reply *reply, struct er
 		goto out;
 	call.options = options;
 	call.divided = divided;
+	call.store_options = request->store_options;
 	call.now_ns = clock_ns(CLOCK_REALTIME);
 	call.aside = reply->aside;
 	reply->type = content_type(endpoint, &call);

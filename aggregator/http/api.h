@@ -16,6 +16,7 @@ struct api_request {
 	struct readers *readers;
 	uint64_t deadline_ns; /* CLOCK_MONOTONIC */
 	size_t max_rows;
+	const char *store_options; /* the server's */
 };
 
 /* -ENOSYS if there is no such name. */

@@ -95,6 +95,7 @@ static int answer_api(struct site *site, struct MHD_Connection *connection, cons
 		.readers = site->query_readers,
 		.deadline_ns = clock_ns(CLOCK_MONOTONIC) + site->timeout_ns,
 		.max_rows = site->max_rows,
+		.store_options = site->server->store_options,
 	};
 	int ret;
 

@@ -63,27 +63,30 @@ static bool is_kept(const struct alert *alert, const struct alerts_filter *filte
 	return false;
 }
 
-int alerts_print_filtered(FILE *out, struct alerts *list, const struct options *options, uint64_t now_ns,
+int alerts_print_filtered(const struct endpoint_call *call, struct alerts *list, struct arena *arena,
 			  struct error *err)
 {
-	const struct alerts_filter *filter = options_values(options, &alerts_filter_options);
-	const struct output *output = options_values(options, &output_options);
+	const struct alerts_filter *filter = options_values(call->options, &alerts_filter_options);
+	const struct output *output = options_values(call->options, &output_options);
 	size_t kept = 0;
 
-	if (filter->id) {
-		if (!alerts_find(list, filter->id))
-			return refuse_id(filter->id, err);
-		alert_print_in_full(out, alerts_find(list, filter->id), output);
-		return 0;
+	for (const struct alert *alert = list->items; alert < END_OF(list); alert++) {
+		/* A store is verified on its own machine, and not through a server. */
+		const char *words =
+			alert_is_of_store(alert) ? call->store_options : endpoint_call_store_options(call);
+
+		if (filter->id ? !strcmp(alert->id, filter->id) : is_kept(alert, filter, call->now_ns))
+			list->items[kept++] = alert_for_store(alert, words, arena);
 	}
-	for (size_t i = 0; i < list->count; i++)
-		if (is_kept(&list->items[i], filter, now_ns))
-			list->items[kept++] = list->items[i];
 	list->count = kept;
-	if (list->count || output->format != FORMAT_TABLE)
-		alerts_print(out, list, output);
+	if (filter->id && !kept)
+		return refuse_id(filter->id, err);
+	if (filter->id)
+		alert_print_in_full(call->out, list->items, output);
+	else if (kept || output->format != FORMAT_TABLE)
+		alerts_print(call->out, list, output);
 	else
-		fputs("No alerts.\n", out);
+		fputs("No alerts.\n", call->out);
 	return 0;
 }
 
@@ -106,11 +109,11 @@ static int answer(const struct endpoint_call *call, struct error *err)
 	if (alert)
 		alerts_add(&list, alert, &arena);
 	if (ret >= 0)
-		ret = alerts_print_filtered(call->out, &list, call->options, call->now_ns, err);
+		ret = alerts_print_filtered(call, &list, &arena, err);
 	arena_release(&arena);
 	return ret;
 }
 
 const struct api_endpoint alerts_endpoint = {
-	"alerts", { &alerts_filter_options, &output_options }, NULL, answer
+	"alerts", { &alerts_filter_options, &output_options, &endpoint_client_options }, NULL, answer
 };

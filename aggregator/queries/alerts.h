@@ -18,5 +18,5 @@ extern const struct option_group alerts_filter_options;
 int alerts_look_up(struct store *store, const char *id, struct arena *arena, const struct alert **out,
 		   struct error *err);
 /* Prints those of `list` that the filter keeps. */
-int alerts_print_filtered(FILE *out, struct alerts *list, const struct options *options, uint64_t now_ns,
+int alerts_print_filtered(const struct endpoint_call *call, struct alerts *list, struct arena *arena,
 			  struct error *err);

@@ -1,7 +1,9 @@
 /* endpoint.c: runs a command's endpoint on the store, or with --server on a running aggregator. */
 #include "aggregator/queries/endpoint.h"
 
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/text.h"
 
@@ -29,6 +31,17 @@ static bool has_option(const struct option_group *group, const struct option_def
 	return false;
 }
 
+static const char *with_whole_path(const struct setting *setting, struct arena *arena)
+{
+	const char *argument = setting->def->argument ?: "";
+	char folder[PATH_MAX];
+
+	if ((strcmp(argument, "DIR") && strcmp(argument, "FILE")) || !*setting->text ||
+	    *setting->text == '/' || !getcwd(folder, sizeof(folder)))
+		return setting->text;
+	return arena_printf(arena, "%s/%s", folder, setting->text);
+}
+
 const char *endpoint_store_options(const struct invocation *invocation)
 {
 	struct arena *arena = options_arena(invocation->options);
@@ -40,9 +53,17 @@ const char *endpoint_store_options(const struct invocation *invocation)
 	     setting++)
 		if (has_option(&store_options, setting->def) || has_option(&remote_options, setting->def) ||
 		    !strcmp(setting->def->name, "config"))
-			words = arena_printf(arena, "%s %s", words,
-					     option_for_shell(setting->def->name, setting->text, arena));
+			words = arena_printf(
+				arena, "%s %s", words,
+				option_for_shell(setting->def->name, with_whole_path(setting, arena), arena));
 	return words;
+}
+
+const char *endpoint_call_store_options(const struct endpoint_call *call)
+{
+	return options_given(call->options, "store-options")
+		       ? *(const char **)options_values(call->options, &endpoint_client_options)
+		       : call->store_options;
 }
 
 static bool takes_option(const struct api_endpoint *endpoint, const struct option_def *wanted)

@@ -17,7 +17,7 @@ struct endpoint_call {
 	size_t max_rows; /* for store_report */
 	FILE *out;
 	FILE *aside;		   /* for what would go to standard error */
-	const char *store_options; /* those of endpoint_store_options; NULL in a server */
+	const char *store_options; /* those of endpoint_store_options; in a server, its own */
 };
 
 struct api_endpoint {
@@ -38,9 +38,11 @@ extern const struct option_group endpoint_client_options;
 
 /*
  * The options that were typed to name the store or the server, such as " --data-dir x"; or "". A command that
- * is printed repeats them, so that it can be pasted. None of them is a secret.
+ * is printed repeats them, with whole paths, so that it can be pasted anywhere. None of them is a secret.
  */
 const char *endpoint_store_options(const struct invocation *invocation);
+/* Those that the commands of an answer repeat: the client's, if it sent any. */
+const char *endpoint_call_store_options(const struct endpoint_call *call);
 
 /* Prints the answer of the store, or with --server that of the server. Returns as `answer` does. */
 int endpoint_run(const struct api_endpoint *endpoint, const struct invocation *invocation, struct error *err);

@@ -226,9 +226,7 @@ static int answer(const struct endpoint_call *call, struct error *err)
 		.is_worse = choice->is_worse || choice->id,
 		.config = options_values(call->options, &explain_options),
 		.output = *(struct output *)options_values(call->options, &output_options),
-		.store_options =
-			call->store_options
-				?: *(const char **)options_values(call->options, &endpoint_client_options),
+		.store_options = endpoint_call_store_options(call),
 		.pairs = choice->pairs,
 	};
 	const struct alert *alert = NULL;

@@ -16,7 +16,8 @@ struct server {
 	const struct options *options;
 	const struct store_config *store; /* the store exists; each thread opens a handle of its own */
 	const char *config_path;	  /* or NULL */
-	uint64_t query_bytes; /* for all HTTP queries together, and as much again for a step of a rule */
+	const char *store_options; /* what a command needs to find this store, such as " --data-dir /x" */
+	uint64_t query_bytes;	   /* for all HTTP queries together, and as much again for a step of a rule */
 	struct ingest_counters ingest;
 
 	/* Set by the HTTP service if it runs: the web page's address, and who is told of new summaries. */

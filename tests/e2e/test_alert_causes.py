@@ -1,13 +1,12 @@
 """An alert's leading cause, and `explain --alert`."""
 import json
-import shlex
 import time
 
 import pytest
 
 from alerting import Alertmanager, Webhook
 from clickhouse import cluster, database_of, new_store  # noqa: F401
-from harness import DATA, wait_until
+from harness import AGG, BUILD, DATA, run, run_json, wait_until
 from troubles import HEALTHY, accessing, exits, held_by, minute
 from web import Site
 
@@ -21,14 +20,24 @@ def backtest(agg, rules=""):
     return agg.json("alerts", "--backtest", "--config", agg.dir.parent / "agg.conf")["alerts"]
 
 
+def as_printed(command):
+    return json.loads(run("sh", "-c", f'"$0"/{command} --format json', BUILD, cwd="/").stdout)
+
+
 def test_the_cause_that_grew_leads_and_a_backtests_command_needs_no_record(agg):
     agg.load(minute(m, {"web": CLOCK + (HOG if m >= 30 else HEALTHY), "calm": HEALTHY}) for m in range(45))
     [alert] = backtest(agg)
     assert (alert["cause"], alert["culprit"]) == ("host_process", "backup-agent")
     assert "; leading cause: " in alert["summary"] and alert["summary"].endswith("backup-agent")
-    shown = agg.json(*shlex.split(alert["command"])[1:])
+    shown = as_printed(alert["command"])
     assert shown["vms"] == 1 and [f["cause"] for f in shown["findings"]] == ["emulated_clock", "host_process"]
     assert "backtest" in agg.run("explain", "--alert", alert["id"], status=1).stderr
+
+
+def test_a_command_finds_a_store_that_was_named_by_a_relative_path(agg):
+    agg.load(minute(m, {"a": HOG if m >= 30 else HEALTHY}) for m in range(40))
+    [alert] = run_json(AGG, "alerts", "--backtest", "--data-dir", agg.dir.name, cwd=agg.dir.parent)["alerts"]
+    assert as_printed(alert["command"])["vms"] == 1
 
 
 def test_only_a_limit_names_a_cause_that_was_always_there(agg):
@@ -59,7 +68,7 @@ def test_explain_selects_the_three_slow_hosts_of_many(store, spawn, tmp_path, en
         site = Site(agg, "--config", config, "--alertmanager", manager.url, "--webhook", hook.url)
         alert = hook.wait_for("firing", kind="limit")["alert"]
     assert (alert["hosts"], alert["cause"], alert["culprit"]) == (3, "host_process", "backup-agent")
-    assert alert["command"] == f"kvmstat-agg explain --alert {alert['id']}" and "last_bad" not in alert
+    assert alert["command"].startswith(f"kvmstat-agg explain --alert {alert['id']} ") and "last_bad" not in alert
     wait_until(lambda: len(manager.firing(kind="limit")) == 3, "the alert")
     sent, *_ = entries = manager.firing(kind="limit")
     assert {entry["labels"]["host"]: entry["labels"]["vm"] for entry in entries} == slow
@@ -76,11 +85,15 @@ def test_explain_selects_the_three_slow_hosts_of_many(store, spawn, tmp_path, en
     assert agg.json("explain", "--alert", alert["id"], "--host", "hv11,hv12")["vms"] == 1
     [listed] = agg.json("alerts")["alerts"]
     assert listed["outcome"] == (None if ending == "firing" else ending)
-    assert site.api("alerts", {"id": alert["id"]}) == {"alerts": [listed]}
+    assert site.api("alerts", {"id": alert["id"]}) == {"alerts": [listed | {"command": alert["command"]}]}
+    assert sent["annotations"]["command"] == alert["command"] and f"See: {alert['command']}\n" in site.server.log()
+    assert as_printed(alert["command"])["vms"] == 3
     for way in (), remote:
-        assert agg.json("alerts", alert["id"], *way) == {"alerts": [listed]}
+        [own] = agg.json("alerts", alert["id"], *way)["alerts"]
+        assert own == listed | {"command": own["command"]} and ("--server" in own["command"]) == bool(way)
+        assert as_printed(own["command"])["vms"] == 3
         told = agg.run("alerts", alert["id"], *way).stdout
-        assert all(text in told for text in (alert["description"], alert["command"], "backup-agent", *slow))
+        assert all(text in told for text in (alert["description"], own["command"], "backup-agent", *slow))
         assert "no alert has the id" in agg.run("alerts", alert["id"][:5], *way, status=1).stderr
         assert "no alert has the id" in agg.run("explain", "--alert", alert["id"][:5], *way, status=1).stderr
 
@@ -95,6 +108,7 @@ def test_an_alert_of_0_1_0_is_told_and_explained_over_its_scope(cluster, new_sto
     cluster.servers[0].sql(f"INSERT INTO records VALUES ('alerts.1', 'ended/{old['id']}', '{record}', 0)",
                            database_of(agg))
     [told] = agg.json("alerts", old["id"])["alerts"]
+    assert told["command"].startswith(old.pop("command") + " --data-dir ")
     assert old.items() <= told.items() and [place["vm"] for place in told["places"]] == ["db"]
     shown = agg.json("explain", "--alert", old["id"])
     assert (shown["vms"], shown["coverage"]["since"]) == (1, old["onset"])

@@ -25,8 +25,8 @@ def slows(host, factor, vm="db", exits=10 ** 6, **more):
 
 
 def shown_by(agg, alert):
-    line = f'"$0"/{alert["command"]} --format json "$@"'
-    return json.loads(run("bash", "-c", line, BUILD, *agg.store_options).stdout)
+    line = f'"$0"/{alert["command"]} --format json'
+    return json.loads(run("bash", "-c", line, BUILD).stdout)
 
 
 @pytest.fixture

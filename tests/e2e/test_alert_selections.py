@@ -31,8 +31,8 @@ def with_rules(agg, rules):
 
 def vms_shown_by(agg, alert):
     """`report` takes the same selection as `explain`, and names every VM."""
-    line = f'"$0"/{alert["command"].replace(" explain --worse ", " report ", 1)} --group-by vm --format json "$@"'
-    return {row["vm"] for row in json.loads(run("bash", "-c", line, BUILD, *agg.store_options).stdout)["rows"]}
+    line = f'"$0"/{alert["command"].replace(" explain --worse ", " report ", 1)} --group-by vm --format json'
+    return {row["vm"] for row in json.loads(run("bash", "-c", line, BUILD).stdout)["rows"]}
 
 
 @pytest.mark.parametrize("option, value, hosts", [

@@ -113,7 +113,7 @@ def test_alerts_are_listed_as_by_the_command_and_link_to_the_page(agg):
         site, alert = alerting_site(agg, "--webhook", hook.url)
         assert hook.wait_for("firing")["url"] == f"{site.url}?{alert['query']}"
     for form in ("json", "csv", "table"):
-        printed = agg.run("alerts", "--format", form, text=False).stdout
+        printed = agg.run("alerts", "--config", agg.dir.parent / "agg.conf", "--format", form, text=False).stdout
         assert b"db-1" in printed and site.get("/api/v1/alerts", {"format": form}).body == printed
 
 

@@ -58,7 +58,7 @@ def test_alerts_are_told_in_the_zone_of_the_client(agg):
     site, _ = alerting_site(agg)
     local, remote = (agg.run("alerts", *source, env={**os.environ, "TZ": ZONE}).stdout
                      for source in ([], ["--server", site.url]))
-    assert remote == local and "db-1" in local and "IST" in local
+    assert remote.replace(f" --server {site.url}", "") == local and "db-1" in local and "IST" in local
 
 
 def test_the_token_comes_from_a_file_before_the_environment_and_the_data_folder(site, ask, tmp_path):

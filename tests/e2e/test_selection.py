@@ -130,7 +130,7 @@ def test_an_alerts_command_selects_its_vm_whatever_the_name(agg):
     _, alert = alerting_site(agg, vm=name, rule="host = hv*, !hv2\nev-name = !CPUID")
     assert alert["vm"] == name
     command = alert["command"].replace("kvmstat-agg", str(AGG), 1)
-    command += f" --data-dir {agg.dir} --format json"
+    command += " --format json"
     shown = json.loads(subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout)
     assert shown["vms"] == 1 and {finding["vm"] for finding in shown["findings"]} == {name}
     for option, count in (("--host=hv0,hv1", 1), ("--host=!hv1", 0), ("--vm=!web", 1), ("--vm=!*db*", 0)):

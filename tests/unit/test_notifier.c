@@ -148,7 +148,7 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	assert_non_null(mkdtemp(folder));
 	MUST(store_open(&store, &(struct store_config){ folder }, STORE_CREATE, &err));
 	MUST(store_put_records(store, ALERT_STORAGE_KIND, &firing, 1, &err));
-	MUST(notifier_new(&notifier, &config, NULL, NULL, &err));
+	MUST(notifier_new(&notifier, &config, &(struct alert_links){ 0 }, NULL, &err));
 	MUST(notifier_poll(notifier, store, NULL, NS_PER_MINUTE, AT(0), &err));
 
 	/* Only the newest beat is kept, and nothing is sent yet. */
@@ -191,7 +191,7 @@ static int set_up(void **state)
 	MUST(store_open(&rig->store, &(struct store_config){ rig->folder }, STORE_CREATE, &err));
 	strings_add(&rig->config.webhooks, WEBHOOK, &rig->arena);
 	for (size_t i = 0; i < 2; i++)
-		MUST(notifier_new(&rig->notifiers[i], &rig->config, NULL, NULL, &err));
+		MUST(notifier_new(&rig->notifiers[i], &rig->config, &(struct alert_links){ 0 }, NULL, &err));
 	return 0;
 }
 

@@ -140,7 +140,8 @@ static int start(void **out, struct server *server, struct error *err)
 		store_set_budget(self->store, &self->budget);
 	if (ret >= 0)
 		ret = notifier_new(&self->notifier, options_values(server->options, &alert_options),
-				   server->page_url, &self->woken, err);
+				   &(struct alert_links){ server->page_url, server->store_options },
+				   &self->woken, err);
 	if (ret >= 0)
 		self->store_alert = store_alert_new(self->store, self->notifier, machine);
 	if (ret >= 0)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "aggregator/alerts/notifiers/receiver.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/http_client/curl.h"
 #include "common/base/log.h"
@@ -19,6 +18,7 @@
 struct notifier {
 	VECTOR(struct alert_receiver) receivers;
 	struct arena arena;
+	const char *store_options;
 	bool beats_through_alertmanager;
 	uint64_t last_beat_ns, reminded_ns;
 
@@ -44,7 +44,7 @@ static const struct option_def defs[] = {
 	{ "alertmanager", "URL", option_url, FIELD(alertmanagers),
 	  "send alerts to this Alertmanager; repeat it for each member of a cluster" },
 	{ "webhook", "URL", option_url, FIELD(webhooks),
-	  "POST JSON here when an alert fires or ends; repeatable" },
+	  "POST JSON here when an alert fires, grows or ends; repeatable" },
 	{ "heartbeat", "URL", option_heartbeat, FIELD(heartbeats),
 	  "POST here each minute while alerting works, for a dead man's switch; the word "
 	  "'" THROUGH_ALERTMANAGER "' keeps an alert named KvmstatHeartbeat firing instead" },
@@ -58,7 +58,7 @@ static const struct option_def defs[] = {
 };
 const struct option_group alert_options = { "Alert delivery", defs, sizeof(struct delivery_config) };
 
-int notifier_new(struct notifier **out, const struct delivery_config *config, const char *page_url,
+int notifier_new(struct notifier **out, const struct delivery_config *config, const struct alert_links *links,
 		 sem_t *delivered, struct error *err)
 {
 	const struct strings *urls[] = { &config->alertmanagers, &config->webhooks, &config->heartbeats };
@@ -66,6 +66,7 @@ int notifier_new(struct notifier **out, const struct delivery_config *config, co
 	struct notifier *notifier = xcalloc(1, sizeof(*notifier));
 	int ret = 0;
 
+	notifier->store_options = links->store_options ?: "";
 	if (config->ca_file && access(config->ca_file, R_OK) < 0)
 		ret = error_set(err, -errno, "--alert-ca: cannot read %s: %m", config->ca_file);
 	for (enum receiver_kind kind = 0; kind < ARRAY_SIZE(urls); kind++) {
@@ -74,7 +75,7 @@ int notifier_new(struct notifier **out, const struct delivery_config *config, co
 						  .token_file = token_files[kind],
 						  config->ca_file,
 						  delivered };
-			struct alert_receiver receiver = { kind, .page_url = page_url };
+			struct alert_receiver receiver = { kind, *links };
 
 			if (!strcasecmp(to.url, THROUGH_ALERTMANAGER))
 				notifier->beats_through_alertmanager = true;
@@ -119,9 +120,9 @@ void notifier_tell(struct notifier *notifier, const struct alert *alert, bool is
 	if (is_news && alert->end_ns)
 		log_info("alert %s ended (%s): %s", alert->id, alert->outcome ?: "withdrawn", alert->summary);
 	else if (is_news)
-		log_warning("alert %s %s: %s. %s See: %s", alert->id,
+		log_warning("alert %s %s: %s. %s See: %s%s", alert->id,
 			    alert->grown_ns ? "has grown" : "is firing", alert->summary,
-			    alert->description ?: "", alert->command ?: "");
+			    alert->description ?: "", alert->command ?: "", notifier->store_options);
 	for (struct alert_receiver *to = notifier->receivers.items; to < END_OF(&notifier->receivers); to++)
 		if (to->kind != RECEIVER_HEARTBEAT && (to->is_ours || alert_is_of_store(alert)))
 			alert_receiver_post(to, alert, is_news, 0);

@@ -3,7 +3,7 @@
 
 #include <semaphore.h>
 
-#include "aggregator/alerts/alert.h"
+#include "aggregator/alerts/notifiers/receiver.h"
 
 /* Alertmanager forgets what it is not reminded of. */
 #define NOTIFIER_REMIND_NS (20 * NS_PER_S)
@@ -18,8 +18,8 @@ struct delivery_config {
 
 struct notifier;
 
-/* Borrows its arguments. `page_url` may be NULL; so may `delivered`, which says that a poll has work. */
-int notifier_new(struct notifier **out, const struct delivery_config *config, const char *page_url,
+/* Borrows `config`, and the text of `links`. `delivered`, which says that a poll has work, may be NULL. */
+int notifier_new(struct notifier **out, const struct delivery_config *config, const struct alert_links *links,
 		 sem_t *delivered, struct error *err);
 void notifier_free(struct notifier *notifier);
 int notifier_start(struct notifier *notifier, struct error *err);

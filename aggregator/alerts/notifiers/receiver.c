@@ -54,18 +54,21 @@ void alert_receiver_post(struct alert_receiver *receiver, const struct alert *al
 {
 	bool by_place = receiver->kind == RECEIVER_ALERTMANAGER;
 	uint64_t news_ns = is_news ? alert_news_ns(alert) : NO_NEWS;
+	struct arena arena = { 0 };
+	struct alert shown = alert_for_store(alert, receiver->links.store_options, &arena);
 
 	/* One that lapses is a beat or a trial, and is not stored. */
 	receiver->latest_ns = MAX(receiver->latest_ns, lapses_ns ? 0 : alert_news_ns(alert));
 	lapses_ns = lapses_ns ?: time_floor(clock_ns(CLOCK_REALTIME) + VALID_NS, NS_PER_S);
 	for (size_t first = 0; first < (by_place ? alert->places.count : is_news); first += MESSAGE_PLACES) {
-		char *text = by_place ? payload_alertmanager(alert, first, MESSAGE_PLACES, lapses_ns,
-							     receiver->page_url)
-				      : payload_webhook(alert, receiver->page_url);
+		char *text = by_place ? payload_alertmanager(&shown, first, MESSAGE_PLACES, lapses_ns,
+							     receiver->links.page_url)
+				      : payload_webhook(&shown, receiver->links.page_url);
 
 		outbox_post(receiver->outbox, (struct outbox_message){ xstrdup(alert->id), text, first,
 								       news_ns, alert_is_of_store(alert) });
 	}
+	arena_release(&arena);
 }
 
 static uint64_t owed_since_ns(const char *record, const struct alert *alert, struct arena *arena)

@@ -5,9 +5,15 @@
 #include "aggregator/serve/notification_counts.h"
 #include "aggregator/store/lease.h"
 
+/* How the reader of an alert gets to this aggregator. Either may be NULL. */
+struct alert_links {
+	const char *page_url, *store_options;
+};
+
 struct alert_receiver {
 	enum receiver_kind kind;
-	const char *name, *page_url, *record_name;
+	struct alert_links links;
+	const char *name, *record_name;
 	struct outbox *outbox;
 	struct lease lease;
 	bool is_ours;	      /* this aggregator tells it, and has posted what it was owed */
@@ -15,7 +21,7 @@ struct alert_receiver {
 	uint64_t record_hash; /* as that was last written */
 };
 
-/* Fills in the rest of one that has its `kind` and `page_url`. The caller frees its outbox. */
+/* Fills in the rest of one that has its `kind` and `links`. The caller frees its outbox. */
 int alert_receiver_open(struct alert_receiver *receiver, struct destination to, struct arena *arena,
 			struct error *err);
 /*
