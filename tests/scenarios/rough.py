@@ -53,14 +53,14 @@ SHAPES = [weeks.office_hours, bursts, ragged_days, plateaus, nine_to_five, of_al
 SCENARIOS = {}
 
 
-def scenario(minutes=None):
+def scenario(minutes=None, shapes=SHAPES, scenarios=SCENARIOS):
     def register(change):
-        def make(seed, shape=None):
-            shape = shape or SHAPES[-seed % len(SHAPES)]
+        def make(seed):
+            shape = shapes[-seed % len(shapes)]
             f = model.Fleet(seed, 12, 60, minutes, costs.ONSET, shape) if minutes else weeks.new_fleet(seed, shape)
             return f, change(f)
         make.__doc__ = change.__doc__
-        SCENARIOS[change.__name__] = make
+        scenarios[change.__name__] = make
         return change
     return register
 
@@ -294,9 +294,13 @@ def hog_shows_in_both_kinds(f):
     return costs.crowded(f)
 
 
-if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.argv[1] not in SCENARIOS:
-        sys.exit(__doc__ + "".join(f"\n  {name:30}{s.__doc__}" for name, s in SCENARIOS.items()))
-    made, expected = SCENARIOS[sys.argv[1]](int(sys.argv[2]) if len(sys.argv) > 2 else 1)
+def main(usage, scenarios):
+    if len(sys.argv) < 2 or sys.argv[1] not in scenarios:
+        sys.exit(usage + "".join(f"\n  {name:30}{s.__doc__}" for name, s in scenarios.items()))
+    made, expected = scenarios[sys.argv[1]](int(sys.argv[2]) if len(sys.argv) > 2 else 1)
     made.write(sys.stdout)
     print("expected:", json.dumps(expected), file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(__doc__, SCENARIOS)
