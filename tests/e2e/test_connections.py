@@ -1,4 +1,5 @@
 """Many connections: they leave nothing behind, and a fleet finds its way back after a restart."""
+import contextlib
 import os
 import pathlib
 import re
@@ -22,13 +23,16 @@ def resident_kb(process):
     return int(re.search(r"RssAnon:\s*(\d+)", pathlib.Path(f"/proc/{process.pid}/status").read_text())[1])
 
 
+def hello():
+    return schema("Request")(version=1, kind=HELLO, host=b"hv1", host_group=b"prod")
+
+
 def churn(agg, key, count):
     """Four in five are agents that greet and leave; the others break off the handshake."""
-    hello = schema("Request")(version=1, kind=HELLO, host=b"hv1", host_group=b"prod")
     for _ in range(count // 25):
         clients = [Client(agg.endpoint, key) for _ in range(20)]
         for client in clients:
-            client.send(hello)
+            client.send(hello())
         for client in clients:
             with client:
                 assert client.reply().verdict == WELCOME
@@ -56,6 +60,19 @@ def test_memory_and_descriptors_are_level_after_many_connects(agg, count):
     wait_until(lambda: descriptors(server) <= idle + 10, "the connections to close")
     # A connection takes over 30 kB, so keeping even a small part of each would show.
     assert min(after) - max(before) < 2000
+
+
+def test_an_idle_connection_takes_little_memory(agg):
+    key, count = agg.enroll("prod"), 400
+    server = agg.serve()
+    churn(agg, key, 25)
+    before_kb = resident_kb(server)
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            assert stack.enter_context(Client(agg.endpoint, key)).ask(hello()).verdict == WELCOME
+        each_kb = (resident_kb(server) - before_kb) / count
+    print(f"{each_kb:.1f} KiB for each connection")
+    assert each_kb < 100
 
 
 @pytest.mark.parametrize("processes, copies, quantum", [(1, 100, "1s"),

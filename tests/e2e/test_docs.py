@@ -1,4 +1,4 @@
-"""The manual is true: its `sh` blocks run, its other commands parse, and its links lead somewhere."""
+"""The manual is true: its `sh` blocks run, its walk-through prints what it shows, and its commands and links exist."""
 import json
 import os
 import re
@@ -7,8 +7,10 @@ import time
 
 import pytest
 
+import night
+from churn import Clock
 from harness import BUILD, ROOT, need_root, run
-from samples import cell, summary
+from samples import EPOCH_S, cell, summary
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The default folders and ports are the test's own, in namespaces.
@@ -45,6 +47,35 @@ def test_the_shell_blocks_of_a_page_run(page, tmp_path):
     done = run("unshare", "--mount", "--net", "bash", "-euc", PRELUDE + "".join(blocks(page, "sh")), cwd=tmp_path,
                env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"})
     assert "No samples" not in done.stdout
+
+
+def words(text):
+    return " ".join(text.replace("\\\n", "").split())
+
+
+@pytest.mark.plain
+def test_the_way_from_a_page_to_the_cause_prints_what_it_shows(agg, tmp_path):
+    clock = Clock(tmp_path / "clock")
+    environment = clock.environment | {"TZ": "UTC"}
+
+    def live_until(first, end):
+        clock.set(EPOCH_S + 60 * end + 20 - time.time())
+        agg.load(night.minutes(first, end))
+
+    def check(step):
+        command, _, shown = step.partition("\n")
+        printed = agg.run(*shlex.split(command), env=environment).stdout.replace(f"--data-dir {agg.dir}", "")
+        assert re.fullmatch(".*".join(re.escape(words(part)) for part in shown.split("...")), words(printed)), printed
+
+    *diagnosis, confirmation = "".join(blocks(ROOT / "docs" / "paged.md", "console")).split("$ kvmstat-agg ")[1:]
+    live_until(0, night.PAGED)
+    server = agg.serve(env=environment)
+    server.wait_for_log("is firing")
+    server.stop()
+    for step in diagnosis:
+        check(step)
+    live_until(night.PAGED, night.CONFIRMED)
+    check(confirmation)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
