@@ -1,5 +1,7 @@
 """The night that docs/paged.md tells of: from 02:00 to 02:20, a backup takes the CPU of one VM of a small fleet."""
+import json
 import random
+import time
 
 from samples import EPOCH_S
 from troubles import MINUTE, exits, held_by, minute
@@ -25,3 +27,12 @@ def minutes(first, end):
             hog_percent = 30 if host == 5 and ONSET <= number < MENDED else 0
             vms = {f"web-{host + 2}": guest(noise, hog_percent), f"db-{host}": guest(noise, 0)}
             yield minute(number, vms, f"hv{host:02}", EPOCH_S, kernel="6.1.0-25")
+
+
+def live(agg, clock, first, end):
+    """Stores those minutes, and returns an environment in which the last has just become due for alerts."""
+    clock.set(EPOCH_S + 60 * end - time.time())
+    environment = clock.environment | {"TZ": "UTC"}
+    agg.run("import", "-", input="".join(json.dumps(line) + "\n" for line in minutes(first, end)), env=environment)
+    clock.set(EPOCH_S + 60 * end + 20 - time.time())
+    return environment

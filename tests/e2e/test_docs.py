@@ -10,7 +10,7 @@ import pytest
 import night
 from churn import Clock
 from harness import BUILD, ROOT, need_root, run
-from samples import EPOCH_S, cell, summary
+from samples import cell, summary
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The default folders and ports are the test's own, in namespaces.
@@ -56,11 +56,7 @@ def words(text):
 @pytest.mark.plain
 def test_the_way_from_a_page_to_the_cause_prints_what_it_shows(agg, tmp_path):
     clock = Clock(tmp_path / "clock")
-    environment = clock.environment | {"TZ": "UTC"}
-
-    def live_until(first, end):
-        clock.set(EPOCH_S + 60 * end + 20 - time.time())
-        agg.load(night.minutes(first, end))
+    environment = night.live(agg, clock, 0, night.PAGED)
 
     def check(step):
         command, _, shown = step.partition("\n")
@@ -68,13 +64,12 @@ def test_the_way_from_a_page_to_the_cause_prints_what_it_shows(agg, tmp_path):
         assert re.fullmatch(".*".join(re.escape(words(part)) for part in shown.split("...")), words(printed)), printed
 
     *diagnosis, confirmation = "".join(blocks(ROOT / "docs" / "paged.md", "console")).split("$ kvmstat-agg ")[1:]
-    live_until(0, night.PAGED)
     server = agg.serve(env=environment)
     server.wait_for_log("is firing")
     server.stop()
     for step in diagnosis:
         check(step)
-    live_until(night.PAGED, night.CONFIRMED)
+    night.live(agg, clock, night.PAGED, night.CONFIRMED)
     check(confirmation)
 
 

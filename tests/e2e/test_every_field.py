@@ -56,6 +56,17 @@ def test_every_field_reaches_the_export_and_every_measure_a_remote_report(store,
             name: sum(item.get(name, 0) for item in items) for name in measures}
 
 
+def test_the_samples_of_exports_have_every_measure_and_kind_of_wait():
+    """The other samples are compared with these. For a released format, add a sample and rewrite none."""
+    def names(lines):
+        lines = [json.loads(line) for line in lines]
+        return ({name for line in lines for item in line.get("vms", []) + line["cells"] for name in item} |
+                {wait["kind"] for line in lines for wait in line.get("waits", [])})
+
+    samples = [line for file in (DATA / "formats").glob("export-*.jsonl") for line in file.read_text().splitlines()]
+    assert names([run(EVERY_FIELD, "jsonl").stdout]) - names(samples) == set()
+
+
 @pytest.mark.parametrize("form", ["wire-2.bin", "spool-2.summary", "export-2.jsonl"])
 def test_the_samples_of_format_2_open_whole(agg, spawn, tmp_path, form):
     sample = DATA / "formats" / form

@@ -1,0 +1,31 @@
+"""The state of alerts that a release has stored serves every later one."""
+import contextlib
+import json
+import sqlite3
+
+import night
+from churn import Clock
+from harness import DATA, run, wait_until
+from samples import EPOCH_S
+
+
+def judged_minutes(agg):
+    with contextlib.closing(sqlite3.connect(f"file:{agg.dir}/store.db?mode=ro", uri=True, timeout=30)) as database:
+        [[findings]] = database.execute("SELECT data FROM records WHERE name = 'findings/default/latency/vmexit/'")
+    return (json.loads(findings)["judged_until_ns"] // 10 ** 9 - EPOCH_S) // 60
+
+
+def test_an_alert_that_fired_in_format_2_goes_on_and_ends(agg, tmp_path):
+    agg.dir.mkdir()
+    run("zstd", "-d", DATA / "formats" / "store-2-alerts.db.zst", "-o", agg.dir / "store.db")
+    [firing] = agg.json("alerts")["alerts"]
+    assert (firing["vm"], firing["culprit"], firing["end"]) == ("web-7", "backup-agent", None)
+
+    # It judges the last three minutes as it starts, and an alert ends after five calm ones.
+    clock, back = Clock(tmp_path / "clock"), night.MENDED + 3
+    server = agg.serve(env=night.live(agg, clock, night.PAGED, back))
+    wait_until(lambda: judged_minutes(agg) == back, "those minutes to be judged")
+    night.live(agg, clock, back, back + 2)
+    [ended] = wait_until(lambda: [alert for alert in agg.json("alerts")["alerts"] if alert["end"]], "its end")
+    assert (ended["id"], ended["outcome"], ended["end"]) == (firing["id"], "recovered", "2026-01-01T02:25:00Z")
+    assert "damaged" not in server.log()
