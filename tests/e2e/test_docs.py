@@ -12,7 +12,7 @@ from churn import Clock
 from harness import BUILD, ROOT, need_root, run
 from samples import cell, summary
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The default folders and ports are the test's own, in namespaces.
 PRELUDE = """
 mount -t tmpfs none /var/lib
