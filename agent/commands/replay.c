@@ -36,7 +36,10 @@ struct replay {
 	uint64_t quantum_ns, run, sequence;
 };
 
-/* A quiet stretch comes as one summary, and a host sends one for each quantum. */
+/*
+ * A recording gives a quiet stretch as one long summary. This cuts it into quanta, as a live host would send
+ * it.
+ */
 static int send_quanta(void *context, const struct summary *summary, struct error *err)
 {
 	struct replay *replay = context;

@@ -7,7 +7,7 @@
 #include "agent/report/slow_list.h"
 #include "common/report/slow_table.h"
 
-/* A summary has only a few slow exits, so a list that is made of those takes many summaries. */
+/* A summary keeps only a few slow exits, so a list from the BPF engine uses quanta this short. */
 #define SLOWEST_QUANTUM_NS (100 * NS_PER_MS)
 
 struct report_config {

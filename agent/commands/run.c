@@ -107,7 +107,9 @@ static int measure_quanta(struct agent *agent, uint64_t start_ns, uint64_t quant
 	if (*length_ns == quantum_ns || ret < 0 || agent->stopping)
 		return ret;
 	ret = measure_until(agent, start_ns + *length_ns, err);
-	/* A starved agent may be late again. It must send some time, so the next summary starts late instead.
+	/*
+	 * A starved agent may be late again. It must send at some point, so it stops here and the next
+	 * summary starts late.
 	 */
 	if (ret == 0 && !agent->stopping)
 		*length_ns = grid_passed_ns(monitor_reached_ns(agent->monitor) - start_ns, quantum_ns);

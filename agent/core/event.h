@@ -28,7 +28,7 @@ enum event_type {
 
 #define EVENT_NO_CPU UINT32_MAX
 /* In `off`, beside the OFF_ bits of parts.h: the thread has ended. */
-#define EVENT_OFF_FOR_GOOD (1u << 7)
+#define EVENT_THREAD_ENDED (1u << 7)
 
 struct event {
 	uint64_t time_ns;

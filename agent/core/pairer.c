@@ -185,7 +185,7 @@ static __attribute__((noinline)) void count_unpaired_entry(struct pairer *pairer
 }
 
 /* For an exit that is the first to be followed, or that finds something pending. */
-static __attribute__((noinline)) void start_afresh(struct pairer *pairer, struct traced_thread *thread)
+static __attribute__((noinline)) void start_following(struct pairer *pairer, struct traced_thread *thread)
 {
 	uint64_t exit_ns = thread->state.exit_ns;
 
@@ -233,7 +233,7 @@ static void follow(struct pairer *pairer, const struct event *event)
 		if (thread->lacks_exit)
 			pairer->sink.judge->exits_are_missing = true;
 		if (__builtin_expect(thread->state.exit_ns || !thread->followed_ns, 0))
-			start_afresh(pairer, thread);
+			start_following(pairer, thread);
 		pairing_exit(&thread->state, event->time_ns, event->code);
 		break;
 	case TRACE_ENTRY:
@@ -263,11 +263,12 @@ static void switch_out(struct pairer *pairer, struct traced_thread *thread, cons
 	struct sample_sink *sink = &pairer->sink;
 	bool is_halted =
 		pairing_is_pending(&thread->state) && exit_is_halt(thread->isa, thread->state.exit_code);
-	/* In the VMM, the exit's reason says nothing about a sleep. Without kvm_fpu, a trip has no known end.
+	/*
+	 * In the VMM, the exit's reason says nothing about a sleep. Without kvm_fpu, a trip has no known end.
 	 */
 	bool is_in_kvm = !thread->state.userspace_ns || !sink->view.has_trip_ends;
 
-	if (event->off & EVENT_OFF_FOR_GOOD) {
+	if (event->off & EVENT_THREAD_ENDED) {
 		end_thread(pairer, thread);
 		return;
 	}

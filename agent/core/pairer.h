@@ -62,7 +62,8 @@ void pairer_set_view(struct pairer *pairer, const struct pairer_view *view);
  * which may be closed between calls; its directory is asked about a thread at that thread's first sample.
  */
 void pairer_feed(struct pairer *pairer, struct window *win, const struct event *events, size_t count);
-/* Before `win` is closed, with all events up to `now_ns` fed: gives it the working time and the open exits.
+/*
+ * Before `win` is closed, with all events up to `now_ns` fed: gives it the working time and the open exits.
  */
 void pairer_reach(struct pairer *pairer, struct window *win, uint64_t now_ns);
 /* Whether there have been switches, but too few of the scheduler's events to split exits by. */

@@ -20,7 +20,7 @@
 /* A sleep that may be a stop is one from this length on. A VMM's own locks are seldom held for so long. */
 #define STOP_FROM_NS 100000000ull
 
-/* Sums of these merge by adding. The rest of a sample's time is the kernel's; see parts_kernel_ns. */
+/* Sums of these merge by adding. The rest of a sample's time is the kernel's. */
 struct parts {
 	unsigned long long vmm_ns, waiting_ns, throttled_ns, asleep_ns;
 	unsigned long long stopped_ns; /* the share of `asleep_ns` for which the VM was stopped */
@@ -86,11 +86,6 @@ PAIRING_INLINE unsigned long long parts_least(unsigned long long a, unsigned lon
 PAIRING_INLINE unsigned long long parts_off_cpu_ns(const struct parts *parts)
 {
 	return parts->waiting_ns + parts->throttled_ns + parts->asleep_ns;
-}
-
-PAIRING_INLINE unsigned long long parts_kernel_ns(const struct parts *parts, unsigned long long total_ns)
-{
-	return total_ns - parts->vmm_ns - parts_off_cpu_ns(parts);
 }
 
 PAIRING_INLINE void parts_add(struct parts *sum, const struct parts *more)

@@ -99,7 +99,7 @@ static void offer_as_slow(struct sample_sink *sink, struct traced_thread *thread
 /* Returns false if the judge refuses them. */
 static bool add_samples(struct sample_sink *sink, struct traced_thread *thread, const struct ended *ended)
 {
-	/* A trip is part of an exit, which is the one to list. */
+	/* A slow trip is listed only where its exit is not measured; otherwise it would be listed twice. */
 	bool is_listed = chief_kind(ended) != EVENT_USERSPACE || !(sink->kinds & 1u << EVENT_VMEXIT);
 
 	if (!(ended->kinds & sink->kinds))
@@ -216,7 +216,10 @@ void thread_reach(struct sample_sink *sink, struct traced_thread *thread, uint64
 		return;
 	if (is_open)
 		open = exit_so_far(sink, thread, now_ns);
-	/* The thread may have ended unseen. Its time then waits for its next event, unless it is a halt's. */
+	/*
+	 * If the source does not show threads ending, this one may be gone. Its time since its last event
+	 * then counts only once another event comes, unless it is in a halt.
+	 */
 	if (!sink->view.has_thread_ends &&
 	    !(is_open && open.reason.code != CODE_STOPPED && !reason_is_work(&open.reason))) {
 		now_ns = is_open ? thread->state.exit_ns : MIN(thread->seen_ns, now_ns);

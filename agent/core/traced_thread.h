@@ -35,7 +35,7 @@ struct sample_sink {
 	struct switches switches;
 	struct slow_watch *slow;
 	struct sample_judge *judge;
-	uint64_t plain_below_ns; /* nobody wants to hear of a shorter sample by itself */
+	uint64_t plain_below_ns; /* a shorter sample only needs to be counted */
 	struct arena names;
 };
 

@@ -28,7 +28,10 @@ void vcpu_time_measure(const struct vcpu_time *time, const struct vm *vm, struct
 		clipped.stopped_ns -= counted->stopped_ns;
 		clipped.overhead_ns -= counted->overhead_ns;
 	}
-	/* What was counted as one thing while it was open, and turned out another, is not counted twice. */
+	/*
+	 * An open exit may have counted as overhead or a halt in the last quantum, and turned out a stop in
+	 * this one. That shows as a negative sum, which comes off the stop so that the time counts once.
+	 */
 	if (clipped.stopped_ns > 0 && clipped.overhead_ns < 0)
 		clipped.stopped_ns += clipped.overhead_ns;
 	if (clipped.stopped_ns > 0 && clipped.halted_ns < 0) {

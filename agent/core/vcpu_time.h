@@ -12,7 +12,7 @@
 
 /* Of one VM, in one quantum. It starts zeroed. */
 struct vcpu_time {
-	struct working_time ended; /* and the time that was followed */
+	struct working_time ended; /* the exits that have ended, and the followed time */
 	struct working_time open;
 };
 

@@ -1,4 +1,5 @@
-/* label_file.c: reads a VM's labels as a configuration file is read, and writes lines that read back alike.
+/*
+ * label_file.c: reads a VM's labels as a configuration file is read, and writes lines that read back alike.
  */
 #include "agent/labels/label_file.h"
 

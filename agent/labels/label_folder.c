@@ -232,7 +232,7 @@ static const struct labels *find_labels(const struct label_folder *folder, const
 	return found->removed_ns && found->removed_ns < folder->applied_ns ? NULL : &found->labels;
 }
 
-/* A file's labels replace those from the command line, but for the number, by which VMs are told apart. */
+/* A file's labels replace those from the command line, except Proxmox's `vmid`, which tells VMs apart. */
 static void label_vm(const struct label_folder *folder, struct vm *vm, struct arena *arena)
 {
 	const struct labels own = vm->labels;

@@ -1,4 +1,4 @@
-/* choice.c: see choice.h. */
+/* choice.c: parses the options that choose an engine and processes, and opens that engine. */
 #include "agent/live/choice.h"
 
 #include "agent/labels/label_file.h"
@@ -88,7 +88,7 @@ const struct option_group monitor_options = {
 };
 
 const struct option_group monitor_engine_options = {
-	"Engine",
+	"How to measure",
 	(const struct option_def[]){ ENGINE_OPTIONS, { 0 } },
 	sizeof(struct monitor_choice),
 };

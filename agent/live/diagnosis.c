@@ -1,4 +1,4 @@
-/* diagnosis.c: see diagnosis.h. */
+/* diagnosis.c: the checks of this host that `kvmstat-agent check` prints. */
 #include "agent/live/diagnosis.h"
 
 #include <inttypes.h>

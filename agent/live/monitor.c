@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "agent/core/pairer.h"
+#include "agent/engines/poll_until.h"
 #include "agent/engines/tracefs/instance.h"
 #include "agent/labels/label_folder.h"
-#include "agent/proc/files.h"
 #include "agent/proc/host.h"
 #include "agent/proc/proc_directory.h"
 #include "common/base/log.h"
@@ -87,7 +87,9 @@ static int open_engine(struct monitor *monitor, struct error *err)
 
 	if (ret < 0)
 		return ret == -EAGAIN ? 0 : ret;
-	/* This precedes the slow closing of the old engine, as the new one sees a VM that starts meanwhile.
+	/*
+	 * Look for unmeasured VMs before closing the old engine, which is slow. A VM that starts during that
+	 * is measured by the new engine, and is no loss.
 	 */
 	if (monitor->awaits_module && (host_has_vms() || host_guest_ticks() > monitor->unloaded_guest_ticks))
 		count_unseen_vms(monitor);

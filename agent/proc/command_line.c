@@ -1,4 +1,4 @@
-/* command_line.c: see command_line.h. */
+/* command_line.c: finds the values of options among the words of a VMM's command line. */
 #include "agent/proc/command_line.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* files.c: see files.h. */
+/* files.c: reads and writes small files whole. */
 #include "agent/proc/files.h"
 
 #include <errno.h>
@@ -10,8 +10,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "common/base/times.h"
 
 ssize_t file_read(char *buffer, size_t size_bytes, const char *path_format, ...)
 {
@@ -62,9 +60,33 @@ int file_make_folder(const char *path, mode_t mode)
 	return ret ?: mkdir(path, mode) < 0 && errno != EEXIST ? -errno : 0;
 }
 
-int poll_until(struct pollfd *waits, size_t count, uint64_t until_ns)
+int file_write_at(int dir_fd, const char *name, const void *data, size_t size_bytes)
 {
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), left_ns = until_ns > now_ns ? until_ns - now_ns : 0;
+	int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+	int ret = 0;
 
-	return ppoll(waits, count, &(struct timespec){ left_ns / NS_PER_S, left_ns % NS_PER_S }, NULL);
+	if (fd < 0)
+		return -errno;
+	for (size_t done = 0; done < size_bytes && !ret;) {
+		ssize_t written = write(fd, (const char *)data + done, size_bytes - done);
+
+		if (written < 0)
+			ret = -errno;
+		else
+			done += written;
+	}
+	close(fd);
+	if (ret < 0)
+		unlinkat(dir_fd, name, 0);
+	return ret;
+}
+
+void file_sync_at(int dir_fd, const char *name)
+{
+	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0) {
+		fdatasync(fd);
+		close(fd);
+	}
 }

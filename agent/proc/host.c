@@ -1,4 +1,4 @@
-/* host.c: see host.h. */
+/* host.c: reads facts about this machine from /proc and /sys. */
 #include "agent/proc/host.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* vcpu_numbering.c: see vcpu_numbering.h. */
+/* vcpu_numbering.c: turns an APIC id into the VMM's number for that vCPU. */
 #include "agent/proc/vcpu_numbering.h"
 
 #include <dirent.h>

@@ -1,4 +1,4 @@
-/* vcpu_watch.c: see vcpu_watch.h. */
+/* vcpu_watch.c: reads a vCPU thread's schedstat and stat, and books what they have gained. */
 #include "agent/proc/vcpu_watch.h"
 
 #include <fcntl.h>
@@ -11,7 +11,10 @@
 #include "common/base/times.h"
 
 #define STAT_GUEST_TIME 43
-/* Guest time moves in ticks, so host time can seem to go back. A step back of more than this is forgiven. */
+/*
+ * Guest time moves in ticks, so host time can seem to go back. Later gains first make up for that, but only
+ * for a step back of up to this much.
+ */
 #define MAX_ADVANCE_NS ((int64_t)(50 * NS_PER_MS))
 #define SHORTEST_LIFE_NS (10 * NS_PER_MS)
 
@@ -44,7 +47,8 @@ static bool read_counters(struct vcpu_watch *watch, int64_t *runq_ns, int64_t *h
 
 	if (!read_schedstat(watch->fd, &run_ns, &waited_ns))
 		return false;
-	/* `stat` costs several times as much as `schedstat`, and changes only once the thread has run a tick.
+	/*
+	 * `stat` costs several times as much as `schedstat`, and changes only once the thread has run a tick.
 	 */
 	if (run_ns - watch->run_ns >= tick_ns) {
 		if (file_read(stat, sizeof(stat), "/proc/%u/task/%u/stat", watch->pid, watch->tid) <= 0)

@@ -8,7 +8,8 @@
 /* UTF-8, and "" for what the command line does not give. */
 struct vm_name {
 	const char *name, *id;
-	/* A Proxmox VM's number, which is also its id if it has no UUID; a KubeVirt VM's namespace and name.
+	/*
+	 * A Proxmox VM's number, which is also its id if it has no UUID; a KubeVirt VM's namespace and name.
 	 */
 	struct labels labels;
 };

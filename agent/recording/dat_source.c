@@ -211,7 +211,7 @@ static uint64_t audit_cpus(struct dat_source *self, uint64_t *shortfall)
 		if (!audit->stats)
 			continue;
 		untold += ring_audit_untold(audit, &supply->counts);
-		/* What damage has cost is a gap already. */
+		/* In a damaged file, the missing events are marked as a gap already. */
 		if (rec->damage.message[0])
 			continue;
 		*shortfall += ring_audit_shortfall(audit, &supply->counts);

@@ -129,7 +129,10 @@ const char *doubts_main_cause(const struct doubts *doubts)
 		return doubts->missing_cpus;
 	if (doubts->text_omissions)
 		return doubts->text_omissions;
-	/* A shortfall explains such entries, and is counted. */
+	/*
+	 * If the file has fewer events than the kernel counted, that explains such entries, and they count as
+	 * lost.
+	 */
 	if (has_unmarked_gap(doubts) && !doubts->shortfall)
 		return "Some entries have no exit";
 	return doubts->keeps_long_exits ? NULL : doubts->silent_cpus;

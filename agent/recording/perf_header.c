@@ -1,4 +1,5 @@
-/* perf_header.c: what a perf.data says of its events and its host, in its header or, in a pipe, as records.
+/*
+ * perf_header.c: what a perf.data says of its events and its host, in its header or, in a pipe, as records.
  */
 #include <inttypes.h>
 #include <linux/perf_event.h>
@@ -241,7 +242,8 @@ static int read_features(struct perf *perf, uint64_t features, struct error *err
 		input_seek(in, entry);
 		offset = input_u64(in);
 		size_bytes = input_u64(in);
-		/* perf leaves a section empty when it has nothing to say, as of the CPU on some arm64 hosts.
+		/*
+		 * perf leaves a section empty when it has nothing to say, as of the CPU on some arm64 hosts.
 		 */
 		if (!in->failure && !size_bytes)
 			continue;

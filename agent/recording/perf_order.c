@@ -155,7 +155,8 @@ static const struct event *first_block_end(const struct order_queue *queue)
 	return queue->first == queue->last ? queue->write_at : queue->first->events + ORDER_BLOCK_EVENTS;
 }
 
-/* Moves on to the next block if this one is used up. Empties the queue and returns false if it has no more.
+/*
+ * Moves on to the next block if this one is used up. Empties the queue and returns false if it has no more.
  */
 static bool find_next(struct perf_order *order, struct order_queue *queue)
 {

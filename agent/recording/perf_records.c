@@ -8,7 +8,7 @@
 #define FORMAT_LOST (1u << 4) /* PERF_FORMAT_LOST, which older headers lack */
 #define THREAD_RING (UINT64_C(1) << 32)
 #define PREFETCH_BYTES 512
-/* A record of the round after next was written after perf had made room for it. */
+/* Two rounds after a record, perf has surely emptied its ring, so that ring had stopped losing events. */
 #define ROUNDS_UNTIL_DRAINED 2
 
 /* `key` is a CPU, or THREAD_RING and a thread. Returns NULL past the limit. */
@@ -113,7 +113,8 @@ static inline struct perf_id *find_id(struct perf *perf, bool swap, const uint8_
 	return *recent;
 }
 
-/* Returns the offset of the raw data's size, after any counter values and call chain; it may be past the end.
+/*
+ * Returns the offset of the raw data's size, after any counter values and call chain; it may be past the end.
  */
 static __attribute__((noinline)) uint64_t skip_to_raw(const struct perf *perf, const struct perf_attr *attr,
 						      const uint8_t *record, size_t size_bytes)
@@ -184,7 +185,8 @@ static inline bool is_unwanted_trip(const struct trace_layout *layout, const str
 	tid = load32(raw + RECORD_TID_OFFSET, false);
 	if (attr->trip_type == RECORD_FPU)
 		return trip_filter_drops_fpu(&ring->trips, tid, ring->last_ns);
-	/* Only a KVM_RUN that failed can have been interrupted, and all but 0 is a failure in either order.
+	/*
+	 * Only a KVM_RUN that failed can have been interrupted, and all but 0 is a failure in either order.
 	 */
 	return raw + fields->least_bytes <= record + size_bytes &&
 	       trip_filter_drops_exit(&ring->trips, tid, ring->last_ns,

@@ -1,4 +1,5 @@
-/* perf_source.c: the events of a perf.data: reads its file, pipe or folder, and decides what may be released.
+/*
+ * perf_source.c: the events of a perf.data: reads its file, pipe or folder, and decides what may be released.
  */
 #include <fcntl.h>
 #include <glob.h>

@@ -49,7 +49,8 @@ struct recording {
 	 */
 	uint64_t events_in;
 
-	/* What a reader learns only after it has given the events concerned. The next pass knows it in time.
+	/*
+	 * What a reader learns only after it has given the events concerned. The next pass knows it in time.
 	 */
 	bool has_learnt_late;
 	VECTOR(struct event) late_gaps;
@@ -67,8 +68,6 @@ int trace_text_open(struct source **out, struct recording *rec, struct error *er
 /* Calls the right one, and checks that its source gives every event that was made. */
 int recording_start_pass(struct source **out, struct recording *rec, struct error *err);
 
-/* Moves all of a pipe to a temporary file. It may have been peeked at, but nothing may have been taken. */
-int recording_make_seekable(struct recording *rec, struct error *err);
 /*
  * Says that only some CPUs were recorded, before the pass gives its first event. `cause` is a clause for
  * the note, such as "Only 1 of 2 CPUs was recorded".

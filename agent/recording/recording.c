@@ -67,7 +67,10 @@ void recording_keep_late_gap(struct recording *rec, struct event gap)
 {
 	struct event *last;
 
-	/* The pass that is told in time counts the lost events where the file does. */
+	/*
+	 * The next pass counts the lost events where the file reports them, so this copy must not count them
+	 * too.
+	 */
 	gap.lost_count = 0;
 	rec->has_learnt_late = true;
 	if (rec->late_gaps.count < MAX_LATE_GAPS) {
@@ -79,7 +82,8 @@ void recording_keep_late_gap(struct recording *rec, struct event gap)
 	last->lost_until_ns = MAX(last->lost_until_ns, gap.lost_until_ns);
 }
 
-int recording_make_seekable(struct recording *rec, struct error *err)
+/* Moves all of a pipe to a temporary file. It may have been peeked at, but nothing may have been taken. */
+static int make_seekable(struct recording *rec, struct error *err)
 {
 	struct input *in = &rec->input;
 	int fd, ret;
@@ -115,13 +119,12 @@ static int tell_kind(struct recording *rec, struct error *err)
 	if (start && load64(start, swap) == PERF_MAGIC) {
 		rec->format = RECORDING_PERF_DATA;
 		labels_set(&rec->labels, "engine", "perf", &rec->arena);
-		return load64(start + 8, swap) == PERF_PIPE_HEADER_BYTES ? 0
-									 : recording_make_seekable(rec, err);
+		return load64(start + 8, swap) == PERF_PIPE_HEADER_BYTES ? 0 : make_seekable(rec, err);
 	}
 	labels_set(&rec->labels, "engine", "trace-cmd", &rec->arena);
 	if (start && !memcmp(start, TRACING_MAGIC, TRACING_MAGIC_BYTES)) {
 		rec->format = RECORDING_TRACE_DAT;
-		return recording_make_seekable(rec, err);
+		return make_seekable(rec, err);
 	}
 	rec->format = RECORDING_TEXT;
 	if (in->failure == -ENODATA)
@@ -211,7 +214,7 @@ static int make_overview(struct recording *rec, struct error *err)
 {
 	struct event events[SOURCE_BATCH];
 	struct source *source = NULL;
-	int ret = recording_make_seekable(rec, err);
+	int ret = make_seekable(rec, err);
 
 	if (ret == 0)
 		ret = recording_start_pass(&source, rec, err);

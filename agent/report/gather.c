@@ -55,7 +55,7 @@ static void ignore_signal(int signal)
 }
 
 /* Ctrl-C ends `perf record -o - |` too, and then the report is due. A second one ends us. */
-static void outlast_one_interrupt(void)
+static void ignore_first_interrupt(void)
 {
 	struct stat status;
 
@@ -82,7 +82,7 @@ static int read_recording(struct gathering *gathering, const char *path, struct 
 	int ret;
 
 	if (!strcmp(path, "-"))
-		outlast_one_interrupt();
+		ignore_first_interrupt();
 	ret = recording_open(&rec, path, err);
 	if (ret < 0)
 		return ret;

@@ -19,9 +19,9 @@
 #define MAX_PAUSE_NS NS_PER_MINUTE
 /* Returning agents begin their backlogs at random within this. */
 #define BACKLOG_SPREAD_MS 250
-/* In reply timeouts: a replay that got through once sits out a restart of the aggregator. */
-#define REPLAY_TIMEOUT 4
-/* One may break by chance. This many, from an aggregator that never answered, mean a wrong key. */
+/* A replay that has had an answer gives up only after so many reply timeouts, and so outlasts a restart. */
+#define REPLAY_REPLY_TIMEOUTS 4
+/* A handshake may break by chance. This many, with an aggregator that never answered, mean a wrong key. */
 #define REPLAY_HANDSHAKES 4
 
 struct delivery {
@@ -131,7 +131,7 @@ static void give_up(struct delivery *delivery, struct spool_entry *entry, const 
 	spool_drop(delivery->spool, entry);
 }
 
-/* It stays busy, and so is not sent again until the next connection. */
+/* For backlog that was refused. Its entry stays marked busy, so it is not sent again on this connection. */
 static void set_aside(struct delivery *delivery, const char *why)
 {
 	if (log_is_due(&delivery->set_aside_logged_ns, NS_PER_HOUR))
@@ -291,7 +291,7 @@ static int take_reply(struct delivery *delivery, const struct wire_reply *reply,
 static bool replay_gives_up(struct delivery *delivery, const struct link_news *news, uint64_t now_ns)
 {
 	if (!delivery->give_up_ns)
-		delivery->give_up_ns = now_ns + REPLAY_TIMEOUT * delivery->settings->reply_timeout_ns;
+		delivery->give_up_ns = now_ns + REPLAY_REPLY_TIMEOUTS * delivery->settings->reply_timeout_ns;
 	delivery->broken_handshakes += news->code == -EPROTO;
 	return news->ended_round &&
 	       (news->code == -EKEYREJECTED || now_ns >= delivery->give_up_ns ||

@@ -131,7 +131,10 @@ void link_send(struct link *link, struct request *request)
 		(struct unanswered){ request->token, allowed_ns, request->kind == REQUEST_BACKLOG };
 }
 
-/* False if no such request was waiting. Only the oldest's answer buys time, so that none is forgotten. */
+/*
+ * Returns false if no such request was waiting. Only an answer to the oldest request moves the deadline, so
+ * one that is never answered still times out.
+ */
 static bool mark_answered(struct link *link, uint64_t token, uint64_t now_ns)
 {
 	struct unanswered *items = link->unanswered.items;

@@ -41,5 +41,7 @@ void link_wait(struct link *link, int wake_fd, uint64_t until_ns);
 void link_send(struct link *link, struct request *request);
 size_t link_unanswered(const struct link *link);
 size_t link_unanswered_backlog(const struct link *link);
-/* Gives the connection up, as its next news, because the aggregator no longer takes the key. */
+/*
+ * Says that the aggregator no longer takes the key. The next link_step drops the connection and reports that.
+ */
 void link_refused(struct link *link, const char *why);

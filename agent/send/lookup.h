@@ -1,4 +1,5 @@
-/* lookup.h: resolves a host's name in the background, since a name server that is down takes long to say so.
+/*
+ * lookup.h: resolves a host's name in the background, since a name server that is down takes long to say so.
  */
 #pragma once
 

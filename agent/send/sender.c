@@ -17,7 +17,7 @@
 #define MAX_INBOX_BYTES (16 * 1024 * 1024)
 /* How far a replay runs ahead of the acknowledgements. */
 #define REPLAY_AHEAD_BYTES (4 * 1024 * 1024)
-#define FAREWELL_NS (2 * NS_PER_S)
+#define STOP_WAIT_NS (2 * NS_PER_S)
 
 struct inbox {
 	VECTOR(struct packed_summary) queue;
@@ -99,7 +99,7 @@ static void *deliver(void *context)
 		if (stopping) {
 			uint64_t now_ns = clock_ns(CLOCK_BOOTTIME);
 
-			leave_ns = MIN(leave_ns, now_ns + FAREWELL_NS);
+			leave_ns = MIN(leave_ns, now_ns + STOP_WAIT_NS);
 			if (!sender->live || now_ns >= leave_ns || !delivery_wind_down(sender->delivery))
 				return NULL;
 		}

@@ -43,7 +43,8 @@ static void halve_largest(const struct summary *summary, struct fate *fates)
 		fates[i].cells_allowed = most / 2;
 }
 
-/* Marks the cells that each VM is allowed, `vmexit` ones first, and counts the samples of the others as lost.
+/*
+ * Marks the cells that each VM is allowed, `vmexit` ones first, and counts the samples of the others as lost.
  */
 static bool *choose_cells(struct summary *summary, struct fate *fates, struct arena *arena)
 {

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/proc/files.h"
 #include "common/base/log.h"
 #include "common/base/times.h"
 
@@ -162,7 +163,7 @@ uint64_t spool_bytes(const struct spool *spool)
 
 static bool write_entry(struct spool *spool, struct spool_entry *entry)
 {
-	int ret = write_file_at(spool->state->dir_fd, name_of(entry).text, entry->data, entry->size_bytes);
+	int ret = file_write_at(spool->state->dir_fd, name_of(entry).text, entry->data, entry->size_bytes);
 
 	if (ret < 0) {
 		if (log_is_due(&spool->unwritable_logged_ns, LOG_INTERVAL_NS))
@@ -180,7 +181,7 @@ static bool write_entry(struct spool *spool, struct spool_entry *entry)
 static bool write_entries(struct spool *spool)
 {
 	if (spool->state->dir_fd < 0)
-		return true; /* There is nothing to try again. */
+		return true; /* Without a folder, no write can be retried. */
 	for (size_t i = 0; spool->memory_bytes && i < spool->entries.count; i++)
 		if (spool->entries.items[i].data && !write_entry(spool, &spool->entries.items[i]))
 			return false;
@@ -287,7 +288,7 @@ bool spool_flush(struct spool *spool)
 		struct spool_entry *entry = &spool->entries.items[i];
 
 		if (!entry->data && !entry->synced) {
-			sync_file_at(spool->state->dir_fd, name_of(entry).text);
+			file_sync_at(spool->state->dir_fd, name_of(entry).text);
 			entry->synced = any_synced = true;
 		}
 	}

@@ -27,37 +27,6 @@
 #define LOCK_TRIES 10
 #define LOCK_RETRY_US 20000
 
-int write_file_at(int dir_fd, const char *name, const void *data, size_t size_bytes)
-{
-	int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-	int ret = 0;
-
-	if (fd < 0)
-		return -errno;
-	for (size_t done = 0; done < size_bytes && !ret;) {
-		ssize_t written = write(fd, (const char *)data + done, size_bytes - done);
-
-		if (written < 0)
-			ret = -errno;
-		else
-			done += written;
-	}
-	close(fd);
-	if (ret < 0)
-		unlinkat(dir_fd, name, 0);
-	return ret;
-}
-
-void sync_file_at(int dir_fd, const char *name)
-{
-	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
-
-	if (fd >= 0) {
-		fdatasync(fd);
-		close(fd);
-	}
-}
-
 /* A host's name may be any text. One that is unfit for a folder is mended, and kept apart by a hash. */
 static char *folder_of(const char *state_dir, const char *host)
 {
@@ -98,7 +67,9 @@ static void load(struct agent_state *state)
 	free(path);
 }
 
-/* Another agent may be holding the lock only for a look. */
+/*
+ * It tries for a while, since another agent may hold the lock briefly to see whether this spool is abandoned.
+ */
 static bool lock_folder(int dir_fd)
 {
 	for (int tries = 0; tries < LOCK_TRIES; tries++) {
@@ -188,7 +159,7 @@ int agent_state_open(struct agent_state *state, const char *state_dir, const cha
 	load(state);
 	if (faccessat(state->dir_fd, RUNNING_FILE, F_OK, 0) == 0)
 		state->last_run = LAST_RUN_KILLED;
-	write_file_at(state->dir_fd, RUNNING_FILE, "", 0);
+	file_write_at(state->dir_fd, RUNNING_FILE, "", 0);
 	warn_of_abandoned_spools(state_dir);
 	return 0;
 }
@@ -202,9 +173,9 @@ bool agent_state_save(const struct agent_state *state)
 
 	if (state->dir_fd < 0)
 		return true;
-	if (write_file_at(state->dir_fd, STATE_DRAFT, text, length) < 0)
+	if (file_write_at(state->dir_fd, STATE_DRAFT, text, length) < 0)
 		return false;
-	sync_file_at(state->dir_fd, STATE_DRAFT);
+	file_sync_at(state->dir_fd, STATE_DRAFT);
 	return renameat(state->dir_fd, STATE_DRAFT, state->dir_fd, STATE_FILE) == 0;
 }
 

@@ -26,8 +26,3 @@ int agent_state_probe(const char *state_dir, struct error *err);
 /* False if it could not be written. */
 bool agent_state_save(const struct agent_state *state);
 void agent_state_close(struct agent_state *state);
-
-/* Writes a whole file, or removes it and returns -errno. */
-int write_file_at(int dir_fd, const char *name, const void *data, size_t size_bytes);
-/* Waits until the file is on disk. */
-void sync_file_at(int dir_fd, const char *name);

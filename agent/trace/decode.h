@@ -82,7 +82,7 @@ static inline uint32_t decode_old_arm64_exit(uint32_t exception, uint32_t trap_c
 }
 
 #define TASK_NAME_BYTES 16
-/* Tasks whose names come later are nameless. */
+/* Once so many distinct names are known, tasks with a further name get none. */
 #define MAX_TASK_NAMES 65536
 
 static inline uint32_t decode_task_name(struct keymap *names, const char *name, size_t max_bytes)
@@ -100,10 +100,11 @@ static inline unsigned decode_task_state(uint32_t state)
 {
 	return (state & 0xff ? OFF_BLOCKED : 0) | (state & 0x02 ? OFF_DEEP : 0) |
 	       (state & 0x04 ? OFF_STOPPED : 0) | (state & 0x08 ? OFF_TRACED : 0) |
-	       (state & 0x30 ? EVENT_OFF_FOR_GOOD : 0);
+	       (state & 0x30 ? EVENT_THREAD_ENDED : 0);
 }
 
-/* Fills in all but `time_ns`, `pid` and the `cpu` of a switch. `swap` is the layout's; a constant is faster.
+/*
+ * Fills in all but `time_ns`, `pid` and the `cpu` of a switch. `swap` is the layout's; a constant is faster.
  */
 static inline __attribute__((always_inline)) enum decoded trace_decode(const struct trace_layout *layout,
 								       bool swap, const uint8_t *record,

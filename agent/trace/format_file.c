@@ -94,7 +94,7 @@ void format_file_symbols(const struct format_file *file, symbol_visitor *visit, 
 	struct symbol_walk walk = { visit, context };
 
 	if (file->print_format) {
-		symbols_parse(file->print_format, visit, context);
+		print_format_symbols(file->print_format, visit, context);
 	} else if (file->event && !(file->event->flags & TEP_EVENT_FL_FAILED)) {
 		for (const struct tep_print_arg *next = file->event->print_fmt.args; next; next = next->next)
 			walk_argument(&walk, next);

@@ -2,12 +2,12 @@
  * format_file.h: the fields of one event, and the tables of names in its print format, through libtraceevent.
  *
  * The library is given the running kernel's files as they are. It frees memory twice on some damaged print
- * formats, and recordings come from strangers. So of theirs it sees only the fields, and symbols.c reads the
- * tables.
+ * formats, and recordings come from strangers. So of theirs it sees only the fields, and print_format.c reads
+ * the tables.
  */
 #pragma once
 
-#include "agent/trace/symbols.h"
+#include "agent/trace/print_format.h"
 
 enum format_origin { FORMAT_OF_RUNNING_KERNEL, FORMAT_OF_RECORDING };
 

@@ -17,7 +17,8 @@
 #define COMMIT_MISSED (1u << 31)
 #define COMMIT_MISSED_STORED (1u << 30)
 
-/* A record starts with five bits of type, which up to 28 is a length in words, and the time since the last.
+/*
+ * A record starts with five bits of type, which up to 28 is a length in words, and the time since the last.
  */
 #define TYPE_BITS 5
 #define DELTA_BITS 27

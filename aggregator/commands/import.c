@@ -71,7 +71,10 @@ static int on_line(void *context, const struct token *line, struct error *err)
 
 	if (ret < 0)
 		return ret;
-	/* Coverage is cut by how the groups' rollups before it have fared, so those are put first. */
+	/*
+	 * A line of coverage alone must leave out the periods whose rollups of groups were not stored. So the
+	 * batch that holds those rollups is put first.
+	 */
 	if (import->batch.count && arrival_is_only_coverage(&arrival) &&
 	    !arrival_is_only_coverage(&import->batch.items[import->batch.count - 1]))
 		ret = put_batch(import, err);

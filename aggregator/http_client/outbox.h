@@ -29,7 +29,7 @@ struct outbox_message {
 	char *topic, *text;
 	size_t part;
 	uint64_t news_ns; /* when its news happened; NO_NEWS for a reminder */
-	bool stays;	  /* through outbox_clear */
+	bool stays;	  /* outbox_clear keeps it */
 };
 
 struct outbox;
@@ -45,5 +45,8 @@ int outbox_deliver(struct outbox *outbox, struct error *err);
 void outbox_post(struct outbox *outbox, struct outbox_message message);
 /* Drops the messages that wait. */
 void outbox_clear(struct outbox *outbox);
-/* When the oldest news that waits happened, or NO_NEWS. Each goes to `list`, if given, as " TOPIC=TIME". */
+/*
+ * Returns the oldest news_ns among the messages that wait, or NO_NEWS. If `list` is given, it also prints "
+ * TOPIC=TIME" there for each message with news.
+ */
 uint64_t outbox_owed(struct outbox *outbox, FILE *list);

@@ -6,7 +6,8 @@
 #include "aggregator/receive/tcp_socket.h"
 #include "common/wire/keyfile.h"
 
-/* An agent's first message follows its handshake at once. A connection that has passed none is "anonymous".
+/*
+ * An agent's first message follows its handshake at once. A connection that has passed none is "anonymous".
  */
 #define CONNECTIONS_MAX_ANONYMOUS 4096
 #define CONNECTIONS_MAX 65536

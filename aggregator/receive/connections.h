@@ -42,7 +42,8 @@ bool connections_note_message(struct connections *connections, const struct take
 /* The socket had no message, so closed connections have left none. */
 void connections_note_empty(struct connections *connections);
 
-/* Closes those whose key `is_good` does not accept. An anonymous one might have any key, and is closed too.
+/*
+ * Closes those whose key `is_good` does not accept. An anonymous one might have any key, and is closed too.
  */
 void connections_close_by_key(struct connections *connections,
 			      bool (*is_good)(void *context, const char *key_id), void *context);

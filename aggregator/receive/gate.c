@@ -88,7 +88,10 @@ static bool may_connect(struct gate *gate, const struct key *public, const char 
 {
 	struct error err;
 
-	/* A key works the moment that it is enrolled. Strangers cost one look at the store among them all. */
+	/*
+	 * An unknown key may have just been enrolled, so ask the store, but only once for a run of
+	 * handshakes.
+	 */
 	if (!*refreshed && !find_public(gate, public)) {
 		refresh_keys(gate, 0);
 		*refreshed = true;

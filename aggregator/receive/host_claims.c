@@ -7,7 +7,10 @@
 #include "aggregator/store/host_state.h"
 #include "common/base/keymap.h"
 
-/* The copy is read again for a name that it does not vouch for, but takes at most a twentieth of the time. */
+/*
+ * The hosts are read from the store again when a name is not known to be in its group. The pause between two
+ * readings is this factor times what the last one took, from this interval up to 5 s.
+ */
 #define LEAST_RELOAD_INTERVAL_NS (250 * NS_PER_MS)
 #define RELOAD_COST_FACTOR 20
 /* A summary may wait this long for its commit, and is not in the store until then. */

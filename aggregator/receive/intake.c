@@ -135,7 +135,10 @@ static enum arrival_kind kind_of(const struct request *request, uint64_t now_ns)
 {
 	if (request->kind == REQUEST_HISTORY)
 		return ARRIVAL_HISTORY;
-	/* One from the future is kept, but is not the news by which alerts and metrics go. */
+	/*
+	 * A summary that is dated in the future is stored as backlog, so alerts and metrics do not take it
+	 * for the present.
+	 */
 	if (request->kind == REQUEST_BACKLOG ||
 	    request->summary.start_ns > now_ns + request->summary.length_ns + NS_PER_MINUTE)
 		return ARRIVAL_BACKLOG;

@@ -1,4 +1,5 @@
-/* intake.h: judges each message, gathers summaries into batches, and acknowledges a batch once it is stored.
+/*
+ * intake.h: judges each message, gathers summaries into batches, and acknowledges a batch once it is stored.
  */
 #pragma once
 

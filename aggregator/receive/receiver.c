@@ -11,7 +11,10 @@
 #include "common/wire/address.h"
 #include "common/wire/zeromq.h"
 
-/* For messages, before handshakes and the commit get theirs. A count would not do: one may be huge. */
+/*
+ * How long messages are received before handshakes and the commit get a turn. It is a time and not a count,
+ * since one message may be huge.
+ */
 #define TURN_NS (5 * NS_PER_MS)
 /* Longer than a store may take to give up on a commit. */
 #define STUCK_NS (5 * NS_PER_MINUTE)

@@ -12,5 +12,8 @@ struct gauge {
 
 /* No two have the same rule, group and host. The visitor runs under a lock. */
 void gauges_visit(void (*visit)(void *context, const struct gauge *gauge), void *context);
-/* Replaces all of them with copies of these. Of one place's ratios for several kinds of event, the worst. */
+/*
+ * Replaces all gauges with copies of these. Where several have the same rule, group and host, as for several
+ * kinds of event, it keeps the worst.
+ */
 void gauges_publish(const struct gauge *gauges, size_t count);

@@ -74,8 +74,8 @@ static bool rest(struct upkeep_thread *keeper, uint64_t pause_ns)
 }
 
 /*
- * What a step spent waiting, for the lock or for the CPU, ingest was busy for. Resting as long again moves
- * the work into the part of each quantum in which agents are quiet.
+ * If a step had to wait for the lock or the CPU, ingest was busy. The thread then rests for as long as it
+ * waited, which moves its work into the part of each quantum in which agents are quiet.
  */
 static void *run(void *self)
 {

@@ -1,4 +1,5 @@
-/* complete.c: shell completion. The scripts for bash and zsh hold no words of their own, and ask the program.
+/*
+ * complete.c: shell completion. The scripts for bash and zsh hold no words of their own, and ask the program.
  */
 #include <string.h>
 

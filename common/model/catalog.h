@@ -1,4 +1,5 @@
-/* catalog.h: numbers the distinct reasons and VMs of a summary that is being put together. It starts zeroed.
+/*
+ * catalog.h: numbers the distinct reasons and VMs of a summary that is being put together. It starts zeroed.
  */
 #pragma once
 
@@ -13,7 +14,9 @@ struct catalog {
 	struct arena arena;
 };
 
-/* Both copy the text of what is new. `guess` spares the hash if it is the answer. A new VM has no measures.
+/*
+ * Both return the index of the entry, and copy the text of a new one. `guess` is an index that is tried
+ * before the hash table. A new VM has no measures.
  */
 uint32_t catalog_reason(struct catalog *catalog, const struct reason *reason, size_t guess);
 uint32_t catalog_vm(struct catalog *catalog, const struct vm *vm);

@@ -105,7 +105,10 @@ static inline u128 measures_get(const struct measures *measures, enum measure id
 
 	if (!measures_have(measures, id))
 		return 0;
-	/* Counting bits is a call on plain x86-64, and the first measures of a VM are seldom absent. */
+	/*
+	 * Plain x86-64 has no popcount instruction, so avoid it where all measures with lower ids are
+	 * present.
+	 */
 	return measures->values[before == lower ? (int)id : __builtin_popcountll(before)];
 }
 

@@ -1,6 +1,6 @@
 /*
- * placement.c: goes by release number, as only a note depends on it. Between two known releases it is
- * unknown.
+ * placement.c: tells from a release number where that kernel fires kvm_exit and kvm_entry. A number is good
+ * enough, as only a note depends on it. Between two known releases the place is unknown.
  */
 #include "common/model/placement.h"
 

@@ -15,7 +15,8 @@ const char *reason_name(const struct reason *reason, const char *kernels_name, s
 size_t reason_basic_name_length(const struct reason *reason);
 struct reason reason_without_flags(const struct reason *reason, struct arena *arena);
 
-/* Sets the isa and code from a name that any kernel, or trace-cmd's plugin, prints. False if there is none.
+/*
+ * Sets the isa and code from a name that any kernel, or trace-cmd's plugin, prints. False if there is none.
  */
 bool reason_parse_x86_name(const char *name, struct reason *reason);
 /* What follows a basic name, as in " FAILED_VMENTRY 0x4000000". It may be empty. */

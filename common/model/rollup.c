@@ -8,7 +8,7 @@
 #include "common/model/fold.h"
 #include "common/model/wait_sums.h"
 
-/* Names and labels count as an entry for each so many bytes. */
+/* So many bytes of names and labels count as one entry towards the limits of rollup.h. */
 #define TEXT_BYTES_OF_ENTRY 256
 
 struct slot_key {
@@ -211,7 +211,10 @@ void rollup_add(struct rollup *rollup, const struct summary *summary)
 		struct stats *stats = &rollup->slots.items[number].stats;
 
 		stats_merge(stats, &cell->moments, &cell->histogram, &rollup->arena);
-		/* Only absurd input wraps it, but that would read as damage, and halt all rolling up. */
+		/*
+		 * Only absurd input makes the count wrap. A wrapped one would read as damage, and halt all
+		 * rolling up.
+		 */
 		if (stats->moments.count < cell->moments.count)
 			stats->moments.count = UINT64_MAX;
 		if (cell->measures.measured)

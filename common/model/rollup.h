@@ -9,7 +9,10 @@
  */
 #define ROLLUP_KEPT_REASONS 4096
 #define ROLLUP_KEPT_WAITS 1024
-/* While it is being made, further accesses become "other" at once, and an eighth later all other reasons. */
+/*
+ * The reasons that a rollup across VMs holds while it is being made. Past this many, a new access counts as
+ * "other". Other reasons may use an eighth more before they do.
+ */
 #define ROLLUP_MAX_REASONS 32768
 /* An entry is a cell, a VM, a reason or a wait. See rollup_has_room. */
 #define ROLLUP_USUAL_ENTRIES 16384

@@ -36,7 +36,8 @@ void moments_merge(struct moments *into, const struct moments *from)
 		return;
 	}
 	into->m2 += from->m2 + m2_between(into, from);
-	/* No fleet gets there, but made-up data can, and a count that wrapped to 0 would mean an empty set.
+	/*
+	 * No fleet gets there, but made-up data can, and a count that wrapped to 0 would mean an empty set.
 	 */
 	into->count += MIN(from->count, UINT64_MAX - into->count);
 	into->total_ns += from->total_ns;
@@ -71,9 +72,9 @@ double moments_stddev_ns(const struct moments *moments)
 }
 
 /*
- * Makes room for the buckets `first` to `last`, and for more, since each widening leaves the old counts
- * behind: two powers of two on a side that was too short, and at first a share of the range, mostly for
- * slower samples.
+ * Makes room for the buckets `first` to `last`. It adds spare ones, since each widening wastes the old array
+ * in the arena: the first time a share of the range, mostly above it, and later 16 on a side that was too
+ * short.
  */
 static void widen(struct stats *stats, unsigned first, unsigned last, struct arena *arena)
 {

@@ -9,6 +9,7 @@
  */
 struct summary summary_subset(const struct summary *summary, const bool *keep_vms, const bool *keep_cells,
 			      struct arena *arena);
-/* Just the slow samples and their VMs, under the summary's identity. It counts nothing, and measures no time.
+/*
+ * Just the slow samples and their VMs, under the summary's identity. It counts nothing, and measures no time.
  */
 struct summary summary_of_slow_samples(const struct summary *summary, struct arena *arena);

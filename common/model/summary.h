@@ -116,7 +116,7 @@ int labels_compare(const struct labels *a, const struct labels *b);
 const char *labels_changes(const struct labels *old, const struct labels *now, struct arena *arena);
 struct labels labels_copy(const struct labels *labels, struct arena *arena);
 
-/* What its histograms would take in a struct stats each, which has a place for the empty buckets too. */
+/* The memory that its histograms would take as dense arrays, which is how a struct stats holds them. */
 size_t summary_unpacked_histogram_bytes(const struct summary *summary);
 /* A deep copy. */
 struct summary *summary_copy(const struct summary *summary, struct arena *arena);

@@ -7,7 +7,7 @@
 
 #include "common/base/text.h"
 
-/* Leaves room to add up four thousand million of them. */
+/* The largest total that is accepted. 2^32 such totals still add up within 128 bits. */
 #define MAX_SUMMED_NS ((u128)1 << 96)
 
 struct limits {

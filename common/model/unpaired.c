@@ -1,4 +1,4 @@
-/* unpaired.c: see unpaired.h. */
+/* unpaired.c: counts the unpaired exits beyond the normal ones, and words the warning. */
 #include "common/model/unpaired.h"
 
 #include "common/model/summary_check.h"

@@ -100,7 +100,10 @@ static uint32_t find_place(struct vm_stays *stays, const char *name, uint32_t gu
 	return keymap_add_text(&stays->places, name);
 }
 
-/* A host lists its VMs in much the same order each time, so the next stay mostly spares two hashes. */
+/*
+ * Whether the stay after the last one found is this one. Hosts list their VMs in much the same order each
+ * time, so this mostly saves two look-ups.
+ */
 static bool is_next(const struct vm_stays *stays, const struct stay_key *place, const struct vm *vm)
 {
 	const struct stay_key *next =
@@ -145,8 +148,9 @@ uint32_t vm_stays_add(struct vm_stays *stays, const struct summary *summary, con
 }
 
 /*
- * A rollup says how long a VM was there, but not when. What two stays add up to beyond the time that holds
- * both is the least that they overlapped. In a short window, half of that time is proof enough.
+ * A rollup says how long a VM was there, but not when. If the times of two stays add up to more than the span
+ * that holds both, they overlapped by at least the excess. That counts once it is longer than a migration, or
+ * than half of the span.
  */
 static bool ran_at_once(const struct stay *a, const struct stay *b)
 {

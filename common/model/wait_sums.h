@@ -6,7 +6,7 @@
 
 #define WAIT_SUMS_KEPT_FIRST 12
 
-/* A VM mostly waits for what it waited for at first, so those are tried before the map. */
+/* The first few waits of one VM. Later summaries mostly repeat them, so they are tried before the map. */
 struct first_waits {
 	uint8_t count, kinds[WAIT_SUMS_KEPT_FIRST];
 	uint32_t numbers[WAIT_SUMS_KEPT_FIRST];

@@ -108,7 +108,7 @@ bool column_is_called(const struct column *column, const char *text);
 const struct column *column_find(const struct column *columns, size_t count, const char *text);
 /* The heading that people see. */
 const char *column_header(const struct column *column, bool ns, struct arena *arena);
-/* The others are set to the right. */
+/* Whether the table aligns the column to the left. All others are aligned to the right. */
 bool column_is_left_aligned(const struct column *column);
 /* A value as people see it, safe for a terminal. */
 const char *value_for_people(struct value value, enum unit unit, bool ns, struct arena *arena);

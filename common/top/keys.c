@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define ESCAPE 27
-#define FAR (1L << 30)
+#define ALL_ROWS (1L << 30)
 
 static const char *help[] = {
 	"Up Down j k       move; also PgUp, PgDn, Home, End",
@@ -63,8 +63,8 @@ static long movement(const struct screen *screen, int key)
 		      { 'j', 1 },
 		      { KEY_PPAGE, -screen->page_rows },
 		      { KEY_NPAGE, screen->page_rows },
-		      { KEY_HOME, -FAR },
-		      { KEY_END, FAR } };
+		      { KEY_HOME, -ALL_ROWS },
+		      { KEY_END, ALL_ROWS } };
 
 	for (size_t i = 0; i < ARRAY_SIZE(moves); i++)
 		if (moves[i].key == key)

@@ -34,7 +34,7 @@ static void give_back(void)
 }
 
 /* endwin is not safe in a handler, but the process is ending either way. */
-static void die_tidily(int number)
+static void restore_terminal_and_die(int number)
 {
 	give_back();
 	raise(number);
@@ -53,13 +53,15 @@ static void note_resize(int number)
 
 static void handle_signals(bool on)
 {
-	struct sigaction fatal = { .sa_handler = on ? die_tidily : SIG_DFL, .sa_flags = SA_RESETHAND };
+	struct sigaction fatal = { .sa_handler = on ? restore_terminal_and_die : SIG_DFL,
+				   .sa_flags = SA_RESETHAND };
 	struct sigaction quit = { .sa_handler = on ? quit_tidily : SIG_DFL };
 	struct sigaction resize = { .sa_handler = on ? note_resize : SIG_DFL, .sa_flags = SA_RESTART };
 
 	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
 		sigaction(fatal_signals[i], &fatal, NULL);
-	/* If the caller reads these signals from a descriptor, they are blocked and never reach the handler.
+	/*
+	 * If the caller reads these signals from a descriptor, they are blocked and never reach the handler.
 	 */
 	for (size_t i = 0; i < ARRAY_SIZE(quit_signals); i++)
 		sigaction(quit_signals[i], &quit, NULL);

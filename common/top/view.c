@@ -106,7 +106,7 @@ static bool is_selected(const struct top_alert *alert, struct selection selectio
 {
 	struct vm vm = { .name = alert->vm, .id = alert->vm_id ?: "" };
 
-	/* An alert has no labels to go by. */
+	/* A struct top_alert carries no labels, so only the names in the selection can rule it out. */
 	selection = selection_without(&selection, SELECT_LABELS | SELECT_VM_LABELS);
 	return selection_has_host(&selection, alert->host_group ?: "", alert->host ?: "", NULL) &&
 	       (!alert->vm || selection_has_vm(&selection, &vm));
@@ -188,7 +188,8 @@ static struct strings needed_fields(struct view *view)
 	return fields;
 }
 
-/* Hints go after the first three columns, since a narrow screen drops the last. Returns whether any is new.
+/*
+ * Hints go after the first three columns, since a narrow screen drops the last. Returns whether any is new.
  */
 static bool take_hints(struct view *view)
 {

@@ -110,7 +110,10 @@ struct bytes reply_pack(const struct wire_reply *reply, struct arena *arena)
 	out.pause_ns = reply->pause_ns;
 	out.spread_ns = reply->spread_ns;
 	out.store_id = (char *)(reply->store_id ?: "");
-	/* An error's message may have been cut in mid-character, and other protobuf libraries mind. */
+	/*
+	 * The message may have been cut in mid-character, and other protobuf libraries refuse a string that
+	 * is not UTF-8.
+	 */
 	if (reply->why)
 		out.why = text_to_utf8(arena, reply->why, strlen(reply->why), sizeof(struct error));
 	return wire_pack(&out.base, arena);

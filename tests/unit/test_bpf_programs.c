@@ -9,21 +9,15 @@
 
 #include "agent/engines/bpf/capacity.h"
 #include "agent/engines/bpf/mapped_array.h"
-#include "agent/engines/bpf/pool.h"
 #include "common/base/times.h"
-#include "tests/tools/bpf_rig.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/bpf_fixture.h"
 
 #define ALL_KINDS EVENTS_OF_KVM
 #define ANY UINT64_MAX
 #define VCPUS 1024
 #define VMX_IO 30
-#define RUN(program, ...) FIRE(loader_program_fd(loader, PROGRAM_##program), __VA_ARGS__)
 
 static struct capacity capacity;
-static struct loader *loader;
-static struct pool *pool;
-static struct window *win;
 static unsigned introductions;
 static const char *vm_name = "vm";
 
@@ -49,36 +43,6 @@ static int load(void **state)
 	    pool_new(&pool, loader, &error) < 0)
 		fail_msg("%s", error.message);
 	win = window_new(&(struct window_config){ .events = ALL_KINDS, .directory = &directory });
-	return 0;
-}
-
-static int unload(void **state)
-{
-	window_free(win);
-	pool_free(pool);
-	loader_free(loader);
-	return 0;
-}
-
-static const struct summary *drain(void)
-{
-	struct error error;
-
-	assert_int_equal(pool_drain(pool, win, &error), 0);
-	return window_close(win, 0, 1, 1);
-}
-
-static const struct summary *close_quantum(void)
-{
-	pool_end_bank_at(pool, 0);
-	return drain();
-}
-
-/* The tests share the programs, as loading takes longer than most of them. */
-static int end_main_thread(void **state)
-{
-	RUN(THREAD_EXIT, 0);
-	close_quantum();
 	return 0;
 }
 

@@ -8,19 +8,12 @@
 #include <unistd.h>
 
 #include "agent/engines/bpf/capacity.h"
-#include "agent/engines/bpf/pool.h"
 #include "common/base/times.h"
-#include "tests/tools/bpf_rig.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/bpf_fixture.h"
 
 #define VMX_HLT 12
 #define VMX_IO 30
 #define NAP_NS (30 * NS_PER_MS)
-#define RUN(program, ...) FIRE(loader_program_fd(loader, PROGRAM_##program), __VA_ARGS__)
-
-static struct loader *loader;
-static struct pool *pool;
-static struct window *win;
 
 static void identify(struct vm_directory *directory, const struct thread_id *thread, struct vm *vm,
 		     int32_t *vcpu)
@@ -43,35 +36,6 @@ static int load(void **state)
 		fail_msg("%s", error.message);
 	win = window_new(&(struct window_config){ .events = settings.events, .directory = &directory });
 	window_set_parts(win, MEASURES_OF_PARTS, true);
-	return 0;
-}
-
-static int unload(void **state)
-{
-	window_free(win);
-	pool_free(pool);
-	loader_free(loader);
-	return 0;
-}
-
-static const struct summary *drain(void)
-{
-	struct error error;
-
-	assert_int_equal(pool_drain(pool, win, &error), 0);
-	return window_close(win, 0, 1, 1);
-}
-
-static const struct summary *close_quantum(void)
-{
-	pool_end_bank_at(pool, 0);
-	return drain();
-}
-
-static int end_main_thread(void **state)
-{
-	RUN(THREAD_EXIT, 0);
-	close_quantum();
 	return 0;
 }
 

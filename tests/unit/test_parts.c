@@ -8,6 +8,11 @@
 #define IO 2 /* KVM_EXIT_IO */
 #define HALT_SLEEP (OFF_BLOCKED | OFF_IN_KVM | OFF_HALTED)
 
+static unsigned long long kernel_ns_of(const struct parts *parts, unsigned long long total_ns)
+{
+	return total_ns - parts->vmm_ns - parts_off_cpu_ns(parts);
+}
+
 static struct pairing pairing;
 static struct split split;
 static struct parts trip;
@@ -61,10 +66,10 @@ static void each_phase_lands_in_its_part(void **state)
 	assert_int_equal(result.parts.waiting_ns, 75);
 	assert_int_equal(result.parts.asleep_ns, 400);
 	assert_int_equal(result.parts.vmm_ns, 95);
-	assert_int_equal(parts_kernel_ns(&result.parts, 720), 120);
+	assert_int_equal(kernel_ns_of(&result.parts, 720), 120);
 	assert_int_equal(result.outcome | result.wakeup_ns, 0);
 	assert_int_equal(trip.waiting_ns, 5);
-	assert_int_equal(parts_kernel_ns(&trip, 500), 0);
+	assert_int_equal(kernel_ns_of(&trip, 500), 0);
 }
 
 static void a_wakeup_before_the_switch_makes_all_of_it_waiting(void **state)
@@ -141,10 +146,10 @@ static void parts_never_exceed_the_exit_whatever_the_events(void **state)
 		}
 		struct split_result result = end_exit(3000);
 
-		assert_in_range(parts_kernel_ns(&result.parts, 2000), 0, 2000);
+		assert_in_range(kernel_ns_of(&result.parts, 2000), 0, 2000);
 		assert_true(result.parts.stopped_ns <= result.parts.asleep_ns);
 		if (result.wakeup_ns)
-			assert_in_range(parts_kernel_ns(&result.wakeup_parts, result.wakeup_ns), 0, 2000);
+			assert_in_range(kernel_ns_of(&result.wakeup_parts, result.wakeup_ns), 0, 2000);
 	}
 }
 

@@ -294,7 +294,7 @@ static void a_thread_that_dies_is_followed_no_further(void **state)
 	happen(rig, 0, TRACE_EXIT, CPUID);
 	happen(rig, 1 * MS, TRACE_ENTRY, 0);
 	happen(rig, 9 * MS, TRACE_EXIT, IO);
-	yield(rig, 30 * MS, "CPU 0/KVM", OFF_BLOCKED | EVENT_OFF_FOR_GOOD, 0);
+	yield(rig, 30 * MS, "CPU 0/KVM", OFF_BLOCKED | EVENT_THREAD_ENDED, 0);
 	assert_times(close_after(rig, 960 * MS), 10, 1, 0);
 	assert_int_equal(close_after(rig, 1000 * MS)->vm_count, 0);
 }

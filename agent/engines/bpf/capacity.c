@@ -1,4 +1,4 @@
-/* capacity.c: see capacity.h. */
+/* capacity.c: works out the pool's size from the number of vCPUs. */
 #include "agent/engines/bpf/capacity.h"
 
 /* Slots are cheap beside their cells. These serve nearly idle vCPUs, and threads that have just ended. */

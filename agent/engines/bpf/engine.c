@@ -9,7 +9,7 @@
 #include "agent/engines/bpf/kvm_counters.h"
 #include "agent/engines/bpf/offsets.h"
 #include "agent/engines/bpf/pool.h"
-#include "agent/proc/files.h"
+#include "agent/engines/poll_until.h"
 #include "agent/proc/host.h"
 #include "agent/trace/formats.h"
 #include "common/base/keymap.h"

@@ -1,4 +1,4 @@
-/* harvest.c: see harvest.h. */
+/* harvest.c: reads one thread's cells, waits, slow samples and open exit into a window. */
 #include "agent/engines/bpf/harvest.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* kernel_types.c: see kernel_types.h. */
+/* kernel_types.c: loads the BTF of the kernel and of KVM's modules, and finds fields in it. */
 #include "agent/engines/bpf/kernel_types.h"
 
 #include <bpf/btf.h>

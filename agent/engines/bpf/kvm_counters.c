@@ -10,7 +10,10 @@
 #include "common/base/keymap.h"
 #include "common/base/times.h"
 
-/* A display's memory is always logged, but is smaller than this. Devices' can be larger than all RAM. */
+/*
+ * A VM counts as dirty-logged once more than this (1 GiB) is, or half of its memory. A display is always
+ * logged, but is smaller. Half alone would not do: the memory of devices can be larger than all RAM.
+ */
 #define SURELY_RAM_PAGES (1u << 18)
 
 extern const char counters_object[], counters_object_end[];
@@ -304,7 +307,7 @@ void kvm_counters_collect(struct kvm_counters *counters, kvm_counters_visitor *v
 
 	qsort(vcpus, count, sizeof(*vcpus), compare_owners);
 	counters->batch->last_kvm = 0;
-	/* Those that still exist are kept anew, in place. */
+	/* The list is rebuilt in place, from the vCPUs that still exist. */
 	counters->vcpus.count = 0;
 	keymap_reset(&counters->keys);
 	for (size_t i = 0; i < count; i++) {

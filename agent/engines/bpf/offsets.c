@@ -1,4 +1,4 @@
-/* offsets.c: see offsets.h. */
+/* offsets.c: finds each field that the BPF programs read, wherever this kernel keeps it. */
 #include "agent/engines/bpf/offsets.h"
 
 #include <bpf/btf.h>

@@ -319,8 +319,8 @@ static bool drain_slot(struct pool *pool, struct taken_slot *taken, unsigned clo
 }
 
 /*
- * This must precede wait_for_programs. That makes visible all that the ended threads wrote, and what an exit
- * left behind that is no longer found open here.
+ * Notes which threads have ended and which are in an open exit. Call it before wait_for_programs, which then
+ * makes visible the last writes of those that have ended, and of exits that were not found open.
  */
 static void look_at_threads(struct pool *pool, uint64_t end_ns)
 {

@@ -1,4 +1,4 @@
-/* stack_names.c: see stack_names.h. */
+/* stack_names.c: a cache from the key of a stack to the names of its functions. */
 #include "agent/engines/bpf/stack_names.h"
 
 #include <bpf/bpf.h>

@@ -10,8 +10,8 @@
 
 #include "agent/core/pairer.h"
 #include "agent/engines/engine.h"
+#include "agent/engines/poll_until.h"
 #include "agent/engines/tracefs/instance.h"
-#include "agent/proc/files.h"
 #include "agent/trace/merge.h"
 #include "common/base/descriptors.h"
 #include "common/base/times.h"
@@ -21,7 +21,7 @@
 /* A round reads every CPU, so a large host takes them less often. */
 #define ROUND_NS_PER_CPU (2 * NS_PER_MS)
 /* Rounds come at most this many times as often, although old kernels end poll() at every event. */
-#define MAX_HURRY 50
+#define MAX_ROUND_SPEEDUP 50
 #define EAGER_ROUNDS 4
 #define CHECK_NS (500 * NS_PER_MS)
 #define BATCH_EVENTS 512
@@ -230,7 +230,7 @@ static bool should_wake_at_once(struct tracefs *self)
 static bool wait_for_round(struct tracefs *self, uint64_t until_ns, int stop_fd)
 {
 	bool at_once = should_wake_at_once(self);
-	uint64_t earliest_ns = self->watermark_ns + self->round_ns / MAX_HURRY;
+	uint64_t earliest_ns = self->watermark_ns + self->round_ns / MAX_ROUND_SPEEDUP;
 	uint64_t latest_ns = self->watermark_ns + (at_once ? MAX(CHECK_NS, self->round_ns) : self->round_ns);
 
 	instance_wake_at_once(self->instance, at_once);

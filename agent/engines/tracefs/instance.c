@@ -1,5 +1,5 @@
 /*
- * instance.c: see instance.h.
+ * instance.c: makes, sets up and removes the agent's tracefs instance.
  *
  * An agent holds its instance's `free_buffer` open. The kernel then refuses to remove the instance, so one
  * that can be removed has no agent, in whichever pid namespace that ran. And when an agent is killed, the

@@ -233,7 +233,8 @@ static bool read_fast_mmio(const char *fields, struct event *event)
 	return true;
 }
 
-/* "reason KVM_EXIT_IO (2)"; or, with an errno in the brackets, "reason restart (4)" and "reason error (14)"
+/*
+ * "reason KVM_EXIT_IO (2)"; or, with an errno in the brackets, "reason restart (4)" and "reason error (14)"
  */
 static bool read_userspace_exit(const char *at, struct event *event)
 {

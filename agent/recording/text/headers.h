@@ -8,6 +8,7 @@
  * the number, which is then 1. `at` may be NULL.
  */
 bool text_read_loss_mark(const char *at, uint64_t *cpu, uint64_t *count);
-/* Takes what a line of tracefs's or perf's header says of losses, the host and the CPUs. Ignores any other.
+/*
+ * Takes what a line of tracefs's or perf's header says of losses, the host and the CPUs. Ignores any other.
  */
 void text_read_header(struct text_losses *losses, const char *at);

@@ -186,7 +186,10 @@ static int read_pending(struct parser *parser, bool is_last_try, struct error *e
 		count_unreadable(parser, pending->instance, pending->line);
 	if (decoded == DECODED_FOREIGN)
 		ret = trace_formats_refuse_exit(err);
-	/* The end of a thread that has no id would end the one that all such lines are taken to be. */
+	/*
+	 * All lines without a thread id count as one thread. An exit of a process among them need not be its
+	 * end.
+	 */
 	if (decoded == DECODED_EVENT && (type != RECORD_PROCESS_EXIT || pending->origin.tid))
 		ret = keep_event(parser, &event, err);
 	return ret < 0 ? error_wrap(err, ret, "line %" PRIu64 ": ", pending->line) : 0;
@@ -364,7 +367,8 @@ static int read_other_line(struct parser *parser, const char *whole_line, struct
 
 	if (*line && !is_mark && is_rest_of_pending(parser, line))
 		return 0;
-	/* Where every line is followed by an empty one, those mean nothing. Nor do those after call chains.
+	/*
+	 * Where every line is followed by an empty one, those mean nothing. Nor do those after call chains.
 	 */
 	if (!*line && (parser->events_in_a_row < 2 || had_call_chain)) {
 		parser->events_in_a_row = 0;

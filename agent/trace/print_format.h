@@ -1,4 +1,4 @@
-/* symbols.h: the tables of numbers and names in the `print fmt` line of a recording's format file. */
+/* print_format.h: the tables of numbers and names in the `print fmt` line of a recording's format file. */
 #pragma once
 
 #include "common/base/util.h"
@@ -7,4 +7,4 @@
 typedef void symbol_visitor(void *context, unsigned table, uint32_t number, const char *name);
 
 /* Entries whose key is not plain arithmetic are left out, and so get a built-in name or a number. */
-void symbols_parse(const char *print_format, symbol_visitor *visit, void *context);
+void print_format_symbols(const char *print_format, symbol_visitor *visit, void *context);

@@ -1,10 +1,10 @@
 /*
- * symbols.c: the tables of numbers and names in the `print fmt` line of a recording's format file.
+ * print_format.c: the tables of numbers and names in the `print fmt` line of a recording's format file.
  *
  * format_file.h says why libtraceevent does not do this. The tables have a small grammar:
  * { 0x040 + 14, "PF" " excp" }.
  */
-#include "agent/trace/symbols.h"
+#include "agent/trace/print_format.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -70,7 +70,7 @@ static const char *parse_table(const char *at, unsigned table, symbol_visitor *v
 	return at;
 }
 
-void symbols_parse(const char *print_format, symbol_visitor *visit, void *context)
+void print_format_symbols(const char *print_format, symbol_visitor *visit, void *context)
 {
 	const char *at = print_format;
 
