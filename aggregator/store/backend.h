@@ -35,7 +35,7 @@ struct scan {
 	 * quanta), and the summaries of one host come together; at DETAIL_GROUPS it may be several periods.
 	 */
 	bool whole;
-	summary_visitor *visit;
+	summary_visitor *visit; /* it must not call the store, which may be reading on meanwhile */
 	void *context;
 	bool skips_vm_labels; /* neither the visitor nor the selection reads them */
 };

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "common/base/arena_list.h"
 
@@ -17,11 +18,26 @@
 #define LARGEST_BLOCK_BYTES (4 * 1024 * 1024)
 #endif
 
+#define HUGE_PAGE_BYTES ((size_t)2 * 1024 * 1024)
+/* An arena of this size fits no TLB, and spends a tenth of its user's time on page faults. */
+#define HUGE_ARENA_BYTES (32 * 1024 * 1024)
+
 struct arena_block {
 	struct arena_block *next;
 	size_t size_bytes, used_bytes;
 	alignas(max_align_t) char data[];
 };
+
+static struct arena_block *allocate(const struct arena *arena, size_t all_bytes)
+{
+	void *memory;
+
+	if (arena->allocated_bytes < HUGE_ARENA_BYTES || all_bytes < HUGE_PAGE_BYTES ||
+	    posix_memalign(&memory, HUGE_PAGE_BYTES, all_bytes))
+		return xreallocarray(NULL, 1, all_bytes);
+	madvise(memory, all_bytes, MADV_HUGEPAGE);
+	return memory;
+}
 
 static struct arena_block *add_block(struct arena *arena, size_t least_bytes)
 {
@@ -31,7 +47,7 @@ static struct arena_block *add_block(struct arena *arena, size_t least_bytes)
 	if (size_bytes > LARGEST_BLOCK_BYTES)
 		size_bytes = LARGEST_BLOCK_BYTES;
 	size_bytes = MAX(size_bytes, least_bytes);
-	block = xreallocarray(NULL, 1, sizeof(*block) + size_bytes);
+	block = allocate(arena, sizeof(*block) + size_bytes);
 	*block = (struct arena_block){ .next = arena->blocks, .size_bytes = size_bytes };
 	arena->blocks = block;
 	thread_growth_bytes += size_bytes;

@@ -71,6 +71,22 @@ def test_a_damaged_block_is_a_gap_in_the_reports_that_read_it(damaged):
     assert "nothing is left to report" in damaged.run("report", *only_it, status=1).stderr
 
 
+def test_a_long_scan_gives_the_same_on_one_cpu_as_on_two_and_notes_damage_on_its_way(agg):
+    agg.run("import", "-", input=run(BUILD / "tests" / "fleet_load", "print", "--hosts", 150, "--quanta", 3,
+                                     "--start", TWO_MINUTES[1]).stdout)
+    quanta = (*TWO_MINUTES[:3], "2026-01-01T00:00:30Z")
+    lost = sum(agg.json("report", *TWO_MINUTES[:3], "2026-01-01T00:00:10Z", "--host", host, "--group-by", "vm")
+               ["total"]["sample"] for host in ("hv00120", "hv00121", "hv00149"))
+    whole = by_vm(agg, *quanta)[0]
+    for host in "hv00120", "hv00121", "hv00149":
+        flip_block(agg, RAW, host)
+    assert by_vm(agg, *quanta) == (whole - lost, 3, True)
+    one_cpu = {min(os.sched_getaffinity(0))}
+    for command in ("report", "--group-by", "vm,ev_name", "--format", "json"), ("export",):
+        alone = agg.run(*command, *quanta, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
+        assert agg.run(*command, *quanta).stdout == alone.stdout
+
+
 def test_verify_names_the_piece_and_a_repair_accepts_its_loss(damaged):
     found = damaged.run("verify", status=1)
     assert "damaged: hv1 from 2026-01-01" in found.stdout and "--repair" in found.stderr

@@ -31,11 +31,13 @@ static void check_stored_form(const struct arrival *arrival, struct arena *arena
 	const struct block_source source = { block_encode(&pack, arrival->summary, true, 0, arena),
 					     .read = read_pack, .context = &bytes };
 	struct roster roster;
+	struct block block;
 	char *before, *after;
 
 	bytes = pack_bytes_finish(&pack);
 	if (!roster_decode(roster_encode(arrival->summary, arena), &roster, arena) ||
-	    !block_decode(&source, &(struct block_request){ &all, NULL, &roster }, &decoded, arena))
+	    !block_load(&block, &source, &all) ||
+	    !block_decode(&block, &(struct block_request){ &all, NULL, &roster }, &decoded, arena))
 		abort();
 	/* Slow samples are stored apart. */
 	decoded.slow_sample_count = arrival->summary->slow_sample_count;

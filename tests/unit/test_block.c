@@ -97,10 +97,13 @@ static const char *decode(struct reading *reading, const struct report_needs *ne
 	struct summary summary = { like->host, like->host_group, like->labels, .events = like->events };
 	const struct block_source source = { reading->head, .read = read_pack, .context = reading };
 	struct roster roster;
+	struct block block;
 
 	assert_true(roster_decode(roster_encode(like, arena), &roster, arena));
 	reading->bytes_read = 0;
-	return block_decode(&source, &(struct block_request){ needs, NULL, &roster }, &summary, arena)
+	return block_load(&block, &source, needs) &&
+			       block_decode(&block, &(struct block_request){ needs, NULL, &roster }, &summary,
+					    arena)
 		       ? summary_text(&summary, arena)
 		       : NULL;
 }

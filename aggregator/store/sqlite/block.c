@@ -178,9 +178,40 @@ struct block_head block_encode(struct pack_bytes *pack, const struct summary *su
 	return pack_bytes_add(pack, sections, in_head, seed);
 }
 
+static bool has_usable_totals(struct directory *directory, const struct block_source *source)
+{
+	struct bit_reader bits;
+
+	return directory_has(directory, SECTION_TOTALS) &&
+	       directory_load(directory, source, SECTION_TOTALS) &&
+	       directory_get(directory, SECTION_TOTALS, &bits) && bits_get_number(&bits) == TOTALS_RULE;
+}
+
+bool block_load(struct block *block, const struct block_source *source, const struct report_needs *needs)
+{
+	struct directory *directory = &block->directory;
+	bool is_needed[SECTION_COUNT] = { [SECTION_NAMES] = true,
+					  [SECTION_CORE] = true,
+					  [SECTION_COUNTERS] = !needs->only_totals,
+					  [SECTION_WAITS] = needs->waits };
+
+	if (!directory_read(directory, source))
+		return false;
+	block->cells =
+		needs->only_totals && has_usable_totals(directory, source) ? SECTION_TOTALS : SECTION_CELLS;
+	is_needed[block->cells + THEIR_MOMENTS] = true;
+	/* Whether working time must follow from the cells shows only once the VMs are decoded. */
+	is_needed[block->cells + THEIR_MEASURES] = needs->cell_measures || needs->working_time;
+	is_needed[block->cells + THEIR_HISTOGRAMS] = needs->histograms;
+	for (enum section_id id = 0; id < SECTION_COUNT; id++)
+		if (is_needed[id] && !directory_load(directory, source, id))
+			return false;
+	return true;
+}
+
 /* The reading of one block. */
 struct decoding {
-	struct directory directory;
+	const struct directory *directory;
 	const struct block_request *request;
 	struct summary *summary;
 	size_t buckets; /* of all its cells */
@@ -212,7 +243,7 @@ static bool get_header(struct decoding *decoding, struct bit_reader *bits)
 
 static bool get_reasons(struct decoding *decoding, struct bit_reader *bits)
 {
-	const struct directory *directory = &decoding->directory;
+	const struct directory *directory = decoding->directory;
 	struct summary *summary = decoding->summary;
 	struct reason *reasons = arena_alloc(decoding->arena, summary->reason_count * sizeof(*reasons));
 	const uint8_t *names, *end;
@@ -241,15 +272,15 @@ static bool get_vms(struct decoding *decoding, struct bit_reader *bits)
 	struct summary *summary = decoding->summary;
 	struct vm *vms = arena_alloc(decoding->arena, summary->vm_count * sizeof(*vms));
 	bool has_counters = !decoding->request->needs->only_totals &&
-			    directory_has(&decoding->directory, SECTION_COUNTERS);
+			    directory_has(decoding->directory, SECTION_COUNTERS);
 	struct bit_reader counters;
 
 	if ((roster && roster->count != summary->vm_count) ||
-	    (has_counters && !directory_get(&decoding->directory, SECTION_COUNTERS, &counters)))
+	    (has_counters && !directory_get(decoding->directory, SECTION_COUNTERS, &counters)))
 		return false;
 	for (size_t i = 0; i < summary->vm_count; i++)
 		vms[i] = roster ? roster->vms[i] : (struct vm){ .name = "", .id = "" };
-	if (decoding->directory.version == 1)
+	if (decoding->directory->version == 1)
 		measure_bits_get_vm_times(bits, vms, summary, decoding->arena);
 	else
 		measure_bits_get_vms(bits, has_counters ? &counters : NULL, vms, summary, decoding->arena);
@@ -300,7 +331,7 @@ static void drop_unwanted_vms(struct decoding *decoding, const struct wanted *wa
 static bool get_cells(struct decoding *decoding, enum section_id first, struct bit_reader bits)
 {
 	const struct report_needs *needs = decoding->request->needs;
-	const struct directory *directory = &decoding->directory;
+	const struct directory *directory = decoding->directory;
 	struct summary *summary = decoding->summary;
 	struct cell *cells;
 
@@ -331,36 +362,33 @@ static bool get_cells(struct decoding *decoding, enum section_id first, struct b
 	return true;
 }
 
-static bool get_totals_or_cells(struct decoding *decoding)
+static bool get_totals_or_cells(struct decoding *decoding, enum section_id first)
 {
-	const struct directory *directory = &decoding->directory;
 	struct bit_reader bits;
 
-	if (decoding->request->needs->only_totals && directory_has(directory, SECTION_TOTALS)) {
-		if (!directory_get(directory, SECTION_TOTALS, &bits))
-			return false;
-		if (bits_get_number(&bits) == TOTALS_RULE) {
-			decoding->summary->cell_count = bits_get_number(&bits);
-			decoding->buckets = bits_get_number(&bits);
-			return get_cells(decoding, SECTION_TOTALS, bits);
-		}
+	if (!directory_get(decoding->directory, first, &bits))
+		return false;
+	if (first == SECTION_TOTALS) {
+		bits_get_number(&bits); /* the rule, which block_load has checked */
+		decoding->summary->cell_count = bits_get_number(&bits);
+		decoding->buckets = bits_get_number(&bits);
 	}
-	return directory_get(directory, SECTION_CELLS, &bits) && get_cells(decoding, SECTION_CELLS, bits);
+	return get_cells(decoding, first, bits);
 }
 
-bool block_decode(const struct block_source *source, const struct block_request *request,
-		  struct summary *summary, struct arena *arena)
+bool block_decode(const struct block *block, const struct block_request *request, struct summary *summary,
+		  struct arena *arena)
 {
-	struct decoding decoding = { .request = request, .summary = summary, .arena = arena };
-	struct directory *directory = &decoding.directory;
+	const struct directory *directory = &block->directory;
+	struct decoding decoding = { directory, request, summary, .arena = arena };
 	struct bit_reader bits;
 
-	if (!directory_read(directory, source) || !directory_get(directory, SECTION_CORE, &bits) ||
-	    !get_header(&decoding, &bits) || !get_reasons(&decoding, &bits) || !get_vms(&decoding, &bits))
+	if (!directory_get(directory, SECTION_CORE, &bits) || !get_header(&decoding, &bits) ||
+	    !get_reasons(&decoding, &bits) || !get_vms(&decoding, &bits))
 		return false;
 	if (directory->version == 1)
 		return get_cells(&decoding, SECTION_CELLS, bits);
-	if (!get_totals_or_cells(&decoding))
+	if (!get_totals_or_cells(&decoding, block->cells))
 		return false;
 	return !request->needs->waits || !directory_has(directory, SECTION_WAITS) ||
 	       (directory_get(directory, SECTION_WAITS, &bits) && wait_bits_get(bits, summary, arena));

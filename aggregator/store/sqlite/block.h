@@ -18,9 +18,17 @@ struct block_request {
 	const struct roster *roster;	   /* if NULL, the VMs have no names */
 };
 
+/* The bytes of a block that a reader needs. They are borrowed from the source. */
+struct block {
+	struct directory directory;
+	enum section_id cells; /* SECTION_CELLS, or SECTION_TOTALS */
+};
+
+/* Both take a block of any version, and return false if its bytes are damaged. */
+bool block_load(struct block *block, const struct block_source *source, const struct report_needs *needs);
 /*
- * Reads a block of any version. It leaves out the sections that are not needed, and the histograms of cells
- * that are not selected. The summary borrows from the source. Returns false if the bytes are damaged.
+ * The needs are those that it was loaded for. It leaves out the histograms of cells that are not selected.
+ * The summary borrows from the block's bytes.
  */
-bool block_decode(const struct block_source *source, const struct block_request *request,
-		  struct summary *summary, struct arena *arena);
+bool block_decode(const struct block *block, const struct block_request *request, struct summary *summary,
+		  struct arena *arena);

@@ -238,12 +238,17 @@ static bool read_roster(struct db *db, int64_t id, bool has_labels, struct roste
 	return roster_decode(stored, roster, &db->roster_memory);
 }
 
-void db_limit_rosters(struct db *db)
+bool db_has_too_many_rosters(const struct db *db)
 {
 	/* Few and large ones are those of short-lived VMs, and will not be asked for again. */
-	if (db->roster_memory.allocated_bytes > ROSTER_CACHE_BYTES ||
-	    db->roster_memory.allocated_bytes >
-		    ROSTER_CACHE_BYTES / 16 + db->rosters.count * USUAL_ROSTER_BYTES)
+	return db->roster_memory.allocated_bytes > ROSTER_CACHE_BYTES ||
+	       db->roster_memory.allocated_bytes >
+		       ROSTER_CACHE_BYTES / 16 + db->rosters.count * USUAL_ROSTER_BYTES;
+}
+
+void db_limit_rosters(struct db *db)
+{
+	if (db_has_too_many_rosters(db))
 		db_forget_rosters(db);
 }
 

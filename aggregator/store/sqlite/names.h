@@ -23,6 +23,7 @@ const char *db_host_name(struct db *db, uint32_t id);
 const struct profile *db_profile(struct db *db, uint32_t id);
 /* Valid until the next call; its VMs stay until db_limit_rosters, which is due between two parts. */
 const struct roster *db_roster(struct db *db, int64_t id, bool has_labels);
+bool db_has_too_many_rosters(const struct db *db);
 void db_limit_rosters(struct db *db);
 
 /* Reads all names, and returns the id after the last. */

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "aggregator/store/sqlite/block.h"
 #include "aggregator/store/sqlite/checksum.h"
 #include "aggregator/store/sqlite/digests.h"
 #include "aggregator/store/sqlite/names.h"
@@ -95,6 +94,7 @@ static sqlite3_blob *open_pack(struct db *db, int64_t pack)
 struct open_pack {
 	struct db *db;
 	sqlite3_blob *blob;
+	struct arena *arena;
 };
 
 static const uint8_t *read_bytes(void *context, size_t at, size_t size_bytes)
@@ -104,7 +104,7 @@ static const uint8_t *read_bytes(void *context, size_t at, size_t size_bytes)
 
 	if (!pack->blob || at + size_bytes > (size_t)sqlite3_blob_bytes(pack->blob))
 		return NULL;
-	data = arena_alloc(&pack->db->decoded, size_bytes + BITS_SLACK_BYTES);
+	data = arena_alloc(pack->arena, size_bytes + BITS_SLACK_BYTES);
 	memset(data + size_bytes, 0, BITS_SLACK_BYTES);
 	return db_check(pack->db, sqlite3_blob_read(pack->blob, data, size_bytes, at)) ? data : NULL;
 }
@@ -115,25 +115,26 @@ static uint64_t seed_of(const struct part *part)
 			   INTEGER(part->profile), INTEGER(part->roster));
 }
 
-static bool decode_part(struct db *db, const struct part *part, const struct roster *roster,
-			const struct scan *scan, struct summary *summary)
+static const struct report_needs *needs_of(const struct scan *scan)
 {
-	struct open_pack pack = { db, open_pack(db, part->pack) };
+	return scan ? scan->needs : &scan_needs_all;
+}
+
+static bool load_block(struct db *db, const struct part *part, const struct scan *scan, struct block *block,
+		       struct arena *arena)
+{
+	struct open_pack pack = { db, open_pack(db, part->pack), arena };
 	const struct block_source source = { { part->head_at, part->head_bytes, seed_of(part) },
 					     part->tail_at,
 					     part->tail_bytes,
 					     read_bytes,
 					     &pack };
-	const struct block_request request = { scan ? scan->needs : &scan_needs_all,
-					       scan && !scan->whole ? scan->selection : NULL, roster };
 
-	/* A block of version 1 has no seed, so its start is all that ties it to its part. */
-	return block_decode(&source, &request, summary, &db->decoded) &&
-	       time_floor(summary->start_ns, period_ns(part->level.period)) == part->start_ns;
+	return block_load(block, &source, needs_of(scan));
 }
 
-bool part_read_another(struct db *db, const struct part *part, const struct scan *scan,
-		       struct summary *summary)
+bool part_load(struct db *db, const struct part *part, const struct scan *scan, struct loaded_part *loaded,
+	       struct arena *arena)
 {
 	const struct profile *profile = db_profile(db, part->profile);
 	const char *host = db_host_name(db, part->host);
@@ -149,11 +150,38 @@ bool part_read_another(struct db *db, const struct part *part, const struct scan
 			db_damaged(db, "a name");
 		return false;
 	}
-	*summary = (struct summary){ host, profile->host_group, profile->labels, .events = profile->events };
-	if (decode_part(db, part, roster, scan, summary))
+	loaded->part = part;
+	loaded->host = host;
+	loaded->profile = profile;
+	loaded->roster = roster ? *roster : (struct roster){ 0 };
+	if (load_block(db, part, scan, &loaded->block, arena) && !db->failure)
 		return true;
 	db_forgive_damage(db);
 	return false;
+}
+
+bool part_decode(const struct loaded_part *loaded, const struct scan *scan, struct summary *summary,
+		 struct arena *arena)
+{
+	const struct part *part = loaded->part;
+	const struct profile *profile = loaded->profile;
+	const struct block_request request = { needs_of(scan), scan && !scan->whole ? scan->selection : NULL,
+					       part->roster ? &loaded->roster : NULL };
+
+	*summary = (struct summary){ loaded->host, profile->host_group, profile->labels,
+				     .events = profile->events };
+	/* A block of version 1 has no seed, so its start is all that ties it to its part. */
+	return block_decode(&loaded->block, &request, summary, arena) &&
+	       time_floor(summary->start_ns, period_ns(part->level.period)) == part->start_ns;
+}
+
+bool part_read_another(struct db *db, const struct part *part, const struct scan *scan,
+		       struct summary *summary)
+{
+	struct loaded_part loaded;
+
+	return part_load(db, part, scan, &loaded, &db->decoded) &&
+	       part_decode(&loaded, scan, summary, &db->decoded);
 }
 
 bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)

@@ -1,9 +1,9 @@
 /* parts.h: blocks, the packs that hold them, and the two tables that list them: `parts` and `pending`. */
 #pragma once
 
+#include "aggregator/store/sqlite/block.h"
 #include "aggregator/store/sqlite/losses.h"
 #include "aggregator/store/sqlite/schema.h"
-#include "aggregator/store/sqlite/sections.h"
 
 /* A stored summary: a block in a pack. There may be several of one level, start, host and profile. */
 struct part {
@@ -56,6 +56,22 @@ bool part_read(struct db *db, const struct part *part, const struct scan *scan, 
 /* The same, but what has been read since the last part_read stays valid. */
 bool part_read_another(struct db *db, const struct part *part, const struct scan *scan,
 		       struct summary *summary);
+
+/* What the database holds of a part. Its names stay until db_limit_rosters, and its bytes are in an arena. */
+struct loaded_part {
+	const struct part *part;
+	const char *host;
+	const struct profile *profile;
+	struct roster roster;
+	struct block block;
+};
+
+/* The two halves of part_read_another. The second does not use the database. */
+bool part_load(struct db *db, const struct part *part, const struct scan *scan, struct loaded_part *loaded,
+	       struct arena *arena);
+bool part_decode(const struct loaded_part *loaded, const struct scan *scan, struct summary *summary,
+		 struct arena *arena);
+
 void part_note_damaged(struct db *db, const struct part *part);
 /* Takes it out of both tables, and lists the loss. */
 void part_set_aside(struct db *db, const struct part *part);

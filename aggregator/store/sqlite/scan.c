@@ -4,12 +4,12 @@
 #include "aggregator/store/sqlite/digests.h"
 #include "aggregator/store/sqlite/names.h"
 #include "aggregator/store/sqlite/operations.h"
-#include "aggregator/store/sqlite/parts.h"
+#include "aggregator/store/sqlite/read_ahead.h"
 
 /* With no more than one bucket of hosts in this many selected, seeking each beats reading the whole index. */
 #define SEEK_RATIO 2
 /* Parts are read this many at a time, in much the order in which they lie in the file. */
-#define READ_AHEAD 65536
+#define PARTS_AT_ONCE 65536
 /* A host's parts share a roster until its VMs change, so a scan meets about one for each host at a time. */
 #define MAX_RULED_OUT 65536
 
@@ -131,20 +131,10 @@ static void order_parts(struct walk *walk)
 
 static void visit_parts(struct walk *walk)
 {
-	const struct scan *scan = walk->scan;
-	struct summary summary;
-
-	if (walk->parts.count)
+	if (walk->parts.count && goes_on(walk)) {
 		order_parts(walk);
-	for (size_t i = 0; i < walk->parts.count && goes_on(walk); i++) {
-		if (i % 64 == 0)
-			walk->ret = store_check_deadline(&walk->db->store, walk->err);
-		if (!goes_on(walk))
-			break;
-		if (part_read(walk->db, &walk->parts.items[i], scan, &summary))
-			walk->ret = scan->visit(scan->context, &summary, walk->err);
-		else
-			part_note_damaged(walk->db, &walk->parts.items[i]);
+		walk->ret = read_ahead_visit(walk->db, walk->scan, walk->parts.items, walk->parts.count,
+					     walk->err);
 	}
 	walk->parts.count = 0;
 }
@@ -165,9 +155,9 @@ static void take_rows(struct walk *walk, sqlite3_stmt *rows, const struct tally_
 		sum += part.checksum;
 		if (may_be_selected(walk, &part))
 			*VECTOR_PUSH(&walk->parts) = part;
-		if (walk->parts.count == READ_AHEAD && !walk->scan->whole)
+		if (walk->parts.count == PARTS_AT_ONCE && !walk->scan->whole)
 			visit_parts(walk);
-		else if (seen % READ_AHEAD == 0)
+		else if (seen % PARTS_AT_ONCE == 0)
 			walk->ret = store_check_deadline(&db->store, walk->err);
 	}
 	if (goes_on(walk))

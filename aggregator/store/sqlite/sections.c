@@ -117,27 +117,28 @@ void pack_bytes_release(struct pack_bytes *pack)
 	free(pack->blocks.items);
 }
 
-static bool read_directory_1(struct directory *directory)
+static bool read_directory_1(struct directory *directory, const struct block_source *source,
+			     const uint8_t *head)
 {
-	const struct block_source *source = directory->source;
-	size_t core_at = 2 * WORD_BYTES + (size_t)word_get(directory->head + WORD_BYTES);
+	size_t core_at = 2 * WORD_BYTES + (size_t)word_get(head + WORD_BYTES);
 
-	directory->sections[SECTION_NAMES] = (struct section){ 2 * WORD_BYTES, core_at - 2 * WORD_BYTES };
-	directory->sections[SECTION_CORE] = (struct section){ core_at, source->head.size_bytes - core_at };
+	directory->sections[SECTION_NAMES] =
+		(struct section){ NULL, 2 * WORD_BYTES, core_at - 2 * WORD_BYTES };
+	directory->sections[SECTION_CORE] =
+		(struct section){ NULL, core_at, source->head.size_bytes - core_at };
 	directory->sections[SECTION_HISTOGRAMS] =
-		(struct section){ source->tail_at, source->tail_bytes, .is_apart = true };
+		(struct section){ NULL, source->tail_at, source->tail_bytes, .is_apart = true };
 	return core_at <= source->head.size_bytes && source->tail_bytes >= WORD_BYTES;
 }
 
-static bool read_directory_2(struct directory *directory)
+static bool read_directory_2(struct directory *directory, const uint8_t *head, size_t head_bytes)
 {
-	const size_t head_bytes = directory->source->head.size_bytes;
 	size_t entries_end = DIRECTORY_AT, used_bytes = 0;
 
-	for (unsigned left = directory->head[DIRECTORY_AT - 1]; left && entries_end < head_bytes; left--) {
-		const uint8_t *entry = directory->head + entries_end;
+	for (unsigned left = head[DIRECTORY_AT - 1]; left && entries_end < head_bytes; left--) {
+		const uint8_t *entry = head + entries_end;
 		const bool is_apart = *entry & IS_APART;
-		const struct section section = { is_apart ? word_get(entry + PLACE_AT) : used_bytes,
+		const struct section section = { NULL, is_apart ? word_get(entry + PLACE_AT) : used_bytes,
 						 word_get(entry + SIZE_AT), word_get(entry + CHECKSUM_AT),
 						 is_apart };
 
@@ -162,19 +163,32 @@ bool directory_read(struct directory *directory, const struct block_source *sour
 	if (!head)
 		return false;
 	mark = word_get(head + WORD_BYTES);
-	*directory = (struct directory){ source, head, mark < VERSION_MARK ? 1 : mark - VERSION_MARK };
+	*directory = (struct directory){ mark < VERSION_MARK ? 1 : mark - VERSION_MARK };
 	if (word_get(head) != head_checksum(head, place.size_bytes, directory->version == 1 ? 0 : place.seed))
 		return false;
-	return directory->version == 1 ? read_directory_1(directory)
-				       : directory->version == BLOCK_VERSION && read_directory_2(directory);
+	if (directory->version == 1 ? !read_directory_1(directory, source, head)
+				    : directory->version != BLOCK_VERSION ||
+					      !read_directory_2(directory, head, place.size_bytes))
+		return false;
+	for (enum section_id id = 0; id < SECTION_COUNT; id++)
+		if (!directory->sections[id].is_apart)
+			directory->sections[id].data = head + directory->sections[id].at;
+	return true;
+}
+
+bool directory_load(struct directory *directory, const struct block_source *source, enum section_id id)
+{
+	struct section *section = &directory->sections[id];
+
+	if (!section->data)
+		section->data = source->read(source->context, section->at, section->size_bytes);
+	return section->data;
 }
 
 bool directory_get(const struct directory *directory, enum section_id id, struct bit_reader *bits)
 {
-	const struct block_source *source = directory->source;
 	struct section section = directory->sections[id];
-	const uint8_t *data = section.is_apart ? source->read(source->context, section.at, section.size_bytes)
-					       : directory->head + section.at;
+	const uint8_t *data = section.data;
 
 	if (data && section.is_apart && directory->version == 1) {
 		section.checksum = word_get(data);

@@ -56,10 +56,9 @@ struct block_source {
 
 /* Where a block's sections are. One that it lacks has a size of 0. */
 struct directory {
-	const struct block_source *source;
-	const uint8_t *head;
 	unsigned version;
 	struct section {
+		const uint8_t *data;	 /* NULL for one that lies apart, until it is loaded */
 		uint32_t at, size_bytes; /* in the head, or else in the pack */
 		uint32_t checksum;
 		bool is_apart;
@@ -68,6 +67,8 @@ struct directory {
 
 /* These return false if the bytes are damaged. */
 bool directory_read(struct directory *directory, const struct block_source *source);
+bool directory_load(struct directory *directory, const struct block_source *source, enum section_id id);
+/* Of a section that lies in the head, or has been loaded. */
 bool directory_get(const struct directory *directory, enum section_id id, struct bit_reader *bits);
 
 static inline bool directory_has(const struct directory *directory, enum section_id id)

@@ -1,0 +1,125 @@
+/* pipeline.c: both threads fetch and prepare whenever they have nothing else to do, which evens their load.
+ */
+#include "common/base/pipeline.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+/* A run of no more items than this is over before a thread would have paid for itself. */
+#define ITEMS_WITHOUT_HELP 16
+
+struct pipeline {
+	const struct pipeline_steps *steps;
+	void *context;
+	pthread_mutex_t lock; /* of all that follows */
+	pthread_cond_t changed;
+	size_t fetched, consumed;
+	bool is_fetching, has_ended;
+	enum { SLOT_FREE, SLOT_TAKEN, SLOT_PREPARED } states[PIPELINE_SLOTS];
+	unsigned slots[PIPELINE_SLOTS]; /* of the items that are under way, by their numbers, as a ring */
+};
+
+/* Fetches and prepares an item, or else waits for a change. The lock is held before and after. */
+static void work_or_wait(struct pipeline *pipeline)
+{
+	unsigned slot = 0;
+	bool has_more;
+
+	if (pipeline->has_ended || pipeline->is_fetching ||
+	    pipeline->fetched - pipeline->consumed == PIPELINE_SLOTS) {
+		pthread_cond_wait(&pipeline->changed, &pipeline->lock);
+		return;
+	}
+	/* The lowest, so that a thread without help keeps to the same memory. */
+	while (pipeline->states[slot] != SLOT_FREE)
+		slot++;
+	pipeline->states[slot] = SLOT_TAKEN;
+	pipeline->slots[pipeline->fetched++ % PIPELINE_SLOTS] = slot;
+	pipeline->is_fetching = true;
+	pthread_mutex_unlock(&pipeline->lock);
+	has_more = pipeline->steps->fetch(pipeline->context, slot);
+
+	pthread_mutex_lock(&pipeline->lock);
+	pipeline->is_fetching = false;
+	pipeline->has_ended |= !has_more;
+	pthread_mutex_unlock(&pipeline->lock);
+	pthread_cond_signal(&pipeline->changed);
+	pipeline->steps->prepare(pipeline->context, slot);
+
+	pthread_mutex_lock(&pipeline->lock);
+	pipeline->states[slot] = SLOT_PREPARED;
+	pthread_cond_signal(&pipeline->changed);
+}
+
+static void *help(void *any_pipeline)
+{
+	struct pipeline *pipeline = any_pipeline;
+
+	pthread_mutex_lock(&pipeline->lock);
+	while (!pipeline->has_ended)
+		work_or_wait(pipeline);
+	pthread_mutex_unlock(&pipeline->lock);
+	return NULL;
+}
+
+/* The lock is held before and after. */
+static bool consume(struct pipeline *pipeline, unsigned slot)
+{
+	bool goes_on;
+
+	pthread_mutex_unlock(&pipeline->lock);
+	goes_on = pipeline->steps->consume(pipeline->context, slot);
+	pthread_mutex_lock(&pipeline->lock);
+	pipeline->states[slot] = SLOT_FREE;
+	pipeline->consumed++;
+	/* To wake a thread is costly, so one that waits for room is woken when there is plenty. */
+	if (pipeline->fetched - pipeline->consumed <= PIPELINE_SLOTS / 2)
+		pthread_cond_signal(&pipeline->changed);
+	return goes_on;
+}
+
+/* The call fails where there are more CPUs than a set holds. */
+static bool has_second_cpu(void)
+{
+	cpu_set_t cpus;
+
+	return sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1;
+}
+
+/* Consumes items until none is left or wanted, and returns false; or until `count` are done and more follow.
+ */
+static bool lead(struct pipeline *pipeline, size_t count)
+{
+	bool goes_on = true;
+
+	pthread_mutex_lock(&pipeline->lock);
+	while (goes_on && pipeline->consumed < count) {
+		const unsigned slot = pipeline->slots[pipeline->consumed % PIPELINE_SLOTS];
+
+		if (pipeline->consumed < pipeline->fetched && pipeline->states[slot] == SLOT_PREPARED)
+			goes_on = consume(pipeline, slot) &&
+				  (!pipeline->has_ended || pipeline->consumed < pipeline->fetched);
+		else
+			work_or_wait(pipeline);
+	}
+	pipeline->has_ended |= !goes_on;
+	pthread_cond_signal(&pipeline->changed);
+	pthread_mutex_unlock(&pipeline->lock);
+	return goes_on;
+}
+
+void pipeline_run(const struct pipeline_steps *steps, void *context)
+{
+	struct pipeline pipeline = { steps, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+	pthread_t helper;
+
+	if (lead(&pipeline, ITEMS_WITHOUT_HELP)) {
+		const bool has_helper = has_second_cpu() && !pthread_create(&helper, NULL, help, &pipeline);
+
+		lead(&pipeline, SIZE_MAX);
+		if (has_helper)
+			pthread_join(helper, NULL);
+	}
+	pthread_cond_destroy(&pipeline.changed);
+	pthread_mutex_destroy(&pipeline.lock);
+}
