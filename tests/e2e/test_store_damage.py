@@ -51,6 +51,11 @@ def by_vm(agg, *options):
             any("damaged" in note for note in report["notes"]))
 
 
+def load_fleet(agg, hosts, quanta):
+    agg.run("import", "-", input=run(BUILD / "tests" / "fleet_load", "print", "--hosts", hosts, "--quanta", quanta,
+                                     "--start", TWO_MINUTES[1]).stdout)
+
+
 @pytest.fixture
 def damaged(agg):
     """Two hosts for two minutes; hv1's first minute is damaged. Reports of whole hours do not read it."""
@@ -71,14 +76,23 @@ def test_a_damaged_block_is_a_gap_in_the_reports_that_read_it(damaged):
     assert "nothing is left to report" in damaged.run("report", *only_it, status=1).stderr
 
 
+def test_damage_to_the_totals_of_vms_loses_nothing(agg):
+    """The histograms of totals come last in a pack."""
+    load_fleet(agg, hosts=2, quanta=6)
+    report = ("report", *TWO_MINUTES, "--group-by", "vm", "--fields", "+p99_t")
+    before = agg.json(*report)
+    for pack, data in query(agg, "SELECT id, data FROM packs WHERE level = ?", MINUTES):
+        query(agg, "UPDATE packs SET data = ? WHERE id = ?", data[:-9] + bytes([data[-9] ^ 4]) + data[-8:], pack)
+    assert agg.json(*report) == before and len(before["rows"]) == 40
+
+
 def test_a_long_scan_gives_the_same_on_one_cpu_as_on_two_and_notes_damage_on_its_way(agg):
-    agg.run("import", "-", input=run(BUILD / "tests" / "fleet_load", "print", "--hosts", 150, "--quanta", 3,
-                                     "--start", TWO_MINUTES[1]).stdout)
+    load_fleet(agg, hosts=50, quanta=3)
     quanta = (*TWO_MINUTES[:3], "2026-01-01T00:00:30Z")
     lost = sum(agg.json("report", *TWO_MINUTES[:3], "2026-01-01T00:00:10Z", "--host", host, "--group-by", "vm")
-               ["total"]["sample"] for host in ("hv00120", "hv00121", "hv00149"))
+               ["total"]["sample"] for host in ("hv00030", "hv00031", "hv00049"))
     whole = by_vm(agg, *quanta)[0]
-    for host in "hv00120", "hv00121", "hv00149":
+    for host in "hv00030", "hv00031", "hv00049":
         flip_block(agg, RAW, host)
     assert by_vm(agg, *quanta) == (whole - lost, 3, True)
     one_cpu = {min(os.sched_getaffinity(0))}

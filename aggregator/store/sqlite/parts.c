@@ -175,13 +175,31 @@ bool part_decode(const struct loaded_part *loaded, const struct scan *scan, stru
 	       time_floor(summary->start_ns, period_ns(part->level.period)) == part->start_ns;
 }
 
-bool part_read_another(struct db *db, const struct part *part, const struct scan *scan,
-		       struct summary *summary)
+static bool load_and_decode(struct db *db, const struct part *part, const struct scan *scan,
+			    struct summary *summary)
 {
 	struct loaded_part loaded;
 
 	return part_load(db, part, scan, &loaded, &db->decoded) &&
 	       part_decode(&loaded, scan, summary, &db->decoded);
+}
+
+bool part_read_another(struct db *db, const struct part *part, const struct scan *scan,
+		       struct summary *summary)
+{
+	struct report_needs needs;
+	struct scan of_cells;
+
+	if (load_and_decode(db, part, scan, summary))
+		return true;
+	if (!scan || !scan->needs->only_totals)
+		return false;
+	/* Totals only save time, so damage to them loses nothing while the cells are sound. */
+	needs = *scan->needs;
+	needs.only_totals = false;
+	of_cells = *scan;
+	of_cells.needs = &needs;
+	return load_and_decode(db, part, &of_cells, summary);
 }
 
 bool part_read(struct db *db, const struct part *part, const struct scan *scan, struct summary *summary)

@@ -66,7 +66,7 @@ struct loaded_part {
 	struct block block;
 };
 
-/* The two halves of part_read_another. The second does not use the database. */
+/* The two halves of reading. The second does not use the database. If one fails, part_read may not. */
 bool part_load(struct db *db, const struct part *part, const struct scan *scan, struct loaded_part *loaded,
 	       struct arena *arena);
 bool part_decode(const struct loaded_part *loaded, const struct scan *scan, struct summary *summary,

@@ -86,6 +86,18 @@ static bool visit_bundle(void *context, unsigned slot)
 	return reading->ret >= 0;
 }
 
+static void visit_or_note_damaged(struct reading *reading)
+{
+	struct summary summary;
+
+	if (part_read(reading->db, reading->damaged, reading->scan, &summary))
+		reading->ret = reading->scan->visit(reading->scan->context, &summary, reading->err);
+	else
+		part_note_damaged(reading->db, reading->damaged);
+	reading->next = reading->damaged + 1;
+	reading->damaged = NULL;
+}
+
 int read_ahead_visit(struct db *db, const struct scan *scan, const struct part *parts, size_t count,
 		     struct error *err)
 {
@@ -97,11 +109,8 @@ int read_ahead_visit(struct db *db, const struct scan *scan, const struct part *
 		pipeline_run(&steps, &reading);
 		for (size_t slot = 0; slot < PIPELINE_SLOTS; slot++)
 			arena_release(&reading.bundles[slot].arena);
-		if (reading.damaged) {
-			part_note_damaged(db, reading.damaged);
-			reading.next = reading.damaged + 1;
-			reading.damaged = NULL;
-		}
+		if (reading.damaged)
+			visit_or_note_damaged(&reading);
 	}
 	for (size_t slot = 0; slot < PIPELINE_SLOTS; slot++)
 		free(reading.bundles[slot].parts.items);
