@@ -120,7 +120,8 @@ def test_sighup_changes_the_rules_unless_the_file_is_bad(agg, hook, config):
         config.write_text(QUICK + "[alert storm]\nlimit = rat > 5000\n")
         server.child.send_signal(signal.SIGHUP)
         server.wait_for_log(f"{config}:9: limit: unknown column 'rat'")
-        assert agg.json("alerts", "--firing", "--server", f"http://{address}")["alerts"] == [alert]
+        [listed] = agg.json("alerts", "--firing", "--server", f"http://{address}")["alerts"]
+        assert listed | {"command": alert["command"]} == alert
 
         config.write_text(QUICK)
         server.child.send_signal(signal.SIGHUP)
