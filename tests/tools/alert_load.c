@@ -4,6 +4,7 @@
  *   alert_load fill DIR HOSTS   stores one minute of a fleet, as six quanta
  *   alert_load compact DIR      rolls it up
  *   alert_load judge DIR        prints what the default rules cost on that minute, as JSON
+ *   alert_load restart DIR      the same for going on from the days of history that `judge` saved
  */
 #include <err.h>
 #include <math.h>
@@ -24,6 +25,7 @@
 #define QUANTA 6
 #define BATCH_HOSTS 200
 #define SLOT_STEPS 5
+#define BASELINES "baselines/bench/"
 
 static struct error failure;
 
@@ -35,7 +37,7 @@ static void must(int ret)
 
 static void fill(struct store *store, unsigned hosts)
 {
-	const struct model model = { hosts, VMS, START_NS, NS_PER_MINUTE / QUANTA };
+	const struct model model = { hosts, VMS, START_NS, NS_PER_MINUTE / QUANTA, .has_causes = true };
 	const struct agent_status status = { "bench", "" };
 	struct arena arena = { 0 };
 
@@ -67,6 +69,14 @@ struct cost {
 static double cpu_s(void)
 {
 	return (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_S;
+}
+
+static long peak_bytes(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_maxrss * 1024;
 }
 
 /* Reads the stored minute, and has the checks take it for the one that ends at `end_ns`. */
@@ -143,13 +153,12 @@ static double search_causes(struct check *check)
 
 static void judge(struct store *store)
 {
-	struct record record = { "baselines/bench/" };
+	struct record record = { BASELINES };
 	uint64_t end_ns = START_NS + SLOT_STEPS * NS_PER_MINUTE;
 	struct cost cost, closing, incident = { 0 };
 	struct rules *rules = NULL;
 	struct checks checks;
 	struct check *latency;
-	struct rusage usage;
 	double saving_s, cause_s;
 	size_t series;
 	uint8_t *data;
@@ -174,16 +183,44 @@ static void judge(struct store *store)
 	for (unsigned i = 0; i < latency->tracker.for_steps; i++)
 		incident = run_step(store, &checks, end_ns += NS_PER_MINUTE);
 	cause_s = search_causes(latency);
-	getrusage(RUSAGE_SELF, &usage);
 	printf("{\"series\": %zu, \"reading_s\": %.3f, \"judging_s\": %.3f, \"learning_s\": %.3f, "
 	       "\"saved_bytes\": %zu, \"cause_s\": %.4f, "
 	       "\"incident_s\": %.3f, \"alerts\": %zu, \"hosts\": %zu, \"peak_bytes\": %ld}\n",
 	       series, cost.reading_s, cost.judging_s,
 	       (closing.judging_s - cost.judging_s + saving_s) / SLOT_STEPS, record.size_bytes, cause_s,
 	       incident.judging_s, latency->tracker.firing.count, latency->tracker.findings.count,
-	       usage.ru_maxrss * 1024);
+	       peak_bytes());
 	checks_release(&checks);
 	rules_free(rules);
+}
+
+static void restart(struct store *store)
+{
+	struct rules *rules = NULL;
+	struct arena arena = { 0 };
+	double loading_s = cpu_s();
+	struct checks checks;
+	struct check *latency;
+	struct record record;
+	size_t series_count = 0;
+	uint64_t until_ns;
+
+	must(rules_read(&rules, NULL, &failure));
+	checks = checks_new(rules);
+	latency = checks.list.items[0];
+	must(alert_storage_get(store, BASELINES, "", &arena, &record, &failure));
+	must(latency->ops->load(latency, record.data, record.size_bytes, &until_ns, &failure));
+	loading_s = cpu_s() - loading_s;
+	run_step(store, &checks, until_ns + NS_PER_MINUTE);
+	FOR_EACH_HOST(host, usual_baselines(latency))
+		FOR_EACH_VM(vm, host)
+			FOR_EACH_SERIES(series, vm)
+				series_count += series->mean_ns && series->trend.hours == TREND_YOUTH_HOURS;
+	printf("{\"series\": %zu, \"loading_s\": %.3f, \"peak_bytes\": %ld}\n", series_count, loading_s,
+	       peak_bytes());
+	checks_release(&checks);
+	rules_free(rules);
+	arena_release(&arena);
 }
 
 int main(int argc, char **argv)
@@ -191,12 +228,14 @@ int main(int argc, char **argv)
 	struct store *store = NULL;
 
 	if (argc < 3)
-		errx(2, "usage: alert_load fill DIR HOSTS | compact DIR | judge DIR");
+		errx(2, "usage: alert_load fill DIR HOSTS | compact DIR | judge DIR | restart DIR");
 	must(store_open(&store, &(struct store_config){ argv[2] }, STORE_CREATE, &failure));
 	if (argc > 3)
 		fill(store, strtoul(argv[3], NULL, 10));
 	else if (!strcmp(argv[1], "compact"))
 		must(store_compact(store, END_NS + NS_PER_MINUTE, &failure));
+	else if (!strcmp(argv[1], "restart"))
+		restart(store);
 	else
 		judge(store);
 	store_close(store);
