@@ -36,8 +36,6 @@ struct check_ops {
 	/* Sets `*until_ns` to the end of the last step that the bytes hold, or to 0. */
 	int (*load)(struct check *check, const uint8_t *data, size_t size_bytes, uint64_t *until_ns,
 		    struct error *err);
-	/* Optional. Says why a backtest gave it nothing to judge. */
-	void (*warn_unused)(const struct check *check);
 };
 
 /* The first member of each kind's own struct. */
@@ -53,6 +51,7 @@ struct check {
 	bool unsaved;	     /* it has learned something that `save` has not been asked for yet */
 	VECTOR(struct gauge) gauges; /* of the last step */
 	bool has_judged;	     /* anything at all, in any step */
+	const char *if_unused;	     /* the warning of a backtest in which it has not; or NULL */
 	uint64_t read_until_ns;	     /* the end of its last step */
 	size_t index;		     /* among its rule's checks of this kind */
 

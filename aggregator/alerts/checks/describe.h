@@ -1,5 +1,4 @@
-/* describe.h: the words that all kinds of alert share: the place, the worst findings, a command and a link.
- */
+/* describe.h: the words that all kinds of alert share: the place, the worst findings, a command, a link. */
 #pragma once
 
 #include "aggregator/alerts/checks/check.h"

@@ -2,7 +2,6 @@
 #include "aggregator/alerts/checks/limit.h"
 
 #include "aggregator/alerts/checks/describe.h"
-#include "common/base/log.h"
 
 /* A value is calm once it is back from the limit by this share of it. */
 #define MARGIN 0.1
@@ -138,15 +137,9 @@ static void release(struct check *check)
 	keymap_release(&self->reporting);
 }
 
-static void warn_unused(const struct check *check)
-{
-	log_warning("a limit of rule %s judged nothing: it selects no exits, or its column has no value",
-		    check->rule->name);
-}
-
 struct check *limit_check_new(const struct rule *rule, size_t index)
 {
-	static const struct check_ops ops = { add, judge, describe, release, .warn_unused = warn_unused };
+	static const struct check_ops ops = { add, judge, describe, release };
 	struct arena *arena = options_arena(rule->options);
 	const struct limit *limit = rule->limits;
 	struct report_shape *shape;
@@ -163,6 +156,9 @@ struct check *limit_check_new(const struct rule *rule, size_t index)
 	self->check.ops = &ops;
 	self->check.detail = arena_printf(arena, "%s/%s/%s", event_names[rule->selection.event],
 					  limit->column->name, limit->below ? "below" : "above");
+	self->check.if_unused = arena_printf(
+		arena, "a limit of rule %s judged nothing: it selects no exits, or its column has no value",
+		rule->name);
 	self->limit = limit;
 	self->by_host = strings_contain(&rule->by, "host") || strings_contain(&rule->by, "vm");
 	self->query.selection = rule->selection;

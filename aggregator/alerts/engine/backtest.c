@@ -5,6 +5,7 @@
 
 #include "aggregator/alerts/engine/checks.h"
 #include "aggregator/alerts/engine/steps.h"
+#include "common/base/log.h"
 #include "common/base/progress.h"
 
 #define MAX_PAIRS 200
@@ -118,8 +119,8 @@ static void warn_if_unused(const struct checks *checks, const struct check *chec
 
 	for (size_t i = 0; i < checks->list.count; i++)
 		has_judged |= checks->list.items[i]->woken_by == check && checks->list.items[i]->has_judged;
-	if (!has_judged && !check->rule->stands_in && check->ops->warn_unused)
-		check->ops->warn_unused(check);
+	if (!has_judged && !check->rule->stands_in && check->if_unused)
+		log_warning("%s", check->if_unused);
 }
 
 int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, uint64_t until_ns,

@@ -69,8 +69,7 @@ uint64_t stragglers_wait_ns(const struct check *check, const struct step *step)
 		const struct host *host = &step->hosts[i];
 		uint64_t owed = owed_ns(check, step, host);
 
-		/* A host that owes more than one quantum is not waited for, so a dead one holds up one step
-		 * only. */
+		/* One that owes more than a quantum is not waited for, so a dead host holds up one step. */
 		if (owed && owed <= host->quantum_ns)
 			wait_ns = MAX(wait_ns, timeout_ns(host));
 	}

@@ -277,8 +277,7 @@ static bool catch_up(struct watch *watch, struct check *check, struct duty *duty
 			return false;
 		if (log_is_due(&watch->skip_logged_ns, COMPLAIN_NS))
 			log_warning("alert rule %s cannot keep up, and skips %s of data; if this lasts, "
-				    "raise its "
-				    "step or give the store more CPU",
+				    "raise its step or give the store more CPU",
 				    rule->name,
 				    duration_exact(latest_ns - rule->step_ns - check->read_until_ns).text);
 		check->read_until_ns = latest_ns - rule->step_ns;

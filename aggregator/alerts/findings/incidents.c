@@ -154,8 +154,7 @@ static bool is_related(const struct placing *placing, const struct finding *seed
 	       same_symptom(placing, seed, other);
 }
 
-/* Chooses `seed`, and the related findings that have no alert yet or only a single host's, which may widen.
- */
+/* Chooses `seed`, and related findings that have no alert yet, or only a single host's, which may widen. */
 static void choose(struct placing *placing, const struct finding *seed, relation *related, bool any_group)
 {
 	const struct tracker *tracker = placing->tracker;

@@ -12,8 +12,7 @@
 #include "aggregator/alerts/rules.h"
 #include "common/model/vm_identity.h"
 
-/* What checks/usual looks for, the most pressing first. These numbers are stored. Other checks have only 0.
- */
+/* What checks/usual looks for, the most pressing first. The numbers are stored. Other checks have only 0. */
 enum trouble {
 	TROUBLE_SUDDEN,	      /* exits are slower than in the last hour */
 	TROUBLE_UNLIKE_PEERS, /* they have no past, and are slower than on like hosts */

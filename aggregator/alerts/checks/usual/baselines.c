@@ -40,6 +40,7 @@ void baselines_release(struct baselines *self)
 		for (size_t i = 0; i < host->reasons.count; i++)
 			free(host->reasons.items[i].name);
 		free(host->vms.items);
+		free(host->running.items);
 		free(host->reasons.items);
 	}
 	keymap_release(&self->host_numbers);
@@ -152,7 +153,8 @@ struct watched_vm *host_vm(struct watched_host *host, const struct vm *vm)
 	if (host->vms.count == MAX_VMS_OF_HOST)
 		return NULL;
 	added = xcalloc(1, sizeof(*added));
-	*added = (struct watched_vm){ key, xstrdup(vm->name), xstrdup(vm->id), vm->pid };
+	*added = (struct watched_vm){ key, vm_hash(&(struct vm){ vm->name, vm->id }), xstrdup(vm->name),
+				      xstrdup(vm->id), vm->pid };
 	VECTOR_RESERVE(&host->vms, host->vms.count + 1);
 	memmove(host->vms.items + low + 1, host->vms.items + low, (host->vms.count++ - low) * sizeof(added));
 	return host->vms.items[low] = added;

@@ -72,7 +72,7 @@ struct vm_cost {
 };
 
 struct watched_vm {
-	uint64_t key; /* its vm_hash */
+	uint64_t key, name_key; /* its vm_hash; and that without its pid, which a move or a restart keeps */
 	char *name, *id;
 	uint32_t pid;
 	uint64_t seen_ns;  /* the end of the last step in which it had exits */
@@ -110,11 +110,15 @@ struct watched_host {
 	struct load_trend waiting; /* of all its VMs, for those that have no past */
 	VECTOR(struct host_reason) reasons;
 	VECTOR(struct watched_vm *) vms; /* sorted by key */
+	/* Those that had exits in this step. Where VMs live for minutes, most of `vms` have left. */
+	VECTOR(struct watched_vm *) running;
 };
 
-#define FOR_EACH_VM(vm, host)                                      \
-	for (struct watched_vm **vm##_at = (host)->vms.items, *vm; \
-	     vm##_at < END_OF(&(host)->vms) && (vm = *vm##_at, 1); vm##_at++)
+#define FOR_EACH_VM_IN(vm, list)                                                                             \
+	for (struct watched_vm **vm##_at = (list)->items, *vm; vm##_at < END_OF(list) && (vm = *vm##_at, 1); \
+	     vm##_at++)
+#define FOR_EACH_VM(vm, host) FOR_EACH_VM_IN(vm, &(host)->vms)
+#define FOR_EACH_RUNNING_VM(vm, host) FOR_EACH_VM_IN(vm, &(host)->running)
 #define FOR_EACH_SERIES(item, vm) \
 	for (struct series *item = (vm)->series.items; item < END_OF(&(vm)->series); item++)
 #define FOR_EACH_HOST(host, self) \
@@ -136,8 +140,7 @@ struct baselines {
 	uint64_t slot_ns, learned_until_ns;
 	unsigned lag_slots, window_slots, least_slots;
 	float warm_up_hours;
-	bool has_arrivals; /* some VM of this step has `tries` left */
-	bool ends_slot;	   /* this step ends a slot, or is the first after one whose end had no data */
+	bool ends_slot; /* this step ends a slot, or is the first after one whose end had no data */
 
 	struct keymap host_numbers, group_numbers, label_numbers, peer_numbers;
 	VECTOR(struct watched_host) hosts;

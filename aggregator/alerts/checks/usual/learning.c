@@ -168,6 +168,19 @@ static void close_slot(struct baselines *self, uint64_t now_ns)
 	self->check.unsaved = true;
 }
 
+static void note_arrival(const struct watched_host *host, struct watched_vm *vm)
+{
+	vm->known_ns = vm->seen_ns;
+	vm->tries = ARRIVAL_TRIES;
+	if (vm->seen_ns >= host->seen_ns)
+		return;
+	/* Its host has reported without it, so bad steps before and after are not in a row. */
+	vm->streak = 0;
+	FOR_EACH_SERIES(series, vm)
+		series->past_excess_ns[0] = series->past_excess_ns[1] = series->streak = series->was_sudden =
+			0;
+}
+
 void learning_begin_step(struct baselines *self)
 {
 	const struct step *step = self->step;
@@ -184,22 +197,17 @@ void learning_begin_step(struct baselines *self)
 		host->after_gap =
 			host->seen_ns + host->seconds * NS_PER_S + self->rule->for_ns < step->end_ns;
 		baselines_relabel(self, host, step->end_ns);
-		/* A backtest goes from hours to minutes. An hour's mean hides its bursts, and so has another
-		 * trend. */
+		/* A backtest goes from hours to minutes. An hour's mean hides bursts, and has another trend.
+		 */
 		if (host->is_hourly && host->seconds <= 1800)
 			host_forget_trends(host);
 		host->is_hourly = !step->live && host->seconds > 1800;
-		FOR_EACH_VM(vm, host) {
-			if (!vm->seconds)
-				continue;
+		FOR_EACH_RUNNING_VM(vm, host) {
 			if (!vm->seen_ns ||
-			    vm->seen_ns < MAX(host->seen_ns, step->start_ns - host->seconds * NS_PER_S)) {
-				vm->known_ns = vm->seen_ns;
-				vm->tries = ARRIVAL_TRIES;
-			}
+			    vm->seen_ns < MAX(host->seen_ns, step->start_ns - host->seconds * NS_PER_S))
+				note_arrival(host, vm);
 			vm->seen_ns = step->end_ns;
 			vm->moved = false;
-			self->has_arrivals |= vm->tries;
 		}
 	}
 }
@@ -237,15 +245,13 @@ void learning_end_step(struct baselines *self)
 	FOR_EACH_HOST(host, self) {
 		if (!host->seconds)
 			continue;
-		FOR_EACH_VM(vm, host)
+		FOR_EACH_RUNNING_VM(vm, host)
 			end_step_of_vm(vm);
-		host->seconds = host->idle_slots = 0;
+		host->seconds = host->idle_slots = host->running.count = 0;
 		host->seen_ns = end_ns;
-		/* After the clock has been set back, the newest summary is not the one with the latest date.
-		 */
+		/* After the clock was set back, the newest summary is not the one with the latest date. */
 		host->newest_ns = MIN(host->newest_ns, end_ns);
 	}
-	self->has_arrivals = false;
 	if (end_ns % self->slot_ns == 0)
 		close_slot(self, end_ns);
 	self->learned_until_ns = end_ns;

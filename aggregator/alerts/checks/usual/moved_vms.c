@@ -21,9 +21,9 @@ struct departures {
 /* Equal for VMs of one name and id, within `reach`, on hosts that are as fast as each other. */
 static uint64_t origin_key(const struct watched_host *host, const struct watched_vm *vm, enum vm_reach reach)
 {
-	const struct vm identity = { vm->name, vm->id };
-	const uint64_t parts[] = { vm_hash(&identity),
-				   vm_can_be_followed(&identity) ? host->hardware : (uintptr_t)host,
+	const uint64_t parts[] = { vm->name_key,
+				   vm_can_be_followed(&(struct vm){ .id = vm->id }) ? host->hardware
+										    : (uintptr_t)host,
 				   reach == VM_REACH_GROUP ? host->group : UINT64_MAX };
 
 	return XXH3_64bits(parts, sizeof(parts));
@@ -88,21 +88,51 @@ static void inherit(struct watched_host *host, struct watched_vm *vm, const stru
 	vm->tries = vm->drift_hours = 0;
 }
 
-void moved_vms_follow(struct baselines *self)
+/* A job that runs on all VMs of a host each night will run on a new one too. */
+static void share_habits(const struct watched_host *host)
+{
+	for (size_t i = 0; i < HABITS; i++) {
+		struct habit *of_host = NULL;
+
+		FOR_EACH_RUNNING_VM(vm, host)
+			habit_merge(&of_host, vm->habits[i]);
+		FOR_EACH_RUNNING_VM(vm, host)
+			if (vm->tries && !vm->known_ns)
+				habit_merge(&vm->habits[i], of_host);
+		free(of_host);
+	}
+}
+
+/* Only namesakes of the VMs that have arrived are looked at closely, since those are few. */
+static struct departures find_departures(const struct baselines *self)
 {
 	struct departures origins = { 0 };
+	struct keymap arrivals = { 0 };
 
-	if (!self->has_arrivals)
-		return;
+	FOR_EACH_HOST(host, self)
+		FOR_EACH_RUNNING_VM(vm, host)
+			if (vm->tries)
+				keymap_add(&arrivals, &vm->name_key, sizeof(vm->name_key));
 	FOR_EACH_HOST(host, self)
 		FOR_EACH_VM(vm, host)
-			if (!vm->moved && !(vm->tries && vm->seconds))
+			if (!vm->moved && !(vm->tries && vm->seconds) &&
+			    keymap_find(&arrivals, &vm->name_key, sizeof(vm->name_key)) != KEYMAP_NONE)
 				add_origin(&origins, host, vm);
+	keymap_release(&arrivals);
+	return origins;
+}
+
+void moved_vms_follow(struct baselines *self)
+{
+	struct departures origins = find_departures(self);
+
 	FOR_EACH_HOST(host, self) {
-		FOR_EACH_VM(vm, host) {
+		bool has_new_vms = false;
+
+		FOR_EACH_RUNNING_VM(vm, host) {
 			const struct departure *from;
 
-			if (!vm->tries || !vm->seconds)
+			if (!vm->tries)
 				continue;
 			vm->tries--;
 			from = find_origin(&origins, host, vm);
@@ -110,7 +140,10 @@ void moved_vms_follow(struct baselines *self)
 			if (from && !from->vm->seconds && !from->vm->moved &&
 			    from->vm->seen_ns > vm->known_ns)
 				inherit(host, vm, from);
+			has_new_vms |= vm->tries;
 		}
+		if (has_new_vms)
+			share_habits(host);
 	}
 	keymap_release(&origins.keys);
 	free(origins.list.items);

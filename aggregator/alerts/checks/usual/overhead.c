@@ -7,7 +7,7 @@
 /* A guest that goes quiet may lose as much time as before, to its timers: its share then rises in full. */
 #define STEEPEST 1
 /* A cost that always varies widely must pass this many standard deviations, up to twice the ratio. */
-#define DEVIATIONS 3
+#define DEVIATIONS 4
 /* The share of a rise that one reason must make up to be named. */
 #define MOST 0.6
 
@@ -138,7 +138,7 @@ bool overhead_review(struct baselines *self, enum trouble trouble, const struct 
 	struct expectation usual = expect(self, which, host, vm);
 	enum finding_state own = state_of(self, which, vm, usual);
 
-	cost->covered = true;
+	cost->covered = vm->seconds > 0;
 	if (cost->whole_ns && (*state == FINDING_UNKNOWN || own < *state))
 		*state = own;
 	if (own != FINDING_CALM) {

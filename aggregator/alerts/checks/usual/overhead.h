@@ -1,5 +1,4 @@
-/* overhead.h: what a whole VM loses, outside the guest and waiting for a CPU, against its usual at that load.
- */
+/* overhead.h: what a VM loses, outside the guest and waiting for a CPU, against its usual at that load. */
 #pragma once
 
 #include "aggregator/alerts/checks/usual/baselines.h"

@@ -36,7 +36,7 @@ bool peers_apply(const struct baselines *self, const struct watched_host *host)
 {
 	int lead = 0;
 
-	FOR_EACH_VM(vm, host)
+	FOR_EACH_RUNNING_VM(vm, host)
 		FOR_EACH_SERIES(series, vm)
 			if (series->exits >= LEAST_EXITS)
 				lead += series->trend.hours < PAST_HOURS &&
@@ -69,7 +69,7 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 	uint64_t slow_reasons = 0;
 
 	*sums = (struct latency_sums){ 0 };
-	FOR_EACH_VM(vm, host) {
+	FOR_EACH_RUNNING_VM(vm, host) {
 		unsigned before = votes;
 
 		FOR_EACH_SERIES(series, vm) {

@@ -39,7 +39,7 @@ static bool cover_series(struct baselines *self, const struct finding *finding,
 		if (finding->accepted)
 			series_accept(self, vm, series, trouble);
 		series->covered |= 1 << trouble;
-		sums = series_sums(self, trouble, vm, series);
+		sums = series_sums(self, trouble, host, vm, series);
 		sums_add(sum, &sums);
 		if (sums.actual_ns > sums.expected_ns)
 			vm->costs[COST_OVERHEAD].explained_ns +=

@@ -21,8 +21,7 @@
 
 /*
  * Hosts of a group, and one reason or WHOLE. For a rollout, they are those with one change of labels, or with
- * none. A change may slow one CPU model only, so its hosts are also summed by their `hardware`; else that is
- * 0.
+ * none. A change may slow one CPU model only, so its hosts are also summed by `hardware`, which is else 0.
  */
 struct group_key {
 	uint64_t group, change, hardware, reason;
@@ -89,14 +88,14 @@ static struct latency_sums search_host(struct host_pass *pass)
 
 	memset(VECTOR_RESERVE(&self->by_reason, host->reasons.count + 1), 0,
 	       host->reasons.count * sizeof(whole));
-	FOR_EACH_VM(vm, host) {
+	FOR_EACH_RUNNING_VM(vm, host) {
 		struct latency_sums of_vm = { 0 };
 
 		FOR_EACH_SERIES(series, vm) {
 			struct latency_sums sums = { 0 };
 
 			if (series_is_open(series, self->trouble))
-				sums = series_sums(self->base, self->trouble, vm, series);
+				sums = series_sums(self->base, self->trouble, host, vm, series);
 			judge_scope(pass, WIDTH_VM, &series->streak, &sums);
 			sums_add(&self->by_reason.items[series->reason], &sums);
 			sums_add(&of_vm, &sums);
@@ -128,7 +127,7 @@ static struct host_part blame_in_host(const struct search *self, const struct wa
 		}
 	}
 	most = 0;
-	FOR_EACH_VM(vm, host) {
+	FOR_EACH_RUNNING_VM(vm, host) {
 		struct latency_sums sums = part_sums(self->base, self->trouble, host,
 						     (struct host_part){ vm, blamed.reason }, false);
 

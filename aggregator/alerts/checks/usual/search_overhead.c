@@ -31,7 +31,7 @@ static void raise_overhead(struct baselines *self, enum trouble trouble, struct 
 		       (is_crowded && tally->ripe && tally->high >= (tally->own ? 2 : SEVERAL));
 	uint16_t reason = ALL_REASONS, count = 0;
 
-	FOR_EACH_VM(vm, host) {
+	FOR_EACH_RUNNING_VM(vm, host) {
 		const struct vm_cost *cost = &vm->costs[trouble - TROUBLE_WAITING];
 		struct host_part part = { vm, ALL_REASONS };
 
@@ -56,8 +56,8 @@ void search_overhead(struct baselines *self, enum trouble trouble)
 	FOR_EACH_HOST(host, self) {
 		struct vm_tally *tally = &hosts[host - self->hosts.items];
 
-		FOR_EACH_VM(vm, host) {
-			if (!vm->seconds || !vm->has_overhead)
+		FOR_EACH_RUNNING_VM(vm, host) {
+			if (!vm->has_overhead)
 				continue;
 			overhead_count(self, trouble, host, vm);
 			tally_vm(self, &vm->costs[trouble - TROUBLE_WAITING], tally);

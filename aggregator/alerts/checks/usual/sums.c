@@ -114,8 +114,7 @@ void sums_prepare(const struct baselines *self, struct watched_vm *vm)
 		series->excused_ns *= excused_ns < rise_ns ? excused_ns / rise_ns : 1;
 }
 
-/* `drift` is weighed by the series' mean rate, so that trouble outlasts the night, and no burst outweighs it.
- */
+/* `drift` is weighed by the series' mean rate, so trouble outlasts the night, and no burst outweighs it. */
 static struct latency_sums drift_sums(const struct watched_vm *vm, const struct series *series)
 {
 	double exits = expf(series->trend.x + series->trend.xx / 2) * vm->seconds;
@@ -125,12 +124,23 @@ static struct latency_sums drift_sums(const struct watched_vm *vm, const struct 
 	return (struct latency_sums){ exits, actual_ns, expected_ns, 0, actual_ns, now * expected_ns };
 }
 
+/* A series that began after its host's labels changed cannot tell what the change did. */
+static bool saw_change(const struct baselines *self, const struct watched_host *host,
+		       const struct series *series)
+{
+	double since_hours =
+		(double)(self->step->end_ns - MIN(self->step->end_ns, host->changed_ns)) / NS_PER_HOUR;
+
+	return series->trend.hours >=
+	       (host->changed_ns ? MIN(since_hours, PAST_HOURS) : 0) + self->warm_up_hours;
+}
+
 struct latency_sums series_sums(const struct baselines *self, enum trouble trouble,
-				const struct watched_vm *vm, const struct series *series)
+				const struct watched_host *host, const struct watched_vm *vm,
+				const struct series *series)
 {
 	bool is_ready = trouble == TROUBLE_ROLLOUT
-				? vm->drift_hours >= self->warm_up_hours &&
-					  series->trend.hours >= 2 * self->warm_up_hours
+				? vm->drift_hours >= self->warm_up_hours && saw_change(self, host, series)
 				: vm->drift_hours >= DRIFT_HOURS && series->trend.hours >= PAST_HOURS;
 
 	if (trouble == TROUBLE_SUDDEN)
@@ -144,15 +154,15 @@ struct latency_sums series_sums(const struct baselines *self, enum trouble troub
 struct latency_sums part_sums(const struct baselines *self, enum trouble trouble,
 			      const struct watched_host *host, struct host_part part, bool all)
 {
-	struct watched_vm *const *vms = part.vm ? &part.vm : host->vms.items;
+	struct watched_vm *const *vms = part.vm ? &part.vm : host->running.items;
 	struct latency_sums sum = { 0 }, sums;
 
-	for (size_t i = 0; i < (part.vm ? 1 : host->vms.count); i++) {
+	for (size_t i = 0; i < (part.vm ? 1 : host->running.count); i++) {
 		FOR_EACH_SERIES(series, vms[i]) {
 			if ((!all && !series_is_open(series, trouble)) ||
 			    (part.reason != ALL_REASONS && part.reason != series->reason))
 				continue;
-			sums = series_sums(self, trouble, vms[i], series);
+			sums = series_sums(self, trouble, host, vms[i], series);
 			sums_add(&sum, &sums);
 		}
 	}

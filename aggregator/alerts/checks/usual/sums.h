@@ -25,7 +25,8 @@ void sums_prepare(const struct baselines *self, struct watched_vm *vm);
 void sums_add(struct latency_sums *sum, const struct latency_sums *part);
 /* All zero if there is nothing to compare it with. */
 struct latency_sums series_sums(const struct baselines *self, enum trouble trouble,
-				const struct watched_vm *vm, const struct series *series);
+				const struct watched_host *host, const struct watched_vm *vm,
+				const struct series *series);
 /* Whether it is still to be searched: a finding hides its series from its own and from later troubles. */
 static inline bool series_is_open(const struct series *series, enum trouble trouble)
 {

@@ -46,13 +46,14 @@ static int most_excess_first(const void *left, const void *right)
 
 static void say_worst_vms(struct description *text, const struct watched_host *host)
 {
-	struct finding *ranked = ARENA_NEW(text->arena, struct finding, host->vms.count), *worst[LISTED_VMS];
+	struct finding *ranked = ARENA_NEW(text->arena, struct finding, host->running.count),
+		       *worst[LISTED_VMS];
 	uint16_t reason = ALL_REASONS;
 	size_t count = 0;
 
 	for (size_t i = 0; i < host->reasons.count; i++)
 		reason = same_text(host->reasons.items[i].name, text->alert->ev_name) ? i : reason;
-	FOR_EACH_VM(vm, host) {
+	FOR_EACH_RUNNING_VM(vm, host) {
 		struct latency_sums sums = part_sums(text->baselines, text->trouble, host,
 						     (struct host_part){ vm, reason }, true);
 
@@ -188,8 +189,7 @@ static void say_overhead(struct description *text, const struct figures *sum)
 	    show_ratio(NULL, alert->ratio.real, text->arena), duration_scaled(alert->excess_ns.real).text);
 }
 
-/* Keeps the findings that the alert speaks of: those of its own kind while there are any, and of one measure.
- */
+/* Keeps the findings that the alert speaks of: those of one trouble, of its own kind while there are any. */
 static void choose_findings(struct description *text, struct finding **findings, size_t count)
 {
 	bool is_overhead = !strcmp(text->alert->kind, ALERT_KIND_OVERHEAD);

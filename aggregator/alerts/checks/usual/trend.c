@@ -46,6 +46,16 @@ void habit_forget(struct habit **habit)
 	*habit = NULL;
 }
 
+void habit_merge(struct habit **habit, const struct habit *other)
+{
+	if (other && !*habit)
+		*habit = xcalloc(1, sizeof(**habit));
+	for (size_t hour = 0; other && hour < 24; hour++) {
+		(*habit)->once[hour] = MAX((*habit)->once[hour], other->once[hour]);
+		(*habit)->twice[hour] = MAX((*habit)->twice[hour], other->twice[hour]);
+	}
+}
+
 static float rise_of(uint8_t level)
 {
 	return level ? exp2f((level - 128) / 16.0f) : 0;
@@ -77,8 +87,7 @@ float habit_note(struct habit **place, float rise, bool is_alerting, uint64_t at
 	habit->peak = MAX(habit->peak, is_alerting || !twice[hour] ? level : MIN(level, twice[hour]));
 	for (size_t i = 0; i < 24; i++)
 		least = MIN(least, twice[i]);
-	/* Jobs start late, run long, and move by an hour with summer time. What all hours have is only noise.
-	 */
+	/* Jobs start late, run long, and move by an hour with summer time. What all hours have is noise. */
 	level = MAX(twice[hour], MAX(twice[(hour + 1) % 24], twice[(hour + 23) % 24]));
 	return HABIT_MARGIN * fmaxf(rise_of(level) - 2 * rise_of(least), 0);
 }

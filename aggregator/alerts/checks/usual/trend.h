@@ -42,4 +42,6 @@ struct habit {
  * of day. `*habit` is NULL until there has been one; the caller frees it.
  */
 float habit_note(struct habit **habit, float rise, bool is_alerting, uint64_t at_ns);
+/* Raises each hour of `*habit` to that of `other`, which may be NULL. */
+void habit_merge(struct habit **habit, const struct habit *other);
 void habit_forget(struct habit **habit);

@@ -7,7 +7,6 @@
 #include "aggregator/alerts/checks/usual/review.h"
 #include "aggregator/alerts/checks/usual/search.h"
 #include "aggregator/alerts/checks/usual/text.h"
-#include "common/base/log.h"
 #include "common/model/working_time.h"
 
 /* An exit this long may be a pause of the VM rather than work. */
@@ -127,6 +126,8 @@ static int add(struct check *check, const struct summary *summary, struct error 
 		if (!takes(&claims, cell->vm, cell))
 			continue;
 		if (!vm && (vm = found[cell->vm].vm = host_vm(host, &summary->vms[cell->vm]))) {
+			if (!vm->seconds)
+				*VECTOR_PUSH(&host->running) = vm;
 			add_vm(vm, &summary->vms[cell->vm].measures, &times[cell->vm], seconds);
 			vm->has_overhead = takes(&claims, cell->vm, NULL);
 		}
@@ -175,7 +176,7 @@ static void judge(struct check *check, const struct step *step)
 	learning_begin_step(self);
 	moved_vms_follow(self);
 	FOR_EACH_HOST(host, self)
-		FOR_EACH_VM(vm, host)
+		FOR_EACH_RUNNING_VM(vm, host)
 			sums_prepare(self, vm);
 	for (size_t i = 0; i < check->tracker.findings.count; i++)
 		review_finding(self, &check->tracker.findings.items[i]);
@@ -193,15 +194,6 @@ static void learn(struct check *check, const struct step *step)
 	learning_end_step(usual_baselines(check));
 }
 
-static void warn_unused(const struct check *check)
-{
-	const struct rule *rule = check->rule;
-
-	log_warning("rule %s judged no %s: it selects no exits, or none with over %s of history", rule->name,
-		    rule->latency ? "latency" : "overhead",
-		    duration_exact(rule->warm_up_ns + rule->lag_ns).text);
-}
-
 static void release(struct check *check)
 {
 	baselines_release(usual_baselines(check));
@@ -209,8 +201,8 @@ static void release(struct check *check)
 
 struct check *usual_check_new(const struct rule *rule, size_t index)
 {
-	static const struct check_ops ops = { add,   judge,	      text_describe,   release,
-					      learn, checkpoint_save, checkpoint_load, warn_unused };
+	static const struct check_ops ops = { add,   judge,	      text_describe,  release,
+					      learn, checkpoint_save, checkpoint_load };
 	struct baselines *self;
 
 	if (index || !(rule->latency || rule->overhead))
@@ -221,5 +213,9 @@ struct check *usual_check_new(const struct rule *rule, size_t index)
 				      .needs = { .vms = true, .all_events = rule_has_whole_vms(rule) },
 				      .history_ns = (SLOTS + 1) * self->slot_ns,
 				      .days_ns = TREND_YOUTH_HOURS * NS_PER_HOUR };
+	self->check.if_unused = arena_printf(
+		&self->arena, "rule %s judged no %s: it selects no exits, or none with over %s of history",
+		rule->name, rule->latency ? "latency" : "overhead",
+		duration_exact(rule->warm_up_ns + rule->lag_ns).text);
 	return &self->check;
 }
