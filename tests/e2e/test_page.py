@@ -314,12 +314,12 @@ def test_in_a_large_mixed_fleet_the_slow_hosts_are_on_top(page, agg):
     def latency(h, minute):
         return 9000 if h == 70 else 1800 if h == 41 and minute >= 8 else 2500 if h % 3 == 0 else 1000
 
-    agg.load(summary(f"hv{h}", minute, [cell("vm", "MSR_WRITE", 1000, latency(h, minute))])
+    agg.load(summary(f"hv{h}", minute, [cell("vm", "MSR_WRITE", 10 ** 6, latency(h, minute))])
              for minute in range(12) for h in range(150))
     page.use(Site(agg))
     page.open({**WINDOW, "until": "2026-01-01T00:12:00Z"})
     hot = page.texts(LANES)[:len(page.texts("#heat .hot"))]
-    assert set(hot) - {"hv70"} == {"hv41"} and page.column("host")[0] == "hv70"
+    assert hot == ["hv41"] and page.column("host")[0] == "hv70"
     assert "136 more hosts" in page.texts("#heat .names") and len(page.column("host")) == 50
     page.click("#more")
     assert len(page.column("host")) == 150

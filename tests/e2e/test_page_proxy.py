@@ -79,7 +79,9 @@ def test_the_manuals_nginx_serves_the_page_over_tls(tab, site, spawn, tmp_path):
 
     tab.driver.execute_cdp_cmd("Security.setIgnoreCertificateErrors", {"ignore": True})
     try:
-        tab.visit(f"https://anyone:{site.token}@127.0.0.1:{port}/kvmstat?{QUERY}")
+        # This stands for typing the token. One in the address would be lost in nginx's redirect to the slash.
+        tab.visit(f"https://anyone:{site.token}@127.0.0.1:{port}/kvmstat/")
+        tab.visit(f"https://127.0.0.1:{port}/kvmstat?{QUERY}")
         for _ in range(3):
             tab.click(LANES)
     finally:
