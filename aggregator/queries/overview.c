@@ -12,6 +12,7 @@
 /* Data is overdue when it is older than this many of the fleet's longest quanta, and than this time. */
 #define OVERDUE_QUANTA 3
 #define LEAST_OVERDUE_NS (30 * NS_PER_S)
+#define LONGEST_AWAITED_QUANTUM_NS NS_PER_MINUTE
 
 static void put_names(FILE *out, const char *member, const struct keymap *names)
 {
@@ -33,6 +34,21 @@ static uint64_t overdue_ns(const struct host *hosts, size_t count)
 		live_ns = MAX(live_ns, hosts[i].live ? hosts[i].quantum_ns : 0);
 	}
 	return MAX(LEAST_OVERDUE_NS, OVERDUE_QUANTA * (live_ns ?: any_ns));
+}
+
+/*
+ * Agents spread their deliveries, so the newest quantum is often that of only some hosts. Returns the time
+ * up to which all have delivered. It does not wait for a host that is overdue, or whose quanta are long.
+ */
+static uint64_t complete_until_ns(const struct host *hosts, size_t count, uint64_t now_ns)
+{
+	uint64_t until_ns = now_ns;
+
+	for (const struct host *host = hosts; host < hosts + count; host++)
+		if (host->live && host->quantum_ns <= LONGEST_AWAITED_QUANTUM_NS &&
+		    now_ns < host->data_until_ns + OVERDUE_QUANTA * host->quantum_ns)
+			until_ns = MIN(until_ns, host->data_until_ns);
+	return until_ns;
 }
 
 static void put_fleet(FILE *out, const struct host *hosts, size_t count)
@@ -62,7 +78,7 @@ static void put_fleet(FILE *out, const struct host *hosts, size_t count)
 static int print_overview(const struct endpoint_call *call, struct error *err)
 {
 	struct arena arena = { 0 };
-	uint64_t since_ns, until_ns;
+	uint64_t since_ns, until_ns, now_ns = time_floor(call->now_ns, NS_PER_MS);
 	struct host *hosts;
 	size_t count;
 	int ret = store_span(call->store, &since_ns, &until_ns, err);
@@ -70,8 +86,10 @@ static int print_overview(const struct endpoint_call *call, struct error *err)
 	if (ret >= 0)
 		ret = store_hosts(call->store, &arena, &hosts, &count, err);
 	if (ret >= 0) {
-		fprintf(call->out, "{\"version\": \"" KVMSTAT_VERSION "\", \"now\": \"%s\", \"data\": ",
-			time_rfc3339(time_floor(call->now_ns, NS_PER_MS)).text);
+		fprintf(call->out, "{\"version\": \"" KVMSTAT_VERSION "\", \"now\": \"%s\", ",
+			time_rfc3339(now_ns).text);
+		fprintf(call->out, "\"complete_until\": \"%s\", \"data\": ",
+			time_rfc3339(complete_until_ns(hosts, count, now_ns)).text);
 		if (until_ns)
 			fprintf(call->out, "{\"since\": \"%s\", \"until\": \"%s\"}",
 				time_rfc3339(since_ns).text, time_rfc3339(until_ns).text);

@@ -198,6 +198,7 @@ def test_sorting_drilling_and_columns_outlast_a_reload(page):
 
     page.click("#report tbody tr:nth-child(4) td:last-child")
     page.find("#columns summary").click()
+    assert "vcpu_ns" not in page.texts("#columns label")
     page.find("#columns label", "P50").click()
     page.click("#columns button")
     page.click("#sort-vm")

@@ -1,18 +1,12 @@
 """From "prod is slow" to the cause, and what the page shows on the way."""
-import io
-import sys
-
 import pytest
 from selenium.webdriver import ActionChains
 
 import cloud
 from browser import CRUMBS, LANES
 from cloud import WINDOW
-from harness import ROOT, wait_until
-from web import Site, fleet_site
-
-sys.path.insert(0, str(ROOT / "tests" / "scenarios"))
-import fleet  # noqa: E402
+from harness import wait_until
+from web import fleet_site
 
 pytestmark = pytest.mark.plain
 
@@ -35,20 +29,11 @@ def test_the_vm_the_cause_and_the_remedy_show_without_an_alert(page, group):
     cloud.follow_to_the_cause(page, group)
 
 
-@pytest.mark.long
-def test_a_slow_device_among_noise_is_found_when_it_fills_most_or_all_of_the_window(tab, agg):
-    made, lines = fleet.Fleet(1), io.StringIO()
-    expected = fleet.device_slows(made)
-    made.write(lines)
-    agg.run("import", "-", input=lines.getvalue())
-    tab.use(Site(agg))
-    for since in ("01:12", "01:30"):
-        tab.open({"since": f"2026-01-01T{since}:00Z", "until": "2026-01-01T02:00:00Z"})
-        assert tab.texts("#lead .what a")[0] == f"{expected['vm']} on {expected['host']}"
-        for key in ("host", "vm", "ev_name"):
-            assert tab.texts(LANES)[0] == expected[key] and len(tab.texts("#heat .hot")) == 1
-            tab.click(LANES)
-        assert 4.5 < float(tab.text("#heat .hot")[1:]) < 6.5
+def test_a_trouble_of_five_hours_ago_shows_in_a_window_that_reaches_it(page):
+    """Of the six hours, only the last 20 minutes are bad."""
+    end_s = cloud.END_S - 60 * 280
+    page.open({"since": f"@{end_s - 6 * 3600}", "until": f"@{end_s}"})
+    assert page.texts("#lead .what a")[0] == "db-old-1 on old-1" and "backup-agent" in page.text("#lead .what")
 
 
 def test_the_findings_are_those_of_explain(page, site):
@@ -90,6 +75,8 @@ def test_a_slow_host_lists_its_slow_vm_first_and_its_slowest_exits(page):
     assert set(page.column("holder", "#slow")) == {"backup-agent"}
     page.click("#slow header a", "Show more")
     assert len(page.column("time", "#slow")) == 7
+    page.click("#report .switcher a", "Waited for")
+    assert page.column("wait")[0] == "backup-agent" and page.texts("#columns") == []
 
 
 def test_tenants_are_grouped_and_lead_to_their_vms_by_the_names_that_they_gave(page):
@@ -105,8 +92,8 @@ def test_tenants_are_grouped_and_lead_to_their_vms_by_the_names_that_they_gave(p
 def test_a_move_and_a_new_kernel_are_marked(page):
     page.open({**WINDOW, "host": "new-1"})
     kernel = "new-1: kernel changed from 6.9.12 to 6.12.9"
-    move = "checkout (instance-0000a3f1) moved from new-0 to new-1"
-    assert [text.split(" ", 2)[2] for text in page.texts("#changes span")] == [kernel, move]
+    move = "checkout (instance-0000a3f1): moved from new-0 to new-1"
+    assert [text.split(", ", 1)[1] for text in page.texts("#changes span")] == [kernel, move]
     canvas = page.find("#overhead canvas")
     for minutes_ago, text in ((40, kernel), (20, move)):
         x = page.run("return Chart.getChart(arguments[0]).scales.x.getPixelForValue(arguments[1])",

@@ -104,6 +104,27 @@ def test_a_copied_link_ends_where_the_senders_data_did(tab, agg):
     assert tab.texts("#report table") == shown
 
 
+def test_a_live_window_leaves_out_a_quantum_that_only_some_agents_have_delivered(tab, agg):
+    def deliver(host, sequence):
+        start_ns = (minute - 3 + sequence) * 60 * SECOND
+        message = request(host, sequence=sequence, start_ns=start_ns, length_ns=60 * SECOND, measured_ns=60 * SECOND)
+        assert client.ask(message).verdict == STORED
+
+    tab.use(Site(agg))
+    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        minute = int(time.time()) // 60
+        for host, sequence in (("early", 1), ("late", 1), ("early", 2)):
+            deliver(host, sequence)
+        tab.open({"since": "15m"})
+        link, shown = tab.link(), tab.texts("#report table")
+        assert tab.column("sample") == ["3", "3"]
+        deliver("late", 2)
+    tab.refresh()
+    assert tab.column("sample") == ["6", "6"]
+    tab.visit(link)
+    assert tab.texts("#report table") == shown
+
+
 def test_lossy_and_skewed_agents_come_first_and_skew_is_sorted_by_its_size(tab, agg):
     tab.use(Site(agg))
     with Client(f"ipc://{agg.dir}/agents.sock") as client:

@@ -4,7 +4,8 @@ import pytest
 from browser import CRUMBS, LANES
 from samples import cell, summary
 from split_fleet import line, stated
-from web import Site
+from troubles import HEALTHY, held_by, minute
+from web import ESCAPES, ESCAPES_SHOWN, MARKUP, Site
 
 pytestmark = pytest.mark.plain
 WINDOW = {"since": "2026-01-01T00:00:00Z", "until": "2026-01-01T00:10:00Z"}
@@ -69,6 +70,27 @@ def test_long_names_stay_apart_and_leave_the_figures_in_sight(tab, agg):
         assert sorted(lane.get_attribute("title") for lane in page.driver.find_elements("css selector", LANES)) == names
         page.click(".tabs a", "Diff")
         assert page.is_in_sight("td[data-column=change]")
+
+
+def test_a_tenants_words_are_plain_text_and_select_only_that_tenant(tab, agg):
+    project = f"!{MARKUP}, a=b*"
+
+    def summaries():
+        for m in range(10):
+            each = minute(m, {"theirs": HEALTHY + held_by("process", MARKUP, 30), "other": HEALTHY})
+            each["vms"][0]["labels"], each["vms"][1]["labels"] = {"name": ESCAPES, "project": project}, {"project": "b"}
+            yield each
+
+    agg.load(summaries())
+    tab.use(Site(agg))
+    tab.open({**WINDOW, "group-by": "vm_label:project"})
+    assert tab.column("vm_label:project") == [project, "b"] and MARKUP in tab.text("#findings .what b")
+    tab.click("#report tbody a")
+    assert tab.column("vm") == ["theirs"] and tab.texts(CRUMBS)[-1] == f"project={project}"
+    tab.click("#findings .what a", f"{ESCAPES_SHOWN} (theirs) on hv05")
+    assert tab.texts("#about a") == [ESCAPES_SHOWN, project] and MARKUP in tab.text("#findings .headline")
+    tab.click("#about a", ESCAPES_SHOWN)
+    assert tab.column("vm") == ["theirs"] and tab.texts("main img, #crumbs img, .failure") == []
 
 
 def test_a_vm_with_only_idle_exits_shows_them(tab, agg):

@@ -23,7 +23,8 @@ const HISTORY = 90 * DAY;
  * @returns {Promise<Alert[]>}
  */
 export async function askAlerts({ ask, span }) {
-  return (await ask("alerts", narrowQuery(ALERT_FILTERS, span))).alerts;
+  const until = span.live ? Math.max(span.now, span.until) : span.until;
+  return (await ask("alerts", narrowQuery(ALERT_FILTERS, { ...span, until }))).alerts;
 }
 
 /**

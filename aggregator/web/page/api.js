@@ -22,6 +22,7 @@ import { zoneHeader } from "./format.js";
  * @typedef {object} Overview
  * @property {string} version
  * @property {string} now
+ * @property {string} complete_until What comes after this has so far arrived from only some of the agents.
  * @property {{since: string, until: string} | null} data
  * @property {number} hosts
  * @property {number} quantum_ns

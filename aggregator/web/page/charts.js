@@ -11,7 +11,7 @@ import { go, href } from "./state.js";
  *
  * @typedef {object} Marks
  * @property {{since: number, fired: number, until: number, text: string}[]} alerts
- * @property {{time: number, text: string}[]} changes A host's labels changed, or a VM moved.
+ * @property {import("./changes.js").Change[]} changes
  *
  * @typedef {object} Measure
  * @property {string} label
@@ -20,6 +20,8 @@ import { go, href } from "./state.js";
  * @property {boolean} [isStacked]
  * @property {number} [most] What no value can exceed.
  */
+
+const MARK_GAP_PIXELS = 12;
 
 const { Chart } = /** @type {{Chart: typeof import("chart.js").Chart}} */ (/** @type {unknown} */ (window));
 Chart.defaults.animation = false;
@@ -79,6 +81,15 @@ export function baseAxis(min, max, makeTicks) {
 }
 
 /**
+ * A rollout has a change for each host, and so many lines would hide the chart.
+ * @param {number[]} places In ascending order.
+ */
+function spaced(places) {
+  let last = -Infinity;
+  return places.filter((place) => place - last >= MARK_GAP_PIXELS && (last = place));
+}
+
+/**
  * Shades each alert from its onset, with a flag where it fired. A change is a dashed line.
  * @param {Marks} marks
  */
@@ -97,7 +108,7 @@ function marksPlugin({ alerts, changes }) {
         ctx.fillStyle = style;
         ctx.fill(new Path2D(alerts.map(shape).join("")));
       }
-      const places = [...new Set(changes.map(({ time }) => Math.round(x(time)) + 0.5))];
+      const places = spaced(changes.map(({ time }) => Math.round(x(time)) + 0.5));
       ctx.fillStyle = ctx.strokeStyle = pencil;
       ctx.setLineDash([3, 3]);
       ctx.stroke(new Path2D(places.map((at) => `M${at} ${top}v${height}`).join("")));
@@ -177,7 +188,8 @@ function datasets({ lines, isStacked }, rows, span) {
  */
 function marksAt({ alerts, changes }, ms, near) {
   return [
-    ...changes.filter(({ time }) => Math.abs(time - ms) <= near).slice(0, 3).map(({ text }) => text),
+    ...changes.filter(({ time }) => Math.abs(time - ms) <= near)
+      .slice(0, 3).map(({ who, what }) => `${who}: ${what}`),
     ...alerts.filter(({ since, until }) => since <= ms && ms <= until).slice(0, 3).map(({ text }) => `Alert: ${text}`),
   ];
 }

@@ -58,14 +58,14 @@ function summary(diff, names) {
   const worst = diff.worst_hosts.map(({ host, ratio }, index) =>
     [index > 0 && ", ", el("a", { href: drillHref({ host }) }, host), ` ${change(ratio)}`]);
   const cpus = diff.cpus.map(({ cpu, verdict, latency }) =>
-    `${cpu || "unknown"} ${change(latency?.ratio ?? null)}, ${verdict.replaceAll("_", " ")}`);
+    `${cpu || "unknown"}: ${verdict.replaceAll("_", " ")} (latency ${change(latency?.ratio ?? null)})`);
   /** @type {Record<string, import("./dom.js").Child[] | null>} */
   const facts = {
     Latency: diff.overall.ratio === null ? ["no exits to match"] : [...estimated(diff.overall), ", like for like"],
     Overhead: ofShare(diff.overhead),
     Waiting: ofShare(diff.waiting),
     CPUs: cpus.length > 1 ? [cpus.join("; ")] : null,
-    Worst: worst.length ? worst.flat() : null,
+    Worst: worst.length ? [...worst.flat(), ", in latency"] : null,
     Matched: diff.matched ? [diff.matched] : null,
     A: [el("b", {}, names[0]), `: ${diff.a}`],
     B: [el("b", {}, names[1]), `: ${diff.b}`],

@@ -56,6 +56,9 @@ async function depthOf(vms) {
   return isOfFewVms() ? "vm" : "host";
 }
 
+/** @param {import("./heatmap.js").Heat | HTMLElement | null} heat */
+const worseRows = (heat) => (heat && "rows" in heat ? heat.rows.filter((row) => row.worse) : []);
+
 /**
  * @param {string} id
  * @param {HTMLElement[]} cards
@@ -71,9 +74,11 @@ export async function exploreView(context) {
   const askedVms = isOfFewVms() ? askVms(context) : Promise.resolve(null);
   // The list of changes tells of a failure.
   const knownVms = askedVms.catch(unlessUnreachable), askedDepth = depthOf(knownVms);
-  const [depth, heat, series, table, alerts, vms, changes] = await Promise.all([
+  const [depth, heat, ofWholeVm, series, table, alerts, vms, changes] = await Promise.all([
     askedDepth,
     askedDepth.then((level) => askHeat(context, level).catch(asFailure)),
+    // Waiting for a CPU after a halt belongs to no reason, so only the VM's own row shows it.
+    askedDepth.then((level) => (level === "ev_name" ? askHeat(context, "vm").catch(unlessUnreachable) : null)),
     askSeries(context),
     askedDepth.then((level) => reportCard(context, level)),
     askAlerts(context).catch(asFailure),
@@ -92,10 +97,10 @@ export async function exploreView(context) {
     coverageLine(exits, span),
     depth === "ev_name" && vms?.length === 1 && aboutVm(vms[0]),
     banner,
-    findingsCards(context, depth, "rows" in heat ? heat.rows[0] : undefined),
+    findingsCards(context, depth, [heat, ofWholeVm].map(worseRows).find((rows) => rows.length) ?? []),
     chartRow("first-charts", charts.slice(0, above)),
     Array.isArray(changes) ? changeList(changes) : changes,
-    exits.total.sample > 0 && heatCard(heat, depth, span, vmNamer(vms ?? [])),
+    exits.total.sample > 0 && heatCard(heat, depth, vmNamer(vms ?? [])),
     chartRow("more-charts", charts.slice(above)),
     table,
     later("slow-body", () => slowExits(context)),

@@ -1,8 +1,8 @@
 // findings.js: what `explain` says of the selection, and of whatever in it got worse.
-import { footnotes } from "./api.js";
-import { el, keyed } from "./dom.js";
+import { inPageWords } from "./api.js";
+import { el, keyed, printable } from "./dom.js";
 import { counted, percent, period, times } from "./format.js";
-import { askHeat } from "./heatmap.js";
+import { LEVELS, askHeat } from "./heatmap.js";
 import { narrowQuery } from "./span.js";
 import { VM_SELECTORS, changed, current, drillHref, href, narrowedTo } from "./state.js";
 import { givenName } from "./tenants.js";
@@ -31,7 +31,7 @@ function findingRow(finding, depth) {
   const place = el("a", { href: drillHref({ host, vm, vm_id }) }, `${givenName(vm, finding.vm_labels)} on ${host}`);
   return keyed(`${finding.cause} ${vm}`, el(
     "div", { className: "finding" },
-    el("b", { className: "figure", title: evidence }, percent(Number(finding.percent.toPrecision(2)))),
+    el("b", { className: "figure", title: printable(evidence) }, percent(Number(finding.percent.toPrecision(2)))),
     el(
       "p", { className: "what" },
       depth !== "ev_name" && [vms > 1 && `${counted(vms, "VM")}, worst `, place, ": "],
@@ -61,7 +61,7 @@ async function explanation({ ask }, depth, query, ifNone) {
     ...findings.map((finding) => findingRow(finding, depth)),
     !findings.length && el("p", { className: "conclusion" }, (vms > 0 && ifNone) || conclusion),
     more && el("p", { className: "note" }, more),
-    ...footnotes(notes),
+    notes.length > 0 && el("details", { className: "note" }, el("summary", {}, notes.map(inPageWords).join(" "))),
   ];
 }
 
@@ -97,17 +97,19 @@ function panel({ later }, id, heading, load) {
  * What the reader came for: the alert whose link was followed, or else what got worse.
  * @param {Context} context
  * @param {Depth} depth
- * @param {import("./heatmap.js").HeatRow} [top]
+ * @param {import("./heatmap.js").HeatRow[]} worse
  */
-function leadPanel(context, depth, top) {
+function leadPanel(context, depth, [top, ...others]) {
   const { alert } = context;
   if (alert?.event) {
     const load = () => explanation(context, depth, new URLSearchParams({ alert: alert.id }), UNEXPLAINED);
     return panel(context, "lead", [el("h2", {}, "Why this alert fired")], load);
   }
-  if (!top?.worse) return null;
+  if (!top) return null;
   const { peak, measure, since, until } = top;
-  const fact = `${top[depth]}: ${measure} ${times(peak ?? 1)}, ${period(Date.parse(since), Date.parse(until))}`;
+  const when = period(Date.parse(since), Date.parse(until));
+  const alike = others.length ? `; and ${counted(others.length, `more ${LEVELS[depth].noun}`)}` : "";
+  const fact = `${top[depth] ?? top.vm}: ${measure} ${times(peak ?? 1)}, ${when}${alike}`;
   const heading = [el("h2", {}, "Worse than usual"), el("span", { className: "faint" }, fact)];
   return panel(context, "lead", heading, () => explainWorst(context, depth, top));
 }
@@ -115,10 +117,10 @@ function leadPanel(context, depth, top) {
 /**
  * @param {Context} context
  * @param {Depth} depth
- * @param {import("./heatmap.js").HeatRow} [top] The first row of the heat map.
+ * @param {import("./heatmap.js").HeatRow[]} worse The rows of the heat map that were worse than usual, the worst first.
  */
-export function findingsCards(context, depth, top) {
-  const lead = leadPanel(context, depth, top);
+export function findingsCards(context, depth, worse) {
+  const lead = leadPanel(context, depth, worse);
   const isOfSomeExits = ["event", "vcpu", "class", "ev-name"].some((name) => current().has(name));
   const heading = [
     el("h2", {}, "Where time is lost"),

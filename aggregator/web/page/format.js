@@ -26,12 +26,17 @@ function scaled(number, scale) {
 
 /** @param {number} ns */
 export const duration = (ns) => scaled(ns, DURATIONS);
+/** @param {number} ns Never in minutes, in which an axis has no round ticks. */
+export const seconds = (ns) => scaled(ns, DURATIONS.filter(([size]) => size <= 1e9));
 /** @param {number} number */
 export const amount = (number) => scaled(number, AMOUNTS);
 /** @param {number} number */
 export const percent = (number) => `${THREE_DIGITS.format(number)}%`;
-/** @param {number} ratio */
-export const times = (ratio) => `×${ratio.toFixed(ratio < 9.95 ? 1 : 0)}`;
+/**
+ * What is new has a ratio of thousands, whose digits mean nothing.
+ * @param {number} ratio
+ */
+export const times = (ratio) => (ratio > 100 ? "×100+" : `×${ratio.toFixed(ratio < 9.95 ? 1 : 0)}`);
 
 /**
  * @param {number} count

@@ -18,7 +18,7 @@ import { current, drillHref, go, href } from "./state.js";
  * @typedef {{start: number, step: number, steps: number}} Grid
  */
 
-const LEVELS = {
+export const LEVELS = {
   host: { noun: "host", plural: "Hosts", groupBy: "host" },
   vm: { noun: "VM", plural: "VMs", groupBy: "vm_id" },
   ev_name: { noun: "reason", plural: "Reasons", groupBy: "ev_name" },
@@ -120,12 +120,10 @@ function field(lanes, rowCount, grid) {
   return canvas;
 }
 
-/**
- * @param {Grid} grid
- * @param {import("./span.js").Span} span
- */
-function timeAxis({ start, step, steps }, span) {
-  const labels = ticks(span, Math.max(3, innerWidth / 130)).map(({ value, label }) => {
+/** @param {Grid} grid */
+function timeAxis({ start, step, steps }) {
+  const mapped = { since: start, until: start + steps * step };
+  const labels = ticks(mapped, Math.max(3, innerWidth / 130)).map(({ value, label }) => {
     const tick = el("span", {}, label);
     tick.style.left = `${(100 * (value - start)) / (steps * step)}%`;
     return tick;
@@ -175,14 +173,13 @@ function heading(depth) {
 /**
  * @param {Heat | HTMLElement} heat Or why there is none.
  * @param {Depth} depth
- * @param {import("./span.js").Span} span
  * @param {(row: Row) => string} vmName
  */
-export function heatCard(heat, depth, span, vmName) {
+export function heatCard(heat, depth, vmName) {
   if (heat instanceof HTMLElement) return card("heat", heading(depth), heat);
   const grid = { start: Date.parse(heat.since), step: heat.quantum_ns / 1e6, steps: heat.steps };
   const lanes = makeLanes(heat.rows, depth, vmName);
-  const body = lanes.length > 0 &&
-    el("div", { className: "heat" }, map(lanes, grid, LEVELS[depth].noun), timeAxis(grid, span));
+  const body = lanes.some(({ peak }) => peak !== null) &&
+    el("div", { className: "heat" }, map(lanes, grid, LEVELS[depth].noun), timeAxis(grid));
   return card("heat", heading(depth), body, footnotes(heat.notes));
 }

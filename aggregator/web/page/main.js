@@ -135,7 +135,7 @@ function tick() {
 /** @param {MouseEvent} event */
 function onClick(event) {
   const clicked = /** @type {Element} */ (event.target);
-  for (const menu of document.querySelectorAll("details[open]")) {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
     if (!menu.contains(clicked)) menu.removeAttribute("open");
   }
   const isSelecting = !getSelection()?.isCollapsed;

@@ -1,7 +1,7 @@
 // patch.js: changes the document into a newly built tree, so that scrolling, focus and selected text stay.
 
 // These have listeners that know their own elements, or a state of the reader's. Each is replaced whole or not at all.
-const WHOLE = "form, select, input, code, canvas, .menu, .plot";
+const WHOLE = "form, select, input, code, canvas, details, .plot";
 
 /** @param {Node} node */
 const keyOf = (node) => (node instanceof HTMLElement ? node.id || `${node.tagName} ${node.dataset.key}` : "");

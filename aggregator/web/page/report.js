@@ -27,11 +27,16 @@ function nextKey(overview, depth) {
   return overview.host_groups.length > 1 && !isNarrowed ? "host_group" : "host";
 }
 
+/** @param {string[]} keys A table of waits has columns of its own. */
+const isOfWaits = (keys) => keys.some((key) => key.startsWith("wait"));
+
 /**
- * @param {Column[]} measures
+ * The raw sums, which have no header but their name, are offered only where the URL has asked for them.
+ * @param {Column[]} known
  * @param {Column[]} shown
  */
-function columnChooser(measures, shown) {
+function columnChooser(known, shown) {
+  const measures = known.filter((each) => isMeasure(each) && (each.header !== each.name || shown.includes(each)));
   const boxes = measures.map((column) =>
     el("input", { type: "checkbox", value: column.name, checked: shown.includes(column) }));
   const apply = () => go(href({ fields: boxes.filter((box) => box.checked).map((box) => box.value).join() || null }));
@@ -48,7 +53,7 @@ function columnChooser(measures, shown) {
  * @param {string[]} keys
  */
 function fieldsFor(keys) {
-  if (keys.some((key) => key.startsWith("wait"))) return null;
+  if (isOfWaits(keys)) return null;
   const given = current().get("fields") ?? "+", isOfReasons = keys.includes("ev_name") || keys.includes("class");
   const usual = isOfReasons || keys.includes("vcpu") ? MEASURES.replace("percent_overhead,", "") : MEASURES;
   const ofVms = keys.includes("vm") || keys.includes("vcpu") ? ["host", "vm", GIVEN_NAME, "vm_id", "pid"] : [];
@@ -130,7 +135,7 @@ export async function reportCard(context, depth) {
   const csv = apiUrl("report", changed(query, { format: "csv" }));
   return card(
     "report",
-    [...heading, !isAllIdle && toggle, columnChooser(columns.report.filter(isMeasure), shown),
+    [...heading, !isAllIdle && toggle, !isOfWaits(keys) && columnChooser(columns.report, shown),
       el("a", { className: "button", href: csv, download: "kvmstat.csv" }, "CSV")],
     table({ columns: shown, rows, sort, linked: keys.at(-1), link }),
     moreRows(hidden),

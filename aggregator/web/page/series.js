@@ -1,7 +1,7 @@
 // series.js: which charts a selection has, and the reports that they are drawn from.
 import { timeChart } from "./charts.js";
 import { card, el, spacer } from "./dom.js";
-import { duration, percent } from "./format.js";
+import { duration, percent, seconds } from "./format.js";
 import { histogramChart } from "./histogram.js";
 import { VM_SELECTORS, current } from "./state.js";
 import { narrowQuery, reportQuery } from "./span.js";
@@ -10,12 +10,12 @@ import { narrowQuery, reportQuery } from "./span.js";
  * @typedef {import("./api.js").Report} Report
  * @typedef {import("./api.js").Row} Row
  * @typedef {import("./charts.js").Measure} Measure
- * @typedef {{exits: Report, wakeups: Report | null}} Series
+ * @typedef {{exits: Report, vms: Report, wakeups: Report | null}} Series
  */
 
 const PARTS = { kernel: "kernel", vmm: "VMM", waiting: "waiting", throttled: "throttled", asleep: "asleep" };
 
-/** Overhead and wake-ups are of whole VMs, so they say nothing about some of their exits. */
+/** Overhead and wake-ups are of whole VMs, whichever of their exits are selected. */
 const isOfWholeVms = () => (current().get("event") ?? "vmexit") === "vmexit" &&
   !["ev-name", "class", "vcpu"].some((name) => current().has(name));
 
@@ -25,14 +25,15 @@ const isOfWholeVms = () => (current().get("event") ?? "vmexit") === "vmexit" &&
  */
 export async function askSeries({ ask, span }) {
   const steps = { "group-by": "quantum", "time-quantum": `${span.step}ms` };
-  const fields = `quantum,mean_t,p99_t,rate,parts${isOfWholeVms() ? ",percent_overhead,percent_stopped" : ""}`;
-  const [exits, wakeups] = await Promise.all([
+  const isWhole = isOfWholeVms(), ofVms = "quantum,percent_overhead,percent_runq,percent_stopped";
+  const fields = `${isWhole ? ofVms : "quantum"},mean_t,p99_t,rate,parts`;
+  const [exits, other] = await Promise.all([
     ask("report", reportQuery(span, { ...steps, fields, histogram: "yes" })),
-    isOfWholeVms()
-      ? ask("report", narrowQuery(VM_SELECTORS, span, { ...steps, event: "wakeup", fields: "quantum,mean_t,p99_t" }))
-      : null,
+    // The selected exits may be new, and then have no rows for the time before, with which overhead is compared.
+    ask("report", narrowQuery(VM_SELECTORS, span,
+      { ...steps, ...(isWhole ? { event: "wakeup", fields: "quantum,mean_t,p99_t" } : { fields: ofVms }) })),
   ]);
-  return { exits, wakeups };
+  return isWhole ? { exits, vms: exits, wakeups: other } : { exits, vms: other, wakeups: null };
 }
 
 /**
@@ -44,39 +45,53 @@ export async function askSeries({ ask, span }) {
 const line = (name, field, tint) => ({ name, tint, value: (row) => row[field] ?? null });
 
 /**
+ * The exit time in each second, by its parts as far as the data has them.
  * @param {Row[]} rows
- * @returns {Record<string, Measure>}
+ * @returns {Measure["lines"]}
  */
-function measures(rows) {
-  const stops = rows.some((row) => row.percent_stopped > 0) ? [line("stopped", "percent_stopped", "second")] : [];
+function partLines(rows) {
+  const total = (/** @type {Row} */ row) => row.rate * row.mean_t;
+  const isUnsplit = (/** @type {Row} */ row) => row.percent_kernel === null;
   /** @type {Measure["lines"]} */
-  const parts = Object.entries(PARTS).map(([part, name]) => ({
-    name, tint: part,
-    value: (row) => (row.percent_kernel === null ? null : (row.rate * row.mean_t * row[`percent_${part}`]) / 100),
-  }));
+  const parts = Object.entries(PARTS).map(([part, name]) =>
+    ({ name, tint: part, value: (row) => (total(row) * row[`percent_${part}`]) / 100 }));
+  /** @type {Measure["lines"][0]} */
+  const rest = { name: "not split", tint: "unsplit", value: (row) => (isUnsplit(row) ? total(row) : 0) };
+  return [...(rows.every(isUnsplit) ? [] : parts), ...(rows.some(rest.value) ? [rest] : [])];
+}
+
+/**
+ * @param {Series} series
+ * @returns {Record<string, Measure & {report: Report | null}>}
+ */
+function measures({ exits, vms, wakeups }) {
+  const losses = [line("waiting for a CPU", "percent_runq", "waiting"), line("stopped", "percent_stopped", "second")]
+    .filter(({ value }) => vms.rows.some(value));
   const mean = line("mean", "mean_t", "accent"), p99 = line("p99", "p99_t", "second");
   return {
     overhead: {
-      label: "Overhead", format: percent, most: 100, lines: [line("overhead", "percent_overhead", "accent"), ...stops],
+      report: vms, label: isOfWholeVms() ? "Overhead" : "Overhead of all exits", format: percent, most: 100,
+      lines: [line("overhead", "percent_overhead", "accent"), ...losses],
     },
-    parts: { label: "Exit time in each second", format: duration, lines: parts, isStacked: true },
-    wakeup: { label: "Wake-up delay", format: duration, lines: [mean, p99] },
-    mean_t: { label: "Mean exit latency", format: duration, lines: [mean] },
-    p99_t: { label: "99th percentile", format: duration, lines: [p99] },
+    parts: {
+      report: exits, label: "Exit time in each second", format: seconds, lines: partLines(exits.rows), isStacked: true,
+    },
+    wakeup: { report: wakeups, label: "Wake-up delay", format: duration, lines: [mean, p99] },
+    mean_t: { report: exits, label: "Mean exit latency", format: duration, lines: [mean] },
+    p99_t: { report: exits, label: "99th percentile", format: duration, lines: [p99] },
   };
 }
 
 /**
  * None if the data lacks the measure.
  * @param {string} id
- * @param {Measure} measure
- * @param {Report | null} report
+ * @param {Measure & {report: Report | null}} measure
  * @param {import("./span.js").Span} span
  * @param {import("./charts.js").Marks} marks
  */
-function timeCard(id, measure, report, span, marks) {
-  const { label, lines, format, isStacked } = measure;
-  const last = report?.rows.map(lines[0].value).findLast((value) => value !== null) ?? null;
+function timeCard(id, measure, span, marks) {
+  const { report, label, lines, format, isStacked } = measure;
+  const last = report?.rows.map((row) => lines[0]?.value(row) ?? null).findLast((value) => value !== null) ?? null;
   if (!report || last === null) return [];
   const figure = [el("span", { className: "faint" }, "last"), el("b", { className: "figure" }, format(last))];
   const key = lines.map(({ name, tint }) => {
@@ -104,9 +119,8 @@ function histogramCard(rows) {
  * @param {import("./charts.js").Marks} marks
  * @returns {HTMLElement[]} The most telling first.
  */
-export function chartCards({ exits, wakeups }, span, marks) {
-  const sampled = exits.rows.filter((row) => row.histogram?.length);
-  const overTime = Object.entries(measures(exits.rows)).flatMap(([id, measure]) =>
-    timeCard(id, measure, id === "wakeup" ? wakeups : exits, span, marks));
+export function chartCards(series, span, marks) {
+  const sampled = series.exits.rows.filter((row) => row.histogram?.length);
+  const overTime = Object.entries(measures(series)).flatMap(([id, measure]) => timeCard(id, measure, span, marks));
   return sampled.length ? [...overTime, histogramCard(sampled)] : overTime;
 }

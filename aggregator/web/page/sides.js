@@ -1,7 +1,7 @@
 // sides.js: chooses the two sides of a diff: before and after a time, or two values of a key.
 import { askAlerts, onsetOf } from "./alerts.js";
 import { select } from "./dom.js";
-import { period, rfc3339 } from "./format.js";
+import { rfc3339 } from "./format.js";
 import { timeField } from "./forms.js";
 import { fixed, reportQuery } from "./span.js";
 import { current, narrowedTo } from "./state.js";
@@ -33,7 +33,7 @@ export async function beforeAndAfter(context) {
   return {
     a: fixed({ since, until: at }),
     b: fixed({ since: at, until }),
-    names: [period(since, at), period(at, until)],
+    names: ["before", "after"],
     fields: ["Split at", field],
     // A local time can stand for two instants.
     chosen: () => ({ at: rfc3339(field.value === shown ? at : Date.parse(field.value)) }),

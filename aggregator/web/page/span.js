@@ -79,7 +79,9 @@ export function readSpan(overview, times) {
   // A store that is younger than the default window would leave most of each chart blank.
   const first = Date.parse(overview.data?.since ?? "");
   const since = instant(times, "since", now) ?? (first > asked - HOUR && first < asked ? first : asked - HOUR);
-  const until = Math.max(0, since < now ? Math.min(asked, now) : asked);
+  // A quantum of only some hosts would end each chart in a false step, and give a link's receiver other numbers.
+  const latest = [Date.parse(overview.complete_until), now].find((ms) => since < ms) ?? asked;
+  const until = Math.max(0, Math.min(asked, latest));
 
   const rollup = overview.hosts >= MANY_HOSTS && until - since > 10 * MINUTE ? MINUTE : 0;
   const step = roundStep(Math.max((until - since) / CHART_POINTS, overview.quantum_ns / 1e6, rollup));
@@ -116,7 +118,7 @@ export const narrowQuery = (names, span, more = {}) => changed(selection(names),
 
 /**
  * At most about `most` times that are round on the local clock.
- * @param {Span} span
+ * @param {{since: number, until: number}} span
  * @param {number} most
  */
 export function ticks({ since, until }, most) {
