@@ -14,6 +14,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
+#include "common/model/subset.h"
 #include "common/model/unpaired.h"
 
 #define MODULE_POLL_NS (100 * NS_PER_MS)
@@ -261,46 +262,16 @@ int monitor_measure(struct monitor *monitor, uint64_t until_ns, int stop_fd, str
 	return 0;
 }
 
-/* Copies those of `count` items that are not of the VM `gone`, into whose place the VM `last` moves. */
-static void *without_vm(const void *items, size_t *count, size_t item_bytes, size_t vm_offset, uint32_t gone,
-			uint32_t last, struct arena *arena)
-{
-	char *kept = arena_copy(arena, items, *count * item_bytes), *end = kept;
-
-	for (char *item = kept; item < kept + *count * item_bytes; item += item_bytes) {
-		uint32_t *vm = (uint32_t *)(item + vm_offset);
-
-		if (*vm == gone)
-			continue;
-		if (*vm == last)
-			*vm = gone;
-		memmove(end, item, item_bytes);
-		end += item_bytes;
-	}
-	*count = (end - kept) / item_bytes;
-	return kept;
-}
-
 static void drop_unselected(struct summary *summary, struct arena *arena)
 {
-	uint32_t gone = 0;
-	struct vm *vms;
+	bool *keep = ARENA_NEW(arena, bool, summary->vm_count), keeps_all = true;
 
-	while (gone < summary->vm_count && summary->vms[gone].pid != PID_UNSELECTED)
-		gone++;
-	if (gone == summary->vm_count)
-		return;
-	vms = arena_copy(arena, summary->vms, summary->vm_count * sizeof(*vms));
-	vms[gone] = vms[--summary->vm_count];
-	summary->vms = vms;
-#define DROP(items, count, type)                                                                             \
-	if (summary->count)                                                                                  \
-	summary->items = without_vm(summary->items, &summary->count, sizeof(type), offsetof(type, vm), gone, \
-				    summary->vm_count, arena)
-	DROP(cells, cell_count, struct cell);
-	DROP(waits, wait_count, struct wait);
-	DROP(slow_samples, slow_sample_count, struct slow_sample);
-#undef DROP
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		keep[i] = summary->vms[i].pid != PID_UNSELECTED;
+		keeps_all &= keep[i];
+	}
+	if (!keeps_all)
+		*summary = summary_subset(summary, keep, NULL, arena);
 }
 
 static void describe_host(struct monitor *monitor, struct summary *summary)

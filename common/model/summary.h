@@ -6,22 +6,10 @@
  */
 #pragma once
 
+#include "common/model/labels.h"
 #include "common/model/measures.h"
 #include "common/model/reason.h"
 #include "common/model/stats.h"
-
-struct label {
-	const char *key, *value;
-};
-
-/* Sorted by key, each key once. */
-struct labels {
-	const struct label *items;
-	size_t count;
-};
-
-/* The keys of the labels that every agent gives its host. */
-extern const struct strings agent_label_keys;
 
 /* A rollup across VMs has one entry, with empty name and id, that holds the sums. */
 struct vm {
@@ -104,17 +92,6 @@ struct summary {
 };
 
 typedef int summary_visitor(void *context, const struct summary *summary, struct error *err);
-
-/* The value, or NULL. */
-const char *labels_get(const struct labels *labels, const char *key);
-/* Adds or replaces one, in a new array. Borrows `key` and `value`. */
-void labels_set(struct labels *labels, const char *key, const char *value, struct arena *arena);
-bool labels_equal(const struct labels *a, const struct labels *b);
-/* Some fixed order, to break ties with. */
-int labels_compare(const struct labels *a, const struct labels *b);
-/* "kernel from 6.1.0-25 to 6.1.0-26", for each that differs; or NULL if none does. */
-const char *labels_changes(const struct labels *old, const struct labels *now, struct arena *arena);
-struct labels labels_copy(const struct labels *labels, struct arena *arena);
 
 /* The memory that its histograms would take as dense arrays, which is how a struct stats holds them. */
 size_t summary_unpacked_histogram_bytes(const struct summary *summary);

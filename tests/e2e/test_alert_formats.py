@@ -4,9 +4,9 @@ import json
 import sqlite3
 
 import night
-from churn import Clock
 from harness import DATA, run, wait_until
 from samples import EPOCH_S
+from wall_clock import Clock
 
 
 def judged_minutes(agg):

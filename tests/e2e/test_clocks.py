@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from churn import Clock
 from delivery import BACKLOG, LIVE, SECOND, STORED, Client, request
+from wall_clock import Clock
 
 DAY_S = 86400
 YEAR_S = 365 * DAY_S

@@ -8,9 +8,9 @@ import time
 import pytest
 
 import night
-from churn import Clock
 from harness import BUILD, ROOT, need_root, run
 from samples import cell, summary
+from wall_clock import Clock
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The default folders and ports are the test's own, in namespaces.

@@ -1,6 +1,5 @@
 """The agent's end of the wire: addresses, the spool, fail-over and clocks."""
 import datetime
-import glob
 import os
 import shutil
 import signal
@@ -11,7 +10,8 @@ import zmq
 
 from delivery import (BACKLOG, HELLO, LIVE, MOCK, SECOND, SPOOL_HEADER_BYTES, STORED, WELCOME, Agent, Disk, Proxy,
                       hosts, schema, stored)
-from harness import DATA, Aggregator, free_port, need, need_root, run, wait_until
+from harness import DATA, Aggregator, free_port, need_root, run, wait_until
+from wall_clock import Clock
 
 
 @pytest.fixture
@@ -262,27 +262,17 @@ def test_an_agent_follows_a_store_that_was_replaced(agg, spawn, tmp_path):
     wait_until(lambda: stored(agg), "summaries")
 
 
-def wrong_clock(setting):
-    """The environment in which a program's wall clock is off by what the file `setting` says."""
-    libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-    need(libraries, "libfaketime")
-    return os.environ | {"LD_PRELOAD": libraries[0], "FAKETIME_TIMESTAMP_FILE": str(setting),
-                         "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-
-
 @pytest.mark.plain
 @pytest.mark.parametrize("skew, stepped_to", [(-49, -49), (86400, 86400), (0, -3600), (86400, 0)])
 def test_a_wrong_clock_moves_no_data(agg, agent, tmp_path, skew, stepped_to):
-    setting, quantum_ns = tmp_path / "clock", SECOND // 5
-    setting.write_text(f"{skew:+}")
-    options = dict(env=wrong_clock(setting))
+    clock, quantum_ns = Clock(tmp_path / "clock", skew), SECOND // 5
+    options = dict(env=clock.environment | {"FAKETIME_NO_CACHE": "1"})
     # Neither this run nor the start of the next has an aggregator to ask.
     agent.start("--time-quantum", "200ms", "--count", 2, **options).process.child.wait()
     agent.start("--time-quantum", "200ms", **options).wait_for_more(1)
     agg.serve()
     agent.process.wait_for_log("connected to")
-    (tmp_path / "next").write_text(f"{stepped_to:+}")
-    (tmp_path / "next").replace(setting)
+    clock.set(stepped_to)
     agent.wait_for_more(2)
     agent.drain()
 
