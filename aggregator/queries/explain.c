@@ -1,4 +1,5 @@
-/* explain.c: feeds an explanation, and for a single VM its story, from the store. */
+/* explain.c: feeds an explanation, and the story of its one VM or the episodes of its many, from the store.
+ */
 #include "aggregator/queries/explain.h"
 
 #include <string.h>
@@ -7,6 +8,7 @@
 #include "aggregator/queries/alerts.h"
 #include "aggregator/queries/explain_time.h"
 #include "aggregator/queries/explain_vms.h"
+#include "aggregator/store/plan.h"
 #include "common/base/patterns.h"
 #include "common/model/subset.h"
 
@@ -53,42 +55,65 @@ struct explain_request {
 	struct strings pairs;
 };
 
-struct pair_filter {
+/* Those who get the summaries of the window. */
+struct window_readers {
 	const struct strings *pairs;
 	struct explanation *explanation;
+	struct episodes *episodes; /* or NULL */
 	struct arena arena;
 };
 
-static int add_pairs(void *context, const struct summary *summary, struct error *err)
+/* What --on selects of a summary. */
+static struct summary paired_part(const struct strings *pairs, const struct summary *summary,
+				  struct arena *arena)
 {
-	struct pair_filter *filter = context;
+	bool *keep = ARENA_NEW(arena, bool, summary->vm_count);
 	size_t length = strlen(summary->host);
 	struct selection its = { 0 };
-	struct summary subset;
-	bool *keep;
 
-	if (!filter->pairs->count)
-		return explanation_add(filter->explanation, summary, err);
-	arena_reset(&filter->arena);
-	for (const char **pair = filter->pairs->items; pair < END_OF(filter->pairs); pair++)
+	for (const char **pair = pairs->items; pair < END_OF(pairs); pair++)
 		if (!strncmp(*pair, summary->host, length) && (*pair)[length] == '=')
-			strings_add(&its.vms, *pair + length + 1, &filter->arena);
-	keep = ARENA_NEW(&filter->arena, bool, summary->vm_count);
+			strings_add(&its.vms, *pair + length + 1, arena);
 	for (size_t i = 0; i < summary->vm_count && its.vms.count; i++)
 		keep[i] = selection_has_vm(&its, &summary->vms[i]);
-	subset = summary_subset(summary, keep, NULL, &filter->arena);
-	return explanation_add(filter->explanation, &subset, err);
+	return summary_subset(summary, keep, NULL, arena);
 }
 
-static int scan_pairs(struct store *store, const struct selection *selection, const struct strings *pairs,
-		      const struct coverage *window, struct explanation *explanation, struct error *err)
+static int add_to_readers(void *context, const struct summary *summary, struct error *err)
 {
-	struct pair_filter filter = { pairs, explanation };
-	int ret = store_scan(store, selection, &explain_needs, window->since_ns, window->until_ns, add_pairs,
-			     &filter, err);
+	struct window_readers *readers = context;
+	struct summary part;
 
-	arena_release(&filter.arena);
-	return ret;
+	if (readers->pairs->count) {
+		arena_reset(&readers->arena);
+		part = paired_part(readers->pairs, summary, &readers->arena);
+		summary = &part;
+	}
+	if (readers->episodes)
+		episodes_add(readers->episodes, summary, err);
+	return explanation_add(readers->explanation, summary, err);
+}
+
+static int read_window(struct store *store, const struct explain_request *request,
+		       const struct named_vms *named, struct range window, struct window_readers *readers,
+		       struct arena *arena, struct error *err)
+{
+	const struct selection *selection = &request->selection;
+	struct selection narrowed = *selection;
+	int ret;
+
+	if (request->places)
+		return places_scan(request->places, store, selection, &explain_needs, window.since_ns,
+				   window.until_ns, explanation_add, readers->explanation, err);
+	vm_history_narrow(&named->history, &narrowed, arena);
+	ret = store_scan(store, &narrowed, &explain_needs, window.since_ns, window.until_ns, add_to_readers,
+			 readers, err);
+	if (ret < 0 || !readers->episodes)
+		return ret;
+	ret = explain_follow_episodes(store, selection, window, readers->episodes, arena, err);
+	return ret < 0 ? ret
+		       : explain_tell_episodes(store, selection, window, readers->episodes,
+					       readers->explanation, arena, err);
 }
 
 /* `report` has settled the window, which may be wider than the one that was asked for. */
@@ -97,52 +122,42 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 		   struct error *err)
 {
 	const struct selection *selection = &request->selection;
-	struct selection narrowed = *selection;
 	struct explain_source source = {
 		selection, .is_worse = request->is_worse, .is_one_name = named->is_one_name,
 		.command = arena_printf(arena, "kvmstat-agg report%s", request->store_options ?: "")
 	};
-	struct coverage window = *report_coverage(report);
+	struct range window = { report_coverage(report)->since_ns, report_coverage(report)->until_ns };
 	/* The history is of the window as it was asked for, in which no quantum need start. */
 	bool is_one_vm = named->is_one_name && named->history.count <= 1 && window.until_ns;
+	struct window_readers readers = { &request->pairs };
 	const struct explain_story *told = NULL;
-	struct explanation *explanation;
 	struct story *story = NULL;
 	int ret = window.until_ns ? 0
 				  : selection_window(selection, call->now_ns, &window.since_ns,
 						     &window.until_ns, err);
 
 	if (ret >= 0 && is_one_vm)
-		ret = explain_find_story(call->store, selection,
-					 (struct range){ window.since_ns, window.until_ns }, &story, &told,
-					 arena, err);
-	if (told && told->until_ns) {
-		window.since_ns = MAX(window.since_ns, told->since_ns);
-		window.until_ns = MIN(window.until_ns, told->until_ns);
-	}
+		ret = explain_find_story(call->store, selection, window, &story, &told, arena, err);
+	if (told && told->until_ns)
+		window = range_intersect(window, (struct range){ told->since_ns, told->until_ns });
 	source.command_end = arena_printf(arena, " --since %s --until %s", time_rfc3339(window.since_ns).text,
 					  time_rfc3339(window.until_ns).text);
-	vm_history_narrow(&named->history, &narrowed, arena);
-	explanation = explanation_new(&source);
-	if (ret >= 0 && request->places)
-		ret = places_scan(request->places, call->store, selection, &explain_needs, window.since_ns,
-				  window.until_ns, explanation_add, explanation, err);
-	else if (ret >= 0)
-		ret = scan_pairs(call->store, &narrowed, &request->pairs, &window, explanation, err);
-	/* Trouble that is known has its time already. */
-	if (ret >= 0 && !is_one_vm && selection_names(selection, SELECT_VMS) && !request->is_worse &&
-	    !request->pairs.count)
-		ret = explain_find_episodes(call->store, selection,
-					    (struct range){ window.since_ns, window.until_ns }, explanation,
-					    arena, err);
-	named_vms_tell(named, explanation, arena);
-	explanation_finish(explanation, told);
+	readers.explanation = explanation_new(&source);
+	if (told)
+		explanation_set_longest_slice(readers.explanation, told->longest_slice_ns);
+	else if (!request->is_worse) /* Trouble that is known has its time already. */
+		readers.episodes = episodes_new(selection, window.since_ns, window.until_ns);
 	if (ret >= 0)
-		ret = name_blamed_neighbours(call->store, explanation,
-					     (struct range){ window.since_ns, window.until_ns }, arena, err);
+		ret = read_window(call->store, request, named, window, &readers, arena, err);
+	named_vms_tell(named, readers.explanation, arena);
+	explanation_finish(readers.explanation, told);
 	if (ret >= 0)
-		explanation_print(call->out, explanation, report, request->config, &request->output);
-	explanation_free(explanation);
+		ret = name_blamed_neighbours(call->store, readers.explanation, window, arena, err);
+	if (ret >= 0)
+		explanation_print(call->out, readers.explanation, report, request->config, &request->output);
+	explanation_free(readers.explanation);
+	episodes_free(readers.episodes);
+	arena_release(&readers.arena);
 	story_free(story);
 	return ret;
 }

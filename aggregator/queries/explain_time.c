@@ -1,46 +1,37 @@
 /* explain_time.c: chooses the slices of time that stories are made of, and reads them. */
 #include "aggregator/queries/explain_time.h"
 
+#include "aggregator/queries/explain_vms.h"
+#include "aggregator/store/plan.h"
 #include "aggregator/store/vm_history.h"
-#include "common/explain/episodes.h"
 
 /* A VM's usual comes from its window and from this much time before, or a quarter of the window if that is
  * more. */
 #define LOOK_BACK_NS (6 * NS_PER_HOUR)
-/* Of each VM, which allows minutes for a week; and of all together. */
-#define MOST_SLICES_OF_VM 15000
-#define MOST_SLICES 100000
+/* Of a story. It allows minutes for a week. */
+#define MOST_SLICES 15000
 
-/* What a scan for stories reads. */
-struct slicing {
-	struct selection selection; /* narrowed to the hosts that had its VMs */
-	struct report_needs needs;  /* its quantum is the slice, or 0 if there are too many VMs */
-	uint64_t since_ns;
-	size_t vm_count;
-};
-
-static int choose_slices(struct store *store, const struct selection *selection, struct range window,
-			 struct slicing *out, struct arena *arena, struct error *err)
+static uint64_t look_back_ns(struct range window)
 {
-	uint64_t back_ns = MAX(LOOK_BACK_NS, (window.until_ns - window.since_ns) / 4);
-	uint64_t since_ns = window.since_ns - MIN(window.since_ns, back_ns);
-	struct vm_history history;
-	int ret = store_vm_history_of_days(store, selection, (struct range){ since_ns, window.until_ns },
-					   arena, &history, err);
+	return MIN(window.since_ns, MAX(LOOK_BACK_NS, (window.until_ns - window.since_ns) / 4));
+}
 
-	if (ret < 0)
-		return ret;
-	*out = (struct slicing){ *selection, explain_needs, .vm_count = history.count };
-	out->needs.waits = false;
-	out->needs.only_totals = true;
-	vm_history_narrow(&history, &out->selection, arena);
-	for (enum period period = PERIOD_MINUTE; period < PERIOD_COUNT && !out->needs.quantum_ns; period++) {
-		uint64_t count = (window.until_ns - since_ns) / period_ns(period) + 1;
+static struct report_needs totals_by(uint64_t slice_ns)
+{
+	struct report_needs needs = explain_needs;
 
-		if (count <= MOST_SLICES_OF_VM && count * history.count <= MOST_SLICES)
-			out->needs.quantum_ns = period_ns(period);
-	}
-	out->since_ns = time_floor(since_ns, out->needs.quantum_ns ?: 1);
+	needs.waits = false;
+	needs.only_totals = true;
+	needs.quantum_ns = slice_ns;
+	return needs;
+}
+
+/* It is 0 if even days are too many. */
+static uint64_t choose_slice_ns(uint64_t length_ns)
+{
+	for (enum period period = PERIOD_MINUTE; period < PERIOD_COUNT; period++)
+		if (length_ns / period_ns(period) < MOST_SLICES)
+			return period_ns(period);
 	return 0;
 }
 
@@ -63,39 +54,139 @@ static int find_neighbours(struct store *store, struct story *story, uint64_t sl
 	return ret;
 }
 
+static int read_story(struct store *store, const struct selection *selection, struct range window,
+		      struct story **story, const struct explain_story **told, struct arena *arena,
+		      struct error *err)
+{
+	struct range range = { window.since_ns - look_back_ns(window), window.until_ns };
+	const struct report_needs needs = totals_by(choose_slice_ns(range.until_ns - range.since_ns));
+	struct selection narrowed = *selection;
+	struct vm_history history;
+	int ret = store_vm_history_of_days(store, selection, range, arena, &history, err);
+
+	if (ret < 0 || !history.count || !needs.quantum_ns)
+		return ret;
+	vm_history_narrow(&history, &narrowed, arena);
+	range.since_ns = time_floor(range.since_ns, needs.quantum_ns);
+	story_free(*story);
+	*story = story_new(selection, range.since_ns, range.until_ns, needs.quantum_ns);
+	ret = store_scan(store, &narrowed, &needs, range.since_ns, range.until_ns, story_add, *story, err);
+	*told = ret < 0 ? NULL : story_finish(*story, window.since_ns);
+	return *told ? find_neighbours(store, *story, needs.quantum_ns, arena, err) : ret;
+}
+
 int explain_find_story(struct store *store, const struct selection *selection, struct range window,
 		       struct story **story, const struct explain_story **told, struct arena *arena,
 		       struct error *err)
 {
-	struct slicing slicing;
-	int ret = choose_slices(store, selection, window, &slicing, arena, err);
+	int ret = read_story(store, selection, window, story, told, arena, err);
+	const struct report_needs needs = totals_by(0);
+	const struct episode *found;
+	struct episodes *episodes;
+	size_t count;
 
-	if (ret < 0 || !slicing.vm_count || !slicing.needs.quantum_ns)
+	if (ret < 0 || !*told || (*told)->until_ns || (*told)->longest_slice_ns <= NS_PER_MINUTE)
 		return ret;
-	*story = story_new(selection, slicing.since_ns, window.until_ns, slicing.needs.quantum_ns);
-	ret = store_scan(store, &slicing.selection, &slicing.needs, slicing.since_ns, window.until_ns,
-			 story_add, *story, err);
-	if (ret < 0)
-		return ret;
-	*told = story_finish(*story, window.since_ns);
-	return *told ? find_neighbours(store, *story, slicing.needs.quantum_ns, arena, err) : 0;
+	/* Hours showed nothing, but may hide a few bad minutes. */
+	episodes = episodes_new(selection, window.since_ns, window.until_ns);
+	ret = store_scan(store, selection, &needs, window.since_ns, window.until_ns, episodes_add, episodes,
+			 err);
+	if (ret >= 0)
+		ret = explain_follow_episodes(store, selection, window, episodes, arena, err);
+	found = episodes_finish(episodes, &count);
+	if (ret >= 0 && count)
+		ret = read_story(store, selection,
+				 range_intersect(window, (struct range){ found->story.since_ns,
+									 found->story.until_ns }),
+				 story, told, arena, err);
+	episodes_free(episodes);
+	return ret;
 }
 
-int explain_find_episodes(struct store *store, const struct selection *selection, struct range window,
-			  struct explanation *explanation, struct arena *arena, struct error *err)
+/* Reads what is worth it of the days or hours (`period`) by the next shorter period. */
+static int reread_finer(struct store *store, const struct selection *selection, enum period period,
+			struct episodes *episodes, struct arena *arena, struct error *err)
 {
-	struct episodes *episodes;
-	struct slicing slicing;
-	int ret = choose_slices(store, selection, window, &slicing, arena, err);
+	const struct report_needs needs = totals_by(period_ns(period - 1));
+	size_t count;
+	const struct reread *rereads =
+		episodes_to_reread(episodes, period_ns(period), needs.quantum_ns, &count);
+	int ret = 0;
 
-	/* A window of one slice hides nothing that slices could show. */
-	if (ret < 0 || !slicing.vm_count || !slicing.needs.quantum_ns ||
-	    window.until_ns - window.since_ns <= slicing.needs.quantum_ns)
-		return ret;
-	episodes = episodes_new(selection, slicing.since_ns, window.until_ns, slicing.needs.quantum_ns);
-	ret = store_scan(store, &slicing.selection, &slicing.needs, slicing.since_ns, window.until_ns,
-			 episodes_add, episodes, err);
-	episodes_finish(episodes, window.since_ns, explanation);
-	episodes_free(episodes);
+	for (const struct reread *reread = rereads; reread < rereads + count && ret >= 0; reread++) {
+		struct selection narrowed = *selection;
+
+		if (reread->host)
+			narrowed.hosts = strings_of(selection_literal(reread->host, arena), arena);
+		episodes_expect(episodes, reread->host);
+		ret = store_scan(store, &narrowed, &needs, reread->since_ns, reread->until_ns, episodes_add,
+				 episodes, err);
+	}
+	return ret;
+}
+
+int explain_follow_episodes(struct store *store, const struct selection *selection, struct range window,
+			    struct episodes *episodes, struct arena *arena, struct error *err)
+{
+	const struct strings hosts = episodes_settle(episodes);
+	uint64_t back_ns = look_back_ns(window);
+	/* Whole rollups are the cheapest to read, and are enough to tell what is usual. */
+	const struct report_needs needs = totals_by(back_ns > NS_PER_DAY ? NS_PER_DAY : NS_PER_HOUR);
+	struct selection narrowed = *selection;
+	int ret;
+
+	if (!hosts.count)
+		return 0;
+	narrow_to_hosts(&narrowed, &hosts, arena);
+	ret = store_scan(store, &narrowed, &needs, time_floor(window.since_ns - back_ns, needs.quantum_ns),
+			 time_floor(window.since_ns, needs.quantum_ns), episodes_add, episodes, err);
+	for (enum period period = PERIOD_DAY; period > PERIOD_MINUTE && ret >= 0; period--)
+		ret = reread_finer(store, &narrowed, period, episodes, arena, err);
+	return ret;
+}
+
+static int find_cause(struct store *store, const struct selection *selection, struct range window,
+		      struct episode *episode, struct arena *arena, struct error *err)
+{
+	struct range range =
+		range_intersect(window, (struct range){ episode->story.since_ns, episode->story.until_ns });
+	struct selection its = *selection;
+	const struct explain_source source = { &its, .is_worse = true, .command = "", .command_end = "" };
+	const struct explain_finding *first;
+	struct explanation *explanation;
+	size_t count;
+	int ret;
+
+	its.hosts = strings_of(selection_literal(episode->story.host, arena), arena);
+	its.vms = strings_of(selection_vm_literal(&episode->vm, arena), arena);
+	explanation = explanation_new(&source);
+	ret = store_scan_widened(store, &its, &explain_needs, range, explanation_add, explanation, err);
+	explanation_finish(explanation, NULL);
+	if (ret >= 0)
+		ret = name_blamed_neighbours(store, explanation, range, arena, err);
+	first = explanation_findings(explanation, &count);
+	if (count) {
+		episode->cause = first->cause;
+		episode->culprit = first->culprit ? arena_strdup(arena, first->culprit) : NULL;
+		episode->what = arena_strdup(arena, first->what);
+	}
+	explanation_free(explanation);
+	return ret;
+}
+
+int explain_tell_episodes(struct store *store, const struct selection *selection, struct range window,
+			  struct episodes *episodes, struct explanation *explanation, struct arena *arena,
+			  struct error *err)
+{
+	size_t count;
+	struct episode *found = episodes_finish(episodes, &count);
+	int ret = 0;
+
+	explanation_set_longest_slice(explanation, episodes_longest_slice_ns(episodes));
+	for (size_t i = 0; i < count && ret >= 0; i++) {
+		if (i < EXPLAIN_TOLD_EPISODES)
+			ret = find_cause(store, selection, window, &found[i], arena, err);
+		explanation_add_episode(explanation, &found[i]);
+	}
 	return ret;
 }

@@ -2,12 +2,19 @@
 #pragma once
 
 #include "aggregator/store/store.h"
+#include "common/explain/episodes.h"
 #include "common/explain/story.h"
 
 /* `*told` stays NULL unless the selection is of one VM. The caller frees `*story`. */
 int explain_find_story(struct store *store, const struct selection *selection, struct range window,
 		       struct story **story, const struct explain_story **told, struct arena *arena,
 		       struct error *err);
-/* For a selection of several VMs, such as those of a tenant: gives the explanation their episodes. */
-int explain_find_episodes(struct store *store, const struct selection *selection, struct range window,
-			  struct explanation *explanation, struct arena *arena, struct error *err);
+/* Gives `episodes`, which has had all of the window, the time before it and the finer data that it asks for.
+ */
+int explain_follow_episodes(struct store *store, const struct selection *selection, struct range window,
+			    struct episodes *episodes, struct arena *arena, struct error *err);
+/* After that: gives the explanation the episodes, and the causes of the worst. It borrows from both others.
+ */
+int explain_tell_episodes(struct store *store, const struct selection *selection, struct range window,
+			  struct episodes *episodes, struct explanation *explanation, struct arena *arena,
+			  struct error *err);

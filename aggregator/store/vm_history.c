@@ -481,6 +481,15 @@ int store_vm_history_of_days(struct store *store, const struct selection *select
 	return store_vm_history(store, selection, range.since_ns, range.until_ns, 0, arena, out, err);
 }
 
+void narrow_to_hosts(struct selection *selection, const struct strings *hosts, struct arena *arena)
+{
+	if (!hosts->count || hosts->count > MAX_NARROWED_HOSTS)
+		return;
+	selection->hosts = (struct strings){ 0 };
+	for (size_t i = 0; i < hosts->count; i++)
+		strings_add(&selection->hosts, selection_literal(hosts->items[i], arena), arena);
+}
+
 void vm_history_narrow(const struct vm_history *history, struct selection *selection, struct arena *arena)
 {
 	struct strings hosts = { 0 };
@@ -489,10 +498,8 @@ void vm_history_narrow(const struct vm_history *history, struct selection *selec
 	for (size_t i = 0; i < history->count; i++)
 		for (size_t j = 0; j < history->vms[i].stay_count; j++)
 			if (keymap_add_text(&known, history->vms[i].stays[j].host) == hosts.count)
-				strings_add(&hosts, selection_literal(history->vms[i].stays[j].host, arena),
-					    arena);
-	if (hosts.count && hosts.count <= MAX_NARROWED_HOSTS)
-		selection->hosts = hosts;
+				strings_add(&hosts, history->vms[i].stays[j].host, arena);
+	narrow_to_hosts(selection, &hosts, arena);
 	keymap_release(&known);
 }
 

@@ -46,7 +46,9 @@ int store_vm_history(struct store *store, const struct selection *selection, uin
 int store_vm_history_of_days(struct store *store, const struct selection *selection, struct range range,
 			     struct arena *arena, struct vm_history *out, struct error *err);
 
-/* Selects just the hosts of its VMs, if there are any and they are few enough to list. */
+/* Selects just the hosts of these names, if there are any and they are few enough to list. */
+void narrow_to_hosts(struct selection *selection, const struct strings *hosts, struct arena *arena);
+/* The same for the hosts of its VMs. */
 void vm_history_narrow(const struct vm_history *history, struct selection *selection, struct arena *arena);
 
 struct vm_change {

@@ -1,36 +1,50 @@
-/* episodes.c: keeps a story for each VM. */
+/* episodes.c: keeps the losses of each VM, as coarse as they came, and picks those that deserve a closer
+ * look. */
 #include "common/explain/episodes.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "common/explain/story.h"
+#include "common/base/arena_list.h"
+#include "common/explain/trouble.h"
 #include "common/model/vm_identity.h"
 
-/* Among many VMs some always have a bad minute, so an episode must cost this much beyond what is no trouble.
- */
-#define LEAST_EXCESS_NS (15 * NS_PER_S)
+/* Among many VMs some always have a bad minute, so an episode must have this much excess. */
+#define LEAST_EXCESS_NS (15.0 * NS_PER_S)
+/* All of a window is read again if that takes no more than an hour of 1,000 hosts with 20 VMs each does. */
+#define MOST_REREAD_SUMMARIES 64000
+#define MOST_REREAD_LOSSES 1300000
+/* Otherwise this many periods of hosts are, with a scan for each. */
+#define MOST_SUSPECTS 32
+/* Beyond this many losses, the minutes at the edges of a window are merged by the hour. */
+#define MOST_LOSSES 2000000
 
-struct followed_vm {
-	struct story *story;
+struct followed_stay {
 	struct vm vm; /* with its latest labels */
-	uint64_t latest_ns;
+	uint64_t labelled_ns;
+	uint32_t host;
+	VECTOR(struct loss) losses;
 };
 
 struct episodes {
 	const struct selection *selection;
-	uint64_t since_ns, until_ns, slice_ns;
-	struct keymap identities, hosts, numbers;
-	VECTOR(struct followed_vm) vms;
+	uint64_t since_ns, until_ns;
+	bool is_settled;
+	const char *expected_host; /* or NULL */
+	struct vm_stays *identities;
+	VECTOR(struct followed_stay) stays;
+	struct keymap hosts;
+	size_t loss_count;
 	VECTOR(struct working_time) times;
 	struct arena arena;
 };
 
-struct episodes *episodes_new(const struct selection *selection, uint64_t since_ns, uint64_t until_ns,
-			      uint64_t slice_ns)
+struct episodes *episodes_new(const struct selection *selection, uint64_t since_ns, uint64_t until_ns)
 {
 	struct episodes *self = xcalloc(1, sizeof(*self));
 
-	*self = (struct episodes){ selection, since_ns, until_ns, slice_ns };
+	*self = (struct episodes){ selection, since_ns, until_ns, .identities = vm_stays_new() };
 	return self;
 }
 
@@ -38,60 +52,336 @@ void episodes_free(struct episodes *self)
 {
 	if (!self)
 		return;
-	for (size_t i = 0; i < self->vms.count; i++)
-		story_free(self->vms.items[i].story);
-	keymap_release(&self->identities);
+	for (size_t i = 0; i < self->stays.count; i++)
+		free(self->stays.items[i].losses.items);
+	vm_stays_free(self->identities);
 	keymap_release(&self->hosts);
-	keymap_release(&self->numbers);
 	arena_release(&self->arena);
-	free(self->vms.items);
+	free(self->stays.items);
 	free(self->times.items);
 	free(self);
 }
 
-/* A VM that is known to be the same on any host has one story. Any other has one for each host. */
-static struct followed_vm *find_vm(struct episodes *self, const struct summary *summary, const struct vm *vm)
+static uint32_t add_stay(struct episodes *self, const struct summary *summary, const struct vm *vm)
 {
-	const uint32_t key[] = { vm_number(&self->identities, vm),
-				 vm_id_is_unique(vm->id) ? KEYMAP_NONE
-							 : keymap_add_text(&self->hosts, summary->host) };
-	uint32_t number = keymap_add(&self->numbers, key, sizeof(key));
-	struct followed_vm *known;
+	uint32_t number = vm_stays_add(self->identities, summary, vm, 0);
+	struct followed_stay *stay;
 
-	if (number == self->vms.count)
-		*VECTOR_PUSH(&self->vms) = (struct followed_vm){ story_new(self->selection, self->since_ns,
-									   self->until_ns, self->slice_ns),
-								 vm_of_number(&self->identities, key[0]) };
-	known = &self->vms.items[number];
-	if (vm->labels.count && (COMPARE(summary->start_ns, known->latest_ns)
-					 ?: labels_compare(&vm->labels, &known->vm.labels)) > 0) {
-		known->latest_ns = summary->start_ns;
-		if (!labels_equal(&vm->labels, &known->vm.labels))
-			known->vm.labels = labels_copy(&vm->labels, &self->arena);
+	if (number == self->stays.count)
+		*VECTOR_PUSH(&self->stays) =
+			(struct followed_stay){ { arena_strdup(&self->arena, vm->name),
+						  arena_strdup(&self->arena, vm->id), vm->pid },
+						.host = keymap_add_text(&self->hosts, summary->host) };
+	stay = &self->stays.items[number];
+	if (vm->labels.count && summary->start_ns >= stay->labelled_ns) {
+		/* A rollup has an entry for each set of labels, and stores give those in any order. */
+		if (!labels_equal(&vm->labels, &stay->vm.labels) &&
+		    (summary->start_ns > stay->labelled_ns ||
+		     labels_compare(&vm->labels, &stay->vm.labels) > 0))
+			stay->vm.labels = labels_copy(&vm->labels, &self->arena);
+		stay->labelled_ns = summary->start_ns;
 	}
-	return known;
+	return number;
+}
+
+static void add_loss(struct episodes *self, struct followed_stay *stay, const struct loss *loss)
+{
+	struct loss *last = stay->losses.count ? END_OF(&stay->losses) - 1 : NULL;
+	bool merges_by_hour = !self->is_settled && self->loss_count > MOST_LOSSES;
+
+	if (last &&
+	    (merges_by_hour ? last->minute / 60 == loss->minute / 60 : last->minute == loss->minute)) {
+		loss_merge(last, loss);
+		return;
+	}
+	*VECTOR_PUSH(&stay->losses) = *loss;
+	self->loss_count++;
 }
 
 int episodes_add(void *context, const struct summary *summary, struct error *err)
 {
 	struct episodes *self = context;
 
-	if (!selection_has_host(self->selection, summary->host_group, summary->host, &summary->labels))
+	if (!selection_has_host(self->selection, summary->host_group, summary->host, &summary->labels) ||
+	    (self->expected_host && strcmp(self->expected_host, summary->host)))
 		return 0;
 	working_times_of(summary, VECTOR_RESERVE(&self->times, summary->vm_count));
-	for (size_t i = 0; i < summary->vm_count; i++)
-		if (selection_has_vm(self->selection, &summary->vms[i]))
-			story_add_vm(find_vm(self, summary, &summary->vms[i])->story, summary,
-				     &summary->vms[i], &self->times.items[i]);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		const struct vm *vm = &summary->vms[i];
+		struct loss loss;
+
+		if (!selection_has_vm(self->selection, vm))
+			continue;
+		loss = loss_of(&self->times.items[i], summary->start_ns, summary->length_ns);
+		loss.stay = self->is_settled ? vm_stays_find(self->identities, summary, vm, 0)
+					     : add_stay(self, summary, vm);
+		if (loss.stay < self->stays.count && loss.basis != OVERHEAD_UNMEASURED)
+			add_loss(self, &self->stays.items[loss.stay], &loss);
+	}
 	return 0;
 }
 
-void episodes_finish(struct episodes *self, uint64_t window_ns, struct explanation *explanation)
+struct strings episodes_settle(struct episodes *self)
 {
-	for (const struct followed_vm *known = self->vms.items; known < END_OF(&self->vms); known++) {
-		const struct explain_story *told = story_finish(known->story, window_ns);
+	struct strings hosts = { 0 };
 
-		if (told && told->excess_ns >= LEAST_EXCESS_NS)
-			explanation_add_episode(explanation, &known->vm, told);
+	self->is_settled = true;
+	vm_stays_settle(self->identities);
+	for (uint32_t i = 0; i < keymap_count(&self->hosts); i++)
+		strings_add(&hosts, keymap_key(&self->hosts, i), &self->arena);
+	return hosts;
+}
+
+static bool is_in_window(const struct episodes *self, const struct loss *loss)
+{
+	return loss->minute >= self->since_ns / NS_PER_MINUTE;
+}
+
+/* A host whose quanta are off the grid of minutes has rollups that last a little into the next period. */
+static bool outlasts(const struct loss *loss, uint64_t period_ns)
+{
+	uint64_t slack_ns = period_ns > NS_PER_MINUTE ? NS_PER_MINUTE : 0;
+
+	return loss_until_ns(loss) > time_floor(loss_since_ns(loss), period_ns) + period_ns + slack_ns;
+}
+
+/* One day or hour of one host. */
+struct suspect {
+	struct suspect_key {
+		uint64_t start_ns, host;
+	} key;
+	const char *host;
+	double excess_ns; /* the most that one of its VMs lost beyond its usual */
+};
+
+struct suspects {
+	uint64_t period_ns, step_ns;
+	struct keymap numbers;
+	VECTOR(struct suspect) list;
+	size_t loss_count;
+};
+
+static struct suspect_key key_of(const struct suspects *suspects, const struct followed_stay *stay,
+				 const struct loss *loss)
+{
+	return (struct suspect_key){ time_floor(loss_since_ns(loss), suspects->period_ns), stay->host };
+}
+
+/* Whether a scan of the period in which the loss starts brings all of it. */
+static bool can_be_reread(const struct episodes *self, const struct suspects *suspects,
+			  const struct loss *loss)
+{
+	return is_in_window(self, loss) && !outlasts(loss, suspects->period_ns);
+}
+
+static void add_suspects(const struct episodes *self, struct suspects *suspects,
+			 const struct followed_stay *stay)
+{
+	double usual_percent = -1;
+
+	for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++) {
+		struct suspect_key key;
+		struct suspect *suspect;
+		uint32_t number;
+
+		if (!outlasts(loss, suspects->step_ns) || !can_be_reread(self, suspects, loss))
+			continue;
+		/* All that a VM without a usual has lost counts. */
+		if (usual_percent < 0)
+			usual_percent = fmax(
+				trouble_usual_percent(stay->losses.items, stay->losses.count, loss->basis),
+				0);
+		key = key_of(suspects, stay, loss);
+		number = keymap_add(&suspects->numbers, &key, sizeof(key));
+		if (number == suspects->list.count)
+			*VECTOR_PUSH(&suspects->list) =
+				(struct suspect){ key, keymap_key(&self->hosts, stay->host) };
+		suspect = &suspects->list.items[number];
+		suspect->excess_ns = MAX(suspect->excess_ns, loss->overhead_ns + loss->stopped_ns -
+								     usual_percent / 100 * loss->working_ns);
+		suspects->loss_count++;
 	}
+}
+
+static int most_suspect_first(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+
+	return COMPARE(b->excess_ns, a->excess_ns) ?: COMPARE(b->key.start_ns, a->key.start_ns) ?: strcmp(a->host, b->host);
+}
+
+static void keep_most_suspect(struct suspects *suspects)
+{
+	size_t kept = 0;
+
+	qsort(suspects->list.items, suspects->list.count, sizeof(struct suspect), most_suspect_first);
+	keymap_reset(&suspects->numbers);
+	while (kept < MIN(suspects->list.count, MOST_SUSPECTS) &&
+	       suspects->list.items[kept].excess_ns >= LEAST_EXCESS_NS)
+		keymap_add(&suspects->numbers, &suspects->list.items[kept++].key, sizeof(struct suspect_key));
+	suspects->list.count = kept;
+}
+
+static struct reread reread_of(const struct episodes *self, const struct suspects *suspects,
+			       const struct suspect *suspect)
+{
+	return (struct reread){ MAX(suspect->key.start_ns, self->since_ns),
+				MIN(suspect->key.start_ns + suspects->period_ns, self->until_ns),
+				suspect->host };
+}
+
+/* Forgets what the suspects' own scans will bring or, if `all` is not NULL, what one scan of that will. */
+static void forget_losses(struct episodes *self, const struct suspects *suspects, const struct reread *all)
+{
+	for (struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+		size_t kept = 0;
+
+		for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++) {
+			const struct suspect_key key = key_of(suspects, stay, loss);
+			bool is_reread =
+				all ? key.start_ns + suspects->period_ns > all->since_ns &&
+						key.start_ns < all->until_ns
+				    : keymap_find(&suspects->numbers, &key, sizeof(key)) != KEYMAP_NONE;
+
+			if (!is_reread || !can_be_reread(self, suspects, loss))
+				stay->losses.items[kept++] = *loss;
+		}
+		stay->losses.count = kept;
+	}
+}
+
+/* Where whole days are left, one scan would read those too. */
+static bool can_afford_all(const struct episodes *self, const struct suspects *suspects)
+{
+	uint64_t steps = suspects->period_ns / suspects->step_ns;
+
+	return suspects->list.count * steps <= MOST_REREAD_SUMMARIES &&
+	       suspects->loss_count * steps <= MOST_REREAD_LOSSES &&
+	       episodes_longest_slice_ns(self) <= suspects->period_ns + NS_PER_MINUTE;
+}
+
+const struct reread *episodes_to_reread(struct episodes *self, uint64_t period_ns, uint64_t step_ns,
+					size_t *count)
+{
+	struct reread *rereads = ARENA_NEW(&self->arena, struct reread, MOST_SUSPECTS);
+	struct suspects suspects = { period_ns, step_ns };
+	struct reread all = { UINT64_MAX, 0 };
+
+	*count = 0;
+	for (const struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++)
+		add_suspects(self, &suspects, stay);
+	for (const struct suspect *suspect = suspects.list.items; suspect < END_OF(&suspects.list);
+	     suspect++) {
+		struct reread one = reread_of(self, &suspects, suspect);
+
+		all = (struct reread){ MIN(all.since_ns, one.since_ns), MAX(all.until_ns, one.until_ns) };
+	}
+	if (suspects.list.count && can_afford_all(self, &suspects)) {
+		rereads[(*count)++] = all;
+		forget_losses(self, &suspects, &all);
+	} else if (suspects.list.count) {
+		keep_most_suspect(&suspects);
+		for (; *count < suspects.list.count; ++*count)
+			rereads[*count] = reread_of(self, &suspects, &suspects.list.items[*count]);
+		forget_losses(self, &suspects, NULL);
+	}
+	keymap_release(&suspects.numbers);
+	free(suspects.list.items);
+	return rereads;
+}
+
+void episodes_expect(struct episodes *self, const char *host)
+{
+	self->expected_host = host;
+}
+
+uint64_t episodes_longest_slice_ns(const struct episodes *self)
+{
+	uint32_t minutes = 0;
+
+	for (const struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++)
+		for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++)
+			if (loss->minutes > minutes && is_in_window(self, loss))
+				minutes = loss->minutes;
+	return minutes * NS_PER_MINUTE;
+}
+
+static const char *host_of(const struct episodes *self, const struct loss *loss)
+{
+	return keymap_key(&self->hosts, self->stays.items[loss->stay].host);
+}
+
+/* Of two hosts in one slice, the one on which the VM lost more comes first. */
+static int by_time(const void *left, const void *right, void *self)
+{
+	const struct loss *a = left, *b = right;
+
+	return COMPARE(a->minute, b->minute) ?: COMPARE(b->overhead_ns, a->overhead_ns) ?: strcmp(host_of(self, a), host_of(self, b));
+}
+
+/* Merges the losses that start in one minute: its quanta, and both hosts of a migration. */
+static void put_in_order(struct episodes *self, struct followed_stay *stay)
+{
+	struct loss *losses = stay->losses.items;
+	size_t kept = 0;
+
+	qsort_r(losses, stay->losses.count, sizeof(*losses), by_time, self);
+	for (size_t i = 0; i < stay->losses.count; i++)
+		if (kept && losses[kept - 1].minute == losses[i].minute)
+			loss_merge(&losses[kept - 1], &losses[i]);
+		else
+			losses[kept++] = losses[i];
+	stay->losses.count = kept;
+}
+
+static void give_losses_to_first_stays(struct episodes *self)
+{
+	for (uint32_t i = 0; i < self->stays.count; i++) {
+		struct followed_stay *stay = &self->stays.items[i];
+		struct followed_stay *first = &self->stays.items[vm_stays_first(self->identities, i)];
+
+		for (; first != stay && stay->losses.count; stay->losses.count--)
+			*VECTOR_PUSH(&first->losses) = END_OF(&stay->losses)[-1];
+	}
+}
+
+static int worst_first(const void *left, const void *right)
+{
+	const struct episode *a = left, *b = right;
+
+	return COMPARE(b->story.excess_ns, a->story.excess_ns) ?: strcmp(a->story.host, b->story.host) ?: strcmp(a->vm.name, b->vm.name) ?: strcmp(a->vm.id, b->vm.id);
+}
+
+struct episode *episodes_finish(struct episodes *self, size_t *count)
+{
+	struct {
+		struct episode *items;
+		size_t count;
+	} found = { 0 };
+
+	give_losses_to_first_stays(self);
+	for (struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+		struct episode episode = { 0 };
+		const struct loss *onset;
+
+		if (!stay->losses.count ||
+		    trouble_most_excess_ns(stay->losses.items, stay->losses.count) < LEAST_EXCESS_NS)
+			continue;
+		put_in_order(self, stay);
+		onset = stay->losses.items +
+			trouble_find(stay->losses.items, stay->losses.count, self->since_ns, &episode.story);
+		if (episode.story.excess_ns < LEAST_EXCESS_NS)
+			continue;
+		episode.vm = self->stays.items[onset->stay].vm;
+		if (vm_stays_restarted(self->identities, onset->stay))
+			episode.vm.pid = 0;
+		episode.story.host = host_of(self, onset);
+		episode.needs_host = vm_stays_reach(self->identities, onset->stay) != VM_REACH_FLEET ||
+				     !vm_can_be_followed(&episode.vm);
+		*ARENA_PUSH(&self->arena, &found) = episode;
+	}
+	if (found.count)
+		qsort(found.items, found.count, sizeof(*found.items), worst_first);
+	*count = found.count;
+	return found.items;
 }

@@ -163,17 +163,18 @@ void explanation_add_move(struct explanation *self, const struct explain_move *m
 				       arena_strdup(&self->arena, move->to) };
 }
 
-void explanation_add_episode(struct explanation *self, const struct vm *vm, const struct explain_story *story)
+void explanation_add_episode(struct explanation *self, const struct episode *episode)
 {
-	struct arena *arena = &self->arena;
-	struct episode episode = { { arena_strdup(arena, vm->name), arena_strdup(arena, vm->id), vm->pid,
-				     labels_copy(&vm->labels, arena) },
-				   *story };
+	struct episode *added = VECTOR_PUSH(&self->episodes);
 
-	episode.story.host = arena_strdup(arena, story->host);
-	episode.story.changes = (struct strings){ 0 };
-	episode.option = explanation_option_for(self, vm, vm_can_be_followed(vm) ? NULL : story->host, arena);
-	*VECTOR_PUSH(&self->episodes) = episode;
+	*added = *episode;
+	added->option = explanation_option_for(
+		self, &episode->vm, episode->needs_host ? episode->story.host : NULL, &self->arena);
+}
+
+void explanation_set_longest_slice(struct explanation *self, uint64_t length_ns)
+{
+	self->longest_slice_ns = length_ns;
 }
 
 const char *explanation_option_for(const struct explanation *self, const struct vm *vm, const char *host,
@@ -278,13 +279,6 @@ static const struct label *find_common_owner(const struct explanation *self)
 	return first ? vm_owner(&self->stays.items[self->latest_stay].vm) : NULL;
 }
 
-static int worst_episode_first(const void *left, const void *right)
-{
-	const struct episode *a = left, *b = right;
-
-	return COMPARE(b->story.excess_ns, a->story.excess_ns) ?: strcmp(a->option, b->option) ?: strcmp(a->story.host, b->story.host);
-}
-
 void explanation_finish(struct explanation *self, const struct explain_story *story)
 {
 	self->story = story;
@@ -296,9 +290,6 @@ void explanation_finish(struct explanation *self, const struct explain_story *st
 		working_time_merge(&self->total, &self->stays.items[i].profile.time);
 	}
 	self->owner = find_common_owner(self);
-	if (self->episodes.count)
-		qsort(self->episodes.items, self->episodes.count, sizeof(struct episode),
-		      worst_episode_first);
 	hand_out_waits(self);
 	explanation_find(self);
 	note_what_is_unseen(self);

@@ -55,7 +55,8 @@ int explanation_add(void *explanation, const struct summary *summary, struct err
 /* What a store knows of a single VM beyond the window. It starts zeroed. */
 struct explain_story {
 	bool has_usual;
-	double usual_percent; /* its overhead */
+	double usual_percent;	   /* its overhead */
+	uint64_t longest_slice_ns; /* of those in which the window was seen */
 	/* When it lost more than usual. This may have begun before the window. Both are 0 if it never did. */
 	uint64_t since_ns, until_ns;
 	double percent, percent_stopped; /* then */
@@ -66,16 +67,31 @@ struct explain_story {
 		move_until_ns; /* if one of them tells of a move, the time within which that was */
 };
 
+/* The trouble of one of several VMs. */
+struct episode {
+	struct vm vm;
+	struct explain_story story; /* with no changes */
+	bool needs_host;	    /* another host may have a different VM of that name and id */
+	/* As in the first finding of that VM and time; all NULL if it has none, or if that was not looked up.
+	 */
+	const char *cause, *culprit, *what;
+	const char *option; /* that selects its VM alone; the explanation sets it */
+};
+
+/* So many episodes are told in the headline, and so are worth looking up a cause for. */
+#define EXPLAIN_TOLD_EPISODES 5
+
 /* Where a single VM went within the window. */
 struct explain_move {
 	uint64_t time_ns;
 	const char *from, *to;
 };
 
-/* These come before explanation_finish, and copy their text. */
+/* These come before explanation_finish. Only episodes are borrowed; they come with the worst first. */
 void explanation_add_move(struct explanation *explanation, const struct explain_move *move);
-void explanation_add_episode(struct explanation *explanation, const struct vm *vm,
-			     const struct explain_story *story);
+void explanation_add_episode(struct explanation *explanation, const struct episode *episode);
+/* Says that some of the window was seen only in sums over this long, so that shorter trouble may hide. */
+void explanation_set_longest_slice(struct explanation *explanation, uint64_t length_ns);
 void explanation_note(struct explanation *explanation, const char *format, ...) PRINTF(2);
 
 /* `story` may be NULL, and is borrowed. */

@@ -24,13 +24,6 @@ struct explained_stay {
 	struct label_time *label_times;
 };
 
-/* The trouble of one of several VMs. */
-struct episode {
-	struct vm vm;
-	struct explain_story story; /* with no changes */
-	const char *option;	    /* that selects its VM alone */
-};
-
 struct explanation {
 	struct explain_source source;
 	struct arena arena;
@@ -39,7 +32,8 @@ struct explanation {
 	bool is_partly_blind; /* the data cannot show some causes */
 	struct strings notes;
 	VECTOR(struct explain_move) moves;
-	VECTOR(struct episode) episodes; /* the worst first, once it is finished */
+	VECTOR(struct episode) episodes; /* the worst first */
+	uint64_t longest_slice_ns;
 
 	struct vm_stays *identities;
 	VECTOR(struct explained_stay) stays;

@@ -121,31 +121,41 @@ static void add_changes(const struct explanation *self, struct strings *lines, s
 			    arena);
 }
 
-static void add_episodes(const struct explanation *self, struct strings *lines, struct arena *arena)
+static const char *word_episode(const struct explanation *self, const struct episode *episode,
+				struct arena *arena)
+{
+	const struct explain_story *story = &episode->story;
+	const char *loss = story->percent_stopped > fmax(story->percent, 0)
+				   ? arena_printf(arena, "was stopped for %s of the time",
+						  headline_percent(story->percent_stopped, arena))
+				   : arena_printf(arena, "lost %s, not its usual %s,",
+						  headline_percent(story->percent, arena),
+						  headline_percent(story->usual_percent, arena));
+
+	return arena_printf(arena, "  %s %s %s%s%s: %s", headline_vm(self, &episode->vm, story->host, arena),
+			    loss, span_text(story->since_ns, story->until_ns, arena),
+			    episode->what ? ", " : "", episode->what ?: "", episode->option);
+}
+
+struct strings headline_episodes(const struct explanation *self, struct arena *arena)
 {
 	size_t count = self->episodes.count;
+	struct strings lines = { 0 };
 
 	if (count)
-		strings_add(lines,
-			    "Some did worse than usual for a time. For the causes, select one alone:", arena);
-	for (size_t i = 0; i < MIN(count, MOST_LISTED); i++) {
-		const struct episode *episode = &self->episodes.items[i];
-		const struct explain_story *story = &episode->story;
-		const char *loss = story->percent_stopped > fmax(story->percent, 0)
-					   ? arena_printf(arena, "was stopped for %s of the time",
-							  headline_percent(story->percent_stopped, arena))
-					   : arena_printf(arena, "lost %s, not its usual %s,",
-							  headline_percent(story->percent, arena),
-							  headline_percent(story->usual_percent, arena));
-
-		strings_add(lines,
-			    arena_printf(arena, "  %s %s %s: %s",
-					 headline_vm(self, &episode->vm, story->host, arena), loss,
-					 span_text(story->since_ns, story->until_ns, arena), episode->option),
+		strings_add(
+			&lines,
+			arena_printf(
+				arena,
+				"%zu VM%s did worse than usual for a time. For the remedy, select %s alone:",
+				count, count == 1 ? "" : "s", count == 1 ? "it" : "one"),
+			arena);
+	for (size_t i = 0; i < MIN(count, EXPLAIN_TOLD_EPISODES); i++)
+		strings_add(&lines, word_episode(self, &self->episodes.items[i], arena), arena);
+	if (count > EXPLAIN_TOLD_EPISODES)
+		strings_add(&lines, arena_printf(arena, "  and %zu more.", count - EXPLAIN_TOLD_EPISODES),
 			    arena);
-	}
-	if (count > MOST_LISTED)
-		strings_add(lines, arena_printf(arena, "  and %zu more.", count - MOST_LISTED), arena);
+	return lines;
 }
 
 /* A rollup does not say which of its hosts had a VM last, but its moves do. */
@@ -176,7 +186,7 @@ static const char *word_subject(const struct explanation *self, struct arena *ar
 
 struct strings headline_sentences(const struct explanation *self, struct arena *arena)
 {
-	struct strings lines = { 0 };
+	struct strings lines = { 0 }, episodes = headline_episodes(self, arena);
 	const struct explain_story *story = self->story;
 	double overhead = working_time_percent_overhead(&self->total),
 	       stopped = working_time_percent_stopped(&self->total);
@@ -214,6 +224,7 @@ struct strings headline_sentences(const struct explanation *self, struct arena *
 			    arena);
 	add_changes(self, &lines, arena);
 	add_namesakes(self, &lines, arena);
-	add_episodes(self, &lines, arena);
+	for (size_t i = 0; i < episodes.count; i++)
+		strings_add(&lines, episodes.items[i], arena);
 	return lines;
 }

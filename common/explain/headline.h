@@ -15,6 +15,8 @@ const struct namesake *headline_namesakes(const struct explanation *explanation,
 					  struct arena *arena);
 /* None if there is no data. */
 struct strings headline_sentences(const struct explanation *explanation, struct arena *arena);
+/* The last of those, which tell the episodes. */
+struct strings headline_episodes(const struct explanation *explanation, struct arena *arena);
 
 /* "web-7 (instance-0000a3f1) of acme on hv05", without what goes without saying. */
 const char *headline_vm(const struct explanation *explanation, const struct vm *vm, const char *host,

@@ -67,6 +67,8 @@ COLUMN_VALUE(episode_until, struct episode, value_integer(row->story.until_ns))
 COLUMN_VALUE(episode_overhead, struct episode, value_unless_nan(row->story.percent))
 COLUMN_VALUE(episode_stopped, struct episode, value_unless_nan(row->story.percent_stopped))
 COLUMN_VALUE(episode_usual, struct episode, value_real(row->story.usual_percent))
+COLUMN_VALUE(episode_cause, struct episode, value_text(row->cause))
+COLUMN_VALUE(episode_culprit, struct episode, value_text(row->culprit))
 COLUMN_VALUE(episode_option, struct episode, value_text(row->option))
 
 static const struct column episode_columns[] = {
@@ -79,6 +81,8 @@ static const struct column episode_columns[] = {
 	{ "percent_overhead", "", UNIT_PERCENT, episode_overhead },
 	{ "percent_stopped", "", UNIT_PERCENT, episode_stopped },
 	{ "usual_percent_overhead", "", UNIT_PERCENT, episode_usual },
+	{ "cause", "", UNIT_TEXT, episode_cause },
+	{ "culprit", "", UNIT_TEXT, episode_culprit },
 	{ "option", "", UNIT_TEXT, episode_option },
 };
 
@@ -93,17 +97,27 @@ static const struct column move_columns[] = {
 };
 
 /* The sentence in the place of findings; NULL if there are some. */
-static const char *word_conclusion(const struct explanation *self, struct report *report)
+static const char *word_conclusion(const struct explanation *self, struct report *report, struct arena *arena)
 {
+	const char *nothing = coverage_is_lacking(report_coverage(report)) || self->is_partly_blind
+				      ? "In what could be seen, nothing stands out"
+				      : "Nothing stands out";
+
 	if (!self->stays.count)
 		return "There is no data to explain.";
 	if (self->findings.count)
 		return NULL;
 	if (self->episodes.count)
 		return "No cause is large enough to show in the sums of the whole window.";
-	return coverage_is_lacking(report_coverage(report)) || self->is_partly_blind
-		       ? "In what could be seen, nothing stands out."
-		       : "Nothing stands out.";
+	if (self->source.is_worse || (self->story && self->story->until_ns))
+		return "No cause is large enough to be named.";
+	if (self->longest_slice_ns > NS_PER_MINUTE)
+		return arena_printf(arena,
+				    "%s in sums over as much as %s, but shorter trouble can hide in those. "
+				    "Fewer hosts or "
+				    "a shorter window are read by the minute, as far as minutes are kept.",
+				    nothing, duration_exact(self->longest_slice_ns).text);
+	return arena_printf(arena, "%s.", nothing);
 }
 
 /* Breaks it at spaces. The first line's indent is already written. */
@@ -181,7 +195,7 @@ static void print_text(FILE *out, const struct explanation *self, size_t shown, 
 		       struct report *report, struct arena *arena)
 {
 	const struct strings headline = headline_sentences(self, arena);
-	const char *conclusion = word_conclusion(self, report);
+	const char *conclusion = word_conclusion(self, report, arena);
 
 	print_notes(out, &headline, arena);
 	for (size_t i = 0; i < shown; i++)
@@ -202,13 +216,13 @@ static void print_json_percent(FILE *out, const char *name, double percent)
 		fprintf(out, ",\n \"%s\": %.2f", name, percent);
 }
 
-static void print_json_lists(FILE *out, const struct explanation *self, struct arena *arena)
+static void print_json_lists(FILE *out, const struct explanation *self, size_t limit, struct arena *arena)
 {
 	struct table moves = { .rows = self->moves.items,
 			       .row_count = self->moves.count,
 			       .row_bytes = sizeof(struct explain_move) };
 	struct table episodes = { .rows = self->episodes.items,
-				  .row_count = self->episodes.count,
+				  .row_count = MIN(self->episodes.count, MAX(limit, EXPLAIN_TOLD_EPISODES)),
 				  .row_bytes = sizeof(struct episode) };
 	struct table namesakes = { .row_bytes = sizeof(struct namesake) };
 
@@ -218,17 +232,18 @@ static void print_json_lists(FILE *out, const struct explanation *self, struct a
 	table_use_columns(&episodes, episode_columns, ARRAY_SIZE(episode_columns), arena);
 	fputs(",\n \"episodes\": ", out);
 	table_print_json(out, &episodes);
+	fprintf(out, ",\n \"hidden_episodes\": %zu", self->episodes.count - episodes.row_count);
 	fputs(",\n \"moves\": ", out);
 	table_print_json(out, &moves);
 	fputs(",\n \"namesakes\": ", out);
 	table_print_json(out, &namesakes);
 }
 
-static void print_json(FILE *out, const struct explanation *self, const struct table *table,
+static void print_json(FILE *out, const struct explanation *self, const struct table *table, size_t limit,
 		       struct report *report, const struct strings *notes, struct arena *arena)
 {
 	const struct strings headline = headline_sentences(self, arena);
-	const char *conclusion = word_conclusion(self, report);
+	const char *conclusion = word_conclusion(self, report, arena);
 	const struct explain_story *story = self->story;
 
 	fputs("{\"findings\": ", out);
@@ -254,7 +269,7 @@ static void print_json(FILE *out, const struct explanation *self, const struct t
 	} else {
 		fputs(",\n \"trouble\": null", out);
 	}
-	print_json_lists(out, self, arena);
+	print_json_lists(out, self, limit, arena);
 	fputs(",\n \"coverage\": ", out);
 	report_print_coverage_json(out, report, arena);
 	fputs(",\n \"notes\": ", out);
@@ -265,8 +280,9 @@ static void print_json(FILE *out, const struct explanation *self, const struct t
 void explanation_print(FILE *out, const struct explanation *self, struct report *report,
 		       const struct explain_config *config, const struct output *output)
 {
+	size_t limit = config->limit ?: SIZE_MAX;
 	struct table table = { .rows = self->findings.items,
-			       .row_count = MIN(self->findings.count, config->limit ?: SIZE_MAX),
+			       .row_count = MIN(self->findings.count, limit),
 			       .row_bytes = sizeof(struct explain_finding) };
 	struct strings notes = { 0 };
 	struct arena arena = { 0 };
@@ -280,9 +296,12 @@ void explanation_print(FILE *out, const struct explanation *self, struct report 
 		strings_add(&notes, self->notes.items[i], &arena);
 	table_use_columns(&table, columns, ARRAY_SIZE(columns), &arena);
 	if (output->format == FORMAT_JSON) {
-		print_json(out, self, &table, report, &notes, &arena);
+		print_json(out, self, &table, limit, report, &notes, &arena);
 	} else if (output->format == FORMAT_CSV) {
+		const struct strings episodes = headline_episodes(self, &arena);
+
 		table_print_csv(out, &table);
+		print_notes(output->aside ?: stderr, &episodes, &arena);
 		if (coverage_is_lacking(report_coverage(report)))
 			report_print_coverage(output->aside ?: stderr, report, &arena);
 		print_notes(output->aside ?: stderr, &notes, &arena);

@@ -1,20 +1,14 @@
-/* story.c: finds the stretch of time in which one VM lost more than usual. */
+/* story.c: cuts the time of one VM into slices, and tells what changed when its trouble began. */
 #include "common/explain/story.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/text.h"
+#include "common/explain/trouble.h"
 #include "common/model/vm_identity.h"
 #include "common/model/vm_labels.h"
-#include "common/model/working_time.h"
 
-#define LEAST_USUAL_SLICES 5
-/* Trouble is a loss of this many times the usual share, and this share of the working time besides. */
-#define TROUBLE_FACTOR 1.5
-#define TROUBLE_MARGIN 0.02
-/* A quiet guest's share rises as caches cool, so the excess must also reach this share of the time. */
-#define LEAST_EXCESS_OF_TIME 0.005
 /* A change belongs to the start of the trouble if it is within this many slices of it. */
 #define NEAR_SLICES 2
 #define NEIGHBOURS_NAMED 3
@@ -87,8 +81,8 @@ static void note_place(struct story *story, struct story_slice *slice, const str
 			      : arena_strdup(&story->arena, summary->host);
 }
 
-void story_add_vm(struct story *story, const struct summary *summary, const struct vm *vm,
-		  const struct working_time *time)
+static void add_vm(struct story *story, const struct summary *summary, const struct vm *vm,
+		   const struct working_time *time)
 {
 	size_t index = (summary->start_ns - MIN(summary->start_ns, story->since_ns)) / story->slice_ns;
 	struct story_slice *slice = &story->slices[MIN(index, story->slice_count - 1)];
@@ -113,81 +107,26 @@ int story_add(void *context, const struct summary *summary, struct error *err)
 		if (!has_times)
 			working_times_of(summary, VECTOR_RESERVE(&story->times, summary->vm_count));
 		has_times = true;
-		story_add_vm(story, summary, &summary->vms[i], &story->times.items[i]);
+		add_vm(story, summary, &summary->vms[i], &story->times.items[i]);
 	}
 	return 0;
 }
 
-static int ascending(const void *a, const void *b)
+static void find_trouble(struct story *story, uint64_t window_ns)
 {
-	return COMPARE(*(const double *)a, *(const double *)b);
-}
+	struct loss *losses = ARENA_NEW(&story->arena, struct loss, story->slice_count);
 
-/*
- * The lower quartile, which trouble does not move until it fills three quarters of the time. Only slices that
- * were measured as the latest was can be compared with it.
- */
-static void find_usual(struct story *story, enum overhead_basis basis)
-{
-	double *percents = ARENA_NEW(&story->arena, double, story->slice_count);
-	size_t count = 0;
+	for (size_t i = 0; i < story->slice_count; i++) {
+		const struct story_slice *slice = &story->slices[i];
 
-	for (size_t i = 0; i < story->slice_count; i++)
-		if (working_time_basis(&story->slices[i].time) == basis &&
-		    working_time_ns(&story->slices[i].time))
-			percents[count++] = working_time_percent_overhead(&story->slices[i].time);
-	qsort(percents, count, sizeof(*percents), ascending);
-	story->result.has_usual = count >= LEAST_USUAL_SLICES;
-	story->result.usual_percent = percents[count / 4];
-}
-
-/* How far a slice is beyond what would be no trouble. One without data neither adds to trouble nor ends it.
- */
-static double excess_ns(const struct story *story, size_t index, enum overhead_basis basis)
-{
-	const struct working_time *time = &story->slices[index].time;
-	double allowed = TROUBLE_FACTOR * story->result.usual_percent / 100 + TROUBLE_MARGIN;
-
-	if (working_time_basis(time) != basis)
-		return 0;
-	return (double)working_time_overhead_ns(time) + (double)time->stopped_ns -
-	       MAX(allowed * (double)working_time_ns(time),
-		   LEAST_EXCESS_OF_TIME * (double)story->slices[index].length_ns);
-}
-
-/* The run of slices with the largest sum of excess, counting only what lies from `first` on. */
-static void find_trouble(struct story *story, size_t first, enum overhead_basis basis)
-{
-	size_t start = first, best_start = 0, best_end = 0;
-	double sum_ns = 0, best_ns = 0;
-	struct working_time time = { 0 };
-
-	for (size_t i = first; i < story->slice_count; i++) {
-		if (sum_ns <= 0) {
-			start = i;
-			sum_ns = 0;
-		}
-		sum_ns += excess_ns(story, i, basis);
-		if (sum_ns > best_ns) {
-			best_ns = sum_ns;
-			best_start = start;
-			best_end = i + 1;
-		}
+		losses[i] = loss_of(&slice->time, story->since_ns + i * story->slice_ns,
+				    slice->length_ns ?: story->slice_ns);
+		if (slice->host && loss_until_ns(&losses[i]) > window_ns)
+			story->result.longest_slice_ns =
+				MAX(story->result.longest_slice_ns, losses[i].minutes * NS_PER_MINUTE);
 	}
-	if (best_ns < LEAST_EXCESS_OF_TIME * (double)((best_end - best_start) * story->slice_ns) || !best_end)
-		return;
-	while (best_start && best_start <= first && excess_ns(story, best_start - 1, basis) > 0)
-		best_start--;
-	story->onset = best_start;
-	story->result.since_ns = story->since_ns + best_start * story->slice_ns;
-	story->result.until_ns =
-		story->since_ns + (best_end - 1) * story->slice_ns + story->slices[best_end - 1].length_ns;
-	for (size_t i = best_start; i < best_end; i++)
-		working_time_merge(&time, &story->slices[i].time);
-	story->result.percent = working_time_percent_overhead(&time);
-	story->result.percent_stopped = working_time_percent_stopped(&time);
-	story->result.excess_ns = best_ns;
-	story->result.host = story->slices[best_start].host;
+	story->onset = trouble_find(losses, story->slice_count, window_ns, &story->result);
+	story->result.host = story->slices[story->onset].host;
 }
 
 #define SAY(story, ...) \
@@ -225,19 +164,13 @@ static void find_changes(struct story *story)
 
 const struct explain_story *story_finish(struct story *story, uint64_t window_ns)
 {
-	const struct story_slice *latest = slice_from(story, story->slice_count - 1, -1);
-	enum overhead_basis basis;
-
 	vm_stays_settle(story->identities);
 	for (uint32_t stay = 0; stay < story->stay_count; stay++)
 		if (vm_stays_first(story->identities, stay))
 			return NULL;
-	if (!latest)
+	if (!story->stay_count)
 		return NULL;
-	basis = working_time_basis(&latest->time);
-	find_usual(story, basis);
-	if (story->result.has_usual)
-		find_trouble(story, (window_ns - story->since_ns) / story->slice_ns, basis);
+	find_trouble(story, window_ns);
 	if (story->result.until_ns)
 		find_changes(story);
 	return &story->result;

@@ -14,10 +14,8 @@ struct story;
 struct story *story_new(const struct selection *selection, uint64_t since_ns, uint64_t until_ns,
 			uint64_t slice_ns);
 void story_free(struct story *story);
-/* A summary_visitor, and what it does for each selected VM. */
+/* A summary_visitor. */
 int story_add(void *story, const struct summary *summary, struct error *err);
-void story_add_vm(struct story *story, const struct summary *summary, const struct vm *vm,
-		  const struct working_time *time);
 /* NULL unless the selection held exactly one VM. Only trouble that lasted beyond `window_ns` counts. */
 const struct explain_story *story_finish(struct story *story, uint64_t window_ns);
 

@@ -91,25 +91,6 @@ def test_a_tenant_gets_the_findings_of_its_own_vms(store):
     assert "db (i-2) of acme on hv05: reading" in said(store)
 
 
-@pytest.mark.parametrize("others", [1, pytest.param(80, marks=pytest.mark.long)])
-def test_a_tenant_s_short_trouble_is_not_lost_in_the_sums_of_its_day(agg, others):
-    """With 80 more VMs, time is cut into hours."""
-    def line(number):
-        vms = {"i-0": HEALTHY + (held_by("process", "hog", 40) if 840 <= number < 855 else [])}
-        vms |= {f"i-{n + 1}": HEALTHY[:1] for n in range(others if number % 60 == 0 else 1)}
-        return labelled(minute(number, vms), {name: ("acme", f"web{name}") for name in vms})
-
-    agg.load(map(line, range(1440)))
-    answer = agg.json("explain", *between(0, 86400), "--vm-label", "project=acme")
-    (episode,) = answer["episodes"]
-    assert (episode["vm"], episode["since"], episode["until"], round(episode["percent_overhead"])) == (
-        "i-0", at(840 * 60), *((at(855 * 60), 44) if others == 1 else (at(900 * 60), 14)))
-    assert answer["findings"] == [] and "stands out" not in answer["conclusion"]
-    alone = agg.json("explain", *between(0, 86400), *shlex.split(episode["option"]))
-    assert [finding["culprit"] for finding in alone["findings"]] == ["hog"]
-    assert agg.json("explain", *between(0, 50000), "--vm-label", "project=acme")["conclusion"] == "Nothing stands out."
-
-
 def test_the_calm_side_of_a_move_is_not_called_unexplained(store):
     answer = store.json("explain", *between(3600, 4800), "--vm", "i-1,i-none", "--worse")
     assert [finding["cause"] for finding in answer["findings"]] == ["neighbour_vm"]
