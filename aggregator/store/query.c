@@ -3,6 +3,7 @@
 
 #include "aggregator/store/coverage.h"
 #include "aggregator/store/damage_report.h"
+#include "aggregator/store/host_time_scan.h"
 #include "aggregator/store/vm_hosts.h"
 
 #define MAX_DEFERRED_ROWS 200
@@ -312,14 +313,14 @@ static int scan_rows(struct report_job *job, const struct report_needs *needs, s
 
 	if (!selection_narrows(job->selection, SELECT_VMS)) {
 		scan.skips_vm_labels = !needs->vm_label_keys.count;
-		return plan_scan(&job->plan, job->store, scan, job->window, err);
+		return host_time_scan(&job->plan, job->store, scan, job->window, job->report, err);
 	}
 	if (job->fleet.only_hosts && keymap_count(job->fleet.only_hosts))
 		vm_hosts_narrow(job->vm_hosts, &narrowed);
 	scan.selection = &narrowed;
 	scan.visit = add_rows_of_vms;
 	scan.context = job;
-	ret = plan_scan(&job->plan, job->store, scan, job->window, err);
+	ret = host_time_scan(&job->plan, job->store, scan, job->window, job->report, err);
 	if (ret >= 0 && job->vm_hosts) {
 		job->fleet.only_hosts = NULL;
 		ret = vm_hosts_add_absent(job->vm_hosts, &job->fleet, job->window, job->now_ns, err);

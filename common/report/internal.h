@@ -58,7 +58,7 @@ struct layout {
 	struct strings guessed_labels; /* words of --group-by that are no key, and may be a label */
 	uint64_t cell_measures;	       /* the set of those that rows add up, for any purpose */
 	bool default_columns, sorts_by_percentile;
-	bool shows_shares, shows_overhead, shows_stops;
+	bool shows_shares, shows_overhead, shows_stops, counts_hosts;
 	bool hints_at_working_time;
 };
 

@@ -325,6 +325,7 @@ static void need_column(struct layout *layout, const struct column *column)
 	layout->shows_shares |= column_traits(column)->parts != 0;
 	layout->needs.classes |= column_traits(column)->key == BY_CLASS;
 	layout->shows_overhead |= !strcmp(column->name, "percent_overhead");
+	layout->counts_hosts |= !strcmp(column->name, "hosts");
 	layout->shows_stops |= !strcmp(column->name, "percent_stopped");
 }
 

@@ -222,8 +222,13 @@ const struct strings *report_notes(const struct report *report);
 
 /* The time for which a summary's host counts: with --vm or --vm-label, only while a selected VM was on it. */
 u128 report_selected_ns(const struct selection *selection, const struct summary *summary);
+/* Whether it has the column `hosts` in rows for which that takes several VMs of a host. */
+bool report_counts_hosts_of_vms(const struct report *report);
+/* If so: by how much a summary's time for some row is too long if its VMs were on the host together. */
+uint64_t report_host_time_doubt_ns(const struct report *report, const struct summary *summary,
+				   struct arena *arena);
 
-/* That and the window, as the lines under a table or as a JSON object. */
+/* The coverage and the window, as the lines under a table or as a JSON object. */
 void report_print_coverage(FILE *out, const struct report *report, struct arena *arena);
 void report_print_coverage_json(FILE *out, const struct report *report, struct arena *arena);
 

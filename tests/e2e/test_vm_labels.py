@@ -12,6 +12,7 @@ from harness import AGG, FOR_EVER, Aggregator, run, run_json, wait_until
 from samples import WINDOW, cell, summary
 from tenants import (END_S, FIELDS, FIRST_S, GROUPINGS, QUANTUM_S, SELECTIONS, at, between, expected_rows,
                      facts_of, found_rows, has, lines_of, uuid)
+from troubles import HEALTHY, minute
 from web import Site
 
 ALL = between(0, 2 * 86400)
@@ -61,6 +62,49 @@ def test_a_row_has_the_rates_that_selecting_its_label_gives(cloud):
     for name in "rate", "vms", "vcpus", "hosts":
         assert row[name] == pytest.approx(alone[name]), name
     assert row["vms"] == pytest.approx(sum(map(has("flavor", "xl"), cloud.facts)) * QUANTUM_S / (END_S - FIRST_S), 1e-3)
+
+
+@pytest.mark.parametrize("window", [(0, 2 * 86400), (86400, 86400 + 3600), (FIRST_S + 90, END_S - 150)], ids=str)
+def test_a_host_counts_once_while_several_selected_vms_are_on_it(cloud, window):
+    since_s, until_s = max(window[0], FIRST_S), min(window[1], END_S)
+    facts = [fact for fact in cloud.facts if since_s <= fact.at_s < until_s]
+
+    def check(row, chosen):
+        quanta = len({(fact.at_s, fact.host) for fact in chosen})
+        assert row["hosts"] == pytest.approx(quanta * QUANTUM_S / (until_s - since_s), abs=0.006), row
+        assert row["sample"] == sum(each["sample"] for fact in chosen for each in fact.cells[1:])
+
+    options = *between(*window), "--fields", "+hosts"
+    for row in cloud.json("report", *options, "--group-by", "vm_label:flavor")["rows"]:
+        check(row, [fact for fact in facts if fact.labels.get("flavor") == row["vm_label:flavor"]])
+    for selection in ("--vm-label", "project=a*,glo*"), ("--vm", "web"):
+        (row,) = cloud.json("report", *options, "--group-by", "host_group", *selection)["rows"]
+        check(row, list(filter(SELECTIONS[selection], facts)))
+
+
+def test_hosts_are_exact_while_minutes_are_left_and_then_called_an_upper_bound(agg, tmp_path):
+    """Two VMs of one project share their host for the first quarter of an hour."""
+    def line(number):
+        made = minute(number, {name: HEALTHY for name in ("other", "a", "b")[:3 if number < 15 else 1]})
+        for vm in made["vms"][1:]:
+            vm["labels"] = {"project": "acme"}
+        return made
+
+    def hosts(store):
+        report = store.json("report", *between(0, 3600), "--vm-label", "project=acme", "--group-by", "host_group",
+                            "--fields", "hosts")
+        return report["rows"][0]["hosts"], "upper bound" in " ".join(report["notes"])
+
+    agg.load(map(line, range(60)))
+    assert hosts(agg) == (0.25, False)
+    for expired, level, expected in ("detail", "minute", (0.25, False)), ("minutes", "hour", (0.5, True)):
+        server = agg.serve("--keep-detail", "1ms", f"--keep-{expired}", "1ms")
+        wait_until(lambda: {json.loads(line).get("rollup") for line in agg.run("export").stdout.splitlines()} == {level},
+                   f"{expired} to expire")
+        server.stop()
+        copy = Aggregator(tmp_path / expired, None)
+        copy.run("import", "-", input=agg.run("export").stdout)
+        assert hosts(agg) == hosts(copy) == expected
 
 
 def test_a_mistyped_key_or_value_is_told_with_the_nearest(cloud):
