@@ -55,8 +55,8 @@ struct explain_request {
 	struct strings pairs;
 };
 
-/* Those who get the summaries of the window. */
-struct window_readers {
+/* What gets the summaries of the window. */
+struct window_reader {
 	const struct strings *pairs;
 	struct explanation *explanation;
 	struct episodes *episodes; /* or NULL */
@@ -79,23 +79,21 @@ static struct summary paired_part(const struct strings *pairs, const struct summ
 	return summary_subset(summary, keep, NULL, arena);
 }
 
-static int add_to_readers(void *context, const struct summary *summary, struct error *err)
+static int add_to_reader(void *context, const struct summary *summary, struct error *err)
 {
-	struct window_readers *readers = context;
+	struct window_reader *reader = context;
 	struct summary part;
 
-	if (readers->pairs->count) {
-		arena_reset(&readers->arena);
-		part = paired_part(readers->pairs, summary, &readers->arena);
+	if (reader->pairs->count) {
+		arena_reset(&reader->arena);
+		part = paired_part(reader->pairs, summary, &reader->arena);
 		summary = &part;
 	}
-	if (readers->episodes)
-		episodes_add(readers->episodes, summary, err);
-	return explanation_add(readers->explanation, summary, err);
+	return explanation_add(reader->explanation, summary, err);
 }
 
 static int read_window(struct store *store, const struct explain_request *request,
-		       const struct named_vms *named, struct range window, struct window_readers *readers,
+		       const struct named_vms *named, struct range window, struct window_reader *reader,
 		       struct arena *arena, struct error *err)
 {
 	const struct selection *selection = &request->selection;
@@ -104,16 +102,16 @@ static int read_window(struct store *store, const struct explain_request *reques
 
 	if (request->places)
 		return places_scan(request->places, store, selection, &explain_needs, window.since_ns,
-				   window.until_ns, explanation_add, readers->explanation, err);
+				   window.until_ns, explanation_add, reader->explanation, err);
 	vm_history_narrow(&named->history, &narrowed, arena);
-	ret = store_scan(store, &narrowed, &explain_needs, window.since_ns, window.until_ns, add_to_readers,
-			 readers, err);
-	if (ret < 0 || !readers->episodes)
+	ret = store_scan(store, &narrowed, &explain_needs, window.since_ns, window.until_ns, add_to_reader,
+			 reader, err);
+	if (ret < 0 || !reader->episodes)
 		return ret;
-	ret = explain_follow_episodes(store, selection, window, readers->episodes, arena, err);
+	ret = explain_follow_episodes(store, selection, window, reader->episodes, arena, err);
 	return ret < 0 ? ret
-		       : explain_tell_episodes(store, selection, window, readers->episodes,
-					       readers->explanation, arena, err);
+		       : explain_tell_episodes(store, selection, window, reader->episodes,
+					       reader->explanation, arena, err);
 }
 
 /* `report` has settled the window, which may be wider than the one that was asked for. */
@@ -129,7 +127,7 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 	struct range window = { report_coverage(report)->since_ns, report_coverage(report)->until_ns };
 	/* The history is of the window as it was asked for, in which no quantum need start. */
 	bool is_one_vm = named->is_one_name && named->history.count <= 1 && window.until_ns;
-	struct window_readers readers = { &request->pairs };
+	struct window_reader reader = { &request->pairs };
 	const struct explain_story *told = NULL;
 	struct story *story = NULL;
 	int ret = window.until_ns ? 0
@@ -142,22 +140,21 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 		window = range_intersect(window, (struct range){ told->since_ns, told->until_ns });
 	source.command_end = arena_printf(arena, " --since %s --until %s", time_rfc3339(window.since_ns).text,
 					  time_rfc3339(window.until_ns).text);
-	readers.explanation = explanation_new(&source);
+	reader.explanation = explanation_new(&source);
 	if (told)
-		explanation_set_longest_slice(readers.explanation, told->longest_slice_ns);
+		explanation_set_longest_slice(reader.explanation, told->longest_slice_ns);
 	else if (!request->is_worse) /* Trouble that is known has its time already. */
-		readers.episodes = episodes_new(selection, window.since_ns, window.until_ns);
+		reader.episodes = explanation_follow(reader.explanation, window.since_ns, window.until_ns);
 	if (ret >= 0)
-		ret = read_window(call->store, request, named, window, &readers, arena, err);
-	named_vms_tell(named, readers.explanation, arena);
-	explanation_finish(readers.explanation, told);
+		ret = read_window(call->store, request, named, window, &reader, arena, err);
+	named_vms_tell(named, reader.explanation, arena);
+	explanation_finish(reader.explanation, told);
 	if (ret >= 0)
-		ret = name_blamed_neighbours(call->store, readers.explanation, window, arena, err);
+		ret = name_blamed_neighbours(call->store, reader.explanation, window, arena, err);
 	if (ret >= 0)
-		explanation_print(call->out, readers.explanation, report, request->config, &request->output);
-	explanation_free(readers.explanation);
-	episodes_free(readers.episodes);
-	arena_release(&readers.arena);
+		explanation_print(call->out, reader.explanation, report, request->config, &request->output);
+	explanation_free(reader.explanation);
+	arena_release(&reader.arena);
 	story_free(story);
 	return ret;
 }

@@ -75,32 +75,40 @@ static int read_story(struct store *store, const struct selection *selection, st
 	return *told ? find_neighbours(store, *story, needs.quantum_ns, arena, err) : ret;
 }
 
+/* Narrows `range` to the worst episode within it. Returns 1, or 0 if there is none. */
+static int find_episode(struct store *store, const struct selection *selection, struct range *range,
+			struct arena *arena, struct error *err)
+{
+	struct explanation *explanation = explanation_new(&(struct explain_source){ selection });
+	struct episodes *episodes = explanation_follow(explanation, range->since_ns, range->until_ns);
+	const struct report_needs needs = totals_by(0);
+	const struct episode *found = NULL;
+	size_t count = 0;
+	int ret = store_scan(store, selection, &needs, range->since_ns, range->until_ns, explanation_add,
+			     explanation, err);
+
+	if (ret >= 0)
+		ret = explain_follow_episodes(store, selection, *range, episodes, arena, err);
+	if (ret >= 0)
+		found = episodes_finish(episodes, &count);
+	if (count)
+		*range = range_intersect(*range,
+					 (struct range){ found->story.since_ns, found->story.until_ns });
+	explanation_free(explanation);
+	return ret < 0 ? ret : count > 0;
+}
+
 int explain_find_story(struct store *store, const struct selection *selection, struct range window,
 		       struct story **story, const struct explain_story **told, struct arena *arena,
 		       struct error *err)
 {
 	int ret = read_story(store, selection, window, story, told, arena, err);
-	const struct report_needs needs = totals_by(0);
-	const struct episode *found;
-	struct episodes *episodes;
-	size_t count;
 
 	if (ret < 0 || !*told || (*told)->until_ns || (*told)->longest_slice_ns <= NS_PER_MINUTE)
 		return ret;
 	/* Hours showed nothing, but may hide a few bad minutes. */
-	episodes = episodes_new(selection, window.since_ns, window.until_ns);
-	ret = store_scan(store, selection, &needs, window.since_ns, window.until_ns, episodes_add, episodes,
-			 err);
-	if (ret >= 0)
-		ret = explain_follow_episodes(store, selection, window, episodes, arena, err);
-	found = episodes_finish(episodes, &count);
-	if (ret >= 0 && count)
-		ret = read_story(store, selection,
-				 range_intersect(window, (struct range){ found->story.since_ns,
-									 found->story.until_ns }),
-				 story, told, arena, err);
-	episodes_free(episodes);
-	return ret;
+	ret = find_episode(store, selection, &window, arena, err);
+	return ret <= 0 ? ret : read_story(store, selection, window, story, told, arena, err);
 }
 
 /* Reads what is worth it of the days or hours (`period`) by the next shorter period. */

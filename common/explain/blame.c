@@ -163,7 +163,10 @@ static void divide_activities(struct division *division)
 
 double blame_whole_ns(const struct vm_profile *profile, const struct cause *cause)
 {
-	return cause->source == SOURCE_STOP ? (double)profile->time.followed_ns : profile_working_ns(profile);
+	if (cause->source == SOURCE_STOP)
+		return (double)profile->time.followed_ns;
+	return profile_working_ns(profile) +
+	       (cause == &cause_unknown_holder ? profile_unseen_waiting_ns(profile) : 0);
 }
 
 static bool reaches(const struct vm_profile *profile, double time_ns, double whole_ns, double percent,
@@ -225,6 +228,7 @@ struct cause_times blames_of(const struct vm_profile *profile, bool is_worse, st
 	struct division division = { profile, { items }, .arena = arena };
 	double working_ns = profile_working_ns(profile), rest_ns = profile_lost_ns(profile), named_ns = 0;
 	struct cause_times kept = { items };
+	double waiting_ns;
 
 	divide_waiting(&division);
 	divide_throttling(&division);
@@ -241,9 +245,11 @@ struct cause_times blames_of(const struct vm_profile *profile, bool is_worse, st
 		kept.items[kept.count++] = items[i];
 	}
 	rest_ns -= named_ns;
-	if (reaches(profile, division.unknown_wait_ns, working_ns, UNKNOWN_PERCENT, UNKNOWN_OF_PRESENT)) {
+	waiting_ns = division.unknown_wait_ns + profile_unseen_waiting_ns(profile);
+	if (reaches(profile, waiting_ns, blame_whole_ns(profile, &cause_unknown_holder), UNKNOWN_PERCENT,
+		    UNKNOWN_OF_PRESENT)) {
 		kept.items[kept.count++] =
-			(struct cause_time){ &cause_unknown_holder, .time_ns = division.unknown_wait_ns };
+			(struct cause_time){ &cause_unknown_holder, .time_ns = waiting_ns };
 		rest_ns -= division.unknown_wait_ns;
 		named_ns += division.unknown_wait_ns;
 	}
@@ -251,9 +257,10 @@ struct cause_times blames_of(const struct vm_profile *profile, bool is_worse, st
 	    reaches(profile, division.unknown_sleep_ns, working_ns, UNKNOWN_PERCENT, UNKNOWN_OF_PRESENT) ||
 	    (is_worse && rest_ns > named_ns &&
 	     reaches(profile, rest_ns, working_ns, WORSE_PERCENT, LEAST_OF_PRESENT)))
-		kept.items[kept.count++] = (struct cause_time){
-			&cause_unexplained, .time_ns = rest_ns,
-			.detail = 2 * division.unknown_sleep_ns > rest_ns ? "asleep" : profile->commonest.name
-		};
+		kept.items[kept.count++] =
+			(struct cause_time){ &cause_unexplained, .time_ns = rest_ns,
+					     .detail = 2 * division.unknown_sleep_ns > rest_ns
+							       ? "asleep"
+							       : profile->main_ordinary_reason };
 	return kept;
 }

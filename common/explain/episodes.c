@@ -7,8 +7,7 @@
 #include <string.h>
 
 #include "common/base/arena_list.h"
-#include "common/explain/trouble.h"
-#include "common/model/vm_identity.h"
+#include "common/explain/explanation.h"
 
 /* Among many VMs some always have a bad minute, so an episode must have this much excess. */
 #define LEAST_EXCESS_NS (15.0 * NS_PER_S)
@@ -20,116 +19,68 @@
 /* Beyond this many losses, the minutes at the edges of a window are merged by the hour. */
 #define MOST_LOSSES 2000000
 
-struct followed_stay {
-	struct vm vm; /* with its latest labels */
-	uint64_t labelled_ns;
-	uint32_t host;
-	VECTOR(struct loss) losses;
-};
-
 struct episodes {
-	const struct selection *selection;
+	struct explanation *of; /* its stays have the losses, and its arena all else */
 	uint64_t since_ns, until_ns;
-	bool is_settled;
 	const char *expected_host; /* or NULL */
-	struct vm_stays *identities;
-	VECTOR(struct followed_stay) stays;
-	struct keymap hosts;
 	size_t loss_count;
-	VECTOR(struct working_time) times;
-	struct arena arena;
 };
 
-struct episodes *episodes_new(const struct selection *selection, uint64_t since_ns, uint64_t until_ns)
+struct episodes *explanation_follow(struct explanation *explanation, uint64_t since_ns, uint64_t until_ns)
 {
-	struct episodes *self = xcalloc(1, sizeof(*self));
-
-	*self = (struct episodes){ selection, since_ns, until_ns, .identities = vm_stays_new() };
-	return self;
+	explanation->following = ARENA_NEW(&explanation->arena, struct episodes, 1);
+	*explanation->following = (struct episodes){ explanation, since_ns, until_ns };
+	return explanation->following;
 }
 
-void episodes_free(struct episodes *self)
+void episodes_add_loss(struct episodes *self, uint32_t number, const struct summary *summary,
+		       const struct working_time *time)
 {
-	if (!self)
-		return;
-	for (size_t i = 0; i < self->stays.count; i++)
-		free(self->stays.items[i].losses.items);
-	vm_stays_free(self->identities);
-	keymap_release(&self->hosts);
-	arena_release(&self->arena);
-	free(self->stays.items);
-	free(self->times.items);
-	free(self);
-}
-
-static uint32_t add_stay(struct episodes *self, const struct summary *summary, const struct vm *vm)
-{
-	uint32_t number = vm_stays_add(self->identities, summary, vm, 0);
-	struct followed_stay *stay;
-
-	if (number == self->stays.count)
-		*VECTOR_PUSH(&self->stays) =
-			(struct followed_stay){ { arena_strdup(&self->arena, vm->name),
-						  arena_strdup(&self->arena, vm->id), vm->pid },
-						.host = keymap_add_text(&self->hosts, summary->host) };
-	stay = &self->stays.items[number];
-	if (vm->labels.count && summary->start_ns >= stay->labelled_ns) {
-		/* A rollup has an entry for each set of labels, and stores give those in any order. */
-		if (!labels_equal(&vm->labels, &stay->vm.labels) &&
-		    (summary->start_ns > stay->labelled_ns ||
-		     labels_compare(&vm->labels, &stay->vm.labels) > 0))
-			stay->vm.labels = labels_copy(&vm->labels, &self->arena);
-		stay->labelled_ns = summary->start_ns;
-	}
-	return number;
-}
-
-static void add_loss(struct episodes *self, struct followed_stay *stay, const struct loss *loss)
-{
+	struct explained_stay *stay = &self->of->stays.items[number];
+	struct loss loss = loss_of(time, summary->start_ns, summary->length_ns);
 	struct loss *last = stay->losses.count ? END_OF(&stay->losses) - 1 : NULL;
-	bool merges_by_hour = !self->is_settled && self->loss_count > MOST_LOSSES;
+	bool merges_by_hour = !self->of->is_settled && self->loss_count > MOST_LOSSES;
 
-	if (last &&
-	    (merges_by_hour ? last->minute / 60 == loss->minute / 60 : last->minute == loss->minute)) {
-		loss_merge(last, loss);
+	loss.stay = number;
+	if (loss.basis == OVERHEAD_UNMEASURED)
+		return;
+	if (last && (merges_by_hour ? last->minute / 60 == loss.minute / 60 : last->minute == loss.minute)) {
+		loss_merge(last, &loss);
 		return;
 	}
-	*VECTOR_PUSH(&stay->losses) = *loss;
+	*VECTOR_PUSH(&stay->losses) = loss;
 	self->loss_count++;
-}
-
-int episodes_add(void *context, const struct summary *summary, struct error *err)
-{
-	struct episodes *self = context;
-
-	if (!selection_has_host(self->selection, summary->host_group, summary->host, &summary->labels) ||
-	    (self->expected_host && strcmp(self->expected_host, summary->host)))
-		return 0;
-	working_times_of(summary, VECTOR_RESERVE(&self->times, summary->vm_count));
-	for (size_t i = 0; i < summary->vm_count; i++) {
-		const struct vm *vm = &summary->vms[i];
-		struct loss loss;
-
-		if (!selection_has_vm(self->selection, vm))
-			continue;
-		loss = loss_of(&self->times.items[i], summary->start_ns, summary->length_ns);
-		loss.stay = self->is_settled ? vm_stays_find(self->identities, summary, vm, 0)
-					     : add_stay(self, summary, vm);
-		if (loss.stay < self->stays.count && loss.basis != OVERHEAD_UNMEASURED)
-			add_loss(self, &self->stays.items[loss.stay], &loss);
-	}
-	return 0;
 }
 
 struct strings episodes_settle(struct episodes *self)
 {
 	struct strings hosts = { 0 };
 
-	self->is_settled = true;
-	vm_stays_settle(self->identities);
-	for (uint32_t i = 0; i < keymap_count(&self->hosts); i++)
-		strings_add(&hosts, keymap_key(&self->hosts, i), &self->arena);
+	explanation_settle(self->of);
+	for (uint32_t i = 0; i < keymap_count(&self->of->hosts); i++)
+		strings_add(&hosts, keymap_key(&self->of->hosts, i), &self->of->arena);
 	return hosts;
+}
+
+int episodes_add(void *context, const struct summary *summary, struct error *err)
+{
+	struct episodes *self = context;
+	struct explanation *of = self->of;
+
+	if (!selection_has_host(of->source.selection, summary->host_group, summary->host, &summary->labels) ||
+	    (self->expected_host && strcmp(self->expected_host, summary->host)))
+		return 0;
+	working_times_of(summary, VECTOR_RESERVE(&of->times, summary->vm_count));
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		uint32_t number;
+
+		if (!selection_has_vm(of->source.selection, &summary->vms[i]))
+			continue;
+		number = vm_stays_find(of->identities, summary, &summary->vms[i], 0);
+		if (number < of->stays.count)
+			episodes_add_loss(self, number, summary, &of->times.items[i]);
+	}
+	return 0;
 }
 
 static bool is_in_window(const struct episodes *self, const struct loss *loss)
@@ -161,10 +112,11 @@ struct suspects {
 	size_t loss_count;
 };
 
-static struct suspect_key key_of(const struct suspects *suspects, const struct followed_stay *stay,
+static struct suspect_key key_of(const struct suspects *suspects, const struct explained_stay *stay,
 				 const struct loss *loss)
 {
-	return (struct suspect_key){ time_floor(loss_since_ns(loss), suspects->period_ns), stay->host };
+	return (struct suspect_key){ time_floor(loss_since_ns(loss), suspects->period_ns),
+				     stay->host_number };
 }
 
 /* Whether a scan of the period in which the loss starts brings all of it. */
@@ -175,7 +127,7 @@ static bool can_be_reread(const struct episodes *self, const struct suspects *su
 }
 
 static void add_suspects(const struct episodes *self, struct suspects *suspects,
-			 const struct followed_stay *stay)
+			 const struct explained_stay *stay)
 {
 	double usual_percent = -1;
 
@@ -194,8 +146,7 @@ static void add_suspects(const struct episodes *self, struct suspects *suspects,
 		key = key_of(suspects, stay, loss);
 		number = keymap_add(&suspects->numbers, &key, sizeof(key));
 		if (number == suspects->list.count)
-			*VECTOR_PUSH(&suspects->list) =
-				(struct suspect){ key, keymap_key(&self->hosts, stay->host) };
+			*VECTOR_PUSH(&suspects->list) = (struct suspect){ key, stay->host };
 		suspect = &suspects->list.items[number];
 		suspect->excess_ns = MAX(suspect->excess_ns, loss->overhead_ns + loss->stopped_ns -
 								     usual_percent / 100 * loss->working_ns);
@@ -233,7 +184,7 @@ static struct reread reread_of(const struct episodes *self, const struct suspect
 /* Forgets what the suspects' own scans will bring or, if `all` is not NULL, what one scan of that will. */
 static void forget_losses(struct episodes *self, const struct suspects *suspects, const struct reread *all)
 {
-	for (struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+	for (struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays); stay++) {
 		size_t kept = 0;
 
 		for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++) {
@@ -263,12 +214,13 @@ static bool can_afford_all(const struct episodes *self, const struct suspects *s
 const struct reread *episodes_to_reread(struct episodes *self, uint64_t period_ns, uint64_t step_ns,
 					size_t *count)
 {
-	struct reread *rereads = ARENA_NEW(&self->arena, struct reread, MOST_SUSPECTS);
+	struct reread *rereads = ARENA_NEW(&self->of->arena, struct reread, MOST_SUSPECTS);
 	struct suspects suspects = { period_ns, step_ns };
 	struct reread all = { UINT64_MAX, 0 };
 
 	*count = 0;
-	for (const struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++)
+	for (const struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays);
+	     stay++)
 		add_suspects(self, &suspects, stay);
 	for (const struct suspect *suspect = suspects.list.items; suspect < END_OF(&suspects.list);
 	     suspect++) {
@@ -299,7 +251,8 @@ uint64_t episodes_longest_slice_ns(const struct episodes *self)
 {
 	uint32_t minutes = 0;
 
-	for (const struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++)
+	for (const struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays);
+	     stay++)
 		for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++)
 			if (loss->minutes > minutes && is_in_window(self, loss))
 				minutes = loss->minutes;
@@ -308,7 +261,7 @@ uint64_t episodes_longest_slice_ns(const struct episodes *self)
 
 static const char *host_of(const struct episodes *self, const struct loss *loss)
 {
-	return keymap_key(&self->hosts, self->stays.items[loss->stay].host);
+	return self->of->stays.items[loss->stay].host;
 }
 
 /* Of two hosts in one slice, the one on which the VM lost more comes first. */
@@ -320,7 +273,7 @@ static int by_time(const void *left, const void *right, void *self)
 }
 
 /* Merges the losses that start in one minute: its quanta, and both hosts of a migration. */
-static void put_in_order(struct episodes *self, struct followed_stay *stay)
+static void put_in_order(struct episodes *self, struct explained_stay *stay)
 {
 	struct loss *losses = stay->losses.items;
 	size_t kept = 0;
@@ -334,11 +287,10 @@ static void put_in_order(struct episodes *self, struct followed_stay *stay)
 	stay->losses.count = kept;
 }
 
-static void give_losses_to_first_stays(struct episodes *self)
+static void give_losses_to_first_stays(struct explanation *of)
 {
-	for (uint32_t i = 0; i < self->stays.count; i++) {
-		struct followed_stay *stay = &self->stays.items[i];
-		struct followed_stay *first = &self->stays.items[vm_stays_first(self->identities, i)];
+	for (struct explained_stay *stay = of->stays.items; stay < END_OF(&of->stays); stay++) {
+		struct explained_stay *first = &of->stays.items[stay->first];
 
 		for (; first != stay && stay->losses.count; stay->losses.count--)
 			*VECTOR_PUSH(&first->losses) = END_OF(&stay->losses)[-1];
@@ -359,8 +311,8 @@ struct episode *episodes_finish(struct episodes *self, size_t *count)
 		size_t count;
 	} found = { 0 };
 
-	give_losses_to_first_stays(self);
-	for (struct followed_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+	give_losses_to_first_stays(self->of);
+	for (struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays); stay++) {
 		struct episode episode = { 0 };
 		const struct loss *onset;
 
@@ -372,13 +324,13 @@ struct episode *episodes_finish(struct episodes *self, size_t *count)
 			trouble_find(stay->losses.items, stay->losses.count, self->since_ns, &episode.story);
 		if (episode.story.excess_ns < LEAST_EXCESS_NS)
 			continue;
-		episode.vm = self->stays.items[onset->stay].vm;
-		if (vm_stays_restarted(self->identities, onset->stay))
+		episode.vm = self->of->stays.items[onset->stay].vm;
+		if (vm_stays_restarted(self->of->identities, onset->stay))
 			episode.vm.pid = 0;
 		episode.story.host = host_of(self, onset);
-		episode.needs_host = vm_stays_reach(self->identities, onset->stay) != VM_REACH_FLEET ||
+		episode.needs_host = vm_stays_reach(self->of->identities, onset->stay) != VM_REACH_FLEET ||
 				     !vm_can_be_followed(&episode.vm);
-		*ARENA_PUSH(&self->arena, &found) = episode;
+		*ARENA_PUSH(&self->of->arena, &found) = episode;
 	}
 	if (found.count)
 		qsort(found.items, found.count, sizeof(*found.items), worst_first);

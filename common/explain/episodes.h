@@ -2,22 +2,20 @@
  * episodes.h: follows each of many VMs through time. A bad quarter of an hour vanishes in the sums of a day,
  * and nobody must be told that all was well.
  *
- * episodes_new, episodes_add for each summary of the window, however coarse, and episodes_settle. After that
- * episodes_add takes the time before the window, and what episodes_to_reread asks for. Then episodes_finish.
+ * explanation_follow, explanation_add for each summary of the window, however coarse, and episodes_settle.
+ * After that episodes_add takes the time before the window, and what episodes_to_reread asks for. Then
+ * episodes_finish.
  */
 #pragma once
 
 #include "common/explain/explain.h"
 
-struct episodes;
-
-/* Borrows `selection`. */
-struct episodes *episodes_new(const struct selection *selection, uint64_t since_ns, uint64_t until_ns);
-void episodes_free(struct episodes *episodes);
-/* A summary_visitor. Once it is settled, it ignores a VM on a host where it has not met it before. */
-int episodes_add(void *episodes, const struct summary *summary, struct error *err);
+/* The explanation owns them. */
+struct episodes *explanation_follow(struct explanation *explanation, uint64_t since_ns, uint64_t until_ns);
 /* Returns the hosts that had the VMs. */
 struct strings episodes_settle(struct episodes *episodes);
+/* A summary_visitor. It ignores a VM on a host where the explanation has not met it. */
+int episodes_add(void *episodes, const struct summary *summary, struct error *err);
 
 /* A part of the window that is to be read again, in shorter slices. */
 struct reread {
@@ -35,7 +33,7 @@ const struct reread *episodes_to_reread(struct episodes *episodes, uint64_t peri
 /* Before each of those scans, since a store may give more than it was asked for. NULL expects all hosts. */
 void episodes_expect(struct episodes *episodes, const char *host);
 
-/* Each VM's worst stretch, if it lost enough then; the worst first. They last as long as `episodes`. */
+/* Each VM's worst stretch, if it lost enough then; the worst first. They last as long as the explanation. */
 struct episode *episodes_finish(struct episodes *episodes, size_t *count);
 /* The longest slice of the window that is left, within which trouble may hide. */
 uint64_t episodes_longest_slice_ns(const struct episodes *episodes);

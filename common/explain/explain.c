@@ -70,7 +70,10 @@ void explanation_free(struct explanation *self)
 {
 	if (!self)
 		return;
+	for (size_t i = 0; i < self->stays.count; i++)
+		free(self->stays.items[i].losses.items);
 	vm_stays_free(self->identities);
+	keymap_release(&self->reason_names);
 	wait_sums_release(&self->waits);
 	keymap_release(&self->hosts);
 	arena_release(&self->arena);
@@ -120,6 +123,8 @@ static uint32_t add_vm(struct explanation *self, const struct summary *summary, 
 	profile = &self->stays.items[number].profile;
 	working_time_merge(&profile->time, &self->times.items[index]);
 	measures_merge(&profile->measures, &vm->measures, &self->arena);
+	if (self->following)
+		episodes_add_loss(self->following, number, summary, &self->times.items[index]);
 	return number;
 }
 
@@ -140,7 +145,7 @@ int explanation_add(void *explanation, const struct summary *summary, struct err
 		return 0;
 	VECTOR_RESERVE(&self->reasons, summary->reason_count);
 	for (size_t i = 0; i < summary->reason_count; i++)
-		self->reasons.items[i] = profile_reason(&summary->reasons[i]);
+		self->reasons.items[i] = profile_reason(&summary->reasons[i], &self->reason_names);
 	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
 		if (numbers[cell->vm] != NOT_SELECTED)
 			profile_add_cell(&self->stays.items[numbers[cell->vm]].profile,
@@ -279,16 +284,27 @@ static const struct label *find_common_owner(const struct explanation *self)
 	return first ? vm_owner(&self->stays.items[self->latest_stay].vm) : NULL;
 }
 
+void explanation_settle(struct explanation *self)
+{
+	if (self->is_settled)
+		return;
+	self->is_settled = true;
+	vm_stays_settle(self->identities);
+	for (uint32_t i = 0; i < self->stays.count; i++) {
+		struct explained_stay *stay = &self->stays.items[i];
+
+		stay->first = vm_stays_first(self->identities, i);
+		choose_labels(stay);
+		profile_finish(&stay->profile, &self->reason_names);
+		self->vm_count += stay->first == i;
+		working_time_merge(&self->total, &stay->profile.time);
+	}
+}
+
 void explanation_finish(struct explanation *self, const struct explain_story *story)
 {
 	self->story = story;
-	vm_stays_settle(self->identities);
-	for (uint32_t i = 0; i < self->stays.count; i++) {
-		self->stays.items[i].first = vm_stays_first(self->identities, i);
-		choose_labels(&self->stays.items[i]);
-		self->vm_count += self->stays.items[i].first == i;
-		working_time_merge(&self->total, &self->stays.items[i].profile.time);
-	}
+	explanation_settle(self);
 	self->owner = find_common_owner(self);
 	hand_out_waits(self);
 	explanation_find(self);

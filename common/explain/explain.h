@@ -45,6 +45,7 @@ struct explain_source {
 };
 
 struct explanation;
+struct episodes;
 
 /* Borrows what `source` points to. */
 struct explanation *explanation_new(const struct explain_source *source);
@@ -87,7 +88,7 @@ struct explain_move {
 	const char *from, *to;
 };
 
-/* These come before explanation_finish. Only episodes are borrowed; they come with the worst first. */
+/* These come before explanation_finish. An episode's text is borrowed; they come with the worst first. */
 void explanation_add_move(struct explanation *explanation, const struct explain_move *move);
 void explanation_add_episode(struct explanation *explanation, const struct episode *episode);
 /* Says that some of the window was seen only in sums over this long, so that shorter trouble may hide. */

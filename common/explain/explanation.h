@@ -4,6 +4,7 @@
 
 #include "common/explain/explain.h"
 #include "common/explain/profile.h"
+#include "common/explain/trouble.h"
 #include "common/model/vm_identity.h"
 #include "common/model/wait_sums.h"
 
@@ -17,11 +18,12 @@ struct label_time {
 /* One VM on one host. */
 struct explained_stay {
 	const char *host;
-	struct vm vm; /* with no measures; once it is finished, with the labels that it had for longest */
+	struct vm vm; /* with no measures; once it is settled, with the labels that it had for longest */
 	uint32_t host_number;
-	uint32_t first; /* the first stay of the same VM, once it is finished */
+	uint32_t first; /* the first stay of the same VM, once it is settled */
 	struct vm_profile profile;
 	struct label_time *label_times;
+	VECTOR(struct loss) losses; /* only if episodes are followed */
 };
 
 struct explanation {
@@ -37,7 +39,9 @@ struct explanation {
 
 	struct vm_stays *identities;
 	VECTOR(struct explained_stay) stays;
-	struct keymap hosts;
+	bool is_settled;	    /* no more stays come, and it is known which are of one VM */
+	struct episodes *following; /* or NULL */
+	struct keymap hosts, reason_names;
 	struct wait_sums waits; /* their `vm` is the number of a stay */
 	/* For the summary that is being added. */
 	VECTOR(uint32_t) stay_numbers;
@@ -54,5 +58,9 @@ struct explanation {
 /* The options that select just this VM; `host` is NULL unless that takes its host too. */
 const char *explanation_option_for(const struct explanation *explanation, const struct vm *vm,
 				   const char *host, struct arena *arena);
+void explanation_settle(struct explanation *explanation);
+/* Keeps what a stay lost in one summary. */
+void episodes_add_loss(struct episodes *episodes, uint32_t stay, const struct summary *summary,
+		       const struct working_time *time);
 /* Fills `findings` from the finished stays. */
 void explanation_find(struct explanation *explanation);

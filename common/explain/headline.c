@@ -26,10 +26,18 @@ const char *headline_vm(const struct explanation *self, const struct vm *vm, con
 	return self->source.is_local ? name : arena_printf(arena, "%s on %s", name, host);
 }
 
+/* "from 2026-01-01 14:05:00 to 14:20:00 UTC": the date and the zone are told once if both ends share them. */
 static const char *span_text(uint64_t since_ns, uint64_t until_ns, struct arena *arena)
 {
-	return arena_printf(arena, "from %s to %s", time_local(time_floor(since_ns, NS_PER_S)).text,
-			    time_local(time_floor(until_ns, NS_PER_S)).text);
+	char *since = arena_strdup(arena, time_local(time_floor(since_ns, NS_PER_S)).text);
+	const char *until = arena_strdup(arena, time_local(time_floor(until_ns, NS_PER_S)).text);
+	size_t date_length = strcspn(since, " ") + 1;
+	char *zone = strrchr(since, ' ');
+
+	if (!strcmp(zone, strrchr(until, ' ')))
+		*zone = '\0';
+	return arena_printf(arena, "from %s to %s", since,
+			    until + (strncmp(since, until, date_length) ? 0 : date_length));
 }
 
 static int worst_first(const void *left, const void *right)
@@ -201,7 +209,10 @@ struct strings headline_sentences(const struct explanation *self, struct arena *
 		text = arena_printf(arena, "%s lost %s of %s working time", text,
 				    headline_percent(overhead, arena), self->vm_count == 1 ? "its" : "their");
 	else
-		text = arena_printf(arena, "%s had no working time that was measured", text);
+		text = arena_printf(arena,
+				    self->total.followed_ns > 0 ? "%s had no work"
+								: "The working time of %s is not known",
+				    text);
 	if (stopped >= 0.05)
 		text = arena_printf(arena, "%s, and %s stopped for %s of the time", text,
 				    self->vm_count == 1 ? "was" : "were", headline_percent(stopped, arena));

@@ -1,6 +1,7 @@
 /* profile.h: where the working time of one VM on one host went, summed over a window. */
 #pragma once
 
+#include "common/base/keymap.h"
 #include "common/model/working_time.h"
 
 /* What the host's CPU was doing during an exit. Each exit of a guest that had work is of one activity. */
@@ -36,10 +37,10 @@ struct vm_profile {
 	double all_waiting_ns;	  /* in halts too, which is what the waits for holders add up to */
 	double fallback_ns;	  /* in exits whose class lacks the access */
 	double apic_window_exits; /* of reasons that a host with APICv or AVIC does not have */
-	struct {
-		const char *name;
-		double cpu_ns;
-	} commonest; /* the ordinary reason that had the largest cell */
+	/* The time of ACTIVITY_ORDINARY, by the number of each reason's name; and the name with the most. */
+	double *ordinary_ns;
+	size_t ordinary_count;
+	const char *main_ordinary_reason;
 
 	const struct wait *waits; /* the longest first */
 	size_t wait_count;
@@ -47,15 +48,17 @@ struct vm_profile {
 
 /* What a profile makes of a reason. It is worked out once for all the cells of a summary. */
 struct profiled_reason {
-	const char *name;
+	uint32_t name; /* its number, if it is work */
 	enum activity activity;
 	bool is_exit, is_work, is_fallback, is_apic_window;
 };
 
-struct profiled_reason profile_reason(const struct reason *reason);
+struct profiled_reason profile_reason(const struct reason *reason, struct keymap *names);
 /* Adds a `vmexit` or `wakeup` cell, and ignores any other. What it keeps is in `arena`. */
 void profile_add_cell(struct vm_profile *profile, const struct profiled_reason *reason,
 		      const struct cell *cell, struct arena *arena);
+/* After the last cell. */
+void profile_finish(struct vm_profile *profile, const struct keymap *names);
 
 static inline double profile_measure(const struct vm_profile *profile, enum measure id)
 {
@@ -64,5 +67,10 @@ static inline double profile_measure(const struct vm_profile *profile, enum meas
 
 /* What shares are of: the working time or, where that is unknown, the time on the host. */
 double profile_working_ns(const struct vm_profile *profile);
+/*
+ * Without parts, the delay of a wake-up passes for a halt. This is the waiting that /proc counts beyond the
+ * time of all exits that are work, and which must therefore be such delay; or 0 if it is slight.
+ */
+double profile_unseen_waiting_ns(const struct vm_profile *profile);
 /* The time that the guest lost while it had work. */
 double profile_lost_ns(const struct vm_profile *profile);

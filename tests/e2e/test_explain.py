@@ -7,7 +7,7 @@ import pytest
 
 from clickhouse import cluster, new_store  # noqa: F401
 from harness import AGENT, AGG, DATA, FOR_EVER, Aggregator, run, run_json
-from troubles import HEALTHY, accessing, asleep_in, counters, exits, held_by, minute, wait
+from troubles import HEALTHY, MINUTE, accessing, asleep_in, counters, exits, held_by, minute, wait
 from web import ESCAPES, Site
 
 DAY = ["--since", "2026-01-01T00:00:00Z", "--until", "2026-01-02T00:00:00Z"]
@@ -191,3 +191,27 @@ def test_the_agent_explains_a_recording_by_its_reasons_and_says_what_it_lacks():
     answer = run_json(AGENT, "explain", DATA / "recordings" / "intel-6.1.dat")
     assert causes(answer)[0][0] == "emulated_device" and "without parts" in " ".join(answer["notes"])
     run(AGENT, *shlex.split(answer["findings"][0]["command"])[1:])
+
+
+def test_unexplained_time_goes_by_the_reason_that_took_most_in_all(agg):
+    """Its exits are long and come in many summaries, while the other reason has the largest single cell."""
+    agg.load(minute(number, {"a": [exits("CPUID", 30, 10, None), exits("MSR_WRITE", 40 * (number == 0) + 1, part=None)]})
+             for number in range(4))
+    (finding,) = agg.json("explain", "--since", "2026-01-01T00:00:30Z", "--until", "2026-01-02")["findings"]
+    assert finding["what"].endswith("above all CPUID")
+    assert agg.json("explain", *DAY)["findings"][0]["what"].endswith("above all CPUID")
+
+
+@pytest.mark.parametrize("runq, percent", [(0.15, [26]), (0.02, [])])
+def test_without_parts_the_wait_for_a_cpu_after_a_halt_is_seen_in_proc(agg, runq, percent):
+    waiting = {"measures": {"watched_ns": MINUTE, "runq_ns": int(runq * MINUTE), "host_cpu_ns": 0}}
+    agg.load([minute(0, {"a": [exits("HLT", 55, 100, None), exits("MSR_WRITE", 1.5, part=None), waiting]})])
+    findings = agg.json("explain", *DAY)["findings"]
+    assert [round(each["percent"]) for each in findings if "waiting for a host CPU" in each["what"]] == percent
+
+
+def test_a_vm_whose_vcpu_time_is_unknown_is_not_called_idle(agg):
+    line = minute(0, {"a": HEALTHY})
+    del line["vms"][0]["vcpu_ns"]
+    agg.load([line])
+    assert agg.json("explain", *DAY)["headline"] == ["The working time of a on hv05 is not known."]
