@@ -178,10 +178,11 @@ def test_clickhouse_the_api_and_a_remote_command_give_the_same_answer(store, new
     other = new_store()
     other.load(fleet())
     site = Site(other, *FOR_EVER)
+    served = " " + shlex.join(map(str, other.store_options))
     for selection in ["--limit", "100"], ["--vm", "two"]:
         expected = store.json("explain", *DAY, *selection)
         parameters = [(name[2:], value) for name, value in zip((DAY + selection)[::2], (DAY + selection)[1::2])]
-        assert json.loads(site.get("/api/v1/explain", parameters).body) == naming(expected, store, "")
+        assert json.loads(site.get("/api/v1/explain", parameters).body) == naming(expected, store, served)
         assert run_json(AGG, "explain", "--server", site.url, *DAY, *selection,
                         env=os.environ | {"KVMSTAT_TOKEN": site.token}
                         ) == naming(expected, store, f" --server {site.url}")
