@@ -195,9 +195,9 @@ def test_the_agent_explains_a_recording_by_its_reasons_and_says_what_it_lacks():
 
 
 def test_unexplained_time_goes_by_the_reason_that_took_most_in_all(agg):
-    """Its exits are long and come in many summaries, while the other reason has the largest single cell."""
-    agg.load(minute(number, {"a": [exits("CPUID", 30, 10, None), exits("MSR_WRITE", 40 * (number == 0) + 1, part=None)]})
-             for number in range(4))
+    """Its exits are long and are spread over the minutes, while the other reason has the largest single cell."""
+    agg.load(minute(number, {"a": [exits("CPUID", 30, 10, None), exits("MSR_WRITE", percent, part=None)]})
+             for number, percent in enumerate((41, 1, 1, 1)))
     (finding,) = agg.json("explain", "--since", "2026-01-01T00:00:30Z", "--until", "2026-01-02")["findings"]
     assert finding["what"].endswith("above all CPUID")
     assert agg.json("explain", *DAY)["findings"][0]["what"].endswith("above all CPUID")

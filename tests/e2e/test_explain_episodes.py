@@ -86,7 +86,8 @@ def test_a_fleet_too_large_for_minutes_is_searched_where_it_lost_most_and_is_not
     def lines():
         for number in (hour * 60 + at_minute for hour in range(24) for at_minute in (0, 59)):
             for host in range(50):
-                yield line(number, f"hv{host}", {f"vm{host}": HEALTHY[:1] + (HOG if (number, host) == (840, 7) else [])})
+                trouble = HOG if (number, host) == (840, 7) else []
+                yield line(number, f"hv{host}", {f"vm{host}": HEALTHY[:1] + trouble})
         yield line(841, "hv7", {"vm7": HEALTHY[:1] + HOG})
 
     agg.load(lines())

@@ -99,8 +99,8 @@ def test_hosts_are_exact_while_minutes_are_left_and_then_called_an_upper_bound(a
     assert hosts(agg) == (0.25, False)
     for expired, level, expected in ("detail", "minute", (0.25, False)), ("minutes", "hour", (0.5, True)):
         server = agg.serve("--keep-detail", "1ms", f"--keep-{expired}", "1ms")
-        wait_until(lambda: {json.loads(line).get("rollup") for line in agg.run("export").stdout.splitlines()} == {level},
-                   f"{expired} to expire")
+        wait_until(lambda: {json.loads(line).get("rollup") for line in agg.run("export").stdout.splitlines()}
+                   == {level}, f"{expired} to expire")
         server.stop()
         copy = Aggregator(tmp_path / expired, None)
         copy.run("import", "-", input=agg.run("export").stdout)
