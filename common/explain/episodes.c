@@ -37,15 +37,15 @@ void episodes_add_loss(struct episodes *self, uint32_t number, const struct summ
 		       const struct working_time *time)
 {
 	struct explained_stay *stay = &self->of->stays.items[number];
-	struct loss loss = loss_of(time, summary->start_ns, summary->length_ns);
-	struct loss *last = stay->losses.count ? END_OF(&stay->losses) - 1 : NULL;
+	struct lost_time loss = lost_time_of(time, summary->start_ns, summary->length_ns);
+	struct lost_time *last = stay->losses.count ? END_OF(&stay->losses) - 1 : NULL;
 	bool merges_by_hour = !self->of->is_settled && self->loss_count > MOST_LOSSES;
 
 	loss.stay = number;
 	if (loss.basis == OVERHEAD_UNMEASURED)
 		return;
 	if (last && (merges_by_hour ? last->minute / 60 == loss.minute / 60 : last->minute == loss.minute)) {
-		loss_merge(last, &loss);
+		lost_time_merge(last, &loss);
 		return;
 	}
 	*VECTOR_PUSH(&stay->losses) = loss;
@@ -83,17 +83,18 @@ int episodes_add(void *context, const struct summary *summary, struct error *err
 	return 0;
 }
 
-static bool is_in_window(const struct episodes *self, const struct loss *loss)
+static bool is_in_window(const struct episodes *self, const struct lost_time *loss)
 {
 	return loss->minute >= self->since_ns / NS_PER_MINUTE;
 }
 
 /* A host whose quanta are off the grid of minutes has rollups that last a little into the next period. */
-static bool outlasts(const struct loss *loss, uint64_t period_ns)
+static bool outlasts(const struct lost_time *loss, uint64_t period_ns)
 {
 	uint64_t slack_ns = period_ns > NS_PER_MINUTE ? NS_PER_MINUTE : 0;
 
-	return loss_until_ns(loss) > time_floor(loss_since_ns(loss), period_ns) + period_ns + slack_ns;
+	return lost_time_until_ns(loss) >
+	       time_floor(lost_time_since_ns(loss), period_ns) + period_ns + slack_ns;
 }
 
 /* One day or hour of one host. */
@@ -113,15 +114,15 @@ struct suspects {
 };
 
 static struct suspect_key key_of(const struct suspects *suspects, const struct explained_stay *stay,
-				 const struct loss *loss)
+				 const struct lost_time *loss)
 {
-	return (struct suspect_key){ time_floor(loss_since_ns(loss), suspects->period_ns),
+	return (struct suspect_key){ time_floor(lost_time_since_ns(loss), suspects->period_ns),
 				     stay->host_number };
 }
 
 /* Whether a scan of the period in which the loss starts brings all of it. */
 static bool can_be_reread(const struct episodes *self, const struct suspects *suspects,
-			  const struct loss *loss)
+			  const struct lost_time *loss)
 {
 	return is_in_window(self, loss) && !outlasts(loss, suspects->period_ns);
 }
@@ -131,7 +132,7 @@ static void add_suspects(const struct episodes *self, struct suspects *suspects,
 {
 	double usual_percent = -1;
 
-	for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++) {
+	for (const struct lost_time *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++) {
 		struct suspect_key key;
 		struct suspect *suspect;
 		uint32_t number;
@@ -187,7 +188,8 @@ static void forget_losses(struct episodes *self, const struct suspects *suspects
 	for (struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays); stay++) {
 		size_t kept = 0;
 
-		for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++) {
+		for (const struct lost_time *loss = stay->losses.items; loss < END_OF(&stay->losses);
+		     loss++) {
 			const struct suspect_key key = key_of(suspects, stay, loss);
 			bool is_reread =
 				all ? key.start_ns + suspects->period_ns > all->since_ns &&
@@ -253,13 +255,13 @@ uint64_t episodes_longest_slice_ns(const struct episodes *self)
 
 	for (const struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays);
 	     stay++)
-		for (const struct loss *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++)
+		for (const struct lost_time *loss = stay->losses.items; loss < END_OF(&stay->losses); loss++)
 			if (loss->minutes > minutes && is_in_window(self, loss))
 				minutes = loss->minutes;
 	return minutes * NS_PER_MINUTE;
 }
 
-static const char *host_of(const struct episodes *self, const struct loss *loss)
+static const char *host_of(const struct episodes *self, const struct lost_time *loss)
 {
 	return self->of->stays.items[loss->stay].host;
 }
@@ -267,7 +269,7 @@ static const char *host_of(const struct episodes *self, const struct loss *loss)
 /* Of two hosts in one slice, the one on which the VM lost more comes first. */
 static int by_time(const void *left, const void *right, void *self)
 {
-	const struct loss *a = left, *b = right;
+	const struct lost_time *a = left, *b = right;
 
 	return COMPARE(a->minute, b->minute) ?: COMPARE(b->overhead_ns, a->overhead_ns) ?: strcmp(host_of(self, a), host_of(self, b));
 }
@@ -275,13 +277,13 @@ static int by_time(const void *left, const void *right, void *self)
 /* Merges the losses that start in one minute: its quanta, and both hosts of a migration. */
 static void put_in_order(struct episodes *self, struct explained_stay *stay)
 {
-	struct loss *losses = stay->losses.items;
+	struct lost_time *losses = stay->losses.items;
 	size_t kept = 0;
 
 	qsort_r(losses, stay->losses.count, sizeof(*losses), by_time, self);
 	for (size_t i = 0; i < stay->losses.count; i++)
 		if (kept && losses[kept - 1].minute == losses[i].minute)
-			loss_merge(&losses[kept - 1], &losses[i]);
+			lost_time_merge(&losses[kept - 1], &losses[i]);
 		else
 			losses[kept++] = losses[i];
 	stay->losses.count = kept;
@@ -314,7 +316,7 @@ struct episode *episodes_finish(struct episodes *self, size_t *count)
 	give_losses_to_first_stays(self->of);
 	for (struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays); stay++) {
 		struct episode episode = { 0 };
-		const struct loss *onset;
+		const struct lost_time *onset;
 
 		if (!stay->losses.count ||
 		    trouble_most_excess_ns(stay->losses.items, stay->losses.count) < LEAST_EXCESS_NS)

@@ -23,7 +23,7 @@ struct explained_stay {
 	uint32_t first; /* the first stay of the same VM, once it is settled */
 	struct vm_profile profile;
 	struct label_time *label_times;
-	VECTOR(struct loss) losses; /* only if episodes are followed */
+	VECTOR(struct lost_time) losses; /* only if episodes are followed */
 };
 
 struct explanation {

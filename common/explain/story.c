@@ -114,14 +114,14 @@ int story_add(void *context, const struct summary *summary, struct error *err)
 
 static void find_trouble(struct story *story, uint64_t window_ns)
 {
-	struct loss *losses = ARENA_NEW(&story->arena, struct loss, story->slice_count);
+	struct lost_time *losses = ARENA_NEW(&story->arena, struct lost_time, story->slice_count);
 
 	for (size_t i = 0; i < story->slice_count; i++) {
 		const struct story_slice *slice = &story->slices[i];
 
-		losses[i] = loss_of(&slice->time, story->since_ns + i * story->slice_ns,
-				    slice->length_ns ?: story->slice_ns);
-		if (slice->host && loss_until_ns(&losses[i]) > window_ns)
+		losses[i] = lost_time_of(&slice->time, story->since_ns + i * story->slice_ns,
+					 slice->length_ns ?: story->slice_ns);
+		if (slice->host && lost_time_until_ns(&losses[i]) > window_ns)
 			story->result.longest_slice_ns =
 				MAX(story->result.longest_slice_ns, losses[i].minutes * NS_PER_MINUTE);
 	}

@@ -13,11 +13,11 @@
 /* A quiet guest's share rises as caches cool, so the excess must also reach this share of the time. */
 #define LEAST_EXCESS_OF_TIME 0.005
 
-struct loss loss_of(const struct working_time *time, uint64_t since_ns, uint64_t length_ns)
+struct lost_time lost_time_of(const struct working_time *time, uint64_t since_ns, uint64_t length_ns)
 {
 	__int128 followed_ns = MAX(time->followed_ns, 0);
 
-	return (struct loss){
+	return (struct lost_time){
 		.minute = since_ns / NS_PER_MINUTE,
 		.minutes = MAX(1, (length_ns + NS_PER_MINUTE / 2) / NS_PER_MINUTE),
 		.followed_ns = (float)u128_to_double(followed_ns),
@@ -29,7 +29,7 @@ struct loss loss_of(const struct working_time *time, uint64_t since_ns, uint64_t
 	};
 }
 
-void loss_merge(struct loss *into, const struct loss *from)
+void lost_time_merge(struct lost_time *into, const struct lost_time *from)
 {
 	uint32_t end = MAX(into->minute + into->minutes, from->minute + from->minutes);
 
@@ -44,7 +44,7 @@ void loss_merge(struct loss *into, const struct loss *from)
 		into->basis = into->basis == OVERHEAD_UNMEASURED ? from->basis : OVERHEAD_MIXED;
 }
 
-static double percent_overhead(const struct loss *loss)
+static double percent_overhead(const struct lost_time *loss)
 {
 	return loss->working_ns > 0 ? 100.0 * loss->overhead_ns / loss->working_ns : NAN;
 }
@@ -62,14 +62,14 @@ static int by_percent(const void *left, const void *right)
 }
 
 /* It is the lower quartile, which trouble does not move until it fills three quarters of the time. */
-double trouble_usual_percent(const struct loss *losses, size_t count, enum overhead_basis basis)
+double trouble_usual_percent(const struct lost_time *losses, size_t count, enum overhead_basis basis)
 {
 	struct weighted_percent *list = xcalloc(count + 1, sizeof(*list)), *at = list;
 	uint64_t all_minutes = 0;
 	double percent = NAN;
 	size_t listed = 0;
 
-	for (const struct loss *loss = losses; loss < losses + count; loss++)
+	for (const struct lost_time *loss = losses; loss < losses + count; loss++)
 		if (loss->basis == basis && loss->working_ns > 0) {
 			list[listed++] = (struct weighted_percent){ percent_overhead(loss), loss->minutes };
 			all_minutes += loss->minutes;
@@ -85,7 +85,7 @@ double trouble_usual_percent(const struct loss *losses, size_t count, enum overh
 }
 
 /* How far a loss is beyond what would be no trouble. */
-static double excess_ns(const struct loss *loss, double usual_percent)
+static double excess_ns(const struct lost_time *loss, double usual_percent)
 {
 	double allowed_ns = (TROUBLE_FACTOR * usual_percent / 100 + TROUBLE_MARGIN) * loss->working_ns;
 
@@ -93,21 +93,21 @@ static double excess_ns(const struct loss *loss, double usual_percent)
 	       MAX(allowed_ns, LEAST_EXCESS_OF_TIME * loss->minutes * NS_PER_MINUTE);
 }
 
-double trouble_most_excess_ns(const struct loss *losses, size_t count)
+double trouble_most_excess_ns(const struct lost_time *losses, size_t count)
 {
 	double least_percent = 100, sum_ns = 0;
 
-	for (const struct loss *loss = losses; loss < losses + count; loss++)
+	for (const struct lost_time *loss = losses; loss < losses + count; loss++)
 		if (loss->working_ns > 0)
 			least_percent = MIN(least_percent, percent_overhead(loss));
-	for (const struct loss *loss = losses; loss < losses + count; loss++)
+	for (const struct lost_time *loss = losses; loss < losses + count; loss++)
 		sum_ns += MAX(0, excess_ns(loss, least_percent));
 	return sum_ns;
 }
 
 /* Only losses of one basis can be compared. Any other neither adds to trouble nor ends it. */
 struct comparison {
-	const struct loss *losses;
+	const struct lost_time *losses;
 	size_t count;
 	enum overhead_basis basis;
 	double usual_percent;
@@ -115,7 +115,7 @@ struct comparison {
 
 static double excess_at(const struct comparison *comparison, size_t index)
 {
-	const struct loss *loss = &comparison->losses[index];
+	const struct lost_time *loss = &comparison->losses[index];
 
 	return loss->basis == comparison->basis ? excess_ns(loss, comparison->usual_percent) : 0;
 }
@@ -123,10 +123,10 @@ static double excess_at(const struct comparison *comparison, size_t index)
 /* The run with the largest sum of excess, counting only what lies from `first` on. Returns its start. */
 static size_t find_run(const struct comparison *comparison, size_t first, struct explain_story *story)
 {
-	const struct loss *losses = comparison->losses;
+	const struct lost_time *losses = comparison->losses;
 	size_t start = first, best_start = 0, best_end = 0;
 	double sum_ns = 0, best_ns = 0;
-	struct loss whole;
+	struct lost_time whole;
 
 	for (size_t i = first; i < comparison->count; i++) {
 		if (sum_ns <= 0) {
@@ -140,17 +140,17 @@ static size_t find_run(const struct comparison *comparison, size_t first, struct
 			best_end = i + 1;
 		}
 	}
-	if (!best_end || best_ns < LEAST_EXCESS_OF_TIME * (double)(loss_until_ns(&losses[best_end - 1]) -
-								   loss_since_ns(&losses[best_start])))
+	if (!best_end || best_ns < LEAST_EXCESS_OF_TIME * (double)(lost_time_until_ns(&losses[best_end - 1]) -
+								   lost_time_since_ns(&losses[best_start])))
 		return 0;
 	while (best_start && best_start <= first && excess_at(comparison, best_start - 1) > 0 &&
-	       loss_until_ns(&losses[best_start - 1]) >= loss_since_ns(&losses[best_start]))
+	       lost_time_until_ns(&losses[best_start - 1]) >= lost_time_since_ns(&losses[best_start]))
 		best_start--;
 	whole = losses[best_start];
 	for (size_t i = best_start + 1; i < best_end; i++)
-		loss_merge(&whole, &losses[i]);
-	story->since_ns = loss_since_ns(&whole);
-	story->until_ns = loss_until_ns(&whole);
+		lost_time_merge(&whole, &losses[i]);
+	story->since_ns = lost_time_since_ns(&whole);
+	story->until_ns = lost_time_until_ns(&whole);
 	story->percent = percent_overhead(&whole);
 	story->percent_stopped = whole.sees_stops ? 100.0 * whole.stopped_ns / whole.followed_ns : NAN;
 	story->excess_ns = best_ns;
@@ -158,12 +158,13 @@ static size_t find_run(const struct comparison *comparison, size_t first, struct
 }
 
 /* An agent that was upgraded has losses of two bases. The latest is told, unless only another has trouble. */
-size_t trouble_find(const struct loss *losses, size_t count, uint64_t window_ns, struct explain_story *story)
+size_t trouble_find(const struct lost_time *losses, size_t count, uint64_t window_ns,
+		    struct explain_story *story)
 {
 	unsigned tried_bases = 1u << OVERHEAD_UNMEASURED;
 	size_t first = 0, onset = 0;
 
-	while (first < count && loss_until_ns(&losses[first]) <= window_ns)
+	while (first < count && lost_time_until_ns(&losses[first]) <= window_ns)
 		first++;
 	for (size_t i = count; i-- && !story->until_ns;) {
 		struct comparison comparison = { losses, count, losses[i].basis };
