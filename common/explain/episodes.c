@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/arena_list.h"
 #include "common/explain/explanation.h"
 
 /* Among many VMs some always have a bad minute, so an episode must have this much excess. */
@@ -308,11 +307,9 @@ static int worst_first(const void *left, const void *right)
 
 struct episode *episodes_finish(struct episodes *self, size_t *count)
 {
-	struct {
-		struct episode *items;
-		size_t count;
-	} found = { 0 };
+	struct episode *found = ARENA_NEW(&self->of->arena, struct episode, self->of->vm_count);
 
+	*count = 0;
 	give_losses_to_first_stays(self->of);
 	for (struct explained_stay *stay = self->of->stays.items; stay < END_OF(&self->of->stays); stay++) {
 		struct episode episode = { 0 };
@@ -332,10 +329,8 @@ struct episode *episodes_finish(struct episodes *self, size_t *count)
 		episode.story.host = host_of(self, onset);
 		episode.needs_host = vm_stays_reach(self->of->identities, onset->stay) != VM_REACH_FLEET ||
 				     !vm_can_be_followed(&episode.vm);
-		*ARENA_PUSH(&self->of->arena, &found) = episode;
+		found[(*count)++] = episode;
 	}
-	if (found.count)
-		qsort(found.items, found.count, sizeof(*found.items), worst_first);
-	*count = found.count;
-	return found.items;
+	qsort(found, *count, sizeof(*found), worst_first);
+	return found;
 }
