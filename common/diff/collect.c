@@ -275,12 +275,9 @@ static uint32_t new_series(struct side *side, uint32_t guest_number, uint32_t su
 
 static void add_sum(struct diff_tally *tally, size_t slice, struct sum sum)
 {
-	tally->sum.count += sum.count;
-	tally->sum.time_ns += sum.time_ns;
-	if (tally->slices) {
-		tally->slices[slice].count += sum.count;
-		tally->slices[slice].time_ns += sum.time_ns;
-	}
+	sum_add(&tally->sum, sum);
+	if (tally->slices)
+		sum_add(&tally->slices[slice], sum);
 }
 
 static void add_figures(const struct intake *intake, uint32_t guest, const struct vm *vm,

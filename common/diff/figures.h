@@ -22,6 +22,12 @@ struct sum {
 	double count, time_ns;
 };
 
+static inline void sum_add(struct sum *into, struct sum from)
+{
+	into->count += from.count;
+	into->time_ns += from.time_ns;
+}
+
 /* The time that a VM of the summary was on its host. */
 double figures_present_ns(const struct summary *summary, const struct vm *vm);
 /*

@@ -129,10 +129,41 @@ static double common_rise(struct diff *diff, const struct guest *guest)
 	return median;
 }
 
+/*
+ * The load at which a VM does its typical piece of work, over its mean load. That is 1 for steady work, and 4
+ * for a VM that works a quarter of the time. Slices are first merged to the length of the other side's.
+ */
+static double burstiness(const struct diff_tally *work, uint64_t slice_ns, uint64_t other_slice_ns)
+{
+	struct sum merged[SLICE_COUNT] = { 0 };
+	double logarithms = 0;
+
+	for (size_t i = 0; i < SLICE_COUNT; i++)
+		sum_add(&merged[i * slice_ns / MAX(slice_ns, other_slice_ns)], work->slices[i]);
+	for (const struct sum *slice = merged; slice < merged + SLICE_COUNT; slice++)
+		logarithms += slice->time_ns > 0 ? slice->time_ns * log(slice->time_ns / slice->count) : 0;
+	return exp(logarithms / work->sum.time_ns) * work->sum.count / work->sum.time_ns;
+}
+
+/* Caches are as warm in a few jobs as in many. So a guest's mean load is corrected by this factor. */
+static double change_of_burstiness(const struct diff *diff, const struct guest *guest)
+{
+	const struct side *a = &diff->sides[DIFF_A], *b = &diff->sides[DIFF_B];
+	const struct diff_series *work = side_series(b, guest->figures[SUBJECT_WORK]);
+	double change;
+
+	if (guest->match != SAME_VM || !guest->is_sliced || !work || !work->reference ||
+	    work->reference->lacks_slices)
+		return 1;
+	change = burstiness(&work->tally, b->input.slice_ns, a->input.slice_ns) /
+		 burstiness(&work->reference->tally, a->input.slice_ns, b->input.slice_ns);
+	return isfinite(change) ? change : 1;
+}
+
 static void allow(struct diff *diff, struct guest *guest, const struct load *load, struct interval cooling)
 {
-	double ratio = load_ratio(load), likely = pow(ratio, -cooling.whole),
-	       gentle = pow(ratio, -cooling.low);
+	double ratio = load_ratio(load) * change_of_burstiness(diff, guest);
+	double likely = pow(ratio, -cooling.whole), gentle = pow(ratio, -cooling.low);
 
 	guest->allowance = (struct allowance){
 		.least = fmin(gentle, likely),
@@ -140,7 +171,7 @@ static void allow(struct diff *diff, struct guest *guest, const struct load *loa
 		.most = ratio > 1 ? gentle : fmax(pow(ratio, -cooling.high), worse_cold_allowance(ratio)),
 	};
 	guest->guest_time = ratio_or(load->guest_time, 1);
-	guest->busier = fmax(1, load->work.before_ns > 0 ? ratio : common_rise(diff, guest));
+	guest->busier = fmax(1, load->work.before_ns > 0 ? load_ratio(load) : common_rise(diff, guest));
 }
 
 /* The exits of one reason on one host. */

@@ -31,19 +31,13 @@ static struct match_key match_key(const struct diff *diff, const struct guest *g
 	return key;
 }
 
-static void sum_add(struct sum *into, const struct sum *from)
-{
-	into->count += from->count;
-	into->time_ns += from->time_ns;
-}
-
 static void tally_merge(struct diff_tally *into, const struct diff_tally *from, struct arena *arena)
 {
-	sum_add(&into->sum, &from->sum);
+	sum_add(&into->sum, from->sum);
 	if (from->slices) {
 		into->slices = into->slices ?: ARENA_NEW(arena, struct sum, SLICE_COUNT);
 		for (size_t i = 0; i < SLICE_COUNT; i++)
-			sum_add(&into->slices[i], &from->slices[i]);
+			sum_add(&into->slices[i], from->slices[i]);
 	}
 	if (from->parts) {
 		into->parts = into->parts ?: ARENA_NEW(arena, struct part_sums, 1);
@@ -114,12 +108,17 @@ static double count_exits(const struct diff *diff, const struct guest *guest, en
 	return count;
 }
 
+/* All exits of a VM that has a past count as matched, so that a flood of a new reason cannot take it away. */
 static double count_host_exits(const struct diff *diff, const struct guest_run *run, enum match match)
 {
 	double count = 0;
 
-	for (size_t i = 0; i < run->count; i++)
-		count += count_exits(diff, run->items[i], match);
+	for (size_t i = 0; i < run->count; i++) {
+		double matched = count_exits(diff, run->items[i], match);
+
+		count += match == SAME_VM && matched > 0 ? count_exits(diff, run->items[i], NO_MATCH)
+							 : matched;
+	}
 	return count;
 }
 
@@ -141,21 +140,36 @@ static enum match choose_match(const struct diff *diff, const struct guest_run *
  * A foreign VM is of a kind that A's hosts do not run. Even the reasons that it shares with them cannot be
  * compared: the same one can be a doorbell in one kind of guest and an emulated device in another.
  */
-static void match_guest(struct diff *diff, struct guest *guest, enum match match)
+static bool is_foreign(const struct diff *diff, const struct guest *guest)
 {
-	bool is_foreign =
-		match == SAME_CPU && count_exits(diff, guest, SAME_CPU) <
-					     (1 - MOST_FOREIGN_SHARE) * count_exits(diff, guest, NO_MATCH);
+	return count_exits(diff, guest, SAME_CPU) <
+	       (1 - MOST_FOREIGN_SHARE) * count_exits(diff, guest, NO_MATCH);
+}
 
+static void match_guest(struct diff *diff, struct guest *guest, enum match match, bool with_exits)
+{
 	guest->match = match;
 	if (match == NO_MATCH)
 		return;
 	FOR_EACH_SERIES(series, &diff->sides[DIFF_B], guest) {
-		if (!is_foreign || series->subject < SUBJECT_EXITS)
+		if (with_exits || series->subject < SUBJECT_EXITS)
 			series->reference = find_reference(diff, guest, series, match);
 		guest->has_match |= series->subject >= SUBJECT_EXITS && series->reference;
 		guest->has_overhead |= series->subject <= SUBJECT_OVERHEAD_WITHOUT_PARTS && series->reference;
 	}
+}
+
+/* If most of a host's VMs look foreign, it is the host that gives them new reasons, and they are compared. */
+static void match_host(struct diff *diff, const struct guest_run *run, enum match match)
+{
+	size_t foreign = 0;
+	bool omits_foreign;
+
+	for (size_t i = 0; i < run->count && match == SAME_CPU; i++)
+		foreign += is_foreign(diff, run->items[i]);
+	omits_foreign = foreign && 2 * foreign <= run->count;
+	for (size_t i = 0; i < run->count; i++)
+		match_guest(diff, run->items[i], match, !(omits_foreign && is_foreign(diff, run->items[i])));
 }
 
 /* Returns whether any host is set against other VMs than its own. */
@@ -170,12 +184,10 @@ static bool match_hosts(struct diff *diff)
 		best = MIN(best, matches[i]);
 	}
 	for (size_t i = 0; i < b->runs.count; i++) {
-		/* Other CPU models are a match only if that is all there is, as when two models are compared.
-		 */
+		/* Other CPU models serve only if there is nothing else, as when two are compared. */
 		enum match match = matches[i] >= SAME_REASON && best < SAME_REASON ? NO_MATCH : matches[i];
 
-		for (size_t j = 0; j < b->runs.items[i].count; j++)
-			match_guest(diff, b->runs.items[i].items[j], match);
+		match_host(diff, &b->runs.items[i], match);
 		diff->paired_hosts += match <= SAME_HOST;
 		diff->unpaired_hosts += match > SAME_HOST && match != NO_MATCH;
 		has_strangers |= match != SAME_VM && match != NO_MATCH;

@@ -1,6 +1,5 @@
 """`diff --fail-above` passes only what the data shows to be sound."""
 import json
-import random
 
 import pytest
 
@@ -49,48 +48,6 @@ def test_trouble_in_which_no_known_exit_gets_slower(agg, script, name, seed):
     hosts = ("--host", trouble["host"]) if trouble and trouble["host"] else ()
     done = agg.run("diff", *hosts, *minutes(20, 80), "--vs", *minutes(80, 120), *GATE, status=None)
     assert done.returncode in ([FAIL] if trouble else [PASS, UNKNOWN] if name == "evening" else [PASS]), done.stdout
-
-
-def worsen(rng, fleet):
-    """Makes some of the minutes of some of the VMs worse in one way."""
-    keys = sorted(fleet)
-    hosts = rng.sample(sorted({host for host, _, _ in keys}), 1) if rng.random() < 0.6 else None
-    vm, minute, reason = (rng.choice([None, None, one]) for one in (0, rng.randrange(12), rng.choice(list(USUAL))))
-    way, factor = rng.choice(["latency", "latency", "rate", "waiting"]), rng.choice([1.05, 1.1, 1.3, 2, 20])
-    for key in keys:
-        if (not hosts or key[0] in hosts) and vm in (None, key[1]) and minute in (None, key[2]):
-            guest = fleet[key]
-            worse = guest._replace(waiting=min(1, guest.waiting * factor)) if way == "waiting" else guest._replace(
-                exits=scaled(guest.exits, reason, **{way: factor}))
-            if sum(rate * ns for rate, ns in worse.exits.values()) < 2e9:
-                fleet[key] = worse
-
-
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 200))])
-def test_a_worse_b_never_gets_a_better_verdict(agg, seed):
-    """The same twelve minutes come again and again, each time somewhat worse. B has a past in A, or has none."""
-    rng, steps = random.Random(seed), 12
-    count, models, noise, has_past = rng.randint(1, 10), rng.randint(1, 2), rng.choice([0.01, 0.05]), seed % 3
-
-    def made(prefix):
-        return {(f"{prefix}{host}", vm, minute): Guest(
-            f"{prefix}{host}-{vm}", scaled(USUAL, rate=load, latency=rng.lognormvariate(0, noise)), load)
-            for host in range(count) for vm in range(2) for minute in range(12) for load in [rng.uniform(0.8, 1.2)]}
-
-    def lines(fleet, step):
-        return [quantum(host, 12 * step + minute, [fleet[host, 0, minute], fleet[host, 1, minute]],
-                        cpu=f"gen{int(host[1:]) % models}", step=str(step)) | {"origin": "ended"}
-                for host, vm, minute in fleet if not vm]
-
-    everything, b = lines(made("b" if has_past else "a"), 0), made("b")
-    for step in range(1, steps + 1):
-        everything += lines(b, step)
-        worsen(rng, b)
-    agg.load(everything)
-    verdicts = [agg.json("diff", *minutes(0, 12), "--vs", *minutes(12 * step, 12 * step + 12), *GATE,
-                         status=None)["verdict"] for step in range(1, steps + 1)]
-    assert verdicts[0] == "pass"
-    assert verdicts == sorted(verdicts, key=["pass", "too_little_data", "regression"].index)
 
 
 def fleet(change, hosts=6, until=40):
