@@ -6,6 +6,7 @@
 
 #include "aggregator/store/absences.h"
 #include "common/diff/diff.h"
+#include "common/diff/figures.h"
 
 /*
  * Slices of time are dear, as they cannot be read from the coarser rollups. So they are cut for the hosts of
@@ -126,6 +127,7 @@ static void describe_side(struct diff *diff, int side, struct report *report, st
 			      coverage_text(coverage, false, arena));
 	else
 		diff_describe(diff, side, "nothing");
+	/* The survey groups by the label cpu, which the user did not ask for and hosts need not have. */
 	for (size_t i = 0; i < notes->count; i++)
 		if (!strstr(notes->items[i], "label cpu"))
 			diff_note(diff, "%c: %s", 'A' + side, notes->items[i]);
@@ -138,7 +140,7 @@ struct side_scan {
 	const struct diff_input *input;
 	void *side;
 	bool with_totals;
-	bool takes_sliced; /* and else the other hosts */
+	bool takes_sliced; /* the scan at hand is of the sliced hosts, not of the others */
 };
 
 static int add_series(void *context, const struct summary *summary, struct error *err)
@@ -154,17 +156,15 @@ static int add_series(void *context, const struct summary *summary, struct error
 					    : 0;
 }
 
-/* A VM's work follows from all of its exits, whichever are selected. */
+/* Reads the hosts that are not sliced from any rollups, and then the others slice by slice. */
 static int scan_series(struct side_scan *scan, struct report_needs needs, struct arena *arena,
 		       struct error *err)
 {
 	const struct choice *choice = scan->choice;
 	const struct keymap *sliced = scan->input->sliced_hosts;
-	struct selection of_sliced = selection_without(&choice->selection, SELECT_REASONS), of_others;
+	struct selection of_sliced = figures_selection(&choice->selection), of_others = of_sliced;
 	int ret;
 
-	of_sliced.no_idle = false;
-	of_others = of_sliced;
 	if (keymap_count(sliced) <= MOST_NAMED_HOSTS) {
 		of_sliced.hosts = of_others.hosts = (struct strings){ 0 };
 		for (size_t i = 0; i < choice->selection.hosts.count; i++)

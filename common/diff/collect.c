@@ -1,86 +1,11 @@
 /* collect.c: sums the cells and the VMs of each side of a diff into series. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/diff/internal.h"
 
+/* These stand for the number of a reason that is not compared. One that is not idle shows that a VM runs. */
 #define LEFT_OUT UINT32_MAX
 #define IDLE (UINT32_MAX - 1)
-
-int diff_new(struct diff **out, const struct diff_input inputs[DIFF_SIDES], bool simultaneous,
-	     const struct diff_settings *settings, struct error *err)
-{
-	struct diff *diff = xcalloc(1, sizeof(*diff));
-	int ret = grouping_choose(&diff->grouping, &settings->group_by, &diff->arena, err);
-
-	diff->settings = *settings;
-	diff->simultaneous = simultaneous;
-	diff->stays = vm_stays_new();
-	diff->judges_whole_vms = true;
-	for (int i = 0; i < DIFF_SIDES; i++) {
-		diff->sides[i] = (struct side){ .diff = diff, .input = inputs[i], .description = "" };
-		diff->judges_whole_vms &= worse_judges_whole_vms(inputs[i].selection);
-	}
-	if (ret < 0)
-		diff_free(diff);
-	else
-		*out = diff;
-	return ret;
-}
-
-void diff_free(struct diff *diff)
-{
-	if (!diff)
-		return;
-	for (struct side *side = diff->sides; side < diff->sides + DIFF_SIDES; side++) {
-		keymap_release(&side->guest_numbers);
-		keymap_release(&side->series_numbers);
-		keymap_release(&side->kernels);
-		free(side->guests.items);
-		free(side->series.items);
-		free(side->series_of_exits.items);
-		free(side->hosts.items);
-		free(side->runs.items);
-	}
-	keymap_release(&diff->hosts);
-	keymap_release(&diff->cpus);
-	keymap_release(&diff->labels);
-	keymap_release(&diff->reference_numbers);
-	reason_index_release(&diff->reasons);
-	vm_stays_free(diff->stays);
-	for (size_t i = 0; i < diff->cohorts.count; i++)
-		free(diff->cohorts.items[i].series.items);
-	free(diff->cohorts.items);
-	free(diff->all.series.items);
-	free(diff->references.items);
-	free(diff->totals.items);
-	arena_release(&diff->arena);
-	arena_release(&diff->scratch);
-	free(diff);
-}
-
-void *diff_side(struct diff *diff, int side)
-{
-	return &diff->sides[side];
-}
-
-void diff_describe(struct diff *diff, int side, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	diff->sides[side].description = arena_vprintf(&diff->arena, format, arguments);
-	va_end(arguments);
-}
-
-void diff_note(struct diff *diff, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	strings_add(&diff->notes, arena_vprintf(&diff->arena, format, arguments), &diff->arena);
-	va_end(arguments);
-}
 
 static uint32_t find_host(struct diff *diff, const char *name)
 {
@@ -147,13 +72,10 @@ static uint32_t find_reason(const struct intake *intake, const struct reason *re
 {
 	const char *kernel = labels_get(&intake->summary->labels, "kernel");
 	struct diff *diff = intake->side->diff;
-	bool is_selected = selection_has_reason(intake->own, reason);
 	uint32_t number;
 
-	if (reason_is_idle(reason) && !(is_selected && selection_names(intake->own, SELECT_REASONS)))
-		return IDLE;
-	if (!is_selected)
-		return LEFT_OUT;
+	if (!worse_compares_reason(intake->own, reason))
+		return reason_is_idle(reason) ? IDLE : LEFT_OUT;
 	if (kernel && reason->isa) {
 		char *text = arena_alloc(&diff->scratch, strlen(kernel) + 2);
 
@@ -187,10 +109,14 @@ static bool intake_begin(struct intake *intake, struct side *side, const struct 
 	return true;
 }
 
-/* Both are indexed by whether the other side selects a cell too, which may differ from vCPU to vCPU. */
+/* What a side makes of one VM of a summary. */
 struct vm_choice {
 	bool is_selected, is_shared;
-	uint32_t guests[2]; /* plus 1; 0 until it is known */
+	/*
+	 * The numbers of its guests plus 1, or 0 until they are known. The index says whether the other side
+	 * selects a cell too, which may differ from vCPU to vCPU.
+	 */
+	uint32_t guests[2];
 };
 
 static struct vm_choice *choose_vms(const struct intake *intake)
@@ -217,7 +143,10 @@ static bool cell_is_shared(const struct intake *intake, const struct vm_choice *
 	return vms[cell->vm].is_shared && selection_has_vcpu(intake->other, cell->vcpu);
 }
 
-/* A VM that both sides select at one time must not seem to be there twice, nor one that is two guests. */
+/*
+ * Two stays at one time are taken for two VMs. So the time of a VM is added to its stay only once, even if
+ * both sides select it, or its vCPUs make two guests. `is_counted` says that this has been done.
+ */
 static uint32_t find_stay(const struct intake *intake, const struct vm *vm, bool is_counted)
 {
 	struct diff *diff = intake->side->diff;
@@ -324,7 +253,7 @@ static uint32_t find_series(struct side *side, uint32_t guest, uint32_t subject)
 	return side->series_of_exits.items[number];
 }
 
-/* A host lists its cells in much the same order each time, which mostly spares the hash. */
+/* A host lists its cells in much the same order each time, so the last series' follower is tried first. */
 static struct diff_tally *find_tally(struct side *side, uint32_t guest, uint32_t subject)
 {
 	uint32_t last = side->last_series, number = last ? side->series.items[last - 1].follower : 0;
@@ -346,7 +275,7 @@ static void add_cell(const struct intake *intake, uint32_t guest, const struct c
 	add_sum(tally, intake->slice, (struct sum){ cell->moments.count, (double)cell->moments.total_ns });
 	if (side->diff->settings.group_by.count)
 		add_parts(side->diff, tally, cell);
-	side->has[side->guests.items[guest].key.shared] = true;
+	side->has_exits[side->guests.items[guest].key.shared] = true;
 }
 
 static void enter_host(struct intake *intake)

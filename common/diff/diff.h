@@ -45,8 +45,8 @@ struct diff_input {
 	/* The shortest slice of time, which no summary of a sliced host may outlast. */
 	uint64_t slice_ns;
 	uint64_t origin_ns; /* no summary starts earlier; 0 if they come in order */
-	const struct keymap
-		*sliced_hosts; /* the names of those whose time is cut into slices; NULL for all */
+	/* The names of the hosts whose time is cut into slices; NULL for all. */
+	const struct keymap *sliced_hosts;
 };
 
 /* Every column but those of labels. */

@@ -31,13 +31,13 @@ struct evidence_sums {
 	/* The expected time that is set against other VMs, and that of it which is against other hosts. */
 	double stranger_ns, unpaired_ns;
 	double a_hosts;	  /* how many those other hosts are */
-	uint32_t subject; /* of all the series, or else the place of all exits among the spreads */
+	uint32_t subject; /* the index of the spread: the series' subject, or subject_count if they differ */
 };
 
 static bool is_of_aspect(const struct diff_series *series, enum aspect aspect)
 {
 	if (aspect == ASPECT_OVERHEAD)
-		return series->subject <= SUBJECT_OVERHEAD_WITHOUT_PARTS;
+		return subject_is_overhead(series->subject);
 	return aspect == ASPECT_WAITING ? series->subject == SUBJECT_WAITING
 					: series->subject >= SUBJECT_EXITS;
 }
@@ -157,7 +157,7 @@ static double margin_of_slices(const struct sum *slices, size_t b_slices)
 	return t_squared(count - 1) * squares / pow(expected_ns, 2) * count / (count - 1);
 }
 
-/* The relative margins that A adds to the two ends. */
+/* The relative margins that doubt about A adds to the lower and the upper end. */
 struct margins {
 	double below, above;
 };

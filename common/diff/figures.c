@@ -1,6 +1,14 @@
 /* figures.c: see figures.h. */
 #include "common/diff/figures.h"
 
+struct selection figures_selection(const struct selection *selection)
+{
+	struct selection all_exits = selection_without(selection, SELECT_REASONS);
+
+	all_exits.no_idle = false;
+	return all_exits;
+}
+
 double figures_present_ns(const struct summary *summary, const struct vm *vm)
 {
 	return (double)(measures_get(&vm->measures, MEASURE_PRESENT_NS) ?: summary->measured_ns);

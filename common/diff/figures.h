@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/model/working_time.h"
+#include "common/report/selection.h"
 
 /* What a series is of. */
 enum subject {
@@ -18,6 +19,11 @@ enum subject {
 	SUBJECT_EXITS,	    /* the subjects of reasons follow */
 };
 
+static inline bool subject_is_overhead(uint32_t subject)
+{
+	return subject == SUBJECT_OVERHEAD_WITH_PARTS || subject == SUBJECT_OVERHEAD_WITHOUT_PARTS;
+}
+
 struct sum {
 	double count, time_ns;
 };
@@ -28,6 +34,8 @@ static inline void sum_add(struct sum *into, struct sum from)
 	into->time_ns += from.time_ns;
 }
 
+/* What to read for a selection. A VM's work follows from all of its exits, whichever are selected. */
+struct selection figures_selection(const struct selection *selection);
 /* The time that a VM of the summary was on its host. */
 double figures_present_ns(const struct summary *summary, const struct vm *vm);
 /*

@@ -86,7 +86,7 @@ uint32_t grouping_find_labels(struct diff *diff, const struct summary *summary, 
 	size_t size_bytes = 0;
 	char *packed, *end;
 
-	if (grouping->kinds < 1u << KEY_GROUP)
+	if (!(grouping->kinds & KEYS_OF_LABELS))
 		return 0;
 	values = ARENA_NEW(&diff->scratch, const char *, grouping->count);
 	for (size_t i = 0; i < grouping->count; i++) {

@@ -1,8 +1,15 @@
 /*
  * internal.h: the inside of a diff, for the files of this folder.
  *
- * A diff is made in this order: collect.c, settle.c, match.c, load.c, then verdict.c and rows.c, which both
- * ask estimate.c, and print.c.
+ * collect.c sums the summaries, and diff_print takes the other steps in order. The words:
+ *
+ *   guest      one VM on one host, on one side
+ *   subject    a reason, or a figure of a whole VM (figures.h)
+ *   series     one subject of one guest
+ *   reference  the sum of those series of A that one of B is set against: its match
+ *   stranger   a guest of B that is set against other VMs, since A has no past of its own
+ *   slice      a stretch of a side's time
+ *   shared     selected by both sides at the same time
  */
 #pragma once
 
@@ -23,8 +30,7 @@
 /* What is judged. */
 enum aspect {
 	ASPECT_LATENCY,
-	/* Latency with no series counted beyond its rate in A, so that a flood of fast exits hides nothing.
-	 */
+	/* Latency with no series counted beyond its rate in A, so a flood of fast exits hides nothing. */
 	ASPECT_USUAL_MIX,
 	ASPECT_OVERHEAD,
 	ASPECT_WAITING,
@@ -56,7 +62,7 @@ struct diff_series {
 	uint32_t guest;
 	uint32_t subject;  /* a figure, or SUBJECT_EXITS plus the number of a reason */
 	uint32_t next;	   /* of the same guest, or NO_SERIES */
-	uint32_t follower; /* the one that last got a cell after it */
+	uint32_t follower; /* the series whose cell came next, the last time */
 	struct diff_tally tally;
 	const struct reference *reference; /* in B, if it has a match */
 	double usual_weight;		   /* then the share of its exits that count in A's mix */
@@ -69,7 +75,7 @@ struct guest_key {
 	uint32_t shared; /* whether the other side selects it too */
 };
 
-/* The factors by which a VM's load changes what is expected of it. */
+/* The factor by which a VM's load changes what is expected of it, and the ends of its interval. */
 struct allowance {
 	double least, likely, most;
 };
@@ -122,11 +128,11 @@ struct side {
 	VECTOR(struct diff_series) series;
 	VECTOR(uint32_t) series_of_exits; /* by the numbers of series_numbers */
 	VECTOR(struct side_host) hosts;	  /* by the number of the host */
-	uint32_t last_series;		  /* that got a cell, plus 1 */
+	uint32_t last_series;		  /* the number of the last that got a cell, plus 1 */
 	struct keymap kernels;		  /* ISA as a byte, then the release */
-	/* By whether the other side selects it too. */
+	/* Both are indexed by whether the data is shared. */
 	u128 measured_ns[2];
-	bool has[2];
+	bool has_exits[2];
 
 	/* Set by diff_settle. */
 	bool drops_shared;
@@ -162,10 +168,12 @@ struct cohort {
 	size_t host_count;
 	bool is_in_a; /* some of its hosts are */
 	double samples, matched_samples;
-	/* Of the VMs whose overhead cannot be compared: their exits' time, what their work explains, and
-	 * theirs. */
-	double exit_ns, due_exit_ns, present_ns;
+	/* These three are of the VMs whose overhead cannot be compared. */
+	double exit_ns;
+	double due_exit_ns; /* the time in exits that their work explains */
+	double present_ns;
 	struct estimate estimates[ASPECT_COUNT];
+	struct estimate over_time[ASPECT_COUNT]; /* the same, with slices of time as the units */
 	enum diff_verdict verdict;
 	const char *why; /* unless it passes */
 };
@@ -194,6 +202,7 @@ struct grouping {
 
 #define KEYS_OF_EXITS (1u << KEY_EV_NAME | 1u << KEY_CLASS)
 #define KEYS_OF_VMS (1u << KEY_VM | 1u << KEY_VM_ID)
+#define KEYS_OF_LABELS (1u << KEY_GROUP | 1u << KEY_LABEL | 1u << KEY_VM_LABEL)
 
 /* A reason's plain statistics, by side and by whether the other side selects it too. */
 struct reason_totals {
@@ -228,7 +237,7 @@ struct diff {
 
 	double load; /* set by diff_allow_for_load: B's over that of its matches */
 
-	/* Set by diff_judge. */
+	/* Set by diff_find_doubts, diff_judge and diff_find_worst_hosts. */
 	struct cohort all;		       /* its verdict is the gate's */
 	VECTOR(struct cohort) cohorts;	       /* by CPU model, in the order of their names */
 	struct host_change worst[WORST_HOSTS]; /* the highest ratios first */
@@ -269,6 +278,18 @@ static inline double due_count(const struct diff_series *series, const struct gu
 	return guest->match == SAME_VM ? usual_count(series, guest) * guest->busier : series->tally.sum.count;
 }
 
+/* Without a gate there is no verdict, unless it is that nothing can be said. */
+static inline bool has_verdict(const struct diff *diff, const struct cohort *cohort)
+{
+	return diff->settings.gate.given || cohort->verdict == VERDICT_UNKNOWN;
+}
+
+/* To two decimals, and never -0. */
+static inline double rounded_percent(double share)
+{
+	return round(1e4 * share) / 100 + 0.0;
+}
+
 /* grouping.c */
 int grouping_choose(struct grouping *grouping, const struct strings *words, struct arena *arena,
 		    struct error *err);
@@ -284,14 +305,23 @@ void diff_settle(struct diff *diff);
 void diff_match(struct diff *diff);
 /* load.c: sets each guest's allowances, and the weights of its series. */
 void diff_allow_for_load(struct diff *diff);
-/* estimate.c. `over_time` is optional, and gets the interval by slices of time, however many the hosts are.
- */
+/* estimate.c: `over_time` is optional, and gets the interval by slices, however many the hosts are. */
 struct estimate diff_estimate(const struct diff *diff, const series_list *list, enum aspect aspect,
 			      struct estimate *over_time);
 /* doubts.c */
 void diff_find_doubts(struct diff *diff);
 /* verdict.c */
 void diff_judge(struct diff *diff);
+/* worst.c */
+void diff_find_worst_hosts(struct diff *diff);
+/* caveats.c */
+void diff_add_caveats(struct diff *diff);
+/* footer.c: the two texts are NULL where there is nothing to say. */
+const char *diff_verdict_text(struct diff *diff);
+const char *diff_matched_text(struct diff *diff);
+void diff_print_footer(FILE *out, struct diff *diff);
+/* json.c */
+void diff_print_json(FILE *out, struct diff *diff, const struct table *table);
 /* rows.c: the rows, in order, with the columns that suit the output. */
 struct table diff_arrange(struct diff *diff, const struct output *output);
 /* The `value` of a key's column, whose `extra` points to the key's place in the grouping. */

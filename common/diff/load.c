@@ -10,8 +10,8 @@
 #include "common/diff/interval.h"
 
 #define LEAST_SLICES 3
-/* Loads that differ by less are not worth a note. */
-#define NOTABLE_LOAD 1.5
+/* An allowance that changes the figures by less is not worth a note. */
+#define NOTABLE_ALLOWANCE 0.05
 
 /* Adds the sums of a regression of a guest's latency on its load, both as logarithms, over its slices. */
 static void regress(const struct side *side, const struct guest *guest, double *products, double *squares)
@@ -48,7 +48,7 @@ static void regress(const struct side *side, const struct guest *guest, double *
 	*squares += xx_sum - x_sum * x_sum / count;
 }
 
-/* Latency goes with the load to the power of minus this. It is all 0 unless A shows that it is more. */
+/* The exponent c of latency = load^-c, with its interval. All are 0 unless A's hosts agree that c > 0. */
 static struct interval learn_cooling(const struct side *a)
 {
 	struct interval_units units = { 0 };
@@ -179,32 +179,36 @@ struct reason_count {
 	double now, usual;
 };
 
+static struct reason_count count_of(const struct diff_series *series, const struct guest *guest)
+{
+	if (!series->reference)
+		return (struct reason_count){ 0 };
+	return (struct reason_count){ series->tally.sum.count, usual_count(series, guest) };
+}
+
 /*
  * Strangers are set against a mean of many VMs, which holds only for their own mix. So the strangers of a
- * host share one weight for each reason. `counts` has a place for each subject, and is zeroed before and
- * after.
+ * host share one weight for each reason. `counts` is scratch space, with a place for each subject.
  */
 static void weigh_host(const struct side *b, const struct guest_run *run, struct reason_count *counts)
 {
-	for (int pass = 0; pass < 3; pass++) {
-		for (struct guest **guest = run->items; guest < END_OF(run); guest++) {
-			FOR_EACH_SERIES(series, b, *guest) {
-				struct reason_count *host = &counts[series->subject], own;
+	for (struct guest **guest = run->items; guest < END_OF(run); guest++)
+		FOR_EACH_SERIES(series, b, *guest)
+			counts[series->subject] = (struct reason_count){ 0 };
+	for (struct guest **guest = run->items; guest < END_OF(run); guest++) {
+		FOR_EACH_SERIES(series, b, *guest) {
+			struct reason_count own = count_of(series, *guest);
 
-				if (!series->reference)
-					continue;
-				own = (struct reason_count){ series->tally.sum.count,
-							     usual_count(series, *guest) };
-				if (pass == 0)
-					*host = (struct reason_count){ host->now + own.now,
-								       host->usual + own.usual };
-				else if (pass == 1)
-					series->usual_weight =
-						fmin(1, (*guest)->match == SAME_VM ? own.usual / own.now
-										   : host->usual / host->now);
-				else
-					*host = (struct reason_count){ 0 };
-			}
+			counts[series->subject].now += own.now;
+			counts[series->subject].usual += own.usual;
+		}
+	}
+	for (struct guest **guest = run->items; guest < END_OF(run); guest++) {
+		FOR_EACH_SERIES(series, b, *guest) {
+			struct reason_count count = (*guest)->match == SAME_VM ? count_of(series, *guest)
+									       : counts[series->subject];
+
+			series->usual_weight = fmin(1, count.usual / count.now);
 		}
 	}
 }
@@ -220,8 +224,7 @@ static void excuse_worst_stranger(struct diff *diff)
 		struct guest *guest = &b->guests.items[series->guest];
 		double excess_ns;
 
-		if (series->subject > SUBJECT_OVERHEAD_WITHOUT_PARTS || !series->reference ||
-		    guest->match == SAME_VM)
+		if (!subject_is_overhead(series->subject) || !series->reference || guest->match == SAME_VM)
 			continue;
 		excess_ns = series->tally.sum.time_ns - series->tally.sum.count *
 								reference_mean(series->reference) *
@@ -235,13 +238,14 @@ static void excuse_worst_stranger(struct diff *diff)
 		worst->is_excused = true;
 }
 
-static void note_load(struct diff *diff, double load, struct interval cooling)
+/* `allowance` is the mean of the guests' likely ones. */
+static void note_load(struct diff *diff, double load, double allowance)
 {
-	if (cooling.whole > 0 && fmax(load, 1 / load) > NOTABLE_LOAD)
-		diff_note(diff,
-			  "B has %.2g times A's load. In A, that makes exits take %.2g times as long, which "
-			  "is allowed for.",
-			  load, pow(load, -cooling.whole));
+	if (fabs(allowance - 1) > NOTABLE_ALLOWANCE)
+		diff_note(
+			diff,
+			"At its load, B's exits should take %.2f times as long as A's, which is allowed for.",
+			allowance);
 	else if (worse_cold_allowance(load) > 1)
 		diff_note(diff, "B has only %.2g%% of A's load, and rare exits are slower by nature.",
 			  100 * load);
@@ -253,6 +257,7 @@ void diff_allow_for_load(struct diff *diff)
 	struct interval cooling = learn_cooling(&diff->sides[DIFF_A]);
 	struct reason_count *counts = ARENA_NEW(&diff->arena, struct reason_count, subject_count(diff));
 	struct load all = { 0 };
+	struct amount allowed = { 0 };
 
 	for (const struct guest_run *run = b->runs.items; run < END_OF(&b->runs); run++) {
 		struct load host = { 0 };
@@ -268,9 +273,11 @@ void diff_allow_for_load(struct diff *diff)
 			/* Beside a mean of other VMs, one VM is merely large or small. */
 			load_add(&own, b, *guest);
 			allow(diff, *guest, (*guest)->match == SAME_VM ? &own : &host, cooling);
+			allowed.now_ns += own.exits.now_ns * (*guest)->allowance.likely;
+			allowed.before_ns += own.exits.now_ns;
 		}
 	}
 	excuse_worst_stranger(diff);
 	diff->load = load_ratio(&all);
-	note_load(diff, diff->load, cooling);
+	note_load(diff, diff->load, ratio_or(allowed, 1));
 }

@@ -11,7 +11,7 @@ struct match_key {
 	uint32_t match, subject, place, cpu;
 };
 
-/* Classes are a match only where rows are by class: it takes exits of one vendor for those of another. */
+/* The first kind of match that is not used. A class matches another vendor's only in rows by class. */
 static enum match match_limit(const struct diff *diff)
 {
 	return diff->grouping.kinds & 1u << KEY_CLASS ? NO_MATCH : SAME_CLASS;
@@ -155,7 +155,7 @@ static void match_guest(struct diff *diff, struct guest *guest, enum match match
 		if (with_exits || series->subject < SUBJECT_EXITS)
 			series->reference = find_reference(diff, guest, series, match);
 		guest->has_match |= series->subject >= SUBJECT_EXITS && series->reference;
-		guest->has_overhead |= series->subject <= SUBJECT_OVERHEAD_WITHOUT_PARTS && series->reference;
+		guest->has_overhead |= subject_is_overhead(series->subject) && series->reference;
 	}
 }
 
@@ -195,6 +195,7 @@ static bool match_hosts(struct diff *diff)
 	return has_strangers;
 }
 
+/* The sums from which a host_spread follows. */
 struct scatter {
 	double expected_ns, actual_ns; /* of the host at hand */
 	double residuals, expectations, freedom, hosts;

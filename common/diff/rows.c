@@ -14,8 +14,7 @@
 struct diff_row {
 	const char *keys[MOST_KEYS];
 	struct stats stats[DIFF_SIDES]; /* rows of hosts or VMs have no histograms */
-	/* What rates are over: the time of a side's hosts or, in rows of hosts or VMs, that of the row's VMs.
-	 */
+	/* Rates are over this: the time of a side's hosts, or in rows of machines that of their VMs. */
 	double seconds[DIFF_SIDES];
 	const struct guest *last_guest; /* the last whose time was added */
 	series_list series;
@@ -62,7 +61,7 @@ static struct value if_sampled(const struct stats *stats, struct value value)
 
 static struct value change_value(double ratio)
 {
-	return value_real(100 * (ratio - 1));
+	return value_real(rounded_percent(ratio - 1));
 }
 
 static struct value share_value(const struct estimate *estimate, const struct column *column)
@@ -156,9 +155,8 @@ static struct diff_row *find_row(struct arranger *arranger, const struct guest *
 	const struct reason *reason =
 		kinds & KEYS_OF_EXITS ? &diff->reasons.reasons.items[subject - SUBJECT_EXITS] : NULL;
 	const uint32_t key[] = {
-		kinds & 1u << KEY_EV_NAME ? subject
-		: reason		  ? reason_class(reason)
-					  : 0,
+		kinds & 1u << KEY_EV_NAME ? subject : 0,
+		reason && kinds & 1u << KEY_CLASS ? reason_class(reason) : 0,
 		guest && kinds & 1u << KEY_HOST ? guest->key.host : 0,
 		guest && kinds & KEYS_OF_VMS ? guest->vm : 0,
 		guest ? guest->key.labels : 0,
@@ -208,7 +206,7 @@ static void add_side(struct arranger *arranger, int index)
 	}
 }
 
-/* Returns the time of a series beyond what is due. All of a new reason is, unless its whole VM is new. */
+/* Adds the growth of a series' parts. Returns its time beyond what is due, which for a new reason is all. */
 static double add_growth(struct diff_row *row, const struct diff_series *series, const struct guest *guest)
 {
 	const struct reference *reference = series->reference;
@@ -270,7 +268,7 @@ static void find_growth(struct diff *diff, struct diff_row *row, double seconds)
 	/* A vCPU that waits after a halt waits in no part of the exits that are compared. */
 	if (has_more_waiting && row->waiting.excess_ns > 2 * grown_ns)
 		row->grew = part_name(MEASURE_WAITING_TIME);
-	/* The three overlap, so the largest stands for them. */
+	/* The time lost to exits, to overhead and to waiting overlaps, so the largest counts. */
 	row->lost_ns = exit_ns > 0 ? grown_ns : NAN;
 	if (row->overhead.share_b - row->overhead.share_a > WORSE_OVERHEAD_FLOOR)
 		row->lost_ns = fmax(row->lost_ns, row->overhead.excess_ns);
@@ -289,7 +287,7 @@ static void complete(struct arranger *arranger, struct diff_row *row)
 	row->change = diff_estimate(diff, &row->series, ASPECT_LATENCY, NULL);
 	row->overhead = diff_estimate(diff, &row->series, ASPECT_OVERHEAD, NULL);
 	row->waiting = diff_estimate(diff, &row->series, ASPECT_WAITING, NULL);
-	/* What hosts or VMs lose is their sum, so it is over the time that one host has. */
+	/* A row of machines shows what all of them lose in a second; any other, what one host does. */
 	find_growth(diff, row, b->seconds / (arranger->by_machines ? b->runs.count : 1));
 }
 

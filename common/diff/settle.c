@@ -3,27 +3,6 @@
 #include <string.h>
 
 #include "common/diff/internal.h"
-#include "common/model/placement.h"
-
-static void compare_kernels(struct diff *diff)
-{
-	const struct keymap *a = &diff->sides[DIFF_A].kernels, *b = &diff->sides[DIFF_B].kernels;
-	const char *note = NULL;
-
-	for (uint32_t i = 0; i < keymap_count(a) && !note; i++) {
-		for (uint32_t j = 0; j < keymap_count(b) && !note; j++) {
-			const char *in_a = keymap_key(a, i), *in_b = keymap_key(b, j);
-			/* Two kernels that both sides run cannot explain a difference between the sides. */
-			bool shared = keymap_find(a, in_b, strlen(in_b)) != KEYMAP_NONE &&
-				      keymap_find(b, in_a, strlen(in_a)) != KEYMAP_NONE;
-
-			if (*in_a == *in_b && !shared)
-				note = placement_difference(in_a + 1, in_b + 1, *in_a, &diff->arena);
-		}
-	}
-	if (note)
-		diff_note(diff, "%s", note);
-}
 
 /* Stores give summaries in no order, and an interval depends a little on the order of its hosts. */
 static int by_host_name(const void *any_a, const void *any_b, void *hosts)
@@ -72,10 +51,10 @@ static void keep_shared_totals(struct side *side)
 
 void diff_settle(struct diff *diff)
 {
-	struct side *wider = &diff->sides[diff->sides[DIFF_A].has[false] ? DIFF_A : DIFF_B];
+	/* A gives up the shared cells if it has others, and else B does. */
+	struct side *wider = &diff->sides[diff->sides[DIFF_A].has_exits[false] ? DIFF_A : DIFF_B];
 
 	vm_stays_settle(diff->stays);
-	compare_kernels(diff);
 	wider->drops_shared = true;
 	for (struct side *side = diff->sides; side < diff->sides + DIFF_SIDES; side++) {
 		order_guests(side);

@@ -87,7 +87,7 @@ static enum diff_verdict judge_aspect(const struct estimate *estimate, enum aspe
 }
 
 /* Of several reasons for the worst verdict, the first stays. */
-static void find(struct cohort *cohort, enum diff_verdict verdict, const char *why)
+static void worsen(struct cohort *cohort, enum diff_verdict verdict, const char *why)
 {
 	if (verdict > cohort->verdict) {
 		cohort->verdict = verdict;
@@ -109,10 +109,11 @@ static const char *aspect_text(struct diff *diff, const struct estimate *estimat
 		return arena_printf(&diff->arena,
 				    "each side needs 3 slices of time or 5 hosts%s; select a longer time",
 				    where);
-	if (aspect != ASPECT_WAITING && worse_cold_allowance(diff->load) > 1)
-		return "B is too quiet to judge; compare times of similar load";
-	return arena_printf(&diff->arena, "a rise of over %g%% in %s cannot be ruled out%s", percent,
-			    aspect_names[aspect], where);
+	return arena_printf(&diff->arena, "a rise of over %g%% in %s cannot be ruled out%s%s", percent,
+			    aspect_names[aspect], where,
+			    aspect != ASPECT_WAITING && worse_cold_allowance(diff->load) > 1
+				    ? "; B is far quieter, so compare times of similar load"
+				    : "");
 }
 
 /* Why there is nothing to judge by; or NULL. */
@@ -136,145 +137,40 @@ static void judge_cohort(struct diff *diff, struct cohort *cohort)
 		where = *cohort->cpu ? arena_printf(arena, " on cpu=%s", cohort->cpu)
 				     : " on hosts with no cpu label";
 	if (lack)
-		find(cohort, VERDICT_UNKNOWN, arena_printf(arena, "%s%s", lack, where));
+		worsen(cohort, VERDICT_UNKNOWN, arena_printf(arena, "%s%s", lack, where));
 	for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
 		struct estimate *estimate = &cohort->estimates[aspect];
-		struct estimate over_time;
+		struct estimate *over_time = &cohort->over_time[aspect];
 		enum diff_verdict verdict;
 
-		*estimate = diff_estimate(diff, &cohort->series, aspect, &over_time);
-		/* So few hosts stand in for slices of time only within a larger whole. */
+		*estimate = diff_estimate(diff, &cohort->series, aspect, over_time);
+		/* Three or four hosts without slices can judge one CPU model, but not all of B. */
 		if (!cohort->cpu && estimate->unit_is_host && estimate->units < DIFF_LEAST_HOSTS)
 			estimate->low = estimate->high = estimate->least_rise = estimate->most_rise = NAN;
 		if ((lack && aspect < ASPECT_OVERHEAD) || !diff->sides[DIFF_B].samples)
 			continue;
 		verdict = judge_aspect(estimate, aspect, limit);
-		find(cohort, verdict, aspect_text(diff, estimate, aspect, verdict, where));
-		/* If some hosts are sound, others may be so bad that B as a whole is worse all of the time.
-		 */
-		if (judge_aspect(&over_time, aspect, limit) == VERDICT_REGRESSION)
-			find(cohort, VERDICT_REGRESSION,
-			     arena_printf(arena, "%s, though its hosts differ",
-					  aspect_text(diff, estimate, aspect, VERDICT_REGRESSION, where)));
+		worsen(cohort, verdict, aspect_text(diff, estimate, aspect, verdict, where));
+		/* Sound hosts widen the interval over hosts, though B is worse all of the time. */
+		if (judge_aspect(over_time, aspect, limit) == VERDICT_REGRESSION)
+			worsen(cohort, VERDICT_REGRESSION,
+			       arena_printf(arena, "%s, though its hosts differ",
+					    aspect_text(diff, estimate, aspect, VERDICT_REGRESSION, where)));
 	}
 	if (cohort->matched_samples < WORSE_LEAST_PAIRED_SHARE * cohort->samples)
-		find(cohort, VERDICT_UNKNOWN,
-		     arena_printf(arena, "only %.0f%% of B's exits have a match in A%s",
-				  100 * cohort->matched_samples / cohort->samples, where));
+		worsen(cohort, VERDICT_UNKNOWN,
+		       arena_printf(arena, "only %.0f%% of B's exits have a match in A%s",
+				    100 * cohort->matched_samples / cohort->samples, where));
 	if (cohort->exit_ns > (1 + limit) * cohort->due_exit_ns &&
 	    cohort->exit_ns - cohort->due_exit_ns > WORSE_OVERHEAD_FLOOR * cohort->present_ns)
-		find(cohort, VERDICT_UNKNOWN,
-		     arena_printf(arena,
-				  "B spends %.0f%% more time in exits%s, and no overhead tells whether it "
-				  "works more",
-				  100 * (cohort->exit_ns / cohort->due_exit_ns - 1), where));
+		worsen(cohort, VERDICT_UNKNOWN,
+		       arena_printf(arena,
+				    "B spends %.0f%% more time in exits%s, and no overhead tells whether it "
+				    "works more",
+				    100 * (cohort->exit_ns / cohort->due_exit_ns - 1), where));
 }
 
-static void rank_host(struct diff *diff, struct host_change held)
-{
-	for (size_t place = 0; place < diff->worst_count; place++) {
-		struct host_change other = diff->worst[place];
-
-		if (held.ratio > other.ratio) {
-			diff->worst[place] = held;
-			held = other;
-		}
-	}
-	if (diff->worst_count < WORST_HOSTS)
-		diff->worst[diff->worst_count++] = held;
-}
-
-static void find_worst_hosts(struct diff *diff)
-{
-	const struct side *b = &diff->sides[DIFF_B];
-
-	if (diff->paired_hosts + diff->unpaired_hosts < 2)
-		return;
-	for (const struct guest_run *run = b->runs.items; run < END_OF(&b->runs); run++) {
-		double actual_ns = 0, expected_ns = 0;
-
-		for (struct guest **guest = run->items; guest < END_OF(run); guest++) {
-			FOR_EACH_SERIES(series, b, *guest) {
-				if (series->subject < SUBJECT_EXITS || !series->reference)
-					continue;
-				actual_ns += series->tally.sum.time_ns;
-				expected_ns += series->tally.sum.count * reference_mean(series->reference) *
-					       (*guest)->allowance.likely;
-			}
-		}
-		if (expected_ns > 0)
-			rank_host(diff,
-				  (struct host_change){ keymap_key(&diff->hosts, run->items[0]->key.host),
-							actual_ns / expected_ns });
-	}
-}
-
-static bool has_subject(const struct side *side, enum subject subject)
-{
-	for (const struct guest *guest = side->guests.items; guest < END_OF(&side->guests); guest++)
-		if (guest->figures[subject] != NO_SERIES)
-			return true;
-	return false;
-}
-
-static const char *who_lacks(const struct diff *diff, enum subject subject)
-{
-	bool in_a = has_subject(&diff->sides[DIFF_A], subject),
-	     in_b = has_subject(&diff->sides[DIFF_B], subject);
-
-	if (in_a && in_b)
-		return NULL;
-	return in_a ? "B did not measure it" : in_b ? "A did not measure it" : "neither side measured it";
-}
-
-static void note_what_is_left_out(struct diff *diff)
-{
-	const struct estimate *estimates = diff->all.estimates;
-	const struct side *b = &diff->sides[DIFF_B];
-	size_t guests = 0, lack_overhead = 0, lack_waiting = 0;
-
-	if (!diff->judges_whole_vms) {
-		diff_note(diff,
-			  "Overhead and waiting are left out: they are of whole VMs, not of some exits.");
-		return;
-	}
-	for (const struct guest *guest = b->guests.items; guest < END_OF(&b->guests); guest++) {
-		const struct diff_series *waiting = side_series(b, guest->figures[SUBJECT_WAITING]);
-
-		guests += guest->has_match;
-		lack_overhead += guest->has_match && !guest->has_overhead;
-		lack_waiting += guest->has_match && !(waiting && waiting->reference);
-	}
-	if (isnan(estimates[ASPECT_OVERHEAD].ratio))
-		diff_note(diff, "Overhead is left out: %s.",
-			  who_lacks(diff, SUBJECT_WORK)
-				  ?: "one side measured it with parts, and one without");
-	else if (lack_overhead)
-		diff_note(diff,
-			  "Overhead is left out for %zu of %zu VMs: the sides did not measure it alike.",
-			  lack_overhead, guests);
-	if (isnan(estimates[ASPECT_WAITING].ratio))
-		diff_note(diff, "Waiting is left out: %s.",
-			  who_lacks(diff, SUBJECT_WAITING) ?: "no VM has it on both sides");
-	else if (lack_waiting)
-		diff_note(diff, "Waiting is left out for %zu of %zu VMs: a side did not measure it.",
-			  lack_waiting, guests);
-}
-
-static void note_matches(struct diff *diff)
-{
-	if (diff->unpaired_hosts && !diff->spreads[subject_count(diff)].freedom)
-		diff_note(diff, "A has only one comparable host, so the interval cannot allow for hosts "
-				"differing by nature.");
-	else if (diff->unpaired_hosts)
-		diff_note(diff, "Against other hosts, a host's nature can hide a change; its own past is a "
-				"better A.");
-	if (diff->all.matched_samples)
-		note_what_is_left_out(diff);
-}
-
-/* Where B is merely a later time, hosts of a new model have joined like VMs that move in. They are no
- * canaries. */
+/* Where the sides differ only in time, new hosts of a model that A lacks are no canaries. */
 static bool has_only_joined(const struct diff *diff, const struct cohort *cohort)
 {
 	return !cohort->matched_samples && !cohort->is_in_a &&
@@ -287,17 +183,14 @@ void diff_judge(struct diff *diff)
 	struct cohort *all = &diff->all;
 
 	form_cohorts(diff);
-	diff_find_doubts(diff);
 	/* That a canary is dead says more than that B therefore has no exits. */
 	if (diff->doubts.count)
-		find(all, VERDICT_UNKNOWN, diff->doubts.items[0]);
+		worsen(all, VERDICT_UNKNOWN, diff->doubts.items[0]);
 	judge_cohort(diff, all);
-	/* A single CPU model is all of B, and one that has no exits is only hosts that are empty. */
+	/* A sole CPU model has just been judged as all of B. One without exits is left to the doubts. */
 	for (struct cohort *cohort = diff->cohorts.items; cohort < END_OF(&diff->cohorts); cohort++) {
 		judge_cohort(diff, cohort);
 		if (diff->cohorts.count > 1 && cohort->samples && !has_only_joined(diff, cohort))
-			find(all, cohort->verdict, cohort->why);
+			worsen(all, cohort->verdict, cohort->why);
 	}
-	find_worst_hosts(diff);
-	note_matches(diff);
 }

@@ -21,6 +21,13 @@ static inline bool worse_judges_whole_vms(const struct selection *selection)
 	       !selection_narrows(selection, SELECT_REASONS | SELECT_VCPUS);
 }
 
+/* Idle exits last for as long as the guest likes, so they are compared only if the selection names them. */
+static inline bool worse_compares_reason(const struct selection *selection, const struct reason *reason)
+{
+	return selection_has_reason(selection, reason) &&
+	       (!reason_is_idle(reason) || selection_names(selection, SELECT_REASONS));
+}
+
 /*
  * A share can double and still be too small for a guest to feel. So a rise counts only if it is also above
  * these floors. They are differences of shares: 0.01 takes an overhead of 4% to 5%.
@@ -33,7 +40,7 @@ static inline bool worse_judges_whole_vms(const struct selection *selection)
 /* A host is judged VM by VM if VMs with a past take this share of its exits. The rest have just moved in. */
 #define WORSE_LEAST_PAIRED_SHARE 0.25
 
-/* Exits are taken to slow by no more than the load to the power of minus this. */
+/* Cold caches are taken to multiply latency by at most load^-0.4: a tenth of the load, 2.5 times as slow. */
 #define WORSE_STEEPEST_COOLING 0.4
 
 /*

@@ -1,11 +1,14 @@
 """`diff --group-by` shows which hosts, VMs, classes or tenants changed, and the parts that grew."""
 import pytest
 
-from harness import AGENT, DATA, Aggregator, run_json
+from clickhouse import assert_close, cluster, new_store  # noqa: F401
+from harness import AGENT, DATA, FOR_EVER, Aggregator, run_json
 from machines import USUAL, Guest, minutes, quantum, scaled
 from samples import cell, summary
+from web import Site
 
 SIDES = (*minutes(0, 20), "--vs", *minutes(20, 40))
+VENDORS = (*minutes(60, 61), "--label", "isa=vmx", "--vs", "--label", "isa=svm", "--fail-above", "20%")
 
 
 def guest(kind, host, is_later):
@@ -18,12 +21,16 @@ def guest(kind, host, is_later):
     return changed.get(usual.name, usual) if is_later else usual
 
 
+def changing_fleet():
+    return [quantum(f"hv{host}", minute, [guest(kind, host, minute >= 20) for kind in ("web", "db")],
+                    rack=f"r{host % 2}")
+            for host in range(6) for minute in range(40)]
+
+
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     agg = Aggregator(tmp_path_factory.mktemp("rows") / "data", None)
-    agg.load(quantum(f"hv{host}", minute, [guest(kind, host, minute >= 20) for kind in ("web", "db")],
-                     rack=f"r{host % 2}")
-             for host in range(6) for minute in range(40))
+    agg.load(changing_fleet())
     return agg
 
 
@@ -70,20 +77,43 @@ def test_an_unknown_key_is_refused(fleet, key):
     assert "key to group by" in fleet.run("diff", *SIDES, "--group-by", key, status=2).stderr
 
 
-def test_by_class_intel_is_set_against_amd(agg):
+def two_vendors():
     def amd(name, code, stated, ns, count):
         return cell("MSR_WRITE", "v", {ns: count}) | {"isa": "svm", "code": code, "ev_name": name, "class": stated}
 
     intel = [cell("MSR_WRITE", "v", {1000: 9000}, **{"class": "timer"}),
              cell("EPT_MISCONFIG", "v", {4000: 1000}, **{"class": "io"})]
     others = [amd("msr", 0x7c, "timer", 2000, 1000), amd("npf", 0x400, "io", 4000, 500)]
-    agg.load(summary(f"{isa}{host}", cells, 10 * at, cpu=isa, isa=isa) for host in range(5) for at in range(6)
-             for isa, cells in (("vmx", intel), ("svm", others)))
-    sides = (*minutes(0, 1), "--label", "isa=vmx", "--vs", "--label", "isa=svm", "--fail-above", "20%")
-    agg.run("diff", *sides, status=4)
-    result = agg.json("diff", *sides, "--group-by", "class", status=3)
+    return [summary(f"{isa}{host}", cells, 3600 + 10 * at, cpu=isa, isa=isa) for host in range(5) for at in range(6)
+            for isa, cells in (("vmx", intel), ("svm", others))]
+
+
+def test_by_class_intel_is_set_against_amd(agg):
+    agg.load(two_vendors())
+    agg.run("diff", *VENDORS, status=4)
+    result = agg.json("diff", *VENDORS, "--group-by", "class", status=3)
     assert {row["class"]: (row["mean_t_a"], row["mean_t_b"], row["change"]) for row in result["rows"]} == {
         "timer": (1000, 2000, 100), "io": (4000, 4000, 0)}
+
+
+def assert_same_rows(agg, ask):
+    for sides, key in [*((SIDES, key) for key in ("vm", "host", "class", "vm_label:project")), (VENDORS, "class")]:
+        local = agg.json("diff", *sides, "--group-by", key, status=None)
+        assert any(row["grew" if sides is SIDES else "change"] for row in local["rows"])
+        assert_close(ask("diff", *sides, "--group-by", key, status=None), local, key)
+
+
+def test_a_server_gives_the_same_rows(agg):
+    agg.load(changing_fleet() + two_vendors())
+    site = Site(agg, *FOR_EVER)
+    assert_same_rows(agg, lambda *argv, **more: agg.json(*argv, "--server", site.url, **more))
+
+
+def test_clickhouse_gives_the_same_rows(agg, new_store):  # noqa: F811
+    store = new_store()
+    for each in agg, store:
+        each.load(changing_fleet() + two_vendors())
+    assert_same_rows(agg, store.json)
 
 
 def test_two_recordings_by_class_and_by_vm():

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from harness import ROOT, run
+from harness import ROOT, Aggregator, run
 from machines import USUAL, Guest, minutes, quantum, scaled
 
 GATE = ("--fail-above", "20%")
@@ -33,11 +33,26 @@ def load_scenario(agg, script, name, seed):
 @pytest.mark.plain
 @pytest.mark.parametrize("script, name, seed", [
     *cases("gate.py", {"same", "busier", "one_far_worse", "one_cpu_model", "flood", "waiting", "dead", "lossy"}),
-    *cases("rollouts.py", {"quieter", "busier_and_slower", "swapped", "born_flooded"})])
+    *cases("rollouts.py", {"quieter", "busier_and_slower", "swapped", "born_flooded"}),
+    ("rough_rollouts.py", "more_jobs_same", 2), ("rough_rollouts.py", "fewer_jobs_slower", 2)])
 def test_a_rollout(agg, script, name, seed):
     expected = load_scenario(agg, script, name, seed)
     done = agg.run("diff", *ROLLOUT, status=None)
     assert done.returncode in expected, done.stdout + done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.plain
+@pytest.mark.parametrize("name", names_in("rough_rollouts.py"))
+def test_under_rough_loads_the_gate_is_never_wrong_and_seldom_unsure(tmp_path, name):
+    unsure = []
+    for seed in range(1, 11):
+        agg = Aggregator(tmp_path / str(seed), None)
+        expected = load_scenario(agg, "rough_rollouts.py", name, seed)
+        done = agg.run("diff", *ROLLOUT, status=None)
+        assert done.returncode in (*expected, UNKNOWN), done.stdout + done.stderr
+        unsure += [done.stdout] * (done.returncode not in expected)
+    assert len(unsure) <= 2, unsure
 
 
 @pytest.mark.long
@@ -72,7 +87,9 @@ def test_one_of_five_slow_canaries_being_slower_still_fails_all_the_more(agg, la
 
 def test_two_sound_canaries_do_not_save_four_slow_ones(agg):
     agg.load(fleet(lambda guest, host: slower(3 if host < 4 else 1)(guest, host)))
-    assert agg.json("diff", *BEFORE_AND_AFTER, status=FAIL)["verdict_text"].endswith("though its hosts differ")
+    result = agg.json("diff", *BEFORE_AND_AFTER, status=FAIL)
+    assert result["verdict_text"].endswith("though its hosts differ")
+    assert (result["overall"]["low"], result["overall"]["low_over_time"]) == pytest.approx((1, 7 / 3), abs=0.03)
 
 
 @pytest.mark.parametrize("waiting, status", [(0.011, PASS), (0.014, FAIL)])
@@ -93,6 +110,19 @@ def test_a_flood_does_not_pass_where_overhead_is_not_measured(agg):
     flood = fleet(lambda guest, host: guest._replace(exits=scaled(guest.exits, "EPT_VIOLATION", rate=300)))
     agg.load({key: value for key, value in line.items() if key != "vms"} for line in flood)
     assert "more time in exits" in agg.json("diff", *BEFORE_AND_AFTER, status=UNKNOWN)["verdict_text"]
+
+
+@pytest.mark.parametrize("has_past", [True, False])
+def test_a_flood_of_a_new_reason_takes_no_regression_away(agg, has_past):
+    """The reason is new to the slow canary, but not to the fleet."""
+    def guest(host, minute):
+        exits = scaled(USUAL, latency=2) | {"CPUID": (200_000, 10)} if host == 0 and minute >= 20 else USUAL
+        return Guest(f"vm{host}", exits | {"CPUID": (100, 10)} if host == 1 and has_past else exits)
+
+    agg.load(quantum(f"hv{host}", minute, [guest(host, minute)], cpu="x") for host in range(6) for minute in range(40)
+             if host or has_past or minute >= 20)
+    result = agg.json("diff", *BEFORE_AND_AFTER, "--host", "hv0", status=FAIL)
+    assert (result["overall"]["ratio"], result["overall"]["paired_hosts"]) == (2, has_past)
 
 
 def test_canaries_of_a_cpu_model_that_a_lacks_do_not_pass(agg):

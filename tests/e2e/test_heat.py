@@ -64,6 +64,15 @@ def test_a_step_has_one_ratio_in_every_window_and_it_is_that_of_diff(agg):
     assert top["ratios"] == pytest.approx([1] * 30 + [ratio] * 18, abs=0.02)
 
 
+def test_the_map_diff_and_an_alert_give_one_ratio(agg):
+    site = serve(agg, fleet(lambda *both: [one._replace(exits=scaled(one.exits, latency=3)) for one in both], 70, 90))
+    [alert] = agg.json("alerts", "--backtest", *minutes(0, 90))["alerts"]
+    diff = agg.json("diff", "--host", "hv1", *minutes(0, 70), "--vs", *minutes(70, 90))
+    top = site.api("heat", {**window(60, 90), "time-quantum": "5m"})["rows"][0]
+    assert alert["host"] == top["host"] == "hv1"
+    assert [alert["ratio"], diff["overall"]["ratio"], top["peak"]] == pytest.approx([3] * 3, rel=0.03)
+
+
 HARMLESS = {
     "another mix of exits": lambda web, db: [web, db._replace(exits=scaled(db.exits, "MSR_WRITE", rate=0.01))],
     "a slow VM arrives": lambda web, db: [web, db, Guest("windows", {"EPT_MISCONFIG": (8000, 30000)})],

@@ -55,18 +55,18 @@ static bool match_cells(struct comparer *comparer, bool by_vm)
 	return matched >= WORSE_LEAST_PAIRED_SHARE * all;
 }
 
-/* A VM's figure over its usual one. A stranger is merely large or small, so there it is that of its whole
- * host. */
+/*
+ * A VM's figure over its usual one. Beside a mean of other VMs, one VM is merely large or small. So a VM that
+ * is set against its host's past gets the figure of the whole host.
+ */
 static double load_of(struct comparer *comparer, const struct vm_figures *vm, uint32_t subject)
 {
 	struct sum sum = vm->figures[subject];
 
 	if (comparer->by_vm && vm->key.owner & PAST_OF_HOST) {
 		sum = (struct sum){ 0 };
-		for (size_t i = 0; i < comparer->summary->vm_count; i++) {
-			sum.count += comparer->vms.items[i].figures[subject].count;
-			sum.time_ns += comparer->vms.items[i].figures[subject].time_ns;
-		}
+		for (size_t i = 0; i < comparer->summary->vm_count; i++)
+			sum_add(&sum, comparer->vms.items[i].figures[subject]);
 	}
 	return sum.time_ns / sum.count / usual(comparer, vm->key, subject);
 }

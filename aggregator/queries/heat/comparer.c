@@ -22,8 +22,7 @@ static void find_subjects(struct comparer *comparer)
 		    known->isa == reason->isa && known->stated_class == reason->stated_class)
 			continue;
 		*known = *reason;
-		if (!selection_has_reason(&comparer->selection, reason) ||
-		    (reason_is_idle(reason) && !selection_names(&comparer->selection, SELECT_REASONS)))
+		if (!worse_compares_reason(&comparer->selection, reason))
 			comparer->subjects.items[i] = NOT_COMPARED;
 		else
 			comparer->subjects.items[i] =
@@ -65,11 +64,10 @@ bool comparer_take(struct comparer *comparer, const struct summary *summary)
 	return true;
 }
 
-/* A VM's work follows from all of its exits, whichever are selected. */
 int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct range range,
 		  uint64_t quantum_ns, summary_visitor *visit, struct error *err)
 {
-	struct selection selection = selection_without(&comparer->selection, SELECT_REASONS);
+	struct selection selection = figures_selection(&comparer->selection);
 	const struct report_needs needs = { .hosts = true,
 					    .vms = comparer->by_vm,
 					    .vcpus = selection_narrows(&selection, SELECT_VCPUS),
@@ -77,7 +75,6 @@ int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct
 					    .cell_measures = true,
 					    .quantum_ns = quantum_ns };
 
-	selection.no_idle = false;
 	if (hosts && hosts->count <= MOST_NAMED_HOSTS)
 		selection.hosts = *hosts;
 	return store_scan_widened(comparer->map->store, &selection, &needs, range, visit, comparer, err);

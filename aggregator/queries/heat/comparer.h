@@ -8,8 +8,10 @@
 #include "common/model/reason_index.h"
 #include "common/model/vm_identity.h"
 
-/* The subjects of a past are the figures, then this, which stands for work that is not measured, then
- * reasons. */
+/*
+ * The subjects of a past are the figures, then the count of exits, then the reasons. That count stands in for
+ * a VM's work where that is not measured.
+ */
 #define EXIT_COUNT SUBJECT_EXITS
 #define FIRST_REASON (EXIT_COUNT + 1)
 #define NOT_COMPARED UINT32_MAX
@@ -34,8 +36,7 @@ struct stay_span {
 struct comparer {
 	struct heat_map *map;
 	const struct selection *shown;
-	/* What is being read. It has all the VMs of named hosts, which decide together how each is compared.
-	 */
+	/* What is read. It has all VMs of named hosts, since they decide together how each is compared. */
 	struct selection selection;
 	bool by_vm, judges_whole_vms;
 	struct past past;
@@ -45,7 +46,7 @@ struct comparer {
 	VECTOR(struct stay_span) spans; /* by the number of the stay */
 	bool follows_arrivals;		/* while other hosts are read for their past */
 	struct arena arena;
-	const struct keymap *born; /* while openings are read: the hosts whose they are */
+	const struct keymap *born; /* the hosts whose openings (past.h) are being read, or NULL */
 
 	/* Of the summary at hand. */
 	const struct summary *summary;

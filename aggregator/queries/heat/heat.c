@@ -89,8 +89,7 @@ static size_t count_hosts(const struct heat_map *map, const struct selection *se
 	return count;
 }
 
-/* A host that looks worse as a whole may only have other VMs than it had. So the worst are read again, by VM.
- */
+/* A host that looks worse as a whole may only have other VMs now. So the worst are read again, by VM. */
 static int look_closer(struct heat_map *map, const struct selection *selection, struct error *err)
 {
 	for (int round = 0;; round++) {
@@ -124,7 +123,7 @@ static int look_closer(struct heat_map *map, const struct selection *selection, 
 static int fill(struct heat_map *map, const struct selection *selection, struct range window,
 		struct error *err)
 {
-	/* The past reaches back a week at most. */
+	/* This covers the past's day or week, and the rounding of its start. */
 	struct range reach = { window.since_ns - MIN(window.since_ns, map->step_ns < NS_PER_DAY
 									      ? 2 * NS_PER_DAY
 									      : 9 * NS_PER_DAY),

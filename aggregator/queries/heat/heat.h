@@ -1,5 +1,4 @@
-/* heat.h: /api/v1/heat, the page's heat map: how much worse than before each host, VM or reason was, and
- * when. */
+/* heat.h: /api/v1/heat, which says how much worse than before each host, VM or reason was, and when. */
 #pragma once
 
 #include "aggregator/queries/endpoint.h"

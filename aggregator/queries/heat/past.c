@@ -48,7 +48,7 @@ static struct past_series *follow(struct past *past, struct past_series *series)
 	return past->last = series;
 }
 
-/* Each summary of a host asks for much the same series in the same order, which mostly spares the hash. */
+/* Each summary of a host asks for much the same series in turn, so the last one's follower is tried first. */
 struct past_series *past_find(struct past *past, struct past_key key)
 {
 	struct past_series *guess = past->last ? past->last->follower : NULL;
@@ -132,7 +132,7 @@ static double median(double *values, size_t count)
 
 enum level_kind { LEVEL_OF_COST, LEVEL_OF_LOAD, LEVEL_OF_RATE };
 
-/* Where high is healthy it is the reciprocal, so that low always is. */
+/* A high load is the healthy one, so its level is the reciprocal. Then a lower level is always healthier. */
 static double level_at(const struct past_series *part, const struct past_series *whole, size_t slot,
 		       enum level_kind kind)
 {

@@ -31,7 +31,7 @@ struct past {
 void past_init(struct past *past, uint64_t since_ns, uint64_t until_ns, uint64_t step_ns);
 void past_release(struct past *past);
 
-/* A time, the count of what it is shared by, and how long their VM was there for. */
+/* The count and time of some exits or of a figure, and how long their VM was on the host. */
 struct past_sums {
 	double count, time_ns, present_ns;
 };

@@ -5,8 +5,7 @@
 #include "aggregator/queries/heat/map.h"
 #include "common/diff/worse.h"
 
-/* A row is worse while an alert would not clear: above this ratio, by this much time a second, for this long.
- */
+/* A row is worse where an alert would not clear: above this ratio and this share of time, for this long. */
 #define WORSE_RATIO 1.25
 #define LEAST_EXCESS 0.002
 #define LASTING_NS (3 * NS_PER_MINUTE)
@@ -44,8 +43,7 @@ static struct step_reading read_measure(const struct heat_map *map, const struct
 					      actual_ns - expected_ns > damping_ns };
 }
 
-/* Slower exits raise the overhead too, so another measure shows only where it tells of clearly more lost
- * time. */
+/* Slower exits raise the overhead too, so another measure shows only if it finds far more lost time. */
 static struct step_reading read_step(const struct heat_map *map, const struct heat_step *step)
 {
 	struct step_reading shown =
@@ -66,7 +64,7 @@ double heat_ratio(const struct heat_map *map, const struct heat_step *step)
 	return read_step(map, step).ratio;
 }
 
-/* The peak is that of the run of steps whose lowest is highest. */
+/* The peak is the mean ratio of `length` steps in a row: of those whose lowest step is highest. */
 static void find_peak(struct heat_row *row, const struct step_reading *readings, size_t count, size_t length)
 {
 	row->peak = NAN;

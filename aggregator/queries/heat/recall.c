@@ -72,8 +72,7 @@ static int add_to_past(void *context, const struct summary *summary, struct erro
 	return 0;
 }
 
-/* The minute in which a selected host began to report, if it did not before the past begins; else UINT64_MAX.
- */
+/* The minute in which a selected host began to report; UINT64_MAX if that was before the past begins. */
 static uint64_t birth_ns(const struct comparer *comparer, const struct timeline *line)
 {
 	for (const struct span *span = line->spans; span < line->spans + line->count; span++)
@@ -160,7 +159,7 @@ uint32_t recall_first_stay(void *context, uint32_t stay)
 int recall_past(struct comparer *comparer, uint64_t until_ns, struct error *err)
 {
 	const struct past *past = &comparer->past;
-	/* The last period is nobody's past, but VMs are told apart by all of their time. */
+	/* The last period is no step's past. It is read only where VMs must be told apart. */
 	struct range range = { past->since_ns,
 			       comparer->by_vm ? until_ns : time_floor(until_ns - 1, past->period_ns) };
 	int ret = comparer_scan(comparer, NULL, range, past->period_ns, add_to_past, err);
