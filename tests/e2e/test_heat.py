@@ -99,6 +99,10 @@ def test_a_flood_leads_to_its_reason(agg, hosts):
     assert (host["host"], vm["vm"], reason["ev_name"]) == ("hv1", "db-1", "IO_INSTRUCTION")
     assert {row["measure"] for row in (host, vm, reason)} == {"overhead"}
     assert not site.api("heat", {**window(140, 200), "measure": "latency"})["rows"][0]["worse"]
+    # The link of its alert selects the reason, which has no past.
+    selected = three_clicks(site, {**window(140, 200), "ev-name": "IO_INSTRUCTION"})
+    assert [(row["worse"], row["measure"]) for row in selected] == [(True, "overhead")] * 3
+    assert selected[1]["vm"] == "db-1"
 
 
 @pytest.mark.parametrize("waiting, is_worse", [(0.011, False), (0.1, True)])

@@ -30,6 +30,20 @@ static void find_subjects(struct comparer *comparer)
 	}
 }
 
+/* Where reasons are selected, a VM's overhead is the share of its working time that they took. */
+static void take_overhead_of_reasons(struct comparer *comparer)
+{
+	const struct summary *summary = comparer->summary;
+
+	for (struct vm_figures *vm = comparer->vms.items; vm < comparer->vms.items + summary->vm_count; vm++)
+		vm->figures[SUBJECT_OVERHEAD_WITHOUT_PARTS].count = vm->figures[SUBJECT_WORK].time_ns;
+	for (const struct cell *cell = summary->cells; cell < summary->cells + summary->cell_count; cell++)
+		if (comparer_subject_of(comparer, cell) != NOT_COMPARED &&
+		    !reason_is_idle(&summary->reasons[cell->reason]))
+			comparer->vms.items[cell->vm].figures[SUBJECT_OVERHEAD_WITHOUT_PARTS].time_ns +=
+				(double)cell->moments.total_ns;
+}
+
 bool comparer_take(struct comparer *comparer, const struct summary *summary)
 {
 	const struct selection *selection = &comparer->selection;
@@ -61,6 +75,8 @@ bool comparer_take(struct comparer *comparer, const struct summary *summary)
 		if (comparer->vms.items[cell->vm].figures[EXIT_COUNT].count &&
 		    comparer_subject_of(comparer, cell) != NOT_COMPARED)
 			comparer->vms.items[cell->vm].figures[EXIT_COUNT].time_ns += cell->moments.count;
+	if (!comparer->judges_whole_vms && selection->event == EVENT_VMEXIT)
+		take_overhead_of_reasons(comparer);
 	return true;
 }
 
