@@ -164,8 +164,10 @@ static void compare_vm(struct comparer *comparer, size_t index)
 
 	vm->cold_allowance = worse_cold_allowance(
 		load_of(comparer, vm, vm->figures[SUBJECT_WORK].count ? SUBJECT_WORK : EXIT_COUNT));
-	if (comparer->map->level == HEAT_OF_REASONS)
+	if (comparer->map->level == HEAT_OF_REASONS) {
+		vm->overhead_past = series_of(comparer, vm->key, overhead);
 		return;
+	}
 	vm->row = row_of_machine(comparer, index);
 	if (vm->figures[overhead].count > 0)
 		add_to_row(comparer, vm->row, HEAT_OVERHEAD, vm->figures[overhead],
@@ -195,8 +197,7 @@ static void compare_cell(struct comparer *comparer, const struct cell *cell, uin
 		add_to_row(comparer, row, HEAT_OVERHEAD,
 			   (struct sum){ vm->figures[overhead].count, exits.time_ns },
 			   past_usual_share(&comparer->past, series_of(comparer, vm->key, subject),
-					    series_of(comparer, vm->key, overhead),
-					    comparer->summary->start_ns),
+					    vm->overhead_past, comparer->summary->start_ns),
 			   vm->cold_allowance);
 }
 

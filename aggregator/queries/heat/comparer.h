@@ -25,7 +25,8 @@ struct vm_figures {
 	/* Only in the window. */
 	struct past_key key;
 	double cold_allowance;
-	struct heat_row *row;
+	struct heat_row *row;		   /* unless rows are of reasons */
+	struct past_series *overhead_past; /* if they are */
 };
 
 struct stay_span {

@@ -17,6 +17,9 @@ struct past_series {
 	/* The last answer of past_usual. Summaries mostly come in order of time. */
 	size_t known_slot;
 	struct past_level known;
+	/* That of past_usual_share, for the same slot. */
+	const struct past_series *known_whole;
+	double known_share;
 	/* The opening, and then the periods. */
 	struct past_slot {
 		float count, time_ns, present_ns;
@@ -41,22 +44,32 @@ void past_release(struct past *past)
 	arena_release(&past->arena);
 }
 
-static struct past_series *follow(struct past *past, struct past_series *series)
+static struct past_series **last_like(struct past *past, struct past_key key)
 {
-	if (past->last)
-		past->last->follower = series;
-	return past->last = series;
+	return &past->last[(key.owner & PAST_OF_HOST) != 0];
 }
 
-/* Each summary of a host asks for much the same series in turn, so the last one's follower is tried first. */
+static struct past_series *follow(struct past *past, struct past_series *series)
+{
+	struct past_series **last = last_like(past, series->key);
+
+	if (*last)
+		(*last)->follower = series;
+	return *last = series;
+}
+
+/*
+ * Each summary of a host asks for much the same series in turn, so the last one's follower is tried first.
+ * Those of the host come between those of all its VMs, so each kind has an order of its own.
+ */
 struct past_series *past_find(struct past *past, struct past_key key)
 {
-	struct past_series *guess = past->last ? past->last->follower : NULL;
+	struct past_series **last = last_like(past, key), *guess = *last ? (*last)->follower : NULL;
 	uint32_t number;
 
 	if (guess && guess->key.subject == key.subject && guess->key.owner == key.owner &&
 	    guess->key.cpu == key.cpu)
-		return past->last = guess;
+		return *last = guess;
 	number = keymap_find(&past->numbers, &key, sizeof(key));
 	return number == KEYMAP_NONE ? NULL : follow(past, past->series.items[number]);
 }
@@ -136,7 +149,7 @@ enum level_kind { LEVEL_OF_COST, LEVEL_OF_LOAD, LEVEL_OF_RATE };
 static double level_at(const struct past_series *part, const struct past_series *whole, size_t slot,
 		       enum level_kind kind)
 {
-	double time_ns = part ? part->slots[slot].time_ns : 0, count = whole->slots[slot].count;
+	double time_ns = part->slots[slot].time_ns, count = whole->slots[slot].count;
 
 	if (kind == LEVEL_OF_RATE)
 		return count / whole->slots[slot].present_ns;
@@ -177,6 +190,7 @@ struct past_level past_usual(const struct past *past, struct past_series *series
 		return (struct past_level){ NAN, NAN };
 	if (series->known_slot != slot) {
 		series->known_slot = slot;
+		series->known_whole = NULL;
 		series->known.mean = is_load ? 1 / usual_level(past, series, series, slot, LEVEL_OF_LOAD)
 					     : usual_level(past, series, series, slot, LEVEL_OF_COST);
 		series->known.rate = usual_level(past, series, series, slot, LEVEL_OF_RATE);
@@ -184,8 +198,17 @@ struct past_level past_usual(const struct past *past, struct past_series *series
 	return series->known;
 }
 
-double past_usual_share(const struct past *past, const struct past_series *part,
-			const struct past_series *whole, uint64_t at_ns)
+double past_usual_share(const struct past *past, struct past_series *part, struct past_series *whole,
+			uint64_t at_ns)
 {
-	return whole ? usual_level(past, part, whole, slot_of(past, at_ns), LEVEL_OF_COST) : NAN;
+	if (isnan(past_usual(past, whole, at_ns, false).mean))
+		return NAN;
+	if (!part)
+		return 0;
+	past_usual(past, part, at_ns, false);
+	if (part->known_whole != whole) {
+		part->known_whole = whole;
+		part->known_share = usual_level(past, part, whole, part->known_slot, LEVEL_OF_COST);
+	}
+	return part->known_share;
 }

@@ -23,7 +23,7 @@ struct past {
 	size_t period_count, lookback; /* the latter in periods */
 	struct keymap numbers;
 	VECTOR(struct past_series *) series;
-	struct past_series *last; /* that was looked up */
+	struct past_series *last[2]; /* that were looked up: of a VM, and of a host */
 	struct arena arena;
 };
 
@@ -54,5 +54,5 @@ struct past_level {
 struct past_level past_usual(const struct past *past, struct past_series *series, uint64_t at_ns,
 			     bool is_load);
 /* The usual time of `part`, which may be NULL, over the count of `whole`. */
-double past_usual_share(const struct past *past, const struct past_series *part,
-			const struct past_series *whole, uint64_t at_ns);
+double past_usual_share(const struct past *past, struct past_series *part, struct past_series *whole,
+			uint64_t at_ns);
