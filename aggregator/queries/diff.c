@@ -249,6 +249,20 @@ static int is_sparse(const struct endpoint_call *call, const struct choice *choi
 	return ret < 0 ? ret : 2 * sparse > report_coverage(choice->report)->hosts_reporting;
 }
 
+static int find_retired(const struct endpoint_call *call, const struct choice *b, struct diff *diff,
+			struct arena *arena, struct error *err)
+{
+	struct timeline *lines;
+	size_t count;
+	int ret = store_timelines(call->store, (struct range){ b->since_ns, b->until_ns }, arena, &lines,
+				  &count, err);
+
+	for (size_t i = 0; ret >= 0 && i < count; i++)
+		if (lines[i].count && lines[i].spans[lines[i].count - 1].origin == ORIGIN_RETIRED)
+			diff_set_fate(diff, lines[i].host, DIFF_RETIRED);
+	return ret;
+}
+
 static int find_absences(const struct endpoint_call *call, const struct choice *choices, struct diff *diff,
 			 struct arena *arena, struct error *err)
 {
@@ -266,10 +280,10 @@ static int find_absences(const struct endpoint_call *call, const struct choice *
 
 		if (absence->silent_ns >= DIFF_LONGEST_SILENCE_NS &&
 		    absence->silent_since_ns > ignored_until_ns)
-			diff_add_absence(diff, absence->host, true);
+			diff_set_fate(diff, absence->host, DIFF_DEAD);
 		else if (diff_gap_is_long(absence->missed_ns - (sparse ? absence->briefly_missed_ns : 0),
 					  absence->due_ns))
-			diff_add_absence(diff, absence->host, false);
+			diff_set_fate(diff, absence->host, DIFF_WAS_ABSENT);
 	}
 	return ret;
 }
@@ -310,6 +324,8 @@ static int compare(const struct endpoint_call *call, struct choice *choices, str
 		describe_side(diff, side, choices[side].report, arena);
 		ret = scan_side(&scan, choices, arena, err);
 	}
+	if (ret >= 0)
+		ret = find_retired(call, &choices[DIFF_B], diff, arena, err);
 	if (ret >= 0)
 		ret = find_absences(call, choices, diff, arena, err);
 	if (ret >= 0)

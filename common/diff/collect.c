@@ -17,13 +17,11 @@ static uint32_t find_host(struct diff *diff, const char *name)
 	return number;
 }
 
-void diff_add_absence(struct diff *diff, const char *name, bool is_dead)
+void diff_set_fate(struct diff *diff, const char *name, enum diff_fate fate)
 {
 	uint32_t number = find_host(diff, name);
-	struct side_host *host = &diff->sides[DIFF_B].hosts.items[number];
 
-	host->is_dead = is_dead;
-	host->was_absent = !is_dead;
+	diff->sides[DIFF_B].hosts.items[number].fate = fate;
 }
 
 static void double_slices(struct side *side)

@@ -74,8 +74,16 @@ int diff_add(void *side, const struct summary *summary, struct error *err);
 int diff_add_series(void *side, const struct summary *summary, struct error *err);
 int diff_add_totals(void *side, const struct summary *summary, struct error *err);
 int diff_add_losses(void *side, const struct summary *summary, struct error *err);
-/* A host of B that is dead at the end of B's time, or else was absent for too much of it. */
-void diff_add_absence(struct diff *diff, const char *host, bool is_dead);
+
+/* What became of a host of B. Its summaries cannot tell. */
+enum diff_fate {
+	DIFF_REPORTED,
+	DIFF_RETIRED,	 /* it was ephemeral, and has ended as planned */
+	DIFF_WAS_ABSENT, /* for too much of B's time */
+	DIFF_DEAD,	 /* at the end of B's time */
+};
+
+void diff_set_fate(struct diff *diff, const char *host, enum diff_fate fate);
 /* For people: "12 of 12 hosts reporting, ...", "before.dat". */
 void diff_describe(struct diff *diff, int side, const char *format, ...) PRINTF(3);
 void diff_note(struct diff *diff, const char *format, ...) PRINTF(2);

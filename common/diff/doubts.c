@@ -97,7 +97,10 @@ static bool is_empty(const struct diff *diff, const struct side_host *host, cons
 	/* Where B is merely a later time, a host that never had a VM is a spare one, and no canary. */
 	if (!facts->had_exits)
 		return !selection_same_machines(a, b);
-	return !facts->last_exit_ns ||
+	if (!facts->last_exit_ns)
+		return true;
+	/* An autoscaler lets a host stand empty for a while before it retires it. */
+	return host->fate != DIFF_RETIRED &&
 	       diff_gap_is_long(host->until_ns - MIN(host->until_ns, facts->last_exit_ns),
 				host->until_ns - host->since_ns);
 }
@@ -119,8 +122,8 @@ static void doubt_b(struct diff *diff, const struct host_facts *facts)
 		host_count += is_in_b;
 		if (!is_in_b && is_of_vms && (diff->simultaneous || !facts[i].has_guests[DIFF_A]))
 			continue;
-		if (host->is_dead || host->was_absent)
-			strings_add(host->is_dead ? &dead : &absent, name, &diff->arena);
+		if (host->fate == DIFF_DEAD || host->fate == DIFF_WAS_ABSENT)
+			strings_add(host->fate == DIFF_DEAD ? &dead : &absent, name, &diff->arena);
 		else if (is_in_b &&
 			 (loses_events(host) || (minds_unpaired && unpaired_is_high(&host->exits))))
 			strings_add(&lossy, name, &diff->arena);

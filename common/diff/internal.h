@@ -115,8 +115,8 @@ struct side_host {
 	uint64_t since_ns, until_ns; /* of its summaries; 0 if the side has none */
 	double lost_events;
 	struct unpaired_tally exits;
-	bool is_own;		  /* the other side does not select it at the same time */
-	bool is_dead, was_absent; /* see diff_add_absence */
+	bool is_own; /* the other side does not select it at the same time */
+	enum diff_fate fate;
 };
 
 struct side {

@@ -145,24 +145,39 @@ static double burstiness(const struct diff_tally *work, uint64_t slice_ns, uint6
 	return exp(logarithms / work->sum.time_ns) * work->sum.count / work->sum.time_ns;
 }
 
-/* Caches are as warm in a few jobs as in many. So a guest's mean load is corrected by this factor. */
+/* Caches are as warm in a few jobs as in many, so this corrects a guest's mean load. NAN if it is unknown. */
 static double change_of_burstiness(const struct diff *diff, const struct guest *guest)
 {
 	const struct side *a = &diff->sides[DIFF_A], *b = &diff->sides[DIFF_B];
 	const struct diff_series *work = side_series(b, guest->figures[SUBJECT_WORK]);
-	double change;
 
 	if (guest->match != SAME_VM || !guest->is_sliced || !work || !work->reference ||
 	    work->reference->lacks_slices)
-		return 1;
-	change = burstiness(&work->tally, b->input.slice_ns, a->input.slice_ns) /
-		 burstiness(&work->reference->tally, a->input.slice_ns, b->input.slice_ns);
-	return isfinite(change) ? change : 1;
+		return NAN;
+	return burstiness(&work->tally, b->input.slice_ns, a->input.slice_ns) /
+	       burstiness(&work->reference->tally, a->input.slice_ns, b->input.slice_ns);
 }
 
-static void allow(struct diff *diff, struct guest *guest, const struct load *load, struct interval cooling)
+/* The geometric mean of those that are known. It stands for the guests of hosts that are not sliced. */
+static double typical_change_of_burstiness(const struct diff *diff)
 {
-	double ratio = load_ratio(load) * change_of_burstiness(diff, guest);
+	const struct side *b = &diff->sides[DIFF_B];
+	double logarithms = 0, count = 0;
+
+	for (const struct guest *guest = b->guests.items; guest < END_OF(&b->guests); guest++) {
+		double logarithm = log(change_of_burstiness(diff, guest));
+
+		logarithms += isfinite(logarithm) ? logarithm : 0;
+		count += isfinite(logarithm) != 0;
+	}
+	return exp(logarithms / fmax(count, 1));
+}
+
+static void allow(struct diff *diff, struct guest *guest, const struct load *load, struct interval cooling,
+		  double typical_change)
+{
+	double change = guest->is_sliced ? change_of_burstiness(diff, guest) : typical_change;
+	double ratio = load_ratio(load) * (isfinite(change) ? change : 1);
 	double likely = pow(ratio, -cooling.whole), gentle = pow(ratio, -cooling.low);
 
 	guest->allowance = (struct allowance){
@@ -213,29 +228,33 @@ static void weigh_host(const struct side *b, const struct guest_run *run, struct
 	}
 }
 
-/* Against other VMs than itself, one VM's high overhead may be what it always had. */
-static void excuse_worst_stranger(struct diff *diff)
+/*
+ * Against other VMs than itself, one VM's high overhead may be what it always had. Each CPU model has its own
+ * such VM, or one that got worse would be excused in place of another model's, and save its own model.
+ */
+static void excuse_worst_strangers(struct diff *diff)
 {
 	const struct side *b = &diff->sides[DIFF_B];
-	struct guest *worst = NULL;
-	double most_ns = 0;
+	size_t cpu_count = keymap_count(&diff->cpus);
+	struct guest **worst = ARENA_NEW(&diff->arena, struct guest *, cpu_count);
+	double *most_ns = ARENA_NEW(&diff->arena, double, cpu_count);
 
 	for (struct diff_series *series = b->series.items; series < END_OF(&b->series); series++) {
 		struct guest *guest = &b->guests.items[series->guest];
-		double excess_ns;
+		double allowed_ns;
 
 		if (!subject_is_overhead(series->subject) || !series->reference || guest->match == SAME_VM)
 			continue;
-		excess_ns = series->tally.sum.time_ns - series->tally.sum.count *
-								reference_mean(series->reference) *
-								guest->allowance.most;
-		if (excess_ns > most_ns) {
-			most_ns = excess_ns;
-			worst = guest;
+		allowed_ns =
+			series->tally.sum.count * reference_mean(series->reference) * guest->allowance.most;
+		if (series->tally.sum.time_ns - allowed_ns > most_ns[guest->key.cpu]) {
+			most_ns[guest->key.cpu] = series->tally.sum.time_ns - allowed_ns;
+			worst[guest->key.cpu] = guest;
 		}
 	}
-	if (worst)
-		worst->is_excused = true;
+	for (size_t cpu = 0; cpu < cpu_count; cpu++)
+		if (worst[cpu])
+			worst[cpu]->is_excused = true;
 }
 
 /* `allowance` is the mean of the guests' likely ones. */
@@ -256,6 +275,7 @@ void diff_allow_for_load(struct diff *diff)
 	const struct side *b = &diff->sides[DIFF_B];
 	struct interval cooling = learn_cooling(&diff->sides[DIFF_A]);
 	struct reason_count *counts = ARENA_NEW(&diff->arena, struct reason_count, subject_count(diff));
+	double typical_change = typical_change_of_burstiness(diff);
 	struct load all = { 0 };
 	struct amount allowed = { 0 };
 
@@ -272,12 +292,13 @@ void diff_allow_for_load(struct diff *diff)
 
 			/* Beside a mean of other VMs, one VM is merely large or small. */
 			load_add(&own, b, *guest);
-			allow(diff, *guest, (*guest)->match == SAME_VM ? &own : &host, cooling);
+			allow(diff, *guest, (*guest)->match == SAME_VM ? &own : &host, cooling,
+			      typical_change);
 			allowed.now_ns += own.exits.now_ns * (*guest)->allowance.likely;
 			allowed.before_ns += own.exits.now_ns;
 		}
 	}
-	excuse_worst_stranger(diff);
+	excuse_worst_strangers(diff);
 	diff->load = load_ratio(&all);
 	note_load(diff, diff->load, ratio_or(allowed, 1));
 }

@@ -146,6 +146,43 @@ def test_a_canary_that_stopped_is_dead_unless_it_was_ephemeral(agg, origin, stat
     agg.run("diff", *minutes(60, 80), "--vs", *minutes(80, 100), *GATE)
 
 
+@pytest.mark.parametrize("origin, factor, status", [("retired", 1, PASS), ("retired", 2, FAIL), ("agent", 1, UNKNOWN)])
+def test_ephemeral_canaries_may_stand_empty_before_they_are_retired(agg, origin, factor, status):
+    lines = [line | {"origin": "agent"} for line in fleet(slower(factor), until=30)]
+    agg.load(lines + [quantum(f"hv{host}", minute, [], cpu="x") | {"origin": origin if minute == 39 else "agent"}
+                      for host in range(6) for minute in range(30, 40)])
+    agg.run("diff", *BEFORE_AND_AFTER, status=status)
+
+
+@pytest.mark.parametrize("hosts", [6, 60])
+@pytest.mark.parametrize("before, after, factor, status", [(1, 4, 1, PASS), (3, 1, 1.3, FAIL)])
+def test_more_or_fewer_jobs_leave_caches_as_warm(agg, hosts, before, after, factor, status):
+    """Guests are busy for so many of every four quanta. Of sixty hosts, most are not cut into slices of time."""
+    def guest(host, at):
+        load = 2 if at % 4 < (before if at < 8 else after) else 0.02
+        exits = scaled(USUAL, rate=load, latency=load ** -0.2 * (1 if at < 8 else factor))
+        return Guest(f"vm{host}", exits, load)
+
+    agg.load(quantum(f"hv{host}", 4 * at, [guest(host, at)], 4, cpu="x") for host in range(hosts) for at in range(16))
+    result = agg.json("diff", *minutes(0, 32), "--vs", *minutes(32, 64), *GATE, status=status)
+    assert result["overall"]["ratio"] == pytest.approx(factor, abs=0.05)
+
+
+def test_a_flood_that_grows_is_not_excused_in_place_of_another(agg):
+    """No canary has a past. One of the five of model x has a VM that floods, as has the only one of model y."""
+    def guests(host, minute):
+        rate = {"x0": 150, "y0": 100 if minute < 40 else 200}.get(host, 1)
+        return [Guest(f"{host}-{vm}", scaled(USUAL, "EPT_VIOLATION", rate=1 if vm else rate)) for vm in range(3)]
+
+    hosts = [(f"{cpu}{number}", cpu) for cpu, count in (("x", 5), ("y", 1)) for number in range(count)]
+    agg.load([*(quantum(f"old-{cpu}{number}", minute, guests(f"old-{cpu}{number}", minute), cpu=cpu, age="old")
+                for cpu in "xy" for number in range(3) for minute in range(20, 60)),
+              *(quantum(host, minute, guests(host, minute), cpu=cpu, age="new")
+                for host, cpu in hosts for minute in range(20, 60))])
+    for times in minutes(20, 40), minutes(40, 60):
+        agg.run("diff", *times, "--label", "age=old", "--vs", "--label", "age=new", *GATE, status=UNKNOWN)
+
+
 def test_a_canary_that_no_longer_measures_exits_does_not_pass(agg):
     lines = list(fleet(slower(1)))
     for line in lines[20:40]:
