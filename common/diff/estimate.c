@@ -13,12 +13,15 @@
 
 #define LEAST_UNITS 3
 
-/* A host, a slice of time, or all of them. */
-struct unit_sums {
-	double actual_ns;
-	double blamed_ns; /* the same, less what is excused */
-	struct allowance expected_ns;
+struct comparison {
+	double actual_ns, expected_ns;
 	double base_ns; /* what a share is of */
+};
+
+/* A host, a slice of time, or all of them. Each end of the interval gives B the doubt that moves it outwards.
+ */
+struct unit_sums {
+	struct comparison lower, likely, upper;
 };
 
 /* All that one estimate is made from. */
@@ -61,16 +64,29 @@ static struct terms terms_of(const struct diff_series *series, const struct gues
 	return terms;
 }
 
+static void comparison_add(struct comparison *into, struct sum sum, const struct terms *terms,
+			   double allowance)
+{
+	into->actual_ns += terms->weight * sum.time_ns;
+	into->expected_ns += terms->weight * sum.count * terms->mean * allowance;
+	into->base_ns += sum.count;
+}
+
+/* The same time in the guest, at the overhead that is allowed. A flood thus gives the VM no more weight. */
+static struct sum excused(struct sum overhead, const struct terms *terms)
+{
+	double share = terms->mean * terms->allowance.most;
+	double working_ns = (overhead.count - overhead.time_ns) / (1 - share);
+
+	return share < 1 ? (struct sum){ working_ns, working_ns * share } : overhead;
+}
+
 static void unit_add(struct unit_sums *unit, struct sum sum, const struct terms *terms)
 {
-	double expected_ns = terms->weight * sum.count * terms->mean, actual_ns = terms->weight * sum.time_ns;
-
-	unit->actual_ns += actual_ns;
-	unit->blamed_ns += terms->is_excused ? expected_ns * terms->allowance.most : actual_ns;
-	unit->expected_ns.least += expected_ns * terms->allowance.least;
-	unit->expected_ns.likely += expected_ns * terms->allowance.likely;
-	unit->expected_ns.most += expected_ns * terms->allowance.most;
-	unit->base_ns += sum.count;
+	comparison_add(&unit->lower, terms->is_excused ? excused(sum, terms) : sum, terms,
+		       terms->allowance.most);
+	comparison_add(&unit->likely, sum, terms, terms->allowance.likely);
+	comparison_add(&unit->upper, sum, terms, terms->allowance.least);
 }
 
 static void add_slices(struct evidence_sums *sums, const struct diff_series *series,
@@ -166,8 +182,8 @@ static struct margins margins_of(const struct diff *diff, const struct evidence_
 				 const struct estimate *estimate)
 {
 	const struct host_spread *spread = &diff->spreads[sums->subject];
-	double all_ns = sums->whole.expected_ns.likely,
-	       one_host = t_squared(spread->freedom) * spread->variance;
+	double all_ns = sums->whole.likely.expected_ns;
+	double one_host = t_squared(spread->freedom) * spread->variance;
 	double shared = one_host * pow(sums->unpaired_ns / all_ns, 2) / MAX(sums->a_hosts, 1), own = 0;
 
 	if (!estimate->unit_is_host) {
@@ -183,20 +199,19 @@ static struct margins margins_of(const struct diff *diff, const struct evidence_
 	return (struct margins){ sqrt(shared + own), sqrt(shared) };
 }
 
-/*
- * The interval for the lower end, or for the upper: each has the allowance for load that moves it outwards.
- * It is of the ratio, or else of the rise of a share.
- */
+/* The interval from which the lower end is taken, or the upper. It is of the ratio, or of the rise of a
+ * share. */
 static struct interval interval_of(const struct unit_sums *units, size_t count, bool is_lower, bool of_rise)
 {
 	struct interval_units sums = { 0 };
 
 	for (const struct unit_sums *unit = units; unit < units + count; unit++) {
-		double actual_ns = is_lower ? unit->blamed_ns : unit->actual_ns;
-		double expected_ns = is_lower ? unit->expected_ns.most : unit->expected_ns.least;
+		const struct comparison *end = is_lower ? &unit->lower : &unit->upper;
 
-		interval_add(&sums, of_rise ? actual_ns - expected_ns : actual_ns,
-			     of_rise ? unit->base_ns : expected_ns);
+		if (of_rise)
+			interval_add(&sums, end->actual_ns - end->expected_ns, end->base_ns);
+		else
+			interval_add(&sums, end->actual_ns, end->expected_ns);
 	}
 	return interval_take(&sums);
 }
@@ -245,16 +260,16 @@ struct estimate diff_estimate(const struct diff *diff, const series_list *list, 
 			      struct estimate *over_time)
 {
 	struct evidence_sums sums = { 0 };
-	const struct unit_sums *whole = &sums.whole;
+	const struct comparison *whole = &sums.whole.likely;
 	struct estimate estimate = { 0 };
 
 	gather(&sums, diff, list, aspect);
-	estimate.ratio = whole->actual_ns / whole->expected_ns.likely;
-	estimate.share_a = whole->expected_ns.likely / whole->base_ns;
+	estimate.ratio = whole->actual_ns / whole->expected_ns;
+	estimate.share_a = whole->expected_ns / whole->base_ns;
 	estimate.share_b = whole->actual_ns / whole->base_ns;
-	estimate.excess_ns = whole->actual_ns - whole->expected_ns.likely;
+	estimate.excess_ns = whole->actual_ns - whole->expected_ns;
 	for (size_t i = 0; i < SLICE_COUNT && !sums.lacks_slices; i++)
-		estimate.units += sums.slices[i].base_ns > 0;
+		estimate.units += sums.slices[i].likely.base_ns > 0;
 	if (over_time) {
 		*over_time = estimate;
 		bound(over_time, diff, &sums, aspect);

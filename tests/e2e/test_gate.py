@@ -171,7 +171,7 @@ def test_more_or_fewer_jobs_leave_caches_as_warm(agg, hosts, before, after, fact
 def test_a_flood_that_grows_is_not_excused_in_place_of_another(agg):
     """No canary has a past. One of the five of model x has a VM that floods, as has the only one of model y."""
     def guests(host, minute):
-        rate = {"x0": 150, "y0": 100 if minute < 40 else 200}.get(host, 1)
+        rate = {"x0": 450, "y0": 300 if minute < 40 else 600}.get(host, 1)
         return [Guest(f"{host}-{vm}", scaled(USUAL, "EPT_VIOLATION", rate=1 if vm else rate)) for vm in range(3)]
 
     hosts = [(f"{cpu}{number}", cpu) for cpu, count in (("x", 5), ("y", 1)) for number in range(count)]

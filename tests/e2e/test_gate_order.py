@@ -75,9 +75,11 @@ def dead(fleet):
 
 
 WAYS = {slower: 8, flood: 5, new_reason: 4, waiting: 3, lossy: 1, dead: 1}
+QUICK_SEEDS = {*range(10), 42, 138}
 
 
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(12, 200))])
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=() if seed in QUICK_SEEDS else pytest.mark.long)
+                                  for seed in range(200)])
 def test_a_worse_b_never_gets_a_better_verdict(agg, seed):
     """B has a past in A, or has none. Some fleets lack overhead and waiting, as the data of 0.1.0 does."""
     rng = random.Random(seed)
