@@ -1,4 +1,4 @@
-/* figures.c: see figures.h. */
+/* figures.c: takes overhead, waiting and work from a VM of a summary. */
 #include "common/diff/figures.h"
 
 struct selection figures_selection(const struct selection *selection)

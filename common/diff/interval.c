@@ -1,5 +1,5 @@
 /*
- * interval.c: see interval.h.
+ * interval.c: Hartigan's interval, from the ratios of subsets of the units.
  *
  * The theorem holds for any group of subsets, so 255 serve for any number of units. Each unit has a code, and
  * subset S holds those whose code shares an odd number of bits with S. One Walsh-Hadamard transform then

@@ -1,4 +1,4 @@
-/* past.c: see past.h. */
+/* past.c: keeps the periods of each series of a heat map, and finds their usual level. */
 #include "aggregator/queries/heat/past.h"
 
 #include <math.h>
