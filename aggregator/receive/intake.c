@@ -14,6 +14,7 @@
 /* A batch is full once it passes either. The second is the budget for decoded messages. */
 #define BATCH_SUMMARIES 1000
 #define BATCH_BYTES (48 * 1024 * 1024)
+#define BATCH_ROOM_BYTES (BATCH_BYTES + BATCH_BYTES / 8)
 /* The time between commits: each has a fixed cost, so the slower they are, the more each should hold. */
 #define LEAST_INTERVAL_NS (100 * NS_PER_MS)
 #define LONGEST_INTERVAL_NS (300 * NS_PER_MS)
@@ -201,11 +202,14 @@ static int read_frames(struct intake *intake, struct caller *caller, bool keyed,
 	return count;
 }
 
+/* Every batch uses the same block, since to map fresh pages for each costs a tenth of storing it. */
 static void forget_messages(struct intake *intake)
 {
 	/* A reset would hold on to the largest block, which after a huge message is huge. */
-	if (intake->arena.allocated_bytes > BATCH_BYTES + BATCH_BYTES / 8)
+	if (intake->arena.allocated_bytes > BATCH_ROOM_BYTES)
 		arena_release(&intake->arena);
+	if (!intake->arena.blocks)
+		arena_alloc(&intake->arena, BATCH_ROOM_BYTES);
 	arena_reset(&intake->arena);
 }
 
