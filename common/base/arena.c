@@ -19,8 +19,8 @@
 #endif
 
 #define HUGE_PAGE_BYTES ((size_t)2 * 1024 * 1024)
-/* An arena of this size fits no TLB, and spends a tenth of its user's time on page faults. */
-#define HUGE_ARENA_BYTES (32 * 1024 * 1024)
+/* Past this size, page faults and misses of the TLB take a tenth of the time of what uses an arena. */
+#define HUGE_ARENA_BYTES (4 * 1024 * 1024)
 
 struct arena_block {
 	struct arena_block *next;

@@ -5,9 +5,6 @@
 #include <pthread.h>
 #include <sched.h>
 
-/* A run of no more items than this is over before a thread would have paid for itself. */
-#define ITEMS_WITHOUT_HELP 16
-
 struct pipeline {
 	const struct pipeline_steps *steps;
 	void *context;
@@ -79,47 +76,40 @@ static bool consume(struct pipeline *pipeline, unsigned slot)
 }
 
 /* The call fails where there are more CPUs than a set holds. */
-static bool has_second_cpu(void)
+bool pipeline_can_have_help(void)
 {
 	cpu_set_t cpus;
 
 	return sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1;
 }
 
-/* Consumes items until none is left or wanted, and returns false; or until `count` are done and more follow.
- */
-static bool lead(struct pipeline *pipeline, size_t count)
+static void lead(struct pipeline *pipeline)
 {
 	bool goes_on = true;
 
 	pthread_mutex_lock(&pipeline->lock);
-	while (goes_on && pipeline->consumed < count) {
+	while (goes_on && (!pipeline->has_ended || pipeline->consumed < pipeline->fetched)) {
 		const unsigned slot = pipeline->slots[pipeline->consumed % PIPELINE_SLOTS];
 
 		if (pipeline->consumed < pipeline->fetched && pipeline->states[slot] == SLOT_PREPARED)
-			goes_on = consume(pipeline, slot) &&
-				  (!pipeline->has_ended || pipeline->consumed < pipeline->fetched);
+			goes_on = consume(pipeline, slot);
 		else
 			work_or_wait(pipeline);
 	}
-	pipeline->has_ended |= !goes_on;
+	pipeline->has_ended = true;
 	pthread_cond_signal(&pipeline->changed);
 	pthread_mutex_unlock(&pipeline->lock);
-	return goes_on;
 }
 
-void pipeline_run(const struct pipeline_steps *steps, void *context)
+void pipeline_run(const struct pipeline_steps *steps, void *context, bool wants_help)
 {
 	struct pipeline pipeline = { steps, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 	pthread_t helper;
+	const bool has_helper = wants_help && !pthread_create(&helper, NULL, help, &pipeline);
 
-	if (lead(&pipeline, ITEMS_WITHOUT_HELP)) {
-		const bool has_helper = has_second_cpu() && !pthread_create(&helper, NULL, help, &pipeline);
-
-		lead(&pipeline, SIZE_MAX);
-		if (has_helper)
-			pthread_join(helper, NULL);
-	}
+	lead(&pipeline);
+	if (has_helper)
+		pthread_join(helper, NULL);
 	pthread_cond_destroy(&pipeline.changed);
 	pthread_mutex_destroy(&pipeline.lock);
 }

@@ -1,6 +1,6 @@
 /*
- * pipeline.h: takes items through three steps, with the help of a second thread if there is a second CPU.
- * The outcome does not depend on that help, since items are fetched and consumed in one order.
+ * pipeline.h: takes items through three steps, with or without the help of a second thread. The outcome does
+ * not depend on that help, since items are fetched and consumed in one order.
  */
 #pragma once
 
@@ -18,5 +18,7 @@ struct pipeline_steps {
 	bool (*consume)(void *context, unsigned slot);
 };
 
+/* Whether there is a CPU for a second thread. */
+bool pipeline_can_have_help(void);
 /* No step runs any more once it has returned. */
-void pipeline_run(const struct pipeline_steps *steps, void *context);
+void pipeline_run(const struct pipeline_steps *steps, void *context, bool wants_help);

@@ -51,9 +51,9 @@ def by_vm(agg, *options):
             any("damaged" in note for note in report["notes"]))
 
 
-def load_fleet(agg, hosts, quanta):
-    agg.run("import", "-", input=run(BUILD / "tests" / "fleet_load", "print", "--hosts", hosts, "--quanta", quanta,
-                                     "--start", TWO_MINUTES[1]).stdout)
+def load_fleet(agg, hosts, vms, quanta):
+    agg.run("import", "-", input=run(BUILD / "tests" / "fleet_load", "print", "--hosts", hosts, "--vms", vms,
+                                     "--quanta", quanta, "--start", TWO_MINUTES[1]).stdout)
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_damaged_block_is_a_gap_in_the_reports_that_read_it(damaged):
 
 def test_damage_to_the_totals_of_vms_loses_nothing(agg):
     """The histograms of totals come last in a pack."""
-    load_fleet(agg, hosts=2, quanta=6)
+    load_fleet(agg, hosts=2, vms=20, quanta=6)
     report = ("report", *TWO_MINUTES, "--group-by", "vm", "--fields", "+p99_t")
     before = agg.json(*report)
     for pack, data in query(agg, "SELECT id, data FROM packs WHERE level = ?", MINUTES):
@@ -87,7 +87,7 @@ def test_damage_to_the_totals_of_vms_loses_nothing(agg):
 
 
 def test_a_long_scan_gives_the_same_on_one_cpu_as_on_two_and_notes_damage_on_its_way(agg):
-    load_fleet(agg, hosts=50, quanta=3)
+    load_fleet(agg, hosts=200, vms=3, quanta=3)
     quanta = (*TWO_MINUTES[:3], "2026-01-01T00:00:30Z")
     lost = sum(agg.json("report", *TWO_MINUTES[:3], "2026-01-01T00:00:10Z", "--host", host, "--group-by", "vm")
                ["total"]["sample"] for host in ("hv00030", "hv00031", "hv00049"))

@@ -44,9 +44,9 @@ static bool consume(void *context, unsigned slot)
 	return run->consumed < run->wanted;
 }
 
-static void check_run(struct run *run)
+static void check_run(struct run *run, bool wants_help)
 {
-	pipeline_run(&(struct pipeline_steps){ fetch, prepare, consume }, run);
+	pipeline_run(&(struct pipeline_steps){ fetch, prepare, consume }, run, wants_help);
 	assert_int_equal(run->consumed, MIN(run->count, run->wanted));
 	assert_in_range(run->fetched, run->consumed, MIN(run->count, run->consumed + PIPELINE_SLOTS));
 	assert_int_equal(run->out_of_order, 0);
@@ -56,28 +56,22 @@ static void check_run(struct run *run)
 static void every_item_is_consumed_once_and_in_order(void **state)
 {
 	for (size_t count = 1; count < 40; count++)
-		check_run(&(struct run){ count, SIZE_MAX });
-	check_run(&(struct run){ 50000, SIZE_MAX });
+		check_run(&(struct run){ count, SIZE_MAX }, true);
+	check_run(&(struct run){ 50000, SIZE_MAX }, true);
 }
 
 static void nothing_is_consumed_after_a_stop(void **state)
 {
 	for (size_t wanted = 1; wanted < 40; wanted++)
-		check_run(&(struct run){ 50000, wanted });
-	check_run(&(struct run){ 50000, 20000 });
+		check_run(&(struct run){ 50000, wanted }, true);
+	check_run(&(struct run){ 50000, 20000 }, true);
 }
 
-static void one_cpu_gets_no_help_and_needs_one_slot(void **state)
+static void a_run_without_help_needs_one_slot(void **state)
 {
 	struct run run = { 1000, SIZE_MAX };
-	cpu_set_t before, one;
 
-	assert_int_equal(sched_getaffinity(0, sizeof(before), &before), 0);
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
-	check_run(&run);
-	assert_int_equal(sched_setaffinity(0, sizeof(before), &before), 0);
+	check_run(&run, false);
 	assert_int_equal(run.used_slots, 1);
 }
 
@@ -86,7 +80,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_item_is_consumed_once_and_in_order),
 		cmocka_unit_test(nothing_is_consumed_after_a_stop),
-		cmocka_unit_test(one_cpu_gets_no_help_and_needs_one_slot),
+		cmocka_unit_test(a_run_without_help_needs_one_slot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,7 @@
 #include "aggregator/store/backend.h"
 #include "aggregator/store/sqlite/roster.h"
 #include "common/base/keymap.h"
+#include "common/base/pipeline.h"
 #include "common/model/rollup.h"
 
 #define DB_FILE "store.db"
@@ -88,7 +89,8 @@ struct db {
 	VECTOR(struct roster) rosters;
 	struct tallies *tally_changes;
 
-	struct arena encoded, decoded; /* each holds one block at a time */
+	struct arena encoded, decoded;	      /* each holds one block at a time */
+	struct arena bundles[PIPELINE_SLOTS]; /* of read_ahead.c, kept from one scan to the next */
 	struct rollup *rollup, *sibling_rollup;
 };
 

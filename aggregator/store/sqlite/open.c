@@ -139,8 +139,14 @@ static int connect_to(struct db *db, enum store_mode mode, struct error *err)
 	ret = check_format(db, err);
 	if (ret == -EBADMSG && mode != STORE_READ && schema_text_mend(db))
 		ret = check_format(db, err);
-	if (ret < 0 || mode == STORE_READ)
+	if (ret < 0)
 		return ret;
+	if (mode == STORE_READ) {
+		/* A scan reads most pages once, so a larger cache would only be more memory to map and to
+		 * miss. */
+		db_script(db, "PRAGMA cache_size = 48");
+		return db_take_failure(db, err);
+	}
 	/* Debian's SQLite overwrites what is deleted, which would double the writing. */
 	db_scriptf(db,
 		   "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384;"
@@ -170,6 +176,8 @@ void db_close(struct db *db)
 	arena_release(&db->roster_memory);
 	arena_release(&db->encoded);
 	arena_release(&db->decoded);
+	for (size_t slot = 0; slot < PIPELINE_SLOTS; slot++)
+		arena_release(&db->bundles[slot]);
 	rollup_free(db->rollup);
 	rollup_free(db->sibling_rollup);
 	tallies_release(db->tally_changes);

@@ -10,11 +10,14 @@
 #include <stdlib.h>
 
 #include "aggregator/store/sqlite/names.h"
-#include "common/base/pipeline.h"
 
 /* As stored. A bundle is worth handing to another thread, and still fits the CPU's cache once decoded. */
 #define BUNDLE_BYTES (64 * 1024)
 #define LARGE_BUNDLE_BYTES (256 * 1024)
+/* For a usual bundle once it is decoded. An arena that grew to this size would map twice as many pages. */
+#define BUNDLE_ROOM_BYTES (2 * 1024 * 1024)
+/* Fewer parts than this are read before a thread, and the memory of its bundles, would have paid off. */
+#define LEAST_PARTS_FOR_HELP 500
 
 struct bundled_part {
 	const struct part *part;
@@ -25,7 +28,7 @@ struct bundled_part {
 
 struct bundle {
 	VECTOR(struct bundled_part) parts;
-	struct arena arena;
+	struct arena *arena;
 };
 
 struct reading {
@@ -33,6 +36,7 @@ struct reading {
 	const struct scan *scan;
 	const struct part *next, *end;
 	struct bundle bundles[PIPELINE_SLOTS];
+	bool has_help;		    /* without it, a bundle is one part */
 	const struct part *damaged; /* that has stopped the pipeline */
 	struct error *err;
 	int ret;
@@ -45,17 +49,20 @@ static bool load_bundle(void *context, unsigned slot)
 	bool has_more;
 
 	bundle->parts.count = 0;
-	arena_reset(&bundle->arena);
+	bundle->arena = &reading->db->bundles[slot];
+	if (!bundle->arena->blocks)
+		arena_alloc(bundle->arena, BUNDLE_ROOM_BYTES);
+	arena_reset(bundle->arena);
 	do {
 		struct bundled_part *item = VECTOR_PUSH(&bundle->parts);
 
 		item->part = reading->next++;
 		item->is_sound =
-			part_load(reading->db, item->part, reading->scan, &item->loaded, &bundle->arena);
+			part_load(reading->db, item->part, reading->scan, &item->loaded, bundle->arena);
 		has_more = reading->next < reading->end && !reading->db->failure &&
 			   !db_has_too_many_rosters(reading->db);
-	} while (has_more && bundle->arena.allocated_bytes < BUNDLE_BYTES);
-	return has_more && bundle->arena.allocated_bytes < LARGE_BUNDLE_BYTES;
+	} while (has_more && reading->has_help && bundle->arena->allocated_bytes < BUNDLE_BYTES);
+	return has_more && bundle->arena->allocated_bytes < LARGE_BUNDLE_BYTES;
 }
 
 static void decode_bundle(void *context, unsigned slot)
@@ -65,7 +72,7 @@ static void decode_bundle(void *context, unsigned slot)
 
 	for (struct bundled_part *item = bundle->parts.items; item != END_OF(&bundle->parts); item++)
 		item->is_sound = item->is_sound &&
-				 part_decode(&item->loaded, reading->scan, &item->summary, &bundle->arena);
+				 part_decode(&item->loaded, reading->scan, &item->summary, bundle->arena);
 }
 
 static bool visit_bundle(void *context, unsigned slot)
@@ -104,11 +111,13 @@ int read_ahead_visit(struct db *db, const struct scan *scan, const struct part *
 	static const struct pipeline_steps steps = { load_bundle, decode_bundle, visit_bundle };
 	struct reading reading = { db, scan, parts, parts + count, .err = err };
 
+	reading.has_help = count >= LEAST_PARTS_FOR_HELP && pipeline_can_have_help();
 	while (reading.next < reading.end && reading.ret >= 0 && !db->failure) {
 		db_limit_rosters(db);
-		pipeline_run(&steps, &reading);
+		pipeline_run(&steps, &reading, reading.has_help);
 		for (size_t slot = 0; slot < PIPELINE_SLOTS; slot++)
-			arena_release(&reading.bundles[slot].arena);
+			if (db->bundles[slot].allocated_bytes > BUNDLE_ROOM_BYTES)
+				arena_release(&db->bundles[slot]);
 		if (reading.damaged)
 			visit_or_note_damaged(&reading);
 	}
