@@ -31,8 +31,9 @@ struct scan {
 	const struct report_needs *needs;
 	/*
 	 * For an export: every kind of event, nothing left out of a summary, raw ones with their identity,
-	 * and only the selection's groups, hosts and labels count. The window is one period (a minute for
-	 * quanta), and the summaries of one host come together; at DETAIL_GROUPS it may be several periods.
+	 * and only the selection's groups, hosts and labels count, though a raw summary that has no selected
+	 * VM may be left out. The window is one period (a minute for quanta), and the summaries of one host
+	 * come together; at DETAIL_GROUPS it may be several periods.
 	 */
 	bool whole;
 	summary_visitor *visit; /* it must not call the store, which may be reading on meanwhile */

@@ -81,8 +81,8 @@ static bool may_be_selected(struct walk *walk, const struct part *part)
 	if (profile && host &&
 	    !selection_has_host(scan->selection, profile->host_group, host, &profile->labels))
 		return false;
-	return scan->whole || !selection_narrows(scan->selection, SELECT_VMS) ||
-	       may_have_selected_vm(walk, part);
+	return (scan->whole && scan->level.period != PERIOD_QUANTUM) ||
+	       !selection_narrows(scan->selection, SELECT_VMS) || may_have_selected_vm(walk, part);
 }
 
 static int by_place(const void *left, const void *right)
