@@ -3,6 +3,7 @@
  */
 #include "agent/labels/label_file.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 
 #include "common/base/text.h"
 #include "common/cli/config.h"
+#include "common/model/vm_labels.h"
 
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
 
@@ -40,13 +42,25 @@ int label_file_load(const char *path, char text[LABEL_FILE_MAX_BYTES + 1], struc
 	return ret;
 }
 
+/* Keys are kept as they are written, but `Project` must not leave a VM without an owner. */
+static const char *key_of(const char *written, struct arena *arena)
+{
+	char *lower = arena_strdup(arena, written);
+
+	for (char *at = lower; *at; at++)
+		*at = (char)tolower((uint8_t)*at);
+	return vm_label_tells_owner(lower) || !strcmp(lower, VM_LABEL_NAME) ? lower
+									    : arena_strdup(arena, written);
+}
+
 static int add_label(void *context, const struct config_entry *entry, struct error *err)
 {
 	struct label_reading *reading = context;
-	const char *key = entry->written_key;
+	const char *key;
 
 	if (!entry->key || !entry->separator || (entry->separator == ':' && strchr(entry->value, '=')))
 		return error_set(err, -EUSAGE, "write KEY = VALUE, as in project = acme");
+	key = key_of(entry->written_key, reading->arena);
 	if (!*key || key[strspn(key, KEY_CHARACTERS)] || strlen(key) > LABEL_FILE_MAX_KEY_BYTES)
 		return error_set(err, -EUSAGE, "a key must be 1 to %d letters, digits and _ - . /",
 				 LABEL_FILE_MAX_KEY_BYTES);
@@ -59,8 +73,7 @@ static int add_label(void *context, const struct config_entry *entry, struct err
 		return 0;
 	if (reading->labels.count == LABEL_FILE_MAX_LABELS)
 		return error_set(err, -EUSAGE, "more than the limit of %d labels", LABEL_FILE_MAX_LABELS);
-	labels_set(&reading->labels, arena_strdup(reading->arena, key),
-		   arena_strdup(reading->arena, entry->value), reading->arena);
+	labels_set(&reading->labels, key, arena_strdup(reading->arena, entry->value), reading->arena);
 	return 0;
 }
 

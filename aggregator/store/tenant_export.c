@@ -29,62 +29,127 @@ static bool asks_for_several_owners(const struct selection *selection, struct ar
 	return false;
 }
 
-/* Tenants may use one name, and a VM may have changed hands. */
-static int check_owners(const struct vm_history *history, struct arena *arena, struct error *err)
+/* The owners that the VMs of a history had. */
+struct owners {
+	struct keymap items;	      /* each as the item of --vm-label that selects it */
+	struct strings examples;      /* the options for the first few */
+	struct keymap known_projects; /* the names of those that have an id */
+	const char *key;	      /* of the last */
+	bool keys_differ;
+};
+
+static void add_owner(struct owners *owners, const struct vm *vm, struct arena *arena)
 {
-	struct strings named = { 0 };
-	struct keymap owners = { 0 };
-	const char *key = NULL;
-	size_t count;
+	const struct label *identity = vm_owner_identity(vm), *shown = vm_owner(vm);
+	size_t count = keymap_count(&owners->items);
+	const char *item = identity ? selection_label_literal(identity, arena) : NULL;
 
-	for (size_t i = 0; i < history->count; i++)
-		for (size_t j = 0; j < history->vms[i].period_count; j++) {
-			const struct vm vm = { .labels = history->vms[i].periods[j].labels };
-			const struct label *owner = vm_owner_identity(&vm);
-			const char *item = owner ? selection_label_literal(owner, arena) : NULL;
-
-			if (!item || keymap_add_text(&owners, item) != named.count ||
-			    named.count == OWNERS_NAMED)
-				continue;
-			key = owner->key;
-			item = option_for_shell("vm-label", item, arena);
-			strings_add(&named,
-				    owner == vm_owner(&vm)
-					    ? item
-					    : arena_printf(arena, "%s (%s)", item, vm_owner(&vm)->value),
-				    arena);
-		}
-	count = keymap_count(&owners);
-	keymap_release(&owners);
-	if (count <= 1)
-		return 0;
-	return error_set(
-		err, -EUSAGE,
-		"the selected VMs had %zu owners, and an export is one tenant's. Add --vm-label '%s=*' to "
-		"export them all, or choose one: %s%s",
-		count, key, text_join(arena, &named, ", "), count > named.count ? ", ..." : "");
+	/* A project is no new owner for the time in which its id was not among the labels. */
+	if (!item || keymap_find(&owners->known_projects, item, strlen(item)) != KEYMAP_NONE ||
+	    keymap_add_text(&owners->items, item) < count)
+		return;
+	owners->keys_differ |= owners->key && strcmp(owners->key, identity->key);
+	owners->key = identity->key;
+	item = option_for_shell("vm-label", item, arena);
+	if (count < OWNERS_NAMED)
+		strings_add(&owners->examples,
+			    identity == shown ? item : arena_printf(arena, "%s (%s)", item, shown->value),
+			    arena);
 }
 
-/* Whoever gave a VM that name may be a stranger to its namesake, and without labels of owners nobody can
- * tell. */
-static int check_namesakes(const struct selection *selection, const struct vm_history *history,
-			   struct error *err)
+static void find_owners(struct owners *owners, const struct vm_history *history, struct arena *arena)
 {
-	bool has_given_name = false, lacks_owner = false;
+	/* Those with an id come first. */
+	for (int pass = 0; pass < 2; pass++)
+		for (const struct vm_life *life = history->vms; life < history->vms + history->count; life++)
+			for (size_t i = 0; i < life->period_count; i++) {
+				const struct vm vm = { .labels = life->periods[i].labels };
+				bool has_id = vm_owner_identity(&vm) != vm_owner(&vm);
 
-	for (size_t i = 0; i < history->count; i++) {
-		has_given_name |= vm_given_name(&history->vms[i].vm) != NULL;
-		lacks_owner |= !vm_owner(&history->vms[i].vm);
+				if (has_id && !pass)
+					keymap_add_text(&owners->known_projects,
+							selection_label_literal(vm_owner(&vm), arena));
+				if (pass)
+					add_owner(owners, &vm, arena);
+			}
+}
+
+static bool ever_had_owner(const struct vm_life *life)
+{
+	for (size_t i = 0; i < life->period_count; i++)
+		if (vm_owner(&(struct vm){ .labels = life->periods[i].labels }))
+			return true;
+	return false;
+}
+
+/* Whether --vm has its id or its name on the host, and not just a pattern or a name that a tenant can choose.
+ */
+static bool is_named_outright(const struct strings *patterns, struct vm vm, struct arena *arena)
+{
+	labels_set(&vm.labels, VM_LABEL_NAME, "", arena);
+	for (size_t i = 0; i < patterns->count; i++) {
+		const struct selection one = { .vms = { &patterns->items[i], 1 } };
+
+		if (selection_names_one(&one, SELECT_VM_NAMES) && selection_has_vm(&one, &vm))
+			return true;
 	}
-	if (history->count < 2 || !has_given_name || !lacks_owner ||
-	    !selection_names_one(selection, SELECT_VM_NAMES) ||
-	    selection_narrows(selection, SELECT_VM_LABELS))
+	return false;
+}
+
+/* A VM with no owner may be anybody's, so it goes with others only if the operator has picked each. */
+static int check_unowned(const struct selection *selection, const struct vm_history *history,
+			 const struct owners *owners, struct arena *arena, struct error *err)
+{
+	const struct strings patterns = selection_wanted(selection, SELECT_VM_NAMES, arena);
+	const struct vm *unowned = NULL;
+	bool are_all_named = true;
+
+	for (const struct vm_life *life = history->vms; life < history->vms + history->count; life++) {
+		unowned = unowned || ever_had_owner(life) ? unowned : &life->vm;
+		are_all_named = are_all_named && is_named_outright(&patterns, life->vm, arena);
+	}
+	if (history->count < 2 || !unowned || are_all_named)
+		return 0;
+	if (selection_names_one(selection, SELECT_VM_NAMES) &&
+	    !selection_narrows(selection, SELECT_VM_LABELS))
+		return error_set(err, -EUSAGE,
+				 "%zu VMs had that name, and they are not known to have one owner; "
+				 "`kvmstat-agg vms` with the "
+				 "same --vm lists them. Select by their ids, or add --vm-label",
+				 history->count);
+	if (!owners->key)
 		return 0;
 	return error_set(
 		err, -EUSAGE,
-		"%zu VMs had that name, and they are not known to have one owner; `kvmstat-agg vms` with the "
-		"same --vm lists them. Select by their ids, or add --vm-label",
-		history->count);
+		"some of the selected VMs have an owner, but %.64s has none, and an export is one tenant's. "
+		"Add %s, or list all the VMs by their ids",
+		unowned->name, owners->examples.items[0]);
+}
+
+/* Tenants may use one name, and a VM may have changed hands. */
+static int check_owners(const struct selection *selection, const struct vm_history *history,
+			struct arena *arena, struct error *err)
+{
+	struct owners owners = { 0 };
+	size_t count;
+	int ret;
+
+	find_owners(&owners, history, arena);
+	count = keymap_count(&owners.items);
+	if (count <= 1)
+		ret = check_unowned(selection, history, &owners, arena, err);
+	else
+		ret = error_set(err, -EUSAGE,
+				"the selected VMs had %zu owners, and an export is one tenant's. Add "
+				"--vm-label '%s=*'%s to "
+				"export them all, or choose one: %s%s",
+				count, owners.key,
+				owners.keys_differ ? arena_printf(arena, " --vm-label %s=", owners.key) : "",
+				text_join(arena, &owners.examples, ", "),
+				count > OWNERS_NAMED ? ", ..." : "");
+	keymap_release(&owners.items);
+	keymap_release(&owners.known_projects);
+	return ret;
 }
 
 struct tenant_filter {
@@ -101,6 +166,10 @@ static int filter_line(void *context, const struct summary *summary, const struc
 	bool *keep, has_any = false;
 	struct summary own;
 
+	/* A group's rollup has one nameless VM with the sums of all tenants, which a negation would select.
+	 */
+	if (provenance->level.detail != DETAIL_VMS)
+		return 0;
 	arena_reset(&filter->arena);
 	keep = ARENA_NEW(&filter->arena, bool, summary->vm_count);
 	for (size_t i = 0; i < summary->vm_count; i++)
@@ -120,7 +189,7 @@ static int export_vms(struct store *store, struct tenant_filter *filter, struct 
 		store_vm_history(store, &narrowed, window.since_ns, window.until_ns, 0, arena, &history, err);
 
 	if (ret >= 0 && !asks_for_several_owners(&narrowed, arena))
-		ret = check_owners(&history, arena, err) ?: check_namesakes(&narrowed, &history, err);
+		ret = check_owners(&narrowed, &history, arena, err);
 	if (ret < 0 || !history.count)
 		return ret;
 	vm_history_narrow(&history, &narrowed, arena);

@@ -178,10 +178,14 @@ int option_refuse(const char *noun, const char *text, const struct strings *name
 {
 	const char *meant = suggest_word(text, names);
 	struct arena arena = { 0 };
+	struct strings shown = { 0 };
 
+	for (size_t i = 0; i < names->count; i++)
+		if (*names->items[i])
+			strings_add(&shown, names->items[i], &arena);
 	error_format(err, "unknown %s '%.100s'%s; %s", noun, text,
 		     meant ? arena_printf(&arena, "; the nearest is '%s'", meant) : "",
-		     remedy ?: arena_printf(&arena, "choose from %s", text_join(&arena, names, ", ")));
+		     remedy ?: arena_printf(&arena, "choose from %s", text_join(&arena, &shown, ", ")));
 	arena_release(&arena);
 	return -EUSAGE;
 }

@@ -1,5 +1,6 @@
 """`export --vm` and `--vm-label` hand over one tenant's data, whole, and nothing that names another."""
 import json
+import shlex
 
 import pytest
 
@@ -121,3 +122,47 @@ def test_a_tenant_s_share_of_an_hour_that_is_exported_in_pieces_imports(agg, tmp
 def test_slow_exits_are_selected_by_label_and_given_name(store):
     rows = store.json("report", *WINDOW, "--slower-than", "1ms", "--vm", "web", "--vm-label", "project!=acme")["rows"]
     assert [row["vm"] for row in rows] == ["secret-vm"] * 70
+
+
+def load_vms(agg, *minutes):
+    """Each minute maps the names of VMs to their labels."""
+    made = [minute(number, dict.fromkeys(vms, HEALTHY)) for number, vms in enumerate(minutes)]
+    for line, vms in zip(made, minutes):
+        for vm in line["vms"]:
+            vm["labels"] = vms[vm["vm"]]
+    agg.load(made)
+
+
+def exported_vms(agg, *selection):
+    return {vm["vm"] for line in agg.run("export", *selection).stdout.splitlines() for vm in json.loads(line)["vms"]}
+
+
+@pytest.mark.parametrize("selection", [("--vm", "i-*"), ("--vm", "i-1,web"), ("--vm-label", "flavor=xl")])
+def test_a_vm_without_an_owner_goes_with_a_tenant_s_only_if_each_is_named(agg, selection):
+    load_vms(agg, {"i-1": {"flavor": "xl"}, "i-2": {"pool": "gold", "flavor": "xl", "name": "web"}})
+    done = agg.run("export", *selection, status=2)
+    assert not done.stdout and "i-1 has none" in done.stderr and "Add --vm-label pool=gold" in done.stderr
+    assert exported_vms(agg, *selection, "--vm-label", "pool=gold") == {"i-2"}
+    assert exported_vms(agg, "--vm", "id-i-1,i-2") == {"i-1", "i-2"}
+
+
+def test_labels_that_come_late_are_no_second_owner(agg):
+    load_vms(agg, {"i-1": {}, "i-2": ACME}, {"i-1": {"project": "acme"}}, {"i-1": ACME})
+    assert exported_vms(agg, "--vm", "i-*") == exported_vms(agg, "--vm-label", "project=acme") == {"i-1", "i-2"}
+
+
+def test_vms_that_lack_one_key_are_still_checked_and_the_refusal_s_remedy_exports_them_all(agg):
+    load_vms(agg, {"i-1": {"pool": "gold"}, "i-2": {"namespace": "shop"}})
+    said = agg.run("export", "--vm-label", "project=", status=2).stderr
+    remedy = shlex.split(said.partition("Add ")[2].partition(" to export them all")[0])
+    assert exported_vms(agg, "--vm-label", "project=", *remedy) == {"i-1", "i-2"}
+
+
+def test_the_sums_of_a_group_are_not_handed_over(agg):
+    agg.load(minute(number, {"secret-vm": HEALTHY}) for number in range(3))
+    server = agg.serve(*(word for level in ("detail", "minutes", "hours") for word in (f"--keep-{level}", "1ms")),
+                       "--keep-groups", "20000d")
+    wait_until(lambda: "secret-vm" not in agg.run("export").stdout, "the data by VM to expire")
+    server.stop()
+    agg.load([minute(10 * 1440, {"own": HEALTHY})])
+    assert exported_vms(agg, "--vm", "!other") == {"own"}

@@ -191,7 +191,7 @@ def test_labels_follow_their_file_which_is_found_by_id_or_else_by_name(agg, host
     await_labels(own)
     host.put(f"run/labels/{name}", '\ufeff# ours\r\nTeam_ID = "a #1"  # why\r\nvmid = 5\r\npool =\r\n')
     await_labels(own | {"Team_ID": "a #1"})
-    host.put(f"run/labels/{vm_id.upper()}", "tenant: acme")
+    host.put(f"run/labels/{vm_id.upper()}", "Tenant: acme")
     await_labels(own | {"tenant": "acme"})
     for path in host.labels.iterdir():
         path.unlink()
