@@ -10,13 +10,12 @@
 
 /* Among many VMs some always have a bad minute, so an episode must have this much excess. */
 #define LEAST_EXCESS_NS (15.0 * NS_PER_S)
-/* All of a window is read again if that takes no more than an hour of 1,000 hosts with 20 VMs each does. */
+/* All of a window is read again if that takes no more summaries than an hour of 1,000 hosts has. */
 #define MOST_REREAD_SUMMARIES 64000
-#define MOST_REREAD_LOSSES 1300000
 /* Otherwise this many periods of hosts are, with a scan for each. */
 #define MOST_SUSPECTS 32
-/* Beyond this many losses, the minutes at the edges of a window are merged by the hour. */
-#define MOST_LOSSES 2000000
+/* It allows that hour with 20 VMs on each host, in 60 MB. Beyond it, minutes are merged by the hour. */
+#define MOST_LOSSES 1500000
 
 struct episodes {
 	struct explanation *of; /* its stays have the losses, and its arena all else */
@@ -30,6 +29,19 @@ struct episodes *explanation_follow(struct explanation *explanation, uint64_t si
 	explanation->following = ARENA_NEW(&explanation->arena, struct episodes, 1);
 	*explanation->following = (struct episodes){ explanation, since_ns, until_ns };
 	return explanation->following;
+}
+
+/* Doubling, as VECTOR_PUSH does, would waste much of what a server allows its queries. */
+static void make_room(struct explained_stay *stay)
+{
+	size_t more = MAX(8, stay->losses.capacity / 4);
+
+	if (stay->losses.count < stay->losses.capacity)
+		return;
+	stay->losses.capacity += more;
+	stay->losses.items =
+		xreallocarray(stay->losses.items, stay->losses.capacity, sizeof(struct lost_time));
+	thread_growth_bytes += (int64_t)(more * sizeof(struct lost_time));
 }
 
 void episodes_add_loss(struct episodes *self, uint32_t number, const struct summary *summary,
@@ -47,6 +59,7 @@ void episodes_add_loss(struct episodes *self, uint32_t number, const struct summ
 		lost_time_merge(last, &loss);
 		return;
 	}
+	make_room(stay);
 	*VECTOR_PUSH(&stay->losses) = loss;
 	self->loss_count++;
 }
@@ -198,6 +211,7 @@ static void forget_losses(struct episodes *self, const struct suspects *suspects
 			if (!is_reread || !can_be_reread(self, suspects, loss))
 				stay->losses.items[kept++] = *loss;
 		}
+		self->loss_count -= stay->losses.count - kept;
 		stay->losses.count = kept;
 	}
 }
@@ -208,7 +222,7 @@ static bool can_afford_all(const struct episodes *self, const struct suspects *s
 	uint64_t steps = suspects->period_ns / suspects->step_ns;
 
 	return suspects->list.count * steps <= MOST_REREAD_SUMMARIES &&
-	       suspects->loss_count * steps <= MOST_REREAD_LOSSES &&
+	       self->loss_count + suspects->loss_count * (steps - 1) <= MOST_LOSSES &&
 	       episodes_longest_slice_ns(self) <= suspects->period_ns + NS_PER_MINUTE;
 }
 

@@ -197,8 +197,12 @@ void explanation_find(struct explanation *self)
 	const bool *is_explained = is_worse ? find_explained_vms(self) : NULL;
 
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
+		/* They come first, so their values can be used where they are. */
+		const struct measures times = { stay->profile.measures.measured & MEASURES_OF_VM_TIMES,
+						stay->profile.measures.values };
+
 		working_time_merge(&merger.wholes[stay->first].time, &stay->profile.time);
-		measures_merge(&merger.wholes[stay->first].measures, &stay->profile.measures, &self->arena);
+		measures_merge(&merger.wholes[stay->first].measures, &times, &self->arena);
 	}
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
 		struct cause_times blames =

@@ -198,6 +198,8 @@ static void print_text(FILE *out, const struct explanation *self, size_t shown, 
 	const char *conclusion = word_conclusion(self, report, arena);
 
 	print_notes(out, &headline, arena);
+	if (shown && self->vm_count > 1)
+		fputs("In the whole window, each as a share of the time of the VMs that it names:\n", out);
 	for (size_t i = 0; i < shown; i++)
 		print_finding(out, self, &self->findings.items[i], width, arena);
 	if (shown < self->findings.count)

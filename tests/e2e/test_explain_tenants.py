@@ -87,6 +87,7 @@ def test_a_renamed_vm_is_explained_for_the_whole_window_under_any_of_its_names(s
 def test_a_tenant_gets_the_findings_of_its_own_vms(store):
     text = said(store, "--vm-label", "project=acme")
     assert text.startswith("2 VMs of acme on 2 hosts lost") and "db (i-2) on hv05: reading an emulated clock" in text
+    assert "as a share of the time of the VMs that it names" in text
     assert "Nothing stands out" in said(store, "--vm-label", "project=globex")
     assert "db (i-2) of acme on hv05: reading" in said(store)
 
