@@ -12,6 +12,7 @@ from harness import BUILD, ROOT
 sys.path.insert(0, str(ROOT / "tests" / "scenarios"))
 import costs  # noqa: E402
 import fleet  # noqa: E402
+import lived_in  # noqa: E402
 import more  # noqa: E402
 import replay  # noqa: E402
 import rough  # noqa: E402
@@ -75,8 +76,8 @@ def make(family, name, seed):
     if family is fleet:
         made = fleet.Fleet(seed)
         return made, fleet.SCENARIOS[name](made), 60 * ONSET_MINUTE
-    if family is rough:
-        made, expected = rough.SCENARIOS[name](seed)
+    if family in (rough, lived_in):
+        made, expected = family.SCENARIOS[name](seed)
     else:
         made = family.new_fleet(seed)
         expected = family.SCENARIOS[name](made)
@@ -101,6 +102,15 @@ def ten_seeds():
 @pytest.mark.parametrize("family, name, seed", ten_seeds())
 def test_replayed(family, name, seed):
     made, expected, onset_s = make(family, name, seed)
+    assert replay.fault(replayed(made), expected, onset_s) is None
+
+
+@pytest.mark.plain
+@pytest.mark.long
+@pytest.mark.parametrize("name", lived_in.SCENARIOS)
+def test_a_fleet_that_is_lived_in(name):
+    """The first seed gives each VM a shape of load of its own."""
+    made, expected, onset_s = make(lived_in, name, 1)
     assert replay.fault(replayed(made), expected, onset_s) is None
 
 

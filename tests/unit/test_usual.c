@@ -72,6 +72,17 @@ static void two_nights_make_a_habit_which_grows_only_under_an_alert(void **state
 	habit_forget(&habit);
 }
 
+static void one_light_night_does_not_keep_a_habit_small(void **state)
+{
+	struct habit *habit = NULL;
+
+	day_with(&habit, 2, 2, 2, true);
+	day_with(&habit, 2, 2, 0.5, true);
+	day_with(&habit, 2, 2, 2, false);
+	assert_float_equal(day_with(&habit, 2, 2, 2, false), 3, 0.15);
+	habit_forget(&habit);
+}
+
 static void a_rise_in_every_hour_is_no_habit(void **state)
 {
 	struct habit *habit = NULL;
@@ -121,6 +132,7 @@ int main(void)
 		cmocka_unit_test(a_trend_gives_other_loads_the_benefit_of_the_doubt),
 		cmocka_unit_test(a_trend_does_not_keep_up_with_one_percent_a_day),
 		cmocka_unit_test(two_nights_make_a_habit_which_grows_only_under_an_alert),
+		cmocka_unit_test(one_light_night_does_not_keep_a_habit_small),
 		cmocka_unit_test(a_rise_in_every_hour_is_no_habit),
 		cmocka_unit_test(stored_days_of_history_still_load),
 	};

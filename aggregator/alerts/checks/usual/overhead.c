@@ -29,8 +29,8 @@ void overhead_learn(struct baselines *self, struct watched_host *host, struct wa
 		struct vm_cost *cost = &vm->costs[i];
 
 		if (cost->slot_whole_ns && !cost->tainted) {
-			/* Whether a cost is a tenth of its floor or a thousandth is noise. */
-			float y = logf(MAX(cost->slot_time_ns, 0.1f * floors[i] * cost->slot_whole_ns) /
+			/* A cost of 0 has no logarithm. A higher bound would bend the line at low loads. */
+			float y = logf(MAX(cost->slot_time_ns, 0.01f * floors[i] * cost->slot_whole_ns) /
 				       guest_ns);
 			float x = logf(guest_ns / vm->slot_seconds);
 

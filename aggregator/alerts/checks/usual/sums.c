@@ -132,7 +132,7 @@ static bool saw_change(const struct baselines *self, const struct watched_host *
 		(double)(self->step->end_ns - MIN(self->step->end_ns, host->changed_ns)) / NS_PER_HOUR;
 
 	return series->trend.hours >=
-	       (host->changed_ns ? MIN(since_hours, PAST_HOURS) : 0) + self->warm_up_hours;
+	       MIN((host->changed_ns ? since_hours : 0) + self->warm_up_hours, TREND_YOUTH_HOURS);
 }
 
 struct latency_sums series_sums(const struct baselines *self, enum trouble trouble,

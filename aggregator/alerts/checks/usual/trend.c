@@ -83,8 +83,8 @@ float habit_note(struct habit **place, float rise, bool is_alerting, uint64_t at
 		habit->hour = hour;
 		habit->peak = 0;
 	}
-	/* A habit grows only under an alert, or trouble could creep up behind it. */
-	habit->peak = MAX(habit->peak, is_alerting || !twice[hour] ? level : MIN(level, twice[hour]));
+	/* Only under an alert may a habit pass its highest day, or trouble could creep up behind it. */
+	habit->peak = MAX(habit->peak, is_alerting || !twice[hour] ? level : MIN(level, habit->once[hour]));
 	for (size_t i = 0; i < 24; i++)
 		least = MIN(least, twice[i]);
 	/* Jobs start late, run long, and move by an hour with summer time. What all hours have is noise. */
