@@ -14,7 +14,7 @@ import { current, drillHref, go, href } from "./state.js";
  *   since: string, until: string}} HeatRow Its times are those of the stretch in which it was worse.
  * @typedef {{since: string, quantum_ns: number, steps: number, rows: HeatRow[], notes: string[]}} Heat
  *
- * @typedef {HeatRow & {name: string, link: string}} Lane
+ * @typedef {HeatRow & {name: string, target: Row}} Lane `target` is what a click selects.
  * @typedef {{start: number, step: number, steps: number}} Grid
  */
 
@@ -58,15 +58,16 @@ export function askHeat({ ask, overview, span }, depth, more = {}) {
  */
 function makeLanes(rows, depth, vmName) {
   if (depth !== "vm") {
-    return rows.map((row) => ({ ...row, name: row[depth], link: drillHref({ [depth]: row[depth] }) }));
+    return rows.map((row) => ({ ...row, name: row[depth], target: { [depth]: row[depth] } }));
   }
   const hasNamesake = namesakes(rows), uses = new Map();
   for (const { vm } of rows) uses.set(vm, (uses.get(vm) ?? 0) + 1);
   return rows.map((row) => {
     const { host, vm, vm_id, pid } = row, isAlone = uses.get(vm) === 1;
     // Without its host, the link follows a VM through its moves.
-    const link = drillHref({ ...(!(isAlone && vm_id) && { host }), vm, vm_id, pid: hasNamesake(row) && pid });
-    return { ...row, link, name: isAlone ? vmName(row) : `${vmName(row)} · ${hasNamesake(row) ? vm_id ?? pid : host}` };
+    const target = { ...(!(isAlone && vm_id) && { host }), vm, vm_id, pid: hasNamesake(row) && pid };
+    const mark = isAlone ? "" : ` · ${hasNamesake(row) ? vm_id ?? pid : host}`;
+    return { ...row, target, name: vmName(row) + mark };
   });
 }
 
@@ -110,7 +111,7 @@ function field(lanes, rowCount, grid) {
   canvas.onpointerleave = hideTip;
   canvas.onclick = (event) => {
     scrollTo(0, 0);
-    go(under(event).lane.link);
+    go(drillHref(under(event).lane.target));
   };
   canvas.onpointermove = (event) => {
     const { at, lane } = under(event), ratio = lane.ratios[at];
@@ -145,8 +146,8 @@ function peakOf({ peak, worse, measure: which }) {
 function map(lanes, grid, noun) {
   const named = lanes.length <= NAMED_LANES + 6 ? lanes : lanes.slice(0, NAMED_LANES);
   const crowd = lanes.slice(named.length), shorten = shortener(named.map(({ name }) => name));
-  const names = named.map(({ name, link }) =>
-    keyed(link, el("a", { href: link, title: printable(name) }, shorten(name))));
+  const names = named.map(({ name, target }) =>
+    keyed(name, el("a", { href: drillHref(target), title: printable(name) }, shorten(name))));
   return [
     el("div", { className: "names" }, names),
     el("div", { className: "lanes" }, field(named, named.length, grid)),
