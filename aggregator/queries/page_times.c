@@ -1,4 +1,4 @@
-/* page_times.c: see page_times.h. */
+/* page_times.c: the endpoint that reads the times of the web page's URL. */
 #include "aggregator/queries/page_times.h"
 
 #include <inttypes.h>
