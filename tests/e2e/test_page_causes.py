@@ -34,6 +34,10 @@ def test_a_trouble_of_five_hours_ago_shows_in_a_window_that_reaches_it(page):
     end_s = cloud.END_S - 60 * 280
     page.open({"since": f"@{end_s - 6 * 3600}", "until": f"@{end_s}"})
     assert page.texts("#lead .what a")[0] == "db-old-1 on old-1" and "backup-agent" in page.text("#lead .what")
+    episode, = page.texts("#causes .headline a")
+    assert episode.startswith("db-old-1 of shop on old-1 lost 38%") and "--" not in page.text("#causes .headline")
+    page.click("#causes .headline a")
+    assert page.parameters()["vm"] == "db-old-1@id-db-old-1" and "cpuset" in page.text("#lead .remedy")
 
 
 def test_the_findings_are_those_of_explain(page, site):
@@ -41,7 +45,7 @@ def test_the_findings_are_those_of_explain(page, site):
     said = site.api("explain", WINDOW)
     assert page.texts("#causes .remedy") == [finding["remedy"] for finding in said["findings"]] != []
     assert page.texts("#causes code") == [finding["command"] for finding in said["findings"]]
-    assert page.texts("#causes .headline") == said["headline"]
+    assert page.text("#causes .headline").startswith(said["headline"][0])
     page.click("#causes .what a")
     assert page.parameters()["vm"] == "db-old-1@id-db-old-1"
 

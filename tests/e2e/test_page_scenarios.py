@@ -61,6 +61,7 @@ def test_a_rollout_that_brings_a_flood_of_exits_is_told_once_and_charted(tab, ag
     # The alert's link selects this. The new exits have one latency throughout.
     tab.open({**WINDOW, "ev-name": "APIC_ACCESS"})
     assert tab.texts("#first-charts h2")[:2] == ["Overhead of all exits", "Exit time in each second"]
+    assert len(tab.texts("#heat .hot")) == 3
     overhead, time = tab.chart("overhead")["overhead"], tab.chart("parts")["not split"]
     assert min(overhead[20:]) > 3 * max(overhead[:20]) and len(time) == 40 and min(time) > 1e9
 
@@ -73,5 +74,6 @@ def test_a_vm_that_waits_for_a_cpu_is_worse_though_none_of_its_exits_is(tab, agg
     vm = tab.texts(LANES)[0]
     tab.click(LANES)
     assert tab.texts("#heat .hot") == [] and f"{vm}: waiting ×" in tab.text("#lead header")
+    assert "waiting for a host CPU" in tab.texts("#lead .what")[0]
     waiting = tab.chart("overhead")["waiting for a CPU"]
     assert max(waiting[:20]) < 1 and min(waiting[20:]) > 15

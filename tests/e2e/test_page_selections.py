@@ -43,9 +43,12 @@ def test_vms_that_share_a_name_or_an_id_have_lanes_and_links_of_their_own(tab, a
     page.click(LANES, "web · 100")
     assert page.column("sample") == ["10"]
     page.open({**WINDOW, "vm": "qemu"})
-    assert sorted(page.column("pid")) == ["7", "8"]
+    assert sorted(page.column("pid")) == ["7", "8"] and "--vm" not in page.text(".headline")
     page.click(LANES, "qemu · 8")
     assert page.column("sample") == ["40,000"]
+    page.open({**WINDOW, "vm": "web"})
+    page.click(".headline a")
+    assert page.parameters()["vm"] in ("web@100", "web@101")
     for grouping in ("vm", "vm_id"):
         page.open({**WINDOW, "group-by": grouping, "sort": "sample:asc", "limit": 1})
         page.click("#report tbody a")

@@ -14,8 +14,9 @@ import { givenName } from "./tenants.js";
  *
  * @typedef {Record<"cause" | "host" | "vm" | "what" | "evidence" | "remedy" | "command", string> &
  *   {vm_id: string | null, vm_labels?: Record<string, string>, percent: number, vms: number}} Finding
+ * @typedef {{host: string, vm: string, vm_id: string | null, option: string}} Mention A VM that the headline lists.
  * @typedef {{headline: string[], conclusion: string | null, findings: Finding[], hidden_findings: number,
- *   vms: number, notes: string[]}} Explanation
+ *   vms: number, notes: string[], episodes: Mention[], namesakes: Mention[]}} Explanation
  */
 
 const FEW = 2, MANY = 20;
@@ -43,6 +44,21 @@ function findingRow(finding, depth) {
 }
 
 /**
+ * An indented line is an item of a list. It ends in the option that selects its VM, which here becomes a link.
+ * @param {Explanation} explanation
+ */
+function headlineOf({ headline, episodes, namesakes }) {
+  const mentions = [...namesakes, ...episodes];
+  return el("p", { className: "headline" }, headline.map((line) => {
+    if (!line.startsWith("  ")) return `${line} `;
+    const mention = mentions.find(({ option }) => line.endsWith(`: ${option}`));
+    if (!mention) return el("span", { className: "item" }, inPageWords(line.trim()));
+    const { host, vm, vm_id, option } = mention, target = drillHref({ ...(!vm_id && { host }), vm, vm_id });
+    return el("a", { className: "item", href: target }, line.slice(0, -`: ${option}`.length).trim());
+  }));
+}
+
+/**
  * @param {Context} context
  * @param {Depth} depth
  * @param {URLSearchParams} query
@@ -51,13 +67,13 @@ function findingRow(finding, depth) {
  */
 async function explanation({ ask }, depth, query, ifNone) {
   /** @type {Explanation} */
-  const { headline, conclusion, findings, hidden_findings: hidden, vms, notes } =
-    await ask("explain", changed(query, { limit: String(isExpanded() ? MANY : FEW) }));
+  const answer = await ask("explain", changed(query, { limit: String(isExpanded() ? MANY : FEW) }));
+  const { conclusion, findings, hidden_findings: hidden, vms, notes } = answer;
   const more = isExpanded()
     ? el("a", { href: href({ findings: null }) }, "Show less")
     : hidden > 0 && el("a", { href: href({ findings: "more" }) }, counted(hidden, "more finding"));
   return [
-    el("p", { className: "headline" }, headline.join(" ")),
+    headlineOf(answer),
     ...findings.map((finding) => findingRow(finding, depth)),
     !findings.length && el("p", { className: "conclusion" }, (vms > 0 && ifNone) || conclusion),
     more && el("p", { className: "note" }, more),
