@@ -19,6 +19,8 @@
 #define SLACK_NS (500 * NS_PER_MS)
 /* Testing a host against so many names still costs far less than reading it. */
 #define MAX_NARROWED_HOSTS 256
+/* The same for the names of VMs, against which every VM of the fleet is tested. */
+#define MAX_NARROWED_VMS 64
 #define NO_ENTRY UINT32_MAX
 
 static const uint64_t steps_ns[] = { NS_PER_DAY, NS_PER_HOUR, NS_PER_MINUTE, NS_PER_S };
@@ -449,22 +451,13 @@ static int run_search(struct search *search, unsigned flags, struct vm_history *
 	return 0;
 }
 
-int store_vm_history(struct store *store, const struct selection *selection, uint64_t since_ns,
-		     uint64_t until_ns, unsigned flags, struct arena *arena, struct vm_history *out,
-		     struct error *err)
+static int find_history(struct search search, unsigned flags, struct vm_history *out, struct error *err)
 {
-	unsigned unread =
-		flags & VM_HISTORY_ALL_STAYS ? SELECT_HOST_GROUPS | SELECT_HOSTS | SELECT_LABELS : 0;
-	struct search search = { store, selection, selection_without(selection, unread),
-				 range_clamp(since_ns, until_ns), arena };
-	int ret = store_begin_read(store, err);
+	int ret;
 
-	if (ret < 0)
-		return ret;
-	*out = (struct vm_history){ ARENA_NEW(arena, struct vm_life, 0) };
+	*out = (struct vm_history){ ARENA_NEW(search.arena, struct vm_life, 0) };
 	search.stays = vm_stays_new();
 	ret = run_search(&search, flags, out, err);
-	store_end_read(store);
 	vm_stays_free(search.stays);
 	keymap_release(&search.names);
 	free(search.kept_names.items);
@@ -472,6 +465,41 @@ int store_vm_history(struct store *store, const struct selection *selection, uin
 	free(search.entries.items);
 	free(search.pieces.items);
 	return MIN(ret, 0);
+}
+
+/* Makes the search read all hosts. The VMs of one host are looked up first, so that it can skip most others.
+ */
+static int widen_to_all_hosts(struct search *search, struct error *err)
+{
+	struct vm_history own = { 0 };
+	struct strings names = { 0 };
+	int ret = selection_names_one(search->selection, SELECT_HOSTS) ? find_history(*search, 0, &own, err)
+								       : 0;
+
+	search->scanned =
+		selection_without(search->selection, SELECT_HOST_GROUPS | SELECT_HOSTS | SELECT_LABELS);
+	for (size_t i = 0; ret >= 0 && i < MIN(own.count, MAX_NARROWED_VMS) && *own.vms[i].vm.name; i++)
+		strings_add(&names, selection_literal(own.vms[i].vm.name, search->arena), search->arena);
+	if (names.count && names.count == own.count)
+		search->scanned.vms = names;
+	return ret;
+}
+
+int store_vm_history(struct store *store, const struct selection *selection, uint64_t since_ns,
+		     uint64_t until_ns, unsigned flags, struct arena *arena, struct vm_history *out,
+		     struct error *err)
+{
+	struct search search = { store, selection, *selection, range_clamp(since_ns, until_ns), arena };
+	int ret = store_begin_read(store, err);
+
+	if (ret < 0)
+		return ret;
+	if (flags & VM_HISTORY_ALL_STAYS)
+		ret = widen_to_all_hosts(&search, err);
+	if (ret >= 0)
+		ret = find_history(search, flags, out, err);
+	store_end_read(store);
+	return ret;
 }
 
 int store_vm_history_of_days(struct store *store, const struct selection *selection, struct range range,

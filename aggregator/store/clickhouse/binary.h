@@ -13,11 +13,17 @@ struct buffer {
 	size_t count, capacity;
 };
 
-static inline void put_bytes(struct buffer *out, const void *data, size_t size_bytes)
+/* Appends so many bytes, for the caller to fill. */
+static inline void *put_room(struct buffer *out, size_t size_bytes)
 {
 	VECTOR_RESERVE(out, out->count + size_bytes);
-	memcpy(out->items + out->count, data, size_bytes);
 	out->count += size_bytes;
+	return out->items + out->count - size_bytes;
+}
+
+static inline void put_bytes(struct buffer *out, const void *data, size_t size_bytes)
+{
+	memcpy(put_room(out, size_bytes), data, size_bytes);
 }
 
 /* The lowest `size_bytes` of the value. */

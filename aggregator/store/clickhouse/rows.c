@@ -77,12 +77,18 @@ static void put_place(struct buffer *out, const struct row_place *place)
 
 static void put_histogram(struct buffer *out, const struct histogram *histogram)
 {
-	put_length(out, histogram->length);
-	for (uint32_t i = 0; i < histogram->length; i++)
-		put_number(out, histogram->buckets[i], 2);
-	put_length(out, histogram->length);
-	for (uint32_t i = 0; i < histogram->length; i++)
-		put_u64(out, histogram->counts[i]);
+	/* A copy that no store to the buffer can change stays in registers. */
+	const struct histogram own = *histogram;
+	char *at;
+
+	put_length(out, own.length);
+	at = put_room(out, own.length * sizeof(uint16_t));
+	for (uint32_t i = 0; i < own.length; i++)
+		at = mempcpy(at, &(uint16_t){ htole16(own.buckets[i]) }, sizeof(uint16_t));
+	put_length(out, own.length);
+	at = put_room(out, own.length * sizeof(uint64_t));
+	for (uint32_t i = 0; i < own.length; i++)
+		at = mempcpy(at, &(uint64_t){ htole64(own.counts[i]) }, sizeof(uint64_t));
 }
 
 /* Each as "key=value". No key holds a "=". */
