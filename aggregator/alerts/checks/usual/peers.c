@@ -65,8 +65,8 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 			       struct latency_sums *sums)
 {
 	float slow = logf(self->rule->ratio), calm = logf(calm_ratio(self->rule->ratio)), total = 0;
-	unsigned vms = 0, votes = 0, slow_votes = 0, calm_votes = 0;
-	uint64_t slow_reasons = 0;
+	unsigned vms = 0, votes = 0, slow_votes = 0, calm_votes = 0, slow_reasons = 0;
+	int *slow_leads = ARENA_NEW(&self->scratch, int, host->reasons.count);
 
 	*sums = (struct latency_sums){ 0 };
 	FOR_EACH_RUNNING_VM(vm, host) {
@@ -79,7 +79,7 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 				continue;
 			votes++;
 			slow_votes += vote > slow;
-			slow_reasons |= (uint64_t)(vote > slow) << series->reason % 64;
+			slow_leads[series->reason] += vote > slow ? 1 : -1;
 			calm_votes += vote < calm;
 			total += vote;
 			sums->exits += series->exits;
@@ -87,14 +87,17 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 		}
 		vms += votes > before;
 	}
+	/* One kind of guest may well be slow in a reason or two. A reason is slow if it is for most guests.
+	 */
+	for (size_t i = 0; i < host->reasons.count; i++)
+		slow_reasons += slow_leads[i] > 0;
 	if (!votes)
 		return FINDING_UNKNOWN;
 	self->check.has_judged = true;
 	sums->expected_ns = sums->actual_ns / expf(total / votes);
 	if (calm_votes > votes / 2)
 		return FINDING_CALM;
-	return vms >= SEVERAL && __builtin_popcountll(slow_reasons) >= SEVERAL &&
-			       slow_votes >= MAJORITY * votes &&
+	return vms >= SEVERAL && slow_reasons >= SEVERAL && slow_votes >= MAJORITY * votes &&
 			       sums_is_bad(self->rule, sums, self->rule->ratio, host->seconds)
 		       ? FINDING_BAD
 		       : FINDING_UNSURE;
