@@ -11,6 +11,7 @@
 #define ROSTER_CACHE_BYTES (64 * 1024 * 1024)
 #define USUAL_ROSTER_BYTES (32 * 1024)
 #define NAME_CACHE_BYTES (16 * 1024 * 1024)
+#define PROFILES_AT_ONCE 64
 /* Format 1 has no checksums, and an id that damage has made huge must not size an array. */
 #define MAX_ID (1 << 27)
 
@@ -137,13 +138,52 @@ static struct profile *find_profile(struct db *db, sqlite3_stmt *rows, uint32_t 
 	return NULL;
 }
 
+static const struct profile damaged_profile;
+
+static bool knows_profile(const struct db *db, uint32_t id)
+{
+	return id < db->profiles.count && db->profiles.items[id];
+}
+
+/* `profile` is NULL if it is damaged. */
+static void remember_profile(struct db *db, uint32_t id, struct profile *profile)
+{
+	while (db->profiles.count <= id)
+		*VECTOR_PUSH(&db->profiles) = NULL;
+	db->profiles.items[id] = profile ?: &damaged_profile;
+	if (profile)
+		profile->id = id;
+}
+
+/* A report needs most profiles, and a search for each costs more than to read it. This skips any damage. */
+static void read_neighbouring_profiles(struct db *db, uint32_t id)
+{
+	const uint64_t first = id - id % PROFILES_AT_ONCE;
+	sqlite3_stmt *rows = db_query(db, "SELECT id, data, checksum FROM profiles WHERE id >= ? AND id < ?",
+				      INTEGER(first), INTEGER(first + PROFILES_AT_ONCE));
+
+	while (db_row(db, rows)) {
+		const uint64_t own_id = db_integer(rows, 0);
+
+		if (own_id - first < PROFILES_AT_ONCE && !knows_profile(db, own_id) &&
+		    db_is_sound(db, rows, 2)) {
+			const struct bytes data = copy_bytes(rows, 1, &db->names);
+
+			remember_profile(db, own_id,
+					 decode_profile((const char *)data.data, data.size, &db->names));
+		}
+	}
+	db_forgive_damage(db);
+}
+
 const struct profile *db_profile(struct db *db, uint32_t id)
 {
-	static const struct profile damaged;
 	struct profile *profile;
 
-	if (id < db->profiles.count && db->profiles.items[id])
-		return db->profiles.items[id] == &damaged ? NULL : db->profiles.items[id];
+	if (!knows_profile(db, id) && id < MAX_ID && !db->is_writing && !db->failure)
+		read_neighbouring_profiles(db, id);
+	if (knows_profile(db, id))
+		return db->profiles.items[id] == &damaged_profile ? NULL : db->profiles.items[id];
 	/* A damaged id hides its row from a search, and perhaps others too, but not from a walk. */
 	profile =
 		find_profile(
@@ -154,11 +194,7 @@ const struct profile *db_profile(struct db *db, uint32_t id)
 					id);
 	if (id >= MAX_ID || db->failure)
 		return NULL;
-	while (db->profiles.count <= id)
-		*VECTOR_PUSH(&db->profiles) = NULL;
-	db->profiles.items[id] = profile ?: &damaged;
-	if (profile)
-		profile->id = id;
+	remember_profile(db, id, profile);
 	return profile;
 }
 
