@@ -248,15 +248,24 @@ def test_a_file_system_that_hangs_holds_up_neither_start_nor_measuring_nor_stop(
         assert agent.stop() == 0
 
 
+DOMAIN = f"""<domain type='kvm'><name>instance-00000001</name><uuid>{UUID}</uuid>
+    <metadata>{nova()}</metadata><memory unit='MiB'>32</memory><os><type arch='x86_64'>hvm</type></os>
+    <devices><emulator>/usr/bin/qemu-system-x86_64</emulator><controller type='usb' model='none'/>
+    <memballoon model='none'/><graphics type='vnc' passwd='{SECRET}'><listen type='none'/></graphics>
+    <video><model type='none'/></video></devices></domain>"""
+# libvirtd runs QEMU plainly, as root.
+LIBVIRT_SETUP = r"""
+useradd -r libvirt-qemu || true
+mkdir -p /etc/libvirt
+printf '%s\n' 'user = "root"' 'group = "root"' 'security_driver = "none"' 'cgroup_controllers = []' 'namespaces = []' \
+    'stdio_handler = "file"' >/etc/libvirt/qemu.conf
+"""
 LIBVIRT = r"""
 modprobe -d "$MODULES" overlay
 mkdir /tmp/etc /tmp/etc-work
 mount -t overlay -o lowerdir=/etc,upperdir=/tmp/etc,workdir=/tmp/etc-work none /etc
 for folder in /var/lib /var/log /var/cache; do mount -t tmpfs none $folder; done
-useradd -r libvirt-qemu || true
-mkdir -p /etc/libvirt
-printf '%s\n' 'user = "root"' 'group = "root"' 'security_driver = "none"' 'cgroup_controllers = []' 'namespaces = []' \
-    'stdio_handler = "file"' >/etc/libvirt/qemu.conf
+""" + LIBVIRT_SETUP + r"""
 kvmstat-agg serve --data-dir /tmp/agg --listen 127.0.0.1:9462 2>agg.log &
 kvmstat-agent labels --watch 2>labels.log &
 libvirtd 2>libvirtd.log &
@@ -285,11 +294,7 @@ kvmstat-agg export --data-dir /tmp/agg >export.jsonl
 @pytest.mark.lab
 def test_a_vm_of_a_real_libvirtd_has_its_project_in_every_quantum(tmp_path):
     need_programs("libvirtd", "virsh")
-    (tmp_path / "domain.xml").write_text(f"""<domain type='kvm'><name>instance-00000001</name><uuid>{UUID}</uuid>
-        <metadata>{nova()}</metadata><memory unit='MiB'>32</memory><os><type arch='x86_64'>hvm</type></os>
-        <devices><emulator>/usr/bin/qemu-system-x86_64</emulator><controller type='usb' model='none'/>
-        <memballoon model='none'/><graphics type='vnc' passwd='{SECRET}'><listen type='none'/></graphics>
-        <video><model type='none'/></video></devices></domain>""")
+    (tmp_path / "domain.xml").write_text(DOMAIN)
     results = lab.boot(tmp_path, LIBVIRT)
     seen = [vm.get("labels", {}) for line in map(json.loads, results.text("export.jsonl").splitlines())
             if "detail" not in line for vm in line.get("vms", []) if vm["vm"] == "instance-00000001"]
