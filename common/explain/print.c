@@ -111,6 +111,10 @@ static const char *word_conclusion(const struct explanation *self, struct report
 		return "No cause is large enough to show in the sums of the whole window.";
 	if (self->source.is_worse || (self->story && self->story->until_ns))
 		return "No cause is large enough to be named.";
+	/* The agent does not follow VMs through time. */
+	if (self->source.is_local && self->until_ns - self->since_ns >= 2 * NS_PER_MINUTE)
+		return arena_printf(arena, "%s in the sums of all %s, but shorter trouble can hide in those.",
+				    nothing, duration_scaled((double)(self->until_ns - self->since_ns)).text);
 	if (self->longest_slice_ns > NS_PER_MINUTE)
 		return arena_printf(arena,
 				    "%s in sums over as much as %s, but shorter trouble can hide in those. "

@@ -188,6 +188,13 @@ def test_clickhouse_the_api_and_a_remote_command_give_the_same_answer(store, new
                         ) == naming(expected, store, f" --server {site.url}")
 
 
+def test_the_agent_says_that_it_saw_a_long_recording_only_in_sums(tmp_path):
+    (tmp_path / "trace").write_text("".join(
+        f" qemu-501 [000] {at_s}.000100: kvm_exit: vcpu 0 reason CPUID rip 0x1 info 0 0\n"
+        f" qemu-501 [000] {at_s}.000101: kvm_entry: vcpu 0\n" for at_s in range(10, 611, 10)))
+    assert "shorter trouble can hide" in run_json(AGENT, "explain", tmp_path / "trace")["conclusion"]
+
+
 def test_the_agent_explains_a_recording_by_its_reasons_and_says_what_it_lacks():
     answer = run_json(AGENT, "explain", DATA / "recordings" / "intel-6.1.dat")
     assert causes(answer)[0][0] == "emulated_device" and "without parts" in " ".join(answer["notes"])
