@@ -66,7 +66,9 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 {
 	float slow = logf(self->rule->ratio), calm = logf(calm_ratio(self->rule->ratio)), total = 0;
 	unsigned vms = 0, votes = 0, slow_votes = 0, calm_votes = 0, slow_reasons = 0;
-	int *slow_leads = ARENA_NEW(&self->scratch, int, host->reasons.count);
+	struct {
+		unsigned slow, all;
+	} *by_reason = arena_zero(&self->scratch, host->reasons.count * sizeof(*by_reason));
 
 	*sums = (struct latency_sums){ 0 };
 	FOR_EACH_RUNNING_VM(vm, host) {
@@ -79,7 +81,8 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 				continue;
 			votes++;
 			slow_votes += vote > slow;
-			slow_leads[series->reason] += vote > slow ? 1 : -1;
+			by_reason[series->reason].slow += vote > slow;
+			by_reason[series->reason].all++;
 			calm_votes += vote < calm;
 			total += vote;
 			sums->exits += series->exits;
@@ -87,10 +90,11 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 		}
 		vms += votes > before;
 	}
-	/* One kind of guest may well be slow in a reason or two. A reason is slow if it is for most guests.
+	/* One kind of guest may well be slow in a reason or two. A reason is slow if it is for half the
+	 * guests.
 	 */
 	for (size_t i = 0; i < host->reasons.count; i++)
-		slow_reasons += slow_leads[i] > 0;
+		slow_reasons += by_reason[i].slow && 2 * by_reason[i].slow >= by_reason[i].all;
 	if (!votes)
 		return FINDING_UNKNOWN;
 	self->check.has_judged = true;
