@@ -56,11 +56,6 @@ static bool take_pool(struct cluster_reader *reader, char *line)
 	return true;
 }
 
-static int by_text(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* Sorted, so that VMs with the same tags have the same label. */
 static void take_tags(struct cluster_reader *reader, char *list)
 {
@@ -72,7 +67,7 @@ static void take_tags(struct cluster_reader *reader, char *list)
 			strings_add(&tags, tag, arena);
 	if (!tags.count)
 		return;
-	qsort(tags.items, tags.count, sizeof(*tags.items), by_text);
+	strings_sort(&tags);
 	for (size_t i = 0; i < tags.count; i++)
 		if (!i || strcmp(tags.items[i - 1], tags.items[i]) != 0)
 			strings_add(&distinct, tags.items[i], arena);

@@ -175,3 +175,14 @@ bool strings_contain(const struct strings *list, const char *text)
 			return true;
 	return false;
 }
+
+static int by_text(const void *a, const void *b)
+{
+	return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void strings_sort(struct strings *list)
+{
+	if (list->count)
+		qsort(list->items, list->count, sizeof(*list->items), by_text);
+}

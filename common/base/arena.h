@@ -37,3 +37,5 @@ void strings_add(struct strings *list, const char *text, struct arena *arena);
 /* A list of one. */
 struct strings strings_of(const char *text, struct arena *arena);
 bool strings_contain(const struct strings *list, const char *text);
+/* Numbers within the text go by their value: hv2 comes before hv10. */
+void strings_sort(struct strings *list);

@@ -44,16 +44,11 @@ static struct host_facts *gather_facts(struct diff *diff)
 	return facts;
 }
 
-static int by_text(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static const char *names_text(struct strings *names, struct arena *arena)
 {
 	struct strings first = { names->items, MIN(names->count, MOST_NAMES) };
 
-	qsort(names->items, names->count, sizeof(*names->items), by_text);
+	strings_sort(names);
 	/* A recording's host has no name. */
 	if (!*names->items[0])
 		return "the recording";

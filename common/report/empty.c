@@ -144,11 +144,6 @@ static bool test_reason(struct search *search, const struct keymap *names, uint3
 	return unless_matched(search, selection_has_reason(&only, &reason), reason.name);
 }
 
-static int by_text(const void *a, const void *b)
-{
-	return strverscmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* The nearest candidate, or else the first few. Sorted, so that every store gives the same. */
 static const char *suggestion(struct search *search, const char *typed)
 {
@@ -157,7 +152,7 @@ static const char *suggestion(struct search *search, const char *typed)
 
 	if (!all->count)
 		return "";
-	qsort(all->items, all->count, sizeof(*all->items), by_text);
+	strings_sort(all);
 	nearest = suggest_nearest(typed, all);
 	if (nearest)
 		return arena_printf(search->arena, "; the nearest is %s%s", search->prefix, nearest);
