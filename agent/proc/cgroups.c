@@ -1,10 +1,12 @@
 /* cgroups.c: walks from a thread's cgroup up to the root, and weighs the limits on the way. */
 #include "agent/proc/cgroups.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "agent/proc/files.h"
+#include "common/base/arena.h"
 
 /* Version 1 has no word for "no limit" of memory, and gives nearly 2^63. */
 #define NO_MEMORY_LIMIT_BYTES 0x1p62
@@ -48,8 +50,10 @@ static bool lists(char *controllers, const char *wanted)
 }
 
 /* A line is "ID:CONTROLLERS:PATH". That of version 2 has no controllers, and yields to one that has ours. */
-static const char *find_path(char *lines, const char *controller, bool *is_version_1)
+static const char *find_path(const char *memberships, const char *controller, bool *is_version_1,
+			     struct arena *arena)
 {
+	char *lines = arena_strdup(arena, memberships);
 	const char *unified = "";
 
 	for (char *line; (line = strsep(&lines, "\n"));) {
@@ -64,21 +68,53 @@ static const char *find_path(char *lines, const char *controller, bool *is_versi
 	return unified;
 }
 
-char *cgroups_find_limit(const char *root, const char *memberships, enum cgroup_limit limit)
+static size_t skip_steps_up(const char **path)
+{
+	size_t steps = 0;
+
+	for (; !strcmp(*path, "/..") || !strncmp(*path, "/../", 4); *path += 3)
+		steps++;
+	return steps;
+}
+
+/*
+ * In a container, the kernel gives the way from the container's own cgroup, as "/../../web". That leaves out
+ * the names of the ancestors that the two share, but the way to the root tells how many those are.
+ */
+static const char *path_on_host(const char *mount, const char *path, const char *to_root, struct arena *arena)
+{
+	size_t steps = skip_steps_up(&path), depth = skip_steps_up(&to_root);
+	const char *pattern = mount;
+	glob_t matches = { 0 };
+
+	if (!steps)
+		return path;
+	for (; steps < depth; steps++)
+		pattern = arena_printf(arena, "%s/*", pattern);
+	glob(arena_printf(arena, "%s%s", pattern, path), GLOB_NOESCAPE | GLOB_ONLYDIR, NULL, &matches);
+	path = matches.gl_pathc == 1 ? arena_strdup(arena, matches.gl_pathv[0] + strlen(mount)) : "";
+	globfree(&matches);
+	return path;
+}
+
+char *cgroups_find_limit(const char *root, const char *memberships, const char *of_root,
+			 enum cgroup_limit limit)
 {
 	const char *controller = limit == LIMIT_OF_CPU ? "cpu" : "memory";
-	char *lines = xstrdup(memberships), *folder, *found;
+	struct arena arena = { 0 };
 	bool is_version_1;
-	const char *path = find_path(lines, controller, &is_version_1);
+	const char *to_root = find_path(of_root, controller, &is_version_1, &arena);
+	const char *given = find_path(memberships, controller, &is_version_1, &arena);
+	const char *mount = is_version_1 ? arena_printf(&arena, "%s/%s", root, controller) : root;
+	const char *path = path_on_host(mount, given, to_root, &arena);
+	char *found;
 	size_t found_length = 0;
 	double heaviest = 0;
 
 	for (size_t length = strlen(path); length > 1;) {
-		double weight;
+		const char *folder = arena_printf(&arena, "%s%.*s", mount, (int)length, path);
+		double weight = (limit == LIMIT_OF_CPU ? weigh_cpu : weigh_memory)(folder, is_version_1);
 
-		folder = xasprintf("%s/%s%.*s", root, is_version_1 ? controller : "", (int)length, path);
-		weight = (limit == LIMIT_OF_CPU ? weigh_cpu : weigh_memory)(folder, is_version_1);
-		free(folder);
 		if (weight > heaviest) {
 			heaviest = weight;
 			found_length = length;
@@ -87,6 +123,6 @@ char *cgroups_find_limit(const char *root, const char *memberships, enum cgroup_
 			continue;
 	}
 	found = xasprintf("%.*s", (int)found_length, path);
-	free(lines);
+	arena_release(&arena);
 	return found;
 }

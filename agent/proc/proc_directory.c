@@ -1,5 +1,5 @@
 /*
- * proc_directory.c: see proc_directory.h.
+ * proc_directory.c: keeps the list of this host's VMs and vCPU threads, and their times.
  *
  * A thread is a vCPU once an engine asks about it, or if its name says so. Names are searched at the start
  * and when a VM is first seen; later vCPUs make themselves known by their exits. A VM is there for as long
@@ -304,16 +304,17 @@ static const char *find_cgroup(struct vm_directory *interface, const struct thre
 	struct proc_directory *directory = CONTAINER_OF(interface, struct proc_directory, interface);
 	struct thread *thread = index_get(&directory->threads_by_id, id->tid, id->pid);
 	struct found_cgroup *found = thread ? &thread->machine->cgroups[limit] : NULL;
-	char memberships[8192];
+	char memberships[8192], of_kthreadd[1024];
 
 	if (!found)
 		return "";
 	if ((!found->path || directory->read_ns - found->found_ns >= CGROUP_KEPT_NS) &&
 	    file_read(memberships, sizeof(memberships), "/proc/%u/task/%u/cgroup", thread->watch.pid,
 		      id->tid) > 0) {
+		file_read(of_kthreadd, sizeof(of_kthreadd), "/proc/2/cgroup");
 		free(found->path);
-		*found = (struct found_cgroup){ cgroups_find_limit("/sys/fs/cgroup", memberships, limit),
-						directory->read_ns };
+		found->path = cgroups_find_limit("/sys/fs/cgroup", memberships, of_kthreadd, limit);
+		found->found_ns = directory->read_ns;
 	}
 	return found->path ?: "";
 }

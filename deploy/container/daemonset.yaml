@@ -69,6 +69,9 @@ spec:
               mountPath: /var/lib/kvmstat-agent
             - name: tracefs
               mountPath: /sys/kernel/tracing
+            - name: cgroups
+              mountPath: /sys/fs/cgroup
+              readOnly: true
       volumes:
         - name: key
           secret:
@@ -82,4 +85,9 @@ spec:
         - name: tracefs
           hostPath:
             path: /sys/kernel/tracing
+            type: Directory
+        # To name the cgroup whose quota or memory limit holds a VM back.
+        - name: cgroups
+          hostPath:
+            path: /sys/fs/cgroup
             type: Directory

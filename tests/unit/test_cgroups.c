@@ -35,10 +35,11 @@ static void put(const char *root, const char *folder, const char *file, const ch
 			 0);
 }
 
+/* The agent is in a container, three levels below the root. */
 static void assert_found(const char *root, const char *memberships, enum cgroup_limit limit,
 			 const char *wanted)
 {
-	char *found = cgroups_find_limit(root, memberships, limit);
+	char *found = cgroups_find_limit(root, memberships, "0::/../../..\n", limit);
 
 	assert_string_equal(found, wanted);
 	free(found);
@@ -86,6 +87,22 @@ static void a_controller_of_version_1_goes_before_version_2(void **state)
 	assert_found(root, "garbled\n:\n0::/\n", LIMIT_OF_CPU, "");
 }
 
+static void a_container_finds_the_names_that_its_paths_leave_out(void **state)
+{
+	const char *root = *state;
+
+	put(root, "pods/burstable/vm", "cpu.max", "1 2\n");
+	put(root, "pods/burstable/vm/compute", "cpu.max", "max 2\n");
+	put(root, "pods/db", "cpu.max", "1 2\n");
+	put(root, "db", "cpu.max", "1 2\n");
+	assert_found(root, "0::/../vm/compute\n", LIMIT_OF_CPU, "/pods/burstable/vm");
+	assert_found(root, "0::/../../db\n", LIMIT_OF_CPU, "/pods/db");
+	assert_found(root, "0::/../../../db\n", LIMIT_OF_CPU, "/db");
+	assert_found(root, "0::/../../..\n", LIMIT_OF_CPU, "");
+	put(root, "others/db", "cpu.max", "1 2\n");
+	assert_found(root, "0::/../../db\n", LIMIT_OF_CPU, "");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -94,6 +111,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(the_memory_limit_is_that_of_the_fullest_cgroup, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(a_controller_of_version_1_goes_before_version_2, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_container_finds_the_names_that_its_paths_leave_out, set_up,
 						tear_down),
 	};
 
