@@ -20,7 +20,7 @@ AGENT = BUILD / "kvmstat-agent"
 AGG = BUILD / "kvmstat-agg"
 STORM = BUILD / "tests" / "storm"
 # Options of `serve` under which samples of a fixed date never expire.
-FOR_EVER = [word for level in ("detail", "minutes", "hours", "groups") for word in (f"--keep-{level}", "20000d")]
+FOR_EVER = [f"--keep-{what}=20000d" for what in ("detail", "minutes", "hours", "groups", "slow-exits")]
 
 
 def need(condition, why):

@@ -70,7 +70,7 @@ def test_the_samples_of_exports_have_every_measure_and_kind_of_wait():
 @pytest.mark.parametrize("form", ["wire-2.bin", "spool-2.summary", "export-2.jsonl"])
 def test_the_samples_of_format_2_open_whole(agg, spawn, tmp_path, form):
     sample = DATA / "formats" / form
-    agg.serve(*FOR_EVER, "--keep-slow-exits", "20000d")
+    agg.serve(*FOR_EVER)
     if form.startswith("wire"):
         with Client(f"ipc://{agg.dir}/agents.sock") as client:
             assert client.ask(sample.read_bytes()).verdict == STORED

@@ -42,7 +42,7 @@ def serve_released(released, store, spawn):
     key.touch(0o600)
     key.write_text(run(released / "kvmstat-agg", "enroll", *store.store_options, "--host-group", "prod").stdout)
     store.server = spawn(released / "kvmstat-agg", "serve", *store.store_options, "--listen", store.endpoint,
-                         *FOR_EVER)
+                         *(option for option in FOR_EVER if "slow-exits" not in option))
     store.server.wait_for_log("kvmstat-agg: ready")
     return key
 
