@@ -1,37 +1,13 @@
 """Both engines at once on emulated hosts, where kvm_exit fires. They must agree on every count."""
-import os
-import shutil
-
 import pytest
 
-import lab
-from harness import LAB, need, need_programs, run
+import both_engines
 
 pytestmark = pytest.mark.lab
 
 KINDS = ("vmexit", "ioport", "mmio", "msr", "userspace")
 
-# The BPF agent is not root and cannot read tracefs, so its names are the built-in ones.
 SCRIPT = r"""
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
-await grep -q ready agg.log
-(umask 077; kvmstat-agg enroll --data-dir data --host-group lab >lab.key)
-mkdir state
-cp "$shared/bin/kvmstat-agent" /tmp/agent
-chown 65534 lab.key state
-agent() {
-    engine=$1
-    shift
-    "$@" /tmp/agent run --engine "$engine" --host "$engine" --aggregator tcp://127.0.0.1:9462 \
-        --key-file lab.key --state-dir state --event all --per-vcpu --time-quantum 1s >"$engine.log" 2>&1 &
-    agents="${agents-} $!"
-    await grep -q ready "$engine.log"
-}
-few=-all,+bpf,+perfmon
-ulimit -l unlimited
-agent bpf "$shared/bin/setpriv" --reuid 65534 --regid 65534 --clear-groups --inh-caps $few --ambient-caps $few
-agent tracefs
-
 $linux_guest
 # Each VM lasts over a second, so that an agent which a busy machine holds up still finds its name.
 storm -name guest=pair -n 1000 -c 2 -s 1200
@@ -42,8 +18,7 @@ for name in first-owner second-owner; do
 done
 storm -name guest=in-kernel -n 20000 -k $in_kernel
 
-kill $agents
-for pid in $agents; do wait "$pid"; done
+stop_agents
 for engine in bpf tracefs; do
     for kind in vmexit ioport mmio msr userspace; do
         kvmstat-agg report --data-dir data --since 1h --host $engine --event $kind \
@@ -60,28 +35,14 @@ HOSTS = {
 }
 
 
-def boot_arm64(folder, script):
-    need(os.geteuid() == 0 or os.environ.get("ARM64_KVM_CACHE"), "root, or a folder as ARM64_KVM_CACHE")
-    need_programs("qemu-system-aarch64", "aarch64-linux-gnu-gcc", "cpio")
-    (folder / "script").write_text(lab.PRELUDE + script)
-    run(LAB / "arm64-kvm", "script", cwd=folder, timeout=580)
-    return lab.Results(folder / "out")
-
-
 @pytest.fixture(scope="module", params=["amd-6.1", *(
     pytest.param(name, marks=pytest.mark.long)
-    for name in ("amd-6.12", "intel-5.10", "intel-6.1", "intel-6.12", "arm64-6.1"))])
+    for name in ("amd-5.10", "amd-6.12", "amd-newest", "intel-5.10", "intel-6.1", "intel-6.12", "intel-newest",
+                 "arm64-6.1"))])
 def host(request, tmp_path_factory):
-    need_programs("setpriv")
-    vendor, kernel = request.param.split("-")
-    variables, *facts = HOSTS[vendor]
-    folder, script = tmp_path_factory.mktemp("engines"), variables + SCRIPT
-    if vendor == "arm64":
-        results = boot_arm64(folder, script)
-    else:
-        # Bochs is given the libraries that programs link, but not those that they load later.
-        options = ["-f", "/usr/lib/x86_64-linux-gnu/libzmq.so.5"] if vendor == "intel" else []
-        results = lab.boot(folder, script, kernel, vendor == "intel", options, [shutil.which("setpriv")])
+    variables, *facts = HOSTS[request.param.split("-")[0]]
+    results = both_engines.boot(tmp_path_factory.mktemp("engines"), request.param,
+                                f"{variables} agent_options='--event all --per-vcpu'", SCRIPT)
     results.kinds, results.vmm_reason, results.kernel_reason = facts
     return results
 

@@ -1,41 +1,19 @@
 """One guest program on emulated hosts of each vendor: its classes, its devices and KVM's counters."""
 import json
-import shutil
 
 import pytest
 
-import lab
-from harness import need_programs
-from test_bpf_lab import boot_arm64
+import both_engines
 
 pytestmark = pytest.mark.lab
 
 ROUNDS = 400
 
-# No agent is given --event. The one with BPF has only its two capabilities.
+# No agent is given --event.
 SCRIPT = r"""
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
-await grep -q ready agg.log
-(umask 077; kvmstat-agg enroll --data-dir data --host-group lab >lab.key)
-mkdir state
-cp "$shared/bin/kvmstat-agent" /tmp/agent
-chown 65534 lab.key state
-agent() {
-    engine=$1
-    shift
-    "$@" /tmp/agent run --engine "$engine" --host "$engine" --aggregator tcp://127.0.0.1:9462 \
-        --key-file lab.key --state-dir state --time-quantum 1s >"$engine.log" 2>&1 &
-    agents="${agents-} $!"
-    await grep -q ready "$engine.log"
-}
-few=-all,+bpf,+perfmon
-agent bpf "$shared/bin/setpriv" --reuid 65534 --regid 65534 --clear-groups --inh-caps $few --ambient-caps $few
-agent tracefs
-
 storm -name guest=guest -n $rounds $guest
 
-kill $agents
-for pid in $agents; do wait "$pid"; done
+stop_agents
 for engine in bpf tracefs; do
     kvmstat-agg report --data-dir data --since 1h --host $engine --group-by class,ev_name --format json \
         >$engine.json
@@ -45,18 +23,13 @@ kvmstat-agg export --data-dir data --since 1h --host bpf >export.jsonl
 
 
 def boot(folder, name):
-    need_programs("setpriv")
-    vendor, kernel = name.split("-")
-    if vendor == "arm64":
-        return boot_arm64(folder, f"rounds={ROUNDS} guest='-k mmio -s 6000'" + SCRIPT)
-    # Bochs is given the libraries that programs link, but not those that they load later.
-    options = ["-f", "/usr/lib/x86_64-linux-gnu/libzmq.so.5"] if vendor == "intel" else []
-    return lab.boot(folder, f"rounds={ROUNDS} guest='-k mix -s 1500'" + SCRIPT, kernel, vendor == "intel",
-                    options, [shutil.which("setpriv")])
+    guest = "-k mmio -s 6000" if name.startswith("arm64") else "-k mix -s 1500"
+    return both_engines.boot(folder, name, f"rounds={ROUNDS} guest='{guest}'", SCRIPT)
 
 
 @pytest.fixture(scope="module", params=["amd-6.1", *(
-    pytest.param(name, marks=pytest.mark.long) for name in ("amd-6.12", "intel-6.1", "intel-6.12"))])
+    pytest.param(name, marks=pytest.mark.long)
+    for name in ("amd-5.10", "amd-6.12", "amd-newest", "intel-6.1", "intel-6.12", "intel-newest"))])
 def x86(request, tmp_path_factory):
     return boot(tmp_path_factory.mktemp("classes"), request.param)
 

@@ -20,7 +20,7 @@ download() {
 	apt-get -qq -o APT::Sandbox::User=root download "$@"
 }
 
-# download_from_suite SUITE META: the package that META depends on in another release of Debian. It comes
+# download_from_suite SUITE META: the kernel that META stands for in another release of Debian. It comes
 # from the mirror that this machine uses, through package lists of its own that are removed afterwards.
 download_from_suite() {
 	local mirror options
@@ -32,27 +32,32 @@ download_from_suite() {
 	options=(-o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null
 		-o "Dir::State::Lists=$PWD/apt/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$PWD/apt")
 	apt-get -qq -o APT::Sandbox::User=root "${options[@]}" update
-	download "${options[@]}" "$(first_dependency "${options[@]}" "$2")"
+	download_kernel "$2" "${options[@]}"
 	rm -r apt
 }
 
-first_dependency() {
-	apt-cache depends "$@" | awk '/Depends/ && !seen++ {print $2}'
+# download_kernel META [APT OPTION...]: recent kernels come in several packages.
+download_kernel() {
+	local packages
+	mapfile -t packages < <(apt-cache "${@:2}" depends --recurse --important "$1" |
+		grep -E '^linux-(image|binary|modules|base)-[0-9].*-amd64$')
+	download "${@:2}" "${packages[@]}"
 }
 
 # unpack_kernel SERIES MODULE...: makes vmlinuz, root/ with all modules, and initrd/ with busybox and those named.
 unpack_kernel() {
-	local release module
+	local release module deb
 	case $1 in
 	5.10) download_from_suite bullseye linux-image-amd64 ;;
-	6.1) download "$(first_dependency linux-image-amd64)" ;;
-	*) download "$(first_dependency "linux-image-$1-amd64")" ;;
+	6.1) download_kernel linux-image-amd64 ;;
+	newest) download_from_suite trixie-backports linux-image-amd64 ;;
+	*) download_kernel "linux-image-$1-amd64" ;;
 	esac
 	shift
-	dpkg -x ./*.deb root
-	rm ./*.deb
+	for deb in ./linux-*.deb; do dpkg -x "$deb" root && rm "$deb"; done
+	[[ -d root/lib ]] || ln -s usr/lib root/lib
 	release=$(ls root/lib/modules)
-	cp "root/boot/vmlinuz-$release" vmlinuz
+	cp "$(find root -name 'vmlinuz*' -type f)" vmlinuz
 	depmod -b root "$release"
 	modprobe -d root -S "$release" -a --show-depends "$@" | awk '$1 == "insmod" && !seen[$2]++ {print $2}' |
 		while read -r module; do
