@@ -2,7 +2,7 @@
 import pytest
 
 from browser import Page, chromium
-from harness import Aggregator, Process
+from harness import ROOT, Aggregator, Process, need_programs, run
 
 
 @pytest.fixture
@@ -28,6 +28,15 @@ def spawn(tmp_path):
 @pytest.fixture
 def agg(tmp_path, spawn):
     return Aggregator(tmp_path / "data", spawn)
+
+
+@pytest.fixture(scope="session")
+def packages(tmp_path_factory):
+    """A folder with the Debian packages, the tarballs and the RPMs."""
+    need_programs("dpkg-buildpackage", "dh", "rpmbuild")
+    folder = tmp_path_factory.mktemp("packages")
+    run(ROOT / "deploy/build-portable", folder, timeout=550)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -15,14 +15,6 @@ DEPLOY = ROOT / "deploy"
 RECORDING = DATA / "recordings" / "intel-6.1.dat"
 
 
-@pytest.fixture(scope="module")
-def packages(tmp_path_factory):
-    need_programs("dpkg-buildpackage", "dh", "rpmbuild")
-    folder = tmp_path_factory.mktemp("packages")
-    run(DEPLOY / "build-portable", folder, timeout=550)
-    return folder
-
-
 def one(folder, pattern):
     path, = folder.glob(pattern)
     return path
