@@ -231,6 +231,15 @@ def trouble_in_the_backup_window(f):
 
 
 @scenario()
+def long_trouble_returns(f):
+    """A host is three times as slow for 14 hours on two days, which is no habit, and from the third for good."""
+    for day in 2, 1:
+        f.scale(f.select(f.victim), "latency", 3, ONSET - day * DAY, ONSET - day * DAY + 14 * HOUR)
+    f.scale(f.select(f.victim), "latency", 3)
+    return {"host": f.victim, "learns_until": 0, "hours": 1}
+
+
+@scenario()
 def crowding_grows(f):
     """The vCPUs of a host wait three points more each day."""
     for vm in f.select(f.victim):

@@ -9,7 +9,6 @@
 
 /* A finding whose ratio is still high is calm only once its excess is under this share of the rule's. */
 #define NEGLIGIBLE 0.1
-/* Trouble that lasts longer than this is no daily job, and must not become a habit. */
 #define LONGEST_JOB_NS (12 * NS_PER_HOUR)
 
 /* What a finding's scope did in this step. */
@@ -62,20 +61,20 @@ static enum finding_state latency_state(const struct rule *rule, const struct fi
 	return sums_is_bad(rule, sums, threshold, seconds) ? FINDING_BAD : FINDING_UNSURE;
 }
 
-/* Forgets what the finding has shown to be wrong about the VM. */
-static void unlearn(const struct baselines *self, const struct finding *finding, struct watched_host *host,
-		    struct watched_vm *vm)
+/* Trouble that is still bad after so long is no daily job. A finding that is only slow to clear may be one.
+ */
+static void forget_habits(const struct baselines *self, const struct finding *finding,
+			  struct watched_host *host, uint64_t vm_key)
 {
 	enum trouble trouble = finding->scope.trouble;
 
-	/* Whatever is accepted changes what its VMs are expected to lose. */
-	if (finding->accepted)
-		vm->costs[COST_WAITING].trend = vm->costs[COST_OVERHEAD].trend = host->waiting =
-			(struct load_trend){ 0 };
-	if (finding->onset_ns + LONGEST_JOB_NS < self->step->end_ns &&
-	    (trouble == TROUBLE_SUDDEN || trouble_is_overhead(trouble)))
-		habit_forget(
-			&vm->habits[trouble == TROUBLE_SUDDEN ? HABIT_LATENCY : trouble - TROUBLE_WAITING]);
+	if (finding->onset_ns + LONGEST_JOB_NS >= self->step->end_ns ||
+	    (trouble != TROUBLE_SUDDEN && !trouble_is_overhead(trouble)))
+		return;
+	FOR_EACH_VM(vm, host)
+		if (!finding->scope.vm || vm->key == vm_key)
+			habit_forget(&vm->habits[trouble == TROUBLE_SUDDEN ? HABIT_LATENCY
+									   : trouble - TROUBLE_WAITING]);
 }
 
 static struct reading cover(struct baselines *self, const struct finding *finding, struct watched_host *host)
@@ -96,7 +95,10 @@ static struct reading cover(struct baselines *self, const struct finding *findin
 			    ? overhead_review(self, trouble, host, vm, &reading.state, figures)
 			    : cover_series(self, finding, host, vm, &sums))
 			has_left &= host->seconds ? !vm->seconds : vm->moved;
-		unlearn(self, finding, host, vm);
+		/* Whatever is accepted changes what its VMs are expected to lose. */
+		if (finding->accepted)
+			vm->costs[COST_WAITING].trend = vm->costs[COST_OVERHEAD].trend = host->waiting =
+				(struct load_trend){ 0 };
 		figures->runq_ns += vm->costs[COST_WAITING].time_ns;
 		figures->watched_ns += vm->costs[COST_WAITING].whole_ns;
 	}
@@ -111,6 +113,8 @@ static struct reading cover(struct baselines *self, const struct finding *findin
 	/* What is left of a host's trouble in one VM is found anew, as that VM's own. */
 	if (figures->vms == 1 && !finding->scope.vm && !finding->shared)
 		reading.state = FINDING_CALM;
+	if (reading.state == FINDING_BAD)
+		forget_habits(self, finding, host, key);
 	figures->value = figures->expected_ns ? figures->actual_ns / figures->expected_ns : 0;
 	if (finding->accepted && trouble == TROUBLE_UNLIKE_PEERS && figures->value)
 		host->standing += logf(figures->value);
