@@ -297,6 +297,14 @@ def flood_then_hog(f):
 
 
 @scenario(120)
+def own_flood_among_chattier_guests(f):
+    """A guest's flood is still its own when all guests take more of another exit."""
+    f.scale(f.vms, "rate", 3, reason="PREEMPTION_TIMER")
+    f.add_exits(f.select(f.victim, "web"), "IO_INSTRUCTION", 80000, 5500)
+    return {"host": f.victim, "vm": "web-" + f.victim[2:], "severity": "warning", "minutes": 10}
+
+
+@scenario(120)
 def hog_shows_in_both_kinds(f):
     """A hog makes vCPUs wait, and two minutes later their exits are slow too."""
     f.scale(f.select(f.victim), "latency", 4, f.onset + 2)

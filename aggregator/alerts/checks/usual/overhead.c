@@ -130,6 +130,16 @@ uint16_t overhead_blame(const struct baselines *self, const struct watched_host 
 	return ALL_REASONS;
 }
 
+bool overhead_is_flood(const struct baselines *self, const struct watched_vm *vm, const struct series *series)
+{
+	float x = logf(series->exits / vm->seconds);
+	float more_work =
+		logf(work_ns(vm->guest_ns, vm->seconds) / vm->seconds) - vm->costs[COST_OVERHEAD].trend.x;
+
+	return series->trend.hours >= self->warm_up_hours && trend_is_above_seen(&series->trend, x) &&
+	       x - series->trend.x - MAX(more_work, 0) > logf(self->rule->overhead_ratio);
+}
+
 bool overhead_review(struct baselines *self, enum trouble trouble, const struct watched_host *host,
 		     struct watched_vm *vm, enum finding_state *state, struct figures *figures)
 {

@@ -11,6 +11,9 @@ void overhead_count(struct baselines *self, enum trouble trouble, const struct w
 /* The reason whose exits make up most of the rise in the VM's overhead, or ALL_REASONS. */
 uint16_t overhead_blame(const struct baselines *self, const struct watched_host *host,
 			const struct watched_vm *vm);
+/* Whether its exits are more frequent than they have been, and by `overhead-ratio` for the guest's work. */
+bool overhead_is_flood(const struct baselines *self, const struct watched_vm *vm,
+		       const struct series *series);
 /* Covers the VM, and adds it to a finding, whose state is its worst VM's. False if it is not this check's. */
 bool overhead_review(struct baselines *self, enum trouble trouble, const struct watched_host *host,
 		     struct watched_vm *vm, enum finding_state *state, struct figures *figures);

@@ -35,6 +35,11 @@ float trend_expect(const struct load_trend *trend, float x, float steepest)
 	return trend->y + slope * seen + (dx < seen ? -steepest : MAX(slope, 0)) * (dx - seen);
 }
 
+bool trend_is_above_seen(const struct load_trend *trend, float x)
+{
+	return x > trend->x + SEEN_DEVIATIONS * sqrtf(trend->xx);
+}
+
 float trend_spread(const struct load_trend *trend)
 {
 	return sqrtf(fmaxf(trend->yy - (trend->xx > 0 ? trend->xy * trend->xy / trend->xx : 0), 0));

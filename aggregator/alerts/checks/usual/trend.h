@@ -25,6 +25,8 @@ void trend_learn(struct load_trend *trend, float x, float y, float hours);
  * may rise by `steepest` for each unit that x falls; above them, it need not fall.
  */
 float trend_expect(const struct load_trend *trend, float x, float steepest);
+/* Whether the load `x` is above those that were seen. */
+bool trend_is_above_seen(const struct load_trend *trend, float x);
 /* The standard deviation of y around the line. */
 float trend_spread(const struct load_trend *trend);
 
