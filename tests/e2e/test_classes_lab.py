@@ -63,7 +63,7 @@ def test_the_devices_that_took_longest_are_named(x86):
                      "mmio 0xfed000f0:R", "msr 0x40000020:R"}
 
 
-def test_the_counters_of_kvm_describe_the_guest(x86):
+def test_the_counters_of_kvm_describe_the_guest(x86, request):
     counted = [vm for vm in exported(x86, "vms") if "counted_ns" in vm]
 
     def total(name):
@@ -73,12 +73,19 @@ def test_the_counters_of_kvm_describe_the_guest(x86):
     present_ns = sum(vm["present_ns"] for vm in exported(x86, "vms"))
     assert present_ns / 2 < total("counted_ns") <= present_ns * 1.05
     assert total("faults_fixed") / total("counted_ns") == pytest.approx(ROUNDS / present_ns, rel=0.35)
+    assert all({"poll_success_ns", "poll_fail_ns"} <= set(vm) for vm in counted)
+    # Neither emulator has APICv.
+    assert total("apicv_off_ns") == total("counted_ns")
+    if request.node.callspec.params["x86"].endswith("5.10"):
+        # What the kernel does not count is absent, and not 0.
+        later = {"faults_taken", "pages_4k_ns", "dirty_logging_ns", "nested_entries", "apicv_disabled_ns"}
+        assert all(later.isdisjoint(vm) for vm in counted)
+        return
     assert total("faults_taken") >= total("faults_fixed")
     # Three page tables, the code, and the page that comes and goes.
     assert 4 <= total("pages_4k_ns") / total("counted_ns") <= 5
     assert total("pages_2m_ns") == total("dirty_logging_ns") == total("nested_entries") == 0
-    # Neither emulator has APICv.
-    assert total("apicv_off_ns") == total("apicv_disabled_ns") == total("counted_ns")
+    assert total("apicv_disabled_ns") == total("counted_ns")
     assert total("apicv_pit_ns") == 0
 
 

@@ -22,13 +22,14 @@ struct counter_field {
 	const char *path;
 	enum measure measure;
 	bool is_gauge;
+	const char *earlier_path; /* where Linux had it before 5.14, or NULL */
 };
 
 static const struct counter_field vcpu_fields[COUNTERS_OF_VCPU] = {
 	{ "stat.pf_taken", MEASURE_FAULTS_TAKEN, false },
 	{ "stat.pf_fixed", MEASURE_FAULTS_FIXED, false },
-	{ "stat.generic.halt_poll_success_ns", MEASURE_POLL_SUCCESS_NS, false },
-	{ "stat.generic.halt_poll_fail_ns", MEASURE_POLL_FAIL_NS, false },
+	{ "stat.generic.halt_poll_success_ns", MEASURE_POLL_SUCCESS_NS, false, "stat.halt_poll_success_ns" },
+	{ "stat.generic.halt_poll_fail_ns", MEASURE_POLL_FAIL_NS, false, "stat.halt_poll_fail_ns" },
 	{ "stat.nested_run", MEASURE_NESTED_ENTRIES, false },
 	{ "stat.guest_mode", MEASURE_NESTED_NS, true },
 };
@@ -101,6 +102,15 @@ static int need(const struct btf *btf, const char *struct_name, const char *path
 	return offset;
 }
 
+static int find_counter(const struct btf *btf, const char *struct_name, const struct counter_field *field)
+{
+	int offset = kernel_field(btf, struct_name, field->path);
+
+	if (offset == FIELD_NOT_FOUND && field->earlier_path)
+		return kernel_field(btf, struct_name, field->earlier_path);
+	return offset;
+}
+
 static bool find_offsets(struct counter_offsets *offsets, const struct btf *btf)
 {
 	int has_owner = true;
@@ -131,9 +141,9 @@ static bool find_offsets(struct counter_offsets *offsets, const struct btf *btf)
 		offsets->memory.node_bytes =
 			btf__resolve_size(btf, btf__find_by_name_kind(btf, "rb_node", BTF_KIND_STRUCT));
 	for (int i = 0; i < COUNTERS_OF_VCPU; i++)
-		offsets->of_vcpu[i] = kernel_field(btf, "kvm_vcpu", vcpu_fields[i].path);
+		offsets->of_vcpu[i] = find_counter(btf, "kvm_vcpu", &vcpu_fields[i]);
 	for (int i = 0; i < COUNTERS_OF_VM; i++)
-		offsets->of_vm[i] = kernel_field(btf, "kvm", vm_fields[i].path);
+		offsets->of_vm[i] = find_counter(btf, "kvm", &vm_fields[i]);
 	return has_owner;
 }
 
