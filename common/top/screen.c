@@ -16,23 +16,28 @@
 /* Names up to this long are not cut: OpenStack's and KubeVirt's differ only in their ends. */
 #define FAIR_NAME_WIDTH 24
 
+/* Where printable text must end to take at most `width` columns. */
+static const char *end_within(const char *text, int width)
+{
+	const uint8_t *end = (const uint8_t *)text, *next;
+	ucs4_t character;
+
+	while ((next = u8_next(&character, end)) && (width -= MAX(uc_width(character, "UTF-8"), 0)) >= 0)
+		end = next;
+	return (const char *)end;
+}
+
 /* Printable text in a field of `width` columns, cut with an ellipsis. */
 static void put(int y, int x, int width, bool left, const char *text)
 {
-	int used = text_width(text), length;
-	const uint8_t *end = (const uint8_t *)text + strlen(text);
+	int used = text_width(text);
 	bool cut;
 
 	width = MIN(width, COLS - x);
 	if (width <= 0)
 		return;
 	cut = used > width;
-	for (ucs4_t character; cut && used >= width;) {
-		end = u8_prev(&character, end, (const uint8_t *)text);
-		used -= MAX(uc_width(character, "UTF-8"), 0);
-	}
-	length = (const char *)end - text;
-	mvaddnstr(y, left || cut ? x : x + width - used, text, length);
+	mvaddnstr(y, left || cut ? x : x + width - used, text, end_within(text, width - cut) - text);
 	if (cut)
 		addstr("\u2026");
 }
@@ -312,25 +317,20 @@ static void draw_menu(const struct screen *screen, struct arena *arena)
 			 text_printable(arena, screen->menu.items[i]));
 }
 
-/* Breaks a line at spaces to fit the screen. Each piece keeps the line's indent. */
+/* Breaks a line to fit the screen, at spaces where it has any. Each piece keeps the line's indent. */
 static void add_broken_line(struct strings *lines, const char *line, struct arena *arena)
 {
-	int indent = strspn(line, " ");
-	const char *piece = arena_strndup(arena, line, indent);
+	const int indent = strspn(line, " "), widest_character = 2;
+	const char *at = line + indent;
 
-	for (const char *at = line + indent, *end; *at; at = end) {
-		const char *longer;
+	do {
+		const char *end = end_within(at, MAX(COLS - indent, widest_character));
 
-		end = strchrnul(at + strspn(at, " "), ' ');
-		longer = arena_printf(arena, "%s%.*s", piece, (int)(end - at), at);
-		if (at > line + indent && text_width(longer) > COLS) {
-			strings_add(lines, piece, arena);
-			at += strspn(at, " ");
-			longer = arena_printf(arena, "%*s%.*s", indent, "", (int)(end - at), at);
-		}
-		piece = longer;
-	}
-	strings_add(lines, piece, arena);
+		if (*end)
+			end = memrchr(at, ' ', end - at + 1) ?: end;
+		strings_add(lines, arena_printf(arena, "%*s%.*s", indent, "", (int)(end - at), at), arena);
+		at = end + strspn(end, " ");
+	} while (*at);
 }
 
 static void draw_explanation(struct screen *screen, struct arena *arena)
