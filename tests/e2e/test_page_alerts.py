@@ -66,7 +66,8 @@ def test_a_new_alert_appears_while_a_command_is_selected_and_a_silent_one_leads_
         return wait_until(lambda: site.api("alerts", {"host": host})["alerts"], "the alert")[0]
 
     (tmp_path / "agg.conf").write_text("[alert default]\nlatency = off\nsilent = off\n" + "".join(
-        f"[alert {host}]\nhost = {host}\nlatency = off\nsilent = 1s\nstep = 1s\ndelay = 1s\n" for host in ("hv1", "hv2")))
+        f"[alert {host}]\nhost = {host}\nlatency = off\nsilent = 1s\nstep = 1s\ndelay = 1s\n"
+        for host in ("hv1", "hv2")))
     site = Site(agg, "--config", tmp_path / "agg.conf")
     tab.use(site)
     first = falls_silent("hv1")
