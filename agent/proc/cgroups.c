@@ -102,7 +102,7 @@ char *cgroups_find_limit(const char *root, const char *memberships, const char *
 {
 	const char *controller = limit == LIMIT_OF_CPU ? "cpu" : "memory";
 	struct arena arena = { 0 };
-	bool is_version_1;
+	bool is_version_1 = false;
 	const char *to_root = find_path(of_root, controller, &is_version_1, &arena);
 	const char *given = find_path(memberships, controller, &is_version_1, &arena);
 	const char *mount = is_version_1 ? arena_printf(&arena, "%s/%s", root, controller) : root;

@@ -48,7 +48,7 @@ static void tally_floods(struct baselines *self, struct vm_tally *groups)
 				if (!vm->has_overhead || !overhead_is_flood(self, vm, series))
 					continue;
 				number = keymap_add(&numbers, key, sizeof(key));
-				if (number == floods.count)
+				if (number >= floods.count)
 					*VECTOR_PUSH(&floods) = (struct flood){ 0 };
 				flood = &floods.items[number];
 				flood->vms++;
