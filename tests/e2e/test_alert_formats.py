@@ -3,6 +3,8 @@ import contextlib
 import json
 import sqlite3
 
+import pytest
+
 import night
 from harness import DATA, run, wait_until
 from samples import EPOCH_S
@@ -15,6 +17,7 @@ def judged_minutes(agg):
     return (json.loads(findings)["judged_until_ns"] // 10 ** 9 - EPOCH_S) // 60
 
 
+@pytest.mark.plain
 def test_an_alert_that_fired_in_format_2_goes_on_and_ends(agg, tmp_path):
     agg.dir.mkdir()
     run("zstd", "-d", DATA / "formats" / "store-2-alerts.db.zst", "-o", agg.dir / "store.db")
