@@ -58,6 +58,20 @@ def test_a_hosts_alert_ends_when_only_one_vm_is_left_in_it(agg, backtest):
     assert backtest(fields="severity vm outcome") == [("critical", None, "recovered"), ("warning", "a", None)]
 
 
+@pytest.mark.parametrize("flood_from", [30, 35])
+@pytest.mark.parametrize("waiting", ["a", "abc"])
+def test_waiting_that_passes_does_not_hide_a_flood_that_stays(agg, backtest, waiting, flood_from):
+    waits = [{"measures": {"watched_ns": MINUTE, "runq_ns": MINUTE // 20}}]
+
+    def pieces(vm, m):
+        return (HEALTHY + WATCHED + waits * (vm in waiting and 30 <= m < 42)
+                + FLOOD * (vm == "a" and m >= flood_from))
+    agg.load(minute(m, {vm: pieces(vm, m) for vm in "abcd"}, "hv05") for m in range(60))
+    [alert] = [alert for alert in backtest() if alert["outcome"] != "widened"]
+    assert (alert["end"], alert["column"], alert["cause"]) == (None, "percent_overhead", "emulated_clock")
+    assert alert["start"] <= f"2026-01-01T00:{flood_from + 3}:00Z"
+
+
 def test_a_guests_boot_does_not_hide_its_flood(agg, backtest):
     agg.load(host(a=(0, accessing("ioport 0x1f0:PIN", "io", 80)))[:5] + host(a=(30, FLOOD))[5:])
     assert backtest(fields="kind vm") == [("overhead", "a")]

@@ -65,7 +65,7 @@ enum { HABIT_LATENCY = COSTS, HABITS };
 struct vm_cost {
 	float time_ns, whole_ns; /* in this step; `whole_ns` is what it is a share of, or 0 if unmeasured */
 	float slot_time_ns, slot_whole_ns;
-	float explained_ns; /* by latency findings */
+	float explained_ns; /* by findings of latency or waiting */
 	struct load_trend trend;
 	uint16_t streak;
 	bool covered, tainted, is_high, is_ripe;

@@ -95,18 +95,16 @@ void overhead_count(struct baselines *self, enum trouble trouble, const struct w
 	struct vm_cost *cost = &vm->costs[which];
 	struct expectation usual = expect(self, which, host, vm);
 	bool has_past = cost->trend.hours >= self->warm_up_hours;
-	/* Waiting is a part of overhead, where parts are measured. */
-	bool is_open = !cost->covered && !vm->costs[COST_WAITING].covered;
 	/* A job that stays well under the limits tonight may pass them at another load. */
 	float rise = has_past && has_risen(which, cost, usual, 0.3) ? cost->time_ns / usual.time_ns - 1 : 0;
 	enum finding_state state;
 
 	self->check.has_judged |= usual.time_ns > 0;
 	cost->tainted |= has_past && state_of(self, which, vm, usual) == FINDING_BAD;
-	usual.time_ns *= 1 + habit_note(&vm->habits[which], rise, !is_open || cost->explained_ns,
+	usual.time_ns *= 1 + habit_note(&vm->habits[which], rise, cost->covered || cost->explained_ns,
 					self->step->start_ns);
 	usual.time_ns += usual.time_ns ? cost->explained_ns : 0;
-	state = is_open ? state_of(self, which, vm, usual) : FINDING_CALM;
+	state = cost->covered ? FINDING_CALM : state_of(self, which, vm, usual);
 	cost->is_high = state != FINDING_CALM;
 	cost->is_ripe = streak_count(self, host, &cost->streak, state == FINDING_BAD);
 }
@@ -148,6 +146,9 @@ bool overhead_review(struct baselines *self, enum trouble trouble, const struct 
 	struct expectation usual = expect(self, which, host, vm);
 	enum finding_state own = state_of(self, which, vm, usual);
 
+	/* Waiting is a part of overhead. It accounts for its own rise, and must hide no more than that. */
+	if (which == COST_WAITING && own != FINDING_CALM && !cost->covered)
+		vm->costs[COST_OVERHEAD].explained_ns += cost->time_ns - usual.time_ns;
 	cost->covered = vm->seconds > 0;
 	if (cost->whole_ns && (*state == FINDING_UNKNOWN || own < *state))
 		*state = own;
