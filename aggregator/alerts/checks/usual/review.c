@@ -61,8 +61,7 @@ static enum finding_state latency_state(const struct rule *rule, const struct fi
 	return sums_is_bad(rule, sums, threshold, seconds) ? FINDING_BAD : FINDING_UNSURE;
 }
 
-/* Trouble that is still bad after so long is no daily job. A finding that is only slow to clear may be one.
- */
+/* Trouble that is still bad after so long is no daily job. A finding that is only slow to clear may be. */
 static void forget_habits(const struct baselines *self, const struct finding *finding,
 			  struct watched_host *host, uint64_t vm_key)
 {

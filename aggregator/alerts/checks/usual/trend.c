@@ -23,12 +23,18 @@ void trend_learn(struct load_trend *trend, float x, float y, float hours)
 	trend->yy = (1 - weight) * (trend->yy + weight * dy * dy);
 }
 
+/* How far from their mean the loads that were seen reach. */
+static float reach_of(const struct load_trend *trend)
+{
+	return SEEN_DEVIATIONS * sqrtf(trend->xx);
+}
+
 float trend_expect(const struct load_trend *trend, float x, float steepest)
 {
 	float dx = x - trend->x, reach = 0, slope = 0, seen;
 
 	if (trend->xx > 0) {
-		reach = SEEN_DEVIATIONS * sqrtf(trend->xx);
+		reach = reach_of(trend);
 		slope = MAX(-steepest, MIN(trend->xy / trend->xx, steepest));
 	}
 	seen = MAX(-reach, MIN(dx, reach));
@@ -37,7 +43,7 @@ float trend_expect(const struct load_trend *trend, float x, float steepest)
 
 bool trend_is_above_seen(const struct load_trend *trend, float x)
 {
-	return x > trend->x + SEEN_DEVIATIONS * sqrtf(trend->xx);
+	return x > trend->x + reach_of(trend);
 }
 
 float trend_spread(const struct load_trend *trend)
