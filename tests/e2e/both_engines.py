@@ -7,9 +7,7 @@ from harness import LAB, need, need_programs, run
 
 # The BPF agent is not root and cannot read tracefs, so its names are the built-in ones.
 START = r"""
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
-await grep -q ready agg.log
-(umask 077; kvmstat-agg enroll --data-dir data --host-group lab >lab.key)
+start_aggregator lab
 mkdir state
 cp "$shared/bin/kvmstat-agent" /tmp/agent
 chown 65534 lab.key state

@@ -24,6 +24,14 @@ await() {
     done
 }
 
+# start_aggregator GROUP: starts `serve`, whose pid is then $aggregator, and writes the group's key to GROUP.key.
+start_aggregator() {
+    kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 ${serve_options:-} >agg.log 2>&1 &
+    aggregator=$!
+    await grep -q ready agg.log
+    (umask 077; kvmstat-agg enroll --data-dir data --host-group "$1" >"$1.key")
+}
+
 # runs PID: whether that VM has taken exits. Its vCPU threads have their names before that.
 runs() { [ "$(cat /sys/kernel/debug/kvm/"$1"-*/exits)" -gt 2 ]; }
 """

@@ -21,10 +21,7 @@ spin() { taskset -c "$2" "$1" -c 'while :; do :; done' & }
 """
 
 SERVICES = r"""
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 ${serve_options:-} >agg.log 2>&1 &
-aggregator=$!
-await grep -q ready agg.log
-(umask 077; kvmstat-agg enroll --data-dir data --host-group lab >lab.key)
+start_aggregator lab
 mkdir state
 kvmstat-agent run --aggregator tcp://127.0.0.1:9462 --key-file lab.key --state-dir state \
     --time-quantum 1s >agent.log 2>&1 &

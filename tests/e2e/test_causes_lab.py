@@ -19,9 +19,7 @@ PARTS = ("kernel_time", "vmm_time", "waiting_time", "throttled_time", "asleep_ti
 # The agent has CPU 0 and only its two capabilities. Each VM has CPU 1, a name of its own, and one cause.
 SCRIPT = r"""
 taskset -pc 0 $$ >/dev/null
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
-await grep -q ready agg.log
-(umask 077; kvmstat-agg enroll --data-dir data --host-group lab >lab.key)
+start_aggregator lab
 mkdir state /tmp/bin
 cp "$shared/bin/kvmstat-agent" "$shared/bin/victim" "$shared/bin/storm" /tmp/bin
 cp /bin/dash /tmp/bin/hog

@@ -40,9 +40,9 @@ UNDER_PODMAN = TOOLS + r"""
 for folder in /var/lib /var/cache /var/tmp; do mount -t tmpfs none $folder; done
 podman() { command podman --storage-driver vfs --cgroup-manager cgroupfs --events-backend none "$@"; }
 podman build --layers=false -f "$shared/Containerfile" -t kvmstat-agent "$shared/context" >build.log 2>&1
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
-await grep -q ready agg.log
-(umask 077; mkdir /tmp/secret /tmp/spool; kvmstat-agg enroll --data-dir data --host-group prod >/tmp/secret/agent.key)
+start_aggregator prod
+mkdir -m 700 /tmp/secret /tmp/spool
+mv prod.key /tmp/secret/agent.key
 podman run --pull=never --name agent OPTIONS --time-quantum 1s >agent.log 2>&1 &
 container=$!
 await grep -q ready agent.log

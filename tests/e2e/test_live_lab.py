@@ -9,9 +9,7 @@ from harness import need_programs
 pytestmark = pytest.mark.lab
 
 FLEET = r"""
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
-await grep -q ready agg.log
-(umask 077; kvmstat-agg enroll --data-dir data --host-group prod >prod.key)
+start_aggregator prod
 agent() {
     name=$1
     shift

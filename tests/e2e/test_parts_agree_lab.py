@@ -15,9 +15,7 @@ pytestmark = [pytest.mark.lab, pytest.mark.long]
 
 SCRIPT = r"""
 taskset -pc 0 $$ >/dev/null
-kvmstat-agg serve --data-dir data --listen tcp://127.0.0.1:9462 >agg.log 2>&1 &
-await grep -q ready agg.log
-(umask 077; kvmstat-agg enroll --data-dir data --host-group lab >lab.key)
+start_aggregator lab
 send="--aggregator tcp://127.0.0.1:9462 --key-file lab.key"
 agents=
 for engine in bpf tracefs; do
