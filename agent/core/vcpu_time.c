@@ -29,14 +29,14 @@ void vcpu_time_measure(const struct vcpu_time *time, const struct vm *vm, struct
 		clipped.overhead_ns -= counted->overhead_ns;
 	}
 	/*
-	 * An open exit may have counted as overhead or a halt in the last quantum, and turned out a stop in
-	 * this one. That shows as a negative sum, which comes off the stop so that the time counts once.
+	 * An open exit may have counted as overhead or a halt in the last quantum, and turned out a stopped
+	 * exit in this one. That shows as a negative sum, which must come off so that the time counts once.
+	 * It comes off the exit's halt first, since that precedes its stop.
 	 */
-	if (clipped.stopped_ns > 0 && clipped.overhead_ns < 0)
-		clipped.stopped_ns += clipped.overhead_ns;
-	if (clipped.stopped_ns > 0 && clipped.halted_ns < 0) {
-		clipped.stopped_ns += clipped.halted_ns;
-		clipped.halted_ns = 0;
+	if (clipped.stopped_ns > 0) {
+		clipped.halted_ns += MIN(clipped.overhead_ns, 0);
+		clipped.stopped_ns += MIN(clipped.halted_ns, 0);
+		clipped.halted_ns = MAX(clipped.halted_ns, 0);
 	}
 	working_time_to_measures(&clipped, sums);
 }

@@ -2,6 +2,7 @@
 import collections
 import json
 import re
+import time
 
 import pytest
 
@@ -140,12 +141,12 @@ def test_a_tasks_name_cannot_pass_for_the_fields_of_a_switch():
     assert (row["holder"], row["waiting_time"]) == (name, 9_000_000)
 
 
-def test_replay_sends_all_of_it_and_a_stop_shows_in_each_quantum(agg, stop):
+def test_replay_sends_parts_waits_and_slow_exits(agg, stop):
     agg.serve()
     key = agg.enroll("prod")
     for host, path, quantum in ("hog", HOG, "1s"), ("stop", stop, "100ms"):
         run(AGENT, "replay", path, "--aggregator", agg.endpoint, "--key-file", key, "--host", host, "--time-quantum",
-            quantum, "--vm-name", "143=web-7", "--vm-name", "228=noisy", "--start", "2m")
+            quantum, "--vm-name", "143=web-7", "--vm-name", "228=noisy", "--start", f"@{int(time.time()) - 120}")
         for options in FIELDS, ["--event", "wakeup", *FIELDS]:
             assert by_name(agg.json("report", "--host", host, *options)) == by_name(report(path, *options))
     assert {row["holder"] for row in agg.json("report", "--host", "hog", "--slower-than", "5ms")["rows"]} == {
@@ -160,8 +161,21 @@ def test_replay_sends_all_of_it_and_a_stop_shows_in_each_quantum(agg, stop):
     assert sum(time for (host, _, kind, _), time in waits.items() if host == "hog" and kind != "device") == waiting
     assert waits["hog", "web-7", "process", "backup-agent"] > 0.95 * waiting
     assert waits["stop", "web-7", "vm", "noisy"] > 0 and waits["stop", "noisy", "vm", "web-7"] > 0
-    # Slow exits are exported on lines of their own, whose VMs have no times.
-    web = [vm for summary in summaries if summary["host"] == "stop" and summary["measured_ns"]
-           for vm in summary["vms"] if vm["vm"] == "web-7"]
-    assert sum(vm["stopped_ns"] == 100_000_000 and vm["working_ns"] == 0 for vm in web) >= 24
-    assert sum(vm["stopped_ns"] for vm in web) == report(stop, "--vm", "pid-143", *TIMES)["rows"][0]["stopped_ns"]
+
+
+def test_a_stop_shows_in_each_quantum_and_adds_up_wherever_the_quanta_are_cut(agg, stop):
+    agg.serve()
+    key, start_s = agg.enroll("prod"), int(time.time()) - 120
+    # With 10.5 and 11 ms, a quantum ends while the signal that stops the VM is waking its halted vCPU.
+    phases_us = [10_500, 11_000, *range(0, 100_000, 5000)]
+    for phase_us in phases_us:
+        run(AGENT, "replay", stop, "--aggregator", agg.endpoint, "--key-file", key, "--host", f"hv{phase_us}",
+            "--time-quantum", "100ms", "--start", f"@{start_s}.{phase_us:06}")
+    summaries = [json.loads(line) for line in agg.run("export").stdout.splitlines()]
+    stopped_ns = report(stop, "--vm", "pid-143", *TIMES)["rows"][0]["stopped_ns"]
+    for phase_us in phases_us:
+        # Slow exits are exported on lines of their own, whose VMs have no times.
+        quanta = [vm for summary in summaries if summary["host"] == f"hv{phase_us}" and summary["measured_ns"]
+                  for vm in summary["vms"] if vm["vm"] == "pid-143"]
+        assert sum(vm["stopped_ns"] == 100_000_000 and vm["working_ns"] == 0 for vm in quanta) >= 24, phase_us
+        assert sum(vm["stopped_ns"] for vm in quanta) == stopped_ns, phase_us
