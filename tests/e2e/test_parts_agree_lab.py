@@ -1,7 +1,8 @@
 """The BPF engine, the tracefs engine and two recordings watch the same VMs at once, and must agree.
 
-Each reads the clock at its own moment, which on an emulated host is tens of microseconds apart. So counts are
-compared exactly, and times only where exits are long.
+Tracers on one tracepoint run in the order in which they attached, so the first times the others' probes as a part of
+each exit. On an emulated host that is microseconds. So counts are compared exactly, and times only where exits are
+long. Only BPF counts a VM's last exit, which never ends, as overhead; the scenes are long enough to dwarf that.
 """
 import collections
 import json
@@ -30,7 +31,7 @@ cp /bin/dash /tmp/hog
 cat >stage <<'END'
 vm() { name=$1 program=$2; shift 2; taskset -c 1 $program -name guest=$name "$@" >/dev/null & vm=$!; }
 named() { echo "--vm-name $vm=$name" >>names; }
-vm vmm-spins storm -n 100 -d 5000; named; wait $vm
+vm vmm-spins storm -n 400 -d 5000; named; wait $vm
 vm vmm-sleeps storm -n 50 -s 20000; named; wait $vm
 vm stopped victim -t 99000 busy; named
 until [ "$(cat /sys/kernel/debug/kvm/$vm-*/exits)" -gt 20 ]; do sleep 0.05; done 2>/dev/null
@@ -126,8 +127,11 @@ def test_both_blame_the_hog_for_as_much(sums):
 
 
 def test_the_tracefs_engine_sees_a_stop_while_it_lasts_and_working_time(sums):
-    for figure in "stopped_ns", "working_ns", "overhead_ns":
-        assert sums["tracefs"].times["stopped"][figure] == pytest.approx(sums["bpf"].times["stopped"][figure], rel=0.05)
+    for vm, figure in ("stopped", "stopped_ns"), ("stopped", "working_ns"), ("vmm-spins", "overhead_ns"):
+        assert sums["tracefs"].times[vm][figure] == pytest.approx(sums["bpf"].times[vm][figure], rel=0.05)
+    # This VM's exits are short, so its overhead is held to the engine's own samples: all of them but the stop.
+    own = sums["tracefs"].times["stopped"]
+    assert own["overhead_ns"] == pytest.approx(own["vmexit", "time"] - own["stopped_ns"], rel=0.02)
     assert all(source.stopped_quanta >= 1 for source in sums.values())
 
 
