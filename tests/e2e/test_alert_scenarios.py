@@ -11,6 +11,7 @@ from harness import BUILD, ROOT
 
 sys.path.insert(0, str(ROOT / "tests" / "scenarios"))
 import costs  # noqa: E402
+import farms  # noqa: E402
 import fleet  # noqa: E402
 import lived_in  # noqa: E402
 import more  # noqa: E402
@@ -21,7 +22,8 @@ import weeks  # noqa: E402
 ONSET_MINUTE = fleet.ONSET * fleet.QUANTUM_S // 60
 SLOW_TO_MAKE = {"large_group", "rollout_in_waves", "daily_cycle"}
 UNDER_SANITIZERS = {"refill_without_ids", "spreads", "rollout_without_a_label", "short_lived_vms"}
-QUICK = {weeks: {"leak", "fleet_drifts", "born_slow"}, rough: {"holiday", "crowded_farm", "flood_then_hog"}}
+QUICK = {weeks: {"leak", "fleet_drifts", "born_slow"}, rough: {"holiday", "crowded_farm", "flood_then_hog"},
+         farms: {"farm_in_waves", "all_change_jobs"}}
 
 
 def cases(names):
@@ -76,7 +78,7 @@ def make(family, name, seed):
     if family is fleet:
         made = fleet.Fleet(seed)
         return made, fleet.SCENARIOS[name](made), 60 * ONSET_MINUTE
-    if family in (rough, lived_in):
+    if family in (rough, lived_in, farms):
         made, expected = family.SCENARIOS[name](seed)
     else:
         made = family.new_fleet(seed)
@@ -91,7 +93,7 @@ def replayed(made, *argv):
 
 
 def ten_seeds():
-    for family in fleet, costs, weeks, rough:
+    for family in fleet, costs, weeks, rough, farms:
         for name in family.SCENARIOS:
             for seed in range(1, 11):
                 is_quick = seed == 1 and (family is costs or name in QUICK.get(family, ()))
@@ -120,6 +122,13 @@ def test_a_fleet_that_is_lived_in(name):
 def test_days_of_history_outlast_a_restart_every_five_hours(name):
     made, expected, onset_s = make(rough, name, 6)
     assert replay.fault(replayed(made, "5", "live"), expected, onset_s) is None
+
+
+@pytest.mark.plain
+def test_the_drift_of_newcomers_outlasts_restarts_and_can_be_accepted():
+    made, expected, onset_s = make(farms, "farm_drifts", 2)
+    assert replay.fault(replayed(made, "5", "live"), expected, onset_s) is None
+    assert len(replayed(make(farms, "farm_steps", 2)[0], "0", "accept")) == 1
 
 
 @pytest.mark.plain

@@ -48,7 +48,9 @@ def to_bytes(f):
     if isinstance(f, model.Fleet):
         hosts = {name: rows.add_host(name, h.cpu, h.kernel, h.reporting) for name, h in f.hosts.items()}
         for vm in f.vms:
-            reporting, keys = f.hosts[vm.host].reporting, (hosts[vm.host], rows.number("vms", vm.name, vm.vm_id))
+            numbers = np.zeros(len(f.t))
+            numbers[vm.present] = [rows.number("vms", *vm.identity(q)) for q in f.t[vm.present]]
+            reporting, keys = f.hosts[vm.host].reporting, (hosts[vm.host], numbers)
             vcpu_ns = vm.vcpus * f.quantum_s * 1e9
             rows.add(reporting & vm.present, *keys, OF_VM, vcpu_ns, vcpu_ns * vm.waiting)
             for reason, drawn in f.draw(vm).items():

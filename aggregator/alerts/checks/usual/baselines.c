@@ -4,8 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Guests choose ports and addresses, and so could make series without end. */
-#define MAX_SERIES_OF_VM 256
 #define MAX_VMS_OF_HOST 8192
 
 void baselines_init(struct baselines *self, const struct rule *rule)
@@ -94,6 +92,7 @@ void host_forget_trends(struct watched_host *host)
 			series->trend.hours = series->drift = 0;
 	}
 	host->waiting.hours = host->standing = 0;
+	host->newcomers = (struct newcomers){ 0 };
 }
 
 void baselines_relabel(struct baselines *self, struct watched_host *host, uint64_t now_ns)
@@ -113,6 +112,7 @@ void baselines_relabel(struct baselines *self, struct watched_host *host, uint64
 		if (is_replaced)
 			vm->seen_ns = vm->series.count = 0;
 	}
+	host->newcomers.drift_hours = 0;
 	host->old_labels = host->labels;
 	host->labels = host->new_labels;
 	host->changed_ns = now_ns;

@@ -18,6 +18,8 @@
 #define DRIFT_HOURS 12
 #define PAST_HOURS 24
 #define LEAST_EXITS 5
+/* Guests choose ports and addresses, and so could make series without end. */
+#define MAX_SERIES_OF_VM 256
 #define ALL_REASONS UINT16_MAX
 
 /* A float that is not negative, to 0.2%. It sorts as an integer. */
@@ -77,8 +79,9 @@ struct watched_vm {
 	uint32_t pid;
 	uint64_t seen_ns;  /* the end of the last step in which it had exits */
 	uint64_t known_ns; /* `seen_ns` before it last arrived, which dates its own baselines */
-	uint8_t tries;	   /* steps left in which to look for newer baselines elsewhere */
-	bool moved;	   /* it was seen on another host since */
+	uint64_t kind; /* the key of its most frequent reason, which tells one kind of guest from another */
+	uint8_t tries; /* steps left in which to look for newer baselines elsewhere */
+	bool moved;    /* it was seen on another host since */
 	bool has_overhead; /* it is this check's to judge */
 	uint16_t streak, overhead_basis;
 	float seconds, vcpu_seconds, guest_ns, slot_seconds, slot_guest_ns;
@@ -92,6 +95,14 @@ struct host_reason {
 	uint64_t key;
 	char *name;
 	uint16_t streak;
+};
+
+/* See newcomers.h. Their y is the logarithm of a typical one's ratio to its peers, and they have no x. */
+struct newcomers {
+	struct load_trend trend;
+	float drift, drift_hours, last; /* as a series' and its VM's; and the same for the last slot alone */
+	/* The standard error of a `drift` of one hour; and what that would be if each VM were off by 1. */
+	float error, unit_error;
 };
 
 struct watched_host {
@@ -108,6 +119,7 @@ struct watched_host {
 	uint16_t streak, peers_streak;
 	float standing;		   /* the logarithm of how much slower than its peers it is accepted to be */
 	struct load_trend waiting; /* of all its VMs, for those that have no past */
+	struct newcomers newcomers;
 	VECTOR(struct host_reason) reasons;
 	VECTOR(struct watched_vm *) vms; /* sorted by key */
 	/* Those that had exits in this step. Where VMs live for minutes, most of `vms` have left. */

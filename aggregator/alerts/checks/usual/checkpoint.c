@@ -53,6 +53,16 @@ static void pass_days(struct numbers *list, struct watched_vm *vm)
 		pass_trend(list, &series->trend, &series->drift);
 }
 
+static void pass_days_of_host(struct numbers *list, struct watched_host *host)
+{
+	pass_real(list, &host->standing);
+	pass_trend(list, &host->waiting, &host->waiting.yy);
+	pass_trend(list, &host->newcomers.trend, &host->newcomers.drift);
+	pass_real(list, &host->newcomers.drift_hours);
+	pass_real(list, &host->newcomers.error);
+	pass_real(list, &host->newcomers.unit_error);
+}
+
 static struct numbers numbers_new(size_t trends, struct arena *arena)
 {
 	return (struct numbers){ ARENA_NEW(arena, int32_t, 1 + TREND_WORDS * trends), .writes = true };
@@ -129,7 +139,7 @@ static void pack_host(const struct baselines *self, struct watched_host *host, s
 	Kvmstat__BaselineHost message = KVMSTAT__BASELINE_HOST__INIT;
 	uint32_t *reason_numbers = ARENA_NEW(&to->arena, uint32_t, host->reasons.count);
 	const struct labels *sets = self->label_sets.items;
-	struct numbers days = numbers_new(1, &to->arena);
+	struct numbers days = numbers_new(3, &to->arena);
 	ProtobufCBinaryData packed;
 
 	for (size_t i = 0; i < host->reasons.count; i++)
@@ -144,8 +154,7 @@ static void pack_host(const struct baselines *self, struct watched_host *host, s
 	FOR_EACH_VM(vm, host)
 		if (!vm->moved)
 			message.vms[message.n_vms++] = vm_to_message(vm, reason_numbers, &to->arena);
-	pass_real(&days, &host->standing);
-	pass_trend(&days, &host->waiting, &host->waiting.yy);
+	pass_days_of_host(&days, host);
 	message.days = days.items;
 	message.n_days = days.count;
 	packed.data = arena_alloc(&to->arena, kvmstat__baseline_host__get_packed_size(&message));
@@ -212,7 +221,6 @@ static bool load_host(struct baselines *self, const Kvmstat__Baselines *all, Pro
 {
 	Kvmstat__BaselineHost *message = kvmstat__baseline_host__unpack(NULL, packed.len, packed.data);
 	struct watched_host *host;
-	struct numbers days;
 	bool is_sound = true;
 
 	if (!message)
@@ -223,9 +231,7 @@ static bool load_host(struct baselines *self, const Kvmstat__Baselines *all, Pro
 			      &(struct labels){ (struct label *)message->labels, message->n_labels / 2 }, 0);
 	baselines_relabel(self, host, message->changed_ns);
 	host->seen_ns = message->seen_ns;
-	days = (struct numbers){ message->days, message->n_days };
-	pass_real(&days, &host->standing);
-	pass_trend(&days, &host->waiting, &host->waiting.yy);
+	pass_days_of_host(&(struct numbers){ message->days, message->n_days }, host);
 	for (size_t i = 0; is_sound && i < message->n_vms; i++)
 		is_sound = load_vm(self, all, host, message->vms[i]);
 	kvmstat__baseline_host__free_unpacked(message, NULL);

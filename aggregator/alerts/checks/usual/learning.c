@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "aggregator/alerts/checks/usual/newcomers.h"
 #include "aggregator/alerts/checks/usual/overhead.h"
 #include "aggregator/alerts/checks/usual/peers.h"
 #include "aggregator/alerts/checks/usual/sums.h"
@@ -84,15 +85,12 @@ static void learn_series(struct baselines *self, const struct watched_host *host
 
 	if (series->trend.hours >= self->warm_up_hours) {
 		float rise = y - series_expect(vm, series, x, vm->slot_guest_ns / vm->slot_seconds);
-		/* One wild slot, as of a pause, must not weigh for hours. */
-		float most = logf(self->rule->ratio);
 
-		series->drift +=
-			hours / (vm->drift_hours + hours) * MAX(-most, MIN(rise - series->drift, most));
+		series->drift = drift_follow(self, series->drift, rise, hours / (vm->drift_hours + hours));
 	}
 	if (!series->tainted) {
 		trend_learn(&series->trend, x, y, hours);
-		peers_learn(self, host, series, x, y, hours);
+		peers_learn(self, host, vm, series, x, y, hours);
 	}
 }
 
@@ -156,6 +154,7 @@ static void close_slot(struct baselines *self, uint64_t now_ns)
 		host->idle_slots = host->seconds ? 0 : host->idle_slots + 1;
 		is_gone = MAX(host->seen_ns, host->newest_ns) + KEEP_HOST_NS < now_ns &&
 			  host->idle_slots * self->slot_ns > NS_PER_DAY;
+		newcomers_learn(self, host);
 		FOR_EACH_VM(vm, host) {
 			if (close_slot_of_vm(self, host, vm) && !is_gone)
 				host->vms.items[kept++] = vm;
@@ -197,8 +196,7 @@ void learning_begin_step(struct baselines *self)
 		host->after_gap =
 			host->seen_ns + host->seconds * NS_PER_S + self->rule->for_ns < step->end_ns;
 		baselines_relabel(self, host, step->end_ns);
-		/* A backtest goes from hours to minutes. An hour's mean hides bursts, and has another trend.
-		 */
+		/* A backtest goes from hours to minutes, whose bursts give another trend. */
 		if (host->is_hourly && host->seconds <= 1800)
 			host_forget_trends(host);
 		host->is_hourly = !step->live && host->seconds > 1800;
@@ -208,6 +206,7 @@ void learning_begin_step(struct baselines *self)
 				note_arrival(host, vm);
 			vm->seen_ns = step->end_ns;
 			vm->moved = false;
+			peers_note_kind(host, vm);
 		}
 	}
 }

@@ -8,26 +8,38 @@
 
 #define MAJORITY (2.0 / 3)
 
+void peers_note_kind(const struct watched_host *host, struct watched_vm *vm)
+{
+	float most = 0;
+
+	FOR_EACH_SERIES(series, vm) {
+		if (series->slot_exits + series->exits > most) {
+			most = series->slot_exits + series->exits;
+			vm->kind = host->reasons.items[series->reason].key;
+		}
+	}
+}
+
 /* Rates within a factor of four share a level. */
 static struct peer_level *level_of(struct baselines *self, const struct watched_host *host,
-				   const struct series *series, float x)
+				   const struct watched_vm *vm, const struct series *series, float x)
 {
 	const char *group = keymap_key(&self->group_numbers, host->group);
-	const int64_t parts[] = { host->hardware, host->reasons.items[series->reason].key,
+	const int64_t parts[] = { host->hardware, vm->kind, host->reasons.items[series->reason].key,
 				  floorf(x / logf(4)) };
 
 	return baselines_peers(self, text_hash(group, XXH3_64bits(parts, sizeof(parts))));
 }
 
-void peers_learn(struct baselines *self, const struct watched_host *host, const struct series *series,
-		 float x, float y, float hours)
+void peers_learn(struct baselines *self, const struct watched_host *host, const struct watched_vm *vm,
+		 const struct series *series, float x, float y, float hours)
 {
 	struct peer_level *level;
 
 	/* Other reasons are ports and addresses. Guests choose those, and could make levels without end. */
 	if (self->rule->selection.event != EVENT_VMEXIT)
 		return;
-	level = level_of(self, host, series, x);
+	level = level_of(self, host, vm, series, x);
 	level->hours += hours;
 	level->y += hours / level->hours * (y - host->standing - level->y);
 }
@@ -46,19 +58,18 @@ bool peers_apply(const struct baselines *self, const struct watched_host *host)
 	return lead > 0 && self->rule->selection.event == EVENT_VMEXIT;
 }
 
-/* The logarithm of its ratio to its peers; NAN if it has no vote. */
-static float vote_of(struct baselines *self, const struct watched_host *host, const struct watched_vm *vm,
-		     const struct series *series)
+float peers_vote(struct baselines *self, const struct watched_host *host, const struct watched_vm *vm,
+		 const struct series *series, float exits, float time_ns, float seconds)
 {
 	const struct peer_level *level;
 
-	if (series->exits < LEAST_EXITS || !series->time_ns || series->excused_ns ||
-	    series->trend.hours >= PAST_HOURS)
+	if (exits < LEAST_EXITS || !time_ns || series->trend.hours >= PAST_HOURS ||
+	    self->rule->selection.event != EVENT_VMEXIT)
 		return NAN;
-	level = level_of(self, host, series, logf(series->exits / vm->seconds));
+	level = level_of(self, host, vm, series, logf(exits / seconds));
 	if (level->hours < SEVERAL * self->warm_up_hours)
 		return NAN;
-	return logf(series->time_ns / series->exits) - host->standing - level->y;
+	return logf(time_ns / exits) - host->standing - level->y;
 }
 
 enum finding_state peers_judge(struct baselines *self, const struct watched_host *host,
@@ -75,10 +86,14 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 		unsigned before = votes;
 
 		FOR_EACH_SERIES(series, vm) {
-			float vote = vote_of(self, host, vm, series);
+			float vote = peers_vote(self, host, vm, series, series->exits, series->time_ns,
+						vm->seconds);
 
-			if (isnan(vote))
+			if (isnan(vote) || series->excused_ns)
 				continue;
+			/* A drift that has been found is not found again as it grows. */
+			if (series->covered & (1 << TROUBLE_ROLLOUT | 1 << TROUBLE_DRIFT))
+				vote -= MAX(host->newcomers.drift, 0);
 			votes++;
 			slow_votes += vote > slow;
 			by_reason[series->reason].slow += vote > slow;
@@ -90,9 +105,7 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 		}
 		vms += votes > before;
 	}
-	/* One kind of guest may well be slow in a reason or two. A reason is slow if it is for half the
-	 * guests.
-	 */
+	/* One kind of guest may be slow in a reason or two. A reason is slow if it is for half of them. */
 	for (size_t i = 0; i < host->reasons.count; i++)
 		slow_reasons += by_reason[i].slow && 2 * by_reason[i].slow >= by_reason[i].all;
 	if (!votes)

@@ -17,6 +17,16 @@ struct reading {
 	enum finding_state state;
 };
 
+static bool can_show(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
+		     const struct series *series)
+{
+	if (trouble == TROUBLE_SUDDEN)
+		return series->mean_ns;
+	if (trouble == TROUBLE_UNLIKE_PEERS)
+		return series->trend.hours < PAST_HOURS;
+	return MAX(series->trend.hours, host->newcomers.trend.hours) >= self->warm_up_hours;
+}
+
 /* Returns whether any of its series in the scope can be judged for the finding's trouble. */
 static bool cover_series(struct baselines *self, const struct finding *finding,
 			 const struct watched_host *host, struct watched_vm *vm, struct latency_sums *sum)
@@ -30,9 +40,7 @@ static bool cover_series(struct baselines *self, const struct finding *finding,
 
 		if (ev_name && strcmp(ev_name, host->reasons.items[series->reason].name))
 			continue;
-		can_judge |= trouble == TROUBLE_SUDDEN	       ? series->mean_ns > 0
-			     : trouble == TROUBLE_UNLIKE_PEERS ? series->trend.hours < PAST_HOURS
-							       : series->trend.hours >= self->warm_up_hours;
+		can_judge |= can_show(self, trouble, host, series);
 		if (!vm->seconds)
 			continue;
 		if (finding->accepted)
@@ -117,6 +125,10 @@ static struct reading cover(struct baselines *self, const struct finding *findin
 	figures->value = figures->expected_ns ? figures->actual_ns / figures->expected_ns : 0;
 	if (finding->accepted && trouble == TROUBLE_UNLIKE_PEERS && figures->value)
 		host->standing += logf(figures->value);
+	if (finding->accepted && !finding->scope.vm) {
+		host->newcomers.trend.y += host->newcomers.drift;
+		host->newcomers.drift = 0;
+	}
 	if (has_left || !host->seconds || finding->accepted)
 		reading.state = has_left ? FINDING_LEFT : host->seconds ? FINDING_CALM : FINDING_UNKNOWN;
 	self->check.unsaved |= finding->accepted;

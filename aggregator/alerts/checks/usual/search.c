@@ -7,6 +7,7 @@
  */
 #include "aggregator/alerts/checks/usual/search.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "aggregator/alerts/checks/usual/peers.h"
@@ -162,7 +163,7 @@ static void add_to_group(struct search *self, const struct watched_host *host, c
 {
 	struct group_key key = { host->group, change ? text_hash(change, 0) : 0, hardware,
 				 reason ? reason->key : WHOLE };
-	double threshold = self->thresholds[WIDTH_GROUP];
+	double threshold = self->thresholds[WIDTH_GROUP], chance_ns;
 	struct group_sums *group;
 	uint32_t number;
 
@@ -173,7 +174,10 @@ static void add_to_group(struct search *self, const struct watched_host *host, c
 		*VECTOR_PUSH(&self->groups) =
 			(struct group_sums){ key, change, reason ? reason->name : NULL };
 	group = &self->groups.items[number];
+	/* Chance on one host has nothing to do with chance on another. */
+	chance_ns = hypot(group->sums.chance_ns, sums->chance_ns);
 	sums_add(&group->sums, sums);
+	group->sums.chance_ns = chance_ns;
 	/* With this cap about half of the group must be slow, and one very slow host cannot make it fire. */
 	group->capped_ns += MIN(sums->actual_ns, (2 * threshold - 1) * sums->expected_ns);
 	group->host_seconds += host->seconds;

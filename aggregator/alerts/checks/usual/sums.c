@@ -1,6 +1,7 @@
 /* sums.c: the arithmetic of latency. */
 #include "aggregator/alerts/checks/usual/sums.h"
 
+#include "aggregator/alerts/checks/usual/newcomers.h"
 #include "common/diff/worse.h"
 
 /* An excess that this few exits account for may be a pause, which catches one exit on each vCPU. */
@@ -18,6 +19,7 @@ void sums_add(struct latency_sums *sum, const struct latency_sums *part)
 	sum->usual_ns += part->usual_ns;
 	sum->middle_ns += part->middle_ns;
 	sum->least_ns += part->least_ns;
+	sum->chance_ns += part->chance_ns;
 }
 
 float series_expect(const struct watched_vm *vm, const struct series *series, float x, float guest_ns)
@@ -124,31 +126,48 @@ static struct latency_sums drift_sums(const struct watched_vm *vm, const struct 
 	return (struct latency_sums){ exits, actual_ns, expected_ns, 0, actual_ns, now * expected_ns };
 }
 
-/* A series that began after its host's labels changed cannot tell what the change did. */
-static bool saw_change(const struct baselines *self, const struct watched_host *host,
-		       const struct series *series)
+/* One wild slot, as of a pause, must not weigh for hours. */
+float drift_follow(const struct baselines *self, float drift, float rise, float weight)
 {
-	double since_hours =
-		(double)(self->step->end_ns - MIN(self->step->end_ns, host->changed_ns)) / NS_PER_HOUR;
+	float most = logf(self->rule->ratio);
 
-	return series->trend.hours >=
-	       MIN((host->changed_ns ? since_hours : 0) + self->warm_up_hours, TREND_YOUTH_HOURS);
+	return drift + weight * MAX(-most, MIN(rise - drift, most));
+}
+
+bool drift_is_ready(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
+		    const struct load_trend *trend, float drift_hours, bool is_found)
+{
+	uint64_t now_ns = self->step->end_ns;
+	double since_hours = (double)(now_ns - MIN(now_ns, host->changed_ns ?: now_ns)) / NS_PER_HOUR;
+
+	/* What was found is followed through new labels, which may be those of the cure. */
+	if (is_found && drift_hours && trend->hours >= self->warm_up_hours)
+		return true;
+	if (trouble != TROUBLE_ROLLOUT)
+		return drift_hours >= DRIFT_HOURS && trend->hours >= PAST_HOURS;
+	/* A trend that began after its host's labels changed cannot tell what the change did. */
+	return drift_hours >= self->warm_up_hours &&
+	       trend->hours >= MIN(since_hours + self->warm_up_hours, TREND_YOUTH_HOURS);
 }
 
 struct latency_sums series_sums(const struct baselines *self, enum trouble trouble,
 				const struct watched_host *host, const struct watched_vm *vm,
 				const struct series *series)
 {
-	bool is_ready = trouble == TROUBLE_ROLLOUT
-				? vm->drift_hours >= self->warm_up_hours && saw_change(self, host, series)
-				: vm->drift_hours >= DRIFT_HOURS && series->trend.hours >= PAST_HOURS;
+	struct latency_sums lent;
 
+	if (!(trouble == TROUBLE_SUDDEN ? series->expected_ns : series->exits))
+		return (struct latency_sums){ 0 };
 	if (trouble == TROUBLE_SUDDEN)
-		return series->expected_ns ? sudden_sums(self->rule, vm, series) : (struct latency_sums){ 0 };
-	/* What was found is followed through new labels, which may be those of the cure. */
-	is_ready |= series->covered >> trouble & 1 && vm->drift_hours &&
-		    series->trend.hours >= self->warm_up_hours;
-	return is_ready && series->exits ? drift_sums(vm, series) : (struct latency_sums){ 0 };
+		return sudden_sums(self->rule, vm, series);
+	if (drift_is_ready(self, trouble, host, &series->trend, vm->drift_hours, false))
+		return drift_sums(vm, series);
+	/* A series that began during the trouble has learned it as usual, so its own drift comes last. */
+	lent = newcomers_sums(self, trouble, host, series);
+	if (!lent.exits && drift_is_ready(self, trouble, host, &series->trend, vm->drift_hours,
+					  series->covered >> trouble & 1))
+		return drift_sums(vm, series);
+	return lent;
 }
 
 struct latency_sums part_sums(const struct baselines *self, enum trouble trouble,
@@ -187,7 +206,7 @@ bool sums_is_bad(const struct rule *rule, const struct latency_sums *sums, doubl
 		 double host_seconds)
 {
 	return sums_is_slow(sums, threshold) &&
-	       sums->actual_ns - sums->expected_ns >= rule->excess_ns * host_seconds;
+	       sums->actual_ns - sums->expected_ns >= MAX(rule->excess_ns * host_seconds, sums->chance_ns);
 }
 
 double sums_weight(const struct latency_sums *sums, double threshold)

@@ -9,6 +9,7 @@ struct latency_sums {
 	double usual_ns; /* what they take in a usual step, at their usual rates */
 	/* `actual_ns` as blame goes by it, and as it would be with only the excess that has not let up. */
 	double middle_ns, least_ns;
+	double chance_ns; /* the excess that chance may explain: see newcomers.h */
 };
 
 /* A part of a host. */
@@ -21,6 +22,13 @@ struct host_part {
 float series_expect(const struct watched_vm *vm, const struct series *series, float x, float guest_ns);
 /* Sets what each series of the VM is expected to take in this step, and what its habit excuses. */
 void sums_prepare(const struct baselines *self, struct watched_vm *vm);
+
+/* Moves a drift by the share `weight` of the way to the rise of one slot. */
+float drift_follow(const struct baselines *self, float drift, float rise, float weight);
+/* Whether a trend, and a drift of so many hours, can show the trouble. `is_found` if a finding covers them.
+ */
+bool drift_is_ready(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
+		    const struct load_trend *trend, float drift_hours, bool is_found);
 
 void sums_add(struct latency_sums *sum, const struct latency_sums *part);
 /* All zero if there is nothing to compare it with. */
@@ -49,7 +57,7 @@ static inline double calm_ratio(double threshold)
 
 /* Whether the ratio is over the threshold, and not just because guests have gone quiet. */
 bool sums_is_slow(const struct latency_sums *sums, double threshold);
-/* The same, with at least the rule's excess. `host_seconds` is the time measured, summed over hosts. */
+/* The same, beyond chance and the rule's excess. `host_seconds` is the time measured, summed over hosts. */
 bool sums_is_bad(const struct rule *rule, const struct latency_sums *sums, double threshold,
 		 double host_seconds);
 /* The exit time beyond a calm ratio. Blame goes by this weight. */

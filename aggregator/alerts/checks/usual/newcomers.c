@@ -1,0 +1,97 @@
+/* newcomers.c: learns the drift of a host's newcomers, and how much of it may be chance. */
+#include "aggregator/alerts/checks/usual/newcomers.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "aggregator/alerts/checks/usual/peers.h"
+
+/* Which guests happen to run moves the drift too. It must pass this many standard errors of that. */
+#define ERRORS 4
+/* With fewer VMs in DRIFT_HOURS, they could only blur what the host's other series show. */
+#define LEAST_VMS 10
+
+static int compare_floats(const void *left, const void *right)
+{
+	return COMPARE(*(const float *)left, *(const float *)right);
+}
+
+/* The median of its series' votes, since one kind of guest may well be slow in a reason or two; or NAN. */
+static float vote_of(struct baselines *self, const struct watched_host *host, const struct watched_vm *vm,
+		     bool *is_tainted)
+{
+	float votes[MAX_SERIES_OF_VM];
+	size_t count = 0;
+
+	FOR_EACH_SERIES(series, vm) {
+		if (series->tainted & (1 << TROUBLE_SUDDEN | 1 << TROUBLE_UNLIKE_PEERS))
+			continue;
+		votes[count] = peers_vote(self, host, vm, series, series->slot_exits, series->slot_time_ns,
+					  vm->slot_seconds);
+		count += !isnan(votes[count]);
+		*is_tainted |= series->tainted;
+	}
+	qsort(votes, count, sizeof(*votes), compare_floats);
+	return count >= SEVERAL ? (votes[(count - 1) / 2] + votes[count / 2]) / 2 : NAN;
+}
+
+static float follow_error(float error, float variance, float weight)
+{
+	return sqrtf((1 - weight) * error * error + weight * variance);
+}
+
+void newcomers_learn(struct baselines *self, struct watched_host *host)
+{
+	struct newcomers *all = &host->newcomers;
+	float seconds = 0, hours = 0, sum = 0, squares = 0, unit_squares = 0;
+	bool is_tainted = false;
+
+	FOR_EACH_VM(vm, host) {
+		float rise = vote_of(self, host, vm, &is_tainted) - all->trend.y;
+		/* A VM repeats its vote for as long as it lives, which on average is twice its age. */
+		float repeats =
+			vm->slot_seconds * vm->slot_seconds * (2 * vm->drift_hours + vm->slot_seconds / 3600);
+
+		if (isnan(rise))
+			continue;
+		hours = MAX(hours, vm->slot_seconds / 3600);
+		seconds += vm->slot_seconds;
+		sum += vm->slot_seconds * rise;
+		squares += repeats * rise * rise;
+		unit_squares += repeats;
+	}
+	if (!seconds)
+		return;
+	all->last = sum / seconds;
+	if (all->trend.hours >= self->warm_up_hours) {
+		float weight = hours / (all->drift_hours + hours);
+
+		all->drift = drift_follow(self, all->drift, all->last, weight);
+		all->error = follow_error(all->error, squares / (seconds * seconds), weight);
+		all->unit_error = follow_error(all->unit_error, unit_squares / (seconds * seconds), weight);
+		all->drift_hours = MIN(all->drift_hours + hours, DRIFT_HOURS);
+	}
+	if (!is_tainted)
+		trend_learn(&all->trend, 0, all->trend.y + all->last, hours);
+}
+
+struct latency_sums newcomers_sums(const struct baselines *self, enum trouble trouble,
+				   const struct watched_host *host, const struct series *series)
+{
+	const struct newcomers *all = &host->newcomers;
+	bool is_found = series->covered >> trouble & 1;
+	float expected_ns, chance;
+
+	if (series->trend.hours >= PAST_HOURS ||
+	    all->unit_error * all->unit_error * LEAST_VMS > DRIFT_HOURS ||
+	    !drift_is_ready(self, trouble, host, &all->trend, all->drift_hours, is_found))
+		return (struct latency_sums){ 0 };
+	expected_ns = series->time_ns / expf(all->drift);
+	chance = is_found ? 0 : ERRORS * all->error / sqrtf(all->drift_hours);
+	return (struct latency_sums){ .exits = series->exits,
+				      .actual_ns = series->time_ns,
+				      .expected_ns = expected_ns,
+				      .middle_ns = series->time_ns,
+				      .least_ns = expected_ns * expf(all->last),
+				      .chance_ns = expected_ns * expm1f(chance) };
+}
