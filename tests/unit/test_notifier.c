@@ -225,15 +225,51 @@ static void put_alert(struct rig *rig, const char *prefix, const char *id, uint6
 	MUST(store_put_records(rig->store, ALERT_STORAGE_KIND, &record, 1, &err));
 }
 
+/* Stores the webhook's record of that kind, as a release wrote it. */
+static void put_record(struct rig *rig, const char *kind, const char *text)
+{
+	struct record record = { arena_printf(&rig->arena, "told/%016" PRIx64,
+					      (uint64_t)XXH3_64bits(WEBHOOK, strlen(WEBHOOK))),
+				 text, strlen(text) };
+
+	MUST(store_put_records(rig->store, kind, &record, 1, &err));
+}
+
+/* The times are those of minutes 5 and 1, and just after minute 4. */
+static void the_record_of_0_2_0_says_what_a_webhook_is_owed(void **state)
+{
+	struct rig *rig = *state;
+
+	put_record(rig, "alerts.1",
+		   "1767225900000000000; old-and-owed=1767225660000000000 start-told=1767225840000000001");
+	put_alert(rig, ALERT_STORAGE_ENDED, "all-told", 1, 2);
+	put_alert(rig, ALERT_STORAGE_ENDED, "old-and-owed", 1, 2);
+	put_alert(rig, ALERT_STORAGE_ENDED, "end-owed", 1, 6);
+	put_alert(rig, ALERT_STORAGE_FIRING, "start-told", 4, 0);
+	put_alert(rig, ALERT_STORAGE_FIRING, "unlisted", 3, 0);
+	MUST(notifier_poll(rig->notifiers[0], rig->store, NULL, NS_PER_MINUTE, AT(8), &err));
+	assert_int_equal(queued(), 4);
+}
+
+static void the_lease_of_0_2_0_says_who_tells_a_webhook(void **state)
+{
+	struct rig *rig = *state;
+
+	put_record(rig, "leases.1", "1767225600000000000 agg1:/var/lib/kvmstat");
+	put_alert(rig, ALERT_STORAGE_FIRING, "new", 0, 0);
+	MUST(notifier_poll(rig->notifiers[1], rig->store, "agg2:/var/lib/kvmstat", NS_PER_MINUTE, AT(1),
+			   &err));
+	assert_int_equal(queued(), 0);
+	MUST(notifier_poll(rig->notifiers[0], rig->store, "agg1:/var/lib/kvmstat", NS_PER_MINUTE, AT(1),
+			   &err));
+	assert_int_equal(queued(), 1);
+}
+
 static void the_record_of_0_1_0_says_what_a_webhook_is_owed(void **state)
 {
 	struct rig *rig = *state;
-	const char *told = arena_printf(&rig->arena, "%" PRIu64, AT(5));
-	struct record record = { arena_printf(&rig->arena, "told/%016" PRIx64,
-					      (uint64_t)XXH3_64bits(WEBHOOK, strlen(WEBHOOK))),
-				 told, strlen(told) };
 
-	MUST(store_put_records(rig->store, ALERT_STORAGE_KIND, &record, 1, &err));
+	put_record(rig, "alerts.1", "1767225900000000000");
 	put_alert(rig, ALERT_STORAGE_ENDED, "all-told", 1, 2);
 	put_alert(rig, ALERT_STORAGE_ENDED, "end-owed", 1, 6);
 	put_alert(rig, ALERT_STORAGE_ENDED, "both-owed", 6, 7);
@@ -323,6 +359,8 @@ int main(void)
 		cmocka_unit_test(an_alert_is_delivered_though_its_figures_change_before_the_answer),
 		cmocka_unit_test(the_heartbeat_stops_while_no_receiver_takes_alerts),
 		TEST(the_record_of_0_1_0_says_what_a_webhook_is_owed),
+		TEST(the_record_of_0_2_0_says_what_a_webhook_is_owed),
+		TEST(the_lease_of_0_2_0_says_who_tells_a_webhook),
 		TEST(a_webhook_that_one_aggregator_cannot_reach_passes_to_the_other),
 		TEST(writes_that_fail_now_and_then_raise_one_alert),
 		TEST(writes_that_fail_every_few_seconds_raise_it_as_soon_as_if_all_did),
