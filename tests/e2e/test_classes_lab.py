@@ -11,6 +11,8 @@ ROUNDS = 400
 
 # No agent is given --event.
 SCRIPT = r"""
+# A page that the host moves faults again.
+echo 0 >/proc/sys/vm/compaction_proactiveness
 storm -name guest=guest -n $rounds $guest
 
 stop_agents

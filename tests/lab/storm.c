@@ -197,6 +197,8 @@ int main(int argc, char **argv)
 		vcpus = 1;
 	}
 	ram = mmap(0, RAM_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	/* If khugepaged took an interest, the guest would fault on its pages again. */
+	madvise(ram, RAM_BYTES, MADV_NOHUGEPAGE);
 	struct kvm_userspace_memory_region region = { .memory_size = RAM_BYTES,
 						      .userspace_addr = (uintptr_t)ram };
 	KVM(vm, KVM_SET_USER_MEMORY_REGION, &region);
