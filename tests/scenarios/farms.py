@@ -6,8 +6,6 @@ usage: farms.py SCENARIO [SEED] > fleet.jsonl
 VMs live for about a quarter of an hour, or with an even seed for two hours. The seed also picks the shape of the
 load. Scenarios return what those of weeks.py do. The labels are model-labelled.
 """
-import numpy as np
-
 import model
 import rough
 import weeks

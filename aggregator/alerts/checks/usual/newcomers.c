@@ -6,11 +6,6 @@
 
 #include "aggregator/alerts/checks/usual/peers.h"
 
-/* Which guests happen to run moves the drift too. It must pass this many standard errors of that. */
-#define ERRORS 4
-/* With fewer VMs in DRIFT_HOURS, they could only blur what the host's other series show. */
-#define LEAST_VMS 10
-
 static int compare_floats(const void *left, const void *right)
 {
 	return COMPARE(*(const float *)left, *(const float *)right);
@@ -73,25 +68,4 @@ void newcomers_learn(struct baselines *self, struct watched_host *host)
 	}
 	if (!is_tainted)
 		trend_learn(&all->trend, 0, all->trend.y + all->last, hours);
-}
-
-struct latency_sums newcomers_sums(const struct baselines *self, enum trouble trouble,
-				   const struct watched_host *host, const struct series *series)
-{
-	const struct newcomers *all = &host->newcomers;
-	bool is_found = series->covered >> trouble & 1;
-	float expected_ns, chance;
-
-	if (series->trend.hours >= PAST_HOURS ||
-	    all->unit_error * all->unit_error * LEAST_VMS > DRIFT_HOURS ||
-	    !drift_is_ready(self, trouble, host, &all->trend, all->drift_hours, is_found))
-		return (struct latency_sums){ 0 };
-	expected_ns = series->time_ns / expf(all->drift);
-	chance = is_found ? 0 : ERRORS * all->error / sqrtf(all->drift_hours);
-	return (struct latency_sums){ .exits = series->exits,
-				      .actual_ns = series->time_ns,
-				      .expected_ns = expected_ns,
-				      .middle_ns = series->time_ns,
-				      .least_ns = expected_ns * expf(all->last),
-				      .chance_ns = expected_ns * expm1f(chance) };
 }

@@ -2,15 +2,12 @@
  * newcomers.h: the drift of a host's series that have no past, taken together.
  *
  * A new VM learns the level that it finds, so where VMs are replaced every few hours none shows a drift or a
- * rollout. The host therefore keeps a trend of how its newcomers compare with their peers, and lends its
- * drift to each of them.
+ * rollout. The host therefore keeps a trend of how its newcomers compare with their peers, and sums.c lends
+ * its drift to each of them.
  */
 #pragma once
 
-#include "aggregator/alerts/checks/usual/sums.h"
+#include "aggregator/alerts/checks/usual/baselines.h"
 
 /* Learns from the host's slot, before its series are cleared. */
 void newcomers_learn(struct baselines *self, struct watched_host *host);
-/* As series_sums, for TROUBLE_ROLLOUT or TROUBLE_DRIFT. */
-struct latency_sums newcomers_sums(const struct baselines *self, enum trouble trouble,
-				   const struct watched_host *host, const struct series *series);

@@ -17,16 +17,6 @@ struct reading {
 	enum finding_state state;
 };
 
-static bool can_show(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
-		     const struct series *series)
-{
-	if (trouble == TROUBLE_SUDDEN)
-		return series->mean_ns;
-	if (trouble == TROUBLE_UNLIKE_PEERS)
-		return series->trend.hours < PAST_HOURS;
-	return MAX(series->trend.hours, host->newcomers.trend.hours) >= self->warm_up_hours;
-}
-
 /* Returns whether any of its series in the scope can be judged for the finding's trouble. */
 static bool cover_series(struct baselines *self, const struct finding *finding,
 			 const struct watched_host *host, struct watched_vm *vm, struct latency_sums *sum)
@@ -40,7 +30,7 @@ static bool cover_series(struct baselines *self, const struct finding *finding,
 
 		if (ev_name && strcmp(ev_name, host->reasons.items[series->reason].name))
 			continue;
-		can_judge |= can_show(self, trouble, host, series);
+		can_judge |= series_can_show(self, trouble, host, series);
 		if (!vm->seconds)
 			continue;
 		if (finding->accepted)

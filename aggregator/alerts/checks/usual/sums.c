@@ -1,7 +1,6 @@
 /* sums.c: the arithmetic of latency. */
 #include "aggregator/alerts/checks/usual/sums.h"
 
-#include "aggregator/alerts/checks/usual/newcomers.h"
 #include "common/diff/worse.h"
 
 /* An excess that this few exits account for may be a pause, which catches one exit on each vCPU. */
@@ -10,6 +9,10 @@
 #define SATURATED 0.5
 /* A total under this share of the usual has fallen: exits find cold caches, but cost less in all. */
 #define FALLEN 0.9
+/* Which guests happen to run moves the newcomers' drift too. It must pass this many standard errors. */
+#define ERRORS 4
+/* With fewer in DRIFT_HOURS, they could only blur what the host's other series show. */
+#define LEAST_NEWCOMERS 10
 
 void sums_add(struct latency_sums *sum, const struct latency_sums *part)
 {
@@ -134,8 +137,10 @@ float drift_follow(const struct baselines *self, float drift, float rise, float 
 	return drift + weight * MAX(-most, MIN(rise - drift, most));
 }
 
-bool drift_is_ready(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
-		    const struct load_trend *trend, float drift_hours, bool is_found)
+/* Whether a trend, and a drift of so many hours, can show the trouble. */
+static bool drift_is_ready(const struct baselines *self, enum trouble trouble,
+			   const struct watched_host *host, const struct load_trend *trend, float drift_hours,
+			   bool is_found)
 {
 	uint64_t now_ns = self->step->end_ns;
 	double since_hours = (double)(now_ns - MIN(now_ns, host->changed_ns ?: now_ns)) / NS_PER_HOUR;
@@ -150,11 +155,43 @@ bool drift_is_ready(const struct baselines *self, enum trouble trouble, const st
 	       trend->hours >= MIN(since_hours + self->warm_up_hours, TREND_YOUTH_HOURS);
 }
 
+static bool has_newcomers(const struct baselines *self, const struct watched_host *host)
+{
+	const struct newcomers *all = &host->newcomers;
+
+	return all->trend.hours >= self->warm_up_hours &&
+	       all->unit_error * all->unit_error * LEAST_NEWCOMERS <= DRIFT_HOURS;
+}
+
+static struct latency_sums lent_sums(const struct newcomers *all, const struct series *series, bool is_found)
+{
+	float expected_ns = series->time_ns / expf(all->drift);
+	float chance = is_found ? 0 : ERRORS * all->error / sqrtf(all->drift_hours);
+
+	return (struct latency_sums){ .exits = series->exits,
+				      .actual_ns = series->time_ns,
+				      .expected_ns = expected_ns,
+				      .middle_ns = series->time_ns,
+				      .least_ns = expected_ns * expf(all->last),
+				      .chance_ns = expected_ns * expm1f(chance) };
+}
+
+bool series_can_show(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
+		     const struct series *series)
+{
+	if (trouble == TROUBLE_SUDDEN)
+		return series->mean_ns;
+	if (trouble == TROUBLE_UNLIKE_PEERS)
+		return series->trend.hours < PAST_HOURS;
+	return series->trend.hours >= self->warm_up_hours || has_newcomers(self, host);
+}
+
 struct latency_sums series_sums(const struct baselines *self, enum trouble trouble,
 				const struct watched_host *host, const struct watched_vm *vm,
 				const struct series *series)
 {
-	struct latency_sums lent;
+	const struct newcomers *all = &host->newcomers;
+	bool is_found = series->covered >> trouble & 1;
 
 	if (!(trouble == TROUBLE_SUDDEN ? series->expected_ns : series->exits))
 		return (struct latency_sums){ 0 };
@@ -163,11 +200,12 @@ struct latency_sums series_sums(const struct baselines *self, enum trouble troub
 	if (drift_is_ready(self, trouble, host, &series->trend, vm->drift_hours, false))
 		return drift_sums(vm, series);
 	/* A series that began during the trouble has learned it as usual, so its own drift comes last. */
-	lent = newcomers_sums(self, trouble, host, series);
-	if (!lent.exits && drift_is_ready(self, trouble, host, &series->trend, vm->drift_hours,
-					  series->covered >> trouble & 1))
+	if (series->trend.hours < PAST_HOURS && has_newcomers(self, host) &&
+	    drift_is_ready(self, trouble, host, &all->trend, all->drift_hours, is_found))
+		return lent_sums(all, series, is_found);
+	if (drift_is_ready(self, trouble, host, &series->trend, vm->drift_hours, is_found))
 		return drift_sums(vm, series);
-	return lent;
+	return (struct latency_sums){ 0 };
 }
 
 struct latency_sums part_sums(const struct baselines *self, enum trouble trouble,

@@ -25,10 +25,9 @@ void sums_prepare(const struct baselines *self, struct watched_vm *vm);
 
 /* Moves a drift by the share `weight` of the way to the rise of one slot. */
 float drift_follow(const struct baselines *self, float drift, float rise, float weight);
-/* Whether a trend, and a drift of so many hours, can show the trouble. `is_found` if a finding covers them.
- */
-bool drift_is_ready(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
-		    const struct load_trend *trend, float drift_hours, bool is_found);
+/* Whether there is anything to judge the series by, for a finding of this trouble. */
+bool series_can_show(const struct baselines *self, enum trouble trouble, const struct watched_host *host,
+		     const struct series *series);
 
 void sums_add(struct latency_sums *sum, const struct latency_sums *part);
 /* All zero if there is nothing to compare it with. */
