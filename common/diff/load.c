@@ -107,11 +107,6 @@ static double load_ratio(const struct load *load)
 	return ratio_or(load->work, ratio_or(load->exits, 1));
 }
 
-static int by_value(const void *a, const void *b)
-{
-	return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 /* More work raises all of a guest's reasons, and a flood only some. So this is the median of their rises. */
 static double common_rise(struct diff *diff, const struct guest *guest)
 {
@@ -121,10 +116,8 @@ static double common_rise(struct diff *diff, const struct guest *guest)
 	FOR_EACH_SERIES(series, &diff->sides[DIFF_B], guest)
 		if (series->reference && series->subject >= SUBJECT_EXITS)
 			*VECTOR_PUSH(&rises) = series->tally.sum.count / usual_count(series, guest);
-	if (rises.count) {
-		qsort(rises.items, rises.count, sizeof(double), by_value);
-		median = rises.items[(rises.count - 1) / 2];
-	}
+	if (rises.count)
+		median = lower_median(rises.items, rises.count);
 	free(rises.items);
 	return median;
 }

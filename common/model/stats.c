@@ -2,6 +2,7 @@
 #include "common/model/stats.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/base/wide.h"
@@ -43,6 +44,17 @@ void moments_merge(struct moments *into, const struct moments *from)
 	into->total_ns += from->total_ns;
 	into->min_ns = MIN(into->min_ns, from->min_ns);
 	into->max_ns = MAX(into->max_ns, from->max_ns);
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+double lower_median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), by_value);
+	return values[(count - 1) / 2];
 }
 
 struct moments moments_from_sums(uint64_t count, u128 total_ns, u128 squares, uint64_t min_ns,

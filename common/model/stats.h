@@ -20,6 +20,9 @@ double moments_mean_ns(const struct moments *moments);
 /* Of the sample, so 0 for fewer than two. */
 double moments_stddev_ns(const struct moments *moments);
 
+/* Sorts the values, of which there is at least one. Of an even count it takes the lower middle one. */
+double lower_median(double *values, size_t count);
+
 /*
  * A borrowed, sparse histogram: buckets ascend within bucket_of(min)..bucket_of(max), and no count is 0.
  * It is empty where a reader was told that it may skip histograms.

@@ -2,20 +2,15 @@
 #include "aggregator/alerts/checks/usual/newcomers.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "aggregator/alerts/checks/usual/peers.h"
-
-static int compare_floats(const void *left, const void *right)
-{
-	return COMPARE(*(const float *)left, *(const float *)right);
-}
+#include "common/model/stats.h"
 
 /* The median of its series' votes, since one kind of guest may well be slow in a reason or two; or NAN. */
 static float vote_of(struct baselines *self, const struct watched_host *host, const struct watched_vm *vm,
 		     bool *is_tainted)
 {
-	float votes[MAX_SERIES_OF_VM];
+	double votes[MAX_SERIES_OF_VM], lower;
 	size_t count = 0;
 
 	FOR_EACH_SERIES(series, vm) {
@@ -26,8 +21,10 @@ static float vote_of(struct baselines *self, const struct watched_host *host, co
 		count += !isnan(votes[count]);
 		*is_tainted |= series->tainted;
 	}
-	qsort(votes, count, sizeof(*votes), compare_floats);
-	return count >= SEVERAL ? (votes[(count - 1) / 2] + votes[count / 2]) / 2 : NAN;
+	if (count < SEVERAL)
+		return NAN;
+	lower = lower_median(votes, count);
+	return (lower + votes[count / 2]) / 2;
 }
 
 static float follow_error(float error, float variance, float weight)

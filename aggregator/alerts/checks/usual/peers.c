@@ -105,7 +105,7 @@ enum finding_state peers_judge(struct baselines *self, const struct watched_host
 		}
 		vms += votes > before;
 	}
-	/* One kind of guest may be slow in a reason or two. A reason is slow if it is for half of them. */
+	/* One kind of guest may be slow in a reason or two. A reason is slow if half its series are. */
 	for (size_t i = 0; i < host->reasons.count; i++)
 		slow_reasons += by_reason[i].slow && 2 * by_reason[i].slow >= by_reason[i].all;
 	if (!votes)
