@@ -284,9 +284,7 @@ def test_each_halt_that_slept_has_a_wakeup_which_a_hog_makes_longer(host):
 def test_a_stop_is_kept_out_of_latency(staged, kernel, name, least_ns):
     vm = staged(kernel).vms[name]
     assert vm.sum("sample", ev_name="STOPPED") >= 1
-    # A VMM's sleep runs from when it sets its timer, and the emulator can stall before the thread leaves its CPU.
-    assert least_ns < vm.measure("stopped_ns") + vm.sum("vmm_time", ev_name="STOPPED")
-    assert least_ns / 2 < vm.measure("stopped_ns") <= vm.sum("time", ev_name="STOPPED")
+    assert least_ns < vm.measure("stopped_ns") <= vm.sum("time", ev_name="STOPPED")
     assert vm.sum("asleep_time", ev_name="cpuid") == 0
 
 

@@ -30,6 +30,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MIB (1 << 20)
@@ -174,6 +175,34 @@ static unsigned long long waited_ns(void)
 	return strtoull(rest, NULL, 10);
 }
 
+static long long read_clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static long long awake_ns(void)
+{
+	long long waited = waited_ns();
+
+	return waited + read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* A timer runs from when it is set, and the emulator can stall before the thread has left its CPU. */
+static void stay_asleep(long long sleep_ns)
+{
+	long long awake_before_ns = awake_ns(), start_ns = read_clock_ns(CLOCK_MONOTONIC), slept_ns = 0;
+
+	while (slept_ns < sleep_ns) {
+		/* A timer for a mere remainder might expire before the thread is asleep. */
+		usleep((sleep_ns - slept_ns) / 1000 + 2000);
+		slept_ns = read_clock_ns(CLOCK_MONOTONIC) - start_ns;
+		slept_ns -= awake_ns() - awake_before_ns;
+	}
+}
+
 static void *run_vcpu(void *unused)
 {
 	unsigned long long before_ns = waited_ns();
@@ -185,7 +214,7 @@ static void *run_vcpu(void *unused)
 		run->immediate_exit = 0;
 		if (is("paused") && !is_over) {
 			CALL(vcpu, KVM_KVMCLOCK_CTRL, 0);
-			usleep(40000);
+			stay_asleep(40000000);
 		}
 	}
 	printf("%llu\n", waited_ns() - before_ns);
