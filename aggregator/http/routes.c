@@ -83,7 +83,7 @@ static void use_zone_of(struct MHD_Connection *connection)
 
 	for (const char *c = name; valid && *c; c++)
 		valid = isalnum((unsigned char)*c) || *c == '+' || *c == '-';
-	time_use_zone(offset_s, valid ? name : NULL);
+	time_use_zone((struct time_zone){ offset_s, valid ? name : NULL });
 }
 
 static int answer_api(struct site *site, struct MHD_Connection *connection, const char *name,
@@ -107,7 +107,7 @@ static int answer_api(struct site *site, struct MHD_Connection *connection, cons
 		ret = error_set(err, -EUSAGE, "a parameter is not text; percent-encode UTF-8");
 	else
 		ret = api_answer(&request, reply, err);
-	time_use_zone(0, NULL);
+	time_use_zone((struct time_zone){ 0 });
 	free(parameters.list.items);
 	if (ret == -ETIMEDOUT)
 		return error_set(

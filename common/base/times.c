@@ -36,15 +36,16 @@ struct time_text time_rfc3339(uint64_t time_ns)
 	return format_time(gmtime_r(&seconds, &tm), "%FT%T", time_ns, "Z");
 }
 
-static _Thread_local struct {
-	long utc_offset_s;
-	const char *name;
-} client_zone;
+static _Thread_local struct time_zone client_zone;
 
-void time_use_zone(long utc_offset_s, const char *name)
+void time_use_zone(struct time_zone zone)
 {
-	client_zone.utc_offset_s = name ? utc_offset_s : 0;
-	client_zone.name = name;
+	client_zone = zone.name ? zone : (struct time_zone){ 0 };
+}
+
+struct time_zone time_zone_in_use(void)
+{
+	return client_zone;
 }
 
 long time_utc_offset_s(uint64_t time_ns)

@@ -76,6 +76,11 @@ struct time_text time_rfc3339(uint64_t time_ns);
 struct time_text time_local(uint64_t time_ns);
 /* How far the zone of time_local is ahead of UTC at that time. */
 long time_utc_offset_s(uint64_t time_ns);
-/* Makes time_local and instants use a client's zone on this thread. Borrows `name`; NULL goes back to our
- * own. */
-void time_use_zone(long utc_offset_s, const char *name);
+/* A client's zone. With no name, it stands for our own. */
+struct time_zone {
+	long utc_offset_s;
+	const char *name;
+};
+/* Makes time_local and instants use that zone on this thread. Borrows its name. */
+void time_use_zone(struct time_zone zone);
+struct time_zone time_zone_in_use(void);

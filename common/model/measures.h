@@ -101,15 +101,15 @@ static inline bool measures_have(const struct measures *measures, enum measure i
 /* It is 0 if it was not measured. */
 static inline u128 measures_get(const struct measures *measures, enum measure id)
 {
-	uint64_t lower = MEASURE_BIT(id) - 1, before = measures->measured & lower;
+	const uint64_t lower = MEASURE_BIT(id) - 1, before = measures->measured & lower;
+	const uint64_t usual = lower & (MEASURES_OF_VM >> id & 1 ? MEASURES_OF_VM : MEASURES_OF_CELL);
 
 	if (!measures_have(measures, id))
 		return 0;
-	/*
-	 * Plain x86-64 has no popcount instruction, so avoid it where all measures with lower ids are
-	 * present.
-	 */
-	return measures->values[before == lower ? (int)id : __builtin_popcountll(before)];
+	/* Plain x86-64 has no popcount instruction, but the compiler can count `usual` for a constant id. */
+	if (__builtin_constant_p(id) && before == usual)
+		return measures->values[__builtin_popcountll(usual)];
+	return measures->values[__builtin_popcountll(before)];
 }
 
 /* The sum of the members of a set. */

@@ -59,10 +59,10 @@ void working_time_to_measures(const struct working_time *time, struct measure_su
 
 static struct working_time of_measures(const struct measures *measures)
 {
-	enum measure base =
-		measures_have(measures, MEASURE_FOLLOWED_NS) ? MEASURE_FOLLOWED_NS : MEASURE_VCPU_NS;
 	struct working_time time = {
-		.followed_ns = measures_get(measures, base),
+		.followed_ns = measures_have(measures, MEASURE_FOLLOWED_NS)
+				       ? measures_get(measures, MEASURE_FOLLOWED_NS)
+				       : measures_get(measures, MEASURE_VCPU_NS),
 		.split_ns = measures_get(measures, MEASURE_SPLIT_NS),
 		.stopped_ns = measures_get(measures, MEASURE_STOPPED_NS),
 		.overhead_ns = measures_get(measures, MEASURE_OVERHEAD_NS),

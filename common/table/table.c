@@ -1,4 +1,4 @@
-/* table.c: prints rows as text, JSON or CSV. */
+/* table.c: the options of output, the names of columns, and rows as JSON or CSV. */
 #include "common/table/table.h"
 
 #include <ctype.h>
@@ -9,9 +9,6 @@
 #include "common/base/decimals.h"
 #include "common/base/text.h"
 #include "common/base/times.h"
-
-#define COLUMN_GAP 2
-#define ROWS_AT_ONCE 64
 
 static const char *const format_names[] = { "table", "json", "csv" };
 
@@ -47,11 +44,6 @@ void table_use_columns(struct table *table, const struct column *columns, size_t
 		pointers[i] = &columns[i];
 	table->columns = pointers;
 	table->column_count = count;
-}
-
-static const void *row_at(const struct table *table, size_t index)
-{
-	return (const char *)table->rows + index * table->row_bytes;
 }
 
 /* `word` ends after `length` bytes. */
@@ -98,91 +90,6 @@ const char *column_header(const struct column *column, bool ns, struct arena *ar
 bool column_is_left_aligned(const struct column *column)
 {
 	return column->unit == UNIT_TEXT || column->unit == UNIT_TIME;
-}
-
-struct text_size {
-	int length, width;
-};
-
-/* The texts of a table, line by line, with no separators. */
-struct table_texts {
-	VECTOR(char) bytes;
-	VECTOR(struct text_size) sizes;
-	int *widths; /* of the columns */
-};
-
-static void add_text(struct table_texts *texts, size_t column, const char *text)
-{
-	struct text_size size = { (int)strlen(text), text_width(text) };
-
-	VECTOR_RESERVE(&texts->bytes, texts->bytes.count + size.length);
-	memcpy(texts->bytes.items + texts->bytes.count, text, size.length);
-	texts->bytes.count += size.length;
-	*VECTOR_PUSH(&texts->sizes) = size;
-	texts->widths[column] = MAX(texts->widths[column], size.width);
-}
-
-/* Sorted rows point all over memory. Going column by column lets the CPU wait for many of them at once. */
-static void add_rows(struct table_texts *texts, const struct table *table, size_t first, size_t count,
-		     bool ns, struct arena *arena)
-{
-	struct value *values = arena_alloc(arena, table->column_count * count * sizeof(*values));
-
-	for (size_t i = 0; i < table->column_count; i++) {
-		for (size_t row = 0; row < count; row++) {
-			struct value *value = &values[row * table->column_count + i];
-
-			*value = table->columns[i]->value(row_at(table, first + row), table->columns[i]);
-			if (value->type == VALUE_TEXT)
-				__builtin_prefetch(value->text);
-		}
-	}
-	for (size_t row = 0; row < count; row++)
-		for (size_t i = 0; i < table->column_count; i++)
-			add_text(texts, i, value_for_people(*values++, table->columns[i]->unit, ns, arena));
-}
-
-static void pad(FILE *out, int width)
-{
-	while (width-- > 0)
-		putc_unlocked(' ', out);
-}
-
-static void print_texts(FILE *out, const struct table *table, const struct table_texts *texts)
-{
-	const struct text_size *size = texts->sizes.items;
-	const char *text = texts->bytes.items;
-
-	for (size_t line = 0; line <= table->row_count; line++) {
-		for (size_t i = 0; i < table->column_count; i++, text += size++->length) {
-			bool left = column_is_left_aligned(table->columns[i]);
-			int spare = texts->widths[i] - size->width;
-
-			pad(out, (i ? COLUMN_GAP : 0) + (left ? 0 : spare));
-			fwrite_unlocked(text, 1, size->length, out);
-			pad(out, left && i + 1 < table->column_count ? spare : 0);
-		}
-		putc_unlocked('\n', out);
-	}
-}
-
-/* The same on a terminal as in a pipe, and never cut. */
-void table_print_text(FILE *out, const struct table *table, bool ns)
-{
-	struct table_texts texts = { .widths = xcalloc(table->column_count, sizeof(int)) };
-	struct arena arena = { 0 };
-
-	for (size_t i = 0; i < table->column_count; i++) {
-		texts.widths[i] = ns ? table->columns[i]->ns_width : 0;
-		add_text(&texts, i, column_header(table->columns[i], ns, &arena));
-	}
-	for (size_t first = 0; first < table->row_count; first += ROWS_AT_ONCE, arena_reset(&arena))
-		add_rows(&texts, table, first, MIN(table->row_count - first, ROWS_AT_ONCE), ns, &arena);
-	print_texts(out, table, &texts);
-	arena_release(&arena);
-	free(texts.bytes.items);
-	free(texts.sizes.items);
-	free(texts.widths);
 }
 
 /* Three decimals at most, but never fewer than four digits that count. */
@@ -261,7 +168,7 @@ void table_print_json(FILE *out, const struct table *table)
 	putc('[', out);
 	for (size_t row = 0; row < table->row_count; row++) {
 		fputs(row ? ",\n  " : "\n  ", out);
-		table_print_json_row(out, table, row_at(table, row));
+		table_print_json_row(out, table, table_row(table, row));
 	}
 	putc(']', out);
 }
@@ -290,7 +197,7 @@ void table_print_csv(FILE *out, const struct table *table)
 {
 	table_print_csv_header(out, table);
 	for (size_t row = 0; row < table->row_count; row++)
-		table_print_csv_row(out, table, row_at(table, row));
+		table_print_csv_row(out, table, table_row(table, row));
 }
 
 void table_print(FILE *out, const struct table *table, const char *json_name, const struct output *output)

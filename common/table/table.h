@@ -45,6 +45,7 @@ enum unit {
 struct column {
 	const char *name, *header;
 	enum unit unit;
+	/* It changes nothing, since two threads may call it at once. */
 	struct value (*value)(const void *row, const struct column *column);
 	const char *help;
 	int ns_width;	   /* the least width under --ns */
@@ -83,6 +84,11 @@ struct table {
 	/* Optional: writes further members of a row's JSON object, each after a comma. */
 	void (*json_more)(FILE *out, const void *row);
 };
+
+static inline const void *table_row(const struct table *table, size_t index)
+{
+	return (const char *)table->rows + index * table->row_bytes;
+}
 
 /* Fills `table->columns` with the whole of an array. */
 void table_use_columns(struct table *table, const struct column *columns, size_t count, struct arena *arena);
