@@ -32,7 +32,7 @@ agent tracefs
 
 def boot_arm64(folder, script):
     need(os.geteuid() == 0 or os.environ.get("ARM64_KVM_CACHE"), "root, or a folder as ARM64_KVM_CACHE")
-    need_programs("qemu-system-aarch64", "aarch64-linux-gnu-gcc", "cpio")
+    need_programs("aarch64-linux-gnu-gcc", "cpio")
     (folder / "script").write_text(lab.PRELUDE + script)
     run(LAB / "arm64-kvm", "script", cwd=folder, timeout=580)
     return lab.Results(folder / "out")

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# What both emulated hosts share: a Debian kernel, unpacked into a cache. Nothing is installed.
+# What the emulated hosts share: Debian's kernels and QEMU, unpacked into a cache. Nothing is installed.
 
-# prepare_once CACHE FILE: runs the caller's `prepare` in an empty CACHE, unless that has made FILE before.
+# prepare_once CACHE FILE COMMAND...: runs COMMAND in an empty CACHE, unless it has made FILE before.
 # Of two callers at once, the second waits for the first.
 prepare_once() {
 	[[ -f $1/$2 ]] && return
@@ -10,9 +10,9 @@ prepare_once() {
 		flock 9
 		[[ -f $1/$2 ]] && exit
 		rm -rf "$1"
-		mkdir -p "$1"/initrd/{bin,mod}
+		mkdir "$1"
 		cd "$1" || exit
-		prepare
+		"${@:3}"
 	) 9>"$1.lock"
 }
 
@@ -20,9 +20,9 @@ download() {
 	apt-get -qq -o APT::Sandbox::User=root download "$@"
 }
 
-# download_from_suite SUITE META: the kernel that META stands for in another release of Debian. It comes
-# from the mirror that this machine uses, through package lists of its own that are removed afterwards.
-download_from_suite() {
+# from_suite SUITE COMMAND...: runs COMMAND, followed by the options that point apt at another release of Debian.
+# That comes from the mirror that this machine uses, through package lists of its own that are removed afterwards.
+from_suite() {
 	local mirror options
 	# shellcheck disable=SC2016 # apt expands it
 	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
@@ -32,7 +32,7 @@ download_from_suite() {
 	options=(-o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null
 		-o "Dir::State::Lists=$PWD/apt/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$PWD/apt")
 	apt-get -qq -o APT::Sandbox::User=root "${options[@]}" update
-	download_kernel "$2" "${options[@]}"
+	"${@:2}" "${options[@]}"
 	rm -r apt
 }
 
@@ -48,12 +48,13 @@ download_kernel() {
 unpack_kernel() {
 	local release module deb
 	case $1 in
-	5.10) download_from_suite bullseye linux-image-amd64 ;;
+	5.10) from_suite bullseye download_kernel linux-image-amd64 ;;
 	6.1) download_kernel linux-image-amd64 ;;
-	newest) download_from_suite trixie-backports linux-image-amd64 ;;
+	newest) from_suite trixie-backports download_kernel linux-image-amd64 ;;
 	*) download_kernel "linux-image-$1-amd64" ;;
 	esac
 	shift
+	mkdir -p initrd/{bin,mod}
 	for deb in ./linux-*.deb; do dpkg -x "$deb" root && rm "$deb"; done
 	[[ -d root/lib ]] || ln -s usr/lib root/lib
 	release=$(ls root/lib/modules)
@@ -65,4 +66,28 @@ unpack_kernel() {
 			basename "${module%.xz}" >>initrd/mod/order
 		done
 	cp "$(command -v busybox)" initrd/bin/
+}
+
+# unpack_with_dependencies PACKAGE [APT OPTION...]: into root/.
+unpack_with_dependencies() {
+	local deb
+	mkdir -p apt/archives/partial
+	apt-get -qq -o APT::Sandbox::User=root "${@:2}" install --download-only --no-install-recommends "$1"
+	for deb in apt/archives/*.deb; do dpkg -x "$deb" root; done
+}
+
+# unpack_qemu PACKAGE PROGRAM: makes ./qemu, which runs Debian 13's QEMU on that release's own libraries.
+# Debian 12's QEMU 7.2 can go on running code that another emulated CPU has overwritten. Linux patches itself at
+# boot, at CPU hotplug and when tracing starts, and then hangs: switching kernel.sched_schedstats on and off while
+# the other CPU is busy does it within about a thousand rounds.
+unpack_qemu() {
+	local libraries
+	from_suite trixie unpack_with_dependencies "$1"
+	libraries=$(dirname "$PWD"/root/usr/lib/*/libc.so.6)
+	cat >qemu.tmp <<-RUN
+		#!/usr/bin/env bash
+		QEMU_MODULE_DIR=${libraries@Q}/qemu exec ${libraries@Q}/ld-linux-* --library-path ${libraries@Q} \\
+			${PWD@Q}/root/usr/bin/$2 -L ${PWD@Q}/root/usr/share/qemu -L ${PWD@Q}/root/usr/share/seabios "\$@"
+	RUN
+	chmod +x qemu.tmp && mv qemu.tmp qemu
 }
