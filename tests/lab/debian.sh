@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # What the emulated hosts share: Debian's kernels and QEMU, unpacked into a cache. Nothing is installed.
 
-# prepare_once CACHE FILE COMMAND...: runs COMMAND in an empty CACHE, unless it has made FILE before.
+# prepare_once CACHE FILE [COMMAND...]: runs COMMAND, or else the caller's `prepare`, in an empty CACHE, unless that
+# has made FILE before.
 # Of two callers at once, the second waits for the first.
 prepare_once() {
 	[[ -f $1/$2 ]] && return
@@ -12,7 +13,7 @@ prepare_once() {
 		rm -rf "$1"
 		mkdir "$1"
 		cd "$1" || exit
-		"${@:3}"
+		if (($# > 2)); then "${@:3}"; else prepare; fi
 	) 9>"$1.lock"
 }
 
