@@ -80,7 +80,8 @@ unpack_with_dependencies() {
 # unpack_qemu PACKAGE PROGRAM: makes ./qemu, which runs Debian 13's QEMU on that release's own libraries.
 # Debian 12's QEMU 7.2 can go on running code that another emulated CPU has overwritten. Linux patches itself at
 # boot, at CPU hotplug and when tracing starts, and then hangs: switching kernel.sched_schedstats on and off while
-# the other CPU is busy does it within about a thousand rounds.
+# the other CPU is busy does it within about a thousand rounds, and not when one thread emulates both CPUs.
+# QEMU 10 stopped once in 28,000 rounds, so nested-kvm still watches for a hang.
 unpack_qemu() {
 	local libraries
 	from_suite trixie unpack_with_dependencies "$1"
