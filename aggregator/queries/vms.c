@@ -89,7 +89,7 @@ static void print_list(FILE *out, const char *name, const struct table *table)
 	fprintf(out, ", \"%s\": [", name);
 	for (size_t i = 0; i < table->row_count; i++) {
 		fputs(i ? ", " : "", out);
-		table_print_json_row(out, table, (const char *)table->rows + i * table->row_bytes);
+		table_print_json_row(out, table, table_row(table, i));
 	}
 	putc(']', out);
 }

@@ -69,11 +69,11 @@ unpack_kernel() {
 	cp "$(command -v busybox)" initrd/bin/
 }
 
-# unpack_with_dependencies PACKAGE [APT OPTION...]: into root/.
+# unpack_with_dependencies PACKAGE... [APT OPTION...]: into root/. The cache of apt must be apt/.
 unpack_with_dependencies() {
 	local deb
 	mkdir -p apt/archives/partial
-	apt-get -qq -o APT::Sandbox::User=root "${@:2}" install --download-only --no-install-recommends "$1"
+	apt-get -qq -o APT::Sandbox::User=root install --download-only --no-install-recommends "$@"
 	for deb in apt/archives/*.deb; do dpkg -x "$deb" root; done
 }
 
