@@ -10,51 +10,60 @@ struct pipeline {
 	void *context;
 	pthread_mutex_t lock; /* of all that follows */
 	pthread_cond_t changed;
-	size_t fetched, consumed;
-	bool is_fetching, has_ended;
+	size_t fetched, begun, consumed; /* the second counts the items whose preparing has begun */
+	bool is_fetching, has_ended, is_stopped;
 	enum { SLOT_FREE, SLOT_TAKEN, SLOT_PREPARED } states[PIPELINE_SLOTS];
 	unsigned slots[PIPELINE_SLOTS]; /* of the items that are under way, by their numbers, as a ring */
 };
 
-/* Fetches and prepares an item, or else waits for a change. The lock is held before and after. */
-static void work_or_wait(struct pipeline *pipeline)
+/* This and the next return false if there is no such work now. The lock is held before and after. */
+static bool try_to_fetch(struct pipeline *pipeline)
 {
 	unsigned slot = 0;
 	bool has_more;
 
 	if (pipeline->has_ended || pipeline->is_fetching ||
-	    pipeline->fetched - pipeline->consumed == PIPELINE_SLOTS) {
-		pthread_cond_wait(&pipeline->changed, &pipeline->lock);
-		return;
-	}
+	    pipeline->fetched - pipeline->consumed == PIPELINE_SLOTS)
+		return false;
 	/* The lowest, so that a thread without help keeps to the same memory. */
 	while (pipeline->states[slot] != SLOT_FREE)
 		slot++;
 	pipeline->states[slot] = SLOT_TAKEN;
-	pipeline->slots[pipeline->fetched++ % PIPELINE_SLOTS] = slot;
 	pipeline->is_fetching = true;
 	pthread_mutex_unlock(&pipeline->lock);
 	has_more = pipeline->steps->fetch(pipeline->context, slot);
-
 	pthread_mutex_lock(&pipeline->lock);
+	pipeline->slots[pipeline->fetched++ % PIPELINE_SLOTS] = slot;
 	pipeline->is_fetching = false;
 	pipeline->has_ended |= !has_more;
-	pthread_mutex_unlock(&pipeline->lock);
 	pthread_cond_signal(&pipeline->changed);
-	pipeline->steps->prepare(pipeline->context, slot);
+	return true;
+}
 
+static bool try_to_prepare(struct pipeline *pipeline)
+{
+	unsigned slot;
+
+	if (pipeline->is_stopped || pipeline->begun == pipeline->fetched)
+		return false;
+	slot = pipeline->slots[pipeline->begun++ % PIPELINE_SLOTS];
+	pthread_mutex_unlock(&pipeline->lock);
+	pipeline->steps->prepare(pipeline->context, slot);
 	pthread_mutex_lock(&pipeline->lock);
 	pipeline->states[slot] = SLOT_PREPARED;
 	pthread_cond_signal(&pipeline->changed);
+	return true;
 }
 
+/* It fetches ahead, so that the other thread finds an item to prepare and need not wait for its turn. */
 static void *help(void *any_pipeline)
 {
 	struct pipeline *pipeline = any_pipeline;
 
 	pthread_mutex_lock(&pipeline->lock);
-	while (!pipeline->has_ended)
-		work_or_wait(pipeline);
+	while (!pipeline->is_stopped)
+		if (!try_to_fetch(pipeline) && !try_to_prepare(pipeline))
+			pthread_cond_wait(&pipeline->changed, &pipeline->lock);
 	pthread_mutex_unlock(&pipeline->lock);
 	return NULL;
 }
@@ -93,10 +102,10 @@ static void lead(struct pipeline *pipeline)
 
 		if (pipeline->consumed < pipeline->fetched && pipeline->states[slot] == SLOT_PREPARED)
 			goes_on = consume(pipeline, slot);
-		else
-			work_or_wait(pipeline);
+		else if (!try_to_prepare(pipeline) && !try_to_fetch(pipeline))
+			pthread_cond_wait(&pipeline->changed, &pipeline->lock);
 	}
-	pipeline->has_ended = true;
+	pipeline->is_stopped = true;
 	pthread_cond_signal(&pipeline->changed);
 	pthread_mutex_unlock(&pipeline->lock);
 }

@@ -19,7 +19,11 @@ static inline double m2_between(const struct moments *a, const struct moments *b
 		u128 left = (u128)(uint64_t)a->total_ns * b->count,
 		     right = (u128)(uint64_t)b->total_ns * a->count;
 
-		distance = u128_to_double(left > right ? left - right : right - left);
+		/* The sign does not matter to a square, and a branch on it would be a coin toss. */
+		if (__builtin_expect(left - right == (u128)(int64_t)(left - right), 1))
+			distance = (int64_t)(left - right);
+		else
+			distance = left > right ? left - right : right - left;
 		return distance * distance / (a_count * b_count * (a_count + b_count));
 	}
 	distance = (double)((__int128)(a->total_ns / a->count) - (__int128)(b->total_ns / b->count)) +

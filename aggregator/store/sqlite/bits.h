@@ -118,13 +118,16 @@ static inline void bits_put_number(struct bit_writer *writer, u128 number)
 static inline u128 bits_get_number(struct bit_reader *reader)
 {
 	uint64_t word = bits_peek(reader), low;
-	unsigned width = word & 63, kept = width - !!width;
+	size_t width = word & 63;
 
-	if (__builtin_expect(width <= NUMBER_SHORT_BITS, 1)) {
-		reader->position += 6 + kept;
-		return (word >> 6 & bits_mask(kept)) | (UINT64_C(1) << width) >> 1;
+	/* The next number waits for this one's width, so 0 gets a branch and adds nothing to that wait. */
+	if (__builtin_expect(width && width <= NUMBER_SHORT_BITS, 1)) {
+		reader->position += 6 + width - 1;
+		return (word >> 6 & bits_mask(width - 1)) | UINT64_C(1) << (width - 1);
 	}
 	reader->position += 6;
+	if (!width)
+		return 0;
 	low = bits_get_64(reader);
 	return width == NUMBER_128 ? (u128)bits_get_64(reader) << 64 | low : low;
 }

@@ -17,7 +17,7 @@
 /* For a usual bundle once it is decoded. An arena that grew to this size would map twice as many pages. */
 #define BUNDLE_ROOM_BYTES (2 * 1024 * 1024)
 /* Fewer parts than this are read before a thread, and the memory of its bundles, would have paid off. */
-#define LEAST_PARTS_FOR_HELP 500
+#define LEAST_PARTS_FOR_HELP 200
 
 struct bundled_part {
 	const struct part *part;
