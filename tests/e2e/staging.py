@@ -49,7 +49,7 @@ mkfifo console.in console.out monitor.in monitor.out
 exec 6<>console.in 7<>console.out 8<>monitor.in 9<>monitor.out
 start linux qemu-system-x86_64 -accel kvm -cpu qemu64,+x2apic,+svm,+npt -m 256 -nodefaults -display none \
     -no-reboot -serial pipe:console -monitor pipe:monitor -kernel "$KERNEL" -initrd /tmp/initrd \
-    -append 'console=ttyS0 loglevel=0 panic=-1 mitigations=off nokaslr cryptomgr.notests'
+    -append 'console=ttyS0 earlyprintk=serial loglevel=1 panic=-1 mitigations=off nokaslr cryptomgr.notests'
 ready() { timeout 200 sed -u '/READY/q' <&7 >>guest.log; }
 guest() { echo "$*" >&6; ready; }
 ready

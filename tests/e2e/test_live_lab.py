@@ -8,7 +8,7 @@ from harness import need_programs
 
 pytestmark = pytest.mark.lab
 
-FLEET = r"""
+TWO_HOSTS = r"""
 start_aggregator prod
 agent() {
     name=$1
@@ -21,12 +21,26 @@ agent() {
 agent hv-a --engine tracefs --per-vcpu
 agent hv-b
 
-linux-guest web-1 2 1 >guest.log 2>&1 &
-guest=$!
-await grep -q 'guest is up' guest.log
+report() { kvmstat-agg report --data-dir data --host-group prod --since 1h --format json "$@"; }
+stop_and_report() {
+    kill $agents
+    for pid in $agents; do wait "$pid"; done
+    for event in vmexit ioport mmio msr userspace; do
+        report --event $event --group-by host,vm,vm_id,ev_name >$event.json
+    done
+}
+"""
+
+LINUX_GUEST = TWO_HOSTS + r"""
+linux-guest web-1 2 1 >guest.log 2>&1
+stop_and_report
+report --host hv-a --vm web-1 --group-by vm --fields vm,vcpus,percent_runq,percent_host_cpu >guest.json
+"""
+
+FLEET = TWO_HOSTS + r"""
 storm -name guest=pio -uuid 0b7e6c1a-52d4-4f0e-9a35-7c1d2e3f4a5b -n 3000 -s 200 &
 storm -name guest=mmio -k mmio -n 1500 -c 2 -s 400
-wait $guest $!
+wait $!
 
 # The same exits, as perf and trace-cmd record them.
 cat >recorded <<'END'
@@ -40,14 +54,8 @@ trace-cmd report -N trace.dat >trace-cmd.txt
 kvmstat-agent report perf.data --format json >perf.json
 kvmstat-agent report trace.dat --format json >trace-cmd.json
 
-kill $agents
-for pid in $agents; do wait "$pid"; done
-report() { kvmstat-agg report --data-dir data --host-group prod --since 1h --format json "$@"; }
-for event in vmexit ioport mmio msr userspace; do
-    report --event $event --group-by host,vm,vm_id,ev_name >$event.json
-done
+stop_and_report
 report --host hv-a --vm mmio --group-by vcpu,ev_name >vcpus.json
-report --host hv-a --vm web-1 --group-by vm --fields vm,vcpus,percent_runq,percent_host_cpu >guest.json
 report --group-by host,label:isa,label:engine,label:kernel >labels.json
 report --group-by quantum --time-quantum 1s >quanta.json
 """
@@ -175,6 +183,11 @@ def fleet(tmp_path_factory):
     return lab.boot(tmp_path_factory.mktemp("fleet"), FLEET)
 
 
+@pytest.fixture(scope="module")
+def linux(tmp_path_factory):
+    return lab.boot(tmp_path_factory.mktemp("linux"), LINUX_GUEST)
+
+
 @pytest.fixture(scope="module", params=KERNELS)
 def bad_days(tmp_path_factory, request):
     return lab.boot(tmp_path_factory.mktemp("bad-days"), BAD_DAYS, request.param, options=["-c", 1])
@@ -192,31 +205,38 @@ def samples(report, **keys):
 @pytest.mark.parametrize("host", ["hv-a", "hv-b"])
 def test_each_host_shows_its_vms_by_name_with_exact_counts(fleet, host):
     exits = fleet.json("vmexit.json")
-    assert {row["vm"] for row in exits["rows"] if row["host"] == host} == {"web-1", "pio", "mmio", "recorded"}
+    assert {row["vm"] for row in exits["rows"] if row["host"] == host} == {"pio", "mmio", "recorded"}
     assert samples(exits, host=host, vm="pio", vm_id="0b7e6c1a-52d4-4f0e-9a35-7c1d2e3f4a5b")["io"] == 3000
-    assert {"io", "npf", "msr", "hlt"} <= samples(exits, host=host, vm="web-1").keys()
     assert exits["coverage"]["hosts_reporting"] == 2
     assert exits["coverage"]["lost_events"] == 0
 
 
 @pytest.mark.parametrize("host", ["hv-a", "hv-b"])
-def test_all_five_kinds_reach_the_aggregator(fleet, host):
+def test_ports_addresses_and_trips_to_the_vmm_reach_the_aggregator(fleet, host):
     assert samples(fleet.json("ioport.json"), host=host, vm="pio") == {"0x10:POUT": 3000}
     assert samples(fleet.json("mmio.json"), host=host, vm="mmio") == {"0x100000:W": 3000}
     assert samples(fleet.json("userspace.json"), host=host, vm="mmio")["KVM_EXIT_MMIO"] == 3000
-    assert "0xc0000080:W" in samples(fleet.json("msr.json"), host=host, vm="web-1")
 
 
-def test_the_ports_of_a_linux_guest_add_up_to_its_io_exits(fleet):
-    ports = samples(fleet.json("ioport.json"), host="hv-a", vm="web-1")
-    io_exits = samples(fleet.json("vmexit.json"), host="hv-a", vm="web-1")["io"]
+def test_a_linux_guest_shows_with_its_reasons_and_msrs(linux):
+    exits = linux.json("vmexit.json")
+    assert {(row["host"], row["vm"]) for row in exits["rows"]} == {("hv-a", "web-1"), ("hv-b", "web-1")}
+    assert exits["coverage"]["lost_events"] == 0
+    for host in ("hv-a", "hv-b"):
+        assert {"io", "npf", "msr", "hlt"} <= samples(exits, host=host).keys()
+        assert "0xc0000080:W" in samples(linux.json("msr.json"), host=host)
+
+
+def test_the_ports_of_a_linux_guest_add_up_to_its_io_exits(linux):
+    ports = samples(linux.json("ioport.json"), host="hv-a", vm="web-1")
+    io_exits = samples(linux.json("vmexit.json"), host="hv-a", vm="web-1")["io"]
     # In each boot, KVM handles one I/O exit without firing kvm_pio.
     assert io_exits - 2 <= sum(ports.values()) <= io_exits
 
 
 @pytest.mark.parametrize("event", ["vmexit", "ioport", "mmio", "msr", "userspace"])
-def test_both_hosts_see_the_same_linux_guest(fleet, event):
-    report = fleet.json(f"{event}.json")
+def test_both_hosts_see_the_same_linux_guest(linux, event):
+    report = linux.json(f"{event}.json")
     assert samples(report, host="hv-a", vm="web-1") == samples(report, host="hv-b", vm="web-1") != {}
 
 
@@ -225,8 +245,8 @@ def test_vcpus_are_kept_apart_on_request(fleet):
         assert 1500 <= samples(fleet.json("vcpus.json"), vcpu=vcpu)["npf"] < 1600
 
 
-def test_a_guest_has_its_vcpu_times_from_proc(fleet):
-    [guest] = fleet.json("guest.json")["rows"]
+def test_a_guest_has_its_vcpu_times_from_proc(linux):
+    [guest] = linux.json("guest.json")["rows"]
     assert 0 < guest["vcpus"] <= 2
     assert guest["percent_runq"] > 0 and guest["percent_host_cpu"] > 0
     assert guest["percent_runq"] + guest["percent_host_cpu"] <= 100
