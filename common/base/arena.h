@@ -31,8 +31,7 @@ struct strings {
 	size_t count;
 };
 
-/* Borrows `text`. The list must be empty or built by this function, which infers its capacity from its count.
- */
+/* Borrows `text`. The list must be empty or built by this function, since its count implies its room. */
 void strings_add(struct strings *list, const char *text, struct arena *arena);
 /* A list of one. */
 struct strings strings_of(const char *text, struct arena *arena);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <malloc.h>
 
+/* A job that holds no more than the limit over this always goes on. */
 #define SMALL_SHARE 64
 
 int budget_claim_add(struct budget_claim *claim, int64_t bytes)
@@ -25,8 +26,7 @@ void budget_claim_release(struct budget_claim *claim)
 {
 	if (!claim->budget)
 		return;
-	/* Each thread has a heap of its own, which would keep what was freed while the next job fills
-	 * another. */
+	/* Each thread's own heap would keep what was freed, while the next job fills another's. */
 	if ((size_t)claim->bytes > claim->budget->limit_bytes / 8)
 		malloc_trim(0);
 	claim->budget->claimed_bytes -= claim->bytes;

@@ -12,8 +12,7 @@
 int daemon_catch_signals(struct error *err);
 /* Takes one pending signal and returns its number, or 0 if there is none. */
 int daemon_next_signal(int signal_fd);
-/* Starts a thread that takes no signals, whenever the caller gets round to blocking them. False sets errno.
- */
+/* Starts a thread that takes no signals, even if the caller has yet to block them. False sets errno. */
 bool daemon_start_thread(pthread_t *thread, void *(*run)(void *context), void *context);
 
 /* These do nothing unless systemd started the process. */

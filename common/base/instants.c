@@ -100,9 +100,9 @@ static bool take_format(const char **at, const char *format, struct tm *tm)
 struct written {
 	struct time_of_day time;
 	bool has_time, has_date, is_last;
-	const char
-		*zone_name; /* one of our own zone's, which tells the two halves of a repeated hour apart */
-	int64_t day;	    /* since 1970 if `has_date`, else from today */
+	/* A name of the local zone, such as CEST. It tells the two halves of a repeated hour apart. */
+	const char *zone_name;
+	int64_t day; /* since 1970 if `has_date`, else from today */
 	bool has_day;
 	int weekday; /* 1 for Sunday; 0 if none */
 };

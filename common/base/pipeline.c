@@ -1,5 +1,4 @@
-/* pipeline.c: both threads fetch and prepare whenever they have nothing else to do, which evens their load.
- */
+/* pipeline.c: both threads fetch and prepare when they have nothing else to do, which evens their load. */
 #include "common/base/pipeline.h"
 
 #include <pthread.h>
@@ -8,15 +7,16 @@
 struct pipeline {
 	const struct pipeline_steps *steps;
 	void *context;
-	pthread_mutex_t lock; /* of all that follows */
-	pthread_cond_t changed;
-	size_t fetched, begun, consumed; /* the second counts the items whose preparing has begun */
+	pthread_mutex_t lock;	/* of all that follows */
+	pthread_cond_t changed; /* with two threads, a signal can only wake the other one */
+	/* The numbers of items that have been fetched, whose preparing has begun, and that are consumed. */
+	size_t fetched, begun, consumed;
 	bool is_fetching, has_ended, is_stopped;
 	enum { SLOT_FREE, SLOT_TAKEN, SLOT_PREPARED } states[PIPELINE_SLOTS];
 	unsigned slots[PIPELINE_SLOTS]; /* of the items that are under way, by their numbers, as a ring */
 };
 
-/* This and the next return false if there is no such work now. The lock is held before and after. */
+/* Both try_to functions return false if there is no such work now. The lock is held before and after. */
 static bool try_to_fetch(struct pipeline *pipeline)
 {
 	unsigned slot = 0;
@@ -55,7 +55,7 @@ static bool try_to_prepare(struct pipeline *pipeline)
 	return true;
 }
 
-/* It fetches ahead, so that the other thread finds an item to prepare and need not wait for its turn. */
+/* The second thread. It prefers to fetch, so that the caller's thread always finds an item to prepare. */
 static void *help(void *any_pipeline)
 {
 	struct pipeline *pipeline = any_pipeline;
@@ -84,7 +84,7 @@ static bool consume(struct pipeline *pipeline, unsigned slot)
 	return goes_on;
 }
 
-/* The call fails where there are more CPUs than a set holds. */
+/* sched_getaffinity fails where there are more CPUs than a cpu_set_t holds. */
 bool pipeline_can_have_help(void)
 {
 	cpu_set_t cpus;
@@ -92,6 +92,7 @@ bool pipeline_can_have_help(void)
 	return sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1;
 }
 
+/* The caller's thread. It prefers to consume, which only it may do, and fetches last. */
 static void lead(struct pipeline *pipeline)
 {
 	bool goes_on = true;

@@ -12,7 +12,7 @@
 struct pipeline_steps {
 	/* For one item at a time, on either thread. Returns false if this item is the last. */
 	bool (*fetch)(void *context, unsigned slot);
-	/* For two items at a time, and while the other steps run. */
+	/* On either thread, so it may run for two items at once, and while the other steps run. */
 	void (*prepare)(void *context, unsigned slot);
 	/* On the caller's thread. Returns false to leave the remaining items unconsumed. */
 	bool (*consume)(void *context, unsigned slot);

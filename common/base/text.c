@@ -9,8 +9,7 @@
 
 #define STRAY_BYTE UINT32_MAX
 
-/* Returns the length of the next character. A byte that starts no valid one reads as STRAY_BYTE, of length 1.
- */
+/* Returns the length of the next character. A byte that starts none reads as STRAY_BYTE, of length 1. */
 static size_t next_character(const char *text, size_t length, uint32_t *character)
 {
 	int taken = u8_mbtoucr(character, (const uint8_t *)text, length);
@@ -123,9 +122,9 @@ void text_put_csv(FILE *out, const char *text)
 	struct arena arena = { 0 };
 	bool quoted, formula;
 
-	/* CSV is read on terminals too, so controls are spelled out. Some spreadsheets split at semicolons.
-	 */
+	/* CSV is read on terminals too, so controls are spelled out. */
 	text = text_printable(&arena, text);
+	/* Some spreadsheets split at semicolons. */
 	quoted = strpbrk(text, ",;\"");
 	formula = strspn(text + strspn(text, " "), "=+-@");
 	if (quoted)

@@ -10,8 +10,8 @@ struct invocation {
 	struct strings operands;
 	char **after_dashes;	 /* the words after `--`, ending with NULL; or NULL */
 	const char *config_path; /* the file that was read, or NULL */
-	size_t typed_count; /* how many of options_settings come from the command line, and not from that file
-			     */
+	/* How many of options_settings come from the command line. Those of the file follow them. */
+	size_t typed_count;
 	/* The second set of values, given after the command's `divider`; NULL if that was not given. */
 	struct options *divided;
 };

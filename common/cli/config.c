@@ -12,6 +12,13 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
+/* The cause is in errno. */
+static int refuse_unreadable(const char *path, struct error *err)
+{
+	return error_set(err, -errno, "cannot read %s: %m; %s", path,
+			 errno == EACCES ? "run as a user who may read it" : "check the path");
+}
+
 static int load(const char *path, struct arena *arena, char **text, size_t *length, struct error *err)
 {
 	FILE *file = fopen(path, "re");
@@ -20,8 +27,7 @@ static int load(const char *path, struct arena *arena, char **text, size_t *leng
 	*text = arena_alloc(arena, CONFIG_MAX_BYTES + 2);
 	*length = file ? fread(*text, 1, CONFIG_MAX_BYTES + 1, file) : 0;
 	if (!file || ferror(file))
-		ret = error_set(err, -errno, "cannot read %s: %m; %s", path,
-				errno == EACCES ? "run as a user who may read it" : "check the path");
+		ret = refuse_unreadable(path, err);
 	else if (*length > CONFIG_MAX_BYTES)
 		ret = error_set(err, -EFBIG, "%s is over the limit of 1 MiB; is it the right file?", path);
 	if (file)
@@ -211,8 +217,7 @@ int config_check_secret(const char *path, struct error *err)
 	struct stat status;
 
 	if (stat(path, &status) < 0)
-		return error_set(err, -errno, "cannot read %s: %m; %s", path,
-				 errno == EACCES ? "run as a user who may read it" : "check the path");
+		return refuse_unreadable(path, err);
 	/* The file's group may read it, so that a service can read a file that only root may change. */
 	if (!(status.st_mode & S_IROTH))
 		return 0;

@@ -18,7 +18,9 @@ struct comparison {
 	double base_ns; /* what a share is of */
 };
 
-/* A host, a slice of time, or all of them. Each end of the interval gives B the doubt that moves it outwards.
+/*
+ * The sums of a host, a slice of time, or all of them. Those for the lower end of the interval allow the most
+ * for B's load, and those for the upper end the least.
  */
 struct unit_sums {
 	struct comparison lower, likely, upper;
@@ -199,8 +201,7 @@ static struct margins margins_of(const struct diff *diff, const struct evidence_
 	return (struct margins){ sqrt(shared + own), sqrt(shared) };
 }
 
-/* The interval from which the lower end is taken, or the upper. It is of the ratio, or of the rise of a
- * share. */
+/* The interval that gives the lower end, or the upper: of the ratio, or of the rise of a share. */
 static struct interval interval_of(const struct unit_sums *units, size_t count, bool is_lower, bool of_rise)
 {
 	struct interval_units sums = { 0 };

@@ -16,6 +16,7 @@
 #include "common/diff/diff.h"
 #include "common/diff/figures.h"
 #include "common/diff/worse.h"
+#include "common/model/part_shares.h"
 #include "common/model/reason_index.h"
 #include "common/model/unpaired.h"
 #include "common/model/vm_identity.h"
@@ -24,7 +25,6 @@
 #define SLICE_COUNT 16
 #define WORST_HOSTS 3
 #define MOST_KEYS 8
-#define PART_COUNT 5
 #define NO_SERIES UINT32_MAX
 
 /* What is judged. */

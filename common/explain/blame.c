@@ -5,11 +5,13 @@
 
 #include "common/model/sleep_place.h"
 
-/* A guest that hardly works has a high share of everything, so a loss must also reach this much of its time.
- */
+/* A guest that hardly works has high shares of everything, so a loss must also be this share of its time. */
 #define LEAST_OF_PRESENT 0.002
-/* Healthy guests spend some time in exits, and now and then wait. More than this is told even without a
- * cause. */
+/*
+ * Healthy guests lose some time too. A loss without a cause is told if it reaches a percentage of the working
+ * time and a share of the time on the host. The limits are those for any exits, those for a VM that is known
+ * to be worse than usual, and those for a wait or a sleep whose holder or place is unknown.
+ */
 #define ORDINARY_PERCENT 25
 #define ORDINARY_OF_PRESENT 0.1
 #define WORSE_PERCENT 1
@@ -184,24 +186,19 @@ static bool has_evidence(const struct vm_profile *profile, const struct cause_ti
 	       (!blame->exits || blame->exits >= blame->cause->least_rate * whole_ns / 1e9);
 }
 
-/* An exit counts in the window in which it ends, so the exits of a short window can outlast its working time.
- */
+/* An exit counts in the window in which it ends, so those of a short window can outlast its working time. */
 static void fit_to_lost_time(struct division *division)
 {
 	const struct vm_profile *profile = division->profile;
-	double in_cells_ns = profile->waiting_ns + profile->throttled_ns + profile->asleep_ns, scale;
+	const double scale = MIN(1, profile_lost_ns(profile) / MAX(profile_exit_ns(profile), 1));
 
-	for (int activity = 0; activity < ACTIVITY_COUNT; activity++)
-		in_cells_ns += profile->activities[activity].cpu_ns;
-	scale = MIN(1, profile_lost_ns(profile) / MAX(in_cells_ns, 1));
 	for (size_t i = 0; i < division->blames.count; i++)
 		division->blames.items[i].time_ns *= scale;
 	division->unknown_wait_ns *= scale;
 	division->unknown_sleep_ns *= scale;
 }
 
-/* On a crowded host no single holder may have enough, so the slight ones of each cause are judged together.
- */
+/* On a crowded host no single holder may have enough, so each cause's slight ones are judged together. */
 static void pool_slight_holders(struct division *division)
 {
 	struct cause_times all = division->blames;
@@ -221,8 +218,7 @@ static void pool_slight_holders(struct division *division)
 
 struct cause_times blames_of(const struct vm_profile *profile, bool is_worse, struct arena *arena)
 {
-	/* There is room for a share of each wait and activity, a quota, a stop, and two that are unexplained.
-	 */
+	/* Room for a share of each wait and activity, a quota, a stop, and two that are unexplained. */
 	struct cause_time *items =
 		ARENA_NEW(arena, struct cause_time, profile->wait_count + ACTIVITY_COUNT + 4);
 	struct division division = { profile, { items }, .arena = arena };

@@ -6,8 +6,7 @@
 struct cause_time {
 	const struct cause *cause;
 	const char *culprit; /* or NULL */
-	const char *
-		detail; /* for a cause without a culprit, what stands in its place in the evidence; or NULL */
+	const char *detail;  /* what the evidence names where there is no culprit; or NULL */
 	double time_ns, exits;
 };
 

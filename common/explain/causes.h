@@ -11,8 +11,6 @@ struct time_share {
 		SOURCE_SLEEP,	 /* `index` is an enum sleep_place, and `name` a cgroup */
 		SOURCE_ACTIVITY, /* `index` is an enum activity, and `name` the device's access */
 		SOURCE_STOP,
-		SOURCE_UNKNOWN_WAIT,  /* for a CPU, with no holder known */
-		SOURCE_UNKNOWN_SLEEP, /* with no place known */
 	} source;
 	int index;
 	const char *name; /* or NULL */
@@ -25,8 +23,9 @@ struct cause {
 
 	/* The shares that it takes. Each share goes to the first entry that fits. */
 	enum share_source source;
-	unsigned indexes;								/* a bit for each */
-	bool (*fits)(const struct vm_profile *profile, const struct time_share *share); /* optional */
+	unsigned indexes; /* a bit for each */
+	/* Optional: a further condition. */
+	bool (*fits)(const struct vm_profile *profile, const struct time_share *share);
 
 	/* With less than this, the evidence is too thin. The rate is of exits in a second of working time. */
 	double least_percent, least_rate;

@@ -1,5 +1,4 @@
-/* episodes.c: keeps the losses of each VM, as coarse as they came, and picks those that deserve a closer
- * look. */
+/* episodes.c: keeps each VM's losses, as coarse as they came, and picks those worth a closer look. */
 #include "common/explain/episodes.h"
 
 #include <math.h>
@@ -14,7 +13,7 @@
 #define MOST_REREAD_SUMMARIES 64000
 /* Otherwise this many periods of hosts are, with a scan for each. */
 #define MOST_SUSPECTS 32
-/* It allows that hour with 20 VMs on each host, in 60 MB. Beyond it, minutes are merged by the hour. */
+/* Enough for an hour of 1,000 hosts with 20 VMs each, in 60 MB. Beyond it, minutes merge by the hour. */
 #define MOST_LOSSES 1500000
 
 struct episodes {
@@ -170,8 +169,9 @@ static void add_suspects(const struct episodes *self, struct suspects *suspects,
 static int most_suspect_first(const void *left, const void *right)
 {
 	const struct suspect *a = left, *b = right;
+	int order = COMPARE(b->excess_ns, a->excess_ns) ?: COMPARE(b->key.start_ns, a->key.start_ns);
 
-	return COMPARE(b->excess_ns, a->excess_ns) ?: COMPARE(b->key.start_ns, a->key.start_ns) ?: strcmp(a->host, b->host);
+	return order ?: strcmp(a->host, b->host);
 }
 
 static void keep_most_suspect(struct suspects *suspects)
@@ -283,8 +283,9 @@ static const char *host_of(const struct episodes *self, const struct lost_time *
 static int by_time(const void *left, const void *right, void *self)
 {
 	const struct lost_time *a = left, *b = right;
+	int order = COMPARE(a->minute, b->minute) ?: COMPARE(b->overhead_ns, a->overhead_ns);
 
-	return COMPARE(a->minute, b->minute) ?: COMPARE(b->overhead_ns, a->overhead_ns) ?: strcmp(host_of(self, a), host_of(self, b));
+	return order ?: strcmp(host_of(self, a), host_of(self, b));
 }
 
 /* Merges the losses that start in one minute: its quanta, and both hosts of a migration. */
@@ -315,8 +316,9 @@ static void give_losses_to_first_stays(struct explanation *of)
 static int worst_first(const void *left, const void *right)
 {
 	const struct episode *a = left, *b = right;
+	int order = COMPARE(b->story.excess_ns, a->story.excess_ns) ?: strcmp(a->story.host, b->story.host);
 
-	return COMPARE(b->story.excess_ns, a->story.excess_ns) ?: strcmp(a->story.host, b->story.host) ?: strcmp(a->vm.name, b->vm.name) ?: strcmp(a->vm.id, b->vm.id);
+	return order ?: strcmp(a->vm.name, b->vm.name) ?: strcmp(a->vm.id, b->vm.id);
 }
 
 struct episode *episodes_finish(struct episodes *self, size_t *count)

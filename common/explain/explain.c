@@ -204,8 +204,9 @@ void explanation_note(struct explanation *self, const char *format, ...)
 static int by_stay_and_falling_time(const void *left, const void *right)
 {
 	const struct wait *a = left, *b = right;
+	int order = COMPARE(a->vm, b->vm) ?: COMPARE(b->time_ns, a->time_ns);
 
-	return COMPARE(a->vm, b->vm) ?: COMPARE(b->time_ns, a->time_ns) ?: COMPARE(a->kind, b->kind) ?: strcmp(a->name, b->name);
+	return order ?: COMPARE(a->kind, b->kind) ?: strcmp(a->name, b->name);
 }
 
 static void hand_out_waits(struct explanation *self)
@@ -237,23 +238,20 @@ static void note_what_is_unseen(struct explanation *self)
 	if (unsplit_ns > NOTABLE_SHARE * lost_ns)
 		explanation_note(
 			self,
-			"%s the exits came without parts, so other processes and VMs, quotas, sleeps and the "
-			"delay of "
-			"wake-ups could not be seen%s. The agent's BPF engine measures parts, and so does a "
-			"recording with scheduler events.",
+			"%s the exits came without parts, so other processes and VMs, quotas, sleeps and "
+			"the delay of wake-ups could not be seen%s. The agent's BPF engine measures parts, "
+			"and so does a recording with scheduler events.",
 			unsplit_ns < (1 - NOTABLE_SHARE) * lost_ns ? "Some of" : "All",
 			self->total.sees_stops ? "" : ", nor could stops");
 	if (fallback_ns > NOTABLE_SHARE * lost_ns)
 		explanation_note(
 			self,
 			"Some exits came without their port, address or MSR, so an emulated clock passes "
-			"for a device, and on "
-			"AMD and arm64 MMIO cannot be told from page faults.");
+			"for a device, and on AMD and arm64 MMIO cannot be told from page faults.");
 	if (unknown_vcpus)
 		explanation_note(self,
 				 "For %zu of the VMs the number of vCPUs is unknown, so their shares are of "
-				 "one vCPU's "
-				 "time.",
+				 "one vCPU's time.",
 				 unknown_vcpus);
 }
 

@@ -36,8 +36,7 @@ struct explain_finding {
 struct explain_source {
 	const struct selection *selection;
 	bool is_local; /* the summaries are one host's own */
-	/* The VMs are known to be slower than usual, so what no cause explains is told even if it is little.
-	 */
+	/* The VMs are known to be slower than usual, so even a little that no cause explains is told. */
 	bool is_worse;
 	bool is_one_name; /* the selection stands for one name, so several VMs are namesakes */
 	/* A finding's command is this, the options for its VM and cause, and then `command_end`. */
@@ -64,8 +63,8 @@ struct explain_story {
 	double excess_ns;		 /* the time that it lost then, beyond what would be no trouble */
 	const char *host;		 /* on which that began */
 	struct strings changes;		 /* sentences on what changed at the start of that */
-	uint64_t move_since_ns,
-		move_until_ns; /* if one of them tells of a move, the time within which that was */
+	/* If one of those tells of a move, the time within which that was. */
+	uint64_t move_since_ns, move_until_ns;
 };
 
 /* The trouble of one of several VMs. */
@@ -73,8 +72,7 @@ struct episode {
 	struct vm vm;
 	struct explain_story story; /* with no changes */
 	bool needs_host;	    /* another host may have a different VM of that name and id */
-	/* As in the first finding of that VM and time; all NULL if it has none, or if that was not looked up.
-	 */
+	/* As in the first finding of that VM and time; all NULL if it has none, or none was looked up. */
 	const char *cause, *culprit, *what;
 	const char *option; /* that selects its VM alone; the explanation sets it */
 };

@@ -1,5 +1,4 @@
-/* explanation.h: the inside of an explanation, which explain.c gathers, findings.c judges and print.c prints.
- */
+/* explanation.h: the state that explain.c gathers, findings.c judges and print.c prints. */
 #pragma once
 
 #include "common/explain/explain.h"

@@ -42,7 +42,8 @@ static void merge_blame(struct merger *merger, const struct explained_stay *stay
 			const struct cause_time *blame)
 {
 	const struct cause *cause = blame->cause;
-	char *key = xasprintf("%s/%s/%s", cause->name, cause->what, cause->has_own_culprits ? "" : blame->culprit ?: "");
+	const char *culprit = cause->has_own_culprits ? NULL : blame->culprit;
+	char *key = xasprintf("%s/%s/%s", cause->name, cause->what, culprit ?: "");
 	uint32_t number = keymap_add_text(&merger->keys, key);
 	struct blame_group *group;
 
@@ -68,7 +69,8 @@ static void merge_blame(struct merger *merger, const struct explained_stay *stay
 static const char *word_what(const struct blame_group *group, struct arena *arena)
 {
 	const struct cause *cause = group->worst.cause;
-	const char *name = cause->has_own_culprits && group->vms > 1 ? NULL : group->worst.culprit ?: group->worst.detail;
+	const char *worst_name = group->worst.culprit ?: group->worst.detail;
+	const char *name = cause->has_own_culprits && group->vms > 1 ? NULL : worst_name;
 	const char *what =
 		name ? arena_printf(arena, "%s%s%s", cause->what, cause->with_culprit, name) : cause->what;
 
@@ -197,7 +199,7 @@ void explanation_find(struct explanation *self)
 	const bool *is_explained = is_worse ? find_explained_vms(self) : NULL;
 
 	for (const struct explained_stay *stay = self->stays.items; stay < END_OF(&self->stays); stay++) {
-		/* They come first, so their values can be used where they are. */
+		/* The VM times have the lowest ids, so their values can be used where they are. */
 		const struct measures times = { stay->profile.measures.measured & MEASURES_OF_VM_TIMES,
 						stay->profile.measures.values };
 

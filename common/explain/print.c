@@ -118,8 +118,8 @@ static const char *word_conclusion(const struct explanation *self, struct report
 	if (self->longest_slice_ns > NS_PER_MINUTE)
 		return arena_printf(arena,
 				    "%s in sums over as much as %s, but shorter trouble can hide in those. "
-				    "Fewer hosts or "
-				    "a shorter window are read by the minute, as far as minutes are kept.",
+				    "Fewer hosts or a shorter window are read by the minute, as far as "
+				    "minutes are kept.",
 				    nothing, duration_exact(self->longest_slice_ns).text);
 	return arena_printf(arena, "%s.", nothing);
 }

@@ -151,11 +151,17 @@ double profile_working_ns(const struct vm_profile *profile)
 					 : profile_measure(profile, MEASURE_PRESENT_NS);
 }
 
-double profile_lost_ns(const struct vm_profile *profile)
+double profile_exit_ns(const struct vm_profile *profile)
 {
 	double sum_ns = profile->waiting_ns + profile->throttled_ns + profile->asleep_ns;
 
 	for (int activity = 0; activity < ACTIVITY_COUNT; activity++)
 		sum_ns += profile->activities[activity].cpu_ns;
-	return profile->time.followed_ns ? (double)working_time_overhead_ns(&profile->time) : sum_ns;
+	return sum_ns;
+}
+
+double profile_lost_ns(const struct vm_profile *profile)
+{
+	return profile->time.followed_ns ? (double)working_time_overhead_ns(&profile->time)
+					 : profile_exit_ns(profile);
 }

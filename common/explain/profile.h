@@ -9,8 +9,7 @@ enum activity {
 	ACTIVITY_ORDINARY, /* all the rest, wake-ups included */
 	ACTIVITY_CLOCK,
 	ACTIVITY_DEVICE,
-	ACTIVITY_SLOW_DEVICE, /* one that keeps the VMM busy for long at each access, rather than being used
-				 often */
+	ACTIVITY_SLOW_DEVICE, /* one that keeps the VMM busy for long at each access */
 	ACTIVITY_FAULT,
 	ACTIVITY_APIC, /* what APICv or AVIC would have done without an exit */
 	ACTIVITY_NESTED,
@@ -72,5 +71,7 @@ double profile_working_ns(const struct vm_profile *profile);
  * time of all exits that are work, and which must therefore be such delay; or 0 if it is slight.
  */
 double profile_unseen_waiting_ns(const struct vm_profile *profile);
+/* The time of the cells that are work: exits and wake-ups. */
+double profile_exit_ns(const struct vm_profile *profile);
 /* The time that the guest lost while it had work. */
 double profile_lost_ns(const struct vm_profile *profile);

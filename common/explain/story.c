@@ -143,20 +143,21 @@ static const struct story_slice *slice_from(const struct story *story, size_t in
 
 static void find_changes(struct story *story)
 {
-	const struct story_slice *old =
+	const struct story_slice *before =
 		story->onset ? slice_from(story, story->onset - MIN(story->onset, NEAR_SLICES + 1), -1)
 			     : NULL;
-	const struct story_slice *new =
+	const struct story_slice *after =
 		slice_from(story, MIN(story->onset + NEAR_SLICES - 1, story->slice_count - 1), -1);
-	const char *labels = old && new ? labels_changes(&old->labels, &new->labels, &story->arena) : NULL;
+	const char *labels =
+		before && after ? labels_changes(&before->labels, &after->labels, &story->arena) : NULL;
 
-	if (old && new &&strcmp(old->host, new->host)) {
-		SAY(story, "It moved from %s to %s then%s%s.", old->host, new->host,
+	if (before && after && strcmp(before->host, after->host)) {
+		SAY(story, "It moved from %s to %s then%s%s.", before->host, after->host,
 		    labels ? ", and with that " : "", labels ?: "");
 		/* With longer slices, "then" is too vague to stand for the time of the move. */
-		story->result.move_since_ns = old->latest_ns;
+		story->result.move_since_ns = before->latest_ns;
 		story->result.move_until_ns =
-			story->slice_ns > NS_PER_MINUTE ? 0 : new->latest_ns + story->slice_ns;
+			story->slice_ns > NS_PER_MINUTE ? 0 : after->latest_ns + story->slice_ns;
 	} else if (labels) {
 		SAY(story, "Its host changed then: %s.", labels);
 	}

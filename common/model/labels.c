@@ -32,10 +32,7 @@ void labels_set(struct labels *labels, const char *key, const char *value, struc
 
 bool labels_equal(const struct labels *a, const struct labels *b)
 {
-	for (size_t i = 0; i < a->count && a->count == b->count; i++)
-		if (strcmp(a->items[i].key, b->items[i].key) || strcmp(a->items[i].value, b->items[i].value))
-			return false;
-	return a->count == b->count;
+	return !labels_compare(a, b);
 }
 
 int labels_compare(const struct labels *a, const struct labels *b)

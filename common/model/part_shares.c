@@ -5,7 +5,7 @@
 
 const char *part_name(enum measure part)
 {
-	static const char *const names[] = { "kernel", "vmm", "waiting", "throttled", "asleep" };
+	static const char *const names[PART_COUNT] = { "kernel", "vmm", "waiting", "throttled", "asleep" };
 
 	return names[part - MEASURE_KERNEL_TIME];
 }

@@ -3,6 +3,8 @@
 
 #include "common/model/measures.h"
 
+#define PART_COUNT (MEASURE_ASLEEP_TIME + 1 - MEASURE_KERNEL_TIME)
+
 /* "kernel", "vmm", "waiting", "throttled" or "asleep". */
 const char *part_name(enum measure part);
 /* In percent of the time that was split into parts; NAN if this part was not measured. */

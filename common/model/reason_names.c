@@ -119,10 +119,11 @@ const char *reason_name(const struct reason *reason, const char *kernels_name, s
 {
 	uint64_t code = code_without_flags(reason->isa, reason->code);
 	uint32_t flags = reason->code ^ code;
-	const char *name = arena_strdup(arena, kernels_name) ?:
-				   built_in_name(reason->event, reason->isa, code) ?:
-								     reason_plain_name(reason->event, code, arena);
+	const char *name =
+		arena_strdup(arena, kernels_name) ?: built_in_name(reason->event, reason->isa, code);
 
+	if (!name)
+		name = reason_plain_name(reason->event, code, arena);
 	for (const struct named_code *flag = vmx_flags; flag->name; flag++) {
 		if (flags & flag->code)
 			name = arena_printf(arena, "%s %s", name, flag->name);

@@ -208,18 +208,11 @@ void rollup_add(struct rollup *rollup, const struct summary *summary)
 					rollup->own_vms.items[cell->vm],
 					rollup->keep_vms ? cell->vcpu : VCPU_NONE };
 		uint32_t number = find_slot(rollup, key, rollup->keep_vms ? next : key.reason);
-		struct stats *stats = &rollup->slots.items[number].stats;
+		struct slot *slot = &rollup->slots.items[number];
 
-		stats_merge(stats, &cell->moments, &cell->histogram, &rollup->arena);
-		/*
-		 * Only absurd input makes the count wrap. A wrapped one would read as damage, and halt all
-		 * rolling up.
-		 */
-		if (stats->moments.count < cell->moments.count)
-			stats->moments.count = UINT64_MAX;
+		stats_merge(&slot->stats, &cell->moments, &cell->histogram, &rollup->arena);
 		if (cell->measures.measured)
-			measures_merge(&rollup->slots.items[number].measures, &cell->measures,
-				       &rollup->arena);
+			measures_merge(&slot->measures, &cell->measures, &rollup->arena);
 		next = number + 1;
 	}
 }

@@ -19,7 +19,10 @@ static inline double m2_between(const struct moments *a, const struct moments *b
 		u128 left = (u128)(uint64_t)a->total_ns * b->count,
 		     right = (u128)(uint64_t)b->total_ns * a->count;
 
-		/* The sign does not matter to a square, and a branch on it would be a coin toss. */
+		/*
+		 * Both products are below 2^128 - 2^64, so a difference that wraps around cannot pass for a
+		 * small one. The sign does not matter to a square, and a branch on it would be a coin toss.
+		 */
 		if (__builtin_expect(left - right == (u128)(int64_t)(left - right), 1))
 			distance = (int64_t)(left - right);
 		else
@@ -41,9 +44,7 @@ void moments_merge(struct moments *into, const struct moments *from)
 		return;
 	}
 	into->m2 += from->m2 + m2_between(into, from);
-	/*
-	 * No fleet gets there, but made-up data can, and a count that wrapped to 0 would mean an empty set.
-	 */
+	/* The count stops at its limit. Only made-up data gets there, but a wrapped one reads as damage. */
 	into->count += MIN(from->count, UINT64_MAX - into->count);
 	into->total_ns += from->total_ns;
 	into->min_ns = MIN(into->min_ns, from->min_ns);

@@ -19,8 +19,7 @@ struct wait_sums {
 	VECTOR(char) key;
 };
 
-/* Adds the wait as one of the VM with index `vm`, whatever its own is. Copies its name. Returns its index in
- * the list. */
+/* Counts the wait for `vm`, whatever VM it names itself. Copies its name. Returns its index in the list. */
 uint32_t wait_sums_add(struct wait_sums *sums, uint32_t vm, const struct wait *wait);
 void wait_sums_reset(struct wait_sums *sums);
 void wait_sums_release(struct wait_sums *sums);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* In the place of the topic of idle exits, where they have no rows and are only counted. */
 #define IDLE (UINT32_MAX - 1)
 #define CACHE_LINE_BYTES 64
 
@@ -23,8 +24,8 @@ struct grouper *grouper_new(struct report *report)
 	grouper->has_all_vms = !selection_narrows(&report->query.selection, SELECT_VMS);
 	if (layout_follows_vms(&report->layout))
 		grouper->stays = vm_stays_new();
-	for (int class = 0; !(by & (BY_EV_NAME | BY_WAIT_KIND)) && class < CLASS_COUNT; class ++)
-		*VECTOR_PUSH(&grouper->topics) = (struct topic){ by & BY_CLASS ? class_names[class] : NULL };
+	for (int i = 0; !(by & (BY_EV_NAME | BY_WAIT_KIND)) && i < CLASS_COUNT; i++)
+		*VECTOR_PUSH(&grouper->topics) = (struct topic){ by & BY_CLASS ? class_names[i] : NULL };
 	return grouper;
 }
 
@@ -74,8 +75,7 @@ static uint32_t find_topic(struct grouper *grouper, const struct reason *reason)
 	return number;
 }
 
-/* Numbers the VM's values of the labels that rows are grouped by. The key is those values, each with its NUL.
- */
+/* Numbers the VM's values of the labels that rows are grouped by. The key is each value with its NUL. */
 static uint32_t find_vm_labels(struct grouper *grouper, const struct vm *vm)
 {
 	const struct strings *keys = &grouper->report->layout.needs.vm_label_keys;
@@ -330,7 +330,7 @@ static inline uint32_t *row_slot(struct grouper *grouper, struct row_key key)
 	return &grouper->other_rows.items[number];
 }
 
-/* Returns the number of rows. */
+/* Returns the new row's number plus 1, as row_slot keeps it. */
 static uint32_t add_row(struct grouper *grouper, struct row_key key)
 {
 	struct report *report = grouper->report;

@@ -58,7 +58,7 @@ struct grouper {
 	const struct summary *summary;
 	uint32_t place, next_scope;
 	uint64_t weight;
-	/* By vCPU a cell's scope depends on the cell, and the first holds the `vm` of its scope_key. */
+	/* In rows by vCPU each cell has its own scope, and scope_of_vm holds only the `vm` of its key. */
 	VECTOR(uint32_t) scope_of_vm, topic_of_reason;
 	VECTOR(struct working_time) working_of_vm;
 };

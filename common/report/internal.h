@@ -68,7 +68,7 @@ static inline bool layout_follows_vms(const struct layout *layout)
 	return (layout->by & (BY_VM_ID | BY_VM | BY_HOST)) == BY_VM_ID;
 }
 
-/* The names that the data has, whether selected or not. They are gathered only while there is no row. */
+/* The names that the data has, whether selected or not. They are gathered only while report_wants_names. */
 struct known_names {
 	struct keymap groups, hosts, labels, vms, vm_labels, reasons;
 	struct keymap vm_label_keys; /* these only while a key that rows are grouped by has not been met */
@@ -109,8 +109,7 @@ struct report {
 	bool has_twins;		  /* two VMs had one name and id at the same time */
 	/* Of the measures that columns ask for, those that some cell or VM had, and that some lacked. */
 	uint64_t measures_found, measures_lacked;
-	/* If shares are shown: the rows' time that was split into parts, and the parts that some of it lacks.
-	 */
+	/* If shares are shown: the rows' time that was split into parts, and the parts that some lacks. */
 	u128 split_ns;
 	uint64_t parts_lacked;
 	struct working_time working; /* of all selected VMs, if a column needs it */

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "common/base/suggest.h"
-#include "common/base/text.h"
 #include "common/model/totals.h"
 #include "common/model/vm_labels.h"
 #include "common/report/internal.h"
@@ -19,16 +18,6 @@ struct builder {
 	struct error *err;
 };
 
-static int refuse_name(const char *noun, const char *name, const struct strings *names, struct arena *arena,
-		       struct error *err)
-{
-	const char *meant = suggest_word(name, names);
-
-	return error_set(err, -EUSAGE, "unknown %s '%.100s'%s; choose from %s", noun, name,
-			 meant ? arena_printf(arena, "; the nearest is '%s'", meant) : "",
-			 text_join(arena, names, ", "));
-}
-
 /* `labels` are the keys that hosts are known to have. */
 static int refuse_key(const char *name, const struct strings *labels, struct arena *arena, struct error *err)
 {
@@ -41,7 +30,7 @@ static int refuse_key(const char *name, const struct strings *labels, struct are
 		return error_set(err, -EUSAGE,
 				 "no host has the label '%s'; for that of VMs, write " VM_LABEL_PREFIX "%s",
 				 name, name);
-	return refuse_name("key to group by", name, &names, arena, err);
+	return option_refuse("key to group by", name, &names, NULL, err);
 }
 
 static const struct column *find(struct builder *builder, const char *name)
@@ -221,7 +210,7 @@ static int find_shown(struct builder *builder, const char *name, const struct co
 		return 0;
 	if (!column && !strings_contain(&agent_label_keys, name)) {
 		shape_list_columns(&names, builder->arena);
-		return refuse_name("column", name, &names, builder->arena, builder->err);
+		return option_refuse("column", name, &names, NULL, builder->err);
 	}
 	if (column && !column_traits(column)->key && !column_traits(column)->label_key)
 		key = column_traits(column)->shown_by & BY_VM ? "vm" : "ev_name";

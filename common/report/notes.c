@@ -116,8 +116,7 @@ static void note_working_time(struct report *report)
 		report_note(report,
 			    "Only some of the data has parts. Without them, overhead leaves out the delay of "
 			    "wake-ups and stops may go unseen, so do not compare the two; percent_split "
-			    "tells them "
-			    "apart.");
+			    "tells them apart.");
 }
 
 static void note_vague_cells(struct report *report)
@@ -130,8 +129,7 @@ static void note_vague_cells(struct report *report)
 	if (report->has_folded_accesses)
 		report_note(report,
 			    "Some accesses were counted as other, so a port or address may have more samples "
-			    "than "
-			    "are shown%s.",
+			    "than are shown%s.",
 			    report->layout.needs.vms || report->query.local
 				    ? ""
 				    : "; --group-by vm reads finer data");

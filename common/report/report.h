@@ -47,8 +47,8 @@ struct report_needs {
 	bool waits;
 	bool classes;	   /* rows are grouped, sorted or selected by class, or show it */
 	bool working_time; /* some column follows from it, so exits must be measured whatever is selected */
-	bool only_totals;  /* it may get what common/model/totals.h makes of summaries, and no counters of KVM
-			    */
+	/* It may get what common/model/totals.h makes of summaries, and none of KVM's counters. */
+	bool only_totals;
 };
 
 /* report_add counts the window and the losses; whoever feeds the report fills in the rest. */
@@ -56,8 +56,7 @@ struct coverage {
 	uint64_t since_ns, until_ns; /* from the first start to the last end of the data */
 	uint64_t lost_events, unpaired;
 	uint64_t hosts_known, hosts_reporting, missing_quanta;
-	/* Those that had stopped cleanly, and were not back by the window's end though their grace was over.
-	 */
+	/* Hosts that had stopped cleanly, and were not back by the window's end, their grace being over. */
 	uint64_t hosts_stopped;
 	double unpaired_share; /* of the exits of the worst host, if that is high; else 0 */
 	const char *doubt; /* why a recording may lack events that it does not count, as a clause; or NULL */
@@ -137,8 +136,8 @@ struct quantum_run {
 	const char *host_group, *host;
 	const struct labels *labels;
 	uint64_t since_ns, until_ns, quantum_ns;
-	uint64_t pending_until_ns; /* after `until_ns`, the host ran up to here but has not reported yet; or 0
-				    */
+	/* After `until_ns`, the host ran up to here but has not reported yet; or 0. */
+	uint64_t pending_until_ns;
 };
 
 /* When the selected hosts reported. The report gets the summaries that start between the two times. */
@@ -196,8 +195,7 @@ void report_finish(struct report *report);
  */
 bool report_defer_details(struct report *report, struct report_needs *needs);
 void report_take_details(struct report *report, const struct report *from);
-/* The report's selection, narrowed to the hosts, VMs or VM labels of some of its rows, which it still covers
- * whole. */
+/* The report's selection, narrowed to the hosts, VMs or VM labels of `rows`. It selects all their data. */
 struct selection report_narrow(const struct report *report, const struct row *const *rows, size_t count,
 			       struct arena *arena);
 /* Names a row, whatever its quantum, from one report to the next. */

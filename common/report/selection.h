@@ -60,8 +60,7 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 			const struct labels *labels);
 /* By --host alone. */
 bool selection_has_host_name(const struct selection *selection, const char *host);
-/* By --vm-label and --vm. The latter takes its name, its id, its given name and the number that Proxmox gives
- * it. */
+/* By --vm-label and --vm. The latter takes its name, its id, its given name and its Proxmox number. */
 bool selection_has_vm(const struct selection *selection, const struct vm *vm);
 bool selection_has_vcpu(const struct selection *selection, int32_t vcpu);
 /* By kind of event, --ev-name, --class and --no-idle. */

@@ -123,8 +123,8 @@ static int option_vcpus(void *field, const char *text, struct arena *arena, stru
 
 static void list_classes(struct strings *words, struct arena *arena)
 {
-	for (enum reason_class class = CLASS_UNSTATED + 1; class < CLASS_COUNT; class ++)
-		strings_add(words, class_names[class], arena);
+	for (int i = CLASS_UNSTATED + 1; i < CLASS_COUNT; i++)
+		strings_add(words, class_names[i], arena);
 }
 
 /* There are few classes, so a name that is none of them is a mistake. */
@@ -172,8 +172,7 @@ static const struct option_def defs[] = {
 	{ "since", "TIME", option_instant, FIELD(since),
 	  "from 15m (that long ago, or before a recording's end), 14:05, 'yesterday 14:05', 'tuesday 14:05', "
 	  "an RFC 3339 time, or @SECONDS (on a recording's clock too); the aggregator's default is 15 "
-	  "minutes "
-	  "before --until" },
+	  "minutes before --until" },
 	{ "until", "TIME", option_instant, FIELD(until),
 	  "up to this time; a time of day alone is the first after --since; the aggregator's default is "
 	  "now" },

@@ -108,8 +108,7 @@ static const struct option_def defs[] = {
 	  "also a row for each period this long, such as 1m; periods are laid on UTC, so 1d is a UTC day" },
 	{ "sort", "LIST", option_columns, FIELD(sort),
 	  "order by these columns, given by name or header; numbers descend and names ascend, unless "
-	  "NAME:asc or NAME:desc says "
-	  "otherwise",
+	  "NAME:asc or NAME:desc says otherwise",
 	  .alias = "key", .letter = 'k', .choices = shape_list_columns },
 	{ "fields", "LIST", option_columns, FIELD(fields),
 	  "show these columns, or add some with +NAME; +parts adds the five shares of the exits' time",

@@ -9,7 +9,6 @@
 #include "common/base/text.h"
 #include "common/model/part_shares.h"
 
-#define PART_COUNT (MEASURE_ASLEEP_TIME + 1 - MEASURE_KERNEL_TIME)
 #define MAX_SORT_KEYS 32
 #define CLOCK_WIDTH 16
 #define NS_WIDTH 12

@@ -1,5 +1,4 @@
-/* drill.c: the steps of a view's drill-down: from a row to the frame below it, and back; or to its
- * explanation. */
+/* drill.c: the steps from a view's row to the frame below it and back, or to its explanation. */
 #include <string.h>
 
 #include "common/base/text.h"

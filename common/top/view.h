@@ -33,8 +33,8 @@ struct view {
 	const char *sort_name;
 	bool sort_descending;
 	bool paused;
-	const struct column
-		*hinted[REPORT_MAX_HINTS]; /* those that were added once; the user may hide them */
+	/* The hints that have been added to those. Each is added only once, so the user may hide it. */
+	const struct column *hinted[REPORT_MAX_HINTS];
 	size_t hinted_count;
 	uint64_t now_ns;
 	size_t screen_rows; /* how many rows the screen can show at most */
@@ -74,8 +74,7 @@ bool view_alert_names(struct view *view, const struct row *row);
 
 void view_move(struct view *view, long rows);
 void view_drill_down(struct view *view);
-/* What `explain` says of the hosts and VMs of the row under the cursor, or why it cannot. The caller frees
- * it. */
+/* What `explain` says of the hosts and VMs of the cursor's row, or why it cannot. The caller frees it. */
 char *view_explain(struct view *view, unsigned width);
 void view_go_back(struct view *view);
 void view_group_by(struct view *view, const char *key);

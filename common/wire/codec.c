@@ -1,4 +1,4 @@
-/* codec.c: protobuf messages to and from bytes, within a budget of memory. */
+/* codec.c: protobuf messages to and from bytes, within a limit on memory. */
 #include "common/wire/codec.h"
 
 #include <string.h>
@@ -6,22 +6,23 @@
 /* What an allocation costs beyond its size. A message of empty fields is made of little else. */
 #define ALLOCATION_BYTES 16
 
-struct budget {
+struct limited_arena {
 	struct arena *arena;
 	size_t left_bytes;
 };
 
-static void *budget_alloc(void *context, size_t size_bytes)
+static void *limited_alloc(void *context, size_t size_bytes)
 {
-	struct budget *budget = context;
+	struct limited_arena *limited = context;
 
-	if (size_bytes + ALLOCATION_BYTES > budget->left_bytes)
+	if (size_bytes + ALLOCATION_BYTES > limited->left_bytes)
 		return NULL;
-	budget->left_bytes -= size_bytes + ALLOCATION_BYTES;
-	return arena_alloc(budget->arena, size_bytes);
+	limited->left_bytes -= size_bytes + ALLOCATION_BYTES;
+	return arena_alloc(limited->arena, size_bytes);
 }
 
-static void budget_free(void *context, void *memory)
+/* The arena frees all at once. */
+static void free_nothing(void *context, void *memory)
 {
 }
 
@@ -34,8 +35,8 @@ struct bytes wire_pack(const ProtobufCMessage *message, struct arena *arena)
 
 void *wire_unpack(const ProtobufCMessageDescriptor *type, struct bytes packed, struct arena *arena)
 {
-	struct budget budget = { arena, WIRE_MAX_UNPACKED_BYTES };
-	ProtobufCAllocator allocator = { budget_alloc, budget_free, &budget };
+	struct limited_arena limited = { arena, WIRE_MAX_UNPACKED_BYTES };
+	ProtobufCAllocator allocator = { limited_alloc, free_nothing, &limited };
 
 	if (packed.size > WIRE_MAX_BYTES)
 		return NULL;

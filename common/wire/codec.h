@@ -39,7 +39,9 @@ Kvmstat__Summary *summary_encode(const struct summary *summary, struct arena *ar
 Kvmstat__Summary *summary_encode_version_1(const struct summary *summary, struct arena *arena);
 /* The fields that both versions have. */
 Kvmstat__Summary *summary_encode_common(const struct summary *summary, struct arena *arena);
-/* Reads either version. Fails with -EBADMSG if the arrays do not fit together. The result has yet to pass
- * summary_check. */
+/*
+ * Reads either version. Fails with -EBADMSG if the arrays do not fit together. The result has yet to pass
+ * summary_check.
+ */
 int summary_decode(const Kvmstat__Summary *message, struct summary *summary, struct arena *arena,
 		   struct error *err);
