@@ -1,9 +1,8 @@
 /* absences.c: finds the gaps of each selected host in its timeline. */
 #include "aggregator/store/absences.h"
 
+#include "aggregator/store/host_state.h"
 #include "aggregator/store/plan.h"
-
-#define LEAST_SILENT_QUANTA 3
 
 int store_timelines(struct store *store, struct range window, struct arena *arena,
 		    struct timeline **timelines, size_t *count, struct error *err)
@@ -29,8 +28,7 @@ struct gap_search {
 
 static bool is_selected(const struct gap_search *search, const struct span *span)
 {
-	return selection_has_host(search->selection, span->profile->host_group, search->absence->host,
-				  &span->profile->labels);
+	return profile_is_selected(span->profile, search->absence->host, search->selection);
 }
 
 static uint64_t overlap_ns(const struct gap_search *search, uint64_t since_ns, uint64_t until_ns)
@@ -52,7 +50,7 @@ static void add_gap(void *context, const struct span *last, uint64_t until_ns)
 	if (until_ns == UINT64_MAX)
 		until_ns = last->origin == ORIGIN_IMPORT ? search->imports_end_ns : search->now_ns;
 	until_ns = MIN(until_ns, search->window.until_ns);
-	if (until_ns < last->until_ns + LEAST_SILENT_QUANTA * last->quantum_ns && is_final)
+	if (until_ns < last->until_ns + SILENT_QUANTA * last->quantum_ns && is_final)
 		return;
 	gap_ns = overlap_ns(search, last->until_ns, until_ns);
 	absence->due_ns += gap_ns;

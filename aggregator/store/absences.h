@@ -3,7 +3,9 @@
 
 #include "aggregator/store/store.h"
 
-/* Of every host, by name, in `arena`. Of the spans outside the window, only the nearest are sure to be there.
+/*
+ * The timelines of all hosts, by name, in `arena`. Of the spans outside the window, only the nearest are sure
+ * to be there.
  */
 int store_timelines(struct store *store, struct range window, struct arena *arena,
 		    struct timeline **timelines, size_t *count, struct error *err);
@@ -18,10 +20,10 @@ struct host_absence {
 	uint64_t missed_ns; /* of that, the gaps that began in the window */
 	uint64_t briefly_missed_ns; /* of those, the ones under `brief_ns` */
 	uint64_t silent_since_ns;   /* if it is not back by the end of the window; else 0 */
-	uint64_t silent_ns;	    /* from then to that end, or 0 if that is under three of its quanta */
+	uint64_t silent_ns;	    /* from then to that end, or 0 if that is under SILENT_QUANTA */
 };
 
-/* In `arena`. The selection's own window is not read. */
+/* The result is in `arena`. The selection's own window is not read. */
 int store_absences(struct store *store, const struct selection *selection, struct range window,
 		   uint64_t brief_ns, uint64_t now_ns, struct arena *arena, struct host_absence **absences,
 		   size_t *count, struct error *err);

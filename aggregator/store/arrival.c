@@ -11,7 +11,7 @@ struct level arrival_level(const struct arrival *arrival)
 
 bool arrival_is_rollup(const struct arrival *arrival)
 {
-	return level_number(arrival_level(arrival)) != level_number(LEVEL_RAW);
+	return !level_is_raw(arrival_level(arrival));
 }
 
 bool arrival_is_only_coverage(const struct arrival *arrival)
@@ -89,8 +89,9 @@ size_t arrival_holes(const struct arrival *arrival, struct hole holes[DETAIL_COU
 		if (period < 0)
 			continue;
 		since_ns = time_floor(arrival->summary->start_ns, period_batch_ns(period));
-		/* A fresh_ns of 0 matches only the spans that came as rollups, so other hosts keep their
-		 * detail. */
+		/*
+		 * A fresh_ns of 0 matches only spans that came as rollups, so other hosts keep their detail.
+		 */
 		holes[count++] = (struct hole){
 			{ detail, period }, since_ns, since_ns + period_batch_ns(period), .fresh_ns = 0
 		};

@@ -113,13 +113,16 @@ struct backend {
 	int (*drop_slow)(struct store *store, uint64_t fresh_ns, struct error *err);
 	/* Optional. Frees what lapse.h says may go. Returns 1 if it stopped early to keep the step short. */
 	int (*forget)(struct store *store, struct lapse *lapse, struct error *err);
-	/* The rest is for the disk cap, and optional: all or none. */
+	/* Optional. Does one short step of giving back the space of what was dropped. Returns as `compact`.
+	 */
+	int (*tidy)(struct store *store, uint64_t cap_bytes, struct error *err);
+
+	/* The last two are for the disk cap, and optional: both or none. */
 	/* As `oldest`, among the batches that end by `time_ns` or are no fresher than that. */
 	int (*oldest_before)(struct store *store, struct level level, uint64_t time_ns, struct batch *batch,
 			     struct error *err);
-	/* The bytes that hold data; and a short step, as `compact`, of returning the others. */
+	/* The bytes that hold data, without those that `tidy` has yet to give back. */
 	int (*used_bytes)(struct store *store, uint64_t *used_bytes, struct error *err);
-	int (*tidy)(struct store *store, uint64_t cap_bytes, struct error *err);
 };
 
 extern const struct backend sqlite_backend, clickhouse_backend;

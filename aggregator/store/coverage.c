@@ -13,18 +13,9 @@
 #define MAX_NAMES 5
 #define MAX_HELD_UP_IN_A_ROW 8
 
-static bool has_host(const struct fleet *fleet, const struct timeline *timeline, const struct span *span)
-{
-	if (fleet->only_hosts &&
-	    keymap_find(fleet->only_hosts, timeline->host, strlen(timeline->host)) == KEYMAP_NONE)
-		return false;
-	return selection_has_host(fleet->selection, span->profile->host_group, timeline->host,
-				  &span->profile->labels);
-}
-
 static bool is_selected(const struct fleet *fleet, const struct timeline *timeline, const struct span *span)
 {
-	return span->profile->events & 1u << fleet->selection->event && has_host(fleet, timeline, span);
+	return span->profile->events & 1u << fleet->selection->event && fleet_has_host(fleet, timeline, span);
 }
 
 /* Of the quanta that follow one another from `since_ns`, how many start before `time_ns`. */
@@ -50,8 +41,7 @@ static bool starts_in(const struct span *span, struct range window)
 	return starts_within((struct range){ span->since_ns, span->until_ns }, span->quantum_ns, window);
 }
 
-/* An agent that was held up sends several quanta as one. Its usual quantum is then that of the span before.
- */
+/* An agent that was held up sends several quanta as one. Its usual quantum is that of the span before. */
 static uint64_t usual_quantum_ns(const struct timeline *timeline, const struct span *span)
 {
 	const struct span *usual = span;
@@ -88,7 +78,7 @@ static bool extend(struct extent *extent, const struct fleet *fleet, const struc
 
 struct extent coverage_extent(const struct fleet *fleet, struct range window)
 {
-	struct extent extent = { .range = { UINT64_MAX, 0 }, .shortest_quantum_ns = UINT64_MAX };
+	struct extent extent = { .range = RANGE_NONE, .shortest_quantum_ns = UINT64_MAX };
 
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
 		bool counts = false;
@@ -131,9 +121,10 @@ struct census {
 	const struct timeline *timeline;
 	uint64_t missing;
 	bool is_stopped; /* as in struct coverage */
-	const struct span
-		*before_absence;    /* if quanta are missing from the window's start on, its last span */
-	const struct span *pending; /* if its next quantum is not overdue yet, its last span */
+	/* Its last span before the window, if quanta are missing from the window's start on. */
+	const struct span *before_absence;
+	/* Its last span, if its next quantum is not overdue yet. */
+	const struct span *pending;
 };
 
 static uint32_t import_number(struct census *census, const struct span *span)
@@ -234,7 +225,7 @@ struct schedule coverage_schedule(const struct fleet *fleet, struct range window
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
 		census_count(&census, line);
 		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
-			if (span->since_ns < span->until_ns && has_host(fleet, line, span))
+			if (span->since_ns < span->until_ns && fleet_has_host(fleet, line, span))
 				*VECTOR_PUSH(&runs) = (struct quantum_run){
 					.host_group = span->profile->host_group,
 					.host = line->host,
@@ -360,93 +351,4 @@ void coverage_fill(struct report *report, const struct fleet *fleet, struct rang
 	note_culprits(report, "Quanta are missing from", &gappy, true, fleet->arena);
 	note_culprits(report, "The window is too short to hold the start of a quantum, and so leaves out",
 		      &slow, false, fleet->arena);
-}
-
-struct strings coverage_label_keys(const struct fleet *fleet)
-{
-	struct strings keys = { 0 };
-	struct keymap known = { 0 };
-
-	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
-		for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
-			const struct labels *labels = &span->profile->labels;
-
-			for (size_t i = 0; i < labels->count; i++)
-				if (keymap_add_text(&known, labels->items[i].key) == keys.count)
-					strings_add(&keys, labels->items[i].key, fleet->arena);
-		}
-	}
-	keymap_release(&known);
-	return keys;
-}
-
-void coverage_add_names(struct report *report, const struct fleet *fleet)
-{
-	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++)
-		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
-			report_add_names(report,
-					 &(struct summary){ .host = line->host,
-							    .host_group = span->profile->host_group,
-							    .labels = span->profile->labels },
-					 NULL);
-}
-
-/* What the timelines hold that comes close to the selection. */
-struct nearby {
-	struct range selected;	      /* the time of the spans that are selected */
-	struct strings events;	      /* that the selected hosts measure */
-	struct strings groups, hosts; /* a few of all there are */
-};
-
-static void add_example(struct strings *examples, const char *name, struct arena *arena)
-{
-	if (examples->count > MAX_NAMES || strings_contain(examples, name))
-		return;
-	strings_add(examples, examples->count < MAX_NAMES ? name : "...", arena);
-}
-
-static struct nearby find_nearby(const struct fleet *fleet)
-{
-	struct nearby nearby = { .selected = { UINT64_MAX, 0 } };
-
-	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++) {
-		add_example(&nearby.hosts, line->host, fleet->arena);
-		for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
-			add_example(&nearby.groups, span->profile->host_group, fleet->arena);
-			if (span->since_ns == span->until_ns || !has_host(fleet, line, span))
-				continue;
-			for (int event = 0; event < EVENT_KIND_COUNT; event++)
-				if (span->profile->events & 1u << event)
-					add_example(&nearby.events, event_names[event], fleet->arena);
-			if (!(span->profile->events & 1u << fleet->selection->event))
-				continue;
-			nearby.selected.since_ns = MIN(nearby.selected.since_ns, span->since_ns);
-			nearby.selected.until_ns = MAX(nearby.selected.until_ns, span->until_ns);
-		}
-	}
-	return nearby;
-}
-
-void coverage_explain_empty(struct report *report, const struct fleet *fleet)
-{
-	struct nearby nearby = find_nearby(fleet);
-	struct arena *arena = fleet->arena;
-
-	if (!fleet->count)
-		report_note(report, "The store has no data yet: connect an agent, or import a file.");
-	else if (nearby.selected.until_ns)
-		report_note(report,
-			    "The selected hosts have no data in this window. They have some in: --since %s "
-			    "--until %s",
-			    time_rfc3339(nearby.selected.since_ns).text,
-			    time_rfc3339(nearby.selected.until_ns).text);
-	else if (nearby.events.count)
-		report_note(report,
-			    "The selected hosts do not measure %s events. There is data for --event %s.",
-			    event_names[fleet->selection->event], text_join(arena, &nearby.events, " or "));
-	else
-		report_note(
-			report,
-			"No host matches the selection. There is data for the groups %s and the hosts %s.",
-			text_join(arena, &nearby.groups, ", "), text_join(arena, &nearby.hosts, ", "));
 }

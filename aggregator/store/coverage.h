@@ -3,7 +3,7 @@
 
 #include "aggregator/store/plan.h"
 
-/* Of the selected spans that overlap a window. */
+/* What the selected spans that overlap a window come to. */
 struct extent {
 	struct range range; /* the whole quanta that they have in it; empty if there are none */
 	uint64_t shortest_quantum_ns, longest_quantum_ns;
@@ -30,10 +30,3 @@ struct absent_host {
 /* In the fleet's arena. */
 struct absent_host *coverage_absences(const struct fleet *fleet, struct range window, uint64_t now_ns,
 				      size_t *count);
-
-/* The keys of the labels of all hosts, selected or not. */
-struct strings coverage_label_keys(const struct fleet *fleet);
-/* Tells the report the groups, hosts and labels that there are, for its suggestions. */
-void coverage_add_names(struct report *report, const struct fleet *fleet);
-/* Notes why the report has no rows, and where there is data. The timelines must be those of all time. */
-void coverage_explain_empty(struct report *report, const struct fleet *fleet);

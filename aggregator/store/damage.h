@@ -14,7 +14,7 @@ struct damage {
 	bool is_accepted;	       /* and `verify --repair` has run since */
 };
 
-/* Those of one read. It starts zeroed. */
+/* The damage that one read has met. It starts zeroed. */
 struct damage_list {
 	VECTOR(struct damage) found; /* each once */
 	size_t notes;		     /* the calls of store_note_damage */

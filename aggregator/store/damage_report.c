@@ -13,8 +13,7 @@ static bool may_be_selected(const struct damage *damage, const struct fleet *fle
 	if (!damage->host)
 		return true;
 	if (profile)
-		return selection_has_host(fleet->selection, profile->host_group, damage->host,
-					  &profile->labels);
+		return profile_is_selected(profile, damage->host, fleet->selection);
 	return !*damage->host || selection_has_host_name(fleet->selection, damage->host);
 }
 
@@ -61,8 +60,7 @@ int damage_report(struct report *report, const struct store *store, const struct
 	for (const struct timeline *line = fleet->timelines; line < fleet->timelines + fleet->count; line++)
 		for (const struct span *span = line->spans; span < line->spans + line->count; span++)
 			if (span->profile->events & 1u << fleet->selection->event &&
-			    selection_has_host(fleet->selection, span->profile->host_group, line->host,
-					       &span->profile->labels))
+			    profile_is_selected(span->profile, line->host, fleet->selection))
 				report_coverage(report)->missing_quanta += lost_quanta(
 					line->host, span_clip(*span, window.since_ns, window.until_ns), found,
 					count);

@@ -14,8 +14,7 @@ struct line {
 	uint64_t run, sequence; /* of its next piece, if it has been cut */
 };
 
-struct export
-{
+struct exporter {
 	struct store *store;
 	struct fleet fleet;
 	struct keymap host_numbers; /* in the order of the fleet's timelines */
@@ -35,7 +34,7 @@ struct export
  * The host's spans around the period at hand. Periods come in order, so the spans that are over are left
  * behind for good, and a host with a gap in every other quantum costs no more for each line.
  */
-static struct timeline spans_at_hand(struct export *export, const char *host)
+static struct timeline spans_at_hand(struct exporter *export, const char *host)
 {
 	uint32_t number = keymap_find(&export->host_numbers, host, strlen(host));
 	struct timeline near = { host };
@@ -55,7 +54,7 @@ static struct timeline spans_at_hand(struct export *export, const char *host)
 }
 
 /* The mark of a run's lost beginning goes with the line that holds the host's first quantum. */
-static void add_head_mark(struct export *export, const char *host, uint64_t since_ns)
+static void add_head_mark(struct exporter *export, const char *host, uint64_t since_ns)
 {
 	uint32_t number = keymap_find(&export->host_numbers, host, strlen(host));
 	const struct span *spans;
@@ -63,13 +62,12 @@ static void add_head_mark(struct export *export, const char *host, uint64_t sinc
 	if (number == KEYMAP_NONE || export->fleet.timelines[number].count < 2)
 		return;
 	spans = export->fleet.timelines[number].spans;
-	if (spans[0].since_ns == spans[0].until_ns && spans[1].since_ns == since_ns)
+	if (span_is_mark(&spans[0]) && spans[1].since_ns == since_ns)
 		*VECTOR_PUSH(&export->covers) = spans[0];
 }
 
-/* Adds the span to the covers, but for the quanta that are lacking because of damage from number `first` on.
- */
-static void add_cover(struct export *export, const char *host, struct span span, size_t first)
+/* Adds the span to the covers, less the quanta taken by the store's damage from index `first` on. */
+static void add_cover(struct exporter *export, const char *host, struct span span, size_t first)
 {
 	const struct damage_list *list = &export->store->damage;
 
@@ -86,7 +84,7 @@ static void add_cover(struct export *export, const char *host, struct span span,
 		*VECTOR_PUSH(&export->covers) = span;
 }
 
-static int emit(struct export *export, const struct summary *summary, enum origin origin, struct error *err)
+static int emit(struct exporter *export, const struct summary *summary, enum origin origin, struct error *err)
 {
 	struct provenance provenance = { origin, export->level, export->covers.items, export->covers.count };
 
@@ -96,7 +94,7 @@ static int emit(struct export *export, const struct summary *summary, enum origi
 
 static int emit_raw(void *context, const struct summary *summary, struct error *err)
 {
-	struct export *export = context;
+	struct exporter *export = context;
 	const struct timeline near = spans_at_hand(export, summary->host);
 	const struct span *own = NULL;
 
@@ -109,7 +107,7 @@ static int emit_raw(void *context, const struct summary *summary, struct error *
 	return emit(export, summary, own ? own->origin : ORIGIN_IMPORT, err);
 }
 
-static void find_covers(struct export *export, const struct summary *summary)
+static void find_covers(struct exporter *export, const struct summary *summary)
 {
 	const struct timeline near = spans_at_hand(export, summary->host);
 
@@ -129,7 +127,7 @@ static void find_covers(struct export *export, const struct summary *summary)
 }
 
 /* A rollup that is too large for one line is cut into pieces, which a run and their sequence tie together. */
-static int emit_line(struct export *export, struct line *line, bool goes_on, struct error *err)
+static int emit_line(struct exporter *export, struct line *line, bool goes_on, struct error *err)
 {
 	struct summary summary = *rollup_finish(line->rollup);
 	const uint64_t marks[] = { summary.start_ns, summary.measured_ns, summary.cell_count,
@@ -144,7 +142,7 @@ static int emit_line(struct export *export, struct line *line, bool goes_on, str
 	return emit(export, &summary, ORIGIN_IMPORT, err);
 }
 
-static int emit_lines(struct export *export, struct error *err)
+static int emit_lines(struct exporter *export, struct error *err)
 {
 	int ret = 0;
 
@@ -155,7 +153,7 @@ static int emit_lines(struct export *export, struct error *err)
 	return ret;
 }
 
-static struct line *add_line(struct export *export, const struct summary *summary)
+static struct line *add_line(struct exporter *export, const struct summary *summary)
 {
 	struct line *line = VECTOR_PUSH(&export->lines);
 
@@ -172,12 +170,13 @@ static struct line *add_line(struct export *export, const struct summary *summar
 	return line;
 }
 
-/* A period may be stored in several parts, but is one line for each host and profile: that is its identity.
+/*
+ * A period may be stored in several parts. An import knows it by host and profile, so they become one line.
  */
 static int gather(void *context, const struct summary *summary, struct error *err)
 {
 	const struct profile profile = { summary->host_group, summary->labels, summary->events };
-	struct export *export = context;
+	struct exporter *export = context;
 	struct line *line;
 	size_t number = 0;
 	int ret = 0;
@@ -196,15 +195,15 @@ static int gather(void *context, const struct summary *summary, struct error *er
 	return ret;
 }
 
-static bool is_selected(const struct export *export, const struct timeline *timeline, const struct span *span)
+static bool is_selected(const struct exporter *export, const struct timeline *timeline,
+			const struct span *span)
 {
-	return selection_has_host(export->fleet.selection, span->profile->host_group, timeline->host,
-				  &span->profile->labels);
+	return profile_is_selected(span->profile, timeline->host, export->fleet.selection);
 }
 
-static int export_period(struct export *export, struct error *err)
+static int export_period(struct exporter *export, struct error *err)
 {
-	bool raw = level_number(export->level) == level_number(LEVEL_RAW);
+	bool raw = level_is_raw(export->level);
 	struct scan scan = { export->level,	      export->period.since_ns,
 			     export->period.until_ns, export->fleet.selection,
 			     &scan_needs_all,	      true,
@@ -215,7 +214,7 @@ static int export_period(struct export *export, struct error *err)
 }
 
 /* Only the periods in which some host reported are looked at: the range may be centuries long. */
-static int export_level(struct export *export, struct level level, struct range range, struct error *err)
+static int export_level(struct exporter *export, struct level level, struct range range, struct error *err)
 {
 	const struct fleet *fleet = &export->fleet;
 	uint64_t step_ns = period_ns(MAX(level.period, PERIOD_MINUTE)), done_ns = range.since_ns;
@@ -244,7 +243,7 @@ static int export_level(struct export *export, struct level level, struct range 
 }
 
 /* Where only groups' rollups are left, each span is a line of its own, with no cells. */
-static int export_coverage(struct export *export, struct range range, struct error *err)
+static int export_coverage(struct exporter *export, struct range range, struct error *err)
 {
 	const struct fleet *fleet = &export->fleet;
 	int ret = 0;
@@ -271,7 +270,7 @@ static int export_coverage(struct export *export, struct range range, struct err
 	return ret;
 }
 
-static int export_groups(struct export *export, const struct plan *groups, struct range gone,
+static int export_groups(struct exporter *export, const struct plan *groups, struct range gone,
 			 struct error *err)
 {
 	static const struct report_needs nothing = { 0 };
@@ -297,13 +296,13 @@ static int export_groups(struct export *export, const struct plan *groups, struc
 
 static int emit_slow_samples(void *context, const struct summary *summary, struct error *err)
 {
-	const struct export *export = context;
+	const struct exporter *export = context;
 
 	return export->visit(export->context, summary, &(struct provenance){ .only_slow_samples = true },
 			     err);
 }
 
-static int export_window(struct export *export, struct range window, struct error *err)
+static int export_window(struct exporter *export, struct range window, struct error *err)
 {
 	struct plan vms, groups;
 	int ret = fleet_load(&export->fleet, export->store, window, err);
@@ -339,7 +338,7 @@ int store_export(struct store *store, const struct selection *selection, uint64_
 		 export_visitor *visit, void *context, struct error *err)
 {
 	struct arena arena = { 0 };
-	struct export export = { store, { selection, &arena }, .visit = visit, .context = context };
+	struct exporter export = { store, { selection, &arena }, .visit = visit, .context = context };
 	int ret = store_begin_read(store, err);
 
 	if (ret < 0)

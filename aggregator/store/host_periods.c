@@ -25,7 +25,7 @@ static void add_periods(struct period_list *list, const struct timeline *line)
 	for (const struct span *span = line->spans; span < line->spans + line->count; span++) {
 		if (span->since_ns >= list->window.until_ns)
 			return;
-		if (span->since_ns == span->until_ns || (last && !span_reaches_further(span, last)))
+		if (span_is_mark(span) || (last && !span_reaches_further(span, last)))
 			continue;
 		if (!last || !describe_alike(last->profile, span->profile))
 			*VECTOR_PUSH(&list->periods) = (struct host_period){

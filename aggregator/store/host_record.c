@@ -1,5 +1,4 @@
-/* host_record.c: decides whether an arrival is new, and changes its host's status, timeline and identities.
- */
+/* host_record.c: decides whether an arrival is new, and updates its host's status, spans and identities. */
 #include "aggregator/store/host_record.h"
 
 #include <stdlib.h>
@@ -10,17 +9,12 @@
 /* A summary that is out of order by more than this has a wrong date. */
 #define WRONG_DATE_NS NS_PER_DAY
 
-static bool is_mark(const struct span *span)
-{
-	return span->since_ns == span->until_ns;
-}
-
 void host_record_add_span(struct host_record *record, const struct span *span)
 {
 	struct span *last = record->spans.count ? &record->spans.items[record->spans.count - 1] : NULL;
 
 	record->has_rollups |= span->rolled_up;
-	if (last && last->until_ns == span->since_ns && !is_mark(last) && !is_mark(span) &&
+	if (last && last->until_ns == span->since_ns && !span_is_mark(last) && !span_is_mark(span) &&
 	    span_is_like(last, span)) {
 		last->until_ns = span->until_ns;
 		last->fresh_ns = MIN(last->fresh_ns, span->fresh_ns);
@@ -196,7 +190,7 @@ static struct timeline spans_of(const struct arrival *arrival, const struct prof
 
 		*span = arrival->provenance->covers[i];
 		span->profile = profile;
-		span->rolled_up = !is_mark(span) && arrival_is_rollup(arrival);
+		span->rolled_up = !span_is_mark(span) && arrival_is_rollup(arrival);
 		span->fresh_ns = span->rolled_up ? 0 : own.fresh_ns;
 	}
 	if (arrival_is_rollup(arrival))
@@ -215,10 +209,10 @@ static bool has_earlier_data(const struct host_record *record, const struct time
 	uint64_t first_ns = UINT64_MAX;
 
 	for (size_t i = 0; i < added->count; i++)
-		if (!is_mark(&added->spans[i]))
+		if (!span_is_mark(&added->spans[i]))
 			first_ns = MIN(first_ns, added->spans[i].since_ns);
 	for (const struct span *span = record->spans.items; span != END_OF(&record->spans); span++)
-		if (!is_mark(span) && span->since_ns <= first_ns)
+		if (!span_is_mark(span) && span->since_ns <= first_ns)
 			return true;
 	return false;
 }
@@ -229,7 +223,7 @@ static size_t drop_marks(struct span *spans, size_t count)
 	size_t kept = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (!is_mark(&spans[i]))
+		if (!span_is_mark(&spans[i]))
 			spans[kept++] = spans[i];
 	return kept;
 }
@@ -240,7 +234,7 @@ static const struct span *first_span(const struct host_record *record)
 	const struct span *first = NULL;
 
 	for (const struct span *span = record->spans.items; span != END_OF(&record->spans); span++)
-		if (!is_mark(span) && (!first || span->since_ns < first->since_ns))
+		if (!span_is_mark(span) && (!first || span->since_ns < first->since_ns))
 			first = span;
 	return first;
 }
@@ -389,6 +383,11 @@ struct host host_copy(const struct host *host, struct arena *arena)
 	copy.status.version = arena_strdup(arena, host->status.version);
 	copy.status.key_id = arena_strdup(arena, host->status.key_id);
 	return copy;
+}
+
+int host_by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
 }
 
 bool host_record_ends_with(const struct host_record *record, const struct span *span)

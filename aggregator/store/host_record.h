@@ -42,8 +42,10 @@ void host_record_release(struct host_record *record);
 void host_record_enter(struct host_record *record, struct arrival *arrival, const struct profile *profile,
 		       uint64_t now_ns, struct host_addition *added, struct arena *arena);
 
-/* With text of its own. */
+/* The copy's text lives in `arena`. */
 struct host host_copy(const struct host *host, struct arena *arena);
+/* For qsort. */
+int host_by_name(const void *a, const void *b);
 
 /* Whether forgetting the host turns the span's origin into ORIGIN_ENDED. */
 bool host_record_ends_with(const struct host_record *record, const struct span *span);

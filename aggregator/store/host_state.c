@@ -4,7 +4,6 @@
 #include "common/model/unpaired.h"
 #include "common/wire/message.h"
 
-#define SILENT_QUANTA 3
 /* Loss comes in bursts, so a host stays lossy this long after one. */
 #define LOSSY_NS (5 * NS_PER_MINUTE)
 /*

@@ -3,7 +3,10 @@
 
 #include "aggregator/store/store.h"
 
-/* How long a host may go without reporting. It is always allowed three quanta, so it may miss two. */
+/* No host is silent before this many of its quanta have passed, so it may miss two. */
+#define SILENT_QUANTA 3
+
+/* How long a host may go without reporting, if that is more than SILENT_QUANTA. */
 struct silence_limits {
 	uint64_t listening_since_ns; /* time before this does not count: no aggregator could be reached */
 	uint64_t running_ns;	     /* the least that any host is allowed */

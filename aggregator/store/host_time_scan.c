@@ -1,12 +1,11 @@
-/* host_time_scan.c: finds the periods of hosts that leave a doubt, and reads those by the next shorter
- * period. */
+/*
+ * host_time_scan.c: finds the rollups that do not tell how long a host had some selected VM. Such a host and
+ * period is "doubted", and is read again by the next shorter period.
+ */
 #include "aggregator/store/host_time_scan.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* A VM's presence and its host's measured time come from different readings of the clock. */
-#define SLACK_NS (500 * NS_PER_MS)
 
 struct host_time_job {
 	const struct plan *plan;
@@ -54,7 +53,7 @@ static int find_doubt(void *context, const struct summary *summary, struct error
 
 	arena_reset(&pass->scratch);
 	if (!is_selected(pass, summary) ||
-	    report_host_time_doubt_ns(pass->job->report, summary, &pass->scratch) <= SLACK_NS)
+	    report_host_time_doubt_ns(pass->job->report, summary, &pass->scratch) <= PRESENCE_SLACK_NS)
 		return 0;
 	key = period_of(pass, summary);
 	if (plan_coarsest(pass->job->plan, range_of(pass, key.start_ns)) < pass->period)
@@ -145,14 +144,11 @@ int host_time_scan(const struct plan *plan, struct store *store, struct scan sca
 		   struct report *report, struct error *err)
 {
 	struct host_time_job job = { plan, store, scan, report };
-	enum period period = PERIOD_DAY;
 	int ret;
 
 	if (!report_counts_hosts_of_vms(report))
 		return plan_scan(plan, store, scan, window, err);
-	while (scan.needs->quantum_ns % period_ns(period))
-		period--;
-	ret = read_by(&job, scan.selection, window, period, err);
+	ret = read_by(&job, scan.selection, window, period_dividing(scan.needs->quantum_ns), err);
 	if (job.is_estimate)
 		report_note(report,
 			    "`hosts` is an upper bound: the minutes have expired that tell whether VMs which "

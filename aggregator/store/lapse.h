@@ -7,7 +7,8 @@
  */
 #pragma once
 
-#include "aggregator/store/plan.h"
+#include "aggregator/store/range.h"
+#include "aggregator/store/timeline.h"
 
 struct lapse {
 	/* Nothing lapses that overlaps this: the longest retention, up to a little after now. */

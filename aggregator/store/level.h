@@ -1,12 +1,8 @@
 /* level.h: the levels at which a store keeps its data: three degrees of detail by four periods of time. */
 #pragma once
 
-#include "common/base/times.h"
+#include "aggregator/store/range.h"
 #include "common/model/summary.h"
-
-struct range {
-	uint64_t since_ns, until_ns;
-};
 
 enum detail {
 	DETAIL_VMS,    /* every cell */
@@ -24,8 +20,6 @@ struct level {
 
 #define LEVEL_RAW ((struct level){ DETAIL_VMS, PERIOD_QUANTUM })
 #define LEVEL_COUNT (DETAIL_COUNT * PERIOD_COUNT)
-/* No summary starts this late, and a day more still fits a signed 64-bit column. */
-#define END_OF_TIME_NS (106750 * NS_PER_DAY)
 
 extern const char *const detail_names[DETAIL_COUNT];
 extern const char *const period_names[PERIOD_COUNT];
@@ -41,12 +35,27 @@ static inline struct level level_of_number(int number)
 	return (struct level){ number / PERIOD_COUNT, number % PERIOD_COUNT };
 }
 
+static inline bool level_is_raw(struct level level)
+{
+	return level_number(level) == level_number(LEVEL_RAW);
+}
+
 /* Periods start at multiples of this since 1970. It is 1 for quanta, which may start at any time. */
 static inline uint64_t period_ns(enum period period)
 {
 	static const uint64_t lengths_ns[] = { 1, NS_PER_MINUTE, NS_PER_HOUR, NS_PER_DAY };
 
 	return lengths_ns[period];
+}
+
+/* The longest period of which the length is a multiple: PERIOD_DAY for a length of 0. */
+static inline enum period period_dividing(uint64_t length_ns)
+{
+	enum period period = PERIOD_DAY;
+
+	while (length_ns % period_ns(period))
+		period--;
+	return period;
 }
 
 /* A level is rolled up, and expires, a whole period of the next level at a time. This is how long that is. */

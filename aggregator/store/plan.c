@@ -6,22 +6,6 @@
 
 #include "common/model/rollup.h"
 
-struct range range_clamp(uint64_t since_ns, uint64_t until_ns)
-{
-	return (struct range){ MIN(since_ns, END_OF_TIME_NS), MIN(until_ns, END_OF_TIME_NS) };
-}
-
-struct range range_in_days(struct range window)
-{
-	return (struct range){ time_floor(window.since_ns, NS_PER_DAY),
-			       time_ceil(window.until_ns, NS_PER_DAY) };
-}
-
-struct range range_intersect(struct range a, struct range b)
-{
-	return (struct range){ MAX(a.since_ns, b.since_ns), MIN(a.until_ns, b.until_ns) };
-}
-
 static bool groups_keep_all(const struct strings *keys)
 {
 	for (size_t i = 0; i < keys->count; i++)
@@ -82,8 +66,7 @@ static bool hole_touches(const struct hole *hole, struct range lost, const struc
 				continue;
 			has_lapsed = false;
 			if (may_have_lost(span, hole) &&
-			    selection_has_host(selection, span->profile->host_group, timeline->host,
-					       &span->profile->labels))
+			    profile_is_selected(span->profile, timeline->host, selection))
 				return true;
 		}
 	return has_lapsed;
@@ -157,6 +140,14 @@ int fleet_load(struct fleet *fleet, struct store *store, struct range window, st
 					 &fleet->count, err);
 }
 
+bool fleet_has_host(const struct fleet *fleet, const struct timeline *timeline, const struct span *span)
+{
+	if (fleet->only_hosts &&
+	    keymap_find(fleet->only_hosts, timeline->host, strlen(timeline->host)) == KEYMAP_NONE)
+		return false;
+	return profile_is_selected(span->profile, timeline->host, fleet->selection);
+}
+
 /* An edge of a window at this time must be a multiple of the result. */
 static uint64_t grain_ns(const struct plan *plan, uint64_t time_ns)
 {
@@ -194,7 +185,7 @@ enum period plan_coarsest(const struct plan *plan, struct range window)
 
 struct range plan_expired(const struct plan *plan, struct range window)
 {
-	struct range gone = { UINT64_MAX, 0 };
+	struct range gone = RANGE_NONE;
 
 	for (size_t i = 0; i < plan->count; i++) {
 		struct range part = range_intersect(plan->stretches[i].range, window);
@@ -222,8 +213,7 @@ static int scan_range(struct store *store, struct scan scan, enum period period,
 	scan.until_ns = middle.until_ns;
 	if (period == PERIOD_QUANTUM)
 		return store->backend->scan(store, &scan, err);
-	/* The coarsest come first: their histograms are the widest, so those of the rows seldom grow later.
-	 */
+	/* The coarsest go first: their histograms are the widest, so the rows' own seldom grow later. */
 	ret = store->backend->scan(store, &scan, err);
 	if (ret >= 0)
 		ret = scan_range(store, scan, period - 1, (struct range){ range.since_ns, middle.since_ns },
@@ -245,8 +235,7 @@ static int visit_metered(void *context, const struct summary *summary, struct er
 {
 	const struct metered *metered = context;
 	int64_t before_bytes = thread_growth_bytes;
-	/* One large summary could take many times the budget before that is noticed, so it is claimed ahead.
-	 */
+	/* One large summary could take many times the budget unnoticed, so its memory is claimed ahead. */
 	int64_t ahead_bytes = summary->cell_count > ROLLUP_USUAL_ENTRIES
 				      ? (int64_t)summary_unpacked_histogram_bytes(summary)
 				      : 0;
@@ -262,15 +251,13 @@ int plan_scan(const struct plan *plan, struct store *store, struct scan scan, st
 	      struct error *err)
 {
 	struct metered metered = { store, scan.visit, scan.context };
-	enum period allowed = PERIOD_DAY;
+	const enum period allowed = period_dividing(scan.needs->quantum_ns);
 	int ret = 0;
 
 	if (store->claim.budget) {
 		scan.visit = visit_metered;
 		scan.context = &metered;
 	}
-	while (scan.needs->quantum_ns % period_ns(allowed))
-		allowed--;
 	scan.level.detail = plan->detail;
 	for (size_t i = 0; i < plan->count && ret >= 0; i++) {
 		struct stretch stretch = plan->stretches[i];

@@ -6,6 +6,8 @@
 
 /* A selection tests its names one by one, so a longer list costs a scan more than it spares. */
 #define MAX_LISTED_HOSTS 64
+/* A VM's presence and its host's measured time come from different readings of the clock. */
+#define PRESENCE_SLACK_NS (500 * NS_PER_MS)
 
 /* A part of a window, and the finest period that is left of it: PERIOD_COUNT if nothing is. */
 struct stretch {
@@ -31,12 +33,8 @@ struct fleet {
 };
 
 int fleet_load(struct fleet *fleet, struct store *store, struct range window, struct error *err);
-
-/* Cut off at END_OF_TIME_NS. */
-struct range range_clamp(uint64_t since_ns, uint64_t until_ns);
-/* The whole days that hold the window: as far as it can be widened. */
-struct range range_in_days(struct range window);
-struct range range_intersect(struct range a, struct range b);
+/* Whether the query is about the host during that span, whatever events it measured then. */
+bool fleet_has_host(const struct fleet *fleet, const struct timeline *timeline, const struct span *span);
 
 /* The least detail that tells apart all that is selected and needed. */
 enum detail plan_detail(const struct selection *selection, const struct report_needs *needs);

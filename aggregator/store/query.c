@@ -3,6 +3,7 @@
 
 #include "aggregator/store/coverage.h"
 #include "aggregator/store/damage_report.h"
+#include "aggregator/store/hints.h"
 #include "aggregator/store/host_time_scan.h"
 #include "aggregator/store/vm_hosts.h"
 
@@ -180,7 +181,7 @@ static int make_plan(struct report_job *job, struct error *err)
 	int ret = fleet_load(&job->fleet, job->store, reach, err);
 
 	if (ret >= 0 && needs->label_keys.count && job->fleet.count) {
-		struct strings keys = coverage_label_keys(&job->fleet);
+		struct strings keys = hints_label_keys(&job->fleet);
 
 		ret = report_check_labels(job->report, &keys, err);
 	}
@@ -351,10 +352,10 @@ static int explain_empty(struct report_job *job, struct error *err)
 	job->fleet.only_hosts = NULL;
 	if (job->vm_hosts && coverage_extent(&job->fleet, job->window).has_start)
 		return vm_hosts_explain_none(job->vm_hosts, job->report, job->window, err);
-	ret = fleet_load(&ever, job->store, (struct range){ 0, END_OF_TIME_NS }, err);
+	ret = fleet_load(&ever, job->store, RANGE_ALL, err);
 	if (ret >= 0) {
-		coverage_add_names(job->report, &ever);
-		coverage_explain_empty(job->report, &ever);
+		hints_add_names(job->report, &ever);
+		hints_explain_empty(job->report, &ever);
 	}
 	return ret;
 }
@@ -363,7 +364,7 @@ static int fill_coverage(struct report_job *job, struct error *err)
 {
 	coverage_fill(job->report, &job->fleet, job->window, job->now_ns);
 	if (report_wants_names(job->report))
-		coverage_add_names(job->report, &job->fleet);
+		hints_add_names(job->report, &job->fleet);
 	if (note_expired(job) || report_coverage(job->report)->hosts_reporting)
 		return 0;
 	return explain_empty(job, err);

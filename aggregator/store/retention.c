@@ -105,9 +105,7 @@ static int drop(struct retention *retention, struct store *store, const struct v
 static int drop_slow(struct retention *retention, struct store *store, uint64_t age_ns, uint64_t now_ns,
 		     struct error *err)
 {
-	int ret = store->backend->drop_slow && now_ns >= age_ns
-			  ? store->backend->drop_slow(store, now_ns - age_ns, err)
-			  : 0;
+	int ret = now_ns >= age_ns ? store->backend->drop_slow(store, now_ns - age_ns, err) : 0;
 
 	if (ret > 0 && log_is_due(&retention->slow_told_ns, NS_PER_HOUR))
 		log_info("dropping the slow exits that are older than %s", duration_exact(age_ns).text);

@@ -6,7 +6,7 @@
 struct store_status {
 	uint64_t used_bytes, cap_bytes; /* both 0 if the disk is not ours to watch */
 	uint64_t early_drops;		/* steps that dropped data before its age, to stay under the cap */
-	/* At least so many are damaged, and `verify --repair` has not accepted their loss. */
+	/* At least so many pieces are damaged, and `verify --repair` has not accepted their loss. */
 	uint64_t damaged_pieces;
 	/* Why the last put, and the last step of rolling up and expiry, failed; or "". */
 	struct error write_failure, upkeep_failure;

@@ -87,8 +87,7 @@ int store_put(struct store *store, struct arrival *batch, size_t count, uint64_t
 /* How long to gather a batch for a store whose puts are dear; 0 if they are not. */
 uint64_t store_put_interval_ns(const struct store *store);
 
-/* Optional, around several reads: they then see one state of the store, and share what they look up. It
- * nests. */
+/* Reads between these two see one state of the store, and share what they look up. Optional; it nests. */
 int store_begin_read(struct store *store, struct error *err);
 void store_end_read(struct store *store);
 
@@ -133,14 +132,14 @@ void store_release_claim(struct store *store);
 typedef int export_visitor(void *context, const struct summary *summary, const struct provenance *provenance,
 			   struct error *err);
 
-/* Visits each period of the selected hosts at the finest level that is left, oldest first; then their slow
- * samples. */
+/*
+ * Visits each period of the selected hosts at the finest level that is left, oldest first; then their slow
+ * samples.
+ */
 int store_export(struct store *store, const struct selection *selection, uint64_t since_ns, uint64_t until_ns,
 		 export_visitor *visit, void *context, struct error *err);
 
-/*
- * Rolls up the periods that have closed, until none is left. Reports are exact without it, only slower.
- */
+/* Rolls up the periods that have closed, until none is left. Reports are exact without it, only slower. */
 int store_compact(struct store *store, uint64_t now_ns, struct error *err);
 /* Makes a folder fit for a store, and its parents, unless it exists. */
 int store_make_folder(const char *path, struct error *err);

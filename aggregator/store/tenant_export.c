@@ -82,7 +82,8 @@ static bool ever_had_owner(const struct vm_life *life)
 	return false;
 }
 
-/* Whether --vm has its id or its name on the host, and not just a pattern or a name that a tenant can choose.
+/*
+ * Whether --vm has its id or its name on the host, and not just a pattern or a name that a tenant can choose.
  */
 static bool is_named_outright(const struct strings *patterns, struct vm vm, struct arena *arena)
 {
@@ -166,8 +167,7 @@ static int filter_line(void *context, const struct summary *summary, const struc
 	bool *keep, has_any = false;
 	struct summary own;
 
-	/* A group's rollup has one nameless VM with the sums of all tenants, which a negation would select.
-	 */
+	/* A group's rollup has the sums of all tenants as one nameless VM, which a negation would select. */
 	if (provenance->level.detail != DETAIL_VMS)
 		return 0;
 	arena_reset(&filter->arena);

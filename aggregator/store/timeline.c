@@ -27,8 +27,9 @@ bool span_shares_quanta(const struct span *a, const struct span *b)
 
 int profile_compare(const struct profile *a, const struct profile *b)
 {
-	int order = strcmp(a->host_group, b->host_group) ?: COMPARE(a->events, b->events) ?: COMPARE(a->labels.count, b->labels.count);
+	int order = strcmp(a->host_group, b->host_group) ?: COMPARE(a->events, b->events);
 
+	order = order ?: COMPARE(a->labels.count, b->labels.count);
 	for (size_t i = 0; !order && i < a->labels.count; i++)
 		order = strcmp(a->labels.items[i].key, b->labels.items[i].key)
 				?: strcmp(a->labels.items[i].value, b->labels.items[i].value);
@@ -44,6 +45,11 @@ bool profile_describes(const struct profile *profile, const struct summary *summ
 int span_by_start(const void *a, const void *b)
 {
 	return COMPARE(((const struct span *)a)->since_ns, ((const struct span *)b)->since_ns);
+}
+
+int timeline_by_host(const void *a, const void *b)
+{
+	return strcmp(((const struct timeline *)a)->host, ((const struct timeline *)b)->host);
 }
 
 struct span span_clip(struct span span, uint64_t since_ns, uint64_t until_ns)
@@ -74,8 +80,10 @@ bool span_reaches_further(const struct span *a, const struct span *b)
 	static const int ranks[ORIGIN_COUNT] = {
 		[ORIGIN_STOPPED] = 1, [ORIGIN_IMPORT] = 2, [ORIGIN_AGENT] = 3, [ORIGIN_ENDED] = 4
 	};
+	int order = COMPARE(a->until_ns, b->until_ns) ?: compare_grids(b, a);
 
-	return (COMPARE(a->until_ns, b->until_ns) ?: compare_grids(b, a) ?: COMPARE(ranks[a->origin], ranks[b->origin]) ?: profile_compare(a->profile, b->profile)) > 0;
+	order = order ?: COMPARE(ranks[a->origin], ranks[b->origin]);
+	return (order ?: profile_compare(a->profile, b->profile)) > 0;
 }
 
 bool span_is_like(const struct span *a, const struct span *b)

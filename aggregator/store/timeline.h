@@ -6,6 +6,7 @@
 
 #include "common/base/times.h"
 #include "common/model/summary.h"
+#include "common/report/selection.h"
 
 /* What a host was at some time. A backend hands out one pointer for all equal profiles. */
 struct profile {
@@ -35,7 +36,7 @@ static inline bool origin_is_agent(enum origin origin)
 	return origin == ORIGIN_AGENT || origin == ORIGIN_STOPPED || origin == ORIGIN_RETIRED;
 }
 
-/* Quanta of one length with no gap between them. An empty span marks where lost quanta began. */
+/* Quanta of one length with no gap between them. An empty span is a mark: lost quanta began there. */
 struct span {
 	uint64_t since_ns, until_ns, quantum_ns;
 	/* The earliest time from which the retention of any of its quanta counts. */
@@ -44,6 +45,11 @@ struct span {
 	enum origin origin;
 	bool rolled_up; /* it came as a rollup, so the identities of its summaries are unknown */
 };
+
+static inline bool span_is_mark(const struct span *span)
+{
+	return span->since_ns == span->until_ns;
+}
 
 struct timeline {
 	const char *host;
@@ -55,8 +61,16 @@ struct timeline {
 int profile_compare(const struct profile *a, const struct profile *b);
 /* Whether the summary has its group, labels and events. */
 bool profile_describes(const struct profile *profile, const struct summary *summary);
+/* Whether the selection has the host while it has this profile. Events do not count. */
+static inline bool profile_is_selected(const struct profile *profile, const char *host,
+				       const struct selection *selection)
+{
+	return selection_has_host(selection, profile->host_group, host, &profile->labels);
+}
+
 /* For qsort. */
 int span_by_start(const void *a, const void *b);
+int timeline_by_host(const void *a, const void *b);
 /* The span's quanta that start between the two times; an empty span if there are none. */
 struct span span_clip(struct span span, uint64_t since_ns, uint64_t until_ns);
 /* Whether some quantum, by its start and length, is in both. */

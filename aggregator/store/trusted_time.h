@@ -31,8 +31,10 @@ struct trusted_time {
 	struct clock_reading last;
 };
 
-/* Starts from the stored estimate; failing that, from the store's last arrival; and else from `now`, also
- * after a failure. */
+/*
+ * Starts from the stored estimate, or else from the store's last arrival. In an empty store, and after a
+ * failure, it starts from `now`.
+ */
 int trusted_time_load(struct trusted_time *time, struct store *store, struct clock_reading now,
 		      struct error *err);
 int trusted_time_save(const struct trusted_time *time, struct store *store, struct error *err);

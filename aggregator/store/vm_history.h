@@ -28,8 +28,7 @@ struct vm_history {
 };
 
 enum vm_history_flags {
-	/* Looks into the rollups within which VMs came, went or changed, for the quantum in which they did.
-	 */
+	/* Looks into the rollups within which VMs came, went or changed, to find the very quantum. */
 	VM_HISTORY_EXACT_TIMES = 1,
 	/* A VM that was on a selected host comes with its stays on all others too. */
 	VM_HISTORY_ALL_STAYS = 2,

@@ -184,7 +184,7 @@ int vm_hosts_explain_none(struct vm_hosts *hosts, struct report *report, struct 
 			  struct error *err)
 {
 	struct selection any_vm = selection_without(hosts->selection, SELECT_VMS);
-	struct sighting seen = { hosts->selection, report, { UINT64_MAX, 0 } };
+	struct sighting seen = { hosts->selection, report, RANGE_NONE };
 	struct scan scan = {
 		.selection = hosts->selection, .needs = &only_names, .visit = sight, .context = &seen
 	};

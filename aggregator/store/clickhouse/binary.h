@@ -1,5 +1,4 @@
-/* binary.h: ClickHouse's RowBinary format: little-endian numbers, and a LEB128 length before text and arrays.
- */
+/* binary.h: ClickHouse's RowBinary: little-endian numbers, and a LEB128 length before text and arrays. */
 #pragma once
 
 #include <endian.h>

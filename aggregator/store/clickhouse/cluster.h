@@ -3,8 +3,7 @@
 
 #include "aggregator/store/clickhouse/shard.h"
 
-/* Time limits of one statement: as long as the receiver can wait, and as long as a report or rollup may take.
- */
+/* Time limits of one statement: what the receiver can wait for, and what a report or rollup may take. */
 #define SHORT_TIMEOUT_NS (20 * NS_PER_S)
 #define LONG_TIMEOUT_NS (5 * NS_PER_MINUTE)
 

@@ -12,13 +12,14 @@
 #include "aggregator/store/clickhouse/orphans.h"
 #include "common/base/log.h"
 
-/* How long a shard that had nothing to do is left alone, and how long one tier may keep the others waiting.
- */
+/* How long an idle shard is left alone, and how long one tier may keep the others waiting. */
 #define IDLE_NS (1500 * NS_PER_MS)
 #define TURN_NS NS_PER_S
 #define MAX_UNITS 1024
-/* The rows by VM that one statement reads, unless one share has more. Where VMs come and go, few of them
- * merge. */
+/*
+ * The most rows by VM that one statement reads, unless one share has more. Where VMs come and go, few rows
+ * merge, so the server has to hold nearly all that it reads.
+ */
 #define MAX_SOURCE_ROWS 1000000
 #define RETRY_BAD_UNITS_NS (10 * NS_PER_MINUTE)
 
@@ -223,8 +224,7 @@ static size_t recompute_shares(const struct job *job, const struct share *shares
 	return 1;
 }
 
-/* Recomputes some of the shares whose rollups hold fewer summaries than their sources. True if none is left.
- */
+/* Recomputes some shares whose rollups hold fewer summaries than their sources. True if none is left. */
 static bool recompute_hosts(const struct job *job)
 {
 	size_t most = limits[job->tier].shares, first, done_count = 0;
@@ -309,8 +309,7 @@ static void set_aside(struct shard *shard, const struct time_unit *unit)
 	keymap_add(&shard->bad_units, unit, sizeof(*unit));
 }
 
-/* Does jobs until none is ready; in `serve`, which has other work that must not wait, for one turn at most.
- */
+/* Does jobs until none is ready. In `serve`, whose other work must not wait, it stops after TURN_NS. */
 static void take_turn(struct shard *shard, const struct compaction *compaction, struct unit_weights ready)
 {
 	uint64_t end_ns =

@@ -10,8 +10,7 @@
 
 /* Which step of expiry.h a partition is ready for. */
 enum partition_state {
-	PARTITION_BUSY, /* none: it still feeds a rollup, a finer tier still feeds it, or a grace is running
-			 */
+	PARTITION_BUSY, /* none: is_needed holds of it, or a grace is running */
 	PARTITION_OPEN,
 	PARTITION_SEALED,
 	PARTITION_DROPPED,
@@ -23,8 +22,7 @@ struct partition {
 	bool is_dropped; /* it is declared dropped, whether or not that grace is over */
 };
 
-/* The state of all partitions. Retention asks about every level at each step, so this is kept for a moment.
- */
+/* The state of all partitions. It is kept for a moment, as each step of retention asks about every level. */
 struct overview {
 	struct arena arena;
 	uint64_t taken_ns;
@@ -88,8 +86,7 @@ static enum partition_state state_of(const struct overview *overview, const stru
 	return PARTITION_OPEN;
 }
 
-/* The partitions are listed before the rollups are weighed, so all that the list includes has been weighed.
- */
+/* Partitions are listed before rollups are weighed, so all that is in the list has been weighed. */
 static struct overview *take_overview(struct shard *shard)
 {
 	struct unit_weights partitions, behind;

@@ -10,7 +10,6 @@
 #pragma once
 
 #include "aggregator/store/clickhouse/shard.h"
-#include "aggregator/store/plan.h"
 
 /* The least time from step 1 to step 2, and from step 2 to step 3. */
 #define SEAL_GRACE_S 2

@@ -193,8 +193,10 @@ void host_records_load_window(struct host_records *records, struct range window)
 	load_spans_near(records, &(struct strings){ 0 }, window, "0", 1);
 }
 
-/* A condition for the marks of lost beginnings, and for the rows that may hold one of the identities or the
- * one before it. */
+/*
+ * A condition for the marks of lost beginnings, and for the rows that may hold one of the identities or the
+ * one before it.
+ */
 static const char *identity_condition(struct shard *shard, struct arrival *const *arrivals, size_t count)
 {
 	struct strings runs = { 0 }, firsts = { 0 }, lasts = { 0 };
@@ -278,18 +280,13 @@ struct timeline stored_host_timeline(const struct stored_host *host, struct aren
 	return timeline;
 }
 
-static bool is_lost_beginning(const struct span_row *row)
-{
-	return row->span.since_ns == row->span.until_ns;
-}
-
 static bool can_join(const struct span_row *before, const struct span_row *after)
 {
 	const struct identity_range *first = &before->identities, *second = &after->identities;
 
 	return before->span.until_ns == after->span.since_ns && first->run == second->run &&
-	       !before->absorbed && !after->absorbed && !is_lost_beginning(before) &&
-	       !is_lost_beginning(after) &&
+	       !before->absorbed && !after->absorbed && !span_is_mark(&before->span) &&
+	       !span_is_mark(&after->span) &&
 	       (!first->run || first->last_sequence + 1 == second->first_sequence) &&
 	       span_is_like(&before->span, &after->span);
 }
@@ -334,12 +331,12 @@ static void add_rows(struct stored_host *host, const struct summary *summary,
 	uint64_t lost_events = summary->lost_events;
 
 	for (struct span_row *row = host->rows.items; added->is_earliest && row != END_OF(&host->rows); row++)
-		if (is_lost_beginning(row))
+		if (span_is_mark(&row->span))
 			row->absorbed = row->changed = true;
 	for (size_t i = 0; i < added->timeline.count; i++) {
 		struct span_row row = { added->timeline.spans[i], own, lost_events };
 
-		if (is_lost_beginning(&row))
+		if (span_is_mark(&row.span))
 			row = (struct span_row){ row.span, of_mark };
 		else
 			lost_events = 0;

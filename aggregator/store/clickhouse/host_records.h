@@ -9,7 +9,6 @@
 
 #include "aggregator/store/clickhouse/shard.h"
 #include "aggregator/store/host_record.h"
-#include "aggregator/store/plan.h"
 
 /* A row of `spans`. The run is 0 for a host's imported rollups, and for the mark of a lost beginning. */
 struct span_row {

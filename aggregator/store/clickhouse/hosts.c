@@ -23,8 +23,7 @@ static int by_identities(const void *left, const void *right)
 	return COMPARE(a->first_sequence, b->first_sequence) ?: COMPARE(b->last_sequence, a->last_sequence);
 }
 
-/* Skips a row that lies within another, as when two aggregators have each entered a summary that was resent.
- */
+/* Skips a row that lies within another, as when two aggregators have each entered a resent summary. */
 static uint64_t sum_lost_events(struct stored_host *host)
 {
 	struct identity_range last = { 0 };
@@ -69,11 +68,6 @@ static void list_hosts(struct shard *shard, void *context)
 	host_records_release(&records);
 }
 
-static int by_name(const void *a, const void *b)
-{
-	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
-}
-
 int clickhouse_hosts(struct store *store, bool with_retired, struct arena *arena, struct host **hosts,
 		     size_t *count, struct error *err)
 {
@@ -82,7 +76,7 @@ int clickhouse_hosts(struct store *store, bool with_retired, struct arena *arena
 
 	*hosts = VECTOR_TO_ARENA(&listing.hosts, arena);
 	*count = listing.hosts.count;
-	qsort(*hosts, *count, sizeof(**hosts), by_name);
+	qsort(*hosts, *count, sizeof(**hosts), host_by_name);
 	return ret;
 }
 
@@ -107,11 +101,6 @@ static void list_timelines(struct shard *shard, void *context)
 	host_records_release(&records);
 }
 
-static int by_host(const void *a, const void *b)
-{
-	return strcmp(((const struct timeline *)a)->host, ((const struct timeline *)b)->host);
-}
-
 int clickhouse_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, struct arena *arena,
 			 struct timeline **timelines, size_t *count, struct error *err)
 {
@@ -120,7 +109,7 @@ int clickhouse_timelines(struct store *store, uint64_t since_ns, uint64_t until_
 
 	*timelines = VECTOR_TO_ARENA(&listing.timelines, arena);
 	*count = listing.timelines.count;
-	qsort(*timelines, *count, sizeof(**timelines), by_host);
+	qsort(*timelines, *count, sizeof(**timelines), timeline_by_host);
 	return ret;
 }
 

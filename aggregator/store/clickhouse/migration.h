@@ -1,6 +1,5 @@
 /*
- * migration.h: brings every server of a store to the current format. A store that does not exist has format
- * 0.
+ * migration.h: brings every server of a store to the current format. A store yet to be made has format 0.
  *
  * A migration is an ordered list of steps, each of which is done on all servers before the next begins. Every
  * step can be repeated, and the stamps come last. So one that is cut short leaves a store that reads as

@@ -142,8 +142,7 @@ static void find_servers(struct shard *entry, void *context)
 			cluster->database, entry->url);
 	}
 	opening->must_migrate = opening->mode != STORE_READ && opening->from_format < FORMAT_VERSION;
-	/* A URL for each shard is all that is needed, except by a migration, which must reach replicas too.
-	 */
+	/* A URL for each shard is enough, except for a migration, which must reach replicas too. */
 	if (cluster->name && (opening->urls.count == 1 || opening->must_migrate)) {
 		list_cluster(entry, opening);
 		return;

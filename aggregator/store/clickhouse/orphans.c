@@ -31,7 +31,7 @@ void orphans_put_span_rows(struct buffer *out, struct row_place place, const str
 	for (size_t i = 0; i < arrival->provenance->cover_count; i++) {
 		const struct span *cover = &arrival->provenance->covers[i];
 
-		if (cover->since_ns == cover->until_ns)
+		if (span_is_mark(cover))
 			continue;
 		rows_put_lone(out, &place,
 			      &(struct lone_row){ i, cover->origin, cover->quantum_ns, cover->since_ns,

@@ -77,8 +77,7 @@ static void choose_items(struct put *put)
 	}
 }
 
-/* Data for a time that has been sealed is late. It may be the resend of an orphan in an earlier generation.
- */
+/* Data for a sealed time is late. It may be the resend of an orphan in an earlier generation. */
 static void choose_generations(struct put *put)
 {
 	struct shard *shard = put->shard;
@@ -169,8 +168,7 @@ static void add_host_rows(struct put *put, const struct item *item)
 	add_rows(put, item, merge_vms(put, summary), (struct level){ DETAIL_HOSTS, level.period });
 }
 
-/* Groups are computed from raw summaries only, so a host's imported rollup brings its own share of the group.
- */
+/* Groups are computed only from raw summaries, so a host's imported rollup brings its share of the group. */
 static void add_group_rows(struct put *put, const struct item *item)
 {
 	if (arrival_is_rollup(item->arrival))

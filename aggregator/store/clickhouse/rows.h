@@ -32,8 +32,7 @@ extern const char *const row_kind_names[ROW_KIND_COUNT];
  * The five VM times have a column each. Every other measure is an element of `vm_measures` or
  * `cell_measures`, which have a place for each member of these sets, by ascending id, and end after the last
  * that was measured. `measured` has the bit of each one that was. ClickHouse merges all three without knowing
- * what they hold, so a new measure needs no new format, and a release that does not know it still rolls it
- * up.
+ * what they hold, so a new measure needs no new format, and releases that do not know it still roll it up.
  */
 #define MEASURES_IN_VM_ARRAY (MEASURES_OF_VM & ~MEASURES_OF_VM_TIMES)
 #define MEASURES_IN_CELL_ARRAY MEASURES_OF_CELL
@@ -54,8 +53,7 @@ extern const char *const row_kind_names[ROW_KIND_COUNT];
 enum row_part {
 	ROW_PART_HISTOGRAM,
 	ROW_PART_CLASS,
-	ROW_PART_VM_LABELS, /* each row of a VM has the hash of its labels; only its 'vm' row has the labels
-			     */
+	ROW_PART_VM_LABELS, /* their hash in each row of a VM; the labels only in its 'vm' row */
 	ROW_PART_MEASURED,
 	ROW_PART_VM_MEASURES,
 	ROW_PART_CELL_MEASURES,
@@ -76,8 +74,7 @@ struct row_columns row_columns_of(unsigned parts, struct arena *arena);
 /* The table and columns for an insert of the rows below. */
 const char *rows_target(struct arena *arena);
 
-/* The values of ROW_PLACE. `run` is 0 in a rollup that was computed here, and not in one that was imported.
- */
+/* The values of ROW_PLACE. `run` is 0 in a rollup that was computed here, and never in an imported one. */
 struct row_place {
 	int tier, detail;
 	uint64_t start_ns;

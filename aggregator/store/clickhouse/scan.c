@@ -6,7 +6,8 @@
 /* The most rows that an export reads ahead. */
 #define AHEAD_WEIGHT 400000
 
-/* If the scan may touch more than PARTITIONS_AT_ONCE of some tier, the length of the shortest such; else 0.
+/*
+ * If the scan may touch more than PARTITIONS_AT_ONCE of some tier, the length of the shortest such; else 0.
  */
 static uint64_t crowded_partition_ns(const struct snapshot *snapshot, int tier, struct range window)
 {
@@ -98,8 +99,10 @@ static bool has_ahead(const struct read_ahead *ahead, const struct scan *scan)
 	       ahead->range.since_ns <= scan->since_ns && scan->until_ns <= ahead->range.until_ns;
 }
 
-/* An export asks for one period at a time. A statement for each would cost more than its rows, so it reads
- * ahead. */
+/*
+ * An export asks for one period at a time. A statement for each would cost more than its rows, so it reads
+ * ahead.
+ */
 static void export_shard(struct shard *shard, void *context)
 {
 	const struct scan *scan = context;

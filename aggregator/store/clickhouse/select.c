@@ -13,8 +13,7 @@
 #include "aggregator/store/clickhouse/snapshot.h"
 #include "common/base/log.h"
 
-/* The rows of a VM come together, so that a large summary can be cut between two VMs. Heads still come first.
- */
+/* Keeps the rows of a VM together, so that a large summary can be cut between VMs. Heads come first. */
 #define SUBJECT_BY_VM "vm, vm_id, pid, kind, event, isa, code, ev_name"
 /* How often the slices of one scan may be halved in the search for rows that the server cannot read. */
 #define MAX_SPLITS 128
@@ -36,8 +35,10 @@ struct slice {
 	bool waits;
 };
 
-/* Selects the level's own rows, but the sources of its stale units, and so on down. Imported rows never go
- * stale. */
+/*
+ * Selects the level's own rows, but the sources of its stale units, and so on down. Imported rows never go
+ * stale.
+ */
 static void sql_tiers(const struct slice *slice)
 {
 	struct range window = { slice->scan->since_ns, slice->scan->until_ns };
@@ -71,8 +72,7 @@ static const char *profile_column(const struct scan *scan)
 	return scan->level.detail == DETAIL_GROUPS ? "group_profile" : "profile";
 }
 
-/* Lists the selected profiles or the others, whichever are fewer. The row reader checks each summary again.
- */
+/* Lists the selected profiles or the others, whichever are fewer. The row reader checks each again. */
 static void sql_profiles(const struct slice *slice)
 {
 	const struct selection *selection = slice->scan->selection;
@@ -83,7 +83,7 @@ static void sql_profiles(const struct slice *slice)
 	for (size_t i = 0; i < count; i++) {
 		const struct profile *profile = shard->profiles.items[i];
 
-		selected[i] = selection_has_host(selection, profile->host_group, "", &profile->labels);
+		selected[i] = profile_is_selected(profile, "", selection);
 		selected_count += selected[i];
 	}
 	if (selected_count == count)
@@ -237,7 +237,7 @@ static unsigned parts_needed(const struct shard *shard, const struct scan *scan)
 static void scan_slice(struct slice slice)
 {
 	const struct scan *scan = slice.scan;
-	bool is_merged = !scan->whole || level_number(scan->level) != level_number(LEVEL_RAW);
+	bool is_merged = !scan->whole || !level_is_raw(scan->level);
 
 	arena_reset(&slice.shard->arena);
 	slice.parts = parts_needed(slice.shard, scan);

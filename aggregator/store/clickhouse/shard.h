@@ -11,17 +11,7 @@
 
 #include "aggregator/store/backend.h"
 #include "aggregator/store/clickhouse/binary.h"
-#include "aggregator/store/plan.h"
 #include "common/base/keymap.h"
-
-#define RANGE_ALL ((struct range){ 0, END_OF_TIME_NS })
-#define RANGE_NONE ((struct range){ UINT64_MAX, 0 })
-
-/* Widens the range, which may be RANGE_NONE, to hold the time. */
-static inline void range_include(struct range *range, uint64_t time_ns)
-{
-	*range = (struct range){ MIN(range->since_ns, time_ns), MAX(range->until_ns, time_ns + 1) };
-}
 
 struct shard {
 	struct cluster *cluster;
@@ -39,8 +29,7 @@ struct shard {
 	int server_code; /* ClickHouse's own number for the failure, or 0 */
 	struct error err;
 
-	/* The profiles that its tasks have used, by their hash; and the hashes that this task has searched
-	 * for. */
+	/* By hash: the profiles that its tasks have used, and those that this task has had to search for. */
 	struct keymap profile_hashes, missing_profiles;
 	VECTOR(const struct profile *) profiles;
 	struct snapshot *snapshot; /* snapshot.c */

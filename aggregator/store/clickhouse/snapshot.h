@@ -17,8 +17,7 @@ struct snapshot {
 	struct range days;
 	uint64_t taken_ns;
 	struct expiries expiries;
-	/* For each tier, the units that are stale: behind their sources, or made from a unit that is stale.
-	 */
+	/* For each tier, the stale units: those behind their sources, or made from a stale unit. */
 	struct time_units stale[TIER_COUNT];
 	struct strings hosts; /* see snapshot_hosts */
 	bool has_hosts, has_profiles;
@@ -33,6 +32,5 @@ struct time_units snapshot_stale(const struct snapshot *snapshot, int tier, stru
 struct orphan_scope snapshot_orphan_scope(const struct snapshot *snapshot, struct range range);
 /* The sorted names of the shard's hosts, with those that have nothing but orphans so far. */
 const struct strings *snapshot_hosts(struct shard *shard);
-/* Called after a scan. Fails if the read has taken so long that rows which it needed may have been removed.
- */
+/* Follows a scan. Fails if the read has taken so long that rows which it needed may have been removed. */
 void snapshot_confirm(struct shard *shard, int tier, struct range range);

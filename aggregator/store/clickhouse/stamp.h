@@ -1,6 +1,5 @@
 /*
- * stamp.h: the view `store`, which says which store a database belongs to, as which shard, and in what
- * format.
+ * stamp.h: the view `store`, which says what store a database belongs to, its shard and its format.
  *
  * Stamps are views of constants because making a view is atomic: of two aggregators that race, one wins.
  */

@@ -82,7 +82,8 @@ static void sql_targets(struct shard *shard)
 	sql_add(shard, "]");
 }
 
-/* The inner query weighs each unit. The outer sets it against its own `computed`, and adds it to its targets.
+/*
+ * The inner query weighs each unit. The outer sets it against its own `computed`, and adds it to its targets.
  */
 struct unit_weights unit_weights_behind(struct shard *shard, struct range days, struct arena *arena)
 {

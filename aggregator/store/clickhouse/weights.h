@@ -50,8 +50,7 @@ void unit_weight_merge(struct unit_weight *into, const struct unit_weight *from)
 struct unit_weights unit_weights_behind(struct shard *shard, struct range days, struct arena *arena);
 /* Removes the units whose sources are declared dropped, since those can no longer be recomputed. */
 void unit_weights_remove_dropped(struct unit_weights *behind, const struct expiries *expiries);
-/* One for each partition. Its unit starts where the partition does, and its extent spans its units' starts.
- */
+/* One for each partition. Its unit starts where the partition does; its extent spans its units' starts. */
 struct unit_weights unit_weights_of_partitions(struct shard *shard, struct arena *arena);
 /* One for each day on which some tier has data. Its extent is that of the data. */
 struct unit_weights unit_weights_by_day(struct shard *shard, struct arena *arena);

@@ -6,9 +6,6 @@
 
 #include "common/model/summary_check.h"
 
-#define ANY (~(u128)0)
-#define BIT(field) (1u << (field))
-
 /* All these objects start with the fields that name a VM, and those that have measures end with them. */
 /* clang-format off */
 #define MEASURE_NAME(id, symbol, name, ...) name,
@@ -74,7 +71,7 @@ static struct measures read_measures(const struct fields *fields, int first)
 	measures.values = values =
 		arena_alloc(fields->reading->arena, measures_count(&measures) * sizeof(*values));
 	FOR_EACH_MEASURE(id, measures.measured)
-		*values++ = field_number(fields, first + (int)id, ANY >> 32, 0);
+		*values++ = field_number(fields, first + (int)id, NO_LIMIT >> 32, 0);
 	return measures;
 }
 
@@ -227,7 +224,7 @@ static struct cell read_cell(struct contents_reader *reader, const struct fields
 	cell.vm = find_vm(reader, fields);
 	cell.vcpu = read_vcpu(fields);
 	cell.moments.count = field_number(fields, SAMPLE, UINT64_MAX, 0);
-	cell.moments.total_ns = field_number(fields, TIME, ANY, 0);
+	cell.moments.total_ns = field_number(fields, TIME, NO_LIMIT, 0);
 	cell.moments.min_ns = field_number(fields, MIN_T, UINT64_MAX, 0);
 	cell.moments.max_ns = field_number(fields, MAX_T, UINT64_MAX, 0);
 	cell.moments.m2 = field_real(fields, M2);
@@ -244,7 +241,7 @@ static struct wait read_wait(struct contents_reader *reader, const struct fields
 	wait.kind = field_choice(fields, WAIT_KIND, wait_kind_names, WAIT_KIND_COUNT, WAIT_OTHER);
 	wait.name = arena_strdup(fields->reading->arena, field_text(fields, WAIT_NAME, ""));
 	wait.vm = find_vm(reader, fields);
-	wait.time_ns = field_number(fields, TIME, ANY, 0);
+	wait.time_ns = field_number(fields, TIME, NO_LIMIT, 0);
 	return wait;
 }
 

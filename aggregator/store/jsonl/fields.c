@@ -137,7 +137,6 @@ u128 field_number(const struct fields *fields, int field, u128 limit, u128 other
 double field_real(const struct fields *fields, int field)
 {
 	const struct token *token = fields->values[field];
-
 	char *end;
 	double real;
 

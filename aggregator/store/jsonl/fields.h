@@ -6,6 +6,9 @@
 #include "common/model/measures.h"
 
 #define MAX_FIELDS MAX(20, 19 + MEASURE_COUNT)
+/* For fields_require, and for the `limit` of field_number. */
+#define BIT(field) (1u << (field))
+#define NO_LIMIT (~(u128)0)
 
 /* One line's reading. The first failure sticks, and the getters then yield harmless values. */
 struct reading {

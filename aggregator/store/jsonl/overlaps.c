@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "aggregator/store/arrival.h"
-#include "aggregator/store/plan.h"
+#include "aggregator/store/backend.h"
 
 #define LOOK_BACK 1000
 

@@ -7,9 +7,6 @@
 #include "aggregator/store/jsonl/line.h"
 #include "common/model/summary_check.h"
 
-#define ANY (~(u128)0)
-#define BIT(field) (1u << (field))
-
 /* clang-format off */
 enum { FORMAT, HOST, HOST_GROUP, LABELS, START, LENGTH_NS, RUN, SEQUENCE, ORIGIN, ROLLUP, DETAIL, COVERS,
        MEASURED_NS, LOST_EVENTS, UNPAIRED, EVENTS, VMS, CELLS, WAITS, SLOW_EXITS };
@@ -181,7 +178,7 @@ static struct summary *read_summary(struct line_reader *reader, const struct fie
 	summary->run = field_number(line, RUN, UINT64_MAX, 0);
 	fields_require(line, summary->run ? BIT(SEQUENCE) : 0);
 	summary->sequence = field_number(line, SEQUENCE, UINT64_MAX, 0);
-	summary->measured_ns = field_number(line, MEASURED_NS, ANY, summary->length_ns);
+	summary->measured_ns = field_number(line, MEASURED_NS, NO_LIMIT, summary->length_ns);
 	summary->lost_events = field_number(line, LOST_EVENTS, UINT64_MAX, 0);
 	summary->unpaired = field_number(line, UNPAIRED, UINT64_MAX, 0);
 	contents = find_contents(line);
@@ -198,7 +195,7 @@ int line_read(struct line_reader *reader, const struct token *line, struct arriv
 	struct summary *summary, checked;
 
 	fields_find(&fields, line);
-	if (field_number(&fields, FORMAT, ANY, LINE_FORMAT) > LINE_FORMAT)
+	if (field_number(&fields, FORMAT, NO_LIMIT, LINE_FORMAT) > LINE_FORMAT)
 		fields_refuse(&fields, FORMAT, "a newer release wrote this file; upgrade kvmstat-agg");
 	summary = read_summary(reader, &fields);
 	*arrival =

@@ -156,7 +156,7 @@ static void put_provenance(FILE *out, const struct summary *summary, const struc
 		put_text(out, ",\"detail\":", LINE_DETAIL_SLOW_EXITS);
 		return;
 	}
-	if (level_number(level) == level_number(LEVEL_RAW))
+	if (level_is_raw(level))
 		put_text(out, ",\"origin\":", origin_names[provenance->origin]);
 	if (level.period != PERIOD_QUANTUM)
 		put_text(out, ",\"rollup\":", period_names[level.period]);

@@ -5,12 +5,14 @@
  *   CORE               the summary's numbers, its reasons, and its VMs' MEASURES_OF_TOTALS
  *   COUNTERS           the other measures of its VMs
  *   WAITS              see wait_bits.h
- *   CELLS              their keys and moments; then CELL_MEASURES and HISTOGRAMS have the rest of them
- *   TOTALS             TOTALS_RULE and the numbers of cells and buckets; then as CELLS, of summary_totals.
- *                      TOTAL_MEASURES and TOTAL_HISTOGRAMS have the rest of these
+ *   CELLS              the cells' keys and moments
+ *   CELL_MEASURES      their measures
+ *   HISTOGRAMS         their histograms
+ *   TOTALS             TOTALS_RULE, the numbers of cells and buckets, and the cells of summary_totals
+ *   TOTAL_MEASURES     the measures of those
+ *   TOTAL_HISTOGRAMS   the histograms of those
  *
- * In version 1, reasons have no class, VMs have five times in place of measures, and the cells follow in
- * CORE.
+ * In version 1, reasons have no class, VMs have five times in place of measures, and CORE holds the cells.
  */
 #include "aggregator/store/sqlite/block.h"
 

@@ -63,7 +63,8 @@ static bool find_any_job(struct db *db, enum urgency urgency, uint64_t now_ns, s
 	return false;
 }
 
-/* Rolls up as much of the job's first host and profile as has room, and sets aside what is damaged. Returns
+/*
+ * Rolls up as much of the job's first host and profile as has room, and sets aside what is damaged. Returns
  * false if none is left.
  */
 static bool roll_up_one(struct db *db, const struct job *job)

@@ -52,8 +52,7 @@ static int explain(struct db *db, int result)
 				 "%s is damaged, or is no kvmstat store; restore a backup, or choose another "
 				 "--data-dir",
 				 db->path);
-	/* Our statements break no constraint and name no unknown column, unless a row or the schema is
-	 * damaged. */
+	/* Only a damaged row or schema makes our statements break a constraint or miss a column. */
 	case SQLITE_CORRUPT:
 	case SQLITE_CONSTRAINT:
 	case SQLITE_MISMATCH:

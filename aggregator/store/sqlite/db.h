@@ -72,7 +72,7 @@ struct db {
 		bool has_dropped_spans;
 	} forgetting;
 
-	/* These last until a rollback, or until db_follow_names finds them stale or too many. */
+	/* The cache of names lasts until a rollback, or until db_follow_names finds it stale or large. */
 	int64_t names_generation;
 	struct arena names;
 	VECTOR(const char *) host_names; /* NULL where there is none */
@@ -141,6 +141,14 @@ sqlite3_stmt *db_preparef(struct db *db, const char *format, ...) PRINTF(2);
 static inline uint64_t db_integer(sqlite3_stmt *rows, int column)
 {
 	return sqlite3_column_int64(rows, column);
+}
+
+/* A text or a blob, valid until the statement's next row. Its `data` is never NULL. */
+static inline struct bytes db_bytes(sqlite3_stmt *rows, int column)
+{
+	const uint8_t *data = sqlite3_column_blob(rows, column) ?: "";
+
+	return (struct bytes){ data, sqlite3_column_bytes(rows, column) };
 }
 
 /* A copy of a text or a blob, with a NUL after it. `size_bytes` may be NULL. */

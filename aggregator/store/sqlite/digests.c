@@ -106,8 +106,7 @@ static struct summary by_owner(const struct summary *source, struct arena *arena
 	return summary_subset(&totals, NULL, NULL, arena);
 }
 
-/* Working time that follows from cells depends on what the whole summary shows, so only like ones may merge.
- */
+/* Working time that follows from cells depends on the whole summary, so only those of one kind may merge. */
 static unsigned working_time_kind(const struct summary *summary, struct arena *arena)
 {
 	struct working_time *times, all = { 0 };

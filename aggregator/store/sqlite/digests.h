@@ -10,8 +10,7 @@
 
 #include "aggregator/store/sqlite/parts.h"
 
-/* Remembers that the part's period needs a new digest. Only this handle knows, and only until it is closed.
- */
+/* Notes that the part's period needs a new digest. Only this handle knows, and only until it is closed. */
 void digests_note_part(struct db *db, const struct part *part, const struct summary *summary);
 void digests_forget_due(struct db *db);
 /* A step of upkeep: makes one of those. Returns 1, or 0 if none is due. */
@@ -21,6 +20,5 @@ void digests_drop(struct db *db, struct level level, const struct batch *batch);
 
 /* Whether the scan tells apart no more than groups and owners. */
 bool digests_can_answer(const struct db *db, const struct scan *scan);
-/* Returns 1 once it has visited the digest of the period, and 0, with nothing visited, if none can be used.
- */
+/* Returns 1 once it has visited the period's digest, or 0, with nothing visited, if none can be used. */
 int digests_visit(struct db *db, const struct scan *scan, uint64_t start_ns, struct error *err);

@@ -80,7 +80,7 @@ static bool mark_profiles_of_spans(struct db *db, sqlite3_stmt *rows, struct key
 
 		if (!db_is_sound(db, rows, column + 1))
 			return false;
-		bytes = spans_in_column(rows, column);
+		bytes = db_bytes(rows, column);
 		for (size_t i = 0; i < bytes.size / sizeof(struct stored_span); i++)
 			keymap_add(
 				used,

@@ -4,7 +4,7 @@
  *   1 bit   the counts are residuals: their distances from the line through the two counts before them
  *   4 bits  the width of the counts; 15 says that 7 more bits give it, after the gaps
  *   1 bit   some buckets are skipped; then 3 bits give the width of the gaps (1 to 7, or 9), and the gaps
- *           the counts: less one, or as residuals with the sign in the lowest bit
+ *   then    the counts: less one, or as residuals with the sign in the lowest bit
  *
  * Neighbours have much the same size, so a shared width comes close to an adaptive code, and it leaves no
  * chain of dependent shifts from one bucket to the next.
@@ -87,8 +87,7 @@ typedef uint64_t count_lanes __attribute__((vector_size(LANES * sizeof(uint64_t)
 
 #define EACH_16_BITS UINT64_C(0x0001000100010001)
 
-/* Tables spare the reader most of its arithmetic. This one goes by the four bits after the width of the
- * counts. */
+/* Tables spare the reader most arithmetic. This one goes by the four bits after the counts' width. */
 #define GAPS(width)                                                                                    \
 	{                                                                                              \
 		(UINT64_C(1) << 2 * (width)) - 1, ((UINT64_C(1) << (width)) - 1) * 0x100000001, width, \

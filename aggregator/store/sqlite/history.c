@@ -157,7 +157,7 @@ bool history_prepend_spans(struct db *db, uint32_t host, struct range window, st
 			is_whole = false;
 			continue;
 		}
-		stretch = spans_in_column(rows, AT_SPANS);
+		stretch = db_bytes(rows, AT_SPANS);
 		VECTOR_RESERVE(&all, all.count + stretch.size + spans->size);
 		memcpy(all.items + all.count, stretch.data, stretch.size);
 		all.count += stretch.size;

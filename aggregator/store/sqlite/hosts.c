@@ -32,7 +32,7 @@ struct stored_range {
 /* From the spans in `column`, with their checksum after them. Returns false if they are damaged. */
 static bool read_spans(struct db *db, sqlite3_stmt *row, int column, int64_t id, struct bytes *spans)
 {
-	*spans = spans_in_column(row, column);
+	*spans = db_bytes(row, column);
 	if (db->version == 1 ||
 	    checksum_of(INTEGER(id), BLOB(spans->data, spans->size)) == sqlite3_column_int64(row, column + 1))
 		return true;
@@ -190,11 +190,10 @@ static void write_row(struct db *db, struct host_row *row, struct arena *arena)
 	const struct bytes seen = store_seen(record, arena);
 
 	db_run(db,
-	       "UPDATE hosts SET profile = ?2, flags = ?, last_seen_ns = ?, data_until_ns = ?, quantum_ns = "
-	       "?,"
-	       " lost_events = ?, version = ?, key_id = ?, skew_ns = ?, cpu_percent = ?, resident_bytes = ?,"
-	       " spooled_bytes = ?, dropped_quanta = ?, cloned_ns = ?, seen = ?, status_checksum = ?,"
-	       " spans = ?, spans_checksum = ? WHERE id = ?1",
+	       "UPDATE hosts SET profile = ?2, flags = ?, last_seen_ns = ?, data_until_ns = ?,"
+	       " quantum_ns = ?, lost_events = ?, version = ?, key_id = ?, skew_ns = ?, cpu_percent = ?,"
+	       " resident_bytes = ?, spooled_bytes = ?, dropped_quanta = ?, cloned_ns = ?, seen = ?,"
+	       " status_checksum = ?, spans = ?, spans_checksum = ? WHERE id = ?1",
 	       INTEGER(row->id), INTEGER(record->profile ? record->profile->id : 0),
 	       INTEGER(host->live * FLAG_LIVE | status->stopped * FLAG_STOPPED |
 		       host->retired * FLAG_RETIRED | row->has_old_seen * FLAG_HAS_OLD_SEEN |
@@ -294,11 +293,6 @@ static void note_damaged_record(struct db *db, int64_t id)
 	store_monitor_request_repair(db->store.monitor);
 }
 
-static int by_name(const void *a, const void *b)
-{
-	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
-}
-
 int db_hosts(struct store *store, bool with_retired, struct arena *arena, struct host **hosts, size_t *count,
 	     struct error *err)
 {
@@ -328,7 +322,7 @@ int db_hosts(struct store *store, bool with_retired, struct arena *arena, struct
 	arena_release(&scratch);
 	*hosts = VECTOR_TO_ARENA(&found, arena);
 	*count = found.count;
-	qsort(*hosts, *count, sizeof(**hosts), by_name);
+	qsort(*hosts, *count, sizeof(**hosts), host_by_name);
 	return db_end(db, err);
 }
 
@@ -346,11 +340,6 @@ int db_forget_hosts(struct store *store, const struct strings *names, struct err
 	}
 	arena_release(&arena);
 	return db_end(db, err);
-}
-
-static int by_host(const void *a, const void *b)
-{
-	return strcmp(((const struct timeline *)a)->host, ((const struct timeline *)b)->host);
 }
 
 /* Only a host with old spans can have enough of them to matter. */
@@ -399,6 +388,6 @@ int db_timelines(struct store *store, uint64_t since_ns, uint64_t until_ns, stru
 		loss_note_unknown(db);
 	*timelines = VECTOR_TO_ARENA(&found, arena);
 	*count = found.count;
-	qsort(*timelines, *count, sizeof(**timelines), by_host);
+	qsort(*timelines, *count, sizeof(**timelines), timeline_by_host);
 	return db_take_failure(db, err);
 }

@@ -156,8 +156,8 @@ void losses_accept(struct db *db)
 {
 	db_script(db,
 		  "UPDATE losses SET accepted = 1; UPDATE losses SET checksum = checksum(" LOSS_COLUMNS ");"
-		  "UPDATE totals SET sum = (SELECT coalesce(sum(checksum), 0) FROM losses) WHERE name = "
-		  "'losses';"
+		  "UPDATE totals SET sum = (SELECT coalesce(sum(checksum), 0) FROM losses)"
+		  " WHERE name = 'losses';"
 		  "UPDATE store SET repairs = repairs + 1");
 }
 

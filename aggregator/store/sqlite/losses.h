@@ -16,9 +16,9 @@ struct loss {
 /* The levels that would be made from this one. */
 unsigned levels_above(struct level level);
 
-/* Tells the read that is going on. */
+/* Notes the loss as damage that the current read has met. */
 void loss_note(struct db *db, const struct loss *loss);
-/* Tells it of the listed ones that a scan of the level meets. */
+/* The same for the listed losses that a scan of the level meets. */
 void losses_note_listed(struct db *db, int level, uint64_t since_ns, uint64_t until_ns);
 /* A read has found that a table lacks rows, and cannot tell what was in them. */
 void loss_note_unknown(struct db *db);
@@ -31,7 +31,7 @@ void loss_list_past(struct db *db, int64_t host);
 tally_visitor losses_note_tally, losses_list_tally;
 /* `sum` is of the checksums that a read found in the range. If rows are lacking, it notes them. */
 void losses_check_sum(struct db *db, const struct tally_range *range, int64_t sum);
-/* From now on they are gaps in reports, and no longer faults of the store. */
+/* From now on the listed losses are gaps in reports, and no longer faults of the store. */
 void losses_accept(struct db *db);
 /* The level has expired over this time, so it lacks nothing there. */
 void losses_expire(struct db *db, int level, uint64_t since_ns, uint64_t until_ns);

@@ -252,21 +252,14 @@ static bool has_sound_keys(const struct db *db, sqlite3_stmt *row)
 	return sqlite3_column_type(row, AT_CHECKSUM) == SQLITE_NULL || db_is_sound(db, row, AT_CHECKSUM);
 }
 
-static struct bytes column_bytes(sqlite3_stmt *row, int column)
-{
-	const uint8_t *data = sqlite3_column_blob(row, column) ?: "";
-
-	return (struct bytes){ data, sqlite3_column_bytes(row, column) };
-}
-
 static bool read_roster(struct db *db, int64_t id, bool has_labels, struct roster *roster)
 {
 	sqlite3_stmt *row = db_query(db, ROSTERS " WHERE id = ?", INTEGER(id));
 	struct stored_roster stored = { 0 };
 
 	if (!db_row(db, row) || !has_sound_keys(db, row) ||
-	    roster_hash((struct stored_roster){ column_bytes(row, AT_NAMES),
-						column_bytes(row, AT_LABELS) }) != db_integer(row, AT_HASH))
+	    roster_hash((struct stored_roster){ db_bytes(row, AT_NAMES), db_bytes(row, AT_LABELS) }) !=
+		    db_integer(row, AT_HASH))
 		return false;
 	stored.names = copy_bytes(row, AT_NAMES, &db->roster_memory);
 	if (has_labels)
@@ -308,7 +301,7 @@ static uint64_t scope_ns(enum period period)
 
 static bool column_equals(sqlite3_stmt *row, int column, struct bytes bytes)
 {
-	const struct bytes stored = column_bytes(row, column);
+	const struct bytes stored = db_bytes(row, column);
 
 	return stored.size == bytes.size && !memcmp(stored.data, bytes.data, bytes.size);
 }
@@ -349,8 +342,8 @@ bool db_drop_rosters(struct db *db, enum period period, uint64_t batch_ns)
 	uint64_t since_ns = time_floor(batch_ns, scope_ns(period));
 
 	if (db_number(db, 0,
-		      "SELECT 1 FROM batches WHERE level = ? AND batch_ns >= ? AND batch_ns < ? AND batch_ns "
-		      "!= ?",
+		      "SELECT 1 FROM batches WHERE level = ? AND batch_ns >= ? AND batch_ns < ?"
+		      " AND batch_ns != ?",
 		      INTEGER(level_number((struct level){ DETAIL_VMS, period })), INTEGER(since_ns),
 		      INTEGER(since_ns + scope_ns(period)), INTEGER(batch_ns)))
 		return false;

@@ -142,8 +142,7 @@ static int connect_to(struct db *db, enum store_mode mode, struct error *err)
 	if (ret < 0)
 		return ret;
 	if (mode == STORE_READ) {
-		/* A scan reads most pages once, so a larger cache would only be more memory to map and to
-		 * miss. */
+		/* A scan reads most pages once, so a larger cache would only cost memory. */
 		db_script(db, "PRAGMA cache_size = 48");
 		return db_take_failure(db, err);
 	}
@@ -267,8 +266,7 @@ static void close_store(struct store *store)
 	db_close(db_of(store));
 }
 
-/* Mending comes before rolling up, which may need it. Digests, and what a migration has left to do, come
- * after. */
+/* Mending comes first, since rolling up may need it. Digests and a migration's backfill come last. */
 static int keep_up(struct store *store, enum urgency urgency, uint64_t now_ns, struct error *err)
 {
 	struct db *db = db_of(store);

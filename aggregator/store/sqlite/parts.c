@@ -144,8 +144,7 @@ bool part_load(struct db *db, const struct part *part, const struct scan *scan, 
 	if (db->failure)
 		return false;
 	if (!profile || !host || (part->roster && !roster)) {
-		/* One damaged key can hide sound names, which a repair finds again. So a writer waits for
-		 * one. */
+		/* One damaged key can hide sound names, so a writer first lets a repair look for them. */
 		if (db->is_writing && !db->has_tried_repair)
 			db_damaged(db, "a name");
 		return false;
@@ -411,14 +410,13 @@ bool part_delete_pack(struct db *db, int level, uint64_t batch_ns, int64_t *id)
 /* Finds a part of the same keys that no other level has been made of. */
 static bool find_sibling(struct db *db, const struct part *part, struct part *sibling)
 {
-	sqlite3_stmt *row =
-		db_query(db,
-			 part->level.period == PERIOD_DAY ? SELECT_PARTS
-				 " WHERE (level, start_ns, host, profile) = (?, ?5, ?3, ?4)"
-							  : SELECT_PENDING
-				 " WHERE (level, batch_ns, host, profile, start_ns) = (?, ?, ?, ?, ?)",
-			 INTEGER(level_number(part->level)), INTEGER(batch_of(part)), INTEGER(part->host),
-			 INTEGER(part->profile), INTEGER(part->start_ns));
+	static const char of_days[] =
+		SELECT_PARTS " WHERE (level, start_ns, host, profile) = (?, ?5, ?3, ?4)";
+	static const char of_others[] =
+		SELECT_PENDING " WHERE (level, batch_ns, host, profile, start_ns) = (?, ?, ?, ?, ?)";
+	sqlite3_stmt *row = db_query(db, part->level.period == PERIOD_DAY ? of_days : of_others,
+				     INTEGER(level_number(part->level)), INTEGER(batch_of(part)),
+				     INTEGER(part->host), INTEGER(part->profile), INTEGER(part->start_ns));
 	bool found = part_next(db, row, sibling);
 
 	sqlite3_reset(row);

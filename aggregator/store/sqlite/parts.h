@@ -17,8 +17,7 @@ struct part {
 	int64_t checksum; /* of the row that it was read from; 0 if a backfill has yet to reach that */
 };
 
-/* Blocks of one level and batch that will be one row. A row for each would leave a fifth of the pages empty.
- */
+/* Blocks of one level and batch that will share a row. A row each would leave a fifth of the pages empty. */
 struct pack {
 	VECTOR(struct part) parts;
 	struct pack_bytes bytes;
@@ -66,7 +65,10 @@ struct loaded_part {
 	struct block block;
 };
 
-/* The two halves of reading. The second does not use the database. If one fails, part_read may not. */
+/*
+ * The two halves of reading. The second does not use the database. Where one fails, part_read may still
+ * succeed, since it falls back from damaged totals to the cells.
+ */
 bool part_load(struct db *db, const struct part *part, const struct scan *scan, struct loaded_part *loaded,
 	       struct arena *arena);
 bool part_decode(const struct loaded_part *loaded, const struct scan *scan, struct summary *summary,
@@ -87,7 +89,7 @@ void part_flush(struct db *db);
 void part_unpend(struct db *db, const struct part *parts, size_t count);
 /* Where just one row has gone from `pending`, the tally is its checksum, and `parts` has a copy of it. */
 bool part_restore_pending(struct db *db, const struct tally_sum *tally);
-/* Due for each level and batch that something was added to. */
+/* Must be called for each level and batch that something was added to. */
 void part_touch_batch(struct db *db, int level, uint64_t batch_ns, uint64_t fresh_ns, uint64_t now_ns);
 /* Deletes the batch's next pack after `*id`, and sets that. Returns false if none is left. */
 bool part_delete_pack(struct db *db, int level, uint64_t batch_ns, int64_t *id);

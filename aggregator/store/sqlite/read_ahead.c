@@ -1,6 +1,5 @@
 /*
- * read_ahead.c: sends bundles of parts through a pipeline. While that runs, only load_bundle uses the
- * database.
+ * read_ahead.c: sends bundles of parts through a pipeline, during which only load_bundle uses the database.
  *
  * The pipeline is run again whenever all that is in it must be visited first: before rosters are forgotten,
  * before damage is noted, and after a large part, so that memory holds only one of those.

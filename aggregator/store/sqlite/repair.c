@@ -126,10 +126,9 @@ static void mend_totals(struct db *db)
 static void mend_batches(struct db *db, int level)
 {
 	db_run(db,
-	       "INSERT OR IGNORE INTO batches SELECT ?1, batch_ns, ?3, ?3, checksum(?1, batch_ns, ?3, ?3) "
-	       "FROM"
-	       " (SELECT time_ns - time_ns % ?2 AS batch_ns FROM tallies WHERE level = ?1 AND time_ns < ?4"
-	       " UNION SELECT batch_ns FROM pending WHERE level = ?1)",
+	       "INSERT OR IGNORE INTO batches SELECT ?1, batch_ns, ?3, ?3, checksum(?1, batch_ns, ?3, ?3)"
+	       " FROM (SELECT time_ns - time_ns % ?2 AS batch_ns FROM tallies"
+	       " WHERE level = ?1 AND time_ns < ?4 UNION SELECT batch_ns FROM pending WHERE level = ?1)",
 	       INTEGER(level), INTEGER(db_batch_ns(level)), INTEGER(clock_ns(CLOCK_REALTIME)),
 	       INTEGER(END_OF_TIME_NS));
 }

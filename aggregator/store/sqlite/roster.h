@@ -10,9 +10,10 @@ struct roster {
 };
 
 struct stored_roster {
-	struct bytes names; /* for each VM: its pid (4 bytes), its name and its id, each with its NUL */
-	struct bytes
-		labels; /* empty, or for each VM: its keys and values, each with its NUL, and one more NUL */
+	/* For each VM: its pid (4 bytes), and its name and its id, each with its NUL. */
+	struct bytes names;
+	/* Empty, or for each VM: its keys and values, each with its NUL, and one more NUL. */
+	struct bytes labels;
 };
 
 struct stored_roster roster_encode(const struct summary *summary, struct arena *arena);

@@ -78,8 +78,7 @@ static bool may_be_selected(struct walk *walk, const struct part *part)
 
 	if (profile && part->host < walk->is_refused.count && walk->is_refused.items[part->host])
 		return false;
-	if (profile && host &&
-	    !selection_has_host(scan->selection, profile->host_group, host, &profile->labels))
+	if (profile && host && !profile_is_selected(profile, host, scan->selection))
 		return false;
 	return (scan->whole && scan->level.period != PERIOD_QUANTUM) ||
 	       !selection_narrows(scan->selection, SELECT_VMS) || may_have_selected_vm(walk, part);

@@ -24,8 +24,7 @@
 #define HOST_SPAN_COLUMNS "id, spans"
 #define HOST_STATUS_COLUMNS                                                                           \
 	"id, profile, flags, last_seen_ns, data_until_ns, quantum_ns, lost_events, version, key_id, " \
-	"skew_ns, "                                                                                   \
-	"cpu_percent, resident_bytes, spooled_bytes, dropped_quanta, cloned_ns, seen"
+	"skew_ns, cpu_percent, resident_bytes, spooled_bytes, dropped_quanta, cloned_ns, seen"
 
 struct db_table {
 	const char *name;

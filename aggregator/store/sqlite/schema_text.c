@@ -18,8 +18,8 @@ static int copy_definitions(struct db *model, struct db *db)
 
 	while (db_row(model, row) && !db->failure) {
 		db_run(db,
-		       "UPDATE main.sqlite_schema SET (type, name, tbl_name, sql) = (?1, ?2, ?3, nullif(?4, "
-		       "''))"
+		       "UPDATE main.sqlite_schema"
+		       " SET (type, name, tbl_name, sql) = (?1, ?2, ?3, nullif(?4, ''))"
 		       " WHERE (name = ?2 OR coalesce(sql, tbl_name) = coalesce(nullif(?4, ''), ?3))"
 		       " AND (type, name, tbl_name, coalesce(sql, '')) IS NOT (?1, ?2, ?3, ?4)",
 		       COLUMN_TEXT(row, 0), COLUMN_TEXT(row, 1), COLUMN_TEXT(row, 2), COLUMN_TEXT(row, 3));

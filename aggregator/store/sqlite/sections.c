@@ -4,8 +4,9 @@
  *   a word   the checksum of the rest of the head
  *   a word   VERSION_MARK + the version
  *   a byte   the number of sections
- *            for each: its id (a byte) and its size (a word); if it lies apart from the head, also its place
- * in the pack and its checksum (a word each) the sections that lie in the head, in that order
+ *   entries  one for each section: its id (a byte) and its size (a word). If it lies apart from the
+ *            head, its place in the pack and its checksum follow (a word each).
+ *   bytes    the sections that lie in the head, in the order of their entries
  *
  * A reader skips the sections that it does not know, and one that is empty is left out. Version 1 is:
  *

@@ -60,10 +60,3 @@ bool spans_decode(struct db *db, struct bytes bytes, struct range window, struct
 	}
 	return is_whole;
 }
-
-struct bytes spans_in_column(sqlite3_stmt *row, int column)
-{
-	const void *data = sqlite3_column_blob(row, column);
-
-	return (struct bytes){ data, sqlite3_column_bytes(row, column) };
-}

@@ -1,7 +1,6 @@
 /* stored_spans.h: a normalized timeline as bytes. Those of consecutive stretches of it can be joined. */
 #pragma once
 
-#include "aggregator/store/plan.h"
 #include "aggregator/store/sqlite/db.h"
 
 /* Of a fixed size, so that SQLite rewrites only the page on which the last one has grown. Little-endian. */
@@ -18,5 +17,3 @@ struct bytes spans_encode(const struct span *spans, size_t count, struct arena *
  */
 bool spans_decode(struct db *db, struct bytes bytes, struct range window, struct timeline *timeline,
 		  struct arena *arena);
-/* Valid until the statement's next row. */
-struct bytes spans_in_column(sqlite3_stmt *row, int column);

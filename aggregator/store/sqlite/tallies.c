@@ -41,8 +41,8 @@ void tallies_write_changes(struct db *db)
 	     tally++) {
 		if (tally->sum)
 			db_run(db,
-			       "INSERT INTO tallies VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET sum = sum "
-			       "+ excluded.sum",
+			       "INSERT INTO tallies VALUES (?, ?, ?, ?)"
+			       " ON CONFLICT DO UPDATE SET sum = sum + excluded.sum",
 			       KEY(tally), INTEGER(tally->sum));
 		if (tally->sum < 0)
 			db_run(db, "DELETE FROM tallies WHERE (level, time_ns, bucket, sum) = (?, ?, ?, 0)",

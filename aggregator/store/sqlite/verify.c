@@ -11,7 +11,7 @@ struct part_list {
 	VECTOR(struct part) parts;
 };
 
-/* The pages of a table that a repair has left behind are in no table, and are no fault. */
+/* A repair may leave pages that belong to no table. SQLite calls them "never used"; they are no fault. */
 static void check_pages(struct db *db, struct verification *verification)
 {
 	sqlite3_stmt *rows = db_query(db, "PRAGMA main.integrity_check(1000000)");
