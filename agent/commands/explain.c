@@ -28,7 +28,7 @@ static int add_to_both(void *context, const struct summary *summary, struct erro
 		       ?: explanation_add(readers->explanation, summary, err);
 }
 
-/* The start of a command that reports on the same VMs. */
+/* The start of a command that reports on the same VMs and samples. */
 static const char *report_command(const struct gathering *gathering, struct arena *arena)
 {
 	const struct recording_config *config = options_values(gathering->call->options, &recording_options);
@@ -43,7 +43,7 @@ static const char *report_command(const struct gathering *gathering, struct aren
 	for (size_t i = 0; i < config->vm_names.count; i++)
 		command = arena_printf(arena, "%s %s", command,
 				       option_for_shell("vm-name", config->vm_names.items[i], arena));
-	return command;
+	return config->keep_long_exits ? arena_printf(arena, "%s --keep-long-exits", command) : command;
 }
 
 static int run(const struct invocation *call, struct error *err)
@@ -84,9 +84,8 @@ const struct command agent_explain_command = {
 	.max_operands = 1,
 	.summary = "say why the VMs of a recording, or of this host, are slow",
 	.description = "It lists causes by the time that guests lost to them, each with a remedy. FILE is a "
-		       "recording, as for "
-		       "`report`. Without one it measures this host: for 10 s, with --for, or while COMMAND "
-		       "runs.\n\n"
+		       "recording, as for `report`. Without one it measures this host: for 10 s, with --for, "
+		       "or while COMMAND runs.\n\n"
 		       "  kvmstat-agent explain --vm web-7\n"
 		       "  kvmstat-agent explain perf.data",
 	.groups = { &for_options, &monitor_options, &recording_options, &explain_selection_options,

@@ -1,4 +1,5 @@
 """Recordings that lack events without a mark: no sample may span the gap, and the report says what is missing."""
+import shlex
 import struct
 
 import pytest
@@ -269,3 +270,11 @@ def test_vcpus_have_the_numbers_of_their_threads_not_their_apic_ids(report):
                  dat.v7({"": ("mono", events)})):
         rows = report(data, "--group-by", "vcpu")["rows"]
         assert {row["vcpu"]: row["time"] for row in rows} == {number: 10 + number for number in range(6)}
+
+
+def test_the_command_that_explain_suggests_keeps_the_same_long_exits(tmp_path):
+    perf = PerfData(features={7: struct.pack("<II", 2, 2)})
+    slow = [event for at in range(S, 11 * S, 4 * MS) for event in exit_of(2 * MS, at)]
+    (tmp_path / "in").write_bytes(perf.file([id_index(perf, [0]), *slow]))
+    finding, *_ = run_json(AGENT, "explain", tmp_path / "in", "--keep-long-exits")["findings"]
+    assert run_json(AGENT, *shlex.split(finding["command"])[1:])["total"]["sample"] == len(slow) // 2
