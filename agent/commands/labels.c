@@ -121,13 +121,11 @@ static int run(const struct invocation *call, struct error *err)
 const struct command agent_labels_command = {
 	.name = "labels",
 	.summary = "write the labels of this host's VMs, from OpenStack's and Proxmox's files",
-	.description = "Those files hold secrets and are closed to the agent, so this runs as root, and "
-		       "passes on only a VM's "
-		       "project, project_id, flavor and name, or its pool and tags. The unit "
-		       "kvmstat-agent-labels runs it with "
-		       "--watch whenever the agent runs. It leaves files alone that it did not write. The "
-		       "exit status is 1 if "
-		       "a file could not be read or written.",
+	.description =
+		"Those files hold secrets and are closed to the agent, so this runs as root, and passes on "
+		"only a VM's project, project_id, flavor and name, or its pool and tags. The unit "
+		"kvmstat-agent-labels runs it with --watch whenever the agent runs. It leaves files alone "
+		"that it did not write. The exit status is 1 if a file could not be read or written.",
 	.groups = { &labels_options },
 	.default_config = AGENT_DEFAULT_CONFIG,
 	.run = run,

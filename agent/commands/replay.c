@@ -144,10 +144,8 @@ const struct command agent_replay_command = {
 	.max_operands = 1,
 	.summary = "send a recording to an aggregator",
 	.description = "Sends every kind of event that a trace.dat or perf.data holds, as fast as the "
-		       "aggregator takes it, "
-		       "and ends once all is acknowledged. The same recording with the same start and "
-		       "quantum counts once, "
-		       "however often it is sent.\n\n"
+		       "aggregator takes it, and ends once all is acknowledged. The same recording with the "
+		       "same start and quantum counts once, however often it is sent.\n\n"
 		       "  kvmstat-agent replay trace.dat --aggregator agg.example.com --key-file lab.key "
 		       "--host hv07",
 	.groups = { &replay_options, &recording_options, &sender_options },

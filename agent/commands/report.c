@@ -136,12 +136,10 @@ const struct command agent_report_command = {
 	.max_operands = 1,
 	.summary = "report on a recording, or on this host",
 	.description = "FILE is a trace.dat of trace-cmd or a perf.data of perf, in any of their forms, or - "
-		       "for standard "
-		       "input. In it, --since 2s is that long before the end, and --since @57.25 a time on "
-		       "its own clock.\n\n"
+		       "for standard input. In it, --since 2s is that long before the end, and --since "
+		       "@57.25 a time on its own clock.\n\n"
 		       "Without FILE it measures this host: with --for, while COMMAND runs, or until Ctrl-C. "
-		       "What COMMAND "
-		       "prints goes to standard error.\n\n"
+		       "What COMMAND prints goes to standard error.\n\n"
 		       "  kvmstat-agent report perf.data --event ioport --sort time\n"
 		       "  kvmstat-agent report --for 10s --group-by vcpu,ev_name --vm web-1\n"
 		       "  kvmstat-agent report --slower-than 5ms",

@@ -10,9 +10,6 @@
 #include "common/cli/command.h"
 #include "common/report/selection.h"
 
-/* Shorter quanta would flood the host and the store. */
-#define LEAST_QUANTUM_NS (10 * NS_PER_MS)
-
 #define ALL_EVENTS ((1u << EVENT_KIND_COUNT) - 1)
 
 struct run_config {
@@ -54,10 +51,10 @@ static int parse_quantum(void *field, const char *text, struct arena *arena, str
 {
 	int ret = option_duration(field, text, arena, err);
 
-	if (ret >= 0 && *(uint64_t *)field < LEAST_QUANTUM_NS)
+	if (ret >= 0 && *(uint64_t *)field < MONITOR_LEAST_QUANTUM_NS)
 		return error_set(err, -EUSAGE, "%s is less than %s; write a number and a unit, as in 10s",
 				 duration_exact(*(uint64_t *)field).text,
-				 duration_exact(LEAST_QUANTUM_NS).text);
+				 duration_exact(MONITOR_LEAST_QUANTUM_NS).text);
 	return sender_option_quantum(field, text, arena, err);
 }
 
@@ -76,7 +73,7 @@ static const struct option_group run_options = {
 	sizeof(struct run_config),
 };
 
-/* Or until a signal says to stop. */
+/* Measures until `end_ns`, or until a signal says to stop. */
 static int measure_until(struct agent *agent, uint64_t end_ns, struct error *err)
 {
 	for (;;) {

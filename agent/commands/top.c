@@ -39,11 +39,6 @@ static int visit_kept(const struct history *history, const struct selection *sel
 	return ret;
 }
 
-static int add_to_report(void *report, const struct summary *summary, struct error *err)
-{
-	return report_add(report, summary, err);
-}
-
 static int make_report(struct top_source *source, const struct query *query, struct report **out,
 		       struct error *err)
 {
@@ -53,7 +48,7 @@ static int make_report(struct top_source *source, const struct query *query, str
 	int ret = report_new(&report, query, err);
 
 	if (ret == 0)
-		ret = visit_kept(history, &query->selection, add_to_report, report, err);
+		ret = visit_kept(history, &query->selection, report_add, report, err);
 	if (ret < 0) {
 		report_free(report);
 		return ret;

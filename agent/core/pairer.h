@@ -26,8 +26,8 @@ struct slow_watch {
 
 /* Decides on long samples, where the events may have gaps that no TRACE_LOST marks. */
 struct sample_judge {
-	uint64_t threshold_ns; /* it is asked only about longer samples; may change between calls of
-				  pairer_feed */
+	/* It is asked only about longer samples. This may change between calls of pairer_feed. */
+	uint64_t threshold_ns;
 	/* A sample that it refuses counts as an unpaired exit. */
 	bool (*accepts)(struct sample_judge *judge, const struct slow_exit *sample);
 	/* Hears of a thread that had entries at these two times, and no exit between them. */

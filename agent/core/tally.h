@@ -22,8 +22,7 @@ static inline __attribute__((always_inline)) void tally_add(struct tally *tally,
 
 	tally->count++;
 	tally->total_ns += duration_ns;
-	/* Past four seconds the square has an upper half. BPF has no wide multiplication, so it goes by
-	 * parts. */
+	/* Past four seconds the square has an upper half, and BPF has no wide multiplication. */
 	if (__builtin_expect(duration_ns >> 32 != 0, 0)) {
 		unsigned long long high = duration_ns >> 32, low = (unsigned)duration_ns;
 

@@ -59,8 +59,6 @@ static inline uint64_t thread_sample_key(const struct traced_thread *thread, enu
 	return kind == EVENT_WAKEUP ? 0 : thread->state.access[kind - EVENT_IOPORT];
 }
 
-#define ACCESS_KINDS (1u << EVENT_IOPORT | 1u << EVENT_MMIO | 1u << EVENT_MSR)
-
 /* The class that the source can state for one of the `kinds` of samples that an exit gives. */
 static inline enum reason_class thread_sample_class(const struct sample_sink *sink,
 						    const struct traced_thread *thread, enum event_kind kind,

@@ -7,7 +7,8 @@
 /* Devices have places of their own, so that they push out no holder of a CPU. */
 #define WAITS_PER_VM 6
 #define WAITS_DEVICES_PER_VM 3
-#define WAITS_NAME_BYTES 255
+/* A wait may bear the name of a VM, which must not be cut. */
+#define WAITS_NAME_BYTES VM_NAME_MAX_BYTES
 
 struct waits {
 	struct keymap tasks; /* the ids of the processes and threads that are known to be a VM's */

@@ -36,7 +36,7 @@ struct window {
 	VECTOR(struct vm_state) vms;
 	uint32_t thread_count;
 	struct keymap vcpu_keys; /* (VM, number) */
-	VECTOR(struct thread *) vcpu_holders;
+	VECTOR(struct thread *) vcpu_owners;
 	struct carried_time carried;
 	struct waits waits;
 	struct slowest slowest;
@@ -63,7 +63,7 @@ void window_free(struct window *win)
 	arena_release(&win->arena);
 	arena_release(&win->closed_arena);
 	free(win->vms.items);
-	free(win->vcpu_holders.items);
+	free(win->vcpu_owners.items);
 	free(win);
 }
 
@@ -114,23 +114,24 @@ static uint32_t find_vm(struct window *win, const struct vm *vm)
  */
 static void claim_vcpu_number(struct window *win, struct thread *thread)
 {
-	const uint32_t key[] = { thread->of_cells.public.vm_index, thread->of_cells.public.vcpu };
-	struct thread **holder, *loser = thread;
+	const struct window_thread *public = &thread->of_cells.public;
+	const uint32_t key[] = { public->vm_index, public->vcpu };
+	struct thread **owner, *loser = thread;
 	uint32_t index;
 
-	if (thread->of_cells.public.vcpu == VCPU_NONE || thread->id.vcpu == VCPU_NONE)
+	if (public->vcpu == VCPU_NONE || thread->id.vcpu == VCPU_NONE)
 		return;
 	index = keymap_add(&win->vcpu_keys, key, sizeof(key));
-	if (index == win->vcpu_holders.count)
-		*VECTOR_PUSH(&win->vcpu_holders) = thread;
-	holder = &win->vcpu_holders.items[index];
-	if ((*holder)->of_cells.public.vcpu != thread->of_cells.public.vcpu)
-		*holder = thread;
-	if ((*holder)->id.vcpu == thread->id.vcpu)
+	if (index == win->vcpu_owners.count)
+		*VECTOR_PUSH(&win->vcpu_owners) = thread;
+	owner = &win->vcpu_owners.items[index];
+	if ((*owner)->of_cells.public.vcpu != public->vcpu)
+		*owner = thread;
+	if ((*owner)->id.vcpu == thread->id.vcpu)
 		return;
-	if ((*holder)->of_cells.public.vcpu == (*holder)->id.vcpu) {
-		loser = *holder;
-		*holder = thread;
+	if ((*owner)->of_cells.public.vcpu == (*owner)->id.vcpu) {
+		loser = *owner;
+		*owner = thread;
 	}
 	loser->of_cells.public.vcpu = VCPU_NONE;
 }
@@ -150,19 +151,20 @@ void window_learn_vcpu(struct window *win, struct window_thread *public, const s
 struct window_thread *window_add_thread(struct window *win, const struct thread_id *id)
 {
 	struct thread *thread = ARENA_NEW(&win->arena, struct thread, 1);
+	struct window_thread *public = &thread->of_cells.public;
 	struct vm vm = { .name = "", .id = "" };
 
 	thread->of_cells.number = win->thread_count++;
 	thread->id = *id;
-	thread->of_cells.public.vcpu = id->vcpu;
-	win->config.directory->identify(win->config.directory, id, &vm, &thread->of_cells.public.vcpu);
-	thread->of_cells.public.vm_index = find_vm(win, &vm);
-	thread->of_cells.public.vm = win->vms.items[thread->of_cells.public.vm_index].vm;
-	win->vms.items[thread->of_cells.public.vm_index].thread_count++;
+	public->vcpu = id->vcpu;
+	win->config.directory->identify(win->config.directory, id, &vm, &public->vcpu);
+	public->vm_index = find_vm(win, &vm);
+	public->vm = vm_of(win, public)->vm;
+	vm_of(win, public)->thread_count++;
 	claim_vcpu_number(win, thread);
-	waits_know_task(&win->waits, id->tid, thread->of_cells.public.vm_index);
-	waits_know_task(&win->waits, id->pid, thread->of_cells.public.vm_index);
-	return &thread->of_cells.public;
+	waits_know_task(&win->waits, id->tid, public->vm_index);
+	waits_know_task(&win->waits, id->pid, public->vm_index);
+	return public;
 }
 
 void window_end_thread(struct window *win, const struct thread_id *thread, uint64_t time_ns)
@@ -408,7 +410,7 @@ static void start_next_quantum(struct window *win)
 	waits_reset(&win->waits);
 	keymap_reset(&win->vm_keys);
 	keymap_reset(&win->vcpu_keys);
-	win->vms.count = win->vcpu_holders.count = win->slowest.count = 0;
+	win->vms.count = win->vcpu_owners.count = win->slowest.count = 0;
 	win->thread_count = 0;
 	win->is_told_of_accesses = false;
 	win->lost_events = win->unpaired = 0;

@@ -4,6 +4,12 @@
 #include "agent/core/parts.h"
 #include "common/model/summary.h"
 
+/* The kinds of event that are accesses, as a set of bits. */
+#define ACCESS_KINDS (1u << EVENT_IOPORT | 1u << EVENT_MMIO | 1u << EVENT_MSR)
+
+/* No directory gives a VM a longer name or id. */
+#define VM_NAME_MAX_BYTES 255
+
 /* The thread that a sample came from, as far as its source knows. */
 struct thread_id {
 	uint32_t tid;

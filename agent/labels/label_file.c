@@ -20,6 +20,15 @@ struct label_reading {
 	struct arena *arena;
 };
 
+bool label_file_uuid(const char *name, char lower[LABEL_FILE_UUID_LENGTH + 1])
+{
+	if (strlen(name) != LABEL_FILE_UUID_LENGTH || name[strspn(name, "0123456789abcdefABCDEF-")])
+		return false;
+	for (size_t i = 0; i <= LABEL_FILE_UUID_LENGTH; i++)
+		lower[i] = (char)tolower((uint8_t)name[i]);
+	return true;
+}
+
 int label_file_load(const char *path, char text[LABEL_FILE_MAX_BYTES + 1], struct error *err)
 {
 	int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), ret;

@@ -12,6 +12,11 @@
 #define LABEL_FILE_MAX_VALUE_BYTES 255
 #define LABEL_FILE_MAX_BYTES 16384
 
+#define LABEL_FILE_UUID_LENGTH 36
+
+/* Whether `name` is a UUID. If so, `lower` gets it in lower case, by which files and VMs are matched. */
+bool label_file_uuid(const char *name, char lower[LABEL_FILE_UUID_LENGTH + 1]);
+
 /*
  * Reads the file into `text`, with a NUL after it, and returns its length. It takes only a regular file and
  * follows no link, since the agent can read secrets that the file's writer cannot.

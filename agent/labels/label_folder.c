@@ -1,7 +1,6 @@
 /* label_folder.c: the thread that reads the folder, and the look-up in what it read last. */
 #include "agent/labels/label_folder.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -19,7 +18,6 @@
 #define PATIENCE_NS NS_PER_S
 /* A reading is due every few seconds, so one that has not ended for this long hangs. */
 #define HUNG_NS (NS_PER_MS * 3 * FOLDER_WATCH_INTERVAL_MS)
-#define UUID_LENGTH 36
 
 struct filed_labels {
 	struct labels labels;
@@ -54,22 +52,12 @@ static void release_files(struct label_files *files)
 	arena_release(&files->arena);
 }
 
-/* A UUID matches in any case. */
-static const char *plain_name(const char *name, char buffer[UUID_LENGTH + 1])
-{
-	if (strlen(name) != UUID_LENGTH || name[strspn(name, "0123456789abcdefABCDEF-")])
-		return name;
-	for (size_t i = 0; i <= UUID_LENGTH; i++)
-		buffer[i] = (char)tolower((unsigned char)name[i]);
-	return buffer;
-}
-
 static void add_file(struct label_files *files, const char *name, const struct labels *labels,
 		     uint64_t removed_ns)
 {
-	char buffer[UUID_LENGTH + 1];
+	char uuid[LABEL_FILE_UUID_LENGTH + 1];
 
-	name = plain_name(name, buffer);
+	name = label_file_uuid(name, uuid) ? uuid : name;
 	if (keymap_add(&files->names, name, strlen(name)) == files->items.count)
 		*VECTOR_PUSH(&files->items) =
 			(struct filed_labels){ labels_copy(labels, &files->arena), removed_ns };
@@ -220,11 +208,11 @@ void label_folder_await(struct label_folder *folder)
 
 static const struct labels *find_labels(const struct label_folder *folder, const char *name)
 {
-	char buffer[UUID_LENGTH + 1];
+	char uuid[LABEL_FILE_UUID_LENGTH + 1];
 	const struct filed_labels *found;
 	uint32_t number;
 
-	name = plain_name(name, buffer);
+	name = label_file_uuid(name, uuid) ? uuid : name;
 	number = keymap_find(&folder->files.names, name, strlen(name));
 	if (number == KEYMAP_NONE)
 		return NULL;
@@ -237,8 +225,11 @@ static void label_vm(const struct label_folder *folder, struct vm *vm, struct ar
 {
 	const struct labels own = vm->labels;
 	const char *number = labels_get(&own, VM_LABEL_PROXMOX_ID);
-	const struct labels *filed = find_labels(folder, vm->id) ?: find_labels(folder, number ?: "") ?: find_labels(folder, vm->name);
+	const char *const names[] = { vm->id, number ?: "", vm->name };
+	const struct labels *filed = NULL;
 
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !filed; i++)
+		filed = find_labels(folder, names[i]);
 	if (!filed)
 		return;
 	vm->labels = labels_copy(filed, arena);

@@ -1,5 +1,4 @@
-/* lasting_faults.h: for work that is repeated in rounds, logs each fault only in the round in which it
- * appears. */
+/* lasting_faults.h: for work that is repeated in rounds, logs a fault only in its first round. */
 #pragma once
 
 #include "common/base/keymap.h"

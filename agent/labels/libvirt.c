@@ -21,7 +21,7 @@ LAZY_DECLARE(libexpat, EXPAT_FUNCTIONS);
 LAZY_DEFINE(libexpat, EXPAT_FUNCTIONS, "libexpat.so.1")
 
 #define MAX_FILE_BYTES ((size_t)16 << 20)
-/* Its version follows. */
+/* In a file, the version of Nova's schema follows this. */
 #define NOVA_NAMESPACE "http://openstack.org/xmlns/libvirt/nova/"
 /* What Nova writes for a project that it does not know. */
 #define NOVA_UNKNOWN "N/A"

@@ -1,21 +1,19 @@
 /* stack_labels.c: what the readers of libvirt's and Proxmox's files share. */
 #include "agent/labels/stack_labels.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/labels/label_file.h"
+
 const char *stack_labels_uuid(struct stack_labels *found, const char *text)
 {
-	char *uuid = arena_strdup(&found->arena, text);
+	char uuid[LABEL_FILE_UUID_LENGTH + 1];
 
-	for (char *at = uuid; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	return strlen(uuid) == 36 && !uuid[strspn(uuid, "0123456789abcdef-")] && uuid[strspn(uuid, "0-")]
-		       ? uuid
-		       : NULL;
+	return label_file_uuid(text, uuid) && uuid[strspn(uuid, "0-")] ? arena_strdup(&found->arena, uuid)
+								       : NULL;
 }
 
 bool stack_labels_list(struct stack_labels *found, const char *folder, const char *suffix,

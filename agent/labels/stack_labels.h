@@ -23,10 +23,14 @@ void stack_labels_of_libvirt(struct stack_labels *found, const char *folder);
 /* From Proxmox's /etc/pve, and the folder of its pid files: each VM's pool and tags. */
 void stack_labels_of_proxmox(struct stack_labels *found, const char *folder, const char *pid_folder);
 
-/* For those two. The UUID in lower case, or NULL if the text is none. */
+/* The rest is for those two readers. */
+
+/* The UUID in lower case, or NULL if the text is none or all zeros. */
 const char *stack_labels_uuid(struct stack_labels *found, const char *text);
-/* The names in a folder that end with `suffix`, without it. False if it cannot be listed; that is a fault
- * unless it is missing. */
+/*
+ * Adds the names in a folder that end with `suffix`, without it. Returns false if the folder cannot be
+ * listed, which is noted as a fault unless it is missing.
+ */
 bool stack_labels_list(struct stack_labels *found, const char *folder, const char *suffix,
 		       struct strings *names);
 /* Notes that `path` could not be read, by errno, unless it has just been removed. */

@@ -3,6 +3,10 @@
 
 #include "agent/core/window.h"
 #include "agent/live/choice.h"
+#include "common/base/times.h"
+
+/* Shorter quanta would mostly measure the closing of quanta, and flood a store. */
+#define MONITOR_LEAST_QUANTUM_NS (10 * NS_PER_MS)
 
 struct monitor_config {
 	const struct monitor_choice *choice;

@@ -162,7 +162,7 @@ static void machine_free(struct machine *machine)
 	free(machine);
 }
 
-/* Their keys are constants. */
+/* A copy for machine_free to release. Only the values are copied, as the keys are constants. */
 static struct labels own_labels(const struct labels *labels)
 {
 	struct label *items = labels->count ? xcalloc(labels->count, sizeof(*items)) : NULL;

@@ -66,8 +66,14 @@ void vcpu_watch_start(struct vcpu_watch *watch, uint32_t pid, uint32_t tid, uint
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/%u/task/%u/schedstat", pid, tid);
-	*watch = (struct vcpu_watch){ pid,	tid,	  open(path, O_RDONLY | O_CLOEXEC),
-				      since_ns, since_ns, clock_ns(CLOCK_MONOTONIC) };
+	*watch = (struct vcpu_watch){
+		.pid = pid,
+		.tid = tid,
+		.fd = open(path, O_RDONLY | O_CLOEXEC),
+		.since_ns = since_ns,
+		.read_ns = since_ns,
+		.opened_ns = clock_ns(CLOCK_MONOTONIC),
+	};
 	if (!read_counters(watch, &watch->runq.booked_ns, &watch->host_cpu.booked_ns))
 		vcpu_watch_close(watch);
 }

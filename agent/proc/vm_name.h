@@ -1,9 +1,7 @@
 /* vm_name.h: the name, id and labels of a VM, from the command line of its VMM. */
 #pragma once
 
-#include "common/model/summary.h"
-
-#define VM_NAME_MAX_BYTES 255
+#include "agent/core/window.h"
 
 /* UTF-8, and "" for what the command line does not give. */
 struct vm_name {

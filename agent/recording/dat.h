@@ -18,8 +18,7 @@ struct dat_instance {
 	uint32_t page_bytes;
 	bool compressed;
 	VECTOR(struct dat_region) regions;
-	/* dat_choose_instances sets these. */
-	/* These two are set only where there is a choice. */
+	/* dat_choose_instances sets the rest; the first two only if several instances have pages. */
 	bool has_kvm_events;
 	unsigned types; /* a bit for each type of event in it */
 	bool is_chosen;
@@ -49,7 +48,7 @@ void dat_read_option(struct dat *dat, unsigned id, struct input *in);
 /* The name in brackets in the text of trace_clock; or `otherwise`. */
 const char *dat_chosen_clock(struct dat *dat, const void *text, size_t length, const char *otherwise);
 
-/* Reads all of the instance, counts its events in `candidate`, and sets its two `has_` fields. */
+/* Reads all of the instance, counts its events in `candidate`, and sets `has_kvm_events` and `types`. */
 typedef void dat_event_counter(void *context, struct dat_instance *instance,
 			       struct instance_candidate *candidate);
 /* Marks the instances that are to be merged, and settles their clocks. */

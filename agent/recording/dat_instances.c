@@ -139,8 +139,8 @@ int dat_choose_instances(struct dat *dat, dat_event_counter *count_events, void 
 		if (ret < 0)
 			return ret;
 		instance->is_chosen = true;
-		/* The CPUs of a damaged file may be numbered by guess, and those that it lacks are a gap
-		 * already. */
+		/* In a damaged file, the numbers of CPUs may be guesses, and missing CPUs are gaps already.
+		 */
 		if (!dat->rec->damage.message[0])
 			check_cpus(dat, instance);
 	}

@@ -27,8 +27,10 @@ struct dat_stats {
 void dat_stats_release(struct dat_stats *stats);
 /* Takes the text of one option: the statistics of a CPU, or the name of the instance that the next are of. */
 void dat_stats_add(struct dat_stats *stats, const char *text);
-/* After the last: `record --date` has written a mark to some CPU and read it back, and the kernel counts
- * that. */
+/*
+ * After the last dat_stats_add, for a file of `record --date`. That has written a mark to some CPU and read
+ * it back, and the kernel counts the mark as an event.
+ */
 void dat_stats_allow_for_date(struct dat_stats *stats);
 /* NULL if the file has none for that ring. */
 const struct ring_stats *dat_stats_find(struct dat_stats *stats, const char *instance, uint32_t cpu);

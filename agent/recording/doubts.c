@@ -17,8 +17,7 @@ static const uint64_t limits_ns[DOUBT_COUNT] = {
 	[DOUBT_CUT] = SHORT_NS,
 	[DOUBT_SHORTFALL] = SHORT_NS,
 	[DOUBT_MISSING_CPUS] = SHORT_NS,
-	/* Most such recordings are whole, of a host that keeps vCPUs off some CPUs. Their slow exits must
-	   stay. */
+	/* Most such files are whole, of a host that keeps vCPUs off some CPUs, so slow exits must stay. */
 	[DOUBT_SILENT_CPUS] = PLAUSIBLE_NS,
 	/* A filter on kvm_exit gives such entries too, and its samples are true. */
 	[DOUBT_UNMARKED_GAP] = PLAUSIBLE_NS,
@@ -171,12 +170,10 @@ static const char *describe(const struct doubts *doubts, enum doubt doubt, struc
 			doubts->silent_cpus, duration_exact(SHORT_NS).text);
 	if (doubt == DOUBT_UNMARKED_GAP && has_unmarked_gap(doubts))
 		return "Some entries have no exit. Unless kvm_exit was filtered, events are missing without "
-		       "a mark, "
-		       "and a long sample may hide them.";
+		       "a mark, and a long sample may hide them.";
 	if (doubt == DOUBT_THREAD_IDS && left_out)
 		return "The file does not say when threads end, so a sample may join two that had the same "
-		       "id; "
-		       "record sched:sched_process_exit too.";
+		       "id; record sched:sched_process_exit too.";
 	return NULL;
 }
 

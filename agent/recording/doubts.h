@@ -13,8 +13,7 @@ enum doubt {
 	DOUBT_CUT,	    /* a damaged file lacks the later events of some CPU */
 	DOUBT_SHORTFALL,    /* the file has fewer events than the kernel handed out */
 	DOUBT_MISSING_CPUS, /* the file says that some CPUs were not recorded */
-	DOUBT_SILENT_CPUS,  /* some CPUs have no events, and the file does not say whether they were recorded
-			     */
+	DOUBT_SILENT_CPUS,  /* some CPUs have no events, and may not have been recorded */
 	DOUBT_UNMARKED_GAP, /* a thread has two entries, far apart, with no exit between them */
 	DOUBT_THREAD_IDS,   /* the file does not say when a thread ends and its id is free again */
 	DOUBT_COUNT

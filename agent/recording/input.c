@@ -1,7 +1,6 @@
 /* input.c: reads the parts of a binary file, a pipe or a block of memory, and never past its end. */
 #include "agent/recording/input.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -149,44 +148,4 @@ int input_explain(const struct input *in, const char *part, struct error *err)
 	if (!in->failure || in->failure == -EFBIG)
 		return error_set(err, -EBADMSG, "damaged at byte %" PRIu64 ", in %s", offset, part);
 	return error_set(err, -EBADMSG, "cannot read byte %" PRIu64 ": %s", offset, strerror(-in->failure));
-}
-
-static const char *scratch_folder(void)
-{
-	const char *folder = getenv("TMPDIR");
-
-	return folder && *folder ? folder : "/var/tmp";
-}
-
-static int scratch_explain(struct error *err)
-{
-	return error_set(err, -errno,
-			 "cannot write a temporary file in %s: %m; set TMPDIR to a folder with room",
-			 scratch_folder());
-}
-
-int scratch_open(struct error *err)
-{
-	char *path = xasprintf("%s/kvmstat-XXXXXX", scratch_folder());
-	int fd = mkostemp(path, O_CLOEXEC);
-
-	if (fd < 0)
-		fd = scratch_explain(err);
-	else
-		unlink(path);
-	free(path);
-	return fd;
-}
-
-int scratch_write(int fd, const void *data, size_t size_bytes, uint64_t offset, struct error *err)
-{
-	for (size_t done = 0; done < size_bytes;) {
-		ssize_t wrote =
-			pwrite(fd, (const char *)data + done, size_bytes - done, (off_t)(offset + done));
-
-		if (wrote < 0)
-			return scratch_explain(err);
-		done += wrote;
-	}
-	return 0;
 }

@@ -51,7 +51,3 @@ void input_seek(struct input *in, uint64_t offset);
 
 /* Explains the failure, as one in reading `part`; or, with none, that `part` makes no sense. */
 int input_explain(const struct input *in, const char *part, struct error *err);
-
-/* An unnamed file in $TMPDIR, or else in /var/tmp. Returns its descriptor. */
-int scratch_open(struct error *err);
-int scratch_write(int fd, const void *data, size_t size_bytes, uint64_t offset, struct error *err);

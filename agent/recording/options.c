@@ -12,9 +12,8 @@ static int option_vm_name(void *field, const char *text, struct arena *arena, st
 
 	if (!digits || digits > 9 || text[digits] != '=' || !*name)
 		return error_set(err, -EUSAGE, "'%s' is not PID=NAME, such as 4321=web-1", text);
-	if (strlen(name) > RECORDED_VM_NAME_BYTES || !text_is_utf8(name, strlen(name)))
-		return error_set(err, -EUSAGE, "a VM's name is at most %d bytes of UTF-8",
-				 RECORDED_VM_NAME_BYTES);
+	if (strlen(name) > VM_NAME_MAX_BYTES || !text_is_utf8(name, strlen(name)))
+		return error_set(err, -EUSAGE, "a VM's name is at most %d bytes of UTF-8", VM_NAME_MAX_BYTES);
 	return option_each(field, text, arena, err);
 }
 

@@ -15,8 +15,8 @@ struct perf_attr {
 	bool is_sampled;	   /* not every occurrence was recorded */
 	bool is_backward;	   /* --overwrite */
 	bool checked, is_ours;	   /* both are set at its first sample */
-	uint8_t trip_type; /* RECORD_USERSPACE_EXIT or RECORD_FPU, if its samples pass the filter of trips
-			      first */
+	/* RECORD_USERSPACE_EXIT or RECORD_FPU if its samples go through trip_filter.h first; else 0. */
+	uint8_t trip_type;
 	/* In a sample, from the start of the record. Fields of varying size follow `fixed_bytes`. */
 	uint8_t id_at, tid_at, time_at, cpu_at, fixed_bytes;
 	/* In other records, from their end. */
@@ -52,8 +52,8 @@ struct perf {
 	uint64_t data_end;
 	struct arena arena;
 
-	uint32_t online_cpus,
-		mapped_cpus;   /* the host's, and those that perf opened; 0 if the file does not say */
+	/* The host's CPUs, and those that perf opened; 0 if the file does not say. */
+	uint32_t online_cpus, mapped_cpus;
 	bool has_thread_rings; /* --per-thread */
 
 	struct perf_attr *first_attr;

@@ -5,11 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/recording/input.h"
+#include "agent/recording/scratch.h"
 #include "agent/trace/heap.h"
 
 #define BLOCK_BYTES (ORDER_BLOCK_EVENTS * sizeof(struct event))
-/* One huge page. Faulting in small ones took a seventh of the time of a short recording. */
+/* One huge page. Faulting in small ones would take a seventh of the time of a short recording. */
 #define SLAB_BYTES (2 << 20)
 
 /* All of a queue's blocks are full but the last. Its first and its last are always in memory. */
@@ -22,8 +22,8 @@ struct order_block {
 struct perf_order {
 	struct time_heap heap;
 	VECTOR(struct order_queue *) joining;
-	VECTOR(struct event *)
-	spare; /* the last that was freed is used first, while it is still in a cache */
+	/* The last that was freed is used first, while it is still in a cache. */
+	VECTOR(struct event *) spare;
 	VECTOR(void *) slabs;
 	size_t blocks_in_memory, max_blocks, blocks_in_file;
 	int fd;

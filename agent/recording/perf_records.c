@@ -186,7 +186,8 @@ static inline bool is_unwanted_trip(const struct trace_layout *layout, const str
 	if (attr->trip_type == RECORD_FPU)
 		return trip_filter_drops_fpu(&ring->trips, tid, ring->last_ns);
 	/*
-	 * Only a KVM_RUN that failed can have been interrupted, and all but 0 is a failure in either order.
+	 * Only a KVM_RUN that failed can have been interrupted. The second field is its errno, whose test
+	 * against 0 is the same in either byte order.
 	 */
 	return raw + fields->least_bytes <= record + size_bytes &&
 	       trip_filter_drops_exit(&ring->trips, tid, ring->last_ns,

@@ -125,8 +125,7 @@ int recording_report_problems(struct recording *rec, unsigned kinds, const struc
 
 	if (found->gaps_came_late)
 		recording_note(rec, "The pipe told of some losses too late, or gave events too late, so a "
-				    "sample may span them. Read "
-				    "from a file, none can.");
+				    "sample may span them. Read from a file, none can.");
 	if (found->event_types & TYPE(EXIT) || found->sampled_kinds || doubts_left_any_out(&rec->doubts))
 		doubts_explain(&rec->doubts, &rec->notes, &rec->arena);
 	if (found->has_unknown_exits)

@@ -7,6 +7,7 @@
 
 #include "agent/recording/other_files.h"
 #include "agent/recording/reader.h"
+#include "agent/recording/scratch.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/summary_check.h"

@@ -29,8 +29,8 @@ struct recording_plan {
 	 * the recording's clock or, from the year 2001 on, on the wall clock that the file must then have.
 	 */
 	struct instant since, until;
-	uint64_t shift_ns; /* is added, modulo 2^64, to the times of summaries; quanta start at multiples
-			      after that */
+	/* Added, modulo 2^64, to the times of summaries. Quanta lie on the grid of the shifted time. */
+	uint64_t shift_ns;
 	struct slow_watch *slow;
 	bool skips_classes; /* exits need no class from their access, and VMs no waits for devices */
 	bool skips_parts;   /* they may lack their time in the VMM, and VMs the places of their sleeps */

@@ -370,8 +370,13 @@ int recording_summarize(struct recording *rec, const struct recording_plan *plan
 			void *context, struct error *err)
 {
 	struct reading reading = {
-		rec, plan,	 visit,		  context,
-		0,   UINT64_MAX, { lookup_name }, { plan->slow ? plan->slow->threshold_ns : 0, pass_on_slow }
+		.rec = rec,
+		.plan = plan,
+		.visit = visit,
+		.context = context,
+		.until_ns = UINT64_MAX,
+		.names = { lookup_name },
+		.watch = { plan->slow ? plan->slow->threshold_ns : 0, pass_on_slow },
 	};
 	int ret = prepare(&reading, err);
 

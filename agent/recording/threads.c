@@ -64,7 +64,7 @@ void recorded_threads_assign(struct recorded_threads *threads, uint32_t tid, con
 
 	if (!thread->guest)
 		*thread = (struct recorded_thread){ vcpu, text_to_utf8(&threads->arena, guest, strlen(guest),
-								       RECORDED_VM_NAME_BYTES) };
+								       VM_NAME_MAX_BYTES) };
 }
 
 static uint32_t named_id(const char *pid_and_name)

@@ -4,8 +4,6 @@
 #include "agent/core/window.h"
 #include "common/base/keymap.h"
 
-#define RECORDED_VM_NAME_BYTES 255 /* at most */
-
 /* It starts zeroed. Threads that the file does not tie to a process are each a VM of their own. */
 struct recorded_threads {
 	struct vm_directory directory;

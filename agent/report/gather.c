@@ -105,11 +105,11 @@ static int measure_host(struct gathering *gathering, struct error *err)
 	struct session_outcome outcome = { 0 };
 	int ret;
 
-	if (plan.quantum_ns && plan.quantum_ns < SESSION_MIN_QUANTUM_NS)
+	if (plan.quantum_ns && plan.quantum_ns < MONITOR_LEAST_QUANTUM_NS)
 		return error_set(
 			err, -EUSAGE,
 			"on a live host, --time-quantum is at least %s; for less, report on a recording",
-			duration_exact(SESSION_MIN_QUANTUM_NS).text);
+			duration_exact(MONITOR_LEAST_QUANTUM_NS).text);
 	if (gathering->slow)
 		plan.quantum_ns = LIVE_LIST_QUANTUM_NS;
 	ret = session_run(&plan, gathering->visit, gathering->context, &outcome, err);

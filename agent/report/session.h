@@ -4,9 +4,6 @@
 #include "agent/live/monitor.h"
 #include "common/base/times.h"
 
-/* Shorter quanta would mostly measure the closing of quanta. */
-#define SESSION_MIN_QUANTUM_NS (10 * NS_PER_MS)
-
 struct session_plan {
 	struct monitor_config what;
 	uint64_t duration_ns; /* or 0 */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/proc/files.h"
 #include "common/base/times.h"
 
 /* The offset stays until it is shown to be wrong by more than this, so that the grid of quanta is steady. */
@@ -17,14 +18,10 @@ int64_t host_clock_offset_ns(void)
 
 void true_clock_init(struct true_clock *clock)
 {
-	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-
 	*clock = (struct true_clock){ .offset_ns = host_clock_offset_ns() };
 	/* Without the kernel's, each run passes for a boot of its own. */
-	if (!file || fscanf(file, "%39s", clock->boot_id) != 1)
+	if (file_read_line(clock->boot_id, sizeof(clock->boot_id), "/proc/sys/kernel/random/boot_id") <= 0)
 		snprintf(clock->boot_id, sizeof(clock->boot_id), "%08x%08x", arc4random(), arc4random());
-	if (file)
-		fclose(file);
 }
 
 int64_t true_clock_skew_ns(const struct true_clock *clock)

@@ -131,7 +131,7 @@ static void give_up(struct delivery *delivery, struct spool_entry *entry, const 
 	spool_drop(delivery->spool, entry);
 }
 
-/* For backlog that was refused. Its entry stays marked busy, so it is not sent again on this connection. */
+/* For an entry that is refused or unreadable for now. It stays busy, and so waits for a new connection. */
 static void set_aside(struct delivery *delivery, const char *why)
 {
 	if (log_is_due(&delivery->set_aside_logged_ns, NS_PER_HOUR))

@@ -34,10 +34,12 @@ int64_t sender_clock_offset_ns(struct sender *sender);
 void sender_use_quantum(struct sender *sender, uint64_t quantum_ns);
 
 /*
- * Adds host, group and the user's labels to a copy of `summary` and queues that. Live, `start_ns` is on
- * CLOCK_BOOTTIME and is where the quantum starts on the grid, even if only a part was measured; the
- * sender assigns run and sequence, and the call never waits for disk or network. For
- * a replay, `start_ns` is wall time, the caller sets run and sequence, and a refusal fails the call.
+ * Adds host, group and the user's labels to a copy of `summary`, and queues that.
+ *
+ * Live, `start_ns` is on CLOCK_BOOTTIME and is where the quantum starts on the grid, even if only a part was
+ * measured. The sender assigns run and sequence, and the call never waits for disk or network.
+ *
+ * For a replay, `start_ns` is wall time, the caller sets run and sequence, and a refusal fails the call.
  */
 int sender_submit(struct sender *sender, const struct summary *summary, struct error *err);
 /* The same for the part quantum with which a live agent ends: the host is then stopped, not silent. */

@@ -93,8 +93,7 @@ static const struct option_def defs[] = {
 	{ "label", "KEY=VALUE", option_label, FIELD(labels), "a label for this host; repeatable" },
 	{ "ephemeral", NULL, option_flag, FIELD(ephemeral),
 	  "when `run` stops cleanly, retire this host at once, as for one that is autoscaled; otherwise it "
-	  "is "
-	  "expected back" },
+	  "is expected back" },
 	{ "state-dir", "DIR", option_text, FIELD(state_dir),
 	  "where `run` spools what is not yet acknowledged, in a folder for each --host",
 	  "/var/lib/kvmstat-agent" },
@@ -173,15 +172,13 @@ static int load_identity(struct send_settings *settings, const struct sender_con
 {
 	const struct agent_key *key = settings->key;
 	char machine[HOST_NAME_MAX + 1] = "";
+	const char *usual_host = key && *key->host ? key->host : machine;
+	const char *usual_group = key ? key->host_group : DEFAULT_GROUP;
 	struct summary empty = { .length_ns = 1 };
 
 	gethostname(machine, sizeof(machine) - 1);
-	empty.host = settings->host = arena_strdup(arena, config->host
-								  ?: key && *key->host ? key->host
-										       : machine);
-	empty.host_group = settings->host_group = arena_strdup(arena, config->host_group
-									      ?: key ? key->host_group
-										     : DEFAULT_GROUP);
+	empty.host = settings->host = arena_strdup(arena, config->host ?: usual_host);
+	empty.host_group = settings->host_group = arena_strdup(arena, config->host_group ?: usual_group);
 	empty.labels = settings->labels = labels_copy(&config->labels, arena);
 	return summary_check(&empty, err) < 0 ? -EUSAGE : 0;
 }

@@ -67,9 +67,7 @@ static void load(struct agent_state *state)
 	free(path);
 }
 
-/*
- * It tries for a while, since another agent may hold the lock briefly to see whether this spool is abandoned.
- */
+/* Tries for a while, since another agent may hold the lock briefly to see if this spool is abandoned. */
 static bool lock_folder(int dir_fd)
 {
 	for (int tries = 0; tries < LOCK_TRIES; tries++) {

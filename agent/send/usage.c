@@ -1,11 +1,11 @@
 /* usage.c: what the agent itself costs its host. */
 #include "agent/send/usage.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/proc/files.h"
 #include "common/base/times.h"
 
 /* Over less, as in the part quantum at a stop, one wake-up would pass for a high load. */
@@ -13,13 +13,10 @@
 
 static uint64_t resident_bytes(void)
 {
-	FILE *file = fopen("/proc/self/statm", "re");
 	char line[128];
-	const char *second = file && fgets(line, sizeof(line), file) ? strchr(line, ' ') : NULL;
 
-	if (file)
-		fclose(file);
-	return second ? strtoull(second, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+	file_read_line(line, sizeof(line), "/proc/self/statm");
+	return strtoull(strchrnul(line, ' '), NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
 void usage_read(struct usage_meter *meter, struct self_report *status)

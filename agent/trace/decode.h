@@ -39,8 +39,8 @@ static inline bool record_is_of_switches(enum record_type type)
 #define RECORD_MAX_FIELDS 3
 
 struct record_layout {
-	uint16_t
-		offsets[RECORD_MAX_FIELDS]; /* of the fields that formats.c lists; 0 for one that is absent */
+	/* Of the fields that formats.c lists; 0 for one that is absent. */
+	uint16_t offsets[RECORD_MAX_FIELDS];
 	uint16_t least_bytes;
 };
 

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The event without its print format, in lines of the one shape that a scalar has. A fixed array keeps its
- * size. */
+/*
+ * Rewrites an event's format without its print format, and with each field declared as a plain int. Offsets
+ * and sizes stay, also that of a fixed array. The caller frees the result.
+ */
 static char *scalar_fields(const char *text, const char *end_of_fields)
 {
 	char *kept = xcalloc(2 * strlen(text) + 128, 1);

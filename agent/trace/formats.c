@@ -12,7 +12,7 @@
 #define MAX_FIELD_OFFSET 4096
 
 #define KIND(name) (1u << EVENT_##name)
-#define EXIT_KINDS (KIND(VMEXIT) | KIND(IOPORT) | KIND(MMIO) | KIND(MSR))
+#define EXIT_KINDS (KIND(VMEXIT) | ACCESS_KINDS)
 /* As the size of a field: a C long, of which the lower half is read. */
 #define LONG_BYTES (-1)
 

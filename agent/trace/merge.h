@@ -47,9 +47,9 @@ uint64_t page_merge_events_in(const struct page_merge *merge);
  * are no more. A page that the kernel marked gives TRACE_LOST, with a count of 1 if it had no room for the
  * true one. A failure costs no event of another CPU, and reading may go on: what it hid becomes a gap.
  *
- * A supply that had no page is asked again only under a new watermark. So a live reader takes the time,
- * less a margin for records still being written, and reads with that watermark until it gets 0. That
- * ends under any load, and what is newer stays in the kernel but for one page a CPU. Files pass UINT64_MAX.
+ * A supply that had no page is asked again only under a new watermark. So a live reader takes the time, and
+ * reads with that watermark until it gets 0. That ends under any load, and what is newer stays in the kernel
+ * but for one page a CPU. Files pass UINT64_MAX.
  */
 int page_merge_read(struct page_merge *merge, uint64_t watermark_ns, struct event *events, size_t capacity,
 		    struct error *err);

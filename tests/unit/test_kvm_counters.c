@@ -106,9 +106,9 @@ static void watch(uint32_t pid, const struct vcpu *vcpu)
 	kvm_counters_watch(counters, pid, vcpu->tid, vcpu->address);
 }
 
-static void note(void *context, uint32_t pid, uint32_t tid, const struct measure_sums *measures)
+static void note(void *context, uint32_t pid, const struct measure_sums *measures)
 {
-	(void)context, (void)tid;
+	(void)context;
 	assert_false(seen[pid].measured);
 	seen[pid] = *measures;
 	visits++;

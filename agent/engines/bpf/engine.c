@@ -28,8 +28,6 @@
 
 #define BIT(number) (1u << (number))
 
-#define EVENTS_OF_ACCESSES (BIT(EVENT_IOPORT) | BIT(EVENT_MMIO) | BIT(EVENT_MSR))
-
 struct bpf_state {
 	struct engine engine;
 	struct loader *loader;
@@ -142,7 +140,7 @@ static int start(struct bpf_state *state, const struct engine_config *config,
 {
 	struct settings settings = {
 		.events = config->events,
-		.counts_accesses = config->events & EVENTS_OF_ACCESSES,
+		.counts_accesses = config->events & ACCESS_KINDS,
 		.entry_ends_userspace = HOST_IS_ARM64,
 	};
 	struct error no_offsets = { 0 };
@@ -266,7 +264,7 @@ static void list_vcpu(void *context, const struct pool_vcpu *vcpu)
 		*VECTOR_PUSH(&counting->threads) = vcpu->thread;
 }
 
-static void count_vm(void *context, uint32_t pid, uint32_t tid, const struct measure_sums *sums)
+static void count_vm(void *context, uint32_t pid, const struct measure_sums *sums)
 {
 	struct counting *counting = context;
 	uint32_t index = keymap_find(&counting->pids, &pid, sizeof(pid));

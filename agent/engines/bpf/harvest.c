@@ -6,6 +6,8 @@
 #include "common/base/times.h"
 #include "common/model/sleep_place.h"
 
+_Static_assert(SLOW_FROM_NS == WINDOW_SLOW_FROM_NS, "the programs keep the samples that a window calls slow");
+
 static struct reason reason_of(const struct harvest *harvest, enum event_kind event, uint64_t code)
 {
 	struct reason reason = { .event = event, .code = code };
@@ -36,7 +38,7 @@ static struct reason reason_by_access(const struct harvest *harvest, uint32_t co
 	return reason_of(harvest, EVENT_VMEXIT, CODE_WITH_CLASS(code, class));
 }
 
-/* NULL if they were not measured. A stop has its length even then. */
+/* Completes and returns `parts`, or NULL if parts are not measured. A stop has its length even then. */
 static const struct parts *parts_of(const struct harvest *harvest, const struct reason *reason,
 				    struct parts *parts, uint64_t total_ns)
 {

@@ -86,7 +86,7 @@ struct kvm_counters {
 
 /* What one process has come to in a quantum. Nearly always that is one VM. */
 struct process_sums {
-	uint32_t pid, tid;
+	uint32_t pid;
 	uint64_t counted_ns;
 	struct measure_sums of_vcpus;
 	u128 pages[VM_FIELD_INHIBITS];
@@ -245,7 +245,6 @@ static void add_reading(struct process_sums *sums, const struct counter_offsets 
 	uint64_t elapsed_ns = now_ns - vcpu->read_ns;
 
 	sums->pid = vcpu->key.pid;
-	sums->tid = vcpu->key.tid;
 	if (reading->has_vm) {
 		for (int i = 0; i < VM_FIELD_INHIBITS; i++)
 			sums->pages[i] += MAX((int64_t)reading->of_vm[i], 0);
@@ -294,7 +293,7 @@ static void finish_process(const struct kvm_counters *counters, struct process_s
 			add_inhibits(measures, counters, sums->inhibits, counted_ns);
 		if (sums->memory_pages)
 			measure_sums_add(measures, MEASURE_DIRTY_LOGGING_NS, is_logged ? counted_ns : 0);
-		visit(context, sums->pid, sums->tid, measures);
+		visit(context, sums->pid, measures);
 	}
 	*sums = (struct process_sums){ 0 };
 }

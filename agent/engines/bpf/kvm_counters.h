@@ -21,9 +21,7 @@ void kvm_counters_free(struct kvm_counters *counters);
  */
 void kvm_counters_watch(struct kvm_counters *counters, uint32_t pid, uint32_t tid, uint64_t vcpu_address);
 
-/* `tid` is that of one of the VM's vCPUs. */
-typedef void kvm_counters_visitor(void *context, uint32_t pid, uint32_t tid,
-				  const struct measure_sums *measures);
+typedef void kvm_counters_visitor(void *context, uint32_t pid, const struct measure_sums *measures);
 
 /* At the end of each quantum: visits each VM, with what its counters have come to since the last call. */
 void kvm_counters_collect(struct kvm_counters *counters, kvm_counters_visitor *visit, void *context);

@@ -48,10 +48,16 @@ struct settings {
 	struct vcpu_offsets vcpu;
 };
 
-/* Programs move this plus a field's offset into a register, and the loader puts the field in its place. */
+/*
+ * Programs move this plus a field's offset in struct settings into a register. The loader replaces that
+ * constant with the value of the field.
+ */
 #define SETTING_PLACEHOLDER 0x6b760000
 
-/* They load from so far below a pointer, plus a field's offset, and the loader puts the field there. */
+/*
+ * Programs load from this far below a pointer, and further by a field's offset in struct settings. The loader
+ * replaces that distance with the value of the field.
+ */
 #define FIELD_PLACEHOLDER 0x7000
 
 /*

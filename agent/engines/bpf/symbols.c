@@ -9,7 +9,7 @@
 #include "agent/engines/bpf/symbols_layout.h"
 #include "common/base/keymap.h"
 
-/* A host has a few hundred. At this many the cache starts again. */
+/* The stacks of a host have a few hundred addresses. At this many the cache starts again. */
 #define CACHED_ADDRESSES 4096
 
 extern const char symbols_object[], symbols_object_end[];

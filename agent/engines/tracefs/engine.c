@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "agent/core/pairer.h"
+#include "agent/core/source.h"
 #include "agent/engines/engine.h"
 #include "agent/engines/poll_until.h"
 #include "agent/engines/tracefs/instance.h"
@@ -24,7 +25,6 @@
 #define MAX_ROUND_SPEEDUP 50
 #define EAGER_ROUNDS 4
 #define CHECK_NS (500 * NS_PER_MS)
-#define BATCH_EVENTS 512
 
 struct cpu {
 	struct page_supply supply;
@@ -198,11 +198,11 @@ static void count_overruns(struct tracefs *self, struct window *win)
 
 static int read_round(struct tracefs *self, struct window *win, uint64_t watermark_ns, struct error *err)
 {
-	struct event events[BATCH_EVENTS];
+	struct event events[SOURCE_BATCH];
 	int count;
 
 	self->watermark_ns = MAX(self->watermark_ns, watermark_ns);
-	while ((count = page_merge_read(self->merge, self->watermark_ns, events, BATCH_EVENTS, err)) > 0) {
+	while ((count = page_merge_read(self->merge, self->watermark_ns, events, SOURCE_BATCH, err)) > 0) {
 		bool has_end = inspect(self, events, count);
 
 		pairer_feed(self->pairer, win, events, count);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/recording/input.h"
+#include "agent/recording/scratch.h"
 
 #define MAX_IN_MEMORY (1 << 18)
 #define MAX_GAPS (1 << 18)

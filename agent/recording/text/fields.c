@@ -73,10 +73,18 @@ static bool identify_reason(struct text_reasons *reasons, const char *name, bool
 	return true;
 }
 
+/* The field that follows a reason, or NULL. People drop those that they do not need, so any may come next. */
+static const char *find_field_after_reason(const char *at)
+{
+	const char *next = strstr(at, " rip") ?: strstr(at, " info");
+
+	next = next ?: strstr(at, " intr_info");
+	return next ?: strstr(at, " error_code");
+}
+
 static bool read_reason(struct text_reasons *reasons, const char *at, struct event *event)
 {
-	/* People drop the fields that they do not need, so any may come next. */
-	const char *next = strstr(at, " rip") ?: strstr(at, " info") ?: strstr(at, " intr_info") ?: strstr(at, " error_code");
+	const char *next = find_field_after_reason(at);
 	const char *end = next ?: at + strlen(at);
 	uint32_t index = keymap_find(&reasons->spellings, at, end - at);
 	struct reason reason;

@@ -71,8 +71,8 @@ void text_losses_cut(struct text_losses *losses)
 void text_losses_mark(struct text_losses *losses, unsigned instance, uint32_t cpu, uint64_t count)
 {
 	const struct text_cpu *known = find_cpu(losses, instance, cpu);
-	uint64_t from_ns = known && known->last_ns && known->piece == losses->piece ? known->last_ns :
-										      losses->piece_start_ns ?: UINT64_MAX;
+	bool is_in_piece = known && known->last_ns && known->piece == losses->piece;
+	uint64_t from_ns = is_in_piece ? known->last_ns : (losses->piece_start_ns ?: UINT64_MAX);
 
 	if (losses->open_instance != instance)
 		close_gap(losses, losses->now_ns + 1);

@@ -367,9 +367,7 @@ static int read_other_line(struct parser *parser, const char *whole_line, struct
 
 	if (*line && !is_mark && is_rest_of_pending(parser, line))
 		return 0;
-	/*
-	 * Where every line is followed by an empty one, those mean nothing. Nor do those after call chains.
-	 */
+	/* Empty lines are no cut where every line is followed by one, nor after a call chain. */
 	if (!*line && (parser->events_in_a_row < 2 || had_call_chain)) {
 		parser->events_in_a_row = 0;
 		return 0;

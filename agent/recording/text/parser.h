@@ -17,8 +17,8 @@ struct text_facts {
 	bool has_loss_lines;
 	bool has_exits; /* to the host or to the VMM */
 	uint64_t unreadable_count, unreadable_line;
-	uint64_t timeless_line,
-		ticks_line;	/* a KVM event with no timestamp, or with a whole number for one */
+	uint64_t timeless_line; /* a KVM event with no timestamp */
+	uint64_t ticks_line;	/* one with a whole number for a timestamp */
 	uint64_t nameless_line; /* a timestamp with no event's name */
 	uint64_t threadless_line;
 	struct instance_candidate instances[TEXT_MAX_INSTANCES];
