@@ -105,7 +105,7 @@ static int list_slow_exits(struct gathering *gathering, uint64_t threshold_ns, s
 	gathering->context = list;
 	ret = gather(gathering, err);
 	if (ret == 0 || (ret != -E2BIG && slow_list_has_rows(list)))
-		slow_list_finish(list, &gathering->notes);
+		slow_list_finish(list, gathering->doubt, &gathering->notes);
 	slow_list_free(list);
 	return ret;
 }

@@ -84,7 +84,8 @@ bool slow_list_has_rows(const struct slow_list *list)
 	return slow_table_has_rows(list->table);
 }
 
-void slow_list_finish(struct slow_list *list, const struct strings *notes)
+void slow_list_finish(struct slow_list *list, const char *doubt, const struct strings *notes)
 {
+	list->coverage.doubt = doubt;
 	slow_table_finish(list->table, &list->coverage, notes);
 }

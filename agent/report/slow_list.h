@@ -21,5 +21,5 @@ int slow_list_add_summary(void *list, const struct summary *summary, struct erro
 int slow_list_add_slowest(void *list, const struct summary *summary, struct error *err);
 /* Whether any exit was selected. */
 bool slow_list_has_rows(const struct slow_list *list);
-/* Prints the rest. */
-void slow_list_finish(struct slow_list *list, const struct strings *notes);
+/* Prints the rest. `doubt` is as in struct coverage. */
+void slow_list_finish(struct slow_list *list, const char *doubt, const struct strings *notes);

@@ -278,3 +278,8 @@ def test_the_command_that_explain_suggests_keeps_the_same_long_exits(tmp_path):
     (tmp_path / "in").write_bytes(perf.file([id_index(perf, [0]), *slow]))
     finding, *_ = run_json(AGENT, "explain", tmp_path / "in", "--keep-long-exits")["findings"]
     assert run_json(AGENT, *shlex.split(finding["command"])[1:])["total"]["sample"] == len(slow) // 2
+
+
+def test_the_coverage_of_a_list_of_slow_exits_says_that_events_may_be_missing(report):
+    masked = TraceDat(options=[stats(0, read=8), stats(1)]).v7({"": ("mono", VISIT)})
+    assert report(masked, "--slower-than", "1ms")["coverage"]["doubt"] == "1 of 2 CPUs has no events"
