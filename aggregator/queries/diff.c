@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "aggregator/queries/damage_notes.h"
 #include "aggregator/store/absences.h"
 #include "common/diff/diff.h"
 #include "common/diff/figures.h"
@@ -140,8 +141,21 @@ struct side_scan {
 	const struct diff_input *input;
 	void *side;
 	bool with_totals;
-	bool takes_sliced; /* the scan at hand is of the sliced hosts, not of the others */
+	bool takes_sliced;	      /* the scan at hand is of the sliced hosts, not of the others */
+	struct strings *damage_notes; /* of both sides, since each scans the sliced hosts of both */
 };
+
+/* Scans the side's window. */
+static int scan_window(struct side_scan *scan, const struct selection *selection,
+		       const struct report_needs *needs, summary_visitor *visit, void *context,
+		       struct arena *arena, struct error *err)
+{
+	int ret = store_scan(scan->store, selection, needs, scan->choice->since_ns, scan->choice->until_ns,
+			     visit, context, err);
+
+	damage_notes_add(scan->damage_notes, scan->store, arena);
+	return ret;
+}
 
 static int add_series(void *context, const struct summary *summary, struct error *err)
 {
@@ -176,17 +190,15 @@ static int scan_series(struct side_scan *scan, struct report_needs needs, struct
 			strings_add(&of_others.hosts, arena_printf(arena, "!%s", name), arena);
 		}
 	}
-	ret = store_scan(scan->store, &of_others, &needs, choice->since_ns, choice->until_ns, add_series,
-			 scan, err);
+	ret = scan_window(scan, &of_others, &needs, add_series, scan, arena, err);
 	if (ret < 0 || !keymap_count(sliced))
 		return ret;
 	scan->takes_sliced = true;
 	needs.quantum_ns = scan->input->slice_ns;
-	return store_scan(scan->store, &of_sliced, &needs, choice->since_ns, choice->until_ns, add_series,
-			  scan, err);
+	return scan_window(scan, &of_sliced, &needs, add_series, scan, arena, err);
 }
 
-static int scan_losses(const struct side_scan *scan, struct error *err)
+static int scan_losses(struct side_scan *scan, struct arena *arena, struct error *err)
 {
 	const struct choice *choice = scan->choice;
 	const struct coverage *coverage = report_coverage(choice->report);
@@ -197,8 +209,7 @@ static int scan_losses(const struct side_scan *scan, struct error *err)
 	if (!coverage->lost_events && !coverage->unpaired)
 		return 0;
 	hosts.no_idle = false;
-	return store_scan(scan->store, &hosts, &needs, choice->since_ns, choice->until_ns, diff_add_losses,
-			  scan->side, err);
+	return scan_window(scan, &hosts, &needs, diff_add_losses, scan->side, arena, err);
 }
 
 /*
@@ -223,9 +234,8 @@ static int scan_side(struct side_scan *scan, const struct choice *choices, struc
 		series.vcpus || selection_narrows(a, SELECT_VMS) || selection_narrows(b, SELECT_VMS);
 	ret = scan_series(scan, series, arena, err);
 	if (ret >= 0 && !scan->with_totals)
-		ret = store_scan(scan->store, &choice->selection, &totals, choice->since_ns, choice->until_ns,
-				 diff_add_totals, scan->side, err);
-	return ret < 0 ? ret : scan_losses(scan, err);
+		ret = scan_window(scan, &choice->selection, &totals, diff_add_totals, scan->side, arena, err);
+	return ret < 0 ? ret : scan_losses(scan, arena, err);
 }
 
 static int absences_of(const struct endpoint_call *call, const struct choice *choice, struct arena *arena,
@@ -310,6 +320,7 @@ static int compare(const struct endpoint_call *call, struct choice *choices, str
 		GIVEN(call, "limit", &diff_options, struct diff_settings)->limit,
 	};
 	struct diff_input inputs[DIFF_SIDES];
+	struct strings damage_notes = { 0 };
 	struct keymap sliced = { 0 };
 	struct diff *diff = NULL;
 	int ret;
@@ -321,9 +332,14 @@ static int compare(const struct endpoint_call *call, struct choice *choices, str
 	for (int side = 0; side < DIFF_SIDES && ret >= 0; side++) {
 		struct side_scan scan = { call->store, &choices[side], &inputs[side], diff_side(diff, side) };
 
+		scan.damage_notes = &damage_notes;
 		describe_side(diff, side, choices[side].report, arena);
 		ret = scan_side(&scan, choices, arena, err);
 	}
+	for (size_t i = 0; i < damage_notes.count; i++)
+		if (!strings_contain(report_notes(choices[DIFF_A].report), damage_notes.items[i]) &&
+		    !strings_contain(report_notes(choices[DIFF_B].report), damage_notes.items[i]))
+			diff_note(diff, "%s", damage_notes.items[i]);
 	if (ret >= 0)
 		ret = find_retired(call, &choices[DIFF_B], diff, arena, err);
 	if (ret >= 0)

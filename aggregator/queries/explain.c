@@ -1,11 +1,11 @@
-/* explain.c: feeds an explanation, and the story of its one VM or the episodes of its many, from the store.
- */
+/* explain.c: reads an explanation from the store, with the story of one VM or the episodes of many. */
 #include "aggregator/queries/explain.h"
 
 #include <string.h>
 
 #include "aggregator/http_client/curl.h"
 #include "aggregator/queries/alerts.h"
+#include "aggregator/queries/damage_notes.h"
 #include "aggregator/queries/explain_time.h"
 #include "aggregator/queries/explain_vms.h"
 #include "aggregator/store/plan.h"
@@ -102,7 +102,7 @@ static int read_window(struct store *store, const struct explain_request *reques
 
 	if (request->places)
 		return places_scan(request->places, store, selection, &explain_needs, window.since_ns,
-				   window.until_ns, explanation_add, reader->explanation, err);
+				   window.until_ns, add_to_reader, reader, err);
 	vm_history_narrow(&named->history, &narrowed, arena);
 	ret = store_scan(store, &narrowed, &explain_needs, window.since_ns, window.until_ns, add_to_reader,
 			 reader, err);
@@ -112,6 +112,17 @@ static int read_window(struct store *store, const struct explain_request *reques
 	return ret < 0 ? ret
 		       : explain_tell_episodes(store, selection, window, reader->episodes,
 					       reader->explanation, arena, err);
+}
+
+/* The notes of `report` are printed too, so damage that it has told of is not told again. */
+static void note_damage(const struct store *store, const struct report *report,
+			struct explanation *explanation, struct arena *arena)
+{
+	struct strings notes = { 0 };
+
+	damage_notes_add(&notes, store, arena);
+	if (notes.count && !strings_contain(report_notes(report), notes.items[0]))
+		explanation_note(explanation, "%s", notes.items[0]);
 }
 
 /* `report` has settled the window, which may be wider than the one that was asked for. */
@@ -148,6 +159,7 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 	if (ret >= 0)
 		ret = read_window(call->store, request, named, window, &reader, arena, err);
 	named_vms_tell(named, reader.explanation, arena);
+	note_damage(call->store, report, reader.explanation, arena);
 	explanation_finish(reader.explanation, told);
 	if (ret >= 0)
 		ret = name_blamed_neighbours(call->store, reader.explanation, window, arena, err);
@@ -157,6 +169,17 @@ static int explain(const struct endpoint_call *call, const struct explain_reques
 	arena_release(&reader.arena);
 	story_free(story);
 	return ret;
+}
+
+static struct strings hosts_of_pairs(const struct strings *pairs, struct arena *arena)
+{
+	struct strings hosts = { 0 };
+
+	for (const char **pair = pairs->items; pair < END_OF(pairs); pair++)
+		strings_add(&hosts,
+			    selection_literal(arena_strndup(arena, *pair, strcspn(*pair, "=")), arena),
+			    arena);
+	return hosts;
 }
 
 static int answer_request(const struct endpoint_call *call, const struct explain_request *asked,
@@ -171,14 +194,8 @@ static int answer_request(const struct endpoint_call *call, const struct explain
 
 	if (ret < 0)
 		return ret;
-	for (size_t i = 0; i < asked->pairs.count && !selection_narrows(&asked->selection, SELECT_HOSTS);
-	     i++) {
-		const char *pair = asked->pairs.items[i];
-
-		strings_add(&request.selection.hosts,
-			    selection_literal(arena_strndup(&arena, pair, strcspn(pair, "=")), &arena),
-			    &arena);
-	}
+	if (asked->pairs.count && !selection_narrows(&asked->selection, SELECT_HOSTS))
+		request.selection.hosts = hosts_of_pairs(&asked->pairs, &arena);
 	ret = named_vms_find(&named, call->store, &request.selection, call->now_ns, &arena, err);
 	query = explain_coverage_query(&request.selection);
 	if (ret >= 0)

@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "aggregator/queries/damage_notes.h"
 #include "aggregator/store/host_periods.h"
 #include "aggregator/store/vm_history.h"
 #include "common/base/keymap.h"
 #include "common/base/patterns.h"
+#include "common/base/text.h"
 
 #define DEFAULT_CHANGES_WINDOW_NS (30 * NS_PER_DAY)
 /* A selection tests its names one by one. */
@@ -63,7 +65,7 @@ struct label_use {
 	const char *of; /* "host" or "vm" */
 	struct label label;
 	uint64_t count;
-	const void *counted; /* the last host or VM that was */
+	const void *counted; /* the host or VM that was counted last */
 };
 
 struct label_change_row {
@@ -198,6 +200,7 @@ static int add_hosts(struct label_listing *listing, struct store *store, struct 
 	int ret = store_host_periods(store, listing->since_ns, listing->until_ns, &listing->arena, &periods,
 				     &count, err);
 
+	damage_notes_add(&listing->notes, store, &listing->arena);
 	for (size_t i = 0; i < count && ret >= 0; i++) {
 		if (!listing->config->changes && periods[i].in_window && is_selected(listing, &periods[i]))
 			count_uses(listing, "host", periods[i].host, &periods[i].labels);
@@ -230,8 +233,7 @@ static void add_vm(struct label_listing *listing, const struct vm_life *life)
 	}
 }
 
-/* A change may be what takes a VM into the selection or out of it, so those VMs are read for all the window.
- */
+/* A change may be what takes a VM into the selection or out of it, so such VMs are read throughout. */
 static struct selection whole_lives(const struct selection *selection, const struct vm_history *history,
 				    struct arena *arena)
 {
@@ -248,11 +250,13 @@ static int add_vms(struct label_listing *listing, struct store *store, struct er
 	bool changes = listing->config->changes;
 	struct arena *arena = &listing->arena;
 	struct vm_history history;
+	struct strings notes;
 	int ret;
 
 	if (changes && selection_narrows(&selection, SELECT_VMS)) {
 		ret = store_vm_history(store, &selection, listing->since_ns, listing->until_ns, 0, arena,
 				       &history, err);
+		damage_notes_add(&listing->notes, store, arena);
 		if (ret < 0 || !history.count)
 			return ret;
 		selection = whole_lives(&selection, &history, arena);
@@ -264,7 +268,10 @@ static int add_vms(struct label_listing *listing, struct store *store, struct er
 	for (size_t i = 0; i < history.count; i++)
 		add_vm(listing, &history.vms[i]);
 	history.error_ns = changes ? history.error_ns : 0;
-	listing->notes = vm_history_notes(&history, arena);
+	notes = vm_history_notes(&history, arena);
+	for (size_t i = 0; i < notes.count; i++)
+		strings_add(&listing->notes, notes.items[i], arena);
+	damage_notes_add(&listing->notes, store, arena);
 	return 0;
 }
 
@@ -283,8 +290,12 @@ static int by_key_then_count(const void *left, const void *right)
 static int by_time(const void *left, const void *right)
 {
 	const struct label_change_row *a = left, *b = right;
+	int order = COMPARE(a->time_ns, b->time_ns) ?: strcmp(a->of, b->of);
 
-	return COMPARE(a->time_ns, b->time_ns) ?: strcmp(a->of, b->of) ?: strcmp(a->host, b->host) ?: strcmp(a->vm ?: "", b->vm ?: "") ?: strcmp(a->vm_id ?: "", b->vm_id ?: "") ?: strcmp(a->key, b->key);
+	order = order ?: strcmp(a->host, b->host);
+	order = order ?: strcmp(a->vm ?: "", b->vm ?: "");
+	order = order ?: strcmp(a->vm_id ?: "", b->vm_id ?: "");
+	return order ?: strcmp(a->key, b->key);
 }
 
 static struct table table_of_uses(struct label_listing *listing, size_t limit)
@@ -336,7 +347,7 @@ static void print_listing(const struct endpoint_call *call, struct label_listing
 		table.column_count -= 2;
 	table_print(call->out, &table, config->changes ? "changes" : "labels", output);
 	for (size_t i = 0; i < listing->notes.count; i++)
-		fprintf(call->aside, "%s\n", listing->notes.items[i]);
+		fprintf(call->aside, "%s\n", text_printable(&listing->arena, listing->notes.items[i]));
 	if (table.row_count < count)
 		fprintf(call->aside, "--limit leaves out %zu of %zu.\n", count - table.row_count, count);
 	if (!count)

@@ -1,6 +1,7 @@
 /* slow_exits.c: lists the slow samples that a store has kept. */
 #include "aggregator/queries/slow_exits.h"
 
+#include "aggregator/queries/damage_notes.h"
 #include "common/report/slow_table.h"
 
 const struct option_group slow_exits_options = {
@@ -53,18 +54,17 @@ static int scan(struct store *store, const struct selection *selection, uint64_t
 				       listing->until_ns, threshold_ns, add_samples, listing, err);
 }
 
-/* `usual` is a report of the same selection, which knows of all exits and not only of those that were kept.
- */
-static struct strings make_notes(const struct report *usual, bool has_rows, uint64_t threshold_ns,
-				 struct arena *arena)
+/* `usual` is a report of the same selection. It knows of all exits, not only of those that were kept. */
+static void add_notes(struct strings *notes, const struct report *usual, bool has_rows, uint64_t threshold_ns,
+		      struct arena *arena)
 {
 	const struct moments *all = report_busy_total(usual);
-	struct strings notes = { 0 };
 
 	for (size_t i = 0; !has_rows && !report_total(usual)->count && i < report_notes(usual)->count; i++)
-		strings_add(&notes, report_notes(usual)->items[i], arena);
+		if (!strings_contain(notes, report_notes(usual)->items[i]))
+			strings_add(notes, report_notes(usual)->items[i], arena);
 	if (!has_rows && all->max_ns > threshold_ns)
-		strings_add(&notes,
+		strings_add(notes,
 			    arena_printf(
 				    arena,
 				    "Exits of up to %s were counted around then, but none of them is stored: "
@@ -72,11 +72,10 @@ static struct strings make_notes(const struct report *usual, bool has_rows, uint
 				    duration_scaled((double)all->max_ns).text),
 			    arena);
 	if (has_rows || all->max_ns > threshold_ns)
-		strings_add(&notes,
+		strings_add(notes,
 			    "An agent keeps only its few slowest exits of over 1ms in each quantum; "
 			    "report --histogram counts them all.",
 			    arena);
-	return notes;
 }
 
 int slow_exits_answer(const struct endpoint_call *call, uint64_t threshold_ns, struct error *err)
@@ -87,7 +86,7 @@ int slow_exits_answer(const struct endpoint_call *call, uint64_t threshold_ns, s
 	const struct query plain = { query.selection, { .fields = strings_of("max_t", &arena) } };
 	struct listing listing = { 0 };
 	struct report *usual = NULL;
-	struct strings notes;
+	struct strings notes = { 0 };
 	int ret;
 
 	output.aside = call->aside;
@@ -99,10 +98,12 @@ int slow_exits_answer(const struct endpoint_call *call, uint64_t threshold_ns, s
 				       err);
 	if (ret >= 0)
 		ret = scan(call->store, &query.selection, threshold_ns, &listing, err);
-	if (ret >= 0)
-		ret = store_report(call->store, &plain, call->now_ns, call->max_rows, &usual, err);
 	if (ret >= 0) {
-		notes = make_notes(usual, slow_table_has_rows(listing.table), threshold_ns, &arena);
+		damage_notes_add(&notes, call->store, &arena);
+		ret = store_report(call->store, &plain, call->now_ns, call->max_rows, &usual, err);
+	}
+	if (ret >= 0) {
+		add_notes(&notes, usual, slow_table_has_rows(listing.table), threshold_ns, &arena);
 		slow_table_finish(listing.table, report_coverage(usual), &notes);
 	}
 	report_free(usual);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "aggregator/queries/damage_notes.h"
 #include "aggregator/store/vm_history.h"
 #include "common/base/text.h"
 #include "common/explain/explain.h"
@@ -196,7 +197,6 @@ static int list_vms(const struct endpoint_call *call, struct report *report, str
 	uint64_t since_ns, until_ns;
 	struct vm_history history;
 	struct strings notes;
-	const char *damage;
 	size_t shown, found;
 	int ret = selection_window(selection, call->now_ns, &since_ns, &until_ns, err);
 
@@ -206,10 +206,7 @@ static int list_vms(const struct endpoint_call *call, struct report *report, str
 	if (ret < 0)
 		return ret;
 	notes = vm_history_notes(&history, arena);
-	if ((damage = store_damage_text(call->store, arena)))
-		strings_add(&notes,
-			    arena_printf(arena, "The store is damaged, and this leaves out %s.", damage),
-			    arena);
+	damage_notes_add(&notes, call->store, arena);
 	found = history.count;
 	add_notes_of_report(report, !found, &notes, arena);
 	if (config->only_moved)

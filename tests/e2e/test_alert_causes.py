@@ -8,7 +8,7 @@ from alerting import Alertmanager, Webhook
 from clickhouse import cluster, database_of, new_store  # noqa: F401
 from harness import AGG, BUILD, DATA, run, run_json, wait_until
 from troubles import HEALTHY, accessing, exits, held_by, minute
-from web import Site
+from web import Site, alerting_site
 
 CLOCK = accessing("ioport 0x608:PIN", "clock", 30)
 HOG = HEALTHY[:3] + held_by("process", "backup-agent", 20)
@@ -46,6 +46,12 @@ def test_only_a_limit_names_a_cause_that_was_always_there(agg):
     assert (alert["cause"], alert["culprit"]) == (None, None) and "cause" not in alert["summary"]
     [alert] = backtest(agg, OVERHEAD_RULE)
     assert alert["cause"] == "emulated_clock"
+
+
+def test_on_narrows_the_places_of_an_alert(agg):
+    _, alert = alerting_site(agg)
+    counts = [agg.json("explain", "--alert", alert["id"], "--on", pair)["vms"] for pair in ("hv1=db-1", "hv1=web")]
+    assert counts == [1, 0]
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import re
 import sqlite3
 import time
 import urllib.error
@@ -10,9 +11,10 @@ import urllib.request
 import pytest
 
 from delivery import Disk
-from harness import BUILD, Aggregator, free_port, run, wait_until
+from harness import BUILD, FOR_EVER, Aggregator, free_port, run, wait_until
 from samples import WINDOW, cell, summary
 from store_suite import exported
+from web import Site
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 RAW, MINUTES, GROUP_QUANTA = 0, 1, 8
@@ -74,6 +76,28 @@ def test_a_damaged_block_is_a_gap_in_the_reports_that_read_it(damaged):
     assert by_vm(damaged) == (24, 0, False)
     only_it = (*TWO_MINUTES[:3], "2026-01-01T00:01:00Z", "--host", "hv1", "--group-by", "vm")
     assert "nothing is left to report" in damaged.run("report", *only_it, status=1).stderr
+
+
+@pytest.mark.parametrize("command", [("explain",), ("vms",), ("labels",), ("alerts", "--backtest"),
+                                     ("diff", "--host", "hv2", "--vs", "--host", "hv1")], ids=lambda words: words[0])
+def test_every_command_that_reads_a_damaged_block_says_so_once(damaged, command):
+    shown = damaged.run(command[0], *TWO_MINUTES, *command[1:])
+    said = " ".join((shown.stdout + shown.stderr).split())
+    assert len(re.findall("store is damaged, and [a-z ]+ hv1 from 2026-01-01", said)) == 1
+
+
+def test_the_heat_map_says_that_it_has_read_a_damaged_block(damaged):
+    heat = Site(damaged, *FOR_EVER).api("heat", {"since": TWO_MINUTES[1], "until": TWO_MINUTES[3]})
+    assert any(note.startswith("The store is damaged, and this leaves out hv1") for note in heat["notes"])
+
+
+def test_a_list_of_slow_exits_says_that_some_are_damaged(agg):
+    slow = {"vm": "web", "vcpu": 0, "isa": "vmx", "code": 10, "ev_name": "CPUID", "time": 10 ** 7,
+            "end_offset_ns": 10 ** 9}
+    agg.load([summary("hv1", [cell("CPUID", "web", {10 ** 7: 1})]) | {"slow_exits": [slow]}])
+    query(agg, "UPDATE slow_samples SET data = zeroblob(length(data))")
+    listed = agg.json("report", *TWO_MINUTES, "--slower-than", "1ms")
+    assert not listed["rows"] and any("damaged" in note for note in listed["notes"])
 
 
 def test_damage_to_the_totals_of_vms_loses_nothing(agg):

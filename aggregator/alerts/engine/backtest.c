@@ -8,6 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/progress.h"
 
+/* The command of an alert with more places than this names hosts and VMs, and not pairs of them. */
 #define MAX_PAIRS 200
 
 static int note_start(void *first_ns, const struct summary *summary, struct error *err)
@@ -83,8 +84,9 @@ static void add_copies(const struct check *check, struct alerts *list, const str
 	}
 }
 
+/* Unless it is set already, `*damage` gets what the first step that met damage had to leave out. */
 static int backtest_check(struct store *store, struct check *check, uint64_t since_ns, uint64_t until_ns,
-			  struct arena *arena, struct alerts *list, struct error *err)
+			  struct arena *arena, struct alerts *list, const char **damage, struct error *err)
 {
 	uint64_t step_ns = check->rule->step_ns;
 	/* Days of history come first, as far as they no more than double the work. */
@@ -100,8 +102,10 @@ static int backtest_check(struct store *store, struct check *check, uint64_t sin
 		progress_update(&progress, at_ns - first_ns);
 		at_ns += step_ns;
 		ret = step_read(store, check, &step, NULL, err);
+		*damage = *damage ?: store_damage_text(store, arena);
 		if (ret == 0) {
 			ret = skip_gap(store, check->rule, &at_ns, until_ns, err);
+			*damage = *damage ?: store_damage_text(store, arena);
 		} else if (ret > 0) {
 			ret = step_finish(check, &step, err);
 			add_copies(check, list, &check->tracker.ended, arena);
@@ -127,14 +131,19 @@ int backtest(struct store *store, const struct rules *rules, uint64_t since_ns, 
 	     struct arena *arena, struct alerts *list, struct error *err)
 {
 	struct checks checks = checks_new(rules);
+	const char *damage = NULL;
 	int ret = 0;
 
 	for (size_t i = 0; i < checks.list.count && ret >= 0; i++)
 		if (checks.list.items[i]->ops->add && !check_is_dormant(checks.list.items[i]))
 			ret = backtest_check(store, checks.list.items[i], since_ns, until_ns, arena, list,
-					     err);
+					     &damage, err);
 	for (size_t i = 0; i < checks.list.count && ret >= 0 && since_ns < until_ns; i++)
 		warn_if_unused(&checks, checks.list.items[i]);
+	if (ret >= 0 && damage)
+		log_warning("the store is damaged, and the backtest leaves out at least %s; `kvmstat-agg "
+			    "verify` tells more",
+			    damage);
 	checks_release(&checks);
 	alerts_sort(list);
 	return MIN(ret, 0);

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "aggregator/queries/damage_notes.h"
+
 #define MOST_NAMED_HOSTS 64
 
 static void find_subjects(struct comparer *comparer)
@@ -90,8 +92,12 @@ int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct
 					    .all_events = true,
 					    .cell_measures = true,
 					    .quantum_ns = quantum_ns };
+	struct heat_map *map = comparer->map;
+	int ret;
 
 	if (hosts && hosts->count <= MOST_NAMED_HOSTS)
 		selection.hosts = *hosts;
-	return store_scan_widened(comparer->map->store, &selection, &needs, range, visit, comparer, err);
+	ret = store_scan_widened(map->store, &selection, &needs, range, visit, comparer, err);
+	damage_notes_add(&map->notes, map->store, &map->arena);
+	return ret;
 }

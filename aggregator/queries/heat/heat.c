@@ -136,21 +136,20 @@ static int fill(struct heat_map *map, const struct selection *selection, struct 
 	by_vm = map->level == HEAT_OF_VMS || selection_narrows(selection, SELECT_VMS | SELECT_VCPUS) ||
 		count_hosts(map, selection, window) <= HOSTS_BY_VM;
 	ret = heat_compare(map, selection, by_vm, err);
-	if (ret >= 0 && store_damage_text(map->store, &map->arena))
-		strings_add(&map->notes, store_damage_text(map->store, &map->arena), &map->arena);
 	return ret < 0 || by_vm || map->level != HEAT_OF_HOSTS ? ret : look_closer(map, selection, err);
 }
 
 /* There are tens of thousands, and printf would take as long as finding them. */
 static void put_ratio(FILE *out, double ratio)
 {
-	uint64_t hundredths = isnan(ratio) ? 0 : (uint64_t)(100 * fmin(ratio, 1e12) + 0.5);
 	char digits[TEXT_U128_BYTES];
+	uint64_t hundredths;
 
 	if (isnan(ratio)) {
 		fputs_unlocked("null", out);
 		return;
 	}
+	hundredths = (uint64_t)(100 * fmin(ratio, 1e12) + 0.5);
 	fputs_unlocked(text_from_u128(digits, hundredths / 100), out);
 	putc_unlocked('.', out);
 	putc_unlocked('0' + hundredths / 10 % 10, out);
