@@ -7,13 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "aggregator/queries/endpoint.h"
 #include "aggregator/store/arrival.h"
 #include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/jsonl/overlaps.h"
 #include "aggregator/store/trusted_time.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
-#include "common/base/text.h"
 #include "common/cli/command.h"
 
 /* A batch holds the store's lock, so it is kept to what `serve` can wait for. */
@@ -24,7 +24,7 @@
 #define IDLE_MS 500
 
 struct import {
-	const struct store_config *config;
+	const char *store_options; /* those of endpoint_store_options */
 	struct store *store;
 	struct trusted_time time;
 	struct line_reader *reader;
@@ -118,18 +118,7 @@ static int read_lines(struct import *import, int fd, uint64_t total_bytes, struc
 	return ret;
 }
 
-/* The option that a command needs to find the same store. */
-static const char *where(const struct store_config *config, struct arena *arena)
-{
-	if (config->clickhouse_url)
-		return arena_printf(arena, " --clickhouse %s",
-				    text_shell_word(arena, config->clickhouse_url));
-	if (strcmp(config->data_dir, AGG_DEFAULT_DATA_DIR))
-		return arena_printf(arena, " --data-dir %s", text_shell_word(arena, config->data_dir));
-	return "";
-}
-
-static void tell(struct import *import)
+static void tell(const struct import *import)
 {
 	uint64_t had = import->known - import->overlaps.count;
 
@@ -140,7 +129,7 @@ static void tell(struct import *import)
 	log_info("imported %" PRIu64 " %s with %" PRIu64
 		 " %s; see them with: kvmstat-agg report%s --since %s --until %s",
 		 import->added, import->added == 1 ? "summary" : "summaries", import->cells,
-		 import->cells == 1 ? "cell" : "cells", where(import->config, &import->arena),
+		 import->cells == 1 ? "cell" : "cells", import->store_options,
 		 time_rfc3339(import->since_ns).text, time_rfc3339(import->until_ns).text);
 	if (had)
 		log_info("left out %" PRIu64 " that the store already had", had);
@@ -186,13 +175,13 @@ static int run(const struct invocation *call, struct error *err)
 {
 	const char *path = call->operands.items[0];
 	bool from_stdin = !strcmp(path, "-");
-	struct import import = { options_values(call->options, &store_options), .since_ns = UINT64_MAX };
+	struct import import = { endpoint_store_options(call), .since_ns = UINT64_MAX };
 	int fd = from_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
 	int ret;
 
 	if (fd < 0)
 		return error_set(err, -errno, "cannot read %s: %m", path);
-	ret = store_open(&import.store, import.config, STORE_CREATE, err);
+	ret = store_open(&import.store, options_values(call->options, &store_options), STORE_CREATE, err);
 	import.reader = line_reader_new();
 	if (ret >= 0)
 		ret = trusted_time_load(&import.time, import.store, clock_reading_now(), err);
@@ -214,11 +203,9 @@ const struct command agg_import_command = {
 	.max_operands = 1,
 	.summary = "add summaries from a file of JSON Lines to the store",
 	.description = "FILE has a summary on each line, as `export` writes them; - is standard input. The "
-		       "store is made if "
-		       "there is none, and `serve` may be running. A summary that the store already has is "
-		       "left out, so a "
-		       "file that stopped at a bad line can be corrected and imported again. Retention "
-		       "counts from the import.\n\n"
+		       "store is made if there is none, and `serve` may be running. A summary that the store "
+		       "already has is left out, so a file that stopped at a bad line can be corrected and "
+		       "imported again. Retention counts from the import.\n\n"
 		       "    zstdcat fleet.jsonl.zst | kvmstat-agg import -",
 	.groups = { &store_options },
 	.default_config = AGG_DEFAULT_CONFIG,

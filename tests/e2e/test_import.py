@@ -39,6 +39,11 @@ def test_the_command_that_an_import_suggests_shows_its_data(agg):
     assert run_json(AGG, *shlex.split(suggested))["total"]["sample"] == 9
 
 
+def test_the_suggested_command_works_in_another_folder(tmp_path):
+    suggested = run(AGG, "import", "-", "--data-dir", "near", input=CLEAN, cwd=tmp_path).stderr.split("kvmstat-agg")[-1]
+    assert run_json(AGG, *shlex.split(suggested), cwd="/")["total"]["sample"] == 9
+
+
 def test_a_bucket_may_occur_twice(agg):
     agg.load([summary("hv1", [cell("CPUID", "web", {1000: 2, 1001: 3})])])
     assert json.loads(agg.run("export").stdout)["cells"][0]["histogram"] == [[1000, 5]]
