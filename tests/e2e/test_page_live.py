@@ -136,5 +136,7 @@ def test_lossy_and_skewed_agents_come_first_and_skew_is_sorted_by_its_size(tab, 
     tab.open({"view": "hosts"})
     assert tab.column("state") == ["lossy", "skewed", "skewed", "ok"] and len(tab.texts("tr.bad")) == 3
     assert tab.texts("#hosts .warn") == ["1 lossy, 2 skewed"]
+    tab.click("#sort-state")
+    assert tab.column("state") == ["ok", "skewed", "skewed", "lossy"]
     tab.click("#sort-skew_ns")
     assert tab.column("host")[:2] == ["c-behind", "b-ahead"]

@@ -22,6 +22,12 @@ function noneSelected() {
   return card("empty", [el("h2", {}, "No host matches")], el("p", { className: "actions" }, all));
 }
 
+/**
+ * Here the server also puts the worst state and the latest time first.
+ * @param {import("./api.js").Column} column
+ */
+const descends = ({ name, unit }) => unit !== "text" || name === "state";
+
 /** @param {import("./api.js").Context} context */
 export async function hostsView(context) {
   const { ask, columns } = context, sort = current().get("sort") ?? "state";
@@ -35,7 +41,7 @@ export async function hostsView(context) {
     [el("h2", {}, counted(hosts.length, "host")), el("span", { className: "warn" }, troubles(hosts))],
     table({
       columns: filled(columns.hosts, names.filter((name) => !["last_seen", "trouble"].includes(name)), hosts),
-      rows: hosts.slice(0, rowLimit()), sort,
+      rows: hosts.slice(0, rowLimit()), sort, descends,
       linked: "host", link: ({ host }) => drillHref({ host }), tone: (host) => (host.trouble ? "bad" : ""),
     }),
     moreRows(hosts.length - rowLimit()),

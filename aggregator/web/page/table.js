@@ -47,10 +47,11 @@ export function filled(known, names, rows) {
  * The first key of a `sort` parameter, read as the server reads it.
  * @param {string} sort
  * @param {Column[]} columns
+ * @param {(column: Column) => boolean} descends
  */
-function readOrder(sort, columns) {
+function readOrder(sort, columns, descends = isMeasure) {
   const [, name, direction] = /^(.*?)(?::(asc|desc))?$/s.exec(sort.split(",")[0]) ?? [];
-  return { name, descending: direction ? direction === "desc" : isMeasure(describe(columns, name)) };
+  return { name, descending: direction ? direction === "desc" : descends(describe(columns, name)) };
 }
 
 /**
@@ -105,12 +106,13 @@ function cellMaker(column, rows) {
  * @param {Column[]} table.columns
  * @param {Row[]} table.rows
  * @param {string} [table.sort] Without it, the reader cannot sort.
+ * @param {(column: Column) => boolean} [table.descends] Whether the server sorts it downwards by default.
  * @param {string} [table.linked] The column whose cells are links.
  * @param {(row: Row) => string} table.link
  * @param {(row: Row) => string} [table.tone] "bad", "good" or "".
  */
-export function table({ columns, rows, sort, linked, link, tone }) {
-  const order = sort === undefined ? null : readOrder(sort, columns);
+export function table({ columns, rows, sort, descends, linked, link, tone }) {
+  const order = sort === undefined ? null : readOrder(sort, columns, descends);
   const makers = columns.map((column) => cellMaker(column, rows));
   const body = rows.map((row) => {
     const target = link(row);
