@@ -23,11 +23,11 @@ struct alert {
 	uint64_t hosts;	      /* how many are affected */
 	struct places places; /* at least one, in the order in which they first joined */
 
-	/* The figures are those of the last step that was bad. latency: */
+	/* The figures are those of the last step that was bad. Of `latency` and `overhead`: */
 	struct value ratio, mean_before_ns, mean_now_ns;
 	struct value excess_ns; /* of exit time in each second, summed over its hosts */
 	struct value percent_runq;
-	/* limit: */
+	/* Of `limit`. `overhead` has a column and a value too, and `lossy` a value. */
 	const char *column, *limit; /* "p99_t", "p99_t > 2ms" */
 	struct value value;
 

@@ -1,4 +1,4 @@
-/* print.h: alerts as users see them: a table, JSON or CSV. */
+/* print.h: alerts as users see them: a table, JSON or CSV; and as they are stored. */
 #pragma once
 
 #include "aggregator/alerts/alert.h"

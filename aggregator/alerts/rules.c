@@ -1,7 +1,7 @@
 /* rules.c: decides which rule judges a host. */
 #include "aggregator/alerts/rules.h"
 
-bool rule_has_kind(const struct rule *rule, const struct alert_kind *kind)
+static bool rule_has_kind(const struct rule *rule, const struct alert_kind *kind)
 {
 	for (size_t i = 0; i < rule->kind_count; i++)
 		if (rule->kinds[i] == kind)

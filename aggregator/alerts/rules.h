@@ -67,7 +67,6 @@ static inline bool rule_has_whole_vms(const struct rule *rule)
 	return rule->selection.event == EVENT_VMEXIT && !selection_narrows(&rule->selection, SELECT_REASONS);
 }
 
-bool rule_has_kind(const struct rule *rule, const struct alert_kind *kind);
 /* Whether `earlier` keeps `rule` from judging, in this kind, what both select. */
 bool rule_overrides(const struct rule *earlier, const struct rule *rule, const struct alert_kind *kind);
 /* Whether the rule selects the host, and no earlier one takes all of it away. */

@@ -178,8 +178,7 @@ const struct command agg_alerts_command = {
 	.summary = "list current and past alerts, accept one, or try the rules on stored data",
 	.description =
 		"`serve` raises an alert when exits take longer or cost more than they usually do, when a "
-		"host "
-		"falls silent or loses events, and when a limit in an [alert NAME] section of the "
+		"host falls silent or loses events, and when a limit in an [alert NAME] section of the "
 		"configuration file is passed. JSON and CSV have every field of each. With an ID, it tells "
 		"that alert in full, with all its hosts and VMs, whether it has ended or not.\n\n"
 		"    kvmstat-agg alerts --firing\n"

@@ -54,9 +54,8 @@ const struct command agg_backup_command = {
 	.max_operands = 1,
 	.summary = "copy the store, the keys and the alert state into a new folder",
 	.description = "The copy is of one instant and is verified, and `serve` may go on running. DIR must "
-		       "be new or empty. "
-		       "It holds the server's secret key, so guard it as you do the data folder. `restore` "
-		       "puts it back.",
+		       "be new or empty. It holds the server's secret key, so guard it as you do the data "
+		       "folder. `restore` puts it back.",
 	.groups = { &store_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.run = run,

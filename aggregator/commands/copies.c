@@ -8,12 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "aggregator/queries/token.h"
 #include "common/base/text.h"
 #include "common/wire/keyfile.h"
 
 #define MAX_PRINTED_FAULTS 100
 
-static const char *const secrets[] = { SERVER_KEY_FILE, "token" };
+static const char *const secrets[] = { SERVER_KEY_FILE, TOKEN_FILE };
 
 static int check_empty(const char *folder, struct error *err)
 {

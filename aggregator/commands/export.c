@@ -30,8 +30,7 @@ static const struct option_group export_options = {
 	sizeof(struct selection),
 };
 
-struct export
-{
+struct exporter {
 	struct progress progress;
 	uint64_t since_ns, reached_ns, lines;
 };
@@ -44,12 +43,12 @@ static int cannot_write(struct error *err)
 static int write_line(void *context, const struct summary *summary, const struct provenance *provenance,
 		      struct error *err)
 {
-	struct export *export = context;
+	struct exporter *exporter = context;
 
 	line_write(stdout, summary, provenance);
-	export->lines++;
-	export->reached_ns = MAX(export->reached_ns, summary->start_ns);
-	progress_update(&export->progress, export->reached_ns - export->since_ns);
+	exporter->lines++;
+	exporter->reached_ns = MAX(exporter->reached_ns, summary->start_ns);
+	progress_update(&exporter->progress, exporter->reached_ns - exporter->since_ns);
 	return ferror(stdout) ? cannot_write(err) : 0;
 }
 
@@ -59,7 +58,7 @@ static int export_store(struct store *store, const struct selection *selection, 
 	uint64_t since_ns = selection_since_ns(selection, now_ns, 0);
 	uint64_t until_ns = selection_until_ns(selection, now_ns, END_OF_TIME_NS);
 	bool of_vms = selection_narrows(selection, SELECT_VMS);
-	struct export export = { 0 };
+	struct exporter exporter = { 0 };
 	struct arena arena = { 0 };
 	const char *lacking;
 	int ret;
@@ -69,13 +68,13 @@ static int export_store(struct store *store, const struct selection *selection, 
 	ret = store_span(store, &first_ns, &last_ns, err);
 	if (ret < 0)
 		return ret;
-	export.since_ns = export.reached_ns = MAX(since_ns, first_ns);
-	progress_start(&export.progress, "exporting",
-		       MAX(MIN(until_ns, last_ns), export.since_ns + 1) - export.since_ns);
-	export.progress.enabled &= !isatty(STDOUT_FILENO);
+	exporter.since_ns = exporter.reached_ns = MAX(since_ns, first_ns);
+	progress_start(&exporter.progress, "exporting",
+		       MAX(MIN(until_ns, last_ns), exporter.since_ns + 1) - exporter.since_ns);
+	exporter.progress.enabled &= !isatty(STDOUT_FILENO);
 	ret = (of_vms ? store_export_tenant : store_export)(store, selection, since_ns, until_ns, write_line,
-							    &export, err);
-	progress_end(&export.progress);
+							    &exporter, err);
+	progress_end(&exporter.progress);
 	if (ret >= 0 && fflush(stdout))
 		return cannot_write(err);
 	if (ret >= 0 && (lacking = store_damage_text(store, &arena)))
@@ -83,7 +82,7 @@ static int export_store(struct store *store, const struct selection *selection, 
 			"the store is damaged, and the export leaves out %s; `kvmstat-agg verify` tells more",
 			lacking);
 	arena_release(&arena);
-	if (ret >= 0 && !export.lines && last_ns)
+	if (ret >= 0 && !exporter.lines && last_ns)
 		log_warning("nothing is selected; the store has data from %s until %s%s",
 			    time_rfc3339(first_ns).text, time_rfc3339(last_ns).text,
 			    of_vms ? ", and `kvmstat-agg vms` lists its VMs" : "");
@@ -106,10 +105,9 @@ const struct command agg_export_command = {
 	.name = "export",
 	.summary = "write the stored summaries to standard output as JSON Lines",
 	.description = "Each period is written at the finest level that is left of it, and importing the "
-		       "result gives the same "
-		       "reports. Keys and alerts are not part of it: `backup` copies those. With --vm or "
-		       "--vm-label it is one tenant's data, fit to be handed over, and it refuses VMs of "
-		       "several owners unless --vm-label asks for several.\n\n"
+		       "result gives the same reports. Keys and alerts are not part of it: `backup` copies "
+		       "those. With --vm or --vm-label it is one tenant's data, fit to be handed over, and "
+		       "it refuses VMs of several owners unless --vm-label asks for several.\n\n"
 		       "    kvmstat-agg export --vm-label project=acme --since 7d > acme.jsonl\n"
 		       "    kvmstat-agg export --host-group prod --since 2h | zstd > incident.jsonl.zst",
 	.groups = { &store_options, &export_options },

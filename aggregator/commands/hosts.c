@@ -94,13 +94,11 @@ const struct command agg_hosts_command = {
 	.summary = "list the hosts, and how their agents are doing",
 	.description =
 		"A host is ok, skewed (its clock is a second or more off), lossy (it lost events or "
-		"summaries lately), cloned (two "
-		"agents use its name), silent (its agent is overdue), stopped (it shut down cleanly), "
-		"retired (it was forgotten, or stopped with --ephemeral) or history (only replayed or "
-		"imported). Skew is how far its clock is "
-		"ahead; CPU and Memory are the agent's own. Lost counts events, and Missing counts quanta "
-		"that have not arrived. Versions, keys and labels stand under the table; "
-		"`--fields +version,key,labels` puts them into it.",
+		"summaries lately), cloned (two agents use its name), silent (its agent is overdue), stopped "
+		"(it shut down cleanly), retired (it was forgotten, or stopped with --ephemeral) or history "
+		"(only replayed or imported). Skew is how far its clock is ahead; CPU and Memory are the "
+		"agent's own. Lost counts events, and Missing counts quanta that have not arrived. Versions, "
+		"keys and labels stand under the table; `--fields +version,key,labels` puts them into it.",
 	.groups = { &hosts_options, &output_options, &forget_options, &store_options, &remote_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.run = run,

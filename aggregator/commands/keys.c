@@ -6,43 +6,33 @@
 
 #include "common/cli/command.h"
 
-static struct value value_of_text(const void *row, const struct column *column)
+static struct value time_or_absent(uint64_t time_ns)
 {
-	return value_text(*(const char *const *)((const char *)row + *(const size_t *)column->extra));
-}
-
-static struct value value_of_time(const void *row, const struct column *column)
-{
-	uint64_t time_ns = *(const uint64_t *)((const char *)row + *(const size_t *)column->extra);
-
 	return time_ns ? value_integer(time_floor(time_ns, NS_PER_S)) : value_absent();
 }
 
-static struct value value_of_hosts(const void *row, const struct column *column)
-{
-	return value_integer(((const struct enrolled_key *)row)->users.count);
-}
-
-#define FIELD(name)                                 \
-	.extra = &(const size_t)                    \
-	{                                           \
-		offsetof(struct enrolled_key, name) \
-	}
+COLUMN_VALUE(value_of_id, struct enrolled_key, value_text(row->id))
+COLUMN_VALUE(value_of_group, struct enrolled_key, value_text(row->host_group))
+COLUMN_VALUE(value_of_host, struct enrolled_key, value_text(row->host))
+COLUMN_VALUE(value_of_users, struct enrolled_key, value_integer(row->users.count))
+COLUMN_VALUE(value_of_enrolled, struct enrolled_key, time_or_absent(row->enrolled_ns))
+COLUMN_VALUE(value_of_revoked, struct enrolled_key, time_or_absent(row->revoked_ns))
 
 static const struct column columns[] = {
-	{ "key", "Key", UNIT_TEXT, value_of_text, FIELD(id) },
-	{ "host_group", "Group", UNIT_TEXT, value_of_text, FIELD(host_group) },
-	{ "host", "Only for host", UNIT_TEXT, value_of_text, FIELD(host) },
-	{ "hosts", "Hosts", UNIT_COUNT, value_of_hosts },
-	{ "enrolled", "Enrolled", UNIT_TIME, value_of_time, FIELD(enrolled_ns) },
-	{ "revoked", "Revoked", UNIT_TIME, value_of_time, FIELD(revoked_ns) },
+	{ "key", "Key", UNIT_TEXT, value_of_id },
+	{ "host_group", "Group", UNIT_TEXT, value_of_group },
+	{ "host", "Only for host", UNIT_TEXT, value_of_host },
+	{ "hosts", "Hosts", UNIT_COUNT, value_of_users },
+	{ "enrolled", "Enrolled", UNIT_TIME, value_of_enrolled },
+	{ "revoked", "Revoked", UNIT_TIME, value_of_revoked },
 };
 
 static int compare_keys(const void *left, const void *right)
 {
 	const struct enrolled_key *a = left, *b = right;
+	int by_scope = strcmp(a->host_group, b->host_group) ?: strcmp(a->host, b->host);
 
-	return strcmp(a->host_group, b->host_group) ?: strcmp(a->host, b->host) ?: COMPARE(a->enrolled_ns, b->enrolled_ns);
+	return by_scope ?: COMPARE(a->enrolled_ns, b->enrolled_ns);
 }
 
 static int run(const struct invocation *call, struct error *err)

@@ -1,4 +1,4 @@
-/* report.c: `kvmstat-agg report`. */
+/* report.c: `kvmstat-agg report` prints a report, or the slowest single exits. */
 #include "aggregator/queries/report.h"
 #include "aggregator/queries/reporter.h"
 #include "aggregator/queries/slow_exits.h"

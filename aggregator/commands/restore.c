@@ -1,5 +1,4 @@
-/* restore.c: `kvmstat-agg restore` puts a backup in the place of the store, and keeps the keys as they are
- * now. */
+/* restore.c: `kvmstat-agg restore` puts a backup in the place of the store, but keeps the present keys. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -165,11 +164,10 @@ const struct command agg_restore_command = {
 	.min_operands = 1,
 	.max_operands = 1,
 	.summary = "put a backup in the place of the store",
-	.description = "DIR is a folder that `backup` made, and is only read. Stop `serve` first. Keys that "
-		       "were enrolled or "
-		       "revoked since stay so, if the present store can still be read; otherwise the keys in "
-		       "force are listed. "
-		       "What is replaced is moved into a new folder in the data folder.",
+	.description =
+		"DIR is a folder that `backup` made, and is only read. Stop `serve` first. Keys that were "
+		"enrolled or revoked since stay so, if the present store can still be read; otherwise the "
+		"keys in force are listed. What is replaced is moved into a new folder in the data folder.",
 	.groups = { &store_options },
 	.default_config = AGG_DEFAULT_CONFIG,
 	.run = run,

@@ -57,10 +57,9 @@ static int list_alerts(struct top_source *source, struct top_alerts *alerts, str
 	for (size_t i = 0; i < list.count; i++) {
 		const struct alert *alert = &list.items[i];
 
-		if (!alert->end_ns)
-			alerts->items[alerts->count++] =
-				(struct top_alert){ alert->summary, alert->host_group, alert->host,
-						    alert->vm,	    alert->vm_id,      alert->ev_name };
+		alerts->items[alerts->count++] =
+			(struct top_alert){ alert->summary, alert->host_group, alert->host,
+					    alert->vm,	    alert->vm_id,      alert->ev_name };
 	}
 	return ret;
 }

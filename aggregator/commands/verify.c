@@ -48,8 +48,7 @@ static const char *remedy(const struct store_config *config, bool is_repaired)
 		return "they cannot be mended in place; restore a backup, or save what is sound with "
 		       "--salvage DIR";
 	return "restore a backup, or go on without what is lost: with --repair in place, or with --salvage "
-	       "DIR in "
-	       "a new folder";
+	       "DIR in a new folder";
 }
 
 static int run(const struct invocation *call, struct error *err)

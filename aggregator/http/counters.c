@@ -8,6 +8,7 @@
 #include "aggregator/http/exposition.h"
 #include "common/base/keymap.h"
 #include "common/base/times.h"
+#include "common/model/label_names.h"
 #include "common/model/vm_labels.h"
 
 /* The histogram's bounds are the powers of two from 256 ns to 1.07 s, which our own buckets share. */
@@ -284,12 +285,11 @@ static void add_share(struct counters *counters, const struct summary *summary, 
 		      const struct share *share, uint64_t now_ns)
 {
 	const struct label *owner = vm ? vm_owner(vm) : NULL;
-	const char *labels =
-		LABELS(&counters->scratch, "host_group", summary->host_group, "host", summary->host, "vm",
-		       vm ? vm->name : NULL, "vm_id", vm ? vm->id : NULL, "vm_label_name",
-		       vm ? vm_given_name(vm) : NULL,
-		       owner ? arena_printf(&counters->scratch, "vm_label_%s", owner->key) : NULL,
-		       owner ? owner->value : NULL);
+	const char *labels = LABELS(&counters->scratch, "host_group", summary->host_group, "host",
+				    summary->host, "vm", vm ? vm->name : NULL, "vm_id", vm ? vm->id : NULL,
+				    "vm_label_name", vm ? vm_given_name(vm) : NULL,
+				    owner ? label_name_of_vm(owner->key, &counters->scratch) : NULL,
+				    owner ? owner->value : NULL);
 
 	add_totals(counters, vm ? BY_VM : BY_HOST, labels, &share->whole, now_ns);
 	for (enum event_kind event = 0; event < EVENT_KIND_COUNT; event++)

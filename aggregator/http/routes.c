@@ -165,8 +165,7 @@ static int route(struct site *site, struct MHD_Connection *connection, const cha
 	bool is_probe = strcmp(path, "/healthz") == 0;
 	bool has_token = is_authorized(site, connection);
 
-	/* Each request renews the deadline, so a client without the token could hold one of the few
-	 * connections. */
+	/* Each request renews the deadline, so a client without the token could keep its connection. */
 	reply->is_last = !has_token;
 	if (!is_probe && !has_token)
 		return error_set(

@@ -144,7 +144,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	return reply_send(&reply, connection);
 }
 
-static void on_stored(void *counters, const struct summary *summary, enum arrival_kind kind)
+static void on_stored(void *counters, const struct summary *summary)
 {
 	counters_add(counters, summary, clock_ns(CLOCK_MONOTONIC));
 }

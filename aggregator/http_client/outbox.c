@@ -175,9 +175,7 @@ static int send_next(struct outbox *outbox, struct error *err)
 	free(body);
 	/* A message that is refused for its content is dropped, or it would block all later ones for good. */
 	is_refused = response.status == 400 || response.status == 413 || response.status == 422;
-	/*
-	 * The answer's body is not quoted: error pages repeat the path or headers, which may hold a secret.
-	 */
+	/* The answer is not quoted: error pages repeat the path or headers, which may hold a secret. */
 	if (ret == -EPROTO)
 		error_format(err, "%s answered with status %ld%s", outbox->to.name, response.status,
 			     is_refused ? ", so that message is dropped" : "");
@@ -230,10 +228,7 @@ static void *run(void *context)
 			log_info("%s is taking alerts again", outbox->to.name);
 			complained_ns = 0;
 		} else if (ret == -EBADMSG && !outbox->to.takes_state) {
-			/*
-			 * The receiver takes events, not states, so no later message replaces the one that
-			 * was dropped.
-			 */
+			/* The receiver takes events, so no later message makes up for this one. */
 			log_error("%s", err.message);
 		} else if (ret < 0 && ret != -ECANCELED && log_is_due(&complained_ns, COMPLAIN_NS)) {
 			log_warning("cannot deliver alerts: %s", err.message);

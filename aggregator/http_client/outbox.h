@@ -46,7 +46,7 @@ void outbox_post(struct outbox *outbox, struct outbox_message message);
 /* Drops the messages that wait. */
 void outbox_clear(struct outbox *outbox);
 /*
- * Returns the oldest news_ns among the messages that wait, or NO_NEWS. If `list` is given, it also prints "
- * TOPIC=TIME" there for each message with news.
+ * Returns the oldest news_ns among the messages that wait, or NO_NEWS. If `list` is given, it also prints a
+ * space and TOPIC=TIME there for each message with news.
  */
 uint64_t outbox_owed(struct outbox *outbox, FILE *list);

@@ -74,8 +74,7 @@ static bool takes_option(const struct api_endpoint *endpoint, const struct optio
 	return false;
 }
 
-/* What `window` holds stays, unless the options replace it: the second side of a diff inherits the first's.
- */
+/* `window` changes only as far as the options say, since the second side of a diff inherits the first's. */
 static const char *with_settings(const char *request, const struct api_endpoint *endpoint,
 				 const struct options *options, struct selection *window, struct arena *arena)
 {

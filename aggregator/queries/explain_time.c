@@ -5,10 +5,9 @@
 #include "aggregator/store/plan.h"
 #include "aggregator/store/vm_history.h"
 
-/* A VM's usual comes from its window and from this much time before, or a quarter of the window if that is
- * more. */
+/* A VM's usual comes from the window and this much time before it; or a quarter of the window, if more. */
 #define LOOK_BACK_NS (6 * NS_PER_HOUR)
-/* Of a story. It allows minutes for a week. */
+/* The slices that a story may have: enough for a week of minutes. */
 #define MOST_SLICES 15000
 
 static uint64_t look_back_ns(struct range window)

@@ -9,13 +9,13 @@
 int explain_find_story(struct store *store, const struct selection *selection, struct range window,
 		       struct story **story, const struct explain_story **told, struct arena *arena,
 		       struct error *err);
-/* Gives `episodes`, whose explanation has had all of the window, the time before it and the finer data that
- * it asks for.
+/*
+ * Once the explanation of `episodes` has had all of the window: gives `episodes` the time before the window,
+ * and the finer data that it asks for.
  */
 int explain_follow_episodes(struct store *store, const struct selection *selection, struct range window,
 			    struct episodes *episodes, struct arena *arena, struct error *err);
-/* After that: gives the explanation the episodes, and the causes of the worst. It borrows from `arena`.
- */
+/* Then gives the explanation the episodes, and the causes of the worst. It borrows from `arena`. */
 int explain_tell_episodes(struct store *store, const struct selection *selection, struct range window,
 			  struct episodes *episodes, struct explanation *explanation, struct arena *arena,
 			  struct error *err);

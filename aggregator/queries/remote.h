@@ -22,7 +22,6 @@ int remote_fill_report(struct remote *remote, struct report *report, struct erro
 int remote_get(struct remote *remote, const char *request, FILE *out, struct error *err);
 /* `request` with one more parameter, in `arena`. */
 const char *remote_with(const char *request, const char *name, const char *value, struct arena *arena);
-/* The same for --since and --until. "14:05" is in our zone, which the server does not know, so it goes as
- * UTC. */
+/* The same for --since and --until. "14:05" is in the zone of this machine, so it is sent as UTC. */
 const char *remote_with_window(const char *request, struct instant since, struct instant until,
 			       struct arena *arena);

@@ -1,14 +1,11 @@
-/* connection_table.h: the TCP connections that libzmq holds, and which of them are closed to stay within
- * limits. */
+/* connection_table.h: the TCP connections that libzmq holds, and which to close to stay within limits. */
 #pragma once
 
 #include "aggregator/receive/complaints.h"
 #include "aggregator/receive/tcp_socket.h"
 #include "common/wire/keyfile.h"
 
-/*
- * An agent's first message follows its handshake at once. A connection that has passed none is "anonymous".
- */
+/* A connection is "anonymous" until its first message, which an agent sends right after its handshake. */
 #define CONNECTIONS_MAX_ANONYMOUS 4096
 #define CONNECTIONS_MAX 65536
 /* What a peer may send before its handshake has succeeded. An agent's takes under 1 KiB. */
@@ -21,11 +18,9 @@ struct connection {
 	struct tcp_peer peer;
 	struct key_text key_id;	  /* "" while it is anonymous */
 	uint64_t number;	  /* counts the connections in the order in which they were accepted */
-	uint64_t first_handshake; /* a message of an earlier handshake is from a former user of this
-				     descriptor */
+	uint64_t first_handshake; /* a message of an earlier one is from a former user of `fd` */
 	uint64_t taken_bytes;	  /* the messages that were taken from libzmq, as they were on the wire */
-	uint64_t held_bytes;	  /* as last measured: what libzmq has read besides, and the replies that are
-				     unsent */
+	uint64_t held_bytes;	  /* as last measured: what else libzmq has read, and unsent replies */
 	int fd;
 };
 

@@ -13,8 +13,7 @@
 
 struct connections;
 
-/* Before `socket` is bound. Connections that it closes, or that fail their handshake, are counted in
- * `*refused`. */
+/* Before `socket` is bound. `*refused` counts the connections that it closes or whose handshake fails. */
 int connections_new(struct connections **out, void *context, void *socket, atomic_uint_fast64_t *refused,
 		    struct error *err);
 /* Before `socket` is closed. */
@@ -42,8 +41,6 @@ bool connections_note_message(struct connections *connections, const struct take
 /* The socket had no message, so closed connections have left none. */
 void connections_note_empty(struct connections *connections);
 
-/*
- * Closes those whose key `is_good` does not accept. An anonymous one might have any key, and is closed too.
- */
+/* Closes those whose key `is_good` refuses. An anonymous one might have any key, and is closed too. */
 void connections_close_by_key(struct connections *connections,
 			      bool (*is_good)(void *context, const char *key_id), void *context);

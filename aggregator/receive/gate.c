@@ -88,10 +88,7 @@ static bool may_connect(struct gate *gate, const struct key *public, const char 
 {
 	struct error err;
 
-	/*
-	 * An unknown key may have just been enrolled, so ask the store, but only once for a run of
-	 * handshakes.
-	 */
+	/* An unknown key may have just been enrolled, so the store is asked, once in a run of handshakes. */
 	if (!*refreshed && !find_public(gate, public)) {
 		refresh_keys(gate, 0);
 		*refreshed = true;

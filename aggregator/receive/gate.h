@@ -21,8 +21,7 @@ struct gate {
 void gate_answer_handshakes(struct gate *gate, void *zap);
 /* Splits the "User-Id" that the gate has libzmq put on each message. It keeps pointing into `user_id`. */
 void gate_read_user_id(const char *user_id, struct taken_message *message);
-/* Whether the key may still be used, and for this host and group. Fails with -EKEYREJECTED, or as the store
- * does. */
+/* Fails with -EKEYREJECTED unless the key is in force for this host and group; or as the store does. */
 int gate_admit(struct gate *gate, const char *key_id, const char *address, const struct summary *summary,
 	       struct error *err);
 

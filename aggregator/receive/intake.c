@@ -20,7 +20,7 @@
 #define LONGEST_INTERVAL_NS (300 * NS_PER_MS)
 /* Agents spread their sends over this much for each host: twice what a usual summary takes. */
 #define SPREAD_PER_HOST_NS (500 * NS_PER_US)
-/* What a summary costs beside its cells, in cells. */
+/* A summary takes as long to store as this many cells do, apart from its own cells. */
 #define SUMMARY_WEIGHT 20
 
 /* Where a message came from. */
@@ -136,10 +136,7 @@ static enum arrival_kind kind_of(const struct request *request, uint64_t now_ns)
 {
 	if (request->kind == REQUEST_HISTORY)
 		return ARRIVAL_HISTORY;
-	/*
-	 * A summary that is dated in the future is stored as backlog, so alerts and metrics do not take it
-	 * for the present.
-	 */
+	/* A summary that is dated in the future is stored as backlog, so it is not taken for the present. */
 	if (request->kind == REQUEST_BACKLOG ||
 	    request->summary.start_ns > now_ns + request->summary.length_ns + NS_PER_MINUTE)
 		return ARRIVAL_BACKLOG;
@@ -281,7 +278,7 @@ static void announce(struct intake *intake, const struct arrival *arrival)
 	server->ingest.summaries++;
 	server->ingest.cells += arrival->summary->cell_count;
 	if (server->on_stored)
-		server->on_stored(server->on_stored_context, arrival->summary, arrival->kind);
+		server->on_stored(server->on_stored_context, arrival->summary);
 }
 
 static void acknowledge_batch(struct intake *intake)

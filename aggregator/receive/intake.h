@@ -1,6 +1,4 @@
-/*
- * intake.h: judges each message, gathers summaries into batches, and acknowledges a batch once it is stored.
- */
+/* intake.h: judges each message, gathers summaries into batches, and acknowledges them once stored. */
 #pragma once
 
 #include "aggregator/receive/gate.h"

@@ -19,7 +19,7 @@ int keys_put(struct store *store, const struct enrolled_key *key, struct error *
 /* Sorted by id, in `arena`. */
 int keys_list(struct store *store, struct arena *arena, struct enrolled_key **keys, size_t *count,
 	      struct error *err);
-
+/* The same, with the `users` of each. */
 int keys_list_with_users(struct store *store, struct arena *arena, struct enrolled_key **keys, size_t *count,
 			 struct error *err);
 /* In such a list; or NULL. */

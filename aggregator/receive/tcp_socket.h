@@ -22,7 +22,5 @@ struct tcp_traffic {
 
 bool tcp_socket_peer(int fd, struct tcp_peer *peer);
 bool tcp_socket_traffic(int fd, uint16_t port, struct tcp_traffic *traffic);
-/*
- * Resets the connection and discards what it has received. The descriptor stays open, and reading it fails.
- */
+/* Resets the connection and discards what it has received. The descriptor stays open, but reads fail. */
 void tcp_socket_reset(int fd, uint16_t port);

@@ -22,7 +22,7 @@ struct server {
 
 	/* Set by the HTTP service if it runs: the web page's address, and who is told of new summaries. */
 	const char *page_url;
-	void (*on_stored)(void *context, const struct summary *summary, enum arrival_kind kind);
+	void (*on_stored)(void *context, const struct summary *summary);
 	void *on_stored_context;
 
 	sem_t announced;
@@ -31,8 +31,8 @@ struct server {
 
 /*
  * A `serve` that fails to start must have changed nothing. So a thread that writes or notifies first waits
- * here until all services have started, and ends if this returns false. The receiver need not, as it starts
- * last.
+ * here until all services have started, and ends if this returns false. The receiver starts last, and so need
+ * not wait.
  */
 bool server_wait_until_ready(struct server *server);
 void server_announce(struct server *server, bool is_ready);

@@ -28,8 +28,7 @@ const struct option_group upkeep_options = {
 		  "how long to keep single slow exits, within --keep-hours", "30d" },
 		{ "max-disk", "SIZE", option_disk_size, FIELD(cap_bytes),
 		  "drop the oldest detail early to stay under this; the default is half of the space that "
-		  "was free when "
-		  "the store was made" },
+		  "was free when the store was made" },
 		{ 0 },
 	},
 	sizeof(struct retention),

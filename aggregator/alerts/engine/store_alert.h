@@ -12,6 +12,6 @@ struct store_alert;
 
 /* Borrows the first two. `machine` is this aggregator's. */
 struct store_alert *store_alert_new(struct store *store, struct notifier *notifier, const char *machine);
-void store_alert_free(struct store_alert *watch);
+void store_alert_free(struct store_alert *self);
 /* Call it every few seconds. */
-void store_alert_update(struct store_alert *watch, const struct store_status *status, uint64_t now_ns);
+void store_alert_update(struct store_alert *self, const struct store_status *status, uint64_t now_ns);

@@ -5,6 +5,7 @@
 
 /* A VM has left after this many steps without exits. One that was paused or restarted is back sooner. */
 #define LEFT_STEPS 2
+/* See fire_lasting_findings. */
 #define RELAPSE_FACTOR 3
 /* A finding with no data for this many steps is unheard. */
 #define UNHEARD_STEPS 15

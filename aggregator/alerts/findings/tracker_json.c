@@ -18,7 +18,6 @@
 #define REALS(REAL)                                                                                     \
 	REAL(value) REAL(actual_ns) REAL(expected_ns) REAL(exits) REAL(seconds) REAL(runq_ns)          \
 	REAL(watched_ns) REAL(unpaired) REAL(whole_ns) REAL(vms)
-
 /* clang-format on */
 
 /* jansson sets nothing for a NULL value. */

@@ -129,7 +129,7 @@ void past_join_stays(struct past *past, uint32_t (*first_of)(void *context, uint
 	}
 }
 
-/* The lower one of an even count. It sorts the values. */
+/* As lower_median, but by insertion, since there are at most 25 values and a map takes many medians. */
 static double median(double *values, size_t count)
 {
 	for (size_t i = 1; i < count; i++) {

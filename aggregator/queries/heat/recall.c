@@ -6,7 +6,7 @@
 #define OPENING_NS (5 * NS_PER_MINUTE)
 /* Each minute in which hosts were born costs a scan. The others have a past from their next hour on. */
 #define MOST_OPENINGS 32
-/* So many VMs that have moved in are looked for on other hosts. */
+/* VMs that have moved in are looked for on other hosts, unless there are more than this. */
 #define MOST_ARRIVALS 32
 #define SELECT_OF_HOSTS (SELECT_HOST_GROUPS | SELECT_HOSTS | SELECT_LABELS)
 

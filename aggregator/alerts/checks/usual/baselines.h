@@ -17,6 +17,7 @@
 /* The hours that `drift` is a mean of, and those of history that a series needs to be judged by it. */
 #define DRIFT_HOURS 12
 #define PAST_HOURS 24
+/* A series with fewer exits in a slot or a step is not learned from, and has no vote among peers. */
 #define LEAST_EXITS 5
 /* Guests choose ports and addresses, and so could make series without end. */
 #define MAX_SERIES_OF_VM 256
@@ -85,7 +86,7 @@ struct watched_vm {
 	bool has_overhead; /* it is this check's to judge */
 	uint16_t streak, overhead_basis;
 	float seconds, vcpu_seconds, guest_ns, slot_seconds, slot_guest_ns;
-	float drift_hours; /* that `drift` holds. A move, or new labels of the host, start it afresh. */
+	float drift_hours; /* in the `drift` of its series; a move or new host labels reset it */
 	struct vm_cost costs[COSTS];
 	struct habit *habits[HABITS];
 	VECTOR(struct series) series;

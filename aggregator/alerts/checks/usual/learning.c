@@ -116,7 +116,7 @@ static bool close_slot_of_vm(struct baselines *self, struct watched_host *host, 
 			vm->series.items[kept - 1] = *series;
 	}
 	vm->series.count = kept;
-	overhead_learn(self, host, vm);
+	overhead_learn(host, vm);
 	vm->drift_hours = MIN(vm->drift_hours + vm->slot_seconds / 3600, DRIFT_HOURS);
 	vm->slot_seconds = vm->slot_guest_ns = 0;
 	return vm->seconds || host->seen_ns - MIN(host->seen_ns, vm->seen_ns) <= keep_ns;

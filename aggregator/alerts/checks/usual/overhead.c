@@ -21,7 +21,7 @@ static float work_ns(float guest_ns, float seconds)
 	return MAX(guest_ns, seconds * NS_PER_MS);
 }
 
-void overhead_learn(struct baselines *self, struct watched_host *host, struct watched_vm *vm)
+void overhead_learn(struct watched_host *host, struct watched_vm *vm)
 {
 	float guest_ns = work_ns(vm->slot_guest_ns, vm->slot_seconds);
 

@@ -4,7 +4,7 @@
 #include "aggregator/alerts/checks/usual/baselines.h"
 
 /* Learns from the VM's slot, and clears it. */
-void overhead_learn(struct baselines *self, struct watched_host *host, struct watched_vm *vm);
+void overhead_learn(struct watched_host *host, struct watched_vm *vm);
 /* Counts the step for the VM, and sets whether its cost is high (halfway to bad) and ripe. */
 void overhead_count(struct baselines *self, enum trouble trouble, const struct watched_host *host,
 		    struct watched_vm *vm);

@@ -1,9 +1,9 @@
 /*
  * search.c: looks for slow exits in what no finding covers yet, one kind of trouble after another.
  *
- * The scopes are a series, a VM, a host, a group, and a reason within the last two. One is ripe
- * once it has been bad for long enough. That only says that something is wrong; what to blame is then chosen
- * from the top, going down to a reason or a VM only if all else is calm.
+ * The scopes are a series, a VM, a host, a group, and a reason within the last two. A scope is ripe once it
+ * has been bad for long enough. That only says that something is wrong; what to blame is then chosen from the
+ * top, going down to a reason or a VM only if all else is calm.
  */
 #include "aggregator/alerts/checks/usual/search.h"
 
@@ -18,6 +18,7 @@
 #define MAX_FINDINGS_OF_HOST 32
 /* Hosts count as one wave of a rollout for this long after their labels changed. */
 #define ROLLOUT_NS (7 * NS_PER_DAY)
+/* In the place of a reason's key: all reasons together. */
 #define WHOLE UINT64_MAX
 
 /*

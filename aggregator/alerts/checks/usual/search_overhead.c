@@ -11,6 +11,12 @@ struct vm_tally {
 	unsigned flooded; /* of a group: the most that have a flood of a reason which a ripe VM blames */
 };
 
+/* The VMs of a group that have a flood of one reason. */
+struct flood {
+	unsigned vms;
+	bool is_blamed; /* by one of them that is ripe */
+};
+
 static void tally_vm(const struct baselines *self, const struct vm_cost *cost, struct vm_tally *tally)
 {
 	tally->present++;
@@ -27,11 +33,7 @@ static void tally_vm(const struct baselines *self, const struct vm_cost *cost, s
 static void tally_floods(struct baselines *self, struct vm_tally *groups)
 {
 	struct keymap numbers = { 0 }; /* by group and reason */
-	VECTOR(struct flood {
-		unsigned vms;
-		bool is_blamed;
-	})
-	floods = { 0 };
+	VECTOR(struct flood) floods = { 0 };
 
 	FOR_EACH_HOST(host, self) {
 		struct vm_tally *group = &groups[host->group];

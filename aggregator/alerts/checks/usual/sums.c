@@ -11,7 +11,7 @@
 #define FALLEN 0.9
 /* Which guests happen to run moves the newcomers' drift too. It must pass this many standard errors. */
 #define ERRORS 4
-/* With fewer in DRIFT_HOURS, they could only blur what the host's other series show. */
+/* With fewer newcomers in DRIFT_HOURS, they could only blur what the host's other series show. */
 #define LEAST_NEWCOMERS 10
 
 void sums_add(struct latency_sums *sum, const struct latency_sums *part)

@@ -24,6 +24,12 @@ struct claims {
 	size_t count;
 };
 
+/* What is known of one VM of a summary, once a cell of it has been taken. */
+struct found_vm {
+	struct watched_vm *vm;
+	size_t next; /* the index of the series that is likely to come next */
+};
+
 static struct claim claim_of(const struct rule *rule, const struct summary *summary, struct arena *arena)
 {
 	struct claim claim = { ARENA_NEW(arena, bool, summary->reason_count),
@@ -94,10 +100,7 @@ static int add(struct check *check, const struct summary *summary, struct error 
 	struct baselines *self = usual_baselines(check);
 	double seconds = (double)summary->measured_ns / NS_PER_S;
 	bool has_vmexit = summary->events & 1u << EVENT_VMEXIT;
-	struct {
-		struct watched_vm *vm;
-		size_t next; /* the place of the series that is likely to come next */
-	} * found;
+	struct found_vm *found;
 	struct working_time *times;
 	struct watched_host *host;
 	struct claims claims;
@@ -114,7 +117,7 @@ static int add(struct check *check, const struct summary *summary, struct error 
 		return 0;
 	arena_reset(&self->scratch);
 	claims = claims_of(check, summary, &self->scratch);
-	found = arena_zero(&self->scratch, summary->vm_count * sizeof(*found));
+	found = ARENA_NEW(&self->scratch, struct found_vm, summary->vm_count);
 	times = ARENA_NEW(&self->scratch, struct working_time, summary->vm_count);
 	if (rule_has_whole_vms(check->rule))
 		working_times_of(summary, times);
@@ -201,8 +204,15 @@ static void release(struct check *check)
 
 struct check *usual_check_new(const struct rule *rule, size_t index)
 {
-	static const struct check_ops ops = { add,   judge,	      text_describe,  release,
-					      learn, checkpoint_save, checkpoint_load };
+	static const struct check_ops ops = {
+		.add = add,
+		.judge = judge,
+		.describe = text_describe,
+		.release = release,
+		.learn = learn,
+		.save = checkpoint_save,
+		.load = checkpoint_load,
+	};
 	struct baselines *self;
 
 	if (index || !(rule->latency || rule->overhead))
