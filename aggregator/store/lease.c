@@ -29,7 +29,8 @@ int lease_update(struct lease *lease, struct store *store, const char *job, uint
 	if (count)
 		record = *found;
 	hash = XXH3_64bits(record.data, record.size_bytes);
-	if (hash != lease->seen_hash)
+	/* If the clock was set back, the record must be seen to stand still for a whole term anew. */
+	if (hash != lease->seen_hash || now_ns < lease->seen_ns)
 		lease->seen_ns = now_ns;
 	lease->seen_hash = hash;
 	lease->is_held = record.data &&

@@ -1,0 +1,63 @@
+/* test_lease.c: two aggregators that share a store, of which one at a time has a job. */
+#include "aggregator/store/lease.h"
+#include "tests/unit/store_fixture.h"
+
+#define STEP_NS NS_PER_MINUTE
+
+struct rivals {
+	struct scratch scratch;
+	struct lease first, second;
+	uint64_t first_ns, second_ns; /* their clocks */
+};
+
+static void run(struct rivals *rivals, uint64_t length_ns)
+{
+	struct store *store = rivals->scratch.store;
+
+	for (uint64_t done_ns = 0; done_ns < length_ns; done_ns += NS_PER_S) {
+		rivals->first_ns += NS_PER_S;
+		rivals->second_ns += NS_PER_S;
+		assert_ok(lease_update(&rivals->first, store, "job", STEP_NS, rivals->first_ns, &err));
+		assert_ok(lease_update(&rivals->second, store, "job", STEP_NS, rivals->second_ns, &err));
+	}
+}
+
+static struct rivals start(void)
+{
+	struct rivals rivals = { scratch_open(), { "first" }, { "second" }, EPOCH_NS, EPOCH_NS };
+
+	run(&rivals, STEP_NS / 4);
+	assert_true(rivals.first.is_held && !rivals.second.is_held);
+	return rivals;
+}
+
+static void a_clock_that_is_set_back_takes_no_lease_from_a_live_holder(void **state)
+{
+	struct rivals rivals = start();
+
+	rivals.second_ns -= NS_PER_HOUR;
+	run(&rivals, 3 * STEP_NS);
+	assert_true(rivals.first.is_held && !rivals.second.is_held);
+	scratch_close(&rivals.scratch);
+}
+
+static void nor_does_it_put_off_taking_one_that_has_lapsed(void **state)
+{
+	struct rivals rivals = start();
+
+	rivals.first.is_failing = true;
+	rivals.second_ns -= NS_PER_HOUR;
+	run(&rivals, 2 * STEP_NS);
+	assert_true(rivals.second.is_held && !rivals.first.is_held);
+	scratch_close(&rivals.scratch);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_clock_that_is_set_back_takes_no_lease_from_a_live_holder),
+		cmocka_unit_test(nor_does_it_put_off_taking_one_that_has_lapsed),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
