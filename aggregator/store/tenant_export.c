@@ -36,21 +36,23 @@ struct owners {
 	struct keymap known_projects; /* the names of those that have an id */
 	const char *key;	      /* of the last */
 	bool keys_differ;
+	struct arena arena; /* of `examples` and `key` */
 };
 
-static void add_owner(struct owners *owners, const struct vm *vm, struct arena *arena)
+static void add_owner(struct owners *owners, const struct vm *vm, struct arena *scratch)
 {
+	struct arena *arena = &owners->arena;
 	const struct label *identity = vm_owner_identity(vm), *shown = vm_owner(vm);
 	size_t count = keymap_count(&owners->items);
-	const char *item = identity ? selection_label_literal(identity, arena) : NULL;
+	const char *item = identity ? selection_label_literal(identity, scratch) : NULL;
 
 	/* A project is no new owner for the time in which its id was not among the labels. */
 	if (!item || keymap_find(&owners->known_projects, item, strlen(item)) != KEYMAP_NONE ||
 	    keymap_add_text(&owners->items, item) < count)
 		return;
 	owners->keys_differ |= owners->key && strcmp(owners->key, identity->key);
-	owners->key = identity->key;
-	item = option_for_shell("vm-label", item, arena);
+	owners->key = arena_strdup(arena, identity->key);
+	item = arena_strdup(arena, option_for_shell("vm-label", item, scratch));
 	if (count < OWNERS_NAMED)
 		strings_add(&owners->examples,
 			    identity == shown ? item : arena_printf(arena, "%s (%s)", item, shown->value),
@@ -115,8 +117,8 @@ static int check_unowned(const struct selection *selection, const struct vm_hist
 	    !selection_narrows(selection, SELECT_VM_LABELS))
 		return error_set(err, -EUSAGE,
 				 "%zu VMs had that name, and they are not known to have one owner; "
-				 "`kvmstat-agg vms` with the "
-				 "same --vm lists them. Select by their ids, or add --vm-label",
+				 "`kvmstat-agg vms` with the same --vm lists them. "
+				 "Select by their ids, or add --vm-label",
 				 history->count);
 	if (!owners->key)
 		return 0;
@@ -128,37 +130,38 @@ static int check_unowned(const struct selection *selection, const struct vm_hist
 }
 
 /* Tenants may use one name, and a VM may have changed hands. */
-static int check_owners(const struct selection *selection, const struct vm_history *history,
-			struct arena *arena, struct error *err)
+static int refuse_several(const struct owners *owners, struct arena *arena, struct error *err)
 {
-	struct owners owners = { 0 };
-	size_t count;
-	int ret;
+	size_t count = keymap_count(&owners->items);
 
-	find_owners(&owners, history, arena);
-	count = keymap_count(&owners.items);
 	if (count <= 1)
-		ret = check_unowned(selection, history, &owners, arena, err);
-	else
-		ret = error_set(err, -EUSAGE,
-				"the selected VMs had %zu owners, and an export is one tenant's. Add "
-				"--vm-label '%s=*'%s to "
-				"export them all, or choose one: %s%s",
-				count, owners.key,
-				owners.keys_differ ? arena_printf(arena, " --vm-label %s=", owners.key) : "",
-				text_join(arena, &owners.examples, ", "),
-				count > OWNERS_NAMED ? ", ..." : "");
-	keymap_release(&owners.items);
-	keymap_release(&owners.known_projects);
-	return ret;
+		return 0;
+	return error_set(err, -EUSAGE,
+			 "the selected VMs had %zu owners, and an export is one tenant's. Add "
+			 "--vm-label '%s=*'%s to export them all, or choose one: %s%s",
+			 count, owners->key,
+			 owners->keys_differ ? arena_printf(arena, " --vm-label %s=", owners->key) : "",
+			 text_join(arena, &owners->examples, ", "), count > OWNERS_NAMED ? ", ..." : "");
 }
 
 struct tenant_filter {
 	const struct selection *selection;
 	export_visitor *visit;
 	void *context;
-	struct arena arena;
+	bool is_for_one_owner;
+	struct owners owners;
+	struct arena arena; /* of one line */
 };
+
+/* A line may name an owner that the history lacks: slow samples, for one, are stored apart from its data. */
+static int check_line(struct tenant_filter *filter, const struct summary *summary, const bool *keep,
+		      struct error *err)
+{
+	for (size_t i = 0; i < summary->vm_count; i++)
+		if (keep[i])
+			add_owner(&filter->owners, &summary->vms[i], &filter->arena);
+	return refuse_several(&filter->owners, &filter->arena, err);
+}
 
 static int filter_line(void *context, const struct summary *summary, const struct provenance *provenance,
 		       struct error *err)
@@ -166,6 +169,7 @@ static int filter_line(void *context, const struct summary *summary, const struc
 	struct tenant_filter *filter = context;
 	bool *keep, has_any = false;
 	struct summary own;
+	int ret;
 
 	/* A group's rollup has the sums of all tenants as one nameless VM, which a negation would select. */
 	if (provenance->level.detail != DETAIL_VMS)
@@ -176,8 +180,24 @@ static int filter_line(void *context, const struct summary *summary, const struc
 		has_any |= keep[i] = selection_has_vm(filter->selection, &summary->vms[i]);
 	if (!has_any)
 		return 0;
+	if (filter->is_for_one_owner && (ret = check_line(filter, summary, keep, err)) < 0)
+		return ret;
 	own = summary_for_handover(summary, keep, &filter->arena);
 	return filter->visit(filter->context, &own, provenance, err);
+}
+
+/* A damaged rollup hides VMs, and their owners, that the export would still find in finer data. */
+static int find_history(struct store *store, const struct selection *selection, struct range window,
+			struct arena *arena, struct vm_history *history, struct error *err)
+{
+	int ret =
+		store_vm_history(store, selection, window.since_ns, window.until_ns, 0, arena, history, err);
+
+	if (ret < 0 || !store->damage.found.count)
+		return ret;
+	damage_list_reset(&store->damage);
+	return store_vm_history(store, selection, window.since_ns, window.until_ns, VM_HISTORY_FINEST_DATA,
+				arena, history, err);
 }
 
 static int export_vms(struct store *store, struct tenant_filter *filter, struct range window,
@@ -185,11 +205,14 @@ static int export_vms(struct store *store, struct tenant_filter *filter, struct 
 {
 	struct selection narrowed = *filter->selection;
 	struct vm_history history;
-	int ret =
-		store_vm_history(store, &narrowed, window.since_ns, window.until_ns, 0, arena, &history, err);
+	int ret = find_history(store, &narrowed, window, arena, &history, err);
 
-	if (ret >= 0 && !asks_for_several_owners(&narrowed, arena))
-		ret = check_owners(&narrowed, &history, arena, err);
+	filter->is_for_one_owner = !asks_for_several_owners(&narrowed, arena);
+	if (ret >= 0 && filter->is_for_one_owner) {
+		find_owners(&filter->owners, &history, arena);
+		ret = refuse_several(&filter->owners, arena, err)
+			      ?: check_unowned(&narrowed, &history, &filter->owners, arena, err);
+	}
 	if (ret < 0 || !history.count)
 		return ret;
 	vm_history_narrow(&history, &narrowed, arena);
@@ -207,6 +230,9 @@ int store_export_tenant(struct store *store, const struct selection *selection, 
 		return ret;
 	ret = export_vms(store, &filter, (struct range){ since_ns, until_ns }, &arena, err);
 	store_end_read(store);
+	keymap_release(&filter.owners.items);
+	keymap_release(&filter.owners.known_projects);
+	arena_release(&filter.owners.arena);
 	arena_release(&filter.arena);
 	arena_release(&arena);
 	return ret;

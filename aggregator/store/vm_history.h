@@ -34,6 +34,8 @@ enum vm_history_flags {
 	VM_HISTORY_ALL_STAYS = 2,
 	/* Exact times, and only the VMs whose labels changed. */
 	VM_HISTORY_EXACT_CHANGES = 4 | VM_HISTORY_EXACT_TIMES,
+	/* Reads the finest data that is left, as an export does. It is slow, and goes with no other flag. */
+	VM_HISTORY_FINEST_DATA = 8,
 };
 
 /* The selection's own window is not read. All of the result is in `arena`. */

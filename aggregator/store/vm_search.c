@@ -269,7 +269,8 @@ static int refine(struct search *search, uint64_t period_ns, uint64_t finer_ns, 
 static int run_search(struct search *search, unsigned flags, struct error *err)
 {
 	struct vm_sightings *found = search->found;
-	int ret = scan_by(search, &search->query->scanned, steps_ns[0], search->query->window, err);
+	uint64_t step_ns = steps_ns[flags & VM_HISTORY_FINEST_DATA ? ARRAY_SIZE(steps_ns) - 1 : 0];
+	int ret = scan_by(search, &search->query->scanned, step_ns, search->query->window, err);
 
 	if (ret < 0 || !found->pieces.count)
 		return ret;

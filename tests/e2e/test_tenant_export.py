@@ -8,12 +8,14 @@ from clickhouse import cluster  # noqa: F401
 from harness import Aggregator, wait_until
 from samples import WINDOW
 from tenants import between
+from test_store_damage import flip_block
 from troubles import HEALTHY, MINUTE, asleep_in, exits, held_by, minute, wait
 
 ACME = {"project": "acme", "project_id": "p1"}
 # Whatever belongs to the other tenant has this word in it.
 RIVAL = {"project": "secret-inc", "project_id": "secret-2"}
 SOLD_AT = 40
+DAYS_BY_VM = 3
 
 
 def slow_exit(vm, holder):
@@ -156,6 +158,26 @@ def test_vms_that_lack_one_key_are_still_checked_and_the_refusal_s_remedy_export
     said = agg.run("export", "--vm-label", "project=", status=2).stderr
     remedy = shlex.split(said.partition("Add ")[2].partition(" to export them all")[0])
     assert exported_vms(agg, "--vm-label", "project=", *remedy) == {"i-1", "i-2"}
+
+
+def test_a_damaged_rollup_does_not_hide_a_vm_s_earlier_owner(agg):
+    days = [minute(day * 1440, {"i-1": HEALTHY}) for day in range(2)]
+    for line, owner in zip(days, (RIVAL, ACME)):
+        line["vms"][0]["labels"] = owner
+    agg.load(days)
+    flip_block(agg, DAYS_BY_VM, days[0]["host"])
+    done = agg.run("export", "--vm", "i-1", status=2)
+    assert not done.stdout and "had 2 owners" in done.stderr
+    done = agg.run("export", "--vm-label", "project=secret-inc")
+    assert len(done.stdout.splitlines()) == 1 and not done.stderr
+
+
+def test_slow_exits_that_are_all_that_is_left_of_another_owner_end_the_export(agg):
+    load_vms(agg, {"i-1": ACME})
+    vm = {"vm": "i-1", "vm_id": "id-i-1", "labels": RIVAL}
+    agg.load([minute(1, {}) | {"detail": "slow_exits", "vms": [vm], "slow_exits": [slow_exit("i-1", "")]}])
+    done = agg.run("export", "--vm", "i-1", status=2)
+    assert "secret" not in done.stdout and "had 2 owners" in done.stderr
 
 
 def test_the_sums_of_a_group_are_not_handed_over(agg):
