@@ -8,6 +8,22 @@
 /* A selection tests its names one by one, so a longer list costs more than it spares. */
 #define MAX_NARROWED_HOSTS 256
 
+/*
+ * The class only as far as it tells rows apart. A row by reason alone shows a class if all of the report's
+ * exits of that reason have it, so the same row may show none in a report of more hosts or more time.
+ */
+static const char *class_in_key(const struct row *row)
+{
+	if (!row->class_name)
+		return "";
+	if (row->report->layout.by & BY_CLASS)
+		return row->class_name;
+	/* Idle exits get a row of their own, unless they were asked for. */
+	if (selection_names(&row->report->query.selection, SELECT_REASONS))
+		return "";
+	return strcmp(row->class_name, class_names[CLASS_IDLE]) ? "" : row->class_name;
+}
+
 const char *report_row_key(const struct row *row, struct arena *arena)
 {
 	const struct row_scope *scope = row->scope;
@@ -16,8 +32,7 @@ const char *report_row_key(const struct row *row, struct arena *arena)
 			    scope->host ?: "", scope->vm ?: "", scope->vm_id ?: "", scope->pid, scope->vcpu,
 			    value_for_people(value_labels(&scope->labels), UNIT_TEXT, false, arena),
 			    value_for_people(value_labels(&scope->vm_labels), UNIT_TEXT, false, arena),
-			    row->class_name ?: "",
-			    row->reason ? (unsigned long long)reason_key(row->reason) : 0);
+			    class_in_key(row), row->reason ? (unsigned long long)reason_key(row->reason) : 0);
 }
 
 static const char *key_with_quantum(const struct row *row, struct arena *arena)

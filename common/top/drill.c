@@ -107,8 +107,7 @@ void view_drill_down(struct view *view)
 	if (next->is_histogram)
 		next->cursor_key =
 			report_row_key(&(struct row){ .scope = &(struct row_scope){ .vcpu = VCPU_NONE },
-						      .reason = row->reason,
-						      .class_name = row->class_name },
+						      .reason = row->reason },
 				       &view->arena);
 	view->depth++;
 	view_refresh(view);

@@ -1,4 +1,4 @@
-/* test_report_sums.c: every measure is a column, here and through --server; and rates without a store. */
+/* test_report_sums.c: measures as columns, here and through --server; rates and details without a store. */
 #include "tests/unit/unit.h"
 
 #include <math.h>
@@ -157,6 +157,51 @@ static void one_long_quantum_does_not_lower_the_rate_of_an_alerts_step(void **st
 	report_free(report);
 }
 
+/* A thousand MSR writes of one class: all take 1us, but for one of 1ms. */
+static void add_msr_writes(struct report *report, const char *host, enum reason_class class,
+			   bool with_histogram)
+{
+	const uint16_t buckets[] = { bucket_of(NS_PER_US), bucket_of(NS_PER_MS) };
+	const uint64_t counts[] = { 999, 1 };
+	const struct summary summary = {
+		.host = host,
+		.host_group = "prod",
+		.length_ns = NS_PER_S,
+		.measured_ns = NS_PER_S,
+		.reasons = &(struct reason){ 32, "MSR_WRITE", EVENT_VMEXIT, ISA_VMX, class },
+		.vms = &(struct vm){ "web", "" },
+		.cells = &(struct cell){ { 999 * NS_PER_US + NS_PER_MS, 1000, NS_PER_US, NS_PER_MS },
+					 { buckets, counts, with_histogram ? 2 : 0 } },
+		.reason_count = 1,
+		.vm_count = 1,
+		.cell_count = 1,
+	};
+
+	assert_int_equal(report_add(report, &summary, &err), 0);
+}
+
+static void a_limited_row_gets_its_histogram_though_other_hosts_class_its_reason_otherwise(void **state)
+{
+	struct query query = { .shape = { { (const char *[]){ "host", "ev_name" }, 2 },
+					  .fields = strings_of("p50_t", &arena),
+					  .limit = 1 } };
+	struct report *report, *few;
+	struct report_needs needs;
+
+	assert_int_equal(report_new(&report, &query, &err), 0);
+	assert_int_equal(report_new(&few, &query, &err), 0);
+	assert_true(report_defer_details(report, &needs));
+	add_msr_writes(report, "a", CLASS_TIMER, needs.histograms);
+	add_msr_writes(report, "b", CLASS_IPI, needs.histograms);
+	report_finish(report);
+	add_msr_writes(few, "a", CLASS_TIMER, true);
+	report_finish(few);
+	report_take_details(report, few);
+	assert_in_range(value_in(report, 0).integer, NS_PER_US, NS_PER_US * 107 / 100);
+	report_free(few);
+	report_free(report);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -164,6 +209,8 @@ int main(void)
 		cmocka_unit_test(what_was_not_measured_is_absent_and_a_measured_0_is_not),
 		cmocka_unit_test(a_summary_that_outlasts_its_row_has_its_true_rate),
 		cmocka_unit_test(one_long_quantum_does_not_lower_the_rate_of_an_alerts_step),
+		cmocka_unit_test(
+			a_limited_row_gets_its_histogram_though_other_hosts_class_its_reason_otherwise),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, tear_down);
