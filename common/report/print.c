@@ -271,16 +271,15 @@ static const char *json_time(const struct report *report, uint64_t time_ns, stru
 					     : arena_printf(arena, "\"%s\"", time_rfc3339(time_ns).text);
 }
 
-void report_print_coverage_json(FILE *out, const struct report *report, struct arena *arena)
+void coverage_print_json_members(FILE *out, const struct coverage *coverage, bool with_hosts)
 {
-	const struct coverage *coverage = &report->coverage;
-
-	fprintf(out,
-		"{\"since\": %s, \"until\": %s, \"hosts_known\": %" PRIu64 ", \"hosts_reporting\": %" PRIu64
-		", \"missing_quanta\": %" PRIu64 ", \"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64,
-		json_time(report, coverage->since_ns, arena), json_time(report, coverage->until_ns, arena),
-		coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta,
-		coverage->lost_events, coverage->unpaired);
+	if (with_hosts)
+		fprintf(out,
+			"\"hosts_known\": %" PRIu64 ", \"hosts_reporting\": %" PRIu64
+			", \"missing_quanta\": %" PRIu64 ", ",
+			coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta);
+	fprintf(out, "\"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64, coverage->lost_events,
+		coverage->unpaired);
 	if (coverage->hosts_stopped)
 		fprintf(out, ", \"hosts_stopped\": %" PRIu64, coverage->hosts_stopped);
 	if (coverage->unpaired_share > 0)
@@ -289,6 +288,15 @@ void report_print_coverage_json(FILE *out, const struct report *report, struct a
 		fputs(", \"doubt\": ", out);
 		text_put_json(out, coverage->doubt);
 	}
+}
+
+void report_print_coverage_json(FILE *out, const struct report *report, struct arena *arena)
+{
+	const struct coverage *coverage = &report->coverage;
+
+	fprintf(out, "{\"since\": %s, \"until\": %s, ", json_time(report, coverage->since_ns, arena),
+		json_time(report, coverage->until_ns, arena));
+	coverage_print_json_members(out, coverage, true);
 	putc('}', out);
 }
 

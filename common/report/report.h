@@ -67,6 +67,8 @@ bool coverage_is_lacking(const struct coverage *coverage);
 
 /* One line on how complete the data is. `local` is as in struct query. */
 const char *coverage_text(const struct coverage *coverage, bool local, struct arena *arena);
+/* The same as members of a JSON object, without its braces. */
+void coverage_print_json_members(FILE *out, const struct coverage *coverage, bool with_hosts);
 
 /* What the columns `hosts`, `vms` and `vcpus` count. */
 enum population { POPULATION_HOSTS, POPULATION_VMS, POPULATION_VCPUS, POPULATION_COUNT };

@@ -439,13 +439,8 @@ static void print_json_tail(const struct slow_table *list, const struct coverage
 		"],\n \"total\": {\"sample\": %" PRIu64 "}, \"idle_left_out\": %" PRIu64
 		", \"hidden_rows\": %" PRIu64 ",\n \"coverage\": {",
 		list->selected, list->idle, list->selected - list->printed);
-	if (!list->query->local)
-		fprintf(list->file,
-			"\"hosts_known\": %" PRIu64 ", \"hosts_reporting\": %" PRIu64
-			", \"missing_quanta\": %" PRIu64 ", ",
-			coverage->hosts_known, coverage->hosts_reporting, coverage->missing_quanta);
-	fprintf(list->file, "\"lost_events\": %" PRIu64 ", \"unpaired\": %" PRIu64 "},\n \"notes\": ",
-		coverage->lost_events, coverage->unpaired);
+	coverage_print_json_members(list->file, coverage, !list->query->local);
+	fputs("},\n \"notes\": ", list->file);
 	text_put_json_list(list->file, notes);
 	fputs("}\n", list->file);
 }
@@ -459,11 +454,7 @@ static void print_totals(struct slow_table *list, FILE *out, const struct covera
 		fprintf(out, ", leaving out %" PRIu64 " idle (--ev-name '*' shows them)", list->idle);
 	if (list->selected > list->printed)
 		fprintf(out, "; --limit hides %" PRIu64, list->selected - list->printed);
-	if (list->query->local)
-		fprintf(out, "\nCoverage:  lost events: %" PRIu64 ", unpaired exits: %" PRIu64 "\n",
-			coverage->lost_events, coverage->unpaired);
-	else
-		fprintf(out, "\nCoverage:  %s\n", coverage_text(coverage, false, &list->scratch));
+	fprintf(out, "\nCoverage:  %s\n", coverage_text(coverage, list->query->local, &list->scratch));
 	for (size_t i = 0; i < notes->count; i++)
 		fprintf(out, "%s\n", text_printable(&list->scratch, notes->items[i]));
 }
