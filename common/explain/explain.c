@@ -143,6 +143,7 @@ int explanation_add(void *explanation, const struct summary *summary, struct err
 			any = numbers[i];
 	if (any == NOT_SELECTED)
 		return 0;
+	self->lacks_exits |= summary->events && !(summary->events & 1u << EVENT_VMEXIT);
 	VECTOR_RESERVE(&self->reasons, summary->reason_count);
 	for (size_t i = 0; i < summary->reason_count; i++)
 		self->reasons.items[i] = profile_reason(&summary->reasons[i], &self->reason_names);
@@ -234,7 +235,11 @@ static void note_what_is_unseen(struct explanation *self)
 		fallback_ns += stay->profile.fallback_ns;
 		unknown_vcpus += !stay->profile.time.followed_ns && profile_lost_ns(&stay->profile);
 	}
-	self->is_partly_blind = unsplit_ns > NOTABLE_SHARE * lost_ns || fallback_ns > NOTABLE_SHARE * lost_ns;
+	self->is_partly_blind = self->lacks_exits || MAX(unsplit_ns, fallback_ns) > NOTABLE_SHARE * lost_ns;
+	if (self->lacks_exits)
+		explanation_note(
+			self,
+			"No cause can be seen where exits were not measured: that takes --event vmexit.");
 	if (unsplit_ns > NOTABLE_SHARE * lost_ns)
 		explanation_note(
 			self,

@@ -30,6 +30,7 @@ struct explanation {
 	struct arena arena;
 	uint64_t since_ns, until_ns; /* of the data */
 	uint32_t latest_stay;
+	bool lacks_exits;     /* some VM was on a host that measured only other kinds of event */
 	bool is_partly_blind; /* the data cannot show some causes */
 	struct strings notes;
 	VECTOR(struct explain_move) moves;

@@ -120,6 +120,14 @@ def test_no_data_is_not_called_fine(store):
     assert "no data to explain" in said and "healthy" in said and "stands out" not in said
 
 
+def test_a_host_that_did_not_measure_exits_is_not_called_fine(tmp_path):
+    agg = Aggregator(tmp_path / "data", None)
+    agg.load(minute(number, {"web": []}) | {"events": ["ioport"]} for number in range(3))
+    answer = agg.json("explain", "--vm", "web", *DAY)
+    assert answer["conclusion"].startswith("In what could be seen")
+    assert ["--event vmexit" in note for note in answer["notes"]] == [True]
+
+
 def test_names_stay_text(store):
     said = store.run("explain", *DAY, "--limit", "100").stdout
     assert "\x1b" not in said and "\u202e" not in said and "host process \\x1b[31m" in " ".join(said.split())
