@@ -82,10 +82,10 @@ static int refuse_unit(const char *text, const char *unit, size_t length, struct
 			 unit, text);
 }
 
-/* Reads "1.5" as the fraction 15 / 10. Both parts stop growing at 2^72, so that no product overflows. */
+/* Reads "1.5" as the fraction 15 / 10. Both parts stay below 2^72, so that no product overflows. */
 static bool read_number(const char **at, u128 *digits, u128 *divisor)
 {
-	const u128 ceiling = (u128)1 << 72;
+	const u128 ceiling = (u128)1 << 68; /* a last digit may take them to ten times this */
 	const char *start = *at;
 
 	for (*digits = 0, *divisor = 1; isdigit((uint8_t)(*at)[0]); ++*at)

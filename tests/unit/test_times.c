@@ -23,6 +23,7 @@ static void durations_take_units_spaces_and_fractions(void **state)
 		      { "1w", 7 * NS_PER_DAY },
 		      { "2 Weeks 1D", 15 * NS_PER_DAY },
 		      { "1y", 365 * NS_PER_DAY },
+		      { "4.0000000000000000000000y", 4 * 365 * NS_PER_DAY },
 		      { "3 hrs 5 mins", 185 * NS_PER_MINUTE },
 		      { "2 days", 2 * NS_PER_DAY },
 		      { "9223372036854775807", INT64_MAX } };
