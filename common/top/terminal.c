@@ -85,14 +85,31 @@ static void watch(int fd)
 	epoll_ctl(wait_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
+static void close_descriptors(void)
+{
+	close(real_stderr_fd);
+	close(resize_fd);
+	close(wait_fd);
+}
+
 int terminal_open(int signal_fd, struct error *err)
 {
-	int log_fd;
+	const int log_fd = memfd_create("log", MFD_CLOEXEC);
+	int ret = 0;
 
-	screen = newterm(NULL, stdout, stdin);
-	if (!screen)
-		return error_set(err, -ENOTTY, "the terminal type '%s' is unknown here; try TERM=xterm",
-				 getenv("TERM") ?: "");
+	real_stderr_fd = dup(STDERR_FILENO);
+	resize_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	wait_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (log_fd < 0 || real_stderr_fd < 0 || resize_fd < 0 || wait_fd < 0)
+		ret = error_set(err, -errno, "cannot set up the screen: %m; see ulimit -n");
+	else if (!(screen = newterm(NULL, stdout, stdin)))
+		ret = error_set(err, -ENOTTY, "the terminal type '%s' is unknown here; try TERM=xterm",
+				getenv("TERM") ?: "");
+	if (ret < 0) {
+		close(log_fd);
+		close_descriptors();
+		return ret;
+	}
 	cbreak();
 	noecho();
 	nodelay(stdscr, TRUE);
@@ -101,15 +118,11 @@ int terminal_open(int signal_fd, struct error *err)
 	curs_set(0);
 	set_up_colors();
 
-	real_stderr_fd = dup(STDERR_FILENO);
-	log_fd = memfd_create("log", MFD_CLOEXEC);
 	dup2(log_fd, STDERR_FILENO);
 	close(log_fd);
-	resize_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	handle_signals(true);
 	/* With --server, a connection that closes must not end the process. */
 	signal(SIGPIPE, SIG_IGN);
-	wait_fd = epoll_create1(EPOLL_CLOEXEC);
 	watch(STDIN_FILENO);
 	watch(resize_fd);
 	if (signal_fd >= 0)
@@ -122,9 +135,7 @@ void terminal_close(void)
 	handle_signals(false);
 	give_back();
 	delscreen(screen);
-	close(real_stderr_fd);
-	close(resize_fd);
-	close(wait_fd);
+	close_descriptors();
 }
 
 bool terminal_update(void)
