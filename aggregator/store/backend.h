@@ -113,8 +113,7 @@ struct backend {
 	int (*drop_slow)(struct store *store, uint64_t fresh_ns, struct error *err);
 	/* Optional. Frees what lapse.h says may go. Returns 1 if it stopped early to keep the step short. */
 	int (*forget)(struct store *store, struct lapse *lapse, struct error *err);
-	/* Optional. Does one short step of giving back the space of what was dropped. Returns as `compact`.
-	 */
+	/* Optional. One short step of giving back the space of what was dropped. Returns as `compact`. */
 	int (*tidy)(struct store *store, uint64_t cap_bytes, struct error *err);
 
 	/* The last two are for the disk cap, and optional: both or none. */
