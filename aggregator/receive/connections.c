@@ -17,8 +17,14 @@
 	(ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_ACCEPT_FAILED | ZMQ_EVENT_DISCONNECTED | \
 	 ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL)
 #define TICK_NS (10 * NS_PER_MS)
-/* Measuring takes four system calls for each connection, so it waits until the process has grown. */
+/*
+ * Measuring takes four system calls for each connection, so it waits until the process has grown. A fleet
+ * takes more memory the larger it is, so each agent's connection adds to that wait, or the cost would be
+ * quadratic.
+ */
 #define MEASURE_AFTER_BYTES (8 << 20)
+#define MEASURE_AFTER_BYTES_PER_AGENT (8 << 10)
+#define MEASURE_AFTER_MOST_BYTES (64 << 20)
 #define MEASURE_INTERVAL_NS (30 * NS_PER_S)
 /* Descriptors that are kept for the store, the HTTP server and notifications. */
 #define SPARE_DESCRIPTORS 32
@@ -99,6 +105,13 @@ static uint64_t resident_bytes(const struct connections *self)
 	return strtoull(rest, NULL, 10) * getpagesize();
 }
 
+static uint64_t measure_after_bytes(const struct connection_table *table)
+{
+	return MIN(MEASURE_AFTER_BYTES +
+			   (table->count - table->anonymous_count) * MEASURE_AFTER_BYTES_PER_AGENT,
+		   MEASURE_AFTER_MOST_BYTES);
+}
+
 static void tick(struct connections *self)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), now_bytes;
@@ -110,7 +123,7 @@ static void tick(struct connections *self)
 	connection_table_limit_count(table);
 	now_bytes = table->count ? resident_bytes(self) : self->least_resident_bytes;
 	self->least_resident_bytes = MIN(self->least_resident_bytes, now_bytes);
-	if (now_bytes > self->least_resident_bytes + MEASURE_AFTER_BYTES ||
+	if (now_bytes > self->least_resident_bytes + measure_after_bytes(table) ||
 	    now_ns > self->measured_ns + MEASURE_INTERVAL_NS) {
 		connection_table_limit_memory(table);
 		self->measured_ns = now_ns;
