@@ -14,16 +14,11 @@ static int compare_by(const struct sort_key *key, const struct row *a, struct va
 		      const struct row *b, struct value b_value)
 {
 	const struct column_traits *traits = column_traits(key->column);
-	int order;
 
-	/* Rows without a value go last either way. */
-	if (a_value.type == VALUE_ABSENT || b_value.type == VALUE_ABSENT)
-		return value_compare(b_value, a_value);
-	if (traits->compare_exactly && fabs(a_value.real - b_value.real) <= 1e-12 * a_value.real)
-		order = traits->compare_exactly(a, b);
-	else
-		order = value_compare(a_value, b_value);
-	return key->descending ? -order : order;
+	if (traits->compare_exactly && a_value.type != VALUE_ABSENT && b_value.type != VALUE_ABSENT &&
+	    fabs(a_value.real - b_value.real) <= 1e-12 * a_value.real)
+		return key->descending ? traits->compare_exactly(b, a) : traits->compare_exactly(a, b);
+	return value_sort_order(a_value, b_value, key->descending);
 }
 
 static int compare_rows(const void *any_a, const void *any_b, void *any_layout)

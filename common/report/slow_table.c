@@ -250,10 +250,11 @@ static int compare_rows(const void *any_a, const void *any_b, void *context)
 
 	for (size_t i = 0; i < list->sort_count; i++) {
 		const struct column *column = list->sort[i].column;
-		int order = value_compare(column->value(a, column), column->value(b, column));
+		int order = value_sort_order(column->value(a, column), column->value(b, column),
+					     list->sort[i].descending);
 
 		if (order)
-			return list->sort[i].descending ? -order : order;
+			return order;
 	}
 	/* A store gives its rows in any order, and every store must print the same. */
 	return COMPARE(a->start_ns, b->start_ns)

@@ -28,6 +28,13 @@ struct value value_unless_nan(double number);
 /* Exact. Absent values come first. */
 int value_compare(struct value a, struct value b);
 
+/* The order of two rows under --sort. Those without a value go last either way. */
+static inline int value_sort_order(struct value a, struct value b, bool descending)
+{
+	return descending || a.type == VALUE_ABSENT || b.type == VALUE_ABSENT ? value_compare(b, a)
+									      : value_compare(a, b);
+}
+
 /* How people see a value. JSON and CSV get the bare number, and times as RFC 3339. */
 enum unit {
 	UNIT_TEXT,

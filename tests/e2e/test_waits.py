@@ -3,7 +3,7 @@
 import time
 
 from harness import AGG, run, wait_until
-from samples import EPOCH_S, WINDOW
+from samples import EPOCH_S, WINDOW, cell, summary
 from split_fleet import MS, S, cluster, line, new_store, plain_cells, split_cells, store  # noqa: F401
 from web import Site
 
@@ -99,3 +99,12 @@ def test_a_slow_exit_is_listed_a_day_later_when_its_quantum_has_expired(store):
     site.server.stop()
     store.serve("--keep-slow-exits", "1ms")
     wait_until(lambda: not rows(store, "--slower-than", "5ms", window=window), "the slow exits to expire")
+
+
+def test_slow_exits_without_a_value_go_last_in_either_order(agg):
+    exits = [{"vm": "web", "vcpu": 0, "isa": "vmx", "code": 10, "ev_name": "CPUID", "time": 10 * MS,
+              "end_offset_ns": (1 + i) * S} | more for i, more in enumerate(({"holder": "a"}, {}, {"holder": "b"}))]
+    agg.load([summary("hv1", [cell("CPUID", "web", {10 * MS: 3})]) | {"slow_exits": exits}])
+    for order, holders in ("asc", ["a", "b", None]), ("desc", ["b", "a", None]):
+        rows = agg.json("report", *WINDOW, "--slower-than", "1ms", "--sort", f"holder:{order}")["rows"]
+        assert [row["holder"] for row in rows] == holders
