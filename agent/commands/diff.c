@@ -31,9 +31,15 @@ static int run(const struct invocation *call, struct error *err)
 	int ret = diff_new(&diff, inputs, false, options_values(call->options, &diff_options), err);
 
 	for (int side = 0; side < DIFF_SIDES && ret >= 0; side++) {
+		bool lacks_long_samples = false;
+
 		diff_describe(diff, side, "%s", call->operands.items[side]);
 		ret = recording_read(call->operands.items[side], &plan, add_as_one_host,
-				     diff_side(diff, side), err);
+				     diff_side(diff, side), &lacks_long_samples, err);
+		/* Without its long samples A only seems faster, which lets no regression pass. */
+		if (side == DIFF_B && lacks_long_samples)
+			diff_doubt(diff,
+				   "B has long samples that are left out; --keep-long-exits keeps them");
 	}
 	if (ret >= 0)
 		ret = diff_print(stdout, diff, options_values(call->options, &output_options), err);

@@ -91,7 +91,7 @@ static int send_recording(struct replay *replay, struct recording *rec, const st
 {
 	const struct replay_config *config = options_values(call->options, &replay_options);
 	const struct recording_config *known = options_values(call->options, &recording_options);
-	struct recording_plan plan = { RECORDING_ALL_KINDS, config->per_vcpu, config->quantum_ns, *known };
+	struct recording_plan plan = { EVENTS_ALL, config->per_vcpu, config->quantum_ns, *known };
 	struct recording_overview overview;
 	uint64_t start_ns;
 	int ret = recording_get_overview(rec, &overview, err), drained;

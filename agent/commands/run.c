@@ -10,8 +10,6 @@
 #include "common/cli/command.h"
 #include "common/report/selection.h"
 
-#define ALL_EVENTS ((1u << EVENT_KIND_COUNT) - 1)
-
 struct run_config {
 	unsigned events;
 	bool per_vcpu;
@@ -42,7 +40,7 @@ static int parse_events(void *field, const char *text, struct arena *arena, stru
 	for (size_t i = 0; i < words.count && ret >= 0; i++) {
 		ret = option_choose("event", words.items[i], &names, err);
 		if (ret >= 0)
-			*(unsigned *)field |= (size_t)ret + 1 == names.count ? ALL_EVENTS : 1u << ret;
+			*(unsigned *)field |= (size_t)ret + 1 == names.count ? EVENTS_ALL : 1u << ret;
 	}
 	return MIN(ret, 0);
 }

@@ -8,7 +8,8 @@
 /* poll() until a time on CLOCK_MONOTONIC, which may have passed. */
 static inline int poll_until(struct pollfd *waits, size_t count, uint64_t until_ns)
 {
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), left_ns = until_ns > now_ns ? until_ns - now_ns : 0;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	const struct timespec left = time_as_timespec(MAX(until_ns, now_ns) - now_ns);
 
-	return ppoll(waits, count, &(struct timespec){ left_ns / NS_PER_S, left_ns % NS_PER_S }, NULL);
+	return ppoll(waits, count, &left, NULL);
 }

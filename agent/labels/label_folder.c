@@ -68,6 +68,8 @@ static bool read_files(const char *path, struct label_files *files, struct lasti
 {
 	DIR *listing = opendir(path);
 	struct arena scratch = { 0 };
+	const struct dirent *entry;
+	bool has_failed;
 
 	if (!listing && errno == ENOENT)
 		return true;
@@ -75,7 +77,7 @@ static bool read_files(const char *path, struct label_files *files, struct lasti
 		lasting_faults_note(faults, "cannot read the labels of VMs in %s: %m", path);
 		return false;
 	}
-	for (const struct dirent *entry; (entry = readdir(listing)); arena_reset(&scratch)) {
+	for (errno = 0; (entry = readdir(listing)); arena_reset(&scratch), errno = 0) {
 		struct labels labels;
 		struct error err;
 		int ret;
@@ -97,9 +99,12 @@ static bool read_files(const char *path, struct label_files *files, struct lasti
 			lasting_faults_note(faults, "a file of VM labels is left out: %s", err.message);
 		add_file(files, entry->d_name, &labels, 0);
 	}
+	has_failed = !entry && errno;
+	if (has_failed)
+		lasting_faults_note(faults, "cannot list all the labels of VMs in %s: %m", path);
 	closedir(listing);
 	arena_release(&scratch);
-	return true;
+	return !has_failed;
 }
 
 /* The caller holds the lock. `files` gets the old ones in return. */
@@ -176,9 +181,7 @@ int label_folder_new(struct label_folder **out, const char *path, struct error *
 
 static struct timespec patience_end(clockid_t clock)
 {
-	uint64_t end_ns = clock_ns(clock) + PATIENCE_NS;
-
-	return (struct timespec){ (time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S) };
+	return time_as_timespec(clock_ns(clock) + PATIENCE_NS);
 }
 
 void label_folder_free(struct label_folder *folder)

@@ -53,7 +53,7 @@ static const char *record_command(struct recording *rec, unsigned kinds, bool is
 
 	/* Exits get their classes, stops and parts from all the other events. */
 	if (kinds & (1u << EVENT_VMEXIT | 1u << EVENT_WAKEUP))
-		kinds = RECORDING_ALL_KINDS;
+		kinds = EVENTS_ALL;
 	for (const struct tracepoint *point = tracepoints; point < tracepoints + tracepoint_count; point++) {
 		/* perf notes the ends of threads by itself. */
 		if (point->kinds & kinds && !point->is_spare &&

@@ -163,7 +163,7 @@ int recording_open(struct recording **out, const char *path, struct error *err)
 	int ret = open_input(rec, path, err);
 
 	rec->host = "";
-	rec->kinds = rec->wanted_kinds = RECORDING_ALL_KINDS;
+	rec->kinds = rec->wanted_kinds = EVENTS_ALL;
 	rec->span_types = (1u << TRACE_THREAD_END) - 1;
 	progress_start(&rec->progress, rec->path, 0);
 	if (ret == 0)
@@ -238,7 +238,7 @@ int recording_get_overview(struct recording *rec, struct recording_overview *ove
 }
 
 int recording_read(const char *path, const struct recording_plan *plan, summary_visitor *visit, void *context,
-		   struct error *err)
+		   bool *lacks_long_samples, struct error *err)
 {
 	struct recording *rec;
 	int ret = recording_open(&rec, path, err);
@@ -246,6 +246,7 @@ int recording_read(const char *path, const struct recording_plan *plan, summary_
 	if (ret < 0)
 		return ret;
 	ret = recording_summarize(rec, plan, visit, context, err);
+	*lacks_long_samples = doubts_left_any_out(&rec->doubts);
 	for (size_t i = 0; i < rec->notes.count; i++)
 		log_info("%s: %s", rec->path, rec->notes.items[i]);
 	recording_close(rec);

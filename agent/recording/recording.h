@@ -14,7 +14,6 @@ struct recording_config {
 /* Its values are a struct recording_config. */
 extern const struct option_group recording_options;
 
-#define RECORDING_ALL_KINDS ((1u << EVENT_KIND_COUNT) - 1)
 /* A recording's distinct ports, addresses and MSRs beyond this many, in one quantum, go to `other`. */
 #define RECORDING_MAX_ACCESS_KEYS 32768
 
@@ -56,9 +55,9 @@ const struct strings *recording_notes(const struct recording *rec);
 /* Afterwards: why the file may lack events that it does not count as lost, as a clause; or NULL. */
 const char *recording_doubt(const struct recording *rec, struct arena *arena);
 
-/* All of that in one call. Notes are logged. */
+/* All of that in one call. Notes are logged. `*lacks_long_samples` tells whether doubts left any out. */
 int recording_read(const char *path, const struct recording_plan *plan, summary_visitor *visit, void *context,
-		   struct error *err);
+		   bool *lacks_long_samples, struct error *err);
 
 /* What a look at the whole of a recording tells. */
 struct recording_overview {

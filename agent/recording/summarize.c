@@ -320,7 +320,7 @@ static bool hands_out_early(const struct recording_plan *plan)
 static void choose_events(struct recording *rec, const struct recording_plan *plan)
 {
 	/* A slow exit is named with its access. */
-	unsigned wanted = plan->slow ? RECORDING_ALL_KINDS : plan->events;
+	unsigned wanted = plan->slow ? EVENTS_ALL : plan->events;
 
 	rec->wanted_kinds = wanted | (plan->skips_parts ? 0 : 1u << EVENT_WAKEUP);
 	rec->kinds = tracepoint_kinds_for(wanted, !plan->skips_classes) | 1u << EVENT_WAKEUP;

@@ -38,7 +38,7 @@ void readers_free(struct readers *readers)
 
 int readers_take(struct readers *readers, uint64_t deadline_ns, struct store **store, struct error *err)
 {
-	const struct timespec until = { deadline_ns / NS_PER_S, deadline_ns % NS_PER_S };
+	const struct timespec until = time_as_timespec(deadline_ns);
 	int ret;
 
 	if (TEMP_FAILURE_RETRY(sem_clockwait(&readers->turns, CLOCK_MONOTONIC, &until)) < 0)

@@ -203,7 +203,7 @@ int outbox_deliver(struct outbox *outbox, struct error *err)
 static bool wait_for_work(struct outbox *outbox, uint64_t pause_ns)
 {
 	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
-	struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
+	struct timespec until = time_as_timespec(until_ns);
 
 	while (!outbox->stop && clock_ns(CLOCK_MONOTONIC) < until_ns)
 		pthread_cond_clockwait(&outbox->changed, &outbox->lock, CLOCK_MONOTONIC, &until);

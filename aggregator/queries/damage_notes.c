@@ -1,15 +1,12 @@
-/* damage_notes.c: words the damage that the last read of a store met. */
+/* damage_notes.c: adds the store's note on damage to those of a query. */
 #include "aggregator/queries/damage_notes.h"
 
-void damage_notes_add(struct strings *notes, const struct store *store, struct arena *arena)
+bool damage_notes_add(struct strings *notes, const struct store *store, const struct selection *selection,
+		      struct arena *arena)
 {
-	const char *lacking = store_damage_text(store, arena), *note;
+	const char *note = store_damage_note(store, selection, arena);
 
-	if (!lacking)
-		return;
-	note = arena_printf(arena,
-			    "The store is damaged, and this leaves out %s; `kvmstat-agg verify` tells more.",
-			    lacking);
-	if (!strings_contain(notes, note))
+	if (note && !strings_contain(notes, note))
 		strings_add(notes, note, arena);
+	return note;
 }

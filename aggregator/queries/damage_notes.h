@@ -8,5 +8,7 @@
 
 #include "aggregator/store/store.h"
 
-/* After a scan: adds a sentence on the damage that it met, unless it met none or `notes` has it. */
-void damage_notes_add(struct strings *notes, const struct store *store, struct arena *arena);
+/* Whether the last scan may have left out data of the selected hosts. If so, `notes` then tells of it once.
+ */
+bool damage_notes_add(struct strings *notes, const struct store *store, const struct selection *selection,
+		      struct arena *arena);

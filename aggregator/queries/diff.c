@@ -140,9 +140,9 @@ struct side_scan {
 	const struct choice *choice;
 	const struct diff_input *input;
 	void *side;
-	bool with_totals;
+	bool with_totals, is_damaged;
 	bool takes_sliced;	      /* the scan at hand is of the sliced hosts, not of the others */
-	struct strings *damage_notes; /* of both sides, since each scans the sliced hosts of both */
+	struct strings *damage_notes; /* of both sides, which may share hosts */
 };
 
 /* Scans the side's window. */
@@ -153,7 +153,8 @@ static int scan_window(struct side_scan *scan, const struct selection *selection
 	int ret = store_scan(scan->store, selection, needs, scan->choice->since_ns, scan->choice->until_ns,
 			     visit, context, err);
 
-	damage_notes_add(scan->damage_notes, scan->store, arena);
+	scan->is_damaged |=
+		damage_notes_add(scan->damage_notes, scan->store, &scan->choice->selection, arena);
 	return ret;
 }
 
@@ -335,6 +336,8 @@ static int compare(const struct endpoint_call *call, struct choice *choices, str
 		scan.damage_notes = &damage_notes;
 		describe_side(diff, side, choices[side].report, arena);
 		ret = scan_side(&scan, choices, arena, err);
+		if (side == DIFF_B && scan.is_damaged)
+			diff_doubt(diff, "B lacks data that is damaged in the store");
 	}
 	for (size_t i = 0; i < damage_notes.count; i++)
 		if (!strings_contain(report_notes(choices[DIFF_A].report), damage_notes.items[i]) &&

@@ -5,10 +5,9 @@
 
 #include "aggregator/http_client/curl.h"
 #include "aggregator/queries/alerts.h"
-#include "aggregator/queries/damage_notes.h"
 #include "aggregator/queries/explain_time.h"
 #include "aggregator/queries/explain_vms.h"
-#include "aggregator/store/plan.h"
+#include "aggregator/store/range.h"
 #include "common/base/patterns.h"
 #include "common/model/subset.h"
 
@@ -118,11 +117,10 @@ static int read_window(struct store *store, const struct explain_request *reques
 static void note_damage(const struct store *store, const struct report *report,
 			struct explanation *explanation, struct arena *arena)
 {
-	struct strings notes = { 0 };
+	const char *note = store_damage_note(store, &report_query(report)->selection, arena);
 
-	damage_notes_add(&notes, store, arena);
-	if (notes.count && !strings_contain(report_notes(report), notes.items[0]))
-		explanation_note(explanation, "%s", notes.items[0]);
+	if (note && !strings_contain(report_notes(report), note))
+		explanation_note(explanation, "%s", note);
 }
 
 /* `report` has settled the window, which may be wider than the one that was asked for. */

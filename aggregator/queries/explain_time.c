@@ -2,7 +2,7 @@
 #include "aggregator/queries/explain_time.h"
 
 #include "aggregator/queries/explain_vms.h"
-#include "aggregator/store/plan.h"
+#include "aggregator/store/range.h"
 #include "aggregator/store/vm_history.h"
 
 /* A VM's usual comes from the window and this much time before it; or a quarter of the window, if more. */
@@ -144,7 +144,7 @@ int explain_follow_episodes(struct store *store, const struct selection *selecti
 
 	if (!hosts.count)
 		return 0;
-	narrow_to_hosts(&narrowed, &hosts, arena);
+	vm_history_narrow_to_hosts(&narrowed, &hosts, arena);
 	ret = store_scan(store, &narrowed, &needs, time_floor(window.since_ns - back_ns, needs.quantum_ns),
 			 time_floor(window.since_ns, needs.quantum_ns), episodes_add, episodes, err);
 	for (enum period period = PERIOD_DAY; period > PERIOD_MINUTE && ret >= 0; period--)

@@ -200,7 +200,7 @@ static int add_hosts(struct label_listing *listing, struct store *store, struct 
 	int ret = store_host_periods(store, listing->since_ns, listing->until_ns, &listing->arena, &periods,
 				     &count, err);
 
-	damage_notes_add(&listing->notes, store, &listing->arena);
+	damage_notes_add(&listing->notes, store, &listing->config->selection, &listing->arena);
 	for (size_t i = 0; i < count && ret >= 0; i++) {
 		if (!listing->config->changes && periods[i].in_window && is_selected(listing, &periods[i]))
 			count_uses(listing, "host", periods[i].host, &periods[i].labels);
@@ -256,7 +256,7 @@ static int add_vms(struct label_listing *listing, struct store *store, struct er
 	if (changes && selection_narrows(&selection, SELECT_VMS)) {
 		ret = store_vm_history(store, &selection, listing->since_ns, listing->until_ns, 0, arena,
 				       &history, err);
-		damage_notes_add(&listing->notes, store, arena);
+		damage_notes_add(&listing->notes, store, &listing->config->selection, arena);
 		if (ret < 0 || !history.count)
 			return ret;
 		selection = whole_lives(&selection, &history, arena);
@@ -271,7 +271,7 @@ static int add_vms(struct label_listing *listing, struct store *store, struct er
 	notes = vm_history_notes(&history, arena);
 	for (size_t i = 0; i < notes.count; i++)
 		strings_add(&listing->notes, notes.items[i], arena);
-	damage_notes_add(&listing->notes, store, arena);
+	damage_notes_add(&listing->notes, store, &listing->config->selection, arena);
 	return 0;
 }
 

@@ -99,7 +99,7 @@ int slow_exits_answer(const struct endpoint_call *call, uint64_t threshold_ns, s
 	if (ret >= 0)
 		ret = scan(call->store, &query.selection, threshold_ns, &listing, err);
 	if (ret >= 0) {
-		damage_notes_add(&notes, call->store, &arena);
+		damage_notes_add(&notes, call->store, &query.selection, &arena);
 		ret = store_report(call->store, &plain, call->now_ns, call->max_rows, &usual, err);
 	}
 	if (ret >= 0) {

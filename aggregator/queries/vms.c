@@ -206,7 +206,7 @@ static int list_vms(const struct endpoint_call *call, struct report *report, str
 	if (ret < 0)
 		return ret;
 	notes = vm_history_notes(&history, arena);
-	damage_notes_add(&notes, call->store, arena);
+	damage_notes_add(&notes, call->store, selection, arena);
 	found = history.count;
 	add_notes_of_report(report, !found, &notes, arena);
 	if (config->only_moved)

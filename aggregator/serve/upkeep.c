@@ -61,7 +61,7 @@ static bool step(struct upkeep_thread *keeper)
 static bool rest(struct upkeep_thread *keeper, uint64_t pause_ns)
 {
 	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
-	struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
+	struct timespec until = time_as_timespec(until_ns);
 	bool stopping;
 
 	pthread_mutex_lock(&keeper->lock);

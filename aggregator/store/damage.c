@@ -75,6 +75,15 @@ bool damage_hits(const struct damage *damage, const char *host, const struct spa
 	return !damage->profile || !profile_compare(damage->profile, span->profile);
 }
 
+bool damage_may_be_selected(const struct damage *damage, const struct selection *selection)
+{
+	if (!damage->host)
+		return true;
+	if (damage->profile)
+		return profile_is_selected(damage->profile, damage->host, selection);
+	return !*damage->host || selection_has_host_name(selection, damage->host);
+}
+
 const char *damage_text(const struct damage *damage, struct arena *arena)
 {
 	const char *what = damage->host && *damage->host ? damage->host
@@ -99,6 +108,26 @@ const char *damage_list_text(const struct damage *found, size_t count, struct ar
 		strings_add(&named, damage_text(&found[i], arena), arena);
 	return arena_printf(arena, "%s%s", text_join(arena, &named, ", "),
 			    count > MAX_NAMED ? arena_printf(arena, " and %zu more", count - MAX_NAMED) : "");
+}
+
+const char *damage_sentence(const struct damage *found, size_t count, struct arena *arena)
+{
+	return arena_printf(arena,
+			    "The store is damaged, and this leaves out %s; `kvmstat-agg verify` tells more.",
+			    damage_list_text(found, count, arena));
+}
+
+const char *store_damage_note(const struct store *store, const struct selection *selection,
+			      struct arena *arena)
+{
+	const struct damage_list *list = &store->damage;
+	struct damage *found = ARENA_NEW(arena, struct damage, list->found.count);
+	size_t count = 0;
+
+	for (size_t i = 0; i < list->found.count; i++)
+		if (damage_may_be_selected(&list->found.items[i], selection))
+			found[count++] = list->found.items[i];
+	return count ? damage_sentence(found, count, arena) : NULL;
 }
 
 const char *store_damage_text(const struct store *store, struct arena *arena)

@@ -29,7 +29,11 @@ void damage_list_release(struct damage_list *list);
 
 /* Whether the damage is known to have taken some of the quanta that the host reported in the span. */
 bool damage_hits(const struct damage *damage, const char *host, const struct span *span);
+/* Whether it may have taken data of a selected host, at any time. */
+bool damage_may_be_selected(const struct damage *damage, const struct selection *selection);
 /* "hv1 at 2026-01-01 00:00:00 UTC", for a message. */
 const char *damage_text(const struct damage *damage, struct arena *arena);
 /* The same for the first few. */
 const char *damage_list_text(const struct damage *found, size_t count, struct arena *arena);
+/* The note that says what a result leaves out. */
+const char *damage_sentence(const struct damage *found, size_t count, struct arena *arena);

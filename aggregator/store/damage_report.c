@@ -6,15 +6,8 @@
 
 static bool may_be_selected(const struct damage *damage, const struct fleet *fleet, struct range window)
 {
-	const struct profile *profile = damage->profile;
-
-	if (damage->since_ns >= window.until_ns || damage->until_ns <= window.since_ns)
-		return false;
-	if (!damage->host)
-		return true;
-	if (profile)
-		return profile_is_selected(profile, damage->host, fleet->selection);
-	return !*damage->host || selection_has_host_name(fleet->selection, damage->host);
+	return damage->since_ns < window.until_ns && damage->until_ns > window.since_ns &&
+	       damage_may_be_selected(damage, fleet->selection);
 }
 
 static int by_start(const void *a, const void *b)
@@ -64,7 +57,6 @@ int damage_report(struct report *report, const struct store *store, const struct
 				report_coverage(report)->missing_quanta += lost_quanta(
 					line->host, span_clip(*span, window.since_ns, window.until_ns), found,
 					count);
-	report_note(report, "The store is damaged, and this leaves out %s; `kvmstat-agg verify` tells more.",
-		    damage_list_text(found, count, fleet->arena));
+	report_note(report, "%s", damage_sentence(found, count, fleet->arena));
 	return 0;
 }

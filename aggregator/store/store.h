@@ -153,6 +153,9 @@ int store_backup(struct store *store, const char *folder, struct error *err);
 
 /* What the last report, scan or export left out because it is damaged, for a message; or NULL. */
 const char *store_damage_text(const struct store *store, struct arena *arena);
+/* The same as a sentence, of only what the selected hosts may have lost; or NULL. */
+const char *store_damage_note(const struct store *store, const struct selection *selection,
+			      struct arena *arena);
 
 /* It starts zeroed but for `tell`, which gets a line for each fault. */
 struct verification {

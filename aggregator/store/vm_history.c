@@ -213,7 +213,7 @@ int store_vm_history_of_days(struct store *store, const struct selection *select
 	return store_vm_history(store, selection, range.since_ns, range.until_ns, 0, arena, out, err);
 }
 
-void narrow_to_hosts(struct selection *selection, const struct strings *hosts, struct arena *arena)
+void vm_history_narrow_to_hosts(struct selection *selection, const struct strings *hosts, struct arena *arena)
 {
 	if (!hosts->count || hosts->count > MAX_NARROWED_HOSTS)
 		return;
@@ -231,7 +231,7 @@ void vm_history_narrow(const struct vm_history *history, struct selection *selec
 		for (size_t j = 0; j < history->vms[i].stay_count; j++)
 			if (keymap_add_text(&known, history->vms[i].stays[j].host) == hosts.count)
 				strings_add(&hosts, history->vms[i].stays[j].host, arena);
-	narrow_to_hosts(selection, &hosts, arena);
+	vm_history_narrow_to_hosts(selection, &hosts, arena);
 	keymap_release(&known);
 }
 

@@ -48,7 +48,8 @@ int store_vm_history_of_days(struct store *store, const struct selection *select
 			     struct arena *arena, struct vm_history *out, struct error *err);
 
 /* Selects just the hosts of these names, if there are any and they are few enough to list. */
-void narrow_to_hosts(struct selection *selection, const struct strings *hosts, struct arena *arena);
+void vm_history_narrow_to_hosts(struct selection *selection, const struct strings *hosts,
+				struct arena *arena);
 /* The same for the hosts of its VMs. */
 void vm_history_narrow(const struct vm_history *history, struct selection *selection, struct arena *arena);
 

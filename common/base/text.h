@@ -39,3 +39,9 @@ char *text_join(struct arena *arena, const struct strings *list, const char *sep
 const char *text_from_u128(char buffer[TEXT_U128_BYTES], u128 number);
 /* Only decimal digits; false for anything else and on overflow. */
 bool text_to_u128(const char *text, size_t length, u128 *number);
+
+/* Whether it has a UUID's length and dashes. */
+static inline bool text_is_shaped_as_uuid(const char *text, size_t length)
+{
+	return length == 36 && text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-';
+}

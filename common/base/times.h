@@ -14,6 +14,11 @@
 
 uint64_t clock_ns(clockid_t clock);
 
+static inline struct timespec time_as_timespec(uint64_t time_ns)
+{
+	return (struct timespec){ (time_t)(time_ns / NS_PER_S), (long)(time_ns % NS_PER_S) };
+}
+
 static inline uint64_t time_floor(uint64_t time_ns, uint64_t step_ns)
 {
 	return time_ns - time_ns % step_ns;

@@ -87,6 +87,8 @@ void diff_set_fate(struct diff *diff, const char *host, enum diff_fate fate);
 /* For people: "12 of 12 hosts reporting, ...", "before.dat". */
 void diff_describe(struct diff *diff, int side, const char *format, ...) PRINTF(3);
 void diff_note(struct diff *diff, const char *format, ...) PRINTF(2);
+/* Keeps the gate from passing, for a cause that the summaries cannot tell. `clause` is copied. */
+void diff_doubt(struct diff *diff, const char *clause);
 
 /* Compares and prints. Returns the exit status, which is 0 without --fail-above; or a negative errno. */
 int diff_print(FILE *out, struct diff *diff, const struct output *output, struct error *err);

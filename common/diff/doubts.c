@@ -58,6 +58,11 @@ static const char *names_text(struct strings *names, struct arena *arena)
 				    : "");
 }
 
+void diff_doubt(struct diff *diff, const char *clause)
+{
+	strings_add(&diff->doubts, arena_strdup(&diff->arena, clause), &diff->arena);
+}
+
 static void doubt(struct diff *diff, const char *what, struct strings *names)
 {
 	if (names->count)

@@ -11,7 +11,9 @@ enum event_kind {
 	EVENT_KIND_COUNT
 };
 
-/* The kinds that KVM's tracepoints give, as a set of bits. Version 1 of every format has only these. */
+/* Every kind, as a set of bits. */
+#define EVENTS_ALL ((1u << EVENT_KIND_COUNT) - 1)
+/* The kinds that KVM's tracepoints give. Version 1 of every format has only these. */
 #define EVENTS_OF_KVM ((1u << EVENT_WAKEUP) - 1)
 
 static inline __attribute__((always_inline)) int event_is_access(unsigned event)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "common/base/text.h"
 #include "common/base/times.h"
 
 /* Both hosts have a VM while it migrates. */
@@ -50,8 +51,7 @@ struct vm vm_of_number(const struct keymap *map, uint32_t number)
 /* Versions 3 and 5 are hashes of a name, as KubeVirt's are. */
 bool vm_id_is_unique(const char *id)
 {
-	return strlen(id) == 36 && id[8] == '-' && id[13] == '-' && id[18] == '-' && id[23] == '-' &&
-	       id[14] != '3' && id[14] != '5';
+	return text_is_shaped_as_uuid(id, strlen(id)) && id[14] != '3' && id[14] != '5';
 }
 
 /* The members are numbers in the keymaps of struct vm_stays. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/base/patterns.h"
+#include "common/base/text.h"
 #include "common/model/reason_names.h"
 #include "common/model/summary_check.h"
 #include "common/model/vm_labels.h"
@@ -91,8 +92,8 @@ bool selection_has_host(const struct selection *selection, const char *host_grou
 static unsigned case_of(const char *name)
 {
 	size_t length = strlen(name);
-	bool is_uuid = length == 36 ? name[8] == '-' && name[13] == '-' && name[18] == '-' && name[23] == '-'
-				    : length == 32 && !name[strspn(name, "0123456789abcdefABCDEF")];
+	bool is_uuid = text_is_shaped_as_uuid(name, length) ||
+		       (length == 32 && !name[strspn(name, "0123456789abcdefABCDEF")]);
 
 	return is_uuid ? PATTERN_ANY_CASE : 0;
 }

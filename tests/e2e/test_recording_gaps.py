@@ -283,3 +283,18 @@ def test_the_command_that_explain_suggests_keeps_the_same_long_exits(tmp_path):
 def test_the_coverage_of_a_list_of_slow_exits_says_that_events_may_be_missing(report):
     masked = TraceDat(options=[stats(0, read=8), stats(1)]).v7({"": ("mono", VISIT)})
     assert report(masked, "--slower-than", "1ms")["coverage"]["doubt"] == "1 of 2 CPUs has no events"
+
+
+def test_a_gate_does_not_pass_a_recording_whose_long_samples_were_left_out(tmp_path):
+    perf = PerfData(features={7: struct.pack("<II", 2, 2)})
+    starts = range(S, 3 * S, MS // 10)
+    usual = [event for at in starts for event in exit_of(5000, at)]
+    # In every 10 ms, one exit takes the place of 20.
+    slower = [event for at in starts if not MS < at % (10 * MS) < 3 * MS
+              for event in exit_of(2 * MS - 95000 if at % (10 * MS) == MS else 5000, at)]
+    for name, events in ("a", usual), ("b", slower):
+        (tmp_path / name).write_bytes(perf.file([id_index(perf, [0]), *events]))
+    gate = AGENT, "diff", tmp_path / "a", tmp_path / "b", "--fail-above", "20%"
+    assert "long samples" in run_json(*gate, status=4)["doubts"][0]
+    run(*gate, "--keep-long-exits", status=3)
+    run(AGENT, "diff", tmp_path / "a", tmp_path / "a", "--fail-above", "20%")

@@ -86,6 +86,25 @@ def test_every_command_that_reads_a_damaged_block_says_so_once(damaged, command)
     assert len(re.findall("store is damaged, and [a-z ]+ hv1 from 2026-01-01", said)) == 1
 
 
+def test_only_damage_to_the_selected_hosts_is_told(damaged):
+    damaged.run("verify", "--repair")
+    for command in "explain", "vms", "labels":
+        assert "damaged" not in damaged.run(command, *TWO_MINUTES, "--host", "hv2").stdout
+
+
+def test_a_gate_does_not_pass_while_data_of_b_is_damaged(agg):
+    load_fleet(agg, hosts=21, vms=3, quanta=24)
+    later = "--since", TWO_MINUTES[3], "--until", "2026-01-01T00:04:00Z"
+    hosts = [row["host"] for row in agg.json("report", *TWO_MINUTES, "--group-by", "host")["rows"]]
+
+    def gate(*selection, status):
+        return agg.json("diff", *later, *selection, "--vs", *TWO_MINUTES, "--fail-above", "50%", status=status)
+    gate(status=0)
+    flip_block(agg, MINUTES, hosts[0])
+    assert gate(status=4)["doubts"] == ["B lacks data that is damaged in the store"]
+    gate("--host", f"!{hosts[0]}", status=0)
+
+
 def test_the_heat_map_says_that_it_has_read_a_damaged_block(damaged):
     heat = Site(damaged, *FOR_EVER).api("heat", {"since": TWO_MINUTES[1], "until": TWO_MINUTES[3]})
     assert any(note.startswith("The store is damaged, and this leaves out hv1") for note in heat["notes"])

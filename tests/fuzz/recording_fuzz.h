@@ -36,7 +36,7 @@ static void check_slow_exit(struct slow_watch *watch, const struct slow_exit *sl
 static void read_as_recording(const uint8_t *data, size_t size_bytes)
 {
 	struct slow_watch watch = { 100, check_slow_exit };
-	struct recording_plan plan = { RECORDING_ALL_KINDS, true, size_bytes & 1 ? 1000 : 0,
+	struct recording_plan plan = { EVENTS_ALL, true, size_bytes & 1 ? 1000 : 0,
 				       .slow = size_bytes & 2 ? &watch : NULL };
 	int fd = memfd_create("recording", 0);
 	struct error err;
@@ -47,6 +47,6 @@ static void read_as_recording(const uint8_t *data, size_t size_bytes)
 	if ((size_bytes & 12) == 12)
 		plan.since = (struct instant){ INSTANT_AGO, NS_PER_S };
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	recording_read(path, &plan, check_summary, NULL, &err);
+	recording_read(path, &plan, check_summary, NULL, &(bool){ false }, &err);
 	close(fd);
 }

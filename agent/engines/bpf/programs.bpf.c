@@ -12,7 +12,6 @@ const char program_licence[] SEC("license") = "Dual MIT/GPL";
 
 #define VMX_EXIT_IO 30
 #define VMX_EXIT_MSR_READ 31
-#define VMX_EXIT_MSR_WRITE 32
 #define VMX_EXIT_MSR_READ_IMMEDIATE 84
 #define VMX_EXIT_MSR_WRITE_IMMEDIATE 85
 #define VMX_EXIT_APIC_WRITE 56

@@ -78,10 +78,10 @@ static void work(struct alerter *self)
 static void wait_for_work(struct alerter *self)
 {
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME), due_ns = MAX(watch_next_due_ns(self->watch), now_ns);
-	uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + MIN(due_ns - now_ns, POLL_NS);
+	const struct timespec until =
+		time_as_timespec(clock_ns(CLOCK_MONOTONIC) + MIN(due_ns - now_ns, POLL_NS));
 
-	sem_clockwait(&self->woken, CLOCK_MONOTONIC,
-		      &(struct timespec){ until_ns / NS_PER_S, until_ns % NS_PER_S });
+	sem_clockwait(&self->woken, CLOCK_MONOTONIC, &until);
 }
 
 static void *run(void *context)

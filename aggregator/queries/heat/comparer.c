@@ -98,6 +98,6 @@ int comparer_scan(struct comparer *comparer, const struct strings *hosts, struct
 	if (hosts && hosts->count <= MOST_NAMED_HOSTS)
 		selection.hosts = *hosts;
 	ret = store_scan_widened(map->store, &selection, &needs, range, visit, comparer, err);
-	damage_notes_add(&map->notes, map->store, &map->arena);
+	damage_notes_add(&map->notes, map->store, &selection, &map->arena);
 	return ret;
 }
