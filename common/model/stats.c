@@ -101,25 +101,50 @@ static void widen(struct stats *stats, unsigned first, unsigned last, struct are
 	unsigned old_end = stats->bucket_count ? old_first + stats->bucket_count : 0;
 	unsigned new_first = first < old_first ? first - MIN(first, below) : old_first;
 	unsigned new_end = last >= old_end ? MIN(last + 1 + above, BUCKET_COUNT) : old_end;
-	uint64_t *counts = ARENA_NEW(arena, uint64_t, new_end - new_first);
+	const size_t count_bytes = stats->has_short_counts ? sizeof(uint32_t) : sizeof(uint64_t);
+	char *counts = arena_zero(arena, (new_end - new_first) * count_bytes);
 
 	if (stats->bucket_count)
-		memcpy(counts + old_first - new_first, stats->counts, stats->bucket_count * sizeof(*counts));
-	stats->counts = counts;
+		memcpy(counts + (old_first - new_first) * count_bytes, stats->counts,
+		       stats_counts_bytes(stats));
+	stats->counts = (void *)counts;
 	stats->first_bucket = new_first;
 	stats->bucket_count = new_end - new_first;
 }
 
-static inline void add_counts(uint64_t *counts, size_t first_bucket, const struct histogram from)
+static void lengthen_counts(struct stats *stats, struct arena *arena)
+{
+	uint64_t *counts =
+		stats->bucket_count ? arena_alloc(arena, stats->bucket_count * sizeof(*counts)) : NULL;
+
+	for (unsigned i = 0; i < stats->bucket_count; i++)
+		counts[i] = stats->short_counts[i];
+	stats->counts = counts;
+	stats->has_short_counts = false;
+}
+
+static inline void add_count(const struct stats *into, bool is_short, const struct histogram *from, size_t i)
+{
+	const size_t index = (size_t)from->buckets[i] - into->first_bucket;
+
+	if (is_short)
+		into->short_counts[index] += (uint32_t)from->counts[i];
+	else
+		into->counts[index] += from->counts[i];
+}
+
+/* It is compiled once for each length of counts. Its copies of the two sides can stay in registers. */
+static inline __attribute__((always_inline)) void add_counts(const struct stats into, bool is_short,
+							     const struct histogram from)
 {
 	size_t i = 0;
 
 	for (; i + 4 <= from.length; i += 4)
 #pragma GCC unroll 4
 		for (size_t lane = i; lane < i + 4; lane++)
-			counts[from.buckets[lane] - first_bucket] += from.counts[lane];
+			add_count(&into, is_short, &from, lane);
 	for (; i < from.length; i++)
-		counts[from.buckets[i] - first_bucket] += from.counts[i];
+		add_count(&into, is_short, &from, i);
 }
 
 void stats_merge(struct stats *into, const struct moments *moments, const struct histogram *histogram,
@@ -132,9 +157,14 @@ void stats_merge(struct stats *into, const struct moments *moments, const struct
 		return;
 	first = histogram->buckets[0];
 	last = histogram->buckets[histogram->length - 1];
+	if (into->has_short_counts && into->moments.count > UINT32_MAX)
+		lengthen_counts(into, arena);
 	if (first < into->first_bucket || last >= (unsigned)into->first_bucket + into->bucket_count)
 		widen(into, first, last, arena);
-	add_counts(into->counts, into->first_bucket, *histogram);
+	if (into->has_short_counts)
+		add_counts(*into, true, *histogram);
+	else
+		add_counts(*into, false, *histogram);
 }
 
 struct histogram stats_histogram(const struct stats *stats, struct arena *arena)
@@ -144,14 +174,14 @@ struct histogram stats_histogram(const struct stats *stats, struct arena *arena)
 	uint64_t *counts;
 
 	for (unsigned i = 0; i < stats->bucket_count; i++)
-		length += stats->counts[i] != 0;
+		length += stats_count(stats, i) != 0;
 	buckets = arena_alloc(arena, length * sizeof(*buckets));
 	counts = arena_alloc(arena, length * sizeof(*counts));
 	/* An empty bucket is written too, and then overwritten: a branch here would be a coin toss. */
 	for (unsigned i = 0, at = 0; at < length; i++) {
 		buckets[at] = stats->first_bucket + i;
-		counts[at] = stats->counts[i];
-		at += stats->counts[i] != 0;
+		counts[at] = stats_count(stats, i);
+		at += stats_count(stats, i) != 0;
 	}
 	return (struct histogram){ buckets, counts, length };
 }
@@ -164,7 +194,7 @@ uint64_t stats_percentile_ns(const struct stats *stats, unsigned per_mille)
 	if (rank <= 1)
 		return moments->min_ns;
 	for (unsigned i = 0; i < stats->bucket_count && rank < moments->count; i++) {
-		seen += stats->counts[i];
+		seen += stats_count(stats, i);
 		if (seen >= rank) {
 			uint64_t low_ns = MAX(bucket_lowest_ns(stats->first_bucket + i), moments->min_ns);
 			uint64_t high_ns = MIN(bucket_highest_ns(stats->first_bucket + i), moments->max_ns);

@@ -36,9 +36,28 @@ struct histogram {
 /* Accumulates moments and histograms. It starts zeroed, and its memory comes from the caller's arena. */
 struct stats {
 	struct moments moments;
-	uint64_t *counts; /* of the buckets from first_bucket on */
+	union { /* of the buckets from first_bucket on */
+		uint64_t *counts;
+		uint32_t *short_counts;
+	};
 	uint16_t first_bucket, bucket_count;
+	/*
+	 * An owner of very many may set this while it is empty, which halves their memory. stats_merge clears
+	 * it once there are more samples than a short count holds.
+	 */
+	bool has_short_counts;
 };
+
+/* The count of the bucket first_bucket + `index`. */
+static inline uint64_t stats_count(const struct stats *stats, unsigned index)
+{
+	return stats->has_short_counts ? stats->short_counts[index] : stats->counts[index];
+}
+
+static inline size_t stats_counts_bytes(const struct stats *stats)
+{
+	return stats->bucket_count * (stats->has_short_counts ? sizeof(uint32_t) : sizeof(uint64_t));
+}
 
 void stats_merge(struct stats *into, const struct moments *moments, const struct histogram *histogram,
 		 struct arena *arena);

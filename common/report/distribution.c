@@ -13,7 +13,7 @@ static uint64_t count_between(const struct stats *stats, unsigned first, unsigne
 
 	end = MIN(end, (unsigned)stats->first_bucket + stats->bucket_count);
 	for (unsigned bucket = MAX(first, stats->first_bucket); bucket < end; bucket++)
-		count += stats->counts[bucket - stats->first_bucket];
+		count += stats_count(stats, bucket - stats->first_bucket);
 	return count;
 }
 

@@ -334,7 +334,7 @@ static inline uint32_t *row_slot(struct grouper *grouper, struct row_key key)
 static uint32_t add_row(struct grouper *grouper, struct row_key key)
 {
 	struct report *report = grouper->report;
-	struct row row = { .report = report };
+	struct row row = { .stats.has_short_counts = true, .report = report };
 
 	if (report->layout.needs.rates || report->layout.needs.waits)
 		row.extras = ARENA_NEW(&report->arena, struct row_extras, 1);
@@ -399,8 +399,8 @@ static void prefetch_rows(const struct grouper *grouper)
 		if (!row_plus_1 || row_plus_1 == last_plus_1)
 			continue;
 		row = &grouper->report->rows.items[(last_plus_1 = row_plus_1) - 1];
-		for (unsigned at = 0; at < row->stats.bucket_count; at += CACHE_LINE_BYTES / sizeof(uint64_t))
-			__builtin_prefetch(row->stats.counts + at);
+		for (size_t at = 0, end = stats_counts_bytes(&row->stats); at < end; at += CACHE_LINE_BYTES)
+			__builtin_prefetch((const char *)row->stats.counts + at);
 		if (row->extras)
 			__builtin_prefetch(row->extras->cells.values);
 	}

@@ -65,10 +65,10 @@ static void take_row_details(struct report *report, struct row *ours, const stru
 	const struct working_time *working = theirs->scope->exposure.working;
 	struct arena *arena = &report->arena;
 
-	ours->stats.counts =
-		arena_copy(arena, theirs->stats.counts, theirs->stats.bucket_count * sizeof(uint64_t));
+	ours->stats.counts = arena_copy(arena, theirs->stats.counts, stats_counts_bytes(&theirs->stats));
 	ours->stats.first_bucket = theirs->stats.first_bucket;
 	ours->stats.bucket_count = theirs->stats.bucket_count;
+	ours->stats.has_short_counts = theirs->stats.has_short_counts;
 	if (theirs->extras) {
 		ours->extras = ours->extras ?: ARENA_NEW(arena, struct row_extras, 1);
 		ours->extras->cells = measures_copy(&theirs->extras->cells, arena);

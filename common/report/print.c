@@ -254,9 +254,9 @@ static void print_json_histogram(FILE *out, const void *any_row)
 
 	fputs(", \"histogram\": [", out);
 	for (unsigned i = 0; i < stats->bucket_count; i++) {
-		if (stats->counts[i]) {
+		if (stats_count(stats, i)) {
 			fprintf(out, "%s[%llu, %" PRIu64 "]", comma,
-				bucket_lowest_ns(stats->first_bucket + i), stats->counts[i]);
+				bucket_lowest_ns(stats->first_bucket + i), stats_count(stats, i));
 			comma = ", ";
 		}
 	}

@@ -143,6 +143,32 @@ static void one_sample_has_no_deviation(void **state)
 	assert_true(moments_stddev_ns(&(struct moments){ 2700, 3, 800, 1000, 20000 }) == 100);
 }
 
+static void short_counts_give_what_long_ones_do_past_32_bits(void **state)
+{
+	for (uint64_t round = 1; round <= 500; round++) {
+		struct stats shorts = { .has_short_counts = true }, longs = { 0 };
+		struct arena arena = { 0 };
+		uint64_t seed = round;
+
+		for (int i = 0; i < 20; i++) {
+			const uint64_t value = 1000 << random_below(&seed, 8),
+				       count = 1 + (UINT32_MAX >> random_below(&seed, 8));
+			const uint16_t bucket = bucket_of(value);
+			const struct moments moments = { (u128)value * count, count, value, value };
+			const struct histogram histogram = { &bucket, &count, 1 };
+
+			stats_merge(&shorts, &moments, &histogram, &arena);
+			stats_merge(&longs, &moments, &histogram, &arena);
+			assert_int_equal(shorts.has_short_counts, longs.moments.count <= UINT32_MAX);
+			assert_int_equal(shorts.first_bucket, longs.first_bucket);
+			assert_int_equal(shorts.bucket_count, longs.bucket_count);
+			for (unsigned at = 0; at < longs.bucket_count; at++)
+				assert_int_equal(stats_count(&shorts, at), longs.counts[at]);
+		}
+		arena_release(&arena);
+	}
+}
+
 static void a_count_never_wraps(void **state)
 {
 	struct moments half = { 1ull << 63, 1ull << 63, 1, 1 }, whole = half;
@@ -157,6 +183,7 @@ int main(void)
 		cmocka_unit_test(any_split_and_order_matches_the_reference),
 		cmocka_unit_test(exact_sums_give_the_same_state_even_if_the_squares_wrap),
 		cmocka_unit_test(buckets_tile_all_values),
+		cmocka_unit_test(short_counts_give_what_long_ones_do_past_32_bits),
 		cmocka_unit_test(a_count_never_wraps),
 		cmocka_unit_test(one_sample_has_no_deviation),
 	};
