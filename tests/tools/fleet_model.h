@@ -18,12 +18,13 @@
 #include "common/base/times.h"
 #include "common/model/sleep_place.h"
 #include "common/model/working_time.h"
+#include "tests/tools/seeded_random.h"
 
 #define MODEL_REASONS 12
 #define MODEL_PROJECTS 500
 #define MODEL_STAY_NS (6 * NS_PER_HOUR)
 #define MODEL_OWNERSHIP_NS (10 * NS_PER_DAY)
-/* The most for one VM. */
+/* The most waits that one VM has. */
 #define MODEL_WAITS 6
 
 struct model {
@@ -51,30 +52,18 @@ static const struct model_reason {
 	{ "PREEMPTION_TIMER", 52, 500, 650, 0.3 },
 };
 
-/* SplitMix64. */
-static inline uint64_t model_bits(uint64_t *seed)
-{
-	uint64_t bits = *seed += 0x9e3779b97f4a7c15;
-
-	bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-	bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-	return bits ^ bits >> 31;
-}
-
 static inline double model_uniform(uint64_t *seed)
 {
-	return (double)(model_bits(seed) >> 11) * 0x1p-53;
+	return (double)(random_next(seed) >> 11) * 0x1p-53;
 }
 
 /* Near enough to normal: the sum of four uniform numbers. */
 static inline double model_normal(uint64_t *seed)
 {
-	uint64_t bits = model_bits(seed);
+	uint64_t bits = random_next(seed);
+	uint64_t sum = (bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48);
 
-	return ((double)((bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48)) /
-			65536 -
-		2) *
-	       1.732;
+	return ((double)sum / 65536 - 2) * 1.732;
 }
 
 static inline uint64_t model_count(uint64_t *seed, double expected)
@@ -93,7 +82,7 @@ static inline struct moments model_moments(const struct histogram *histogram, ui
 
 	for (uint32_t i = 0; i < histogram->length; i++) {
 		uint64_t low_ns = bucket_lowest_ns(histogram->buckets[i]), count = histogram->counts[i];
-		uint64_t at_ns = low_ns + (model_bits(seed) >> 32) *
+		uint64_t at_ns = low_ns + (random_next(seed) >> 32) *
 						  (bucket_highest_ns(histogram->buckets[i]) - low_ns) /
 						  UINT32_MAX;
 
@@ -153,7 +142,7 @@ static inline struct labels model_labels(unsigned host, struct arena *arena)
 /* How many periods have begun by then. Those of each `key` begin at a time of their own. */
 static inline uint64_t model_turns(uint64_t key, uint64_t period_ns, uint64_t time_ns)
 {
-	return (time_ns + model_bits(&key) % period_ns) / period_ns;
+	return (time_ns + random_next(&key) % period_ns) / period_ns;
 }
 
 /* The number of the VM in one of a host's places. Pairs of hosts trade their last VM back and forth. */
@@ -169,11 +158,11 @@ static inline unsigned model_vm_number(const struct model *model, unsigned host,
 static inline struct vm model_vm(unsigned number, uint64_t length_ns, uint64_t *fixed, uint64_t *seed,
 				 struct arena *arena)
 {
-	unsigned long long high = model_bits(fixed), low = model_bits(fixed);
+	unsigned long long high = random_next(fixed), low = random_next(fixed);
 	struct vm vm = { arena_printf(arena, "instance-%08x", number),
 			 arena_printf(arena, "%08llx-%04llx-4%03llx-%04llx-%012llx", high >> 32,
 				      high >> 16 & 0xffff, high & 0xfff, low >> 48, low & 0xffffffffffff) };
-	uint64_t vcpu_ns = length_ns << model_bits(fixed) % 4;
+	uint64_t vcpu_ns = length_ns << random_next(fixed) % 4;
 	uint64_t runq_ns = (uint64_t)((double)vcpu_ns * 0.01 * model_uniform(seed));
 	uint64_t host_cpu_ns = (uint64_t)((double)vcpu_ns * 0.05 * model_uniform(seed));
 
@@ -187,8 +176,8 @@ static inline struct labels model_vm_labels(unsigned number, unsigned vcpus, uin
 {
 	uint64_t owner = (uint64_t)number << 32 |
 			 (number % 20 == 7 ? model_turns(number, MODEL_OWNERSHIP_NS, time_ns) : 0);
-	uint64_t project = model_bits(&owner) % MODEL_PROJECTS, id = project;
-	unsigned long long high = model_bits(&id), low = model_bits(&id);
+	uint64_t project = random_next(&owner) % MODEL_PROJECTS, id = project;
+	unsigned long long high = random_next(&id), low = random_next(&id);
 	const struct label items[] = {
 		{ "flavor", arena_printf(arena, "m1.c%u", vcpus) },
 		{ "name", arena_printf(arena, "web-%u", number) },

@@ -25,8 +25,7 @@ _Static_assert(sizeof(struct slow_sample) == 120, "a slow sample has a field tha
 
 #define EVERY_FIELD_VMS 4
 
-/* Each value is different, and `*next` is above all of them. The last member of the set is a measured 0 if
- * asked. */
+/* The values count up from `*next`, which is left at the highest. The set's last may be a measured 0. */
 static inline struct measures distinct_measures(uint64_t set, bool last_is_zero, uint64_t *next,
 						struct arena *arena)
 {
@@ -37,8 +36,7 @@ static inline struct measures distinct_measures(uint64_t set, bool last_is_zero,
 	return measures_of_sums(&sums, arena);
 }
 
-/* Two entries of one VM that differ only in their labels, one that measured little, and one that has no id.
- */
+/* Two entries of one VM that differ only in labels, a VM that measured little, and one that has no id. */
 static inline const struct vm *every_kind_of_vm(uint64_t *next, struct arena *arena)
 {
 	static const struct label first[] = { { "name", "wéb \"1\"" }, { "project", "alpha" } };

@@ -1,22 +1,14 @@
 /* store_fixture.h: stores in temporary folders, and random summaries to put into them. */
 #pragma once
 
-#include <ftw.h>
 #include <stdlib.h>
 
 #include "aggregator/store/backend.h"
+#include "aggregator/store/jsonl/line.h"
 #include "common/model/summary_check.h"
 #include "tests/unit/unit.h"
 
-#define EPOCH_NS (1767225600 * NS_PER_S)
-
 static struct error err;
-
-#define assert_ok(call)                              \
-	do {                                         \
-		if ((call) < 0)                      \
-			fail_msg("%s", err.message); \
-	} while (0)
 
 struct scratch {
 	char folder[64];
@@ -32,15 +24,31 @@ static inline struct scratch scratch_open(void)
 	return scratch;
 }
 
-static inline int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	return remove(path);
-}
-
 static inline void scratch_close(struct scratch *scratch)
 {
 	store_close(scratch->store);
-	nftw(scratch->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	remove_tree(scratch->folder);
+}
+
+static inline int write_line(void *out, const struct summary *summary, const struct provenance *provenance,
+			     struct error *why)
+{
+	line_write(out, summary, provenance);
+	return 0;
+}
+
+/* Exports the whole store as JSON Lines, and feeds those to the tokenizer. */
+static inline void export_into(struct store *store, struct json_tokenizer *tokenizer)
+{
+	size_t size_bytes;
+	char *text;
+	FILE *out = open_memstream(&text, &size_bytes);
+
+	assert_ok(store_export(store, &(struct selection){ 0 }, 0, UINT64_MAX, write_line, out, &err));
+	fclose(out);
+	assert_ok(json_tokenizer_feed(tokenizer, text, size_bytes, &err));
+	assert_ok(json_tokenizer_finish(tokenizer, &err));
+	free(text);
 }
 
 /* A number of any size up to `max_bits`, so that every width is met. */

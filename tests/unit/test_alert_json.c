@@ -21,7 +21,7 @@ static struct alerts store_and_read(const struct alerts *list, struct arena *are
 }
 
 #define FILL_TEXT(member, header) alert.member = "\"\n\xc3\xa9 " #member;
-#define FILL_TIME(name, member, header) alert.member = 1767225600 * NS_PER_S + ++count;
+#define FILL_TIME(name, member, header) alert.member = EPOCH_NS + ++count;
 #define FILL_COUNT(member) alert.member = ++count;
 #define FILL_REAL(name, member, header, unit) alert.member = value_real(++count + 0.25);
 #define SAME_TEXT(member, header) assert_string_equal(read->member, alert.member);
@@ -80,14 +80,11 @@ static void a_severity_in_latin_1_does_not_lose_the_alert(void **state)
 static void an_alert_of_the_first_format_keeps_every_field(void **state)
 {
 	static char stored[4096], printed[4096];
-	FILE *file = fopen(TEST_DATA "/formats/alerts-1/firing", "re");
 	FILE *out = fmemopen(printed, sizeof(printed), "w");
 	struct arena arena = { 0 };
 	struct alerts list;
 
-	assert_non_null(file);
-	assert_true(fread(stored, 1, sizeof(stored) - 1, file) > 0);
-	fclose(file);
+	read_whole_file(TEST_DATA "/formats/alerts-1/firing", stored, sizeof(stored));
 	list = decode(stored, &arena);
 	list = store_and_read(&list, &arena);
 	alerts_print(out, &list, &(struct output){ .format = FORMAT_JSON });
@@ -101,13 +98,10 @@ static void an_alert_of_the_first_format_keeps_every_field(void **state)
 static void an_alert_of_the_second_format_keeps_its_places(void **state)
 {
 	static char stored[8192];
-	FILE *file = fopen(TEST_DATA "/formats/alerts-2/firing", "re");
 	struct arena arena = { 0 };
 	const struct alert *alert;
 
-	assert_non_null(file);
-	assert_true(fread(stored, 1, sizeof(stored) - 1, file) > 0);
-	fclose(file);
+	read_whole_file(TEST_DATA "/formats/alerts-2/firing", stored, sizeof(stored));
 	alert = decode(stored, &arena).items;
 	assert_string_equal(labels_get(&alert->places.items->labels, "rack"), "r1");
 	assert_string_equal(alert_vm_name(alert, "hv1", "instance-1", NULL, &arena), "web (instance-1)");

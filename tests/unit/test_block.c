@@ -192,8 +192,7 @@ static void a_reader_of_totals_gets_them_without_the_cells(void **state)
 	arena_release(&arena);
 }
 
-/* When this fails, stored totals mean something else than new ones: raise TOTALS_RULE, and then mend the sum.
- */
+/* When this fails, stored totals differ in meaning from new ones: raise TOTALS_RULE, then mend the sum. */
 static void the_rule_of_totals_has_its_number(void **state)
 {
 	static const char *const keys[] = { "flavor",	  "name", "namespace", "pool", "project",

@@ -1,6 +1,5 @@
-/* Finds exit reasons in made-up kernels, which have the layouts of those that the lab cannot boot. */
+/* test_bpf_offsets.c: where exit reasons lie in made-up kernels, like those that the lab cannot boot. */
 #include <bpf/btf.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -55,15 +54,10 @@ static int make_sysfs(void **state)
 	       mkdir("kernel/btf", 0700);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	return remove(path);
-}
-
 static int remove_sysfs(void **state)
 {
 	btf__free(kernel);
-	return nftw(sysfs, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	return remove_tree(sysfs);
 }
 
 static int find_with(const char *module_dir)

@@ -1,6 +1,6 @@
 /*
- * The real BPF programs in the real kernel, fired by system call instead of by KVM. That reaches what no
- * guest here can: other kernels' arguments, thousands of threads, and a full pool.
+ * test_bpf_programs.c: the real BPF programs in the real kernel, fired by system call instead of by KVM. That
+ * reaches what no guest here can: other kernels' arguments, thousands of threads, and a full pool.
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -144,7 +144,7 @@ static pid_t run_vm(unsigned threads, void (*work)(unsigned count), unsigned cou
 	return pid;
 }
 
-static void an_intel_reason_loses_its_flags(void **state)
+static void an_intel_reason_keeps_its_flags(void **state)
 {
 	take_exit(1u << 31 | 33, ISA_VMX);
 	const struct summary *summary = close_quantum();
@@ -270,7 +270,7 @@ static void short_and_long_samples_of_one_reason_are_merged(void **state)
 	assert_int_equal(samples(summary, EVENT_VMEXIT, 12, ANY), 2);
 	assert_true(moments->max_ns >= 5 * NS_PER_MS);
 	assert_int_equal(moments->total_ns, moments->min_ns + moments->max_ns);
-	assert_float_equal(moments->m2 / (spread_ns * spread_ns), 0.5, 1e-6);
+	assert_near(moments->m2 / (spread_ns * spread_ns), 0.5, 1e-6);
 }
 
 static void the_table_has_the_bucket_of_every_short_duration(void **state)
@@ -338,6 +338,7 @@ static void two_vms_with_one_process_id_keep_their_own_samples(void **state)
 	take_exit(2, ISA_VMX);
 	const struct summary *summary = close_quantum();
 
+	vm_name = "vm";
 	assert_int_equal(summary->cell_count, 2);
 	for (const struct cell *cell = summary->cells; cell < summary->cells + 2; cell++)
 		assert_string_equal(summary->vms[cell->vm].name,
@@ -424,7 +425,7 @@ int main(void)
 {
 #define TEST(name) cmocka_unit_test_teardown(name, end_main_thread)
 	const struct CMUnitTest tests[] = {
-		TEST(an_intel_reason_loses_its_flags),
+		TEST(an_intel_reason_keeps_its_flags),
 		TEST(an_amd_reason_keeps_all_its_bits),
 		TEST(an_arm64_exit_has_a_class_only_if_it_is_a_trap),
 		TEST(an_exit_whose_reason_cannot_be_read_is_lost),

@@ -1,6 +1,6 @@
 /*
- * The scheduler's programs on this kernel's real tracepoints. A thread poses as a vCPU by firing kvm_exit and
- * kvm_entry by system call, and really sleeps in between.
+ * test_bpf_switches.c: the scheduler's programs on this kernel's real tracepoints. A thread poses as a vCPU
+ * by firing kvm_exit and kvm_entry by system call, and really sleeps in between.
  */
 #include <signal.h>
 #include <stdlib.h>
@@ -109,6 +109,7 @@ static void a_stop_shows_while_it_lasts_and_is_counted_once(void **state)
 	pid_t vm = fork();
 	int status;
 
+	assert_true(vm >= 0);
 	if (!vm) {
 		RUN(EXIT_X86_GIVEN, VMX_IO, 0, ISA_VMX);
 		raise(SIGSTOP);

@@ -12,17 +12,9 @@ static int set_up(void **state)
 	return !*state;
 }
 
-static int shell(char *command)
-{
-	int status = system(command);
-
-	free(command);
-	return status;
-}
-
 static int tear_down(void **state)
 {
-	int status = shell(xasprintf("rm -r '%s'", (char *)*state));
+	int status = remove_tree(*state);
 
 	free(*state);
 	return status;
@@ -30,9 +22,11 @@ static int tear_down(void **state)
 
 static void put(const char *root, const char *folder, const char *file, const char *text)
 {
-	assert_int_equal(shell(xasprintf("cd '%s' && mkdir -p %s && printf %%s '%s' > %s/%s", root, folder,
-					 text, folder, file)),
-			 0);
+	char *command = xasprintf("cd '%s' && mkdir -p %s && printf %%s '%s' > %s/%s", root, folder, text,
+				  folder, file);
+
+	assert_int_equal(system(command), 0);
+	free(command);
 }
 
 /* The agent is in a container, three levels below the root. */
@@ -103,17 +97,15 @@ static void a_container_finds_the_names_that_its_paths_leave_out(void **state)
 	assert_found(root, "0::/../../db\n", LIMIT_OF_CPU, "");
 }
 
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(the_quota_is_that_of_the_cgroup_that_was_throttled_longest,
-						set_up, tear_down),
-		cmocka_unit_test_setup_teardown(the_memory_limit_is_that_of_the_fullest_cgroup, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(a_controller_of_version_1_goes_before_version_2, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(a_container_finds_the_names_that_its_paths_leave_out, set_up,
-						tear_down),
+		TEST(the_quota_is_that_of_the_cgroup_that_was_throttled_longest),
+		TEST(the_memory_limit_is_that_of_the_fullest_cgroup),
+		TEST(a_controller_of_version_1_goes_before_version_2),
+		TEST(a_container_finds_the_names_that_its_paths_leave_out),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* Classes, which must mean the same on every vendor. */
+/* test_classes.c: classes of exits, which must mean the same on every vendor. */
 #include "tests/unit/unit.h"
 
 #include "common/model/exit_class.h"
@@ -55,7 +55,6 @@ static void an_access_has_one_class_as_a_sample_and_in_any_exit(void **state)
 	};
 	struct arena arena = { 0 };
 
-	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct reason access;
 
@@ -73,21 +72,19 @@ static void an_access_has_one_class_as_a_sample_and_in_any_exit(void **state)
 	arena_release(&arena);
 }
 
-static void only_a_device_s_name_is_parsed_as_one(void **state)
+static void only_the_name_of_a_device_is_parsed_as_one(void **state)
 {
 	static const char *const names[] = {
 		"", "msr", "msr ", "0x608:PIN", "msr 0x608:PIN", "vmexit 0x1:R"
 	};
 	struct reason access;
 
-	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		assert_false(reason_parse_device(names[i], &access));
 }
 
 static void arm64_has_none_of_the_devices_of_x86(void **state)
 {
-	(void)state;
 	assert_class(class_of_access(ISA_ARM64, ARM64_ABORT, EVENT_MMIO, CODE_ACCESS(0xfed000f0, 0)), "io");
 	assert_class(class_without_mmio(ISA_ARM64, ARM64_ABORT), "memory");
 }
@@ -100,7 +97,6 @@ static void a_class_is_a_fallback_until_its_source_states_one(void **state)
 						{ "MSR_WRITE", "msr" },	    { "APIC_ACCESS", "interrupt" } };
 	struct reason reason;
 
-	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		reason = exit_named(cases[i][0]);
 		assert_class(reason_class(&reason), cases[i][1]);
@@ -119,7 +115,6 @@ static void the_instructions_of_a_hypervisor_are_nested(void **state)
 		"vmrun",    "vmload",	"vmsave", "stgi",    "clgi",   "invlpga"
 	};
 
-	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		struct reason reason = exit_named(names[i]);
 
@@ -135,7 +130,6 @@ static void assert_idle_and_work(struct reason reason, bool is_idle, bool is_wor
 
 static void spinning_is_work_but_no_latency(void **state)
 {
-	(void)state;
 	assert_idle_and_work(exit_named("PAUSE_INSTRUCTION"), true, true);
 	assert_idle_and_work(exit_named("pause"), true, true);
 	assert_idle_and_work(exit_named("HLT"), true, false);
@@ -149,7 +143,6 @@ static void what_a_source_saw_decides_whether_a_halt_is_idle(void **state)
 {
 	struct reason for_a_page = exit_named("hlt"), xen_poll = exit_named("VMCALL");
 
-	(void)state;
 	for_a_page.stated_class = CLASS_MEMORY;
 	assert_idle_and_work(for_a_page, false, true);
 	xen_poll.stated_class = CLASS_IDLE;
@@ -160,7 +153,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_access_has_one_class_as_a_sample_and_in_any_exit),
-		cmocka_unit_test(only_a_device_s_name_is_parsed_as_one),
+		cmocka_unit_test(only_the_name_of_a_device_is_parsed_as_one),
 		cmocka_unit_test(arm64_has_none_of_the_devices_of_x86),
 		cmocka_unit_test(a_class_is_a_fallback_until_its_source_states_one),
 		cmocka_unit_test(the_instructions_of_a_hypervisor_are_nested),

@@ -115,8 +115,7 @@ static void restarts_never_pass_for_clones(void **state)
 	uint64_t seed = 1, quantum = 1;
 
 	for (uint64_t run = 1; run < 2000; run++) {
-		/* The last summary of the run before comes late, and both may have measured in its quantum.
-		 */
+		/* The previous run's last summary comes late, and both may have measured in its quantum. */
 		uint64_t late = quantum;
 
 		for (uint64_t left = random_below(&seed, 8); left--;)

@@ -1,5 +1,4 @@
-/* test_every_field.c: every field of a summary survives the wire, the spool, JSON Lines, a copy and a rollup.
- */
+/* test_every_field.c: every field of a summary survives the wire, the spool, JSON, a copy and a rollup. */
 #include "tests/unit/unit.h"
 
 #include "agent/send/record.h"
@@ -11,15 +10,13 @@
 #include "proto/delivery.pb-c.h"
 #include "tests/unit/every_field.h"
 
-#define START_NS (1767225600 * NS_PER_S)
-
 static struct arena arena;
 static struct error err;
 static struct summary sent;
 
 static int set_up(void **state)
 {
-	sent = every_field_summary(START_NS, 1, &arena);
+	sent = every_field_summary(EPOCH_NS, 1, &arena);
 	return summary_check(&sent, &err);
 }
 
@@ -38,8 +35,7 @@ static struct summary unpacked(struct bytes packed)
 {
 	struct request got;
 
-	if (request_unpack(packed, &got, &arena, &err) < 0)
-		fail_msg("%s", err.message);
+	assert_ok(request_unpack(packed, &got, &arena, &err));
 	return got.summary;
 }
 
@@ -64,7 +60,7 @@ static void the_spool_carries_it(void **state)
 static void a_copy_outlives_its_source(void **state)
 {
 	struct arena source = { 0 };
-	struct summary original = every_field_summary(START_NS, 1, &source);
+	struct summary original = every_field_summary(EPOCH_NS, 1, &source);
 	const struct summary *copy = summary_copy(&original, &arena);
 
 	arena_release(&source);
@@ -90,9 +86,8 @@ static struct arrival through_json(const struct summary *summary, const struct p
 
 	line_write(out, summary, provenance);
 	fclose(out);
-	if (json_tokenizer_feed(tokenizer, text, size_bytes, &err) < 0 ||
-	    json_tokenizer_finish(tokenizer, &err) < 0)
-		fail_msg("%s", err.message);
+	assert_ok(json_tokenizer_feed(tokenizer, text, size_bytes, &err));
+	assert_ok(json_tokenizer_finish(tokenizer, &err));
 	json_tokenizer_free(tokenizer);
 	free(text);
 	return arrival;
@@ -121,7 +116,7 @@ static void assert_sum(const struct measures *sum, const struct measures *a, con
 
 static void a_rollup_adds_every_measure_and_wait(void **state)
 {
-	struct summary next = every_field_summary(START_NS + 10 * NS_PER_S, 2, &arena);
+	struct summary next = every_field_summary(EPOCH_NS + 10 * NS_PER_S, 2, &arena);
 	struct cell *cells = (struct cell *)next.cells;
 	struct rollup *rollup = rollup_new();
 	const struct summary *sum;
@@ -147,7 +142,7 @@ static void a_rollup_adds_every_measure_and_wait(void **state)
 	}
 	for (size_t i = 0; i < sum->wait_count; i++)
 		assert_true(sum->waits[i].time_ns == sent.waits[i].time_ns + next.waits[i].time_ns);
-	assert_same(&sent, (struct summary[]){ every_field_summary(START_NS, 1, &arena) });
+	assert_same(&sent, (struct summary[]){ every_field_summary(EPOCH_NS, 1, &arena) });
 	rollup_free(rollup);
 }
 

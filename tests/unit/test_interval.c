@@ -1,5 +1,4 @@
-/* test_interval.c: the interval of a diff holds the truth 95% of the time, and its ends rise with each unit.
- */
+/* test_interval.c: a diff's interval holds the truth 95% of the time, and its ends rise with each unit. */
 #include <math.h>
 
 #include "common/base/util.h"

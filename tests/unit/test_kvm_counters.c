@@ -1,4 +1,4 @@
-/* KVM's counters of real VMs on this kernel, above all as those VMs are destroyed. Their guests never run. */
+/* test_kvm_counters.c: KVM's counters of real VMs, above all as those are destroyed. No guest ever runs. */
 #include "tests/unit/unit.h"
 
 #include <bpf/bpf.h>
@@ -29,19 +29,16 @@ struct vcpu {
 	uint64_t address;
 };
 
+#define INSTRUCTION(...) ((struct bpf_insn){ __VA_ARGS__ })
+#define CALL(helper) INSTRUCTION(BPF_JMP | BPF_CALL, .imm = BPF_FUNC_##helper)
+#define SET(to, value) INSTRUCTION(BPF_ALU64 | BPF_MOV | BPF_K, to, .imm = (value))
+#define SUM(to, from, offset)                               \
+	INSTRUCTION(BPF_ALU64 | BPF_MOV | BPF_X, to, from), \
+		INSTRUCTION(BPF_ALU64 | BPF_ADD | BPF_K, to, .imm = (offset))
+
 /* Attaches a program that notes, under its id, the preemption notifier of each thread that enters KVM_RUN. */
 static bool spy_on_addresses(void)
 {
-#define CALL(helper) { BPF_JMP | BPF_CALL, .imm = BPF_FUNC_##helper }
-#define SET(to, value)                                          \
-	{                                                       \
-		BPF_ALU64 | BPF_MOV | BPF_K, to, .imm = (value) \
-	}
-#define SUM(to, from, offset)                                    \
-	{ BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0 },         \
-	{                                                        \
-		BPF_ALU64 | BPF_ADD | BPF_K, to, .imm = (offset) \
-	}
 	address_map =
 		bpf_map_create(BPF_MAP_TYPE_LRU_HASH, NULL, sizeof(uint32_t), sizeof(uint64_t), 4096, NULL);
 	const struct bpf_insn code[] = {
@@ -108,7 +105,6 @@ static void watch(uint32_t pid, const struct vcpu *vcpu)
 
 static void note(void *context, uint32_t pid, const struct measure_sums *measures)
 {
-	(void)context;
 	assert_false(seen[pid].measured);
 	seen[pid] = *measures;
 	visits++;
@@ -126,15 +122,12 @@ static int start(void **state)
 {
 	struct error err;
 
-	(void)state;
-	if (kvm_counters_new(&counters, &types, &err) < 0)
-		fail_msg("%s", err.message);
+	assert_ok(kvm_counters_new(&counters, &types, &err));
 	return 0;
 }
 
 static int stop(void **state)
 {
-	(void)state;
 	kvm_counters_free(counters);
 	return 0;
 }
@@ -144,7 +137,6 @@ static void each_quantum_covers_the_time_since_the_last(void **state)
 	uint64_t before_ns = clock_ns(CLOCK_MONOTONIC), sum_ns = 0;
 	struct vcpu vcpu = new_vm();
 
-	(void)state;
 	watch(1, &vcpu);
 	for (int quantum = 0; quantum < 3; quantum++) {
 		usleep(5000);
@@ -164,7 +156,6 @@ static void every_vm_is_visited_once_however_its_vcpus_come(void **state)
 	struct vcpu vcpus[3][MAX_VMS];
 	int vm_fds[MAX_VMS];
 
-	(void)state;
 	for (int vm = 0; vm < MAX_VMS; vm++)
 		vm_fds[vm] = ioctl(kvm_fd, KVM_CREATE_VM, 0);
 	for (int id = 0; id < 3; id++) {
@@ -205,7 +196,6 @@ static void logging_counts_for_ram_and_not_for_a_display(void **state)
 	int vm_fd = ioctl(kvm_fd, KVM_CREATE_VM, 0);
 	struct vcpu vcpu = new_vcpu(vm_fd, 0);
 
-	(void)state;
 	for (unsigned slot = 0; slot < 8; slot++)
 		set_memory(vm_fd, slot, MIB, false);
 	set_memory(vm_fd, 8, 16 * MIB, true);
@@ -229,7 +219,6 @@ static void logging_counts_for_ram_and_not_for_a_display(void **state)
 /* Its thread lives on, so nothing tells the agent. */
 static void a_destroyed_vm_gives_nothing(void **state)
 {
-	(void)state;
 	for (int round = 0; round < 5; round++) {
 		struct vcpu vcpu = new_vm();
 
@@ -247,7 +236,6 @@ static void a_vcpu_that_another_thread_has_taken_is_forgotten(void **state)
 	struct vcpu vcpu = new_vm();
 	pthread_t thread;
 
-	(void)state;
 	watch(1, &vcpu);
 	pthread_create(&thread, NULL, run_once, &vcpu);
 	pthread_join(thread, NULL);
@@ -259,7 +247,6 @@ static void an_address_that_is_no_vcpu_gives_nothing(void **state)
 {
 	struct vcpu vcpu = new_vm();
 
-	(void)state;
 	for (uint64_t offset = 8; offset < 8192; offset += 8) {
 		kvm_counters_watch(counters, 1, vcpu.tid, vcpu.address + offset);
 		kvm_counters_watch(counters, 1, vcpu.tid, offset);

@@ -41,7 +41,7 @@ static void a_clock_that_is_set_back_takes_no_lease_from_a_live_holder(void **st
 	scratch_close(&rivals.scratch);
 }
 
-static void nor_does_it_put_off_taking_one_that_has_lapsed(void **state)
+static void a_clock_that_is_set_back_does_not_put_off_taking_a_lapsed_lease(void **state)
 {
 	struct rivals rivals = start();
 
@@ -56,7 +56,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_clock_that_is_set_back_takes_no_lease_from_a_live_holder),
-		cmocka_unit_test(nor_does_it_put_off_taking_one_that_has_lapsed),
+		cmocka_unit_test(a_clock_that_is_set_back_does_not_put_off_taking_a_lapsed_lease),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,19 +1,17 @@
 /* test_notifier.c: delivery to receivers on loopback that answer only when the test says so. */
 #include <arpa/inet.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "aggregator/alerts/engine/store_alert.h"
 #include "aggregator/alerts/notifiers/notifier.h"
 #include "aggregator/alerts/notifiers/receiver.h"
 #include "aggregator/alerts/storage.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/store_fixture.h"
 
-#define AT(minute) (1767225600 * NS_PER_S + (minute)*NS_PER_MINUTE)
+#define AT(minute) (EPOCH_NS + (minute)*NS_PER_MINUTE)
 #define TIMEOUT_MS 60000
 #define QUEUE_LIMIT 10000
 #define WEBHOOK "http://127.0.0.1/never-called"
@@ -23,14 +21,7 @@ struct peer {
 	char url[32], request[4096];
 };
 
-static struct error err;
 static struct place place = { "prod", "hv1" };
-
-#define MUST(call)                                   \
-	do {                                         \
-		if ((call) < 0)                      \
-			fail_msg("%s", err.message); \
-	} while (0)
 
 static void peer_listen(struct peer *peer)
 {
@@ -85,13 +76,13 @@ static void a_full_queue_drops_its_oldest(void **state)
 	struct peer webhook;
 
 	peer_listen(&webhook);
-	MUST(alert_receiver_open(&receiver, (struct destination){ .url = webhook.url }, &arena, &err));
+	assert_ok(alert_receiver_open(&receiver, (struct destination){ .url = webhook.url }, &arena, &err));
 	for (uint64_t minute = 0; minute < QUEUE_LIMIT + 2; minute++) {
 		struct alert alert = alert_at(minute);
 
 		alert_receiver_post(&receiver, &alert, true, 0);
 	}
-	MUST(outbox_start(receiver.outbox, &err));
+	assert_ok(outbox_start(receiver.outbox, &err));
 	assert_contains(peer_hear(&webhook), "2026-01-01T00:02:00Z");
 	peer_answer(&webhook);
 	assert_contains(peer_hear(&webhook), "2026-01-01T00:03:00Z");
@@ -109,9 +100,9 @@ static void an_alert_is_delivered_though_its_figures_change_before_the_answer(vo
 	struct peer manager;
 
 	peer_listen(&manager);
-	MUST(alert_receiver_open(&receiver, (struct destination){ .url = manager.url }, &arena, &err));
+	assert_ok(alert_receiver_open(&receiver, (struct destination){ .url = manager.url }, &arena, &err));
 	alert_receiver_post(&receiver, &alert, true, 0);
-	MUST(outbox_start(receiver.outbox, &err));
+	assert_ok(outbox_start(receiver.outbox, &err));
 	peer_hear(&manager);
 	alert_receiver_post(&receiver, &alert, false, 0);
 	peer_answer(&manager);
@@ -123,18 +114,12 @@ static void an_alert_is_delivered_though_its_figures_change_before_the_answer(vo
 	arena_release(&arena);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-	return remove(path);
-}
-
 static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 {
-	char folder[] = "/tmp/kvmstat-notifier-XXXXXX";
+	struct scratch scratch = scratch_open();
 	struct alert alert = alert_at(0);
 	struct delivery_config config = { 0 };
 	struct notifier *notifier = NULL;
-	struct store *store = NULL;
 	struct arena arena = { 0 };
 	struct record firing =
 		alert_storage_record(ALERT_STORAGE_FIRING, "x/", &(struct alerts){ &alert, 1 }, &arena);
@@ -145,16 +130,14 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	peer_listen(&monitor);
 	strings_add(&config.webhooks, webhook.url, &arena);
 	strings_add(&config.heartbeats, monitor.url, &arena);
-	assert_non_null(mkdtemp(folder));
-	MUST(store_open(&store, &(struct store_config){ folder }, STORE_CREATE, &err));
-	MUST(store_put_records(store, ALERT_STORAGE_KIND, &firing, 1, &err));
-	MUST(notifier_new(&notifier, &config, &(struct alert_links){ 0 }, NULL, &err));
-	MUST(notifier_poll(notifier, store, NULL, NS_PER_MINUTE, AT(0), &err));
+	assert_ok(store_put_records(scratch.store, ALERT_STORAGE_KIND, &firing, 1, &err));
+	assert_ok(notifier_new(&notifier, &config, &(struct alert_links){ 0 }, NULL, &err));
+	assert_ok(notifier_poll(notifier, scratch.store, NULL, NS_PER_MINUTE, AT(0), &err));
 
 	/* Only the newest beat is kept, and nothing is sent yet. */
 	notifier_heartbeat(notifier, AT(4));
 	notifier_heartbeat(notifier, AT(6));
-	MUST(notifier_start(notifier, &err));
+	assert_ok(notifier_start(notifier, &err));
 	assert_contains(peer_hear(&monitor), "2026-01-01T00:04:00Z");
 	peer_answer(&monitor);
 
@@ -169,15 +152,13 @@ static void the_heartbeat_stops_while_no_receiver_takes_alerts(void **state)
 	close(webhook.listener);
 	close(monitor.listener);
 	notifier_free(notifier);
-	store_close(store);
-	nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	scratch_close(&scratch);
 	arena_release(&arena);
 }
 
 /* Two aggregators whose outboxes are never started, so that all that they tell stays queued. */
 struct rig {
-	char folder[32];
-	struct store *store;
+	struct scratch scratch;
 	struct delivery_config config;
 	struct notifier *notifiers[2];
 	struct arena arena;
@@ -187,11 +168,11 @@ static int set_up(void **state)
 {
 	struct rig *rig = *state = xcalloc(1, sizeof(*rig));
 
-	assert_non_null(mkdtemp(strcpy(rig->folder, "/tmp/kvmstat-notifier-XXXXXX")));
-	MUST(store_open(&rig->store, &(struct store_config){ rig->folder }, STORE_CREATE, &err));
+	rig->scratch = scratch_open();
 	strings_add(&rig->config.webhooks, WEBHOOK, &rig->arena);
 	for (size_t i = 0; i < 2; i++)
-		MUST(notifier_new(&rig->notifiers[i], &rig->config, &(struct alert_links){ 0 }, NULL, &err));
+		assert_ok(notifier_new(&rig->notifiers[i], &rig->config, &(struct alert_links){ 0 }, NULL,
+				       &err));
 	return 0;
 }
 
@@ -201,8 +182,7 @@ static int tear_down(void **state)
 
 	notifier_free(rig->notifiers[0]);
 	notifier_free(rig->notifiers[1]);
-	store_close(rig->store);
-	nftw(rig->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	scratch_close(&rig->scratch);
 	arena_release(&rig->arena);
 	free(rig);
 	return 0;
@@ -222,7 +202,7 @@ static void put_alert(struct rig *rig, const char *prefix, const char *id, uint6
 	alert.id = id;
 	alert.end_ns = end_minute ? AT(end_minute) : 0;
 	record = alert_storage_record(prefix, id, &(struct alerts){ &alert, 1 }, &rig->arena);
-	MUST(store_put_records(rig->store, ALERT_STORAGE_KIND, &record, 1, &err));
+	assert_ok(store_put_records(rig->scratch.store, ALERT_STORAGE_KIND, &record, 1, &err));
 }
 
 /* Stores the webhook's record of that kind, as a release wrote it. */
@@ -232,7 +212,7 @@ static void put_record(struct rig *rig, const char *kind, const char *text)
 					      (uint64_t)XXH3_64bits(WEBHOOK, strlen(WEBHOOK))),
 				 text, strlen(text) };
 
-	MUST(store_put_records(rig->store, kind, &record, 1, &err));
+	assert_ok(store_put_records(rig->scratch.store, kind, &record, 1, &err));
 }
 
 /* The times are those of minutes 5 and 1, and just after minute 4. */
@@ -247,7 +227,7 @@ static void the_record_of_0_2_0_says_what_a_webhook_is_owed(void **state)
 	put_alert(rig, ALERT_STORAGE_ENDED, "end-owed", 1, 6);
 	put_alert(rig, ALERT_STORAGE_FIRING, "start-told", 4, 0);
 	put_alert(rig, ALERT_STORAGE_FIRING, "unlisted", 3, 0);
-	MUST(notifier_poll(rig->notifiers[0], rig->store, NULL, NS_PER_MINUTE, AT(8), &err));
+	assert_ok(notifier_poll(rig->notifiers[0], rig->scratch.store, NULL, NS_PER_MINUTE, AT(8), &err));
 	assert_int_equal(queued(), 4);
 }
 
@@ -257,11 +237,11 @@ static void the_lease_of_0_2_0_says_who_tells_a_webhook(void **state)
 
 	put_record(rig, "leases.1", "1767225600000000000 agg1:/var/lib/kvmstat");
 	put_alert(rig, ALERT_STORAGE_FIRING, "new", 0, 0);
-	MUST(notifier_poll(rig->notifiers[1], rig->store, "agg2:/var/lib/kvmstat", NS_PER_MINUTE, AT(1),
-			   &err));
+	assert_ok(notifier_poll(rig->notifiers[1], rig->scratch.store, "agg2:/var/lib/kvmstat", NS_PER_MINUTE,
+				AT(1), &err));
 	assert_int_equal(queued(), 0);
-	MUST(notifier_poll(rig->notifiers[0], rig->store, "agg1:/var/lib/kvmstat", NS_PER_MINUTE, AT(1),
-			   &err));
+	assert_ok(notifier_poll(rig->notifiers[0], rig->scratch.store, "agg1:/var/lib/kvmstat", NS_PER_MINUTE,
+				AT(1), &err));
 	assert_int_equal(queued(), 1);
 }
 
@@ -275,7 +255,7 @@ static void the_record_of_0_1_0_says_what_a_webhook_is_owed(void **state)
 	put_alert(rig, ALERT_STORAGE_ENDED, "both-owed", 6, 7);
 	put_alert(rig, ALERT_STORAGE_FIRING, "start-told", 4, 0);
 	put_alert(rig, ALERT_STORAGE_FIRING, "start-owed", 5, 0);
-	MUST(notifier_poll(rig->notifiers[0], rig->store, NULL, NS_PER_MINUTE, AT(8), &err));
+	assert_ok(notifier_poll(rig->notifiers[0], rig->scratch.store, NULL, NS_PER_MINUTE, AT(8), &err));
 	assert_int_equal(queued(), 4);
 }
 
@@ -291,63 +271,18 @@ static void a_webhook_that_one_aggregator_cannot_reach_passes_to_the_other(void 
 	for (; !strstr(lease->data, "second"); now_ns += NS_PER_S) {
 		assert_true(now_ns < AT(7) && queued() <= 1);
 		for (size_t i = 0; i < 2; i++)
-			MUST(notifier_poll(rig->notifiers[i], rig->store, holders[i], NS_PER_MINUTE, now_ns,
-					   &err));
-		MUST(store_get_records(rig->store, LEASE_KIND, "", &rig->arena, &lease, &count, &err));
+			assert_ok(notifier_poll(rig->notifiers[i], rig->scratch.store, holders[i],
+						NS_PER_MINUTE, now_ns, &err));
+		assert_ok(store_get_records(rig->scratch.store, LEASE_KIND, "", &rig->arena, &lease, &count,
+					    &err));
 	}
 	assert_true(now_ns > AT(5));
-	MUST(notifier_poll(rig->notifiers[0], rig->store, holders[0], NS_PER_MINUTE, now_ns + 10 * NS_PER_S,
-			   &err));
+	assert_ok(notifier_poll(rig->notifiers[0], rig->scratch.store, holders[0], NS_PER_MINUTE,
+				now_ns + 10 * NS_PER_S, &err));
 	assert_int_equal(queued(), 0);
-	MUST(notifier_poll(rig->notifiers[1], rig->store, holders[1], NS_PER_MINUTE, now_ns + 10 * NS_PER_S,
-			   &err));
+	assert_ok(notifier_poll(rig->notifiers[1], rig->scratch.store, holders[1], NS_PER_MINUTE,
+				now_ns + 10 * NS_PER_S, &err));
 	assert_int_equal(queued(), 1);
-}
-
-/* For an hour, a write fails and the next succeeds, so often. Then all is well. Returns the alerts. */
-static struct alerts fail_writes(struct rig *rig, uint64_t every_s)
-{
-	struct store_alert *watch = store_alert_new(rig->store, rig->notifiers[0], "agg1");
-	struct store_monitor *monitor = store_monitor_new();
-	struct alerts list = { 0 };
-
-	for (uint64_t second = 0; second < 7200; second += 2) {
-		struct store_status status;
-
-		if (second < 3600 && second % every_s == 0)
-			store_monitor_note_write(monitor, &(struct error){ "the disk is full" });
-		store_monitor_note_write(monitor, NULL);
-		status = store_status(monitor);
-		store_alert_update(watch, &status, AT(0) + second * NS_PER_S);
-	}
-	store_monitor_free(monitor);
-	store_alert_free(watch);
-	MUST(alert_storage_all(rig->store, &rig->arena, &list, &err));
-	return list;
-}
-
-static void writes_that_fail_now_and_then_raise_one_alert(void **state)
-{
-	struct alerts list = fail_writes(*state, 120);
-
-	assert_int_equal(list.count, 1);
-	assert_string_equal(list.items->summary,
-			    "The aggregator on agg1 keeps failing to write to its store");
-	assert_contains(list.items->description, "the disk is full");
-	assert_true(list.items->start_ns == AT(4) && list.items->end_ns == AT(68));
-}
-
-static void writes_that_fail_every_few_seconds_raise_it_as_soon_as_if_all_did(void **state)
-{
-	struct alerts list = fail_writes(*state, 4);
-
-	assert_int_equal(list.count, 1);
-	assert_int_equal(list.items->start_ns, AT(0) + 16 * NS_PER_S);
-}
-
-static void a_rare_failed_write_raises_none(void **state)
-{
-	assert_int_equal(fail_writes(*state, 900).count, 0);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -362,9 +297,6 @@ int main(void)
 		TEST(the_record_of_0_2_0_says_what_a_webhook_is_owed),
 		TEST(the_lease_of_0_2_0_says_who_tells_a_webhook),
 		TEST(a_webhook_that_one_aggregator_cannot_reach_passes_to_the_other),
-		TEST(writes_that_fail_now_and_then_raise_one_alert),
-		TEST(writes_that_fail_every_few_seconds_raise_it_as_soon_as_if_all_did),
-		TEST(a_rare_failed_write_raises_none),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

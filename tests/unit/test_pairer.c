@@ -66,8 +66,7 @@ static const struct summary *close_window(struct rig *rig)
 	struct error err;
 
 	summary->host = summary->host_group = "test";
-	if (summary_check(summary, &err) < 0)
-		fail_msg("%s", err.message);
+	assert_ok(summary_check(summary, &err));
 	return summary;
 }
 

@@ -117,7 +117,7 @@ static void a_high_share_takes_more_than_a_few_unpaired_exits(void **state)
 {
 	struct unpaired_tally half = tally_of(200, 200, 1);
 
-	assert_float_equal(unpaired_share(&half), 0.5, 1e-9);
+	assert_near(unpaired_share(&half), 0.5, 1e-9);
 	assert_true(is_high(200, 200, 1));
 	assert_true(is_high(0, 200, 1));
 	assert_true(is_high(9800, 200, 1));

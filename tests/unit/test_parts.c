@@ -1,4 +1,4 @@
-/* The split of one exit, and the holders of one wait, on scripted events. */
+/* test_parts.c: the split of one exit, and the holders of one wait, on scripted events. */
 #include <stdlib.h>
 
 #include "agent/core/holders.h"

@@ -1,5 +1,4 @@
-/* test_rollup_bounds.c: rollups stay small under names that guests and tenants choose, and totals stay exact.
- */
+/* test_rollup_bounds.c: rollups stay small and their totals exact, whatever guests and tenants name. */
 #include "common/base/times.h"
 #include "common/model/rollup.h"
 #include "common/model/summary_check.h"
@@ -136,7 +135,7 @@ static void across_vms_the_smallest_keys_and_waits_become_other(void **state)
 	arena_release(&arena);
 }
 
-static void so_do_those_past_the_limit_while_it_is_made(void **state)
+static void keys_past_the_limit_become_other_while_a_rollup_is_made(void **state)
 {
 	struct rollup *rollup = rollup_new();
 	struct arena arena = { 0 };
@@ -169,7 +168,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_rollup_fills_up_with_new_vms_or_labels_but_not_with_the_same_ones),
 		cmocka_unit_test(across_vms_the_smallest_keys_and_waits_become_other),
-		cmocka_unit_test(so_do_those_past_the_limit_while_it_is_made),
+		cmocka_unit_test(keys_past_the_limit_become_other_while_a_rollup_is_made),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,4 @@
-/* test_selection.c: what lists, negations and labels select, and that a selection survives being written out.
- */
+/* test_selection.c: what lists, negations and labels select, also after a selection is written out. */
 #include "tests/unit/unit.h"
 
 #include "common/base/text.h"
@@ -26,8 +25,7 @@ static const struct selection *with(void **state, const char *option, const char
 
 	tear_down(state);
 	set_up(state);
-	if (options_set(*state, option, text, &err) < 0)
-		fail_msg("%s", err.message);
+	assert_ok(options_set(*state, option, text, &err));
 	return options_values(*state, &selection_options);
 }
 

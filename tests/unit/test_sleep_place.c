@@ -1,4 +1,4 @@
-/* The word for a stack, and the names of a stack's addresses on this kernel. */
+/* test_sleep_place.c: the word for a stack, and the names of a stack's addresses on this kernel. */
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -20,7 +20,6 @@ static void assert_place(const char *stack, bool in_vmm, const char *place)
 
 static void a_fault_is_named_by_what_held_it_up(void **state)
 {
-	(void)state;
 	assert_place("handle_userfault;do_anonymous_page;__handle_mm_fault" IN_FAULT, false, "userfaultfd");
 	assert_place("folio_wait_bit_common;__folio_lock_or_retry;do_swap_page" IN_FAULT, false, "swap");
 	assert_place("folio_wait_bit_common;shmem_swapin_folio;shmem_fault" IN_FAULT, false, "swap");
@@ -33,7 +32,6 @@ static void a_fault_is_named_by_what_held_it_up(void **state)
 
 static void a_limit_is_the_cause_of_the_reclaim_and_swapping_under_it(void **state)
 {
-	(void)state;
 	assert_place("mem_cgroup_handle_over_high;xfer_to_guest_mode_handle_work" IN_KVM, false,
 		     "memory_limit");
 	assert_place("__mem_cgroup_handle_over_high" IN_KVM, false, "memory_limit");
@@ -44,7 +42,6 @@ static void a_limit_is_the_cause_of_the_reclaim_and_swapping_under_it(void **sta
 
 static void the_vmm_has_places_of_its_own(void **state)
 {
-	(void)state;
 	assert_place("futex_wait_queue;__futex_wait;futex_wait;do_futex;__x64_sys_futex", true, "vmm_lock");
 	assert_place("pipe_write;vfs_write;ksys_write;do_syscall_64", true, "vmm_io");
 	assert_place("do_sys_poll;__x64_sys_ppoll;do_syscall_64", true, "vmm_io");
@@ -55,7 +52,6 @@ static void the_vmm_has_places_of_its_own(void **state)
 
 static void halts_stops_and_split_locks_are_known(void **state)
 {
-	(void)state;
 	assert_place("kvm_vcpu_block;kvm_vcpu_halt;kvm_vcpu_wfi" IN_KVM, false, "halt");
 	assert_place("do_signal_stop;get_signal;arch_do_signal_or_restart", true, "stopped");
 	assert_place("msleep_interruptible;split_lock_warn;handle_guest_split_lock" IN_KVM, false,
@@ -64,7 +60,6 @@ static void halts_stops_and_split_locks_are_known(void **state)
 
 static void names_may_be_as_any_tool_prints_them(void **state)
 {
-	(void)state;
 	assert_place("schedule+0x5a/0xd0; do_swap_page.isra.0+0x1f [kernel.kallsyms]", false, "swap");
 	assert_place("undo_swap_page;0xffffffff81000000", false, "kernel");
 	assert_place("", true, "vmm");
@@ -97,14 +92,12 @@ static void addresses_get_the_names_that_kallsyms_has(void **state)
 	struct arena arena = { 0 };
 	struct error err;
 
-	(void)state;
 	assert_string_equal(symbols_stack(NULL, frames, ARRAY_SIZE(frames), &arena), "");
 	if (geteuid() != 0 || !read) {
 		lack = "root, and the addresses of /proc/kallsyms";
 		skip();
 	}
-	if (symbols_new(&symbols, &err) < 0)
-		fail_msg("%s", err.message);
+	assert_ok(symbols_new(&symbols, &err));
 	/* The second round follows more addresses than the cache holds. */
 	for (int round = 0; round < 2; round++) {
 		assert_string_equal(symbols_stack(symbols, frames, ARRAY_SIZE(frames), &arena),

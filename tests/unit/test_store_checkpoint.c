@@ -76,12 +76,14 @@ static void the_checkpoint_after_a_commit_keeps_writers_out(void **state)
 	assert_ok(put_record(shim.other));
 }
 
-static void so_does_one_that_shortens_the_log(void **state)
+static void a_checkpoint_that_shortens_the_log_keeps_writers_out(void **state)
 {
 	const struct scratch *scratch = *state;
+	int more;
 
-	while (scratch->store->backend->tidy(scratch->store, 1000, &err) > 0)
-		continue;
+	do
+		assert_ok(more = scratch->store->backend->tidy(scratch->store, 1000, &err));
+	while (more);
 	assert_true(shim.pauses && !shim.commits);
 	assert_ok(put_record(shim.other));
 }
@@ -92,7 +94,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(sqlite_alone_lets_a_writer_in, open_two, close_two),
 		cmocka_unit_test_setup_teardown(the_checkpoint_after_a_commit_keeps_writers_out, open_two,
 						close_two),
-		cmocka_unit_test_setup_teardown(so_does_one_that_shortens_the_log, open_two, close_two),
+		cmocka_unit_test_setup_teardown(a_checkpoint_that_shortens_the_log_keeps_writers_out,
+						open_two, close_two),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,8 @@
 /*
  * test_store_damage.c: whichever bit of the file is flipped, a report is right, or says that it is not; the
- * store goes on; and `verify` agrees. KVMSTAT_FLIPS asks for more than the quick run, from
- * KVMSTAT_FIRST_FLIP.
+ * store goes on; and `verify` agrees.
+ *
+ * KVMSTAT_FLIPS asks for more flips than the quick run has, and KVMSTAT_FIRST_FLIP for other ones.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -187,7 +188,7 @@ static void put_gappy_host(struct store *store, struct arena *arena)
 	}
 }
 
-/* It has levels that are rolled up, pending and expired. */
+/* The file of a store that has levels that are rolled up, pending and expired. */
 static struct bytes make_file(struct arena *arena)
 {
 	struct scratch scratch = scratch_open();
@@ -274,9 +275,9 @@ static bool salvage(const char *from, struct scratch *to)
 
 static void no_flipped_bit_gives_a_wrong_report_without_a_note(void **state)
 {
-	uint64_t flips = strtoull(getenv("KVMSTAT_FLIPS") ?: "60", NULL, 10), told = 0, stuck = 0,
-		 unsaved = 0;
-	uint64_t first = strtoull(getenv("KVMSTAT_FIRST_FLIP") ?: "0", NULL, 10);
+	const uint64_t flips = number_from_environment("KVMSTAT_FLIPS", 60);
+	const uint64_t first = number_from_environment("KVMSTAT_FIRST_FLIP", 0);
+	uint64_t told = 0, stuck = 0, unsaved = 0;
 	struct arena lasting = { 0 }, arena = { 0 };
 	const struct bytes file = make_file(&lasting);
 	struct scratch clean = lay_out(file, SIZE_MAX, &lasting);
@@ -318,8 +319,7 @@ static void no_flipped_bit_gives_a_wrong_report_without_a_note(void **state)
 	print_message("of %" PRIu64 " flips, %" PRIu64 " showed in a report, %" PRIu64
 		      " stopped the store and %" PRIu64 " could not be salvaged\n",
 		      flips, told, stuck, unsaved);
-	/* Only a broken page of the schema or of the table of blocks stops it, and headers are hit often
-	 * here. */
+	/* Only a broken page of the schema or of the blocks stops it, and choose_bit favours headers. */
 	assert_true(flips < 50 || (told > flips / 10 && stuck <= flips / 15));
 	arena_release(&arena);
 	arena_release(&lasting);

@@ -230,17 +230,16 @@ static void digests_expire_with_their_parts(void **state)
 			 0);
 }
 
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(digests_give_the_reports_of_the_raw_cells, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(late_data_counts_at_once_and_gets_a_new_digest, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(a_digest_that_lacks_a_piece_is_passed_over, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(a_digest_whose_last_piece_is_damaged_is_passed_over, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(digests_expire_with_their_parts, set_up, tear_down),
+		TEST(digests_give_the_reports_of_the_raw_cells),
+		TEST(late_data_counts_at_once_and_gets_a_new_digest),
+		TEST(a_digest_that_lacks_a_piece_is_passed_over),
+		TEST(a_digest_whose_last_piece_is_damaged_is_passed_over),
+		TEST(digests_expire_with_their_parts),
 	};
 
 	setenv("TZ", "UTC", 1);

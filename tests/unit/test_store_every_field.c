@@ -4,7 +4,6 @@
  */
 #include <unistd.h>
 
-#include "aggregator/store/jsonl/line.h"
 #include "common/model/rollup.h"
 #include "common/model/subset.h"
 #include "tests/unit/every_field.h"
@@ -208,29 +207,15 @@ static int import_line(void *context, const struct token *line, struct error *wh
 	return 0;
 }
 
-static int write_line(void *out, const struct summary *summary, const struct provenance *provenance,
-		      struct error *why)
-{
-	line_write(out, summary, provenance);
-	return 0;
-}
-
 /* Returns how many lines were new. */
 static size_t export_and_import(struct world *world, struct store *to)
 {
 	struct copier copier = { world, to, line_reader_new() };
 	struct json_tokenizer *tokenizer = json_tokenizer_new(import_line, &copier);
-	size_t size_bytes;
-	char *text;
-	FILE *out = open_memstream(&text, &size_bytes);
 
-	assert_ok(store_export(world->scratch.store, &(struct selection){ 0 }, 0, UINT64_MAX, write_line, out,
-			       &err));
-	fclose(out);
-	assert_ok(json_tokenizer_feed(tokenizer, text, size_bytes, &err));
+	export_into(world->scratch.store, tokenizer);
 	json_tokenizer_free(tokenizer);
 	line_reader_free(copier.reader);
-	free(text);
 	return copier.added;
 }
 
@@ -271,7 +256,10 @@ static void drop_quanta(struct store *store, struct arena *arena)
 	struct batch batch;
 
 	for (int steps = 0; steps < 300 && !hole_count; steps++) {
-		if (store->backend->oldest(store, LEVEL_RAW, &batch, &err) > 0)
+		int found = store->backend->oldest(store, LEVEL_RAW, &batch, &err);
+
+		assert_ok(found);
+		if (found)
 			assert_ok(store->backend->drop(store, LEVEL_RAW, &batch, &err));
 		else
 			usleep(100000);
@@ -280,9 +268,10 @@ static void drop_quanta(struct store *store, struct arena *arena)
 						&holes, &hole_count, &err));
 		store_end_read(store);
 	}
+	assert_true(hole_count > 0);
 }
 
-static void so_does_an_export_of_rollups(void **state)
+static void an_export_of_rollups_gives_an_equal_store(void **state)
 {
 	struct world *world = *state;
 	struct store *store = world->scratch.store;
@@ -321,7 +310,7 @@ int main(void)
 		IN_WORLD(every_level_is_the_rollup_of_what_was_put),
 		IN_WORLD(slow_samples_are_selected_and_expire_on_their_own),
 		IN_WORLD(an_export_has_each_summary_whole_and_gives_an_equal_store),
-		IN_WORLD(so_does_an_export_of_rollups),
+		IN_WORLD(an_export_of_rollups_gives_an_equal_store),
 		IN_WORLD(slow_samples_alone_make_no_host),
 	};
 

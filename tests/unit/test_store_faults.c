@@ -28,12 +28,14 @@ static struct {
 	int code;
 } failures[CALL_COUNT];
 static bool only_growth_fails;
+static uint64_t failed_calls[CALL_COUNT];
 
 static bool fails(enum call call)
 {
 	if (!failures[call].lasts || (failures[call].countdown && failures[call].countdown--))
 		return false;
 	failures[call].lasts--;
+	failed_calls[call]++;
 	errno = failures[call].code;
 	return true;
 }
@@ -52,7 +54,7 @@ ssize_t pread64(int fd, void *data, size_t size_bytes, off64_t offset)
 	return fails(CALL_READ) ? -1 : syscall(SYS_pread64, fd, data, size_bytes, offset);
 }
 
-/* What a sync keeps through a power cut is for the lab to test. Here it only takes time. */
+/* What a sync keeps through a power cut is for the lab to test. Here a real one would only take time. */
 int fdatasync(int fd)
 {
 	return fails(CALL_SYNC) ? -1 : 0;
@@ -325,14 +327,14 @@ static bool check_report(struct sim *sim, struct store *store, const char *group
 	return found == made;
 }
 
-static void count_nothing(void *context, const char *fault)
+static void ignore_fault(void *context, const char *fault)
 {
 }
 
 /* Returns whether all was exact. */
 static bool check_store(struct sim *sim, uint64_t seed)
 {
-	struct verification found = { count_nothing };
+	struct verification found = { ignore_fault };
 	struct store *store;
 	bool is_exact, is_sound;
 
@@ -390,28 +392,26 @@ static bool run(uint64_t seed)
 	return is_exact;
 }
 
-static uint64_t from_environment(const char *name, uint64_t otherwise)
-{
-	const char *text = getenv(name);
-
-	return text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 static void totals_are_exact_or_the_store_says_what_it_lacks(void **state)
 {
-	uint64_t runs = from_environment("KVMSTAT_FAULTS", QUICK_FAULTS) / FAULTS_A_RUN;
-	uint64_t first = from_environment("KVMSTAT_FIRST_SEED", 1), exact = 0;
+	uint64_t runs = number_from_environment("KVMSTAT_FAULTS", QUICK_FAULTS) / FAULTS_A_RUN;
+	uint64_t first = number_from_environment("KVMSTAT_FIRST_SEED", 1), exact = 0;
 
 	for (uint64_t seed = first; seed < first + runs; seed++)
 		exact += run(seed);
 	print_message("%" PRIu64 " faults in %" PRIu64 " runs, of which %" PRIu64 " ended exact\n",
 		      runs * FAULTS_A_RUN, runs, exact);
+	assert_true(runs > 0);
+	/* A SQLite that reaches the kernel by other functions than those above would meet no failure. */
+	for (enum call call = 0; call < CALL_COUNT; call++)
+		assert_true(failed_calls[call] > 0 || runs * FAULTS_A_RUN < QUICK_FAULTS);
 }
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(
-		totals_are_exact_or_the_store_says_what_it_lacks) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(totals_are_exact_or_the_store_says_what_it_lacks),
+	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

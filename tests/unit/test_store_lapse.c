@@ -1,5 +1,4 @@
-/* test_store_lapse.c: a host whose labels and runs change all the time, and what is left once its data is
- * gone. */
+/* test_store_lapse.c: a host whose labels and runs keep changing, and what is left once its data is gone. */
 #include "aggregator/store/sqlite/db.h"
 #include "aggregator/store/upkeep.h"
 #include "tests/unit/store_fixture.h"
@@ -68,8 +67,7 @@ static void a_long_history_leaves_the_row_and_still_counts_exactly(void **state)
 		label += random_below(&seed, 2);
 		summaries[i] = quantum_of("hv1", i, run, label);
 	}
-	/* Mostly in order; some are late, some are sent again, perhaps with another date, and some never
-	 * come. */
+	/* Mostly in order. Some are late, some are resent, perhaps with another date, and some never come. */
 	for (size_t i = 0; i < QUANTA; i++) {
 		struct summary resent;
 		struct arrival batch[2] = { { &summaries[i], ARRIVAL_BACKLOG },

@@ -4,7 +4,6 @@
  */
 #include <math.h>
 
-#include "aggregator/store/jsonl/line.h"
 #include "aggregator/store/retention.h"
 #include "tests/unit/store_fixture.h"
 
@@ -111,15 +110,14 @@ static struct strings words(struct world *world, const char *text)
 
 static struct query random_query(struct world *world)
 {
-	static const char *const keys[] = { "ev_name",	    "class",	    "host_group",
-					    "host",	    "vm",	    "vm_id",
-					    "vcpu,ev_name", "label:kernel", "label:rack,ev_name",
-					    "ev_name" };
-	static const char *const groups[] = { "", "", "prod" }, *const hosts[] = { "", "", "", "hv1",
-										   "hv[2-6]" };
-	static const char *const labels[] = { "", "", "", "kernel=a", "rack=b" }, *const vms[] = { "", "", "",
-												   "web",
-												   "*-*2" };
+	static const char *const keys[] = {
+		"ev_name",	"class",	"host_group",	      "host",	 "vm", "vm_id",
+		"vcpu,ev_name", "label:kernel", "label:rack,ev_name", "ev_name",
+	};
+	static const char *const groups[] = { "", "", "prod" };
+	static const char *const hosts[] = { "", "", "", "hv1", "hv[2-6]" };
+	static const char *const labels[] = { "", "", "", "kernel=a", "rack=b" };
+	static const char *const vms[] = { "", "", "", "web", "*-*2" };
 	static const char *const names[] = { "", "", "", "MSR_WRITE" };
 	static const uint64_t quanta_ns[] = {
 		0, 0, 0, 0, 10 * NS_PER_MINUTE, 450 * NS_PER_S, NS_PER_HOUR, NS_PER_DAY
@@ -213,6 +211,18 @@ static uint64_t time_after(struct world *world, const char *text, const char *wo
 	return time_ns;
 }
 
+/* If the report says that its window was widened, gives `selection` that window and returns true. */
+static bool take_widened_window(struct world *world, const struct report *report, struct selection *selection)
+{
+	const char *note = note_with(report, "window was widened");
+
+	if (note) {
+		selection->since.ns = time_after(world, note, " to ");
+		selection->until.ns = time_after(world, note, " until ");
+	}
+	return note;
+}
+
 static bool is_selected(const struct selection *selection, const struct summary *summary)
 {
 	return selection_has_host(selection, summary->host_group, summary->host, &summary->labels);
@@ -260,17 +270,13 @@ static void check_vm_coverage(const struct world *world, struct report *report, 
 static void check_rates(struct world *world, struct query query)
 {
 	struct report *rolled, *unrolled;
-	const char *note;
 
 	assert_ok(option_list(&query.shape.fields, "+rate,+vms,+vcpus", &world->arena, &err));
 	/* A rollup does not say whether two selected VMs were on their host at once. */
 	if (!query.selection.vms.count)
 		strings_add(&query.shape.fields, "+hosts", &world->arena);
 	assert_ok(store_report(world->scratch.store, &query, world->now_ns, 0, &rolled, &err));
-	if ((note = note_with(rolled, "window was widened"))) {
-		query.selection.since.ns = time_after(world, note, " to ");
-		query.selection.until.ns = time_after(world, note, " until ");
-	}
+	take_widened_window(world, rolled, &query.selection);
 	query.shape.quantum_ns = report_needs(rolled)->quantum_ns;
 	if (!note_with(rolled, "approximate")) {
 		assert_ok(store_report(world->unrolled.store, &query, world->now_ns, 0, &unrolled, &err));
@@ -284,33 +290,28 @@ static void check_rates(struct world *world, struct query query)
 static void check_against_raw(struct world *world)
 {
 	struct query query = random_query(world);
-	uint64_t since_ns = query.selection.since.ns, until_ns = query.selection.until.ns;
+	struct selection window = query.selection;
 	struct report *report;
-	const char *note;
+	bool is_widened;
 
 	assert_ok(store_report(world->scratch.store, &query, world->now_ns, 0, &report, &err));
-	if ((note = note_with(report, "window was widened"))) {
-		assert_true(time_after(world, note, " to ") <= since_ns &&
-			    time_after(world, note, " until ") >= until_ns);
-		since_ns = time_after(world, note, " to ");
-		until_ns = time_after(world, note, " until ");
-	}
+	is_widened = take_widened_window(world, report, &window);
+	assert_true(window.since.ns <= query.selection.since.ns &&
+		    window.until.ns >= query.selection.until.ns);
 	if (note_with(report, "is left out")) {
 		world->expired++;
 	} else {
-		assert_true(equals_raw(world, report, since_ns, until_ns));
+		assert_true(equals_raw(world, report, window.since.ns, window.until.ns));
 		if (query.selection.vms.count)
-			check_vm_coverage(world, report, since_ns, until_ns);
+			check_vm_coverage(world, report, window.since.ns, window.until.ns);
 		check_rates(world, query);
-		++*(note ? &world->widened : &world->exact);
+		++*(is_widened ? &world->widened : &world->exact);
 	}
 	report_free(report);
 }
 
 struct copier {
-	struct store *store;
 	struct line_reader *reader;
-	struct json_tokenizer *tokenizer;
 	struct arena arena;
 	VECTOR(struct arrival) batch;
 };
@@ -322,34 +323,21 @@ static int read_line(void *context, const struct token *line, struct error *why)
 	return line_read(copier->reader, line, VECTOR_PUSH(&copier->batch), &copier->arena, why);
 }
 
-static int write_line(void *out, const struct summary *summary, const struct provenance *provenance,
-		      struct error *why)
-{
-	line_write(out, summary, provenance);
-	return 0;
-}
-
 /* Through JSON Lines. Returns how many lines were new. */
 static size_t copy_store(struct world *world, struct store *to)
 {
-	struct copier copier = { to, line_reader_new() };
-	size_t size_bytes, added = 0;
-	char *text;
-	FILE *out = open_memstream(&text, &size_bytes);
+	struct copier copier = { line_reader_new() };
+	struct json_tokenizer *tokenizer = json_tokenizer_new(read_line, &copier);
+	size_t added = 0;
 
-	assert_ok(store_export(world->scratch.store, &(struct selection){ 0 }, 0, UINT64_MAX, write_line, out,
-			       &err));
-	fclose(out);
-	copier.tokenizer = json_tokenizer_new(read_line, &copier);
-	assert_ok(json_tokenizer_feed(copier.tokenizer, text, size_bytes, &err));
+	export_into(world->scratch.store, tokenizer);
 	assert_ok(store_put(to, copier.batch.items, copier.batch.count, world->now_ns, &err));
 	for (size_t i = 0; i < copier.batch.count; i++)
 		added += copier.batch.items[i].is_new;
-	json_tokenizer_free(copier.tokenizer);
+	json_tokenizer_free(tokenizer);
 	line_reader_free(copier.reader);
 	arena_release(&copier.arena);
 	free(copier.batch.items);
-	free(text);
 	return added;
 }
 
@@ -357,13 +345,9 @@ static size_t copy_store(struct world *world, struct store *to)
 static void widen_as(struct world *world, struct store *store, struct query *query)
 {
 	struct report *report;
-	const char *note;
 
 	assert_ok(store_report(store, query, world->now_ns, 0, &report, &err));
-	if ((note = note_with(report, "window was widened"))) {
-		query->selection.since.ns = time_after(world, note, " to ");
-		query->selection.until.ns = time_after(world, note, " until ");
-	}
+	take_widened_window(world, report, &query->selection);
 	report_free(report);
 }
 
@@ -428,7 +412,7 @@ static void live(struct world *world, struct retention retention)
 /* KVMSTAT_SEEDS asks for more than the quick run. */
 static struct world live_often(uint64_t detail_ns, uint64_t minutes_ns, uint64_t hours_ns)
 {
-	uint64_t seeds = strtoull(getenv("KVMSTAT_SEEDS") ?: "3", NULL, 10);
+	uint64_t seeds = number_from_environment("KVMSTAT_SEEDS", 3);
 	struct world sums = { 0 };
 
 	for (uint64_t seed = 0; seed < seeds; seed++) {
@@ -465,7 +449,7 @@ static void without_the_detail_a_report_is_exact_for_the_window_that_it_names(vo
 	assert_int_equal(sums.expired, 0);
 }
 
-static void without_the_minutes_likewise(void **state)
+static void without_the_minutes_a_report_is_exact_for_the_window_that_it_names(void **state)
 {
 	struct world sums = live_often(NS_PER_HOUR, 10 * NS_PER_HOUR, END_OF_TIME_NS);
 
@@ -567,7 +551,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_report_from_rollups_equals_the_one_from_raw_cells),
 		cmocka_unit_test(without_the_detail_a_report_is_exact_for_the_window_that_it_names),
-		cmocka_unit_test(without_the_minutes_likewise),
+		cmocka_unit_test(without_the_minutes_a_report_is_exact_for_the_window_that_it_names),
 		cmocka_unit_test(groups_outlive_their_hosts),
 		cmocka_unit_test(a_clock_far_ahead_costs_other_hosts_no_detail),
 		cmocka_unit_test(the_cap_takes_an_imports_detail_before_rollups_and_the_present_last),

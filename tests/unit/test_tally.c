@@ -1,4 +1,4 @@
-/* The arithmetic that BPF has to do by parts, against the CPU's own. */
+/* test_tally.c: the arithmetic that BPF has to do by parts, against the CPU's own. */
 #include "agent/core/tally.h"
 #include "common/base/times.h"
 #include "tests/unit/unit.h"

@@ -34,15 +34,15 @@ static const char *name_of(const struct trace_formats *formats, enum isa isa, ui
 static void x86_keys_are_c_expressions_and_fields_may_move_or_lack(void **state)
 {
 	struct trace_formats *formats = formats_of(
-		"name: kvm_exit\nID: 9\n" COMMON
-			FIELD("isa", 8) "\tfield:char insn[15];\toffset:16;\tsize:15;\n" FIELD(
-				"exit_reason",
-				12) "\nprint fmt: \"%s\", (REC->isa == 1) ? "
-				    "__print_symbolic(REC->exit_reason, { 12, \"HLT\" }, { AN_ENUM, \"X\" }, "
-				    "{ 84, \"MSR_READ_IMM\" }) : __print_symbolic_u64(REC->exit_reason, { "
-				    "0x040 + 14, \"PF excp\" }, "
-				    "{ 0x80000001ull, \"mmio\" }, { -1ull, \"invalid\" }), "
-				    "__print_flags(REC->exit_reason, \" \", { 7, \"FLAG\" })\n");
+		"name: kvm_exit\nID: 9\n" COMMON "\tfield:unsigned int isa;\toffset:8;\tsize:4;\tsigned:0;\n"
+		"\tfield:char insn[15];\toffset:16;\tsize:15;\n"
+		"\tfield:unsigned int exit_reason;\toffset:12;\tsize:4;\tsigned:0;\n"
+		"\nprint fmt: \"%s\", (REC->isa == 1) ? "
+		"__print_symbolic(REC->exit_reason, { 12, \"HLT\" }, { AN_ENUM, \"X\" }, "
+		"{ 84, \"MSR_READ_IMM\" }) : "
+		"__print_symbolic_u64(REC->exit_reason, { 0x040 + 14, \"PF excp\" }, "
+		"{ 0x80000001ull, \"mmio\" }, { -1ull, \"invalid\" }), "
+		"__print_flags(REC->exit_reason, \" \", { 7, \"FLAG\" })\n");
 	const struct {
 		uint16_t id, flags;
 		uint32_t tid, isa, reason;
@@ -67,12 +67,13 @@ static void x86_keys_are_c_expressions_and_fields_may_move_or_lack(void **state)
 
 static void arm64_exceptions_and_trap_classes_do_not_mix(void **state)
 {
-	struct trace_formats *formats =
-		formats_of("name: kvm_exit\nID: 9\n" COMMON FIELD("ret", 8)
-				   FIELD("esr_ec", 12) "\nprint fmt: \"%s\", __print_symbolic(REC->ret, {0, "
-						       "\"IRQ\" }, {1, \"SERROR\" }, {2, \"TRAP\" }), "
-						       "__print_symbolic(REC->esr_ec, { (((0x00UL))), "
-						       "\"UNKNOWN\" }, { ((((0x01UL)))), \"WFx\" })\n");
+	struct trace_formats *formats = formats_of(
+		"name: kvm_exit\nID: 9\n" COMMON "\tfield:unsigned int ret;\toffset:8;\tsize:4;\tsigned:0;\n"
+		"\tfield:unsigned int esr_ec;\toffset:12;\tsize:4;\tsigned:0;\n"
+		"\nprint fmt: \"%s\", "
+		"__print_symbolic(REC->ret, {0, \"IRQ\" }, {1, \"SERROR\" }, {2, \"TRAP\" }), "
+		"__print_symbolic(REC->esr_ec, { (((0x00UL))), \"UNKNOWN\" }, "
+		"{ ((((0x01UL)))), \"WFx\" })\n");
 
 	assert_int_equal(trace_formats_isa(formats), ISA_ARM64);
 	assert_string_equal(name_of(formats, ISA_ARM64, CODE_ARM64(1, 0)), "SERROR");

@@ -108,8 +108,7 @@ static const struct summary *close_after(struct rig *rig, uint64_t after_ns)
 	summary = window_close(rig->win, rig->closed_ns, length_ns, length_ns);
 	rig->closed_ns = rig->now_ns;
 	summary->host = summary->host_group = "test";
-	if (summary_check(summary, &err) < 0)
-		fail_msg("%s", err.message);
+	assert_ok(summary_check(summary, &err));
 	return summary;
 }
 

@@ -10,11 +10,10 @@
 
 static struct scope random_scope(uint64_t *seed)
 {
-	static const char *const hosts[] = { "a1", "a2", "a3", "a4", "b1", "b2", "c1" }, *const groups[] = {
-		"a", "b", "c"
-	};
-	static const char *const vms[] = { NULL, "db", "web" }, *const reasons[] = { NULL, "CPUID",
-										     "MSR_WRITE" };
+	static const char *const hosts[] = { "a1", "a2", "a3", "a4", "b1", "b2", "c1" };
+	static const char *const groups[] = { "a", "b", "c" };
+	static const char *const vms[] = { NULL, "db", "web" };
+	static const char *const reasons[] = { NULL, "CPUID", "MSR_WRITE" };
 	const char *host = hosts[random_below(seed, ARRAY_SIZE(hosts))];
 
 	return (struct scope){ groups[*host - 'a'], host, vms[random_below(seed, 3)], NULL,

@@ -6,7 +6,7 @@
 #define YEAR_NS (365 * NS_PER_DAY)
 #define DAYS 5
 
-/* A server with the default retention, and a summary for each of the last days. */
+/* A server with a summary for each of the last DAYS days. It keeps the data of VMs for 20 days. */
 struct machine {
 	struct scratch scratch;
 	struct upkeep upkeep;
@@ -95,7 +95,7 @@ static void a_clock_that_is_a_year_ahead_for_hours_deletes_nothing(void **state)
 	assert_int_equal(left(machine), DAYS);
 }
 
-static void nor_does_starting_under_one_again_and_again(void **state)
+static void restarts_under_a_clock_that_is_a_year_ahead_delete_nothing(void **state)
 {
 	struct machine *machine = *state;
 
@@ -205,7 +205,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_clock_that_is_a_year_ahead_for_hours_deletes_nothing),
-		TEST(nor_does_starting_under_one_again_and_again),
+		TEST(restarts_under_a_clock_that_is_a_year_ahead_delete_nothing),
 		TEST(a_server_that_was_off_for_a_month_expires_after_a_day_of_short_runs),
 		TEST(the_doubt_about_an_outage_does_not_vouch_for_a_later_jump),
 		TEST(a_clock_that_was_back_in_1970_delays_no_expiry),

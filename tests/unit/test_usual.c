@@ -1,4 +1,4 @@
-/* test_usual.c: trends and habits, and their stored form. */
+/* test_usual.c: trends, habits and small floats, and their stored form. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -21,17 +21,17 @@ static void a_trend_follows_its_line_across_the_loads_that_it_has_seen(void **st
 {
 	struct load_trend trend = one_day();
 
-	assert_float_equal(trend_expect(&trend, -1, 0.4), 5.2, 0.001);
-	assert_float_equal(trend_expect(&trend, 1, 0.4), 4.8, 0.001);
-	assert_float_equal(trend_spread(&trend), 0, 0.005);
+	assert_near(trend_expect(&trend, -1, 0.4), 5.2, 0.001);
+	assert_near(trend_expect(&trend, 1, 0.4), 4.8, 0.001);
+	assert_near(trend_spread(&trend), 0, 0.005);
 }
 
 static void a_trend_gives_other_loads_the_benefit_of_the_doubt(void **state)
 {
 	struct load_trend trend = one_day();
 
-	assert_float_equal(trend_expect(&trend, -4, 0.4) - trend_expect(&trend, -3, 0.4), 0.4, 0.001);
-	assert_float_equal(trend_expect(&trend, 4, 0.4), trend_expect(&trend, 3, 0.4), 0.001);
+	assert_near(trend_expect(&trend, -4, 0.4) - trend_expect(&trend, -3, 0.4), 0.4, 0.001);
+	assert_near(trend_expect(&trend, 4, 0.4), trend_expect(&trend, 3, 0.4), 0.001);
 }
 
 static void a_trend_does_not_keep_up_with_one_percent_a_day(void **state)
@@ -61,14 +61,14 @@ static void two_nights_make_a_habit_which_grows_only_under_an_alert(void **state
 {
 	struct habit *habit = NULL;
 
-	assert_float_equal(day_with(&habit, 2, 2, 1, true), 0, 0);
-	assert_float_equal(day_with(&habit, 2, 2, 1, true), 0, 0);
+	assert_near(day_with(&habit, 2, 2, 1, true), 0, 0);
+	assert_near(day_with(&habit, 2, 2, 1, true), 0, 0);
 	for (int night = 0; night < 5; night++)
-		assert_float_equal(day_with(&habit, 2, 2, 2, false), 1.5, 0.001);
-	assert_float_equal(day_with(&habit, 4, 4, 1, false), 0, 0);
+		assert_near(day_with(&habit, 2, 2, 2, false), 1.5, 0.001);
+	assert_near(day_with(&habit, 4, 4, 1, false), 0, 0);
 	day_with(&habit, 2, 2, 2, true);
 	day_with(&habit, 2, 2, 2, true);
-	assert_float_equal(day_with(&habit, 2, 2, 2, false), 3, 0.001);
+	assert_near(day_with(&habit, 2, 2, 2, false), 3, 0.001);
 	habit_forget(&habit);
 }
 
@@ -79,7 +79,7 @@ static void one_light_night_does_not_keep_a_habit_small(void **state)
 	day_with(&habit, 2, 2, 2, true);
 	day_with(&habit, 2, 2, 0.5, true);
 	day_with(&habit, 2, 2, 2, false);
-	assert_float_equal(day_with(&habit, 2, 2, 2, false), 3, 0.15);
+	assert_near(day_with(&habit, 2, 2, 2, false), 3, 0.15);
 	habit_forget(&habit);
 }
 
@@ -89,24 +89,30 @@ static void a_rise_in_every_hour_is_no_habit(void **state)
 
 	for (int day = 0; day < 3; day++)
 		day_with(&habit, 0, 23, 1, false);
-	assert_float_equal(day_with(&habit, 0, 23, 1, false), 0, 0);
+	assert_near(day_with(&habit, 0, 23, 1, false), 0, 0);
 	habit_forget(&habit);
 }
 
-/* What this release stores must open in every later one. The sample is one host of weeks.py, with a backup.
- */
+static void small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent(void **state)
+{
+	for (uint64_t ns = 1, next_ns; ns < NS_PER_DAY; ns = next_ns) {
+		next_ns = ns + ns / 100 + 1;
+		assert_near(small_value(small_from(ns)) / ns, 1, 0.002);
+		assert_true(small_from(ns) <= small_from(next_ns));
+	}
+}
+
+/* Every later release must open this. It is one host of tests/scenarios/weeks.py, with a backup. */
 static void stored_days_of_history_still_load(void **state)
 {
 	static uint8_t data[16384];
-	FILE *file = fopen(TEST_DATA "/formats/alerts-2/baselines", "re");
-	size_t size_bytes = fread(data, 1, sizeof(data), file);
+	size_t size_bytes = read_whole_file(TEST_DATA "/formats/alerts-2/baselines", data, sizeof(data));
 	struct rules *rules = NULL;
 	struct watched_vm *vm;
 	struct baselines *base;
 	struct checks checks;
 	struct error err;
 
-	fclose(file);
 	assert_int_equal(rules_read(&rules, NULL, &err), 0);
 	checks = checks_new(rules);
 	base = usual_baselines(checks.list.items[0]);
@@ -115,11 +121,11 @@ static void stored_days_of_history_still_load(void **state)
 		     &(struct vm){ "db-00", "5d39c8fb-0582-5cd7-a754-11ea446f09d6" });
 	assert_int_equal(vm->series.count, 4);
 	/* The model's exits slow with the load to the power of -0.2, and its database works 1.5 CPUs. */
-	assert_float_equal(vm->series.items[0].trend.hours, TREND_YOUTH_HOURS, 0);
-	assert_float_equal(vm->series.items[0].trend.xy / vm->series.items[0].trend.xx, -0.2, 0.05);
-	assert_float_equal(vm->costs[COST_OVERHEAD].trend.x, log(1.5e9), 1);
+	assert_near(vm->series.items[0].trend.hours, TREND_YOUTH_HOURS, 0);
+	assert_near(vm->series.items[0].trend.xy / vm->series.items[0].trend.xx, -0.2, 0.05);
+	assert_near(vm->costs[COST_OVERHEAD].trend.x, log(1.5e9), 1);
 	assert_true(habit_note(&vm->habits[COST_OVERHEAD], 0, false, 2 * NS_PER_HOUR) > 0.5);
-	assert_float_equal(habit_note(&vm->habits[COST_OVERHEAD], 0, false, 12 * NS_PER_HOUR), 0, 0);
+	assert_near(habit_note(&vm->habits[COST_OVERHEAD], 0, false, 12 * NS_PER_HOUR), 0, 0);
 	assert_true(base->peers.count > 10);
 	checks_release(&checks);
 	rules_free(rules);
@@ -134,6 +140,7 @@ int main(void)
 		cmocka_unit_test(two_nights_make_a_habit_which_grows_only_under_an_alert),
 		cmocka_unit_test(one_light_night_does_not_keep_a_habit_small),
 		cmocka_unit_test(a_rise_in_every_hour_is_no_habit),
+		cmocka_unit_test(small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent),
 		cmocka_unit_test(stored_days_of_history_still_load),
 	};
 

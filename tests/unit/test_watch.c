@@ -1,17 +1,14 @@
 /* test_watch.c: live alerting on a real store, with a simulated clock. */
-#include <ftw.h>
 #include <stdlib.h>
 
-#include "aggregator/alerts/checks/usual/baselines.h"
 #include "aggregator/alerts/engine/rules_file.h"
 #include "aggregator/alerts/engine/watch.h"
 #include "aggregator/alerts/storage.h"
 #include "aggregator/serve/gauges.h"
 #include "aggregator/store/backend.h"
 #include "aggregator/store/trusted_time.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/store_fixture.h"
 
-#define EPOCH_NS (1767225600 * NS_PER_S)
 #define AT(minute) (EPOCH_NS + (minute)*NS_PER_MINUTE)
 #define HOSTS 6
 #define EXITS_A_MINUTE 1000000
@@ -26,21 +23,13 @@ struct sim_host {
 };
 
 struct sim {
-	char folder[32];
-	struct store *store;
+	struct scratch scratch;
 	struct watch *watches[2];
 	struct sim_host hosts[HOSTS];
 	bool is_shared; /* the watches take leases */
 	uint64_t minute, failures;
 	struct arena arena;
-	struct error err;
 };
-
-#define MUST(call)                                        \
-	do {                                              \
-		if ((call) < 0)                           \
-			fail_msg("%s", sim->err.message); \
-	} while (0)
 
 /* The store's backend, but for one call that fails: the one that brings `countdown` to 0. */
 static struct {
@@ -48,31 +37,31 @@ static struct {
 	uint64_t countdown, made, scans;
 } faults;
 
-static int unless_due(int ret, struct error *err)
+static int unless_due(int ret, struct error *why)
 {
 	if (!faults.countdown || --faults.countdown)
 		return ret;
 	faults.made++;
-	return error_set(err, -EIO, "a staged fault");
+	return error_set(why, -EIO, "a staged fault");
 }
 
 /* It fails once it has visited everything, so a check that kept that would count it twice. */
-static int faulty_scan(struct store *store, const struct scan *scan, struct error *err)
+static int faulty_scan(struct store *store, const struct scan *scan, struct error *why)
 {
 	faults.scans++;
-	return unless_due(sqlite_backend.scan(store, scan, err), err);
+	return unless_due(sqlite_backend.scan(store, scan, why), why);
 }
 
 static int faulty_get_records(struct store *store, const char *kind, const char *prefix, struct arena *arena,
-			      struct record **records, size_t *count, struct error *err)
+			      struct record **records, size_t *count, struct error *why)
 {
-	return unless_due(sqlite_backend.get_records(store, kind, prefix, arena, records, count, err), err);
+	return unless_due(sqlite_backend.get_records(store, kind, prefix, arena, records, count, why), why);
 }
 
 static int faulty_put_records(struct store *store, const char *kind, const struct record *records,
-			      size_t count, struct error *err)
+			      size_t count, struct error *why)
 {
-	return unless_due(0, err) ?: sqlite_backend.put_records(store, kind, records, count, err);
+	return unless_due(0, why) ?: sqlite_backend.put_records(store, kind, records, count, why);
 }
 
 static void stage_faults(struct store *store)
@@ -89,9 +78,9 @@ static void start(struct sim *sim, size_t which)
 {
 	struct rules *rules = NULL;
 
-	MUST(rules_read(&rules, NULL, &sim->err));
+	assert_ok(rules_read(&rules, NULL, &err));
 	sim->watches[which] =
-		watch_new(sim->store, rules, sim->is_shared ? (which ? "second" : "first") : NULL,
+		watch_new(sim->scratch.store, rules, sim->is_shared ? (which ? "second" : "first") : NULL,
 			  AT(sim->minute), NULL);
 }
 
@@ -113,9 +102,8 @@ static int set_up(void **state)
 {
 	struct sim *sim = *state = xcalloc(1, sizeof(*sim));
 
-	assert_non_null(mkdtemp(strcpy(sim->folder, "/tmp/kvmstat-watch-XXXXXX")));
-	MUST(store_open(&sim->store, &(struct store_config){ sim->folder }, STORE_CREATE, &sim->err));
-	stage_faults(sim->store);
+	sim->scratch = scratch_open();
+	stage_faults(sim->scratch.store);
 	for (int i = 0; i < HOSTS; i++) {
 		sim->hosts[i] = (struct sim_host){ .group = "prod", .mean_ns = 1000, .quantum_minutes = 1 };
 		sprintf(sim->hosts[i].name, "hv%d", i);
@@ -124,19 +112,13 @@ static int set_up(void **state)
 	return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-	return remove(path);
-}
-
 static int tear_down(void **state)
 {
 	struct sim *sim = *state;
 
 	stop(sim, 0);
 	stop(sim, 1);
-	store_close(sim->store);
-	nftw(sim->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	scratch_close(&sim->scratch);
 	arena_release(&sim->arena);
 	free(sim);
 	return 0;
@@ -191,14 +173,14 @@ static void run_half_minute(struct sim *sim, bool is_second)
 		host->down |= host->stopping;
 	}
 	if (count)
-		MUST(store_put(sim->store, batch, count, sent_ns, &sim->err));
+		assert_ok(store_put(sim->scratch.store, batch, count, sent_ns, &err));
 	/* One that shares the store has its leases to see to in between. */
 	for (uint64_t at_ns = sim->is_shared ? sent_ns : now_ns; at_ns <= now_ns; at_ns += 5 * NS_PER_S)
 		for (size_t i = 0; i < 2; i++)
 			while (sim->watches[i] && watch_next_due_ns(sim->watches[i]) <= at_ns)
-				sim->failures += watch_advance(sim->watches[i], at_ns, &sim->err) < 0;
+				sim->failures += watch_advance(sim->watches[i], at_ns, &err) < 0;
 	if (sim->failures > faults.made)
-		fail_msg("%s", sim->err.message);
+		fail_msg("%s", err.message);
 }
 
 static void run_until(struct sim *sim, uint64_t last_minute)
@@ -216,7 +198,7 @@ static const char *story(struct sim *sim)
 	struct alerts list = { 0 };
 	const char *text = "";
 
-	MUST(alert_storage_all(sim->store, &sim->arena, &list, &sim->err));
+	assert_ok(alert_storage_all(sim->scratch.store, &sim->arena, &list, &err));
 	for (const struct alert *alert = list.items; alert < list.items + list.count; alert++) {
 		const char *end = alert->end_ns
 					  ? arena_printf(&sim->arena, "%d %s",
@@ -234,9 +216,10 @@ static void accept_firing(struct sim *sim)
 {
 	struct alerts list = { 0 };
 
-	MUST(alert_storage_firing(sim->store, &sim->arena, &list, &sim->err));
+	assert_ok(alert_storage_firing(sim->scratch.store, &sim->arena, &list, &err));
 	assert_int_equal(list.count, 1);
-	MUST(alert_storage_end(sim->store, list.items, "accepted", AT(sim->minute), &sim->arena, &sim->err));
+	assert_ok(alert_storage_end(sim->scratch.store, list.items, "accepted", AT(sim->minute), &sim->arena,
+				    &err));
 }
 
 static void slow_first_host_at_30(struct sim *sim)
@@ -399,7 +382,7 @@ static void a_backlog_pages_nobody(void **state)
 	for (int minute = 32; minute <= 45; minute++) {
 		struct arrival late = arrival_of(sim, &sim->hosts[0], minute, ARRIVAL_BACKLOG);
 
-		MUST(store_put(sim->store, &late, 1, AT(45), &sim->err));
+		assert_ok(store_put(sim->scratch.store, &late, 1, AT(45), &err));
 	}
 	sim->hosts[0].mean_ns = 1000;
 	run_until(sim, 50);
@@ -463,7 +446,7 @@ static void a_store_too_slow_to_catch_up_with_still_gets_judged(void **state)
 	/* Each step takes two minutes to read. */
 	while (sim->minute < 64) {
 		run_until(sim, sim->minute + 2);
-		MUST(watch_advance(watch, AT(sim->minute) + 20 * NS_PER_S, &sim->err));
+		assert_ok(watch_advance(watch, AT(sim->minute) + 20 * NS_PER_S, &err));
 	}
 	watch_free(watch);
 	assert_contains(story(sim), "latency hv0 ");
@@ -524,7 +507,7 @@ static const char *places_story(struct sim *sim, int grown_minute)
 	struct alerts list = { 0 };
 	const char *text = "";
 
-	MUST(alert_storage_firing(sim->store, &sim->arena, &list, &sim->err));
+	assert_ok(alert_storage_firing(sim->scratch.store, &sim->arena, &list, &err));
 	assert_int_equal(list.count, 1);
 	assert_int_equal(list.items->grown_ns, grown_minute ? AT(grown_minute) : 0);
 	for (const struct place *place = list.items->places.items; place < END_OF(&list.items->places);
@@ -594,8 +577,8 @@ static void no_host_is_silent_for_the_time_that_the_aggregator_was_down(void **s
 /* Prunes at a time that upkeep has come to trust. */
 static void prune_at(struct sim *sim, uint64_t now_ns)
 {
-	MUST(trusted_time_save(&(struct trusted_time){ now_ns }, sim->store, &sim->err));
-	MUST(alert_storage_prune(sim->store, now_ns, &sim->err));
+	assert_ok(trusted_time_save(&(struct trusted_time){ now_ns }, sim->scratch.store, &err));
+	assert_ok(alert_storage_prune(sim->scratch.store, now_ns, &err));
 }
 
 static void ended_alerts_are_kept_for_ninety_days(void **state)
@@ -620,7 +603,7 @@ static void damaged_state_does_not_stop_alerting(void **state)
 				       { "ended/0123456789ab", "[", 1 } };
 	struct sim *sim = *state;
 
-	MUST(store_put_records(sim->store, ALERT_STORAGE_KIND, junk, ARRAY_SIZE(junk), &sim->err));
+	assert_ok(store_put_records(sim->scratch.store, ALERT_STORAGE_KIND, junk, ARRAY_SIZE(junk), &err));
 	slow_first_host_at_30(sim);
 }
 
@@ -632,30 +615,17 @@ static void the_first_format_still_loads(void **state)
 	struct sim *sim = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		FILE *file =
-			fopen(arena_printf(&sim->arena, TEST_DATA "/formats/alerts-1/%s", kinds[i]), "re");
+		const char *path = arena_printf(&sim->arena, TEST_DATA "/formats/alerts-1/%s", kinds[i]);
 		struct record record = { arena_printf(&sim->arena, "%s/default/latency/vmexit/", kinds[i]),
-					 data };
+					 data, read_whole_file(path, data, sizeof(data)) };
 
-		assert_non_null(file);
-		record.size_bytes = fread(data, 1, sizeof(data), file);
-		fclose(file);
-		MUST(store_put_records(sim->store, ALERT_STORAGE_KIND, &record, 1, &sim->err));
+		assert_ok(store_put_records(sim->scratch.store, ALERT_STORAGE_KIND, &record, 1, &err));
 	}
 	/* They are from slow_first_host_at_30. */
 	sim->minute = 33;
 	sim->hosts[1].mean_ns = 3000;
 	run_until(sim, 40);
 	assert_string_equal(story(sim), "latency hv0 33-38 recovered; latency hv1 36-; ");
-}
-
-static void small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent(void **state)
-{
-	for (uint64_t ns = 1, next_ns; ns < NS_PER_DAY; ns = next_ns) {
-		next_ns = ns + ns / 100 + 1;
-		assert_float_equal(small_value(small_from(ns)) / ns, 1, 0.002);
-		assert_true(small_from(ns) <= small_from(next_ns));
-	}
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -687,7 +657,6 @@ int main(void)
 		TEST(ended_alerts_are_kept_for_ninety_days),
 		TEST(damaged_state_does_not_stop_alerting),
 		TEST(the_first_format_still_loads),
-		cmocka_unit_test(small_floats_keep_their_order_and_hold_to_a_fifth_of_a_percent),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,8 +108,7 @@ static void any_summary_comes_back_exactly(void **state)
 		};
 		struct request got;
 
-		if (request_unpack(request_pack(&sent, &arena), &got, &arena, &err) < 0)
-			fail_msg("%s", err.message);
+		assert_ok(request_unpack(request_pack(&sent, &arena), &got, &arena, &err));
 		assert_true(got.kind == REQUEST_BACKLOG && got.token == round && got.status.skew_ns == -5);
 		assert_string_equal(got.status.release, KVMSTAT_VERSION);
 		assert_same_summary(&sent.summary, &got.summary);
@@ -167,18 +166,15 @@ static void addresses_are_read_as_people_write_them(void **state)
 	arena_release(&arena);
 }
 
-/* The secret and public key are Alice's of RFC 7748, section 6.1. Git keeps no file private, so it is copied.
- */
+/* The keys are Alice's of RFC 7748, section 6.1. Git keeps no file private, so the file is copied. */
 static void the_first_releases_key_file_opens(void **state)
 {
 	char path[] = "/tmp/kvmstat-key-XXXXXX", text[1024];
-	FILE *golden = fopen(TEST_DATA "/formats/key-1.ini", "re");
-	size_t size_bytes = fread(text, 1, sizeof(text), golden);
+	size_t size_bytes = read_whole_file(TEST_DATA "/formats/key-1.ini", text, sizeof(text));
 	int fd = mkstemp(path), ret;
 	struct agent_key key;
 	struct error err;
 
-	fclose(golden);
 	assert_int_equal(write(fd, text, size_bytes), size_bytes);
 	close(fd);
 	ret = agent_key_read(path, &key, &err);
