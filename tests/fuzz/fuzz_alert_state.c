@@ -1,5 +1,4 @@
-/* fuzz_alert_state.c: any bytes as stored baselines, findings or alerts. Checks must go on from what loads.
- */
+/* fuzz_alert_state.c: any bytes as stored baselines, findings or alerts. Checks go on from what loads. */
 #include <stdlib.h>
 
 #include "aggregator/alerts/alert_json.h"

@@ -1,5 +1,4 @@
-/* fuzz_wire.c: any bytes as a request or a reply. What passes the check must be safe to merge and to resend.
- */
+/* fuzz_wire.c: any bytes as a request or a reply. What is accepted must be safe to merge and to resend. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

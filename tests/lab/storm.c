@@ -203,8 +203,7 @@ int main(int argc, char **argv)
 						      .userspace_addr = (uintptr_t)ram };
 	KVM(vm, KVM_SET_USER_MEMORY_REGION, &region);
 
-	/* One 2 MiB page maps the RAM and the unbacked address after it. The next has the HPET in its middle.
-	 */
+	/* One 2 MiB page maps the RAM and the unbacked address after it. The next holds the HPET. */
 	*(uint64_t *)(ram + 0x1000) = 0x2003;
 	*(uint64_t *)(ram + 0x2000) = 0x3003;
 	*(uint64_t *)(ram + 0x3000) = 0x83;

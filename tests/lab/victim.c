@@ -3,12 +3,12 @@
  *
  *   victim [-name guest=NAME] [-t MILLISECONDS] KIND
  *
- *   busy     takes exits that the kernel handles, for ever
- *   nap      halts, and is woken every 5 ms
- *   paused   is busy, but early on its VMM pauses it for 40 ms and tells kvmclock, as QEMU does
- *   touch    writes to each page of 32 MiB, again and again
+ *   busy       takes exits that the kernel handles, for ever
+ *   nap        halts, and is woken every 5 ms
+ *   paused     is busy, but early on its VMM pauses it for 40 ms and tells kvmclock, as QEMU does
+ *   touch      writes to each page of 32 MiB, again and again
  *   userfault  does so while a thread supplies the pages, after 2 ms each
- *   async    is the same with interrupts enabled, so that KVM halts the vCPU until its page is there
+ *   async      is the same with interrupts enabled, so that KVM halts the vCPU until its page is there
  *
  * It ends after that time, by default a second, or on SIGTERM.
  * Then it prints the nanoseconds that its vCPU has waited for a CPU, as the scheduler counts them.

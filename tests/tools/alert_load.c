@@ -26,6 +26,7 @@
 #define BATCH_HOSTS 200
 #define SLOT_STEPS 5
 #define BASELINES "baselines/bench/"
+#define USAGE "usage: alert_load fill DIR HOSTS | compact DIR | judge DIR | restart DIR"
 
 static struct error failure;
 
@@ -226,18 +227,21 @@ static void restart(struct store *store)
 int main(int argc, char **argv)
 {
 	struct store *store = NULL;
+	const char *command = argc > 1 ? argv[1] : "";
 
-	if (argc < 3)
-		errx(2, "usage: alert_load fill DIR HOSTS | compact DIR | judge DIR | restart DIR");
+	if (argc != (strcmp(command, "fill") ? 3 : 4))
+		errx(2, USAGE);
 	must(store_open(&store, &(struct store_config){ argv[2] }, STORE_CREATE, &failure));
-	if (argc > 3)
+	if (!strcmp(command, "fill"))
 		fill(store, strtoul(argv[3], NULL, 10));
-	else if (!strcmp(argv[1], "compact"))
+	else if (!strcmp(command, "compact"))
 		must(store_compact(store, END_NS + NS_PER_MINUTE, &failure));
-	else if (!strcmp(argv[1], "restart"))
+	else if (!strcmp(command, "restart"))
 		restart(store);
-	else
+	else if (!strcmp(command, "judge"))
 		judge(store);
+	else
+		errx(2, USAGE);
 	store_close(store);
 	return 0;
 }

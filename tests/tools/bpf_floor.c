@@ -1,5 +1,4 @@
-/* bpf_floor COMMAND...: runs it while two programs do nothing but read the clock around each trip to the VMM.
- */
+/* bpf_floor COMMAND...: runs it while two programs only read the clock around each trip to the VMM. */
 #include <fcntl.h>
 #include <unistd.h>
 

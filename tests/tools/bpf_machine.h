@@ -89,6 +89,8 @@ static inline uint64_t machine_compute(const struct bpf_insn *at, uint64_t a, ui
 {
 	bool is_wide = BPF_CLASS(at->code) == BPF_ALU64;
 
+	if (BPF_OP(at->code) == BPF_DIV || BPF_OP(at->code) == BPF_MOD || BPF_OP(at->code) == BPF_END)
+		errx(1, "the machine cannot divide or swap bytes");
 	if (!is_wide)
 		a = (uint32_t)a, b = (uint32_t)b;
 	unsigned shift = b & (is_wide ? 63 : 31);
@@ -111,16 +113,10 @@ static inline bool machine_jumps(const struct bpf_insn *at, uint64_t a, uint64_t
 	if (BPF_CLASS(at->code) == BPF_JMP32)
 		x = (int32_t)a, y = (int32_t)b, a = (uint32_t)a, b = (uint32_t)b;
 	const bool results[16] = {
-		[BPF_JA >> 4] = true,
-		[BPF_JEQ >> 4] = a == b,
-		[BPF_JNE >> 4] = a != b,
-		[BPF_JGT >> 4] = a > b,
-		[BPF_JGE >> 4] = a >= b,
-		[BPF_JLT >> 4] = a<b, [BPF_JLE >> 4] = a <= b, [BPF_JSGT >> 4] = x> y,
-		[BPF_JSGE >> 4] = x >= y,
-		[BPF_JSLT >> 4] = x < y,
-		[BPF_JSLE >> 4] = x <= y,
-		[BPF_JSET >> 4] = a & b,
+		[BPF_JA >> 4] = true,	 [BPF_JEQ >> 4] = a == b,  [BPF_JNE >> 4] = a != b,
+		[BPF_JGT >> 4] = a > b,	 [BPF_JGE >> 4] = a >= b,  [BPF_JLT >> 4] = (a < b),
+		[BPF_JLE >> 4] = a <= b, [BPF_JSGT >> 4] = x > y,  [BPF_JSGE >> 4] = x >= y,
+		[BPF_JSLT >> 4] = x < y, [BPF_JSLE >> 4] = x <= y, [BPF_JSET >> 4] = a & b,
 	};
 
 	return results[at->code >> 4];

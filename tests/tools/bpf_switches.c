@@ -52,7 +52,7 @@ static void trip(char errand)
 
 static int compare(const void *a, const void *b)
 {
-	return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 /* The lower quartile of many bursts, which other work on the machine disturbs least. */

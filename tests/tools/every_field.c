@@ -1,6 +1,5 @@
 /*
- * every_field.c: writes the summary of tests/unit/every_field.h to standard output, as today's code encodes
- * it.
+ * every_field.c: prints the summary of tests/unit/every_field.h, as today's code encodes it.
  *
  *     every_field wire|spool|jsonl|measures
  */

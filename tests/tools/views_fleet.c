@@ -1,11 +1,11 @@
 /*
  * views_fleet.c: fills a store with 30 days of the fleet of fleet_model.h, for tests/bench/views.
  *
- *	views_fleet DIR HOSTS END_SECONDS
+ *   views_fleet DIR HOSTS END_SECONDS
  *
  * The end must be 12:45 UTC of some day. To send every quantum would take days, so each stretch is put in as
- *the rollup that the benchmark's windows read of it. Those windows end at 12:44:30, and last 5, 15 or 60
- *minutes, a day or 30 days. The story of a VM reads its minutes, so the first hosts have those for 30 hours.
+ * the rollup that the benchmark's windows read of it. Those windows end at 12:44:30, and last 5, 15 or 60
+ * minutes, a day or 30 days. The story of a VM reads its minutes, so the first hosts have those for 30 hours.
  */
 #include <stdlib.h>
 
@@ -15,8 +15,7 @@
 #define VMS 20
 #define BATCH 200
 #define QUANTUM_NS (10 * NS_PER_S)
-/* The store finds the data of this many hosts together, so a VM's host has as many beside it as in any fleet.
- */
+/* The store keeps so many hosts' data together, so a VM's host has as many beside it as in any fleet. */
 #define HOSTS_WITH_MINUTES 16
 
 /* Up to so many minutes before the end, the data is in pieces of one length. */
