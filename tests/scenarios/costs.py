@@ -5,6 +5,7 @@ usage: costs.py SCENARIO [SEED] > fleet.jsonl
 
 Whatever a scenario changes, it changes at minute 80.
 """
+import command
 import model
 
 ONSET = 80
@@ -104,4 +105,4 @@ SCENARIOS = {s.__name__: s for s in (steady, morning, evening, heavy_vm_arrives,
                                      build_farm_slows)}
 
 if __name__ == "__main__":
-    model.main(__doc__, new_fleet, SCENARIOS)
+    command.main(__doc__, SCENARIOS, new_fleet)

@@ -6,6 +6,7 @@ usage: farms.py SCENARIO [SEED] > fleet.jsonl
 VMs live for about a quarter of an hour, or with an even seed for two hours. The seed also picks the shape of the
 load. Scenarios return what those of weeks.py do. The labels are model-labelled.
 """
+import command
 import model
 import rough
 import weeks
@@ -84,4 +85,4 @@ def farm_steps(f):
 
 
 if __name__ == "__main__":
-    rough.main(__doc__, SCENARIOS)
+    command.main(__doc__, SCENARIOS)

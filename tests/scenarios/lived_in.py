@@ -10,6 +10,7 @@ import copy
 
 import numpy as np
 
+import command
 import costs
 import model
 import rough
@@ -232,4 +233,4 @@ def farm_twice_as_slow(f):
 
 
 if __name__ == "__main__":
-    rough.main(__doc__, SCENARIOS)
+    command.main(__doc__, SCENARIOS)

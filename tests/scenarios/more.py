@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python3 -B
 """More things that fleets do, in the manner of fleet.py but with a quantum of a minute.
 
 usage: more.py SCENARIO [SEED] > fleet.jsonl
@@ -8,12 +8,12 @@ by which it must fire, and the minutes between which it must end, if it must. Th
 """
 import dataclasses
 import json
-import sys
 import time
 import uuid
 
 import numpy as np
 
+import command
 import fleet
 from fleet import CODES, EPOCH_S, scale
 
@@ -429,8 +429,4 @@ def mixed_quanta(f):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.argv[1] not in SCENARIOS:
-        sys.exit(__doc__ + "".join(f"\n  {name:26}{s.__doc__}" for name, s in SCENARIOS.items()))
-    made, expected = SCENARIOS[sys.argv[1]](int(sys.argv[2]) if len(sys.argv) > 2 else 1)
-    made.write(sys.stdout)
-    print("expected alerts:", json.dumps(expected), file=sys.stderr)
+    command.main(__doc__, SCENARIOS)

@@ -5,6 +5,7 @@ usage: rollouts.py SCENARIO [SEED] > fleet.jsonl
 """
 import numpy as np
 
+import command
 import model
 from gate import CANARIES, FAIL, ONSET, PASS, UNKNOWN, new_fleet, slow_down
 
@@ -267,4 +268,4 @@ SCENARIOS = {s.__name__: s for s in (
     empty, half_empty, guests_die, dead_and_slower)}
 
 if __name__ == "__main__":
-    model.main(__doc__, new_fleet, SCENARIOS)
+    command.main(__doc__, SCENARIOS, new_fleet)

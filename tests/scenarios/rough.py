@@ -6,11 +6,9 @@ usage: rough.py SCENARIO [SEED] > fleet.jsonl
 The seed also picks the shape of the load. Scenarios return what those of costs.py and weeks.py do, and with
 `learns_until` the hour before which alerts do not count. The labels are model-labelled.
 """
-import json
-import sys
-
 import numpy as np
 
+import command
 import costs
 import model
 import weeks
@@ -311,13 +309,5 @@ def hog_shows_in_both_kinds(f):
     return costs.crowded(f)
 
 
-def main(usage, scenarios):
-    if len(sys.argv) < 2 or sys.argv[1] not in scenarios:
-        sys.exit(usage + "".join(f"\n  {name:30}{s.__doc__}" for name, s in scenarios.items()))
-    made, expected = scenarios[sys.argv[1]](int(sys.argv[2]) if len(sys.argv) > 2 else 1)
-    made.write(sys.stdout)
-    print("expected:", json.dumps(expected), file=sys.stderr)
-
-
 if __name__ == "__main__":
-    main(__doc__, SCENARIOS)
+    command.main(__doc__, SCENARIOS)

@@ -7,6 +7,7 @@ The seed also picks the shape of the load. The labels are model-labelled.
 """
 import numpy as np
 
+import command
 import model
 from gate import FAIL, ONSET, PASS, UNKNOWN
 from rollouts import refill
@@ -156,4 +157,4 @@ SCENARIOS = {s.__name__: s for s in (
     six_slower, two_slower, two_at_the_limit, fewer_jobs_slower, one_model_flooded, two_waiting)}
 
 if __name__ == "__main__":
-    model.main(__doc__, new_fleet, SCENARIOS)
+    command.main(__doc__, SCENARIOS, new_fleet)

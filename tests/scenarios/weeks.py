@@ -7,6 +7,7 @@ Load follows the day and the week. Whatever a scenario changes, it changes from 
 """
 import numpy as np
 
+import command
 import model
 
 HOUR, DAY = 12, 288
@@ -102,4 +103,4 @@ SCENARIOS = {s.__name__: s for s in (week, growth, holiday, harmless_kernel, slo
                                      nightly_backup, leak, fleet_drifts, small_waves, born_slow)}
 
 if __name__ == "__main__":
-    model.main(__doc__, new_fleet, SCENARIOS)
+    command.main(__doc__, SCENARIOS, new_fleet)
