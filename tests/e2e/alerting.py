@@ -7,7 +7,7 @@ import time
 import urllib.request
 
 from delivery import SECOND, Client, request
-from harness import free_port, need_programs, wait_until
+from harness import DIRECT, free_port, need_programs, wait_until
 
 
 class Webhook:
@@ -73,7 +73,7 @@ class Alertmanager:
     def ask(self, path, body=None):
         call = urllib.request.Request(f"{self.url}/api/v2/{path}", body and json.dumps(body).encode(),
                                       {"Content-Type": "application/json"})
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(call) as got:
+        with DIRECT.open(call) as got:
             return json.load(got)
 
     def firing(self, **labels):
@@ -94,7 +94,7 @@ class Hosts:
     def __init__(self, agg, names, history_s=0, late_s=0, labels=None):
         self.labels = labels or {}
         self.mean_ns, self.done = dict.fromkeys(names, 1000), threading.Event()
-        self.client = Client(f"ipc://{agg.dir}/agents.sock")
+        self.client = Client(agg.local_endpoint)
         self.first_s = self.next_s = int(time.time()) - history_s - late_s - 1
         self.late_s = late_s
         self.thread = threading.Thread(target=self.run)

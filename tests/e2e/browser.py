@@ -94,6 +94,14 @@ class Page:
         finally:
             self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
+    @contextlib.contextmanager
+    def in_zone(self, zone):
+        self.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": zone})
+        try:
+            yield
+        finally:
+            self.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
+
     def chart(self, card):
         """Maps the name of each line to its values, without the gaps."""
         return self.run("const { data } = Chart.getChart(document.querySelector(`#${arguments[0]} canvas`));"

@@ -18,7 +18,7 @@ class Farm:
     """Each host sends one summary a minute, of VMs that no other summary has."""
 
     def __init__(self, agg, start_s, hosts, vms=500):
-        self.client, self.start_s, self.hosts, self.vms = Client(f"ipc://{agg.dir}/agents.sock"), start_s, hosts, vms
+        self.client, self.start_s, self.hosts, self.vms = Client(agg.local_endpoint), start_s, hosts, vms
         cells = vms * REASONS
         self.message = request(
             length_ns=MINUTE, measured_ns=MINUTE, reason_event=[0] * REASONS, reason_isa=[1] * REASONS,

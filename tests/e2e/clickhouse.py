@@ -1,6 +1,5 @@
 """ClickHouse servers on loopback, with little memory and few threads."""
 import http.server
-import itertools
 import os
 import pathlib
 import shutil
@@ -10,12 +9,11 @@ import tempfile
 import threading
 import urllib.error
 import urllib.parse
-import urllib.request
 import uuid
 
 import pytest
 
-from harness import ROOT, Aggregator, Process, free_port, need, wait_until
+from harness import DIRECT, ROOT, Aggregator, Process, free_port, need, wait_until
 
 CLUSTER = "fleet"
 USER, PASSWORD = "kvmstat", "pa:ss w'ord-7f3a"
@@ -46,7 +44,6 @@ USERS = f"""<yandex>
 </users>
 <quotas><default/></quotas>
 </yandex>"""
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def chdb():
@@ -202,19 +199,6 @@ class Gate:
     def __exit__(self, *_):
         self.server.shutdown()
         self.server.server_close()
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with Cluster() as running:
-        yield running
-
-
-@pytest.fixture
-def new_store(cluster, tmp_path, spawn):
-    """Makes aggregators, each on an empty store of two shards."""
-    numbers = itertools.count()
-    return lambda: Aggregator(tmp_path / f"clickhouse-{next(numbers)}", spawn, *cluster.options())
 
 
 def twin_of(first):

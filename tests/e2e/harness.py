@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import time
+import urllib.request
 
 import pytest
 
@@ -21,6 +22,8 @@ AGG = BUILD / "kvmstat-agg"
 STORM = BUILD / "tests" / "storm"
 # Options of `serve` under which samples of a fixed date never expire.
 FOR_EVER = [f"--keep-{what}=20000d" for what in ("detail", "minutes", "hours", "groups", "slow-exits")]
+# Opens URLs without a proxy, whatever the environment names.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def need(condition, why):
@@ -31,6 +34,11 @@ def need(condition, why):
 
 def need_root():
     need(os.geteuid() == 0, "root")
+
+
+def need_kvm():
+    need_root()
+    need(os.access("/dev/kvm", os.R_OK | os.W_OK), "/dev/kvm")
 
 
 def need_programs(*names):
@@ -48,6 +56,10 @@ def run(*argv, status=0, timeout=120, text=True, **more):
 
 def run_json(*argv, **more):
     return json.loads(run(*argv, "--format", "json", **more).stdout)
+
+
+def json_lines(items):
+    return "".join(json.dumps(item) + "\n" for item in items)
 
 
 def wait_until(probe, what, seconds=60):
@@ -89,6 +101,9 @@ class Process:
             return found
         wait_until(seen, f"{text!r} in {self.log_path}", seconds)
 
+    def assert_no_sanitizer_spoke(self):
+        assert "Sanitizer" not in self.log() and "runtime error:" not in self.log(), self.log()
+
     def stop(self, how=signal.SIGTERM):
         """Returns the exit status."""
         self.child.send_signal(how)
@@ -102,6 +117,7 @@ class Aggregator:
         self.dir, self.spawn, self.program = folder, spawn, program
         self.store_options = ["--data-dir", folder, *store_options]
         self.endpoint = f"tcp://127.0.0.1:{free_port()}"
+        self.local_endpoint = f"ipc://{folder}/agents.sock"  # needs no key
         self.server = None
 
     def run(self, command, *argv, **more):
@@ -123,6 +139,12 @@ class Aggregator:
         path.write_text(key)
         return path
 
+    def backtest(self, rules, *argv):
+        """The alerts that a configuration file with the text `rules` raises on the stored data."""
+        config = self.dir.parent / "agg.conf"
+        config.write_text(rules)
+        return self.json("alerts", "--backtest", "--config", config, *argv)["alerts"]
+
     def load(self, summaries):
         """Imports summaries given as dictionaries."""
-        self.run("import", "-", input="".join(json.dumps(summary) + "\n" for summary in summaries))
+        self.run("import", "-", input=json_lines(summaries))

@@ -2,16 +2,12 @@
 import collections
 import uuid
 
-from samples import EPOCH_S, cell, summary
+from samples import cell, summary
 
 MINUTE_NS = 60 * 10 ** 9
 # `exits` maps a reason to exits a second and the nanoseconds of each. `work` is in CPUs, of 4.
 Guest = collections.namedtuple("Guest", "name exits work waiting labels parts", defaults=(1, 0.002, {}, None))
 USUAL = {"MSR_WRITE": (20000, 1000), "EPT_MISCONFIG": (5000, 4000), "EPT_VIOLATION": (100, 3000)}
-
-
-def minutes(since, until):
-    return "--since", f"@{EPOCH_S + 60 * since}", "--until", f"@{EPOCH_S + 60 * until}"
 
 
 def scaled(exits, reason=None, rate=1, latency=1):

@@ -1,8 +1,8 @@
 """The night that docs/paged.md tells of: from 02:00 to 02:20, a backup takes the CPU of one VM of a small fleet."""
-import json
 import random
 import time
 
+from harness import json_lines
 from samples import EPOCH_S
 from troubles import MINUTE, exits, held_by, minute
 
@@ -33,6 +33,6 @@ def live(agg, clock, first, end):
     """Stores those minutes, and returns an environment in which the last has just become due for alerts."""
     clock.set(EPOCH_S + 60 * end - time.time())
     environment = clock.environment | {"TZ": "UTC"}
-    agg.run("import", "-", input="".join(json.dumps(line) + "\n" for line in minutes(first, end)), env=environment)
+    agg.run("import", "-", input=json_lines(minutes(first, end)), env=environment)
     clock.set(EPOCH_S + 60 * end + 20 - time.time())
     return environment

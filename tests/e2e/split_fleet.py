@@ -1,19 +1,9 @@
 """Summaries with parts, wake-ups, stops, waits and slow exits, whose figures are easy to work out."""
-import pytest
 
-from clickhouse import cluster, new_store  # noqa: F401
-from harness import Aggregator
 from samples import EPOCH_S, cell, summary
 
 MS, S = 10 ** 6, 10 ** 9
 PARTS = ("kernel", "vmm", "waiting", "throttled", "asleep")
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def store(request, tmp_path, spawn):
-    if request.param == "sqlite":
-        return Aggregator(tmp_path / "data", spawn)
-    return request.getfixturevalue("new_store")()
 
 
 def split(of, **percents):

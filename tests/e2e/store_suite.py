@@ -1,6 +1,8 @@
-"""What every kind of store must do. A module runs it by importing all of it, and defining one fixture:
+"""What every kind of store must do. A module runs it by importing all of it. The kind is that of one fixture:
 
     new_store(): returns an Aggregator on a new, empty store, each time that it is called.
+
+The one in conftest.py is for ClickHouse, and test_store.py overrides it for SQLite.
 """
 import json
 import random
@@ -10,8 +12,8 @@ import time
 import pytest
 
 from delivery import BACKLOG, SECOND, Client, request
-from harness import AGG, DATA, wait_until
-from samples import EPOCH_S, WINDOW, cell, summary
+from harness import AGG, DATA, json_lines, wait_until
+from samples import WINDOW, at, between, cell, summary
 
 GROUPINGS = ("ev_name", "host_group,label:kernel", "host", "vm,ev_name", "label:rack")
 EXACT = ("-F", "+p50_t,+rate,+vms,+hosts")
@@ -20,14 +22,6 @@ EXACT = ("-F", "+p50_t,+rate,+vms,+hosts")
 @pytest.fixture
 def store(new_store):
     return new_store()
-
-
-def at(seconds):
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(EPOCH_S + seconds))
-
-
-def between(since_s, until_s):
-    return "--since", at(since_s), "--until", at(until_s)
 
 
 def one(host, at_s, **more):
@@ -217,7 +211,7 @@ def of_group(line):
 
 
 def refusal(store, lines):
-    return store.run("import", "-", input="".join(json.dumps(line) + "\n" for line in lines), status=1).stderr
+    return store.run("import", "-", input=json_lines(lines), status=1).stderr
 
 
 def test_a_rollup_past_the_limits_of_one_summary_is_imported(new_store):
@@ -309,7 +303,7 @@ def test_old_data_is_not_thrown_away_on_arrival(store):
 def test_an_import_that_is_killed_can_be_done_again(new_store, spawn, tmp_path):
     lines = [one(f"hv{host}", at_s) for at_s in range(0, 7200, 10) for host in range(12)]
     path = tmp_path / "fleet.jsonl"
-    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    path.write_text(json_lines(lines))
     store, rng = new_store(), random.Random(6)
     store.load([])
 

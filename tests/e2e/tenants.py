@@ -2,9 +2,8 @@
 import collections
 import fnmatch
 import random
-import time
 
-from samples import EPOCH_S, cell, summary
+from samples import cell, summary
 
 QUANTUM_S = 30
 QUANTUM_NS = QUANTUM_S * 10 ** 9
@@ -14,14 +13,6 @@ HOSTS = [f"hv{number}" for number in range(5)]
 PROJECTS = ["acme", "globex", "a,b=*", "ünï \x1b[31m"]
 # One VM in one quantum.
 Fact = collections.namedtuple("Fact", "at_s host vm vm_id labels cells")
-
-
-def at(seconds):
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(EPOCH_S + seconds))
-
-
-def between(since_s, until_s):
-    return "--since", at(since_s), "--until", at(until_s)
 
 
 def uuid(number):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from alerting import Alertmanager, Webhook
-from clickhouse import cluster, database_of, new_store  # noqa: F401
+from clickhouse import database_of
 from harness import AGG, BUILD, DATA, run, run_json, wait_until
 from troubles import HEALTHY, accessing, exits, held_by, minute
 from web import Site, alerting_site
@@ -15,18 +15,13 @@ HOG = HEALTHY[:3] + held_by("process", "backup-agent", 20)
 OVERHEAD_RULE = "[alert default]\nlatency = off\n[alert lost]\nlimit = percent_overhead > 15\nby = vm\n"
 
 
-def backtest(agg, rules=""):
-    (agg.dir.parent / "agg.conf").write_text(rules)
-    return agg.json("alerts", "--backtest", "--config", agg.dir.parent / "agg.conf")["alerts"]
-
-
 def as_printed(command):
     return json.loads(run("sh", "-c", f'"$0"/{command} --format json', BUILD, cwd="/").stdout)
 
 
 def test_the_cause_that_grew_leads_and_a_backtests_command_needs_no_record(agg):
     agg.load(minute(m, {"web": CLOCK + (HOG if m >= 30 else HEALTHY), "calm": HEALTHY}) for m in range(45))
-    [alert] = backtest(agg)
+    [alert] = agg.backtest("")
     assert (alert["cause"], alert["culprit"]) == ("host_process", "backup-agent")
     assert "; leading cause: " in alert["summary"] and alert["summary"].endswith("backup-agent")
     shown = as_printed(alert["command"])
@@ -42,9 +37,9 @@ def test_a_command_finds_a_store_that_was_named_by_a_relative_path(agg):
 
 def test_only_a_limit_names_a_cause_that_was_always_there(agg):
     agg.load(minute(m, {"web": CLOCK + [exits("CPUID", 12 if m >= 30 else 3)]}) for m in range(45))
-    [alert] = backtest(agg)
+    [alert] = agg.backtest("")
     assert (alert["cause"], alert["culprit"]) == (None, None) and "cause" not in alert["summary"]
-    [alert] = backtest(agg, OVERHEAD_RULE)
+    [alert] = agg.backtest(OVERHEAD_RULE)
     assert alert["cause"] == "emulated_clock"
 
 
@@ -52,11 +47,6 @@ def test_on_narrows_the_places_of_an_alert(agg):
     _, alert = alerting_site(agg)
     counts = [agg.json("explain", "--alert", alert["id"], "--on", pair)["vms"] for pair in ("hv1=db-1", "hv1=web")]
     assert counts == [1, 0]
-
-
-@pytest.fixture
-def store(request):
-    return request.getfixturevalue("agg") if request.param == "sqlite" else request.getfixturevalue("new_store")()
 
 
 @pytest.mark.parametrize("store, ending", [("sqlite", "firing"), ("clickhouse", "accepted")], indirect=["store"])
@@ -104,7 +94,7 @@ def test_explain_selects_the_three_slow_hosts_of_many(store, spawn, tmp_path, en
         assert "no alert has the id" in agg.run("explain", "--alert", alert["id"][:5], *way, status=1).stderr
 
 
-def test_an_alert_of_0_1_0_is_told_and_explained_over_its_scope(cluster, new_store):  # noqa: F811
+def test_an_alert_of_0_1_0_is_told_and_explained_over_its_scope(cluster, new_store):
     agg = new_store()
     agg.load(minute(m, {"db": HOG if m >= 30 else HEALTHY, "other": CLOCK}, host)
              for m in range(25, 40) for host in ("hv0", "hv1"))

@@ -1,26 +1,23 @@
 """The state of alerts that a release has stored serves every later one."""
-import contextlib
 import json
-import sqlite3
 
 import pytest
 
 import night
-from harness import DATA, run, wait_until
+from harness import wait_until
 from samples import EPOCH_S
+from store_file import read_value, unpack
 from wall_clock import Clock
 
 
 def judged_minutes(agg):
-    with contextlib.closing(sqlite3.connect(f"file:{agg.dir}/store.db?mode=ro", uri=True, timeout=30)) as database:
-        [[findings]] = database.execute("SELECT data FROM records WHERE name = 'findings/default/latency/vmexit/'")
+    findings = read_value(agg, "SELECT data FROM records WHERE name = 'findings/default/latency/vmexit/'")
     return (json.loads(findings)["judged_until_ns"] // 10 ** 9 - EPOCH_S) // 60
 
 
 @pytest.mark.plain
 def test_an_alert_that_fired_in_format_2_goes_on_and_ends(agg, tmp_path):
-    agg.dir.mkdir()
-    run("zstd", "-d", DATA / "formats" / "store-2-alerts.db.zst", "-o", agg.dir / "store.db")
+    unpack(agg, "store-2-alerts")
     [firing] = agg.json("alerts")["alerts"]
     assert (firing["vm"], firing["culprit"], firing["end"]) == ("web-7", "backup-agent", None)
 

@@ -12,11 +12,9 @@ WATCHED = [{"measures": {"watched_ns": MINUTE, "runq_ns": MINUTE // 1000}}]
 
 
 @pytest.fixture
-def backtest(agg, tmp_path):
+def backtest(agg):
     def judge(rules="", fields=None):
-        (tmp_path / "agg.conf").write_text(rules)
-        alerts = agg.json("alerts", "--backtest", "--config", tmp_path / "agg.conf")["alerts"]
-        alerts.sort(key=lambda alert: alert["start"])
+        alerts = sorted(agg.backtest(rules), key=lambda alert: alert["start"])
         return [tuple(alert[key] for key in fields.split()) for alert in alerts] if fields else alerts
     return judge
 
@@ -77,10 +75,12 @@ def test_a_guests_boot_does_not_hide_its_flood(agg, backtest):
     assert backtest(fields="kind vm") == [("overhead", "a")]
 
 
-def test_floods_on_three_hosts_are_one_page_only_if_they_come_together(agg, backtest):
+@pytest.mark.parametrize("minutes_apart, alerts", [
+    (0, [("critical", None)]), (15, [("warning", "hv00"), ("warning", "hv01"), ("warning", "hv02")])])
+def test_floods_on_three_hosts_are_one_page_only_if_they_come_together(agg, backtest, minutes_apart, alerts):
     agg.load(line for n in range(20)
-             for line in host(f"hv{n:02}", 80, **({"a": (30 + 15 * n, FLOOD)} if n < 3 else {})))
-    assert backtest(fields="severity host") == [("warning", "hv00"), ("warning", "hv01"), ("warning", "hv02")]
+             for line in host(f"hv{n:02}", 80, **({"a": (30 + minutes_apart * n, FLOOD)} if n < 3 else {})))
+    assert backtest(fields="severity host") == alerts
 
 
 def test_a_warning_does_not_swallow_slow_exits(agg, backtest):

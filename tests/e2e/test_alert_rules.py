@@ -30,10 +30,9 @@ def shown_by(agg, alert):
 
 
 @pytest.fixture
-def backtest(agg, tmp_path):
+def backtest(agg):
     def judge(rules="", *argv, fields=None):
-        (tmp_path / "agg.conf").write_text(rules)
-        alerts = agg.json("alerts", "--backtest", "--config", tmp_path / "agg.conf", *argv)["alerts"]
+        alerts = agg.backtest(rules, *argv)
         return sorted(tuple(alert[key] for key in fields.split()) for alert in alerts) if fields else alerts
     return judge
 

@@ -3,21 +3,18 @@ import datetime
 import io
 import json
 import subprocess
-import sys
 
 import pytest
 
-from harness import BUILD, ROOT
-
-sys.path.insert(0, str(ROOT / "tests" / "scenarios"))
-import costs  # noqa: E402
-import farms  # noqa: E402
-import fleet  # noqa: E402
-import lived_in  # noqa: E402
-import more  # noqa: E402
-import replay  # noqa: E402
-import rough  # noqa: E402
-import weeks  # noqa: E402
+import costs
+import farms
+import fleet
+import lived_in
+import more
+import replay
+import rough
+import weeks
+from harness import BUILD
 
 ONSET_MINUTE = fleet.ONSET * fleet.QUANTUM_S // 60
 SLOW_TO_MAKE = {"large_group", "rollout_in_waves", "daily_cycle"}

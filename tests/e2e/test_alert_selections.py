@@ -20,13 +20,8 @@ def fleet(agg):
     return agg
 
 
-def backtest(agg, *argv):
-    return sorted(agg.json("alerts", "--backtest", *argv)["alerts"], key=lambda alert: alert["host"] or "")
-
-
-def with_rules(agg, rules):
-    (agg.dir.parent / "agg.conf").write_text(rules)
-    return backtest(agg, "--config", agg.dir.parent / "agg.conf")
+def backtest(agg, *argv, rules=""):
+    return sorted(agg.backtest(rules, *argv), key=lambda alert: alert["host"] or "")
 
 
 def vms_shown_by(agg, alert):
@@ -51,12 +46,12 @@ def test_a_name_that_reads_as_a_list_is_escaped_in_the_command_and_the_link(flee
 
 
 def test_a_rule_with_negations_leaves_the_rest_to_the_next_and_keeps_halts_out(fleet):
-    alerts = with_rules(fleet, "[alert some]\nhost = hv*,!hv2\nev-name = !CPUID\n")
+    alerts = backtest(fleet, rules="[alert some]\nhost = hv*,!hv2\nev-name = !CPUID\n")
     assert [(alert["host"], alert["rule"], alert["ev_name"], round(alert["ratio"])) for alert in alerts] == [
         ("hv1", "some", "MSR_WRITE", 3), ("hv2", "default", "MSR_WRITE", 3), ("hv3", "some", "MSR_WRITE", 3)]
 
 
 def test_an_alert_that_is_wider_than_a_vm_links_to_the_negation_of_its_rule(fleet):
-    alerts = with_rules(fleet, "[alert default]\nlatency = off\n[alert x]\nvm = !b\nlimit = mean_t > 2us\n")
+    alerts = backtest(fleet, rules="[alert default]\nlatency = off\n[alert x]\nvm = !b\nlimit = mean_t > 2us\n")
     assert [alert["host"] for alert in alerts] == ["hv1", "hv3"]
     assert urllib.parse.parse_qs(alerts[0]["query"])["vm"] == ["!b"] and vms_shown_by(fleet, alerts[0]) == {"a"}

@@ -6,7 +6,7 @@ import pytest
 from alerting import Alertmanager, Hosts, Webhook
 from delivery import STORED, Client, request
 from harness import wait_until
-from samples import cell, summary
+from samples import EPOCH_S, cell, summary
 from web import Site
 
 MINUTE_NS = 60 * 10 ** 9
@@ -82,20 +82,18 @@ def test_a_rule_selects_by_tenant_and_its_alert_is_routed_by_tenant(agg, spawn, 
         assert len(site.api("alerts", {"vm-label": f"project={project}"})["alerts"]) == count
 
 
-def test_a_latency_rule_judges_one_tenant_and_leaves_the_other_to_the_default(agg, tmp_path):
-    agg.load(tenants_minute(number, ["instance-1", "instance-3"] * (number >= 30), 1_767_225_600)
+def test_a_latency_rule_judges_one_tenant_and_leaves_the_other_to_the_default(agg):
+    agg.load(tenants_minute(number, ["instance-1", "instance-3"] * (number >= 30), EPOCH_S)
              for number in range(40))
-    (tmp_path / "agg.conf").write_text("[alert globex]\nvm-label = project=globex\n")
-    alerts = agg.json("alerts", "--backtest", "--config", tmp_path / "agg.conf")["alerts"]
+    alerts = agg.backtest("[alert globex]\nvm-label = project=globex\n")
     assert sorted((alert["rule"], alert["places"][0]["vm_labels"]["name"]) for alert in alerts) == [
         ("default", "web"), ("globex", "shop")]
     assert [alert["rule"] for alert in agg.json("alerts", "--backtest", "--vm", "shop")["alerts"]] == ["default"]
 
 
-def test_a_value_of_0_is_not_null(agg, tmp_path):
-    agg.load(tenants_minute(number, [], 1_767_225_600) for number in range(5))
-    (tmp_path / "agg.conf").write_text("[alert even]\nlimit = stddev_t < 1us\n")
-    [alert] = agg.json("alerts", "--backtest", "--config", tmp_path / "agg.conf")["alerts"]
+def test_a_value_of_0_is_not_null(agg):
+    agg.load(tenants_minute(number, [], EPOCH_S) for number in range(5))
+    [alert] = agg.backtest("[alert even]\nlimit = stddev_t < 1us\n")
     assert (alert["value"], alert["ratio"]) == (0, None)
 
 
@@ -105,7 +103,7 @@ def test_an_incident_of_over_ten_thousand_hosts_gets_through(agg, spawn, tmp_pat
     config = tmp_path / "agg.conf"
     config.write_text("[alert default]\nlatency = off\nlossy = off\nstep = 30s\ndelay = 1s\nsilent = 1s\n")
     agg.serve("--config", "/dev/null")
-    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+    with Client(agg.local_endpoint) as client:
         for first in range(0, len(names), 100):
             for name in names[first:first + 100]:
                 client.send(request(name, label_keys=[b"rack"], label_values=[name[:5].encode()]))

@@ -1,7 +1,5 @@
 """The `lossy` alert on hosts whose exits are unpaired, on both stores."""
-import pytest
 
-from clickhouse import cluster, new_store  # noqa: F401
 from samples import cell, summary
 
 
@@ -12,14 +10,11 @@ def load(store, hosts):
                for at_s in range(0, 600, 10) for host, (exits, unpaired, lost, until_s) in hosts.items())
 
 
-def backtest(store, *argv):
-    return {alert["host"]: alert for alert in store.json("alerts", "--backtest", *argv)["alerts"]}
+def backtest(store, rules=""):
+    return {alert["host"]: alert for alert in store.backtest(rules)}
 
 
-@pytest.mark.parametrize("backend", ["agg", "new_store"])
-def test_a_high_share_of_unpaired_exits_is_lossy(request, backend):
-    store = request.getfixturevalue(backend)
-    store = store() if callable(store) else store
+def test_a_high_share_of_unpaired_exits_is_lossy(store):
     load(store, {"high": (9500, 500, 0, 600), "low": (9950, 50, 0, 600), "idle": (10, 2, 0, 600),
                  "mended": (9500, 500, 0, 240), "both": (9500, 500, 1000, 600)})
     alerts = backtest(store)
@@ -29,7 +24,6 @@ def test_a_high_share_of_unpaired_exits_is_lossy(request, backend):
     assert alerts["both"]["description"].startswith("Lost: both (5.00%). ")
 
 
-def test_a_rule_can_tolerate_more(agg, tmp_path):
+def test_a_rule_can_tolerate_more(agg):
     load(agg, {"some": (9500, 500, 0, 600), "many": (8000, 2000, 0, 600)})
-    (tmp_path / "agg.conf").write_text("[alert default]\nlossy = 10%\n")
-    assert list(backtest(agg, "--config", tmp_path / "agg.conf")) == ["many"]
+    assert list(backtest(agg, "[alert default]\nlossy = 10%\n")) == ["many"]

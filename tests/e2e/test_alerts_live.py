@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from alerting import Alertmanager, Hosts, Webhook
-from harness import AGENT, STORM, free_port, need, need_programs, need_root, run, wait_until
+from harness import AGENT, STORM, free_port, need_kvm, need_programs, run, wait_until
 from samples import cell, summary
 
 # The baseline is long, so that it still reaches the loaded history if `serve` is slow to start.
@@ -35,8 +35,7 @@ def load_history(agg, *hosts):
 
 
 def test_a_slowed_vm_shows_in_alertmanager_and_resolves(agg, spawn, tmp_path, hook, config):
-    need_root()
-    need(os.path.exists("/dev/kvm"), "/dev/kvm")
+    need_kvm()
     name = f"vm-{uuid.uuid4().hex[:8]}"
     # The VMM waits by the clock, so long delays hold steady while other tests compete for the CPUs.
     config.write_text(f"[alert vmm]\nevent = userspace\nvm = {name}\nev-name = KVM_EXIT_IO\nseverity = page\n"
@@ -45,7 +44,7 @@ def test_a_slowed_vm_shows_in_alertmanager_and_resolves(agg, spawn, tmp_path, ho
     manager = Alertmanager(spawn, tmp_path, hook)
     agg.serve("--config", config, "--alertmanager", manager.url, "--http", f"127.0.0.1:{free_port()}")
     spawn(AGENT, "run", "--host", "hv", "--host-group", "test", "--state-dir", tmp_path / "state", "--event",
-          "userspace", "--time-quantum", "1s", "--aggregator", f"ipc://{agg.dir}/agents.sock")
+          "userspace", "--time-quantum", "1s", "--aggregator", agg.local_endpoint)
     vm = spawn(STORM, "-name", f"guest={name}", "-n", 10 ** 12, "-d", 20000)
     wait_until(lambda: len(agg.json("report", "--event", "userspace", "--vm", name, "--group-by", "quantum",
                                     "--time-quantum", "1s")["rows"]) >= 5 or time.sleep(0.5), "a baseline")

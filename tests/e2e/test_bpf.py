@@ -9,15 +9,14 @@ import tempfile
 
 import pytest
 
-from harness import AGENT, STORM, need, need_programs, need_root, run, run_json, wait_until
+from harness import AGENT, STORM, need_kvm, need_programs, run, run_json, wait_until
 
 MEASURE = ("report", "--engine", "bpf", "--event", "userspace")
 
 
 @pytest.fixture(autouse=True)
 def kvm():
-    need_root()
-    need(os.path.exists("/dev/kvm"), "/dev/kvm")
+    need_kvm()
 
 
 @pytest.fixture

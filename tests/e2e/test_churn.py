@@ -97,7 +97,7 @@ def largest_summary(sequence, start_s, cells, is_wide):
 def test_the_largest_summaries_are_stored_and_rolled_up_within_bounds(agg, cells, is_wide):
     site, start_s = Site(agg, "--keep-detail", "1ms"), int(time.time()) // 60 * 60 - 120
     window = "--event", "mmio", "--since", f"@{start_s}", "--until", f"@{start_s + 30}", "--group-by", "vm"
-    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+    with Client(agg.local_endpoint) as client:
         for sequence in 1, 2:
             assert client.ask(largest_summary(sequence, start_s + sequence, cells, is_wide)).verdict == STORED
     assert site.get(f"/api/v1/report?event=mmio&since=@{start_s}&group-by=vm,ev_name").status == 422

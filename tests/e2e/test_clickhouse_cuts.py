@@ -1,12 +1,11 @@
 """A writer that is cut off leaves whole summaries or none, and every reader sees the same of them."""
-import json
 import socket
 import uuid
 
 import pytest
 
-from clickhouse import Gate, assert_close, cluster, needs_server  # noqa: F401
-from harness import Aggregator
+from clickhouse import Gate, assert_close, needs_server
+from harness import Aggregator, json_lines
 from samples import WINDOW, cell, summary
 from store_suite import rolled_up
 from test_clickhouse_formats import exported
@@ -23,7 +22,7 @@ def rollups(period, length_s):
 
 
 @pytest.fixture
-def gated(cluster, tmp_path, spawn):  # noqa: F811
+def gated(cluster, tmp_path, spawn):
     """A store on one server, and the gate through which it is reached."""
     with Gate(cluster.servers[0]) as gate:
         gate.database = f"cut_{uuid.uuid4().hex}"
@@ -31,7 +30,7 @@ def gated(cluster, tmp_path, spawn):  # noqa: F811
 
 
 def cut_import(store, lines):
-    store.run("import", "-", input="".join(json.dumps(line) + "\n" for line in lines), status=1)
+    store.run("import", "-", input=json_lines(lines), status=1)
 
 
 def assert_same(store, agg):
@@ -72,7 +71,7 @@ def test_the_first_insert_of_a_store_is_seen_although_no_host_has_a_record(gated
 
 
 @needs_server
-def test_a_connection_that_breaks_between_two_rows_stores_nothing(cluster, gated):  # noqa: F811
+def test_a_connection_that_breaks_between_two_rows_stores_nothing(cluster, gated):
     (store, gate), server = gated, cluster.servers[0]
 
     def send_the_first_row(statement, body):

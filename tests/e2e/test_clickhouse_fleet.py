@@ -9,9 +9,9 @@ import urllib.request
 import pytest
 
 from alerting import Alertmanager, Hosts, Webhook
-from clickhouse import DIRECT, Cluster, Gate, cluster, database_of, new_store, twin_of  # noqa: F401
+from clickhouse import Cluster, Gate, database_of, twin_of
 from delivery import BACKLOG, LATER, SECOND, STORED, Agent, Client, read_key, request, stored
-from harness import Aggregator, free_port, wait_until
+from harness import DIRECT, Aggregator, free_port, wait_until
 
 DAY_S = 86400
 # An agent's backlog from before yesterday, so that all its periods have closed.
@@ -34,7 +34,7 @@ def tiers(running, store):
                                              database_of(store)).split()) for server in running.servers))
 
 
-def test_a_summary_sent_to_both_at_once_counts_once_at_every_level(cluster, new_store):  # noqa: F811
+def test_a_summary_sent_to_both_at_once_counts_once_at_every_level(cluster, new_store):
     first = new_store()
     key = first.enroll("prod")
     second = twin_of(first)
@@ -54,7 +54,7 @@ def test_a_summary_sent_to_both_at_once_counts_once_at_every_level(cluster, new_
     assert [(row["lost_events"], row["missing_quanta"]) for row in first.json("hosts")["hosts"]] == [(10, 0)] * 6
 
 
-def test_a_key_is_enrolled_and_revoked_once_for_all(cluster, new_store, spawn, tmp_path):  # noqa: F811
+def test_a_key_is_enrolled_and_revoked_once_for_all(cluster, new_store, spawn, tmp_path):
     first = new_store()
     first.serve()
     second = twin_of(first)
@@ -115,7 +115,7 @@ def test_killing_an_aggregator_and_then_a_shard_loses_nothing_and_doubles_nothin
 
 
 def test_a_summary_cut_off_at_any_step_counts_once_even_if_resent_after_its_detail_expired(
-        cluster, spawn, tmp_path):  # noqa: F811
+        cluster, spawn, tmp_path):
     server, steps = cluster.servers[0], ("profiles", "data", "hosts", "spans")
     with Gate(server) as gate:
         store = Aggregator(tmp_path / "data", spawn, "--clickhouse", f"{gate.url}/cut_off")
@@ -142,7 +142,7 @@ def test_a_summary_cut_off_at_any_step_counts_once_even_if_resent_after_its_deta
 @pytest.mark.parametrize("rule, learn_s", [
     pytest.param("[alert slow]\nlimit = mean_t > 2us\n", 0, id="limit"),
     pytest.param("[alert default]\nbaseline = 40s\nwarm-up = 5s\n", 25, id="latency", marks=pytest.mark.long)])
-def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path, rule, learn_s):  # noqa: F811
+def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path, rule, learn_s):
     config = tmp_path / "agg.conf"
     config.write_text(rule + "step = 5s\ndelay = 3s\nfor = 5s\n")
     first = new_store()
@@ -174,7 +174,7 @@ def test_two_aggregators_page_once_and_serve_one_page(new_store, spawn, tmp_path
             assert b'host="hv2"' in get("metrics")
 
 
-def test_the_other_aggregator_takes_over_and_repeats_no_webhook(cluster, new_store, tmp_path):  # noqa: F811
+def test_the_other_aggregator_takes_over_and_repeats_no_webhook(cluster, new_store, tmp_path):
     config = tmp_path / "agg.conf"
     config.write_text("[alert default]\nlatency = off\n"
                       "[alert slow]\nlimit = mean_t > 2us\nstep = 2s\ndelay = 3s\nfor = 2s\nclear = 2s\n")

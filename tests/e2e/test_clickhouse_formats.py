@@ -6,10 +6,10 @@ import uuid
 
 import pytest
 
-from clickhouse import Gate, assert_close, chdb, cluster  # noqa: F401
+from clickhouse import Gate, assert_close, chdb
 from harness import BUILD, DATA, Aggregator, run
-from samples import WINDOW
-from store_suite import between, check_golden
+from samples import WINDOW, between
+from store_suite import check_golden
 
 FORMATS = DATA / "formats"
 EVERY_FIELD = json.loads((FORMATS / "export-2.jsonl").read_text())
@@ -47,7 +47,7 @@ def exported(store, *selection):
 
 
 @pytest.fixture
-def server(cluster):  # noqa: F811
+def server(cluster):
     return cluster.servers[0]
 
 
@@ -129,6 +129,6 @@ def test_format_2_opens_whole(server, at, agg):
     assert "left out" in store.run("import", FORMATS / "export-2.jsonl").stderr
 
 
-def test_every_field_survives_every_level_and_an_export(cluster):  # noqa: F811
+def test_every_field_survives_every_level_and_an_export(cluster):
     run(BUILD / "tests" / "test_store_every_field",
         env=os.environ | {"KVMSTAT_TEST_CLICKHOUSE": cluster.servers[0].url})

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from clickhouse import assert_close, cluster, new_store  # noqa: F401
+from clickhouse import assert_close
 from harness import Aggregator
-from samples import CODES, EPOCH_S, WINDOW, cell, summary
+from samples import CODES, EPOCH_S, WINDOW, between, cell, summary
 
 FIELDS = ("--fields", "+stddev_t,p50_t,p999_t,rate,hosts,vms")
 AWKWARD = ["it's", "back\\slash", "a\tb\nc", "'); DROP TABLE data; --", "{x:String}", "%_*", "žluťoučký 🐎"]
@@ -50,11 +50,7 @@ def assert_equal_reports(ours, theirs, windows, questions=QUESTIONS):
                          theirs.json("report", *window, *FIELDS, *question), (window, question))
 
 
-def between(since_s, until_s):
-    return "--since", f"@{EPOCH_S + since_s}", "--until", f"@{EPOCH_S + until_s}"
-
-
-def test_reports_equal_those_of_sqlite_with_late_and_repeated_lines(agg, new_store):  # noqa: F811
+def test_reports_equal_those_of_sqlite_with_late_and_repeated_lines(agg, new_store):
     store, lines = new_store(), list(fleet(1))
     random.Random(1).shuffle(lines)
     for part in lines[:300], lines[200:]:
@@ -65,7 +61,7 @@ def test_reports_equal_those_of_sqlite_with_late_and_repeated_lines(agg, new_sto
                    for each in (store, agg)))
 
 
-def test_export_moves_a_store_over_and_back(agg, new_store, spawn, tmp_path):  # noqa: F811
+def test_export_moves_a_store_over_and_back(agg, new_store, spawn, tmp_path):
     store, back = new_store(), Aggregator(tmp_path / "back", spawn)
     agg.load(fleet(2))
     lines = agg.run("export").stdout
@@ -84,7 +80,7 @@ def test_export_moves_a_store_over_and_back(agg, new_store, spawn, tmp_path):  #
     [{1: 2 ** 33}, {2 ** 62: 2 ** 20}],  # M2 past 128 bits
     [{777: 3}, {777: 5}],
 ])
-def test_merging_is_exact(agg, new_store, durations):  # noqa: F811
+def test_merging_is_exact(agg, new_store, durations):
     store = new_store()
     lines = [summary(f"hv{host}", [cell("MSR_WRITE", "vm", durations[(host + at) % 2])], 10 * at)
              for host in range(4) for at in range(8)]
@@ -98,7 +94,7 @@ def test_merging_is_exact(agg, new_store, durations):  # noqa: F811
     assert row["stddev_t"] == pytest.approx((whole["m2"] / (whole["sample"] - 1)) ** 0.5, rel=1e-9, abs=0.06)
 
 
-def test_names_and_globs_stay_data(agg, new_store):  # noqa: F811
+def test_names_and_globs_stay_data(agg, new_store):
     store = new_store()
     plain = [name for name in AWKWARD if name.isprintable()]
     lines = [summary(host, [cell("MSR_WRITE", vm, {900: 1 + n}) for n, vm in enumerate(AWKWARD)], group=host,
@@ -111,7 +107,7 @@ def test_names_and_globs_stay_data(agg, new_store):  # noqa: F811
     assert {row["host"] for row in store.json("hosts")["hosts"]} == set(plain) - {plain[2]}
 
 
-def test_periods_that_are_still_open_are_read_from_their_sources(agg, new_store):  # noqa: F811
+def test_periods_that_are_still_open_are_read_from_their_sources(agg, new_store):
     store, now_s = new_store(), int(time.time()) // 10 * 10
     lines = [summary(f"hv{host}", [cell("CPUID", "vm", {500 + at: 1 + host})], at, epoch_s=now_s - 100)
              for host in range(4) for at in range(0, 150, 10)]
@@ -121,7 +117,7 @@ def test_periods_that_are_still_open_are_read_from_their_sources(agg, new_store)
                          [(), ("--group-by", "host"), ("--group-by", "vm", "--time-quantum", "1h")])
 
 
-def test_diff_is_the_same(agg, new_store):  # noqa: F811
+def test_diff_is_the_same(agg, new_store):
     store, lines = new_store(), list(fleet(3))
     agg.load(lines)
     store.load(lines)

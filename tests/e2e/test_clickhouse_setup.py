@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from clickhouse import CLUSTER, PASSWORD, USER, chdb, cluster, database_of, needs_server, new_store  # noqa: F401
+from clickhouse import CLUSTER, PASSWORD, USER, chdb, database_of, needs_server
 from harness import ROOT, Aggregator, free_port
 from samples import WINDOW, cell, summary
 
@@ -17,7 +17,7 @@ def at(tmp_path, spawn):
 
 
 @needs_server
-def test_the_password_comes_from_a_file_and_is_never_shown(cluster, at, tmp_path):  # noqa: F811
+def test_the_password_comes_from_a_file_and_is_never_shown(cluster, at, tmp_path):
     path = tmp_path / "password"
     path.touch(0o600)
     store = at(*cluster.options()[1:], "--clickhouse-user", USER, "--clickhouse-password-file", path)
@@ -33,7 +33,7 @@ def test_the_password_comes_from_a_file_and_is_never_shown(cluster, at, tmp_path
 
 
 @needs_server
-def test_a_user_who_may_only_read_gets_whole_reports_or_none(cluster, at):  # noqa: F811
+def test_a_user_who_may_only_read_gets_whole_reports_or_none(cluster, at):
     options = cluster.options()[1:]
     at(*options).load(LINES + [summary("big", [cell("CPUID", f"vm{vm}", {500: 1}) for vm in range(2000)])])
     reader = at(*options, "--clickhouse-user", "reader")
@@ -56,7 +56,7 @@ def test_a_bad_url_is_refused_with_the_remedy(at, url, remedy):
     assert remedy in said and "sesame" not in said and "me:" not in said
 
 
-def test_a_server_that_is_down_or_has_no_store_is_named(cluster, at):  # noqa: F811
+def test_a_server_that_is_down_or_has_no_store_is_named(cluster, at):
     down = f"http://127.0.0.1:{free_port()}"
     assert re.search(f"{down}.*start the server", at(down).run("report", status=1).stderr)
     assert "there is no store" in at(f"{cluster.servers[0].url}/none").run("report", status=1).stderr
@@ -65,7 +65,7 @@ def test_a_server_that_is_down_or_has_no_store_is_named(cluster, at):  # noqa: F
         "import", "-", input="", status=1).stderr
 
 
-def test_shards_that_are_mixed_up_are_refused(cluster, at):  # noqa: F811
+def test_shards_that_are_mixed_up_are_refused(cluster, at):
     one, two = (f"{server.url}/mixed" for server in cluster.servers)
     at(f"{one},{two}").load(LINES)
     assert at(f"{one}, {two}/").json("report", *WINDOW)["total"]["sample"] == 32
@@ -76,21 +76,21 @@ def test_shards_that_are_mixed_up_are_refused(cluster, at):  # noqa: F811
 
 
 @needs_server
-def test_any_server_of_a_cluster_leads_to_all_and_each_has_some_hosts(cluster, at):  # noqa: F811
+def test_any_server_of_a_cluster_leads_to_all_and_each_has_some_hosts(cluster, at):
     at(f"{cluster.servers[1].url}/any", "--clickhouse-cluster", CLUSTER).load(LINES)
     for server in cluster.servers:
         assert at(f"{server.url}/any").json("report", *WINDOW)["total"]["sample"] == 32
         assert 0 < int(server.sql("SELECT uniqExact(host) FROM hosts", "any")) < 8
 
 
-def test_aggregators_that_start_together_make_one_store(new_store):  # noqa: F811
+def test_aggregators_that_start_together_make_one_store(new_store):
     store = new_store()
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(store.load, [LINES] * 4))
     assert store.json("report", *WINDOW)["total"]["sample"] == 32
 
 
-def test_a_store_from_a_newer_release_is_refused(cluster, new_store):  # noqa: F811
+def test_a_store_from_a_newer_release_is_refused(cluster, new_store):
     store, server = new_store(), cluster.servers[0]
     store.load(LINES)
     server.sql("DROP TABLE store", database_of(store))
@@ -100,14 +100,14 @@ def test_a_store_from_a_newer_release_is_refused(cluster, new_store):  # noqa: F
         assert "newer release" in store.run(*command, input="", status=1).stderr
 
 
-def test_backup_and_the_disk_cap_point_to_what_does_the_job(new_store, tmp_path):  # noqa: F811
+def test_backup_and_the_disk_cap_point_to_what_does_the_job(new_store, tmp_path):
     store = new_store()
     store.enroll("prod")
     assert "ClickHouse's own tools" in store.run("backup", tmp_path / "copy", status=1).stderr
     assert "--keep-detail" in store.run("serve", "--listen", "none", "--max-disk", "1G", status=2).stderr
 
 
-def test_the_queries_of_the_manual(cluster, at):  # noqa: F811
+def test_the_queries_of_the_manual(cluster, at):
     store = at(cluster.servers[0].url) if chdb() else at(*cluster.options("kvmstat")[1:])
     store.load(LINES + [summary("hv9", [cell("CPUID", "db", {900: 2}, waiting_time=700)]) |
                         {"vms": [{"vm": "db", "labels": {"name": "x", "project": "alpha"}, "present_ns": 10 ** 10}]}])

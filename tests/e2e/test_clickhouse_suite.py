@@ -4,7 +4,6 @@ import functools
 import pytest
 
 import store_suite
-from clickhouse import cluster, new_store  # noqa: F401
 from store_suite import *  # noqa: F401, F403
 
 

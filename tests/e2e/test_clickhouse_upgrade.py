@@ -1,15 +1,14 @@
 """Upgrading a cluster that kvmstat 0.1.0 has written, and may still be running on."""
 import concurrent.futures
-import json
 
 import pytest
 
-from clickhouse import Cluster, assert_close, cluster, database_of, needs_server, new_store  # noqa: F401
+from clickhouse import Cluster, assert_close, database_of, needs_server
 from delivery import BACKLOG, SECOND, STORED, Client, request
-from harness import Aggregator, run, wait_until
-from samples import EPOCH_S, WINDOW
+from harness import Aggregator, json_lines, run, wait_until
+from samples import EPOCH_S, WINDOW, between
 from test_clickhouse_formats import EVERY_FIELD, columns, format_of
-from test_clickhouse_reports import QUESTIONS, assert_equal_reports, between, fleet
+from test_clickhouse_reports import QUESTIONS, assert_equal_reports, fleet
 from test_first_release import released, serve_released  # noqa: F401
 
 pytestmark = [pytest.mark.long, pytest.mark.plain]
@@ -20,7 +19,7 @@ ALL_DAYS = [between(0, 4 * 86400)]
 def fill(released, store, agg):  # noqa: F811
     lines = list(fleet(4))
     run(released / "kvmstat-agg", "import", *store.store_options, "-",
-        input="".join(json.dumps(line) + "\n" for line in lines))
+        input=json_lines(lines))
     agg.load(lines)
 
 

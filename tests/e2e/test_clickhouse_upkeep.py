@@ -6,17 +6,16 @@ import uuid
 
 import pytest
 
-from clickhouse import assert_close, cluster, needs_server  # noqa: F401
+from clickhouse import assert_close, needs_server
 from delivery import BACKLOG, LIVE, SECOND, STORED, Client, request
 from harness import Aggregator, wait_until
-from samples import EPOCH_S, WINDOW, cell, summary
-from store_suite import between
+from samples import EPOCH_S, WINDOW, between, cell, summary
 
 DAY_S = 86400
 
 
 @pytest.fixture
-def store(cluster, tmp_path, spawn):  # noqa: F811
+def store(cluster, tmp_path, spawn):
     """On one server, whose database `store.sql` speaks to."""
     server, database = cluster.servers[0], f"upkeep_{uuid.uuid4().hex}"
     own = Aggregator(tmp_path / "own", spawn, "--clickhouse", f"{server.url}/{database}")

@@ -12,7 +12,7 @@ YEAR_S = 365 * DAY_S
 
 def send(agg, *summaries):
     """Each is (start in seconds, sequence, kind, run)."""
-    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+    with Client(agg.local_endpoint) as client:
         for start_s, sequence, kind, run_id in summaries:
             message = request("hv1", sequence=sequence, kind=kind, run_id=run_id, start_ns=start_s * SECOND)
             assert client.ask(message).verdict == STORED

@@ -89,7 +89,9 @@ def test_output_that_cannot_be_written_is_a_failure(fleet):
 @pytest.mark.parametrize("program", [AGENT, AGG], ids=["agent", "agg"])
 def test_every_command_has_help_that_fits_and_a_place_in_the_man_page(program):
     manual = run(program, "help", "--man").stdout.replace("\\-", "-")
-    for command in run(program, "help", "--complete", "").stdout.split():
+    commands = run(program, "help", "--complete", "").stdout.split()
+    assert "report" in commands and "--format" in run(program, "help", "--complete", "report", "--").stdout.split()
+    for command in commands:
         text = run(program, command, "--help").stdout
         assert text.startswith(f"Usage: {program.name} {command}") and f"{program.name} {command} [" in manual
         assert all(len(line) <= 80 for line in text.splitlines() if "  kvmstat-" not in line), text

@@ -4,12 +4,7 @@ import random
 import pytest
 
 from harness import AGENT, AGG, DATA, ROOT, Aggregator, run, run_json
-from samples import cell, summary
-
-
-def minutes(since, until):
-    return ("--since", f"2026-01-01T{since // 60:02}:{since % 60:02}:00Z",
-            "--until", f"2026-01-01T{until // 60:02}:{until % 60:02}:00Z")
+from samples import cell, minutes, summary
 
 
 BEFORE, AFTER, GATE = minutes(20, 80), minutes(80, 120), ("--fail-above", "20%")

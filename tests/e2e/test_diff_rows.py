@@ -1,10 +1,10 @@
 """`diff --group-by` shows which hosts, VMs, classes or tenants changed, and the parts that grew."""
 import pytest
 
-from clickhouse import assert_close, cluster, new_store  # noqa: F401
+from clickhouse import assert_close
 from harness import AGENT, DATA, FOR_EVER, Aggregator, run_json
-from machines import USUAL, Guest, minutes, quantum, scaled
-from samples import cell, summary
+from machines import USUAL, Guest, quantum, scaled
+from samples import cell, minutes, summary
 from web import Site
 
 SIDES = (*minutes(0, 20), "--vs", *minutes(20, 40))
@@ -109,7 +109,7 @@ def test_a_server_gives_the_same_rows(agg):
     assert_same_rows(agg, lambda *argv, **more: agg.json(*argv, "--server", site.url, **more))
 
 
-def test_clickhouse_gives_the_same_rows(agg, new_store):  # noqa: F811
+def test_clickhouse_gives_the_same_rows(agg, new_store):
     store = new_store()
     for each in agg, store:
         each.load(changing_fleet() + two_vendors())

@@ -1,5 +1,4 @@
 """The manual is true: its `sh` blocks run, its walk-through prints what it shows, and its commands and links exist."""
-import json
 import os
 import re
 import shlex
@@ -8,7 +7,7 @@ import time
 import pytest
 
 import night
-from harness import BUILD, ROOT, need_root, run
+from harness import BUILD, ROOT, json_lines, need_root, run
 from samples import cell, summary
 from wall_clock import Clock
 
@@ -29,6 +28,19 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
 
 
+def commands(page):
+    text = "".join(blocks(page, "(?:text|console)")).replace("\\\n", "")
+    return re.findall(r"(?m)^(?:\$ |sudo | *)(kvmstat-ag\w+ \w[^>|#\n]*)", text)
+
+
+def links(page):
+    return re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+
+
+def test_the_other_tests_find_something_to_check():
+    assert any(blocks(page, "sh") for page in PAGES[1:]) and any(map(commands, PAGES)) and any(map(links, PAGES))
+
+
 def two_hours_up_to_now():
     """Six hosts that get a new kernel halfway."""
     epoch_s = int(time.time()) // 60 * 60 - 7200
@@ -42,7 +54,7 @@ def two_hours_up_to_now():
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if blocks(page, "sh")], ids=lambda page: page.name)
 def test_the_shell_blocks_of_a_page_run(page, tmp_path):
     need_root()
-    (tmp_path / "fleet.jsonl").write_text("".join(json.dumps(line) + "\n" for line in two_hours_up_to_now()))
+    (tmp_path / "fleet.jsonl").write_text(json_lines(two_hours_up_to_now()))
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     done = run("unshare", "--mount", "--net", "bash", "-euc", PRELUDE + "".join(blocks(page, "sh")), cwd=tmp_path,
                env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"})
@@ -75,8 +87,7 @@ def test_the_way_from_a_page_to_the_cause_prints_what_it_shows(agg, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_that_need_a_real_fleet_at_least_parse(page):
-    text = "".join(blocks(page, "(?:text|console)")).replace("\\\n", "")
-    for line in re.findall(r"(?m)^(?:\$ |sudo | *)(kvmstat-ag\w+ \w[^>|#\n]*)", text):
+    for line in commands(page):
         program, command, *argv = shlex.split(line.split(" -- ")[0])
         if "..." not in argv:
             assert run(BUILD / program, command, *argv, "--help").stdout.startswith("Usage:")
@@ -84,7 +95,7 @@ def test_commands_that_need_a_real_fleet_at_least_parse(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

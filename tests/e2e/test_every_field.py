@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from clickhouse import cluster, new_store  # noqa: F401
 from delivery import STORED, Agent, Client
 from harness import AGG, BUILD, DATA, FOR_EVER, run, run_json
 from web import Site
@@ -12,11 +11,6 @@ from web import Site
 EVERY_FIELD = BUILD / "tests" / "every_field"
 WINDOW = ["--since", "2026-01-01T00:00:00Z", "--until", "2026-01-01T00:01:00Z"]
 SPOOL_FILE = "0000000001-1767225600000000000.summary"
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def store(request):
-    return request.getfixturevalue("agg") if request.param == "sqlite" else request.getfixturevalue("new_store")()
 
 
 def contents(text):
@@ -72,7 +66,7 @@ def test_the_samples_of_format_2_open_whole(agg, spawn, tmp_path, form):
     sample = DATA / "formats" / form
     agg.serve(*FOR_EVER)
     if form.startswith("wire"):
-        with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        with Client(agg.local_endpoint) as client:
             assert client.ask(sample.read_bytes()).verdict == STORED
     elif form.startswith("spool"):
         send_spool(agg, spawn, tmp_path / "state", sample.read_bytes())

@@ -5,7 +5,6 @@ import shlex
 
 import pytest
 
-from clickhouse import cluster, new_store  # noqa: F401
 from harness import AGENT, AGG, DATA, FOR_EVER, Aggregator, run, run_json
 from troubles import HEALTHY, MINUTE, accessing, asleep_in, counters, exits, held_by, minute, wait
 from web import ESCAPES, Site
@@ -182,7 +181,7 @@ def naming(answer, store, options):
     return json.loads(json.dumps(answer).replace(f" --data-dir {store.dir}", options))
 
 
-def test_clickhouse_the_api_and_a_remote_command_give_the_same_answer(store, new_store):  # noqa: F811
+def test_clickhouse_the_api_and_a_remote_command_give_the_same_answer(store, new_store):
     other = new_store()
     other.load(fleet())
     site = Site(other, *FOR_EVER)

@@ -3,9 +3,8 @@ import shlex
 
 import pytest
 
-from clickhouse import cluster  # noqa: F401
-from harness import FOR_EVER, Aggregator
-from tenants import at, between
+from harness import FOR_EVER
+from samples import at, between
 from troubles import HEALTHY, MINUTE, exits, held_by, minute
 from web import Site
 
@@ -28,12 +27,10 @@ def day():
         yield line(number, "hv1", {"a": HEALTHY[:1] + (HOG if 840 <= number < 843 else []), "b": HEALTHY[:1]})
 
 
-@pytest.fixture(scope="module", params=["sqlite", "clickhouse"])
-def store(request, tmp_path_factory):
-    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else ()
-    agg = Aggregator(tmp_path_factory.mktemp("episodes") / "data", None, *options)
-    agg.load(day())
-    return agg
+@pytest.fixture(scope="module")
+def store(module_store):
+    module_store.load(day())
+    return module_store
 
 
 def episodes(answer):

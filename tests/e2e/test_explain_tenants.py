@@ -4,9 +4,8 @@ import shlex
 
 import pytest
 
-from clickhouse import cluster  # noqa: F401
 from harness import AGG, FOR_EVER, Aggregator, run, run_json
-from tenants import at, between
+from samples import at, between
 from troubles import HEALTHY, accessing, exits, held_by, minute
 from web import Site
 
@@ -32,12 +31,10 @@ def lines():
         yield labelled(minute(number, new, "hv09"), labels)
 
 
-@pytest.fixture(scope="module", params=["sqlite", "clickhouse"])
-def store(request, tmp_path_factory):
-    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else ()
-    agg = Aggregator(tmp_path_factory.mktemp("tenants") / "data", None, *options)
-    agg.load(lines())
-    return agg
+@pytest.fixture(scope="module")
+def store(module_store):
+    module_store.load(lines())
+    return module_store
 
 
 def said(store, *options):

@@ -3,24 +3,26 @@ import json
 
 import pytest
 
+import costs
+import gate
+import rollouts
+import rough_rollouts
+from gate import FAIL, PASS, UNKNOWN
 from harness import ROOT, Aggregator, run
-from machines import USUAL, Guest, minutes, quantum, scaled
+from machines import USUAL, Guest, quantum, scaled
+from samples import minutes
 
 GATE = ("--fail-above", "20%")
 ROLLOUT = (*minutes(0, 120), "--label", "kernel=6.9.12", "--vs", "--label", "kernel=6.12.9", *GATE)
 BEFORE_AND_AFTER = (*minutes(0, 20), "--vs", *minutes(20, 40), *GATE)
-PASS, FAIL, UNKNOWN = 0, 3, 4
 
 
-def names_in(script):
-    usage = run("/usr/bin/python3", "-B", ROOT / "tests/scenarios" / script, status=1).stderr
-    return [line.split()[0] for line in usage.rpartition("\n\n")[2].splitlines()
-            if line.startswith("  ") and not line.startswith("   ")]
-
-
-def cases(script, quick):
-    return [pytest.param(script, name, seed, marks=() if seed == 1 and name in quick else pytest.mark.long)
-            for name in names_in(script) for seed in range(1, 11)]
+def cases(family, quick=()):
+    """Ten seeds of each scenario in a module. Only the first seed of those named in `quick` is not long."""
+    assert set(quick) <= family.SCENARIOS.keys()
+    return [pytest.param(f"{family.__name__}.py", name, seed,
+                         marks=() if seed == 1 and name in quick else pytest.mark.long)
+            for name in family.SCENARIOS for seed in range(1, 11)]
 
 
 def load_scenario(agg, script, name, seed):
@@ -32,8 +34,8 @@ def load_scenario(agg, script, name, seed):
 
 @pytest.mark.plain
 @pytest.mark.parametrize("script, name, seed", [
-    *cases("gate.py", {"same", "busier", "one_far_worse", "one_cpu_model", "flood", "waiting", "dead", "lossy"}),
-    *cases("rollouts.py", {"quieter", "busier_and_slower", "swapped", "born_flooded"}),
+    *cases(gate, {"same", "busier", "one_far_worse", "one_cpu_model", "flood", "waiting", "dead", "lossy"}),
+    *cases(rollouts, {"quieter", "busier_and_slower", "swapped", "born_flooded"}),
     ("rough_rollouts.py", "more_jobs_same", 2), ("rough_rollouts.py", "fewer_jobs_slower", 2)])
 def test_a_rollout(agg, script, name, seed):
     expected = load_scenario(agg, script, name, seed)
@@ -43,7 +45,7 @@ def test_a_rollout(agg, script, name, seed):
 
 @pytest.mark.long
 @pytest.mark.plain
-@pytest.mark.parametrize("name", names_in("rough_rollouts.py"))
+@pytest.mark.parametrize("name", rough_rollouts.SCENARIOS)
 def test_under_rough_loads_the_gate_is_never_wrong_and_seldom_unsure(tmp_path, name):
     unsure = []
     for seed in range(1, 11):
@@ -57,7 +59,7 @@ def test_under_rough_loads_the_gate_is_never_wrong_and_seldom_unsure(tmp_path, n
 
 @pytest.mark.long
 @pytest.mark.plain
-@pytest.mark.parametrize("script, name, seed", cases("costs.py", ()))
+@pytest.mark.parametrize("script, name, seed", cases(costs))
 def test_trouble_in_which_no_known_exit_gets_slower(agg, script, name, seed):
     trouble = load_scenario(agg, script, name, seed)
     hosts = ("--host", trouble["host"]) if trouble and trouble["host"] else ()

@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from machines import USUAL, Guest, minutes, quantum, scaled
+from machines import USUAL, Guest, quantum, scaled
+from samples import minutes
 
 VERDICTS = ["pass", "too_little_data", "regression"]
 MINUTES, STEPS = 12, 12

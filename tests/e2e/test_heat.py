@@ -2,8 +2,8 @@
 import pytest
 
 from harness import FOR_EVER
-from machines import USUAL, Guest, minutes, quantum, scaled
-from samples import EPOCH_S
+from machines import USUAL, Guest, quantum, scaled
+from samples import EPOCH_S, minutes
 from web import Site
 
 

@@ -5,21 +5,13 @@ import time
 
 import pytest
 
-import clickhouse
-from clickhouse import cluster  # noqa: F401
 from delivery import BACKLOG, LIVE, SECOND, STORED, Agent, Client, hosts, request, stored
 from harness import AGG, FOR_EVER, Aggregator, run_json, wait_until
-from samples import WINDOW, summary
-from store_suite import at, between, coverage
+from samples import WINDOW, at, between, summary
+from store_suite import coverage
 from web import Site
 
 GRACE_S = 1800
-clickhouse_store = clickhouse.new_store
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def store(request, agg):
-    return agg if request.param == "sqlite" else request.getfixturevalue("clickhouse_store")()
 
 
 def said(host, start_s, sequence=1, run_id=7, kind=LIVE, fields=None, **status):
@@ -31,7 +23,7 @@ def said(host, start_s, sequence=1, run_id=7, kind=LIVE, fields=None, **status):
 
 def send(store, *messages):
     """In their order, and in as few batches as the store likes."""
-    with Client(f"ipc://{store.dir}/agents.sock") as client:
+    with Client(store.local_endpoint) as client:
         for message in messages:
             client.send(message)
         assert [client.reply().verdict for _ in messages] == [STORED] * len(messages)
@@ -116,7 +108,7 @@ def test_many_hosts_are_forgotten_at_once(store):
 
 
 def test_an_ephemeral_agent_retires_its_host_until_it_runs_again(agg, spawn, tmp_path):
-    agent = Agent(spawn, tmp_path / "state", "hv1", "--aggregator", f"ipc://{agg.dir}/agents.sock", "--ephemeral")
+    agent = Agent(spawn, tmp_path / "state", "hv1", "--aggregator", agg.local_endpoint, "--ephemeral")
     agg.serve()
     for _ in range(2):
         agent.start()
@@ -127,7 +119,7 @@ def test_an_ephemeral_agent_retires_its_host_until_it_runs_again(agg, spawn, tmp
 
 @pytest.mark.long  # It has 2 s, which a very busy machine may not give it.
 def test_an_ephemeral_agent_sends_its_backlog_before_it_ends(agg, spawn, tmp_path):
-    agent = Agent(spawn, tmp_path / "state", "hv1", "--aggregator", f"ipc://{agg.dir}/agents.sock", "--ephemeral")
+    agent = Agent(spawn, tmp_path / "state", "hv1", "--aggregator", agg.local_endpoint, "--ephemeral")
     assert agent.start("--count", 3).process.child.wait(60) == 0 and len(agent.spooled()) == 3
     agg.serve()
     assert agent.start("--count", 1).process.child.wait(60) == 0

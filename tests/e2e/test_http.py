@@ -205,7 +205,7 @@ def test_an_answer_ends_at_64_mib_but_long_names_do_not_cost_a_scrape(agg):
     message = request(vm_name=[b"%d" % vm + b"\x1b" * 1000 for vm in range(vms)], vm_times_ns=[1] * 5 * vms,
                       cell_vm=range(vms), bucket_bits=b"\1" * vms,
                       **{field: [value] * vms for field, value in one_each.items()})
-    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+    with Client(agg.local_endpoint) as client:
         assert client.ask(message).verdict == STORED
     refusal = site.get("/api/v1/report", {"group-by": "vm"})
     assert refusal.status == 422 and "64 MiB" in refusal.json()["error"]

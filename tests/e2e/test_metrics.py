@@ -6,12 +6,11 @@ import json
 import math
 import re
 import urllib.parse
-import urllib.request
 
 import pytest
 
 from delivery import SECOND, STORED, Client, request
-from harness import ROOT, free_port, need_programs, run, wait_until
+from harness import DIRECT, ROOT, free_port, need_programs, run, wait_until
 from web import ESCAPES, MARKUP, Site, cell, summary
 
 MSR_WRITE = '{ev_name="MSR_WRITE",class="msr",event="vmexit",host_group="prod"}'
@@ -27,7 +26,7 @@ def live_fleet(agg, *options):
 
     def send(sequence=None):
         sequence = sequence or next(sequences)
-        with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        with Client(agg.local_endpoint) as client:
             for host, vm in (("hv0", MARKUP), ("hv1", ESCAPES)):
                 message = request(host, sequence=sequence, vm_name=[vm.encode()],
                                   vm_times_ns=[SECOND, SECOND, SECOND, SECOND // 10, SECOND // 5])
@@ -110,14 +109,13 @@ def test_prometheus_scrapes_and_every_query_of_the_dashboard_has_data(agg, spawn
         "static_configs": [{"targets": [f"127.0.0.1:{site.port}"]}]} for job in ("kvmstat", "its-twin")]}))
     spawn("prometheus", f"--config.file={config}", f"--storage.tsdb.path={tmp_path / 'tsdb'}",
           f"--web.listen-address={address}").wait_for_log("ready to receive web requests")
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     sequences = itertools.count(1)
 
     def query(expression):
         send()
-        with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        with Client(agg.local_endpoint) as client:
             assert client.ask(with_causes(next(sequences))).verdict == STORED
-        with direct.open(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}") as got:
+        with DIRECT.open(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}") as got:
             result = json.load(got)["data"]["result"]
         return [series for series in result if math.isfinite(float(series["value"][1]))]
 
@@ -143,7 +141,7 @@ def test_prometheus_scrapes_and_every_query_of_the_dashboard_has_data(agg, spawn
 
 def test_a_vm_s_series_have_its_given_name_and_its_owner(agg):
     site = Site(agg, "--metrics-per-vm")
-    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+    with Client(agg.local_endpoint) as client:
         message = request(vm_name=[b"i-1"], vm_label_count=[3], vm_label_keys=[b"flavor", b"name", b"project"],
                           vm_label_values=[b"xl", b'"web"\n', b"acme"])
         assert client.ask(message).verdict == STORED

@@ -1,13 +1,11 @@
 """Parts, overhead, stops, wake-ups and classes in reports, on both stores."""
-# flake8: noqa: F811
 import csv
 import io
 
 import pytest
 
 from samples import EPOCH_S, WINDOW, cell
-from split_fleet import (MS, PARTS, S, cluster, line, new_store, plain_cells, split, split_cells,  # noqa: F401
-                         stated, stop, store, wakeup)
+from split_fleet import MS, PARTS, S, line, plain_cells, split_cells, stated, stop, wakeup
 from web import Site, Top
 
 SHARES = [f"percent_{part}" for part in PARTS]
@@ -112,25 +110,20 @@ def test_a_stop_is_in_no_latency(store):
     assert values(store, "ev_name", "class", "--ev-name", "stopped") == [("idle",)]
 
 
-def backtest(agg, folder, rules):
-    (folder / "agg.conf").write_text(rules)
-    return agg.json("alerts", "--backtest", "--config", folder / "agg.conf")["alerts"]
-
-
-def test_a_limit_alerts_while_a_stop_lasts(store, tmp_path):
+def test_a_limit_alerts_while_a_stop_lasts(store):
     store.load(stopped_fleet(12, since_s=300))
-    [alert] = backtest(store, tmp_path, "[alert stops]\nlimit = percent_stopped > 50%\nby = vm\n")
+    [alert] = store.backtest("[alert stops]\nlimit = percent_stopped > 50%\nby = vm\n")
     assert (alert["vm"], alert["onset"], alert["end"], alert["value"]) == ("db", "2026-01-01T00:05:00Z", None, 100)
     assert "exits" not in alert["summary"]
 
 
-def test_wakeups_are_reported_compared_and_alerted_on(agg, tmp_path):
+def test_wakeups_are_reported_compared_and_alerted_on(agg):
     agg.load(line("hv1", plain_cells("a") + [wakeup("a", {20_000 if at_s < 1800 else 400_000: 1000})], at_s)
-               for at_s in range(0, 2400, 10))
+             for at_s in range(0, 2400, 10))
     assert values(agg, "vm", "max_t", "--event", "wakeup") == [(400_000,)]
     sides = [("--since", f"@{EPOCH_S + since_s}", "--until", f"@{EPOCH_S + since_s + 600}") for since_s in (0, 1800)]
     assert agg.json("diff", "--event", "wakeup", *sides[0], "--vs", *sides[1])["overall"]["ratio"] == 20
-    alerts = backtest(agg, tmp_path, "[alert wake]\nevent = wakeup\nlatency = on\nlimit = mean_t > 100us\n")
+    alerts = agg.backtest("[alert wake]\nevent = wakeup\nlatency = on\nlimit = mean_t > 100us\n")
     assert sorted((alert["kind"], alert["event"]) for alert in alerts) == [("latency", "wakeup"), ("limit", "wakeup")]
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import lab
-from harness import AGG, BUILD, DATA, LAB, ROOT, STORM, need, need_programs, need_root, run, run_json
+from harness import AGG, BUILD, DATA, LAB, ROOT, STORM, need_kvm, need_programs, need_root, run, run_json
 
 pytestmark = pytest.mark.plain
 DEPLOY = ROOT / "deploy"
@@ -98,15 +98,15 @@ KVMSTAT_TOKEN=$(cat /var/lib/kvmstat/token) kvmstat-agg report --server "$(grep 
 
 @pytest.mark.parametrize("form", ["tarball", "rpm"])
 def test_the_portable_programs_need_only_busybox(packages, tmp_path, agg, form):
-    need_root()
-    need(os.path.exists("/dev/kvm"), "/dev/kvm")
+    need_kvm()
     root = tmp_path / "root"
     (root / "bin").mkdir(parents=True)
     shutil.copy(shutil.which("busybox"), root / "bin")
     run("chroot", root, "/bin/busybox", "--install", "-s", "/bin")
     for package in packages.glob("*.rpm" if form == "rpm" else "*.tar.gz"):
         if form == "rpm":
-            assert set(run("rpm", "-qpR", package).stdout.splitlines()[:1]) == {"/bin/sh"}
+            needs = run("rpm", "-qpR", package).stdout.splitlines()
+            assert {each for each in needs if not each.startswith(("rpmlib(", "config("))} == {"/bin/sh"}
             run("rpm", "--root", root, "--nodeps", "--install", package)
         else:
             run("tar", "-xf", package, "-C", root)

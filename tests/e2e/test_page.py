@@ -19,12 +19,6 @@ def site(tmp_path_factory):
         yield shared
 
 
-@pytest.fixture
-def page(tab, site):
-    tab.use(site)
-    return tab
-
-
 def test_three_clicks_lead_to_the_host_the_vm_and_the_reason(page):
     page.open(WINDOW)
     for culprit in ("hv3", "db-3", "EPT_MISCONFIG"):
@@ -145,8 +139,7 @@ def test_copy_link_fixes_the_window_and_shows_the_link_where_there_is_no_clipboa
 
 
 def test_a_custom_window_is_in_the_zone_of_the_browser(page):
-    page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kolkata"})
-    try:
+    with page.in_zone("Asia/Kolkata"):
         page.open({**WINDOW, "vm": "db-3"})
         page.find("#bar summary", "Custom").click()
         start = page.find("#bar details input")
@@ -156,8 +149,6 @@ def test_a_custom_window_is_in_the_zone_of_the_browser(page):
         assert page.parameters() == {**WINDOW, "vm": "db-3", "since": "2026-01-01T00:40:00Z"}
         assert page.column("sample")[1] == "4,060,000"
         assert page.texts("#coverage span")[0].startswith("2026-01-01 06:10 to 06:30")
-    finally:
-        page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
 
 
 def test_csv_saves_the_whole_table_in_its_order(page, tmp_path):

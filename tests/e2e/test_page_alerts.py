@@ -24,11 +24,8 @@ def test_an_alert_is_marked_told_in_full_and_explained(tab, agg):
     tab.click(".tabs a", "Diff")
     assert tab.column("change") == ["+400.0%"]
 
-    tab.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "UTC"})
-    try:
+    with tab.in_zone("UTC"):
         tab.open({"view": "alerts"})
-    finally:
-        tab.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
     assert tab.texts(".alert .description, .alert code") == [alert["description"], alert["command"]]
     onset = alert["onset"][:16].replace("T", " ")
     assert tab.texts(".alert .facts span") == ["kind latency", "rule slow", f"onset {onset}", f"id {alert['id']}"]
@@ -61,7 +58,7 @@ def test_an_alert_that_is_wider_than_a_vm_is_explained_too_and_splits_a_diff_at_
 
 def test_a_new_alert_appears_while_a_command_is_selected_and_a_silent_one_leads_to_the_hosts(tab, agg, tmp_path):
     def falls_silent(host):
-        with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        with Client(agg.local_endpoint) as client:
             assert client.ask(request(host)).verdict == STORED
         return wait_until(lambda: site.api("alerts", {"host": host})["alerts"], "the alert")[0]
 

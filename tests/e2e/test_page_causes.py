@@ -18,12 +18,6 @@ def site(tmp_path_factory):
         yield shared
 
 
-@pytest.fixture
-def page(tab, site):
-    tab.use(site)
-    return tab
-
-
 @pytest.mark.parametrize("group", cloud.TROUBLES, ids=["five hours old", "five minutes old"])
 def test_the_vm_the_cause_and_the_remedy_show_without_an_alert(page, group):
     cloud.follow_to_the_cause(page, group)

@@ -25,12 +25,6 @@ def site(tmp_path_factory):
         yield shared
 
 
-@pytest.fixture
-def page(tab, site):
-    tab.use(site)
-    return tab
-
-
 def sides(page):
     return page.texts("#diff-a b, #diff-b b")
 

@@ -1,5 +1,4 @@
 """The page on real agents, on ClickHouse, by a link through Alertmanager, and in Firefox."""
-# flake8: noqa: F811
 import tarfile
 
 import pytest
@@ -8,7 +7,6 @@ import cloud
 import lab
 from alerting import Alertmanager
 from browser import CRUMBS, LANES, Page
-from clickhouse import cluster, new_store  # noqa: F401
 from firefox import firefox
 from harness import wait_until
 from web import Site, alerting_site

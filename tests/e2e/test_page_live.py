@@ -111,7 +111,7 @@ def test_a_live_window_leaves_out_a_quantum_that_only_some_agents_have_delivered
         assert client.ask(message).verdict == STORED
 
     tab.use(Site(agg))
-    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+    with Client(agg.local_endpoint) as client:
         minute = int(time.time()) // 60
         for host, sequence in (("early", 1), ("late", 1), ("early", 2)):
             deliver(host, sequence)
@@ -127,7 +127,7 @@ def test_a_live_window_leaves_out_a_quantum_that_only_some_agents_have_delivered
 
 def test_lossy_and_skewed_agents_come_first_and_skew_is_sorted_by_its_size(tab, agg):
     tab.use(Site(agg))
-    with Client(f"ipc://{agg.dir}/agents.sock") as client:
+    with Client(agg.local_endpoint) as client:
         for host, skew_s, lost in (("a-fine", 0, 0), ("b-ahead", 90, 0), ("c-behind", -300, 0), ("d-lossy", 0, 5000)):
             message = request(host, lost_events=lost, length_ns=60 * SECOND, measured_ns=60 * SECOND,
                               start_ns=(int(time.time()) // 60 - 1) * 60 * SECOND)

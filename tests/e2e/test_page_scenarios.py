@@ -1,17 +1,13 @@
 """The page on the noisy fleets of tests/scenarios, on which the alerts are tested too."""
 import io
-import sys
 
 import pytest
 
+import costs
+import fleet
+import model
 from browser import LANES
-from harness import ROOT
 from web import Site
-
-sys.path.insert(0, str(ROOT / "tests" / "scenarios"))
-import costs  # noqa: E402
-import fleet  # noqa: E402
-import model  # noqa: E402
 
 pytestmark = pytest.mark.plain
 WINDOW = {"since": "2026-01-01T01:00:00Z", "until": "2026-01-01T02:00:00Z"}

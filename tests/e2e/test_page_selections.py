@@ -117,9 +117,6 @@ def test_a_vm_that_is_stopped_and_so_has_no_exits_is_explained(tab, agg):
     ("Asia/Kolkata", "@1767225720", "2026-01-01 00:05 UTC")])
 def test_times_are_read_as_on_the_command_line_in_the_zone_of_the_browser(tab, agg, zone, since, until):
     page = page_of(tab, agg, {"a": lambda m: [exits("web", 2 ** m)]})
-    tab.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": zone})
-    try:
+    with tab.in_zone(zone):
         page.open({"since": since, "until": until})
         assert page.column("sample") == [str(4 + 8 + 16)]
-    finally:
-        tab.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})

@@ -1,7 +1,6 @@
 """What peers can make `serve` hold, with a key or without, and whose host a key may speak for."""
 import contextlib
 import pathlib
-import re
 import resource
 import socket
 import struct
@@ -11,16 +10,13 @@ import pytest
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from churn import peak_mb
 from delivery import (BACKLOG, HELLO, HISTORY, LIVE, REFUSED, STORED, WELCOME, Agent, Client, hosts, read_key, request,
                       schema)
 from harness import wait_until
 
 GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"CURVE".ljust(20, b"\0") + bytes(32)
 FRAME_BYTES = (16 << 20) - 64
-
-
-def peak_mib(process):
-    return int(re.search(r"VmHWM:\s*(\d+)", pathlib.Path(f"/proc/{process.pid}/status").read_text())[1]) >> 10
 
 
 def cpu_seconds(process):
@@ -60,7 +56,7 @@ def test_peers_without_a_key_cannot_fill_the_memory(agg, connect, sent_bytes, pe
             connect().sendall(frame)
     with Client(agg.endpoint, key) as client:
         assert client.ask(request()).verdict == STORED
-    assert peak_mib(server) < 200
+    assert peak_mb(server) < 200
     assert "it sent too much for a handshake" in server.log()
 
 
@@ -79,7 +75,7 @@ def test_messages_of_a_key_holder_cannot_fill_the_memory(agg, peers, frames, fra
         server.wait_for_log("closed a connection from 127.0.0.1 that held")
         with Client(agg.endpoint, key) as client:
             assert client.ask(request(sequence=2)).verdict == STORED
-    assert peak_mib(server) < 450
+    assert peak_mb(server) < 450
 
 
 @pytest.mark.plain

@@ -67,6 +67,6 @@ def test_nothing_that_was_acknowledged_is_lost_in_20_power_cuts(tmp_path):
     assert lost_in_cuts(tmp_path, 20) == set()
 
 
-def test_without_syncing_it_is(tmp_path):
+def test_without_syncing_a_power_cut_loses_what_was_acknowledged(tmp_path):
     need_programs("eatmydata")
     assert lost_in_cuts(tmp_path, 1, "eatmydata")

@@ -1,17 +1,11 @@
 """A Proxmox VM has its UUID as its id, and --vm still takes its number: in both stores, and in every command."""
 import pytest
 
-from clickhouse import cluster  # noqa: F401
-from harness import Aggregator
-from samples import EPOCH_S, WINDOW, cell, summary
+from samples import WINDOW, cell, minutes, summary
 
 UUIDS = {"web": "11111111-0000-4000-8000-000000000001", "db": "11111111-0000-4000-8000-000000000002"}
 NUMBERS = {"web": "100", "db": "101"}
 MINUTE_NS = 60 * 10 ** 9
-
-
-def minutes(since, until):
-    return "--since", f"@{EPOCH_S + 60 * since}", "--until", f"@{EPOCH_S + 60 * until}"
 
 
 def minute_of(vm, minute):
@@ -23,12 +17,10 @@ def minute_of(vm, minute):
     return summary(f"pve-{vm}", cells, 60 * minute, group=vm) | {"length_ns": MINUTE_NS, "vms": vms}
 
 
-@pytest.fixture(scope="module", params=["sqlite", "clickhouse"])
-def fleet(request, tmp_path_factory):
-    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else ()
-    agg = Aggregator(tmp_path_factory.mktemp("proxmox") / "data", None, *options)
-    agg.load(minute_of(vm, minute) for vm in UUIDS for minute in range(40))
-    return agg
+@pytest.fixture(scope="module")
+def fleet(module_store):
+    module_store.load(minute_of(vm, minute) for vm in UUIDS for minute in range(40))
+    return module_store
 
 
 @pytest.mark.parametrize("window, count", [(minutes(3, 5), 2), (minutes(0, 60), 40), (WINDOW, 40)])

@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from harness import BUILD, ROOT, run
+from harness import BUILD, DIRECT, ROOT, run
 
 pytestmark = pytest.mark.plain
 QUICKSTART = ROOT / "deploy" / "quickstart"
@@ -29,5 +29,5 @@ def test_serve_stays_up_and_says_how_to_reach_the_page(tmp_path, spawn):
     quickstart.wait_for_log("Ctrl-C")
     address, password = re.search(r"page is at (\S+)\n.*password (\S+)", quickstart.log()).groups()
     login = {"Authorization": "Basic " + base64.b64encode(f"me:{password}".encode()).decode()}
-    with urllib.request.urlopen(urllib.request.Request(address.rstrip("/") + "/api/v1/hosts", headers=login)) as reply:
+    with DIRECT.open(urllib.request.Request(address.rstrip("/") + "/api/v1/hosts", headers=login)) as reply:
         assert b"hv-arm" in reply.read()

@@ -36,7 +36,7 @@ MALFORMED = [
 
 
 def local(agg):
-    return Client(f"ipc://{agg.dir}/agents.sock")
+    return Client(agg.local_endpoint)
 
 
 def samples(agg, *selection):

@@ -11,7 +11,7 @@ import pytest
 
 from corpus import FIELDS, FOLDER, answers, assert_right, recording
 from forge import ROUND, Event, Lost, PerfData, TraceDat, enter, exit_of, leave
-from harness import AGENT, BUILD, STORM, need, need_programs, need_root, run, run_json
+from harness import AGENT, BUILD, STORM, need_kvm, need_programs, run, run_json
 
 # The second exit moves to another CPU, and the third is too long for a record's own time field.
 EVENTS = [*exit_of(500, 1000), leave(2000), Event(2100, 0, 7, "kvm_pio", (1, 0x3f8)), enter(2700, cpu=1),
@@ -248,8 +248,7 @@ def test_no_cut_and_no_changed_byte_crashes(save):
 @pytest.fixture
 def storm():
     """A guest of two vCPUs with 2,000 port writes each."""
-    need_root()
-    need(os.access("/dev/kvm", os.R_OK | os.W_OK), "/dev/kvm")
+    need_kvm()
     need_programs("perf")
     if not os.path.exists("/sys/kernel/tracing/events"):
         run("mount", "-t", "tracefs", "nodev", "/sys/kernel/tracing")

@@ -94,8 +94,10 @@ def test_a_stop_is_no_latency_and_no_work(stop):
 
 def test_without_switches_parts_are_absent_and_working_time_is_not(tmp_path):
     path = recording("amd-6.1.perf.data", tmp_path)
-    assert all(row[part] is None for row in report(path, *FIELDS)["rows"] for part in PARTS)
-    for vm in report(path, *TIMES)["rows"]:
+    assert {row[part] for row in report(path, *FIELDS)["rows"] for part in PARTS} == {None}
+    vms = report(path, *TIMES)["rows"]
+    assert len(vms) == 2
+    for vm in vms:
         assert vm["split_ns"] is None and 0 < vm["overhead_ns"] < vm["working_ns"] < vm["followed_ns"]
     refusal = run(AGENT, "report", path, "--event", "wakeup", status=1).stderr
     assert "-e sched:sched_switch -e sched:sched_waking" in refusal

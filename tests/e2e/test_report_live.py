@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import AGENT, STORM, need, need_root, run, run_json
+from harness import AGENT, STORM, need_kvm, run, run_json
 
 USERSPACE = AGENT, "report", "--event", "userspace", "--ev-name", "KVM_EXIT_IO"
 
@@ -14,8 +14,7 @@ USERSPACE = AGENT, "report", "--event", "userspace", "--ev-name", "KVM_EXIT_IO"
 @pytest.fixture
 def name():
     """Of a VM that no other test has."""
-    need_root()
-    need(os.access("/dev/kvm", os.R_OK | os.W_OK), "/dev/kvm")
+    need_kvm()
     return f"report-{os.getpid()}"
 
 

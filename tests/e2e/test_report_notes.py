@@ -3,15 +3,10 @@ import os
 
 import pytest
 
-from clickhouse import cluster  # noqa: F401
-from harness import AGENT, DATA, Aggregator, run
-from samples import EPOCH_S, WINDOW, cell, summary
+from harness import AGENT, DATA, run
+from samples import WINDOW, between, cell, summary
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
-
-
-def window(since_s, until_s):
-    return "--since", f"@{EPOCH_S + since_s}", "--until", f"@{EPOCH_S + until_s}"
 
 
 def stay(host, since_s, until_s, *vms, **more):
@@ -19,22 +14,20 @@ def stay(host, since_s, until_s, *vms, **more):
     return [summary(host, cells, at_s, kernel="6.1.0-25", rack="r1") | more for at_s in range(since_s, until_s, 10)]
 
 
-@pytest.fixture(scope="module", params=["sqlite", "clickhouse"])
-def fleet(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def fleet(module_store):
     """hv02 has a gap and loses events. hv03 falls silent, after one of its VMs has moved to hv01."""
-    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else ()
-    agg = Aggregator(tmp_path_factory.mktemp("notes") / "data", None, *options)
-    agg.load(stay("hv01", 0, 100, "web-1", "brief") + stay("hv01", 100, 600, "web-1", "mover")
-             + stay("hv02", 0, 300, "db-1", lost_events=1) + stay("hv02", 350, 600, "db-1", lost_events=1)
-             + stay("hv03", 0, 100, "db-2", "mover") + stay("hv03", 100, 200, "db-2"))
-    return agg
+    module_store.load(stay("hv01", 0, 100, "web-1", "brief") + stay("hv01", 100, 600, "web-1", "mover")
+                      + stay("hv02", 0, 300, "db-1", lost_events=1) + stay("hv02", 350, 600, "db-1", lost_events=1)
+                      + stay("hv03", 0, 100, "db-2", "mover") + stay("hv03", 100, 200, "db-2"))
+    return module_store
 
 
 @pytest.mark.parametrize("vm, known, reporting, missing, lost, blamed", [
     ("web-1", 1, 1, 0, 0, ""), (UUID.upper(), 1, 1, 0, 0, ""), ("db-1", 1, 1, 5, 25, "hv02"),
     ("db-2", 1, 0, 30, 0, "hv03"), ("db-*", 2, 1, 35, 25, "hv02 hv03"), ("!db-1", 3, 2, 35, 25, "hv02 hv03")])
 def test_the_coverage_of_a_vm_is_that_of_its_hosts(fleet, vm, known, reporting, missing, lost, blamed):
-    report = fleet.json("report", *window(300, 600), "--vm", vm)
+    report = fleet.json("report", *between(300, 600), "--vm", vm)
     assert [report["coverage"][name] for name in ("hosts_known", "hosts_reporting", "missing_quanta", "lost_events")
             ] == [known, reporting, missing, lost]
     assert " ".join(host for host in ("hv01", "hv02", "hv03") if host in " ".join(report["notes"])) == blamed
@@ -47,7 +40,7 @@ def test_the_coverage_of_a_vm_is_that_of_its_hosts(fleet, vm, known, reporting, 
     (["--vm", f"db-1,{UUID.upper()},web-*"], None), (["--host", "hv0*,!hv09"], None),
     (["--ev-name", "MSR_WRITE,msr"], None)])
 def test_a_mistyped_name_does_not_hide_behind_the_rest_of_its_list(fleet, argv, unmatched):
-    report = fleet.json("report", *window(0, 600), *argv)
+    report = fleet.json("report", *between(0, 600), *argv)
     assert report["rows"] and [note for note in report["notes"] if "matched" in note] == (
         [f"Of the list for {argv[0]}, nothing in this window matched {unmatched}."] if unmatched else [])
 
@@ -66,13 +59,13 @@ def test_a_mistyped_name_does_not_hide_behind_the_rest_of_its_list(fleet, argv, 
     (["--event", "msr"], "Nothing matched in this window."),
 ])
 def test_an_empty_report_says_first_that_nothing_matched(fleet, argv, first):
-    line = fleet.run("report", *window(300, 600), *argv).stdout.splitlines()[0]
+    line = fleet.run("report", *between(300, 600), *argv).stdout.splitlines()[0]
     assert line.startswith("No samples. Nothing matched") and first in line
-    assert fleet.json("report", *window(300, 600), *argv)["notes"][0] == line.removeprefix("No samples. ")
+    assert fleet.json("report", *between(300, 600), *argv)["notes"][0] == line.removeprefix("No samples. ")
 
 
 def test_a_vm_that_is_not_in_the_window_blames_no_host_and_says_when_it_was(fleet):
-    report = fleet.json("report", *window(300, 600), "--vm", "brief")
+    report = fleet.json("report", *between(300, 600), "--vm", "brief")
     assert report["coverage"]["hosts_known"] == 0 and "hv0" not in " ".join(report["notes"])
     assert "They have some in: --since 2026-01-01T00:00:00Z" in report["notes"][1]
 

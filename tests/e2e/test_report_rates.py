@@ -4,10 +4,9 @@ import time
 
 import pytest
 
-from clickhouse import cluster  # noqa: F401
-from harness import Aggregator, wait_until
-from samples import EPOCH_S, cell, summary
-from store_suite import at, exported, notes
+from harness import wait_until
+from samples import EPOCH_S, at, between, cell, summary
+from store_suite import exported, notes
 
 SECOND = 10 ** 9
 FIELDS = ("--fields", "+rate,hosts,vms,vcpus")
@@ -26,18 +25,8 @@ def quantum(host, start_s, length_s, rate=50, group="prod", measured_s=None, epo
         "vms": [vm | {"vcpu_ns": 3 * measured_s * SECOND} for vm in names]}
 
 
-def window(since_s, until_s):
-    return "--since", f"@{EPOCH_S + since_s}", "--until", f"@{EPOCH_S + until_s}"
-
-
 def figures(report):
     return [(row["rate"], row["hosts"], row["vms"], row["vcpus"]) for row in report["rows"]]
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def store(request, tmp_path, spawn):
-    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else ()
-    return Aggregator(tmp_path / "data", spawn, *options)
 
 
 def check_random_report(store, rng):
@@ -48,7 +37,7 @@ def check_random_report(store, rng):
                                    (("--host-group", "b,c"), ["odd", "same"]), (("--host", "fast"), ["fast"]),
                                    (("--vm", "slow-*,odd-*"), ["slow", "odd"])])
     step = rng.choice([(), (), *(("--time-quantum", each) for each in ("15s", "7m", "10m", "1000s"))])
-    argv = (*window(since_s, until_s), *selection, "--group-by", key, *step, *FIELDS)
+    argv = (*between(since_s, until_s), *selection, "--group-by", key, *step, *FIELDS)
     report = store.json("report", *argv)
     times = sorted({row.get("quantum") for row in report["rows"]})
     assert report["rows"] and not report["coverage"]["missing_quanta"], argv
@@ -71,7 +60,7 @@ def test_steady_hosts_have_their_true_rates_in_any_window_and_at_any_level(store
     for _ in range(rounds):
         check_random_report(store, rng)
     server = store.serve("--keep-detail", "1ms")
-    wait_until(lambda: all("widened" in notes(store, *window(END_S - 95, END_S), "--group-by", key)
+    wait_until(lambda: all("widened" in notes(store, *between(END_S - 95, END_S), "--group-by", key)
                            for key in ("ev_name", "host", "vm")), "the detail to expire")
     assert server.stop() == 0
     for _ in range(rounds):
@@ -80,25 +69,25 @@ def test_steady_hosts_have_their_true_rates_in_any_window_and_at_any_level(store
 
 def test_the_unmeasured_part_of_a_quantum_does_not_lower_the_rate(agg):
     agg.load([quantum("a", 0, 10, measured_s=2), quantum("a", 10, 10), quantum("a", 20, 10, measured_s=5)])
-    assert figures(agg.json("report", *window(0, 60), *FIELDS)) == [(100, 1, 2, 6)]
-    assert figures(agg.json("report", *window(0, 60), *FIELDS, "--time-quantum", "10s")) == [(100, 1, 2, 6)] * 3
-    assert figures(agg.json("report", *window(0, 60), *FIELDS, "--vm", "a-0")) == [(50, 1, 1, 3)]
+    assert figures(agg.json("report", *between(0, 60), *FIELDS)) == [(100, 1, 2, 6)]
+    assert figures(agg.json("report", *between(0, 60), *FIELDS, "--time-quantum", "10s")) == [(100, 1, 2, 6)] * 3
+    assert figures(agg.json("report", *between(0, 60), *FIELDS, "--vm", "a-0")) == [(50, 1, 1, 3)]
 
 
 def test_missing_quanta_lower_the_rate_and_the_coverage_says_so(agg):
     agg.load(quantum(host, at_s, 10) for host in "ab" for at_s in range(0, 100, 10) if (host, at_s) != ("a", 50))
-    report = agg.json("report", *window(0, 100), *FIELDS)
+    report = agg.json("report", *between(0, 100), *FIELDS)
     assert figures(report) == [(190, 1.9, 3.8, 11.4)] and report["coverage"]["missing_quanta"] == 1
 
 
 def test_a_summary_of_several_quanta_from_an_agent_that_was_held_up(agg):
     agg.load([quantum("calm", at_s, 10) for at_s in range(0, 200, 10)] + [quantum("held", 50, 40)]
              + [quantum("held", at_s, 10) for at_s in range(0, 200, 10) if not 50 <= at_s < 90])
-    for argv in window(0, 200), window(45, 65), window(60, 120), (*window(0, 200), "--time-quantum", "10s"):
+    for argv in between(0, 200), between(45, 65), between(60, 120), (*between(0, 200), "--time-quantum", "10s"):
         report = agg.json("report", *argv, *FIELDS)
         assert set(figures(report)) == {(200, 2, 4, 12)} and not report["coverage"]["missing_quanta"], argv
-    assert "leaves out held" in notes(agg, *window(60, 80))
-    assert figures(agg.json("report", *window(60, 80), "--host", "held", *FIELDS)) == [(100, 1, 2, 6)]
+    assert "leaves out held" in notes(agg, *between(60, 80))
+    assert figures(agg.json("report", *between(60, 80), "--host", "held", *FIELDS)) == [(100, 1, 2, 6)]
 
 
 def test_in_a_large_fleet_agents_that_were_held_up_are_weighted_and_widen_nothing(store):
@@ -109,16 +98,16 @@ def test_in_a_large_fleet_agents_that_were_held_up_are_weighted_and_widen_nothin
 
     fleet = [line for n in range(140) for line in lines(f"h{n}", 50 + 60 * (n % 3), 30 if n < 69 else 10)]
     store.load(line | {"origin": "agent"} for line in [*fleet, *lines("stuck", 170, 150)])
-    report = store.json("report", *window(0, 360), *FIELDS, "--time-quantum", "1m")
+    report = store.json("report", *between(0, 360), *FIELDS, "--time-quantum", "1m")
     assert [row[:2] for row in figures(report)] == [(100 * hosts, hosts) for hosts in (141, 141, 141, 140, 140, 141)]
     assert not report["coverage"]["missing_quanta"] and "held up, stuck for 150s" in report["notes"][0]
-    report = store.json("report", *window(0, 360), *FIELDS, "--time-quantum", "1m", "--host", "stuck")
+    report = store.json("report", *between(0, 360), *FIELDS, "--time-quantum", "1m", "--host", "stuck")
     assert figures(report) == [(100, 1, 2, 6)] * 2 and "from 1m to 3m: an agent was held up" in report["notes"][0]
 
 
 def test_missing_quanta_after_a_long_summary_are_of_the_usual_length(agg):
     agg.load(quantum("a", *times) | {"origin": "agent"} for times in ((0, 10), (10, 10), (20, 40), (60, 30)))
-    assert agg.json("report", *window(0, 150))["coverage"]["missing_quanta"] == 6
+    assert agg.json("report", *between(0, 150))["coverage"]["missing_quanta"] == 6
 
 
 def test_a_quantum_that_is_not_due_yet_does_not_lower_the_rate(agg):
@@ -138,5 +127,5 @@ def test_diff_takes_a_vms_rate_over_the_time_that_it_was_there(agg):
     server = agg.serve("--keep-detail", "1ms", "--keep-minutes", "1ms")
     wait_until(lambda: {line.get("rollup") for line in exported(agg)} == {"hour"}, "the minutes to expire")
     assert server.stop() == 0
-    row, = agg.json("diff", "--vm", "a-0", "--since", at(0), "--until", at(3600), "--vs", *window(3600, 7200))["rows"]
+    row, = agg.json("diff", "--vm", "a-0", "--since", at(0), "--until", at(3600), "--vs", *between(3600, 7200))["rows"]
     assert (row["rate_a"], row["rate_b"]) == (50, 50)

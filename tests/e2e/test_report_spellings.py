@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from harness import AGENT, AGG, DATA, Aggregator, Process, run
+from harness import AGENT, AGG, DATA, run
 from samples import WINDOW, cell, summary
-from web import Site
+from web import fleet_site
 
 KEYS = ["ev_name", "class", "host_group", "host", "vm", "vm_id", "vcpu", "quantum", "label:kernel", "label:rack"]
 WAIT_KEYS = ["wait_kind", "wait"]
@@ -29,14 +29,8 @@ def fleet():
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("spellings")
-    agg = Aggregator(folder / "data", lambda *argv: Process(argv, folder / "serve.log"))
-    agg.load(fleet())
-    try:
-        yield Site(agg)
-    finally:
-        status = agg.server.stop()
-    assert status == 0 and not re.search("Sanitizer|runtime error:", agg.server.log()), agg.server.log()
+    with fleet_site(tmp_path_factory.mktemp("spellings"), fleet()) as shared:
+        yield shared
 
 
 @pytest.fixture(scope="module")

@@ -2,13 +2,9 @@
 import pytest
 
 from harness import DATA
-from samples import EPOCH_S, WINDOW, cell, summary
+from samples import WINDOW, cell, minutes, summary
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
-
-
-def minutes(since, until):
-    return "--since", f"@{EPOCH_S + 60 * since}", "--until", f"@{EPOCH_S + 60 * until}"
 
 
 def stay(host, since, until, *cells, group="prod"):

@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from clickhouse import cluster  # noqa: F401
-from harness import AGG, Aggregator
+from harness import AGG
 from samples import WINDOW, cell, summary
 from web import Site, alerting_site
 
@@ -76,12 +75,6 @@ def plain_filter(lines, chosen, by):
 
 def samples_by(report, by):
     return {row[by]: row["sample"] for row in report["rows"] if row["sample"]}
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def store(request, tmp_path, spawn):
-    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else []
-    return Aggregator(tmp_path / "data", spawn, *options)
 
 
 @pytest.mark.parametrize("seed", [2, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 9))])

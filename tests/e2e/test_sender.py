@@ -81,7 +81,7 @@ def test_addresses_as_people_write_them(tmp_path, spawn):
     for address in (f"localhost:{port}", f"TCP://127.0.0.1:{port}/", f"[::ffff:127.0.0.1]:{port}",
                     f"127.0.0.1:{free_port()}, 127.0.0.1:{port}"):
         assert run(MOCK, "run", "--probe", "--key-file", key, "--aggregator", address).stdout == "0\n"
-    for address in f"ipc://{agg.dir}/agents.sock", agg.dir:
+    for address in agg.local_endpoint, agg.dir:
         assert run(MOCK, "run", "--probe", "--aggregator", address).stdout == "0\n"
 
 
@@ -240,7 +240,7 @@ def test_an_agent_fails_over_within_its_store_and_never_to_another(agg, spawn, t
     agg.serve()
     other.serve()
     agent = Agent(spawn, tmp_path, "hv1", "--key-file", key, "--aggregator",
-                  f"{agg.endpoint},ipc://{other.dir}/agents.sock,{twin.endpoint}")
+                  f"{agg.endpoint},{other.local_endpoint},{twin.endpoint}")
     agent.start().process.wait_for_log(f"connected to {agg.endpoint}")
     agg.server.stop(signal.SIGKILL)
     agent.process.wait_for_log("never splits its data")

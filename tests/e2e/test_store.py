@@ -2,6 +2,7 @@
 import contextlib
 import itertools
 import os
+import pathlib
 import random
 import shutil
 import signal
@@ -14,9 +15,10 @@ import pytest
 
 from delivery import Agent, Disk
 from harness import AGG, BUILD, DATA, Aggregator, need_root, run, run_json, wait_until
-from samples import WINDOW, cell, summary
+from samples import WINDOW, between, cell, summary
+from store_file import unpack
 from store_suite import *  # noqa: F401, F403
-from store_suite import between, check_golden, expire, fleet, notes, one, reports
+from store_suite import check_golden, expire, fleet, notes, one, reports
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
@@ -37,13 +39,8 @@ def disk_use(store):
     return sum(path.stat().st_size for path in store.dir.glob("store.db*"))
 
 
-def unpack_golden(folder):
-    folder.mkdir()
-    run("zstd", "-d", DATA / "formats" / "store-1.db.zst", "-o", folder / "store.db")
-
-
 def test_the_store_of_the_first_release_still_opens(agg):
-    unpack_golden(agg.dir)
+    unpack(agg, "store-1")
     check_golden(agg)
     assert [key["host_group"] for key in agg.json("keys")["keys"]] == ["day2"]
     assert "left out" in agg.run("import", DATA / "formats" / "export-1.jsonl").stderr
@@ -51,7 +48,7 @@ def test_the_store_of_the_first_release_still_opens(agg):
 
 
 def test_a_serve_that_fails_on_its_port_leaves_an_old_store_as_it_was(agg):
-    unpack_golden(agg.dir)
+    unpack(agg, "store-1")
     before = (agg.dir / "store.db").read_bytes()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in agg.run("serve", "--listen", "127.0.0.1:%d" % taken.getsockname()[1], status=1).stderr
@@ -60,7 +57,7 @@ def test_a_serve_that_fails_on_its_port_leaves_an_old_store_as_it_was(agg):
 
 @pytest.mark.parametrize("command", [("report",), ("import", "-"), ("serve", "--listen", "none"), ("export",)])
 def test_a_store_from_a_newer_release_is_refused_untouched(agg, command):
-    unpack_golden(agg.dir)
+    unpack(agg, "store-1")
     with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database:
         database.execute("PRAGMA user_version = 99")
     before = (agg.dir / "store.db").read_bytes()
@@ -90,7 +87,7 @@ def test_those_who_may_only_read_the_folder_get_reports(spawn):
     with tempfile.TemporaryDirectory() as top:
         os.chmod(top, 0o755)
         program = shutil.copy(AGG, top)
-        store = Aggregator(type(DATA)(top) / "data", spawn)
+        store = Aggregator(pathlib.Path(top) / "data", spawn)
         store.dir.mkdir()
         os.chown(store.dir, 0, NOBODY["group"])
         store.dir.chmod(0o2750)

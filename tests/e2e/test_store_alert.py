@@ -12,15 +12,14 @@ def metric(site, name):
 
 
 def test_a_full_disk_pages_without_the_store_and_is_listed_once_there_is_room(tmp_path, spawn):
-    hook = Webhook()
-    hook.status = 503
-    with Disk(tmp_path / "disk", "64m") as disk:
+    with Webhook() as hook, Disk(tmp_path / "disk", "64m") as disk:
+        hook.status = 503
         agg = Aggregator(disk.path / "data", spawn)
         site = Site(agg, "--webhook", hook.url, "--max-disk", "40M")
         wait_until(lambda: b"kvmstat_store_cap_bytes" in site.get("/metrics").body, "the store to be measured")
         assert 0 < metric(site, "kvmstat_store_used_bytes") < metric(site, "kvmstat_store_cap_bytes") == 40 << 20
         assert metric(site, "kvmstat_store_write_ok") == 1
-        with Client(f"ipc://{agg.dir}/agents.sock") as client:
+        with Client(agg.local_endpoint) as client:
             disk.fill()
             sequence = next(n for n in range(1, 20000) if client.ask(request(sequence=n)).verdict == LATER)
             assert metric(site, "kvmstat_store_write_ok") == 0

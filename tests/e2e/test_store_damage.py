@@ -1,41 +1,25 @@
 """A store in a folder that is damaged, full, or served twice: it goes on, and says what it lacks."""
-import contextlib
 import json
 import os
 import re
-import sqlite3
 import time
 import urllib.error
-import urllib.request
 
 import pytest
 
 from delivery import Disk
-from harness import BUILD, FOR_EVER, Aggregator, free_port, run, wait_until
+from harness import BUILD, DIRECT, FOR_EVER, Aggregator, free_port, run, wait_until
 from samples import WINDOW, cell, summary
+from store_file import flip_block, query
 from store_suite import exported
 from web import Site
 
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 RAW, MINUTES, GROUP_QUANTA = 0, 1, 8
+TWO_MINUTES = ("--since", "2026-01-01T00:00:00Z", "--until", "2026-01-01T00:02:00Z")
 
 
 def one(host, at_s, **more):
     return summary(host, [cell("CPUID", "web", {1000: 1})], at_s, **more)
-
-
-def query(agg, sql, *parameters):
-    with contextlib.closing(sqlite3.connect(agg.dir / "store.db")) as database, database:
-        return database.execute(sql, parameters).fetchall()
-
-
-def flip_block(agg, level, host=""):
-    """Of the host's first part at that level."""
-    pack, at = query(agg, "SELECT pack, head_at FROM parts LEFT JOIN hosts ON hosts.id = host"
-                          " WHERE level = ? AND coalesce(name, '') = ? ORDER BY start_ns", level, host)[0]
-    data = bytearray(query(agg, "SELECT data FROM packs WHERE id = ?", pack)[0][0])
-    data[at + 30] ^= 4
-    query(agg, "UPDATE packs SET data = ? WHERE id = ?", bytes(data), pack)
 
 
 def health(port):
@@ -67,9 +51,6 @@ def damaged(agg):
     return agg
 
 
-TWO_MINUTES = ("--since", "2026-01-01T00:00:00Z", "--until", "2026-01-01T00:02:00Z")
-
-
 def test_a_damaged_block_is_a_gap_in_the_reports_that_read_it(damaged):
     assert by_vm(damaged, *TWO_MINUTES) == (18, 6, True)
     assert by_vm(damaged, *TWO_MINUTES, "--host", "hv2") == (12, 0, False)
@@ -89,7 +70,9 @@ def test_every_command_that_reads_a_damaged_block_says_so_once(damaged, command)
 def test_only_damage_to_the_selected_hosts_is_told(damaged):
     damaged.run("verify", "--repair")
     for command in "explain", "vms", "labels":
-        assert "damaged" not in damaged.run(command, *TWO_MINUTES, "--host", "hv2").stdout
+        for host, is_told in ("hv1", True), ("hv2", False):
+            shown = damaged.run(command, *TWO_MINUTES, "--host", host)
+            assert ("damaged" in shown.stdout + shown.stderr) == is_told, (command, host)
 
 
 def test_a_gate_does_not_pass_while_data_of_b_is_damaged(agg):

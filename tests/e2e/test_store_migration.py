@@ -12,21 +12,19 @@ import time
 
 import pytest
 
-from harness import AGG, DATA, Aggregator, need_root, run, run_json, wait_until
-from store_suite import between, check_golden, exported
+from harness import AGG, DATA, Aggregator, need_root, run_json, wait_until
+from samples import between
+from store_file import read_value, unpack
+from store_suite import check_golden, exported
 
 FORMATS = DATA / "formats"
-BY_VM = (*between(0, 3 * 86400), "--group-by", "host", "--time-quantum", "1m")
+BY_HOST = (*between(0, 3 * 86400), "--group-by", "host", "--time-quantum", "1m")
 
 
-def unpack(agg, version):
-    agg.dir.mkdir()
-    run("zstd", "-d", FORMATS / f"store-{version}.db.zst", "-o", agg.dir / "store.db")
-
-
-def number(agg, sql):
-    with contextlib.closing(sqlite3.connect(f"file:{agg.dir}/store.db?mode=ro", uri=True, timeout=30)) as database:
-        return database.execute(sql).fetchone()[0]
+def migration(agg):
+    if read_value(agg, "PRAGMA user_version") != 2:
+        return "not begun"
+    return "backfilling" if read_value(agg, "SELECT count(*) FROM backfills") else "done"
 
 
 def multiply_hosts(agg, copies):
@@ -41,21 +39,21 @@ def multiply_hosts(agg, copies):
 
 
 def everything(agg):
-    return agg.json("report", *BY_VM)["rows"], exported(agg), agg.json("keys"), [
+    return agg.json("report", *BY_HOST)["rows"], exported(agg), agg.json("keys"), [
         (host["host"], host["missing_quanta"]) for host in agg.json("hosts")["hosts"]]
 
 
 def test_reading_leaves_it_as_it_is_and_writing_changes_no_answer(agg, tmp_path):
-    unpack(agg, 1)
+    unpack(agg, "store-1")
     file, before = (agg.dir / "store.db").read_bytes(), everything(agg)
     agg.run("verify")
     agg.run("backup", tmp_path / "copy")
     assert (agg.dir / "store.db").read_bytes() == file
     assert "left out" in agg.run("import", FORMATS / "export-1.jsonl").stderr
     # The first release refuses any version above 1, and writes nothing before it has looked.
-    assert number(agg, "PRAGMA user_version") == 2
+    assert read_value(agg, "PRAGMA user_version") == 2
     assert everything(agg) == before
-    assert number(agg, "SELECT count(*) FROM parts WHERE checksum IS NULL") == 0
+    assert read_value(agg, "SELECT count(*) FROM parts WHERE checksum IS NULL") == 0
     agg.run("verify")
 
 
@@ -65,15 +63,15 @@ def test_those_who_may_only_read_get_reports_before_the_migration(spawn):
     with tempfile.TemporaryDirectory() as top:
         os.chmod(top, 0o755)
         agg = Aggregator(pathlib.Path(top) / "data", spawn)
-        unpack(agg, 1)
+        unpack(agg, "store-1")
         (agg.dir / "store.db").chmod(0o644)
-        report = (shutil.copy(AGG, top), "report", "--data-dir", agg.dir, *BY_VM)
+        report = (shutil.copy(AGG, top), "report", "--data-dir", agg.dir, *BY_HOST)
         expected = run_json(*report)
         assert run_json(*report, user=65534, group=65534, extra_groups=[]) == expected
 
 
 def test_a_serve_that_never_gets_ready_does_not_migrate_or_expire(agg, spawn, tmp_path):
-    unpack(agg, 1)
+    unpack(agg, "store-1")
     # A store that has been served has a server key, and the sample comes without one.
     served = Aggregator(tmp_path / "served", spawn)
     served.enroll("prod")
@@ -85,49 +83,45 @@ def test_a_serve_that_never_gets_ready_does_not_migrate_or_expire(agg, spawn, tm
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for _ in range(3):
             agg.run("serve", "--listen", f"127.0.0.1:{taken.getsockname()[1]}", "--keep-detail", "1ms", status=1)
-    assert number(agg, "PRAGMA user_version") == 1 and (agg.dir / "store.db").read_bytes() == file
+    assert read_value(agg, "PRAGMA user_version") == 1 and (agg.dir / "store.db").read_bytes() == file
 
 
 def test_a_migration_may_be_killed_at_any_point(agg, spawn):
-    unpack(agg, 1)
+    unpack(agg, "store-1")
     multiply_hosts(agg, 2000)
-    total, rng, states = agg.json("report", *BY_VM, "--limit", 1)["total"], random.Random(3), set()
-
-    def state():
-        return number(agg, "PRAGMA user_version") == 2 and (number(agg, "SELECT count(*) FROM backfills") or "done")
+    total, rng, states = agg.json("report", *BY_HOST, "--limit", 1)["total"], random.Random(3), set()
 
     for tries in range(200):
         importing = spawn(AGG, "import", *agg.store_options, os.devnull)
         time.sleep(rng.uniform(0, 0.02 + 0.02 * tries))
         importing.stop(signal.SIGKILL)
-        report = agg.json("report", *BY_VM, "--limit", 1)
+        report = agg.json("report", *BY_HOST, "--limit", 1)
         assert report["total"] == total and not any("damaged" in note for note in report["notes"])
-        states.add(state())
+        states.add(migration(agg))
         if "done" in states:
             break
-    assert {False, "done"} < states
-    assert number(agg, "SELECT count(*) FROM parts WHERE checksum IS NULL") == 0
+    assert states == {"not begun", "backfilling", "done"}
+    assert read_value(agg, "SELECT count(*) FROM parts WHERE checksum IS NULL") == 0
     agg.run("verify")
 
 
 def test_serve_migrates_while_it_runs(agg):
-    unpack(agg, 1)
+    unpack(agg, "store-1")
     agg.serve(*(word for name in ("detail", "minutes", "hours", "groups") for word in (f"--keep-{name}", "36500d")))
-    wait_until(lambda: number(agg, "PRAGMA user_version") == 2 and not number(agg, "SELECT count(*) FROM backfills"),
-               "the migration")
+    wait_until(lambda: migration(agg) == "done", "the migration")
     check_golden(agg)
 
 
 def test_a_store_that_is_not_migrated_can_be_salvaged(agg, spawn, tmp_path):
-    unpack(agg, 1)
+    unpack(agg, "store-1")
     saved = Aggregator(tmp_path / "saved", spawn)
     agg.run("verify", "--salvage", saved.dir)
-    assert everything(saved) == everything(agg) and number(agg, "PRAGMA user_version") == 1
+    assert everything(saved) == everything(agg) and read_value(agg, "PRAGMA user_version") == 1
 
 
 def test_the_store_of_format_2_still_opens(agg, spawn, tmp_path):
     """It is the store of format 1, migrated, with export-2.jsonl imported: it has blocks of both versions."""
-    unpack(agg, 2)
+    unpack(agg, "store-2")
     agg.run("verify")
     check_golden(agg)
     fresh, window = Aggregator(tmp_path / "fresh", spawn), ("--host-group", "prod")

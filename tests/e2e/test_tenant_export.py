@@ -4,11 +4,9 @@ import shlex
 
 import pytest
 
-from clickhouse import cluster  # noqa: F401
 from harness import Aggregator, wait_until
-from samples import WINDOW
-from tenants import between
-from test_store_damage import flip_block
+from samples import WINDOW, between
+from store_file import flip_block
 from troubles import HEALTHY, MINUTE, asleep_in, exits, held_by, minute, wait
 
 ACME = {"project": "acme", "project_id": "p1"}
@@ -38,12 +36,10 @@ def lines():
         yield minute(number, {"secret-far": HEALTHY}, "secret-host")
 
 
-@pytest.fixture(scope="module", params=["sqlite", "clickhouse"])
-def store(request, tmp_path_factory):
-    options = request.getfixturevalue("cluster").options() if request.param == "clickhouse" else ()
-    agg = Aggregator(tmp_path_factory.mktemp("handover") / "data", None, *options)
-    agg.load(lines())
-    return agg
+@pytest.fixture(scope="module")
+def store(module_store):
+    module_store.load(lines())
+    return module_store
 
 
 def hand_over(store, folder, *selection, fields="+parts,percent_overhead,rate"):

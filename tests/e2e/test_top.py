@@ -9,7 +9,7 @@ import time
 import pytest
 
 from alerting import Hosts
-from harness import AGENT, AGG, STORM, free_port, need, need_programs, need_root, run, wait_until
+from harness import AGENT, AGG, STORM, free_port, need_kvm, need_programs, run, wait_until
 from samples import WINDOW, cell, summary
 from troubles import HEALTHY, held_by, minute
 from web import Site
@@ -129,8 +129,7 @@ def test_a_project_leads_to_its_vms_and_to_findings_that_fit_the_screen(terminal
 
 
 def test_the_agent_explains_a_running_vm(terminal, spawn):
-    need_root()
-    need(os.path.exists("/dev/kvm"), "/dev/kvm")
+    need_kvm()
     storm = spawn("nice", STORM, "-name", "guest=busy", "-n", "1000000", "-d", "200")
     terminal.start(AGENT, "top", "--event", "userspace", "--pid", storm.pid, "--refresh", "300ms")
     terminal.shows("busy", "Mean trend")
@@ -270,8 +269,7 @@ def test_top_needs_a_terminal(fleet):
 
 
 def test_the_agent_shows_a_running_vm_down_to_its_vcpus(terminal, spawn):
-    need_root()
-    need(os.path.exists("/dev/kvm"), "/dev/kvm")
+    need_kvm()
     storm = spawn("nice", STORM, "-name", f"guest={ESCAPES}", "-c", "2", "-n", "1000000", "-d", "200")
     terminal.start(AGENT, "top", "--event", "userspace", "--pid", storm.pid, "--refresh", "300ms")
     terminal.shows('\\x1b[31m"red"\\x07', "Mean trend")

@@ -12,7 +12,7 @@ import pytest
 import lab
 import live
 from harness import AGENT, need, need_programs, run, run_json, wait_until
-from test_vm_names import start_as
+from live import start_as
 
 kvm, name, start_agent = live.kvm, live.name, live.start_agent
 
@@ -97,6 +97,9 @@ def test_novas_metadata_is_copied_and_nothing_else(host):
         (host.root / f"libvirt/{gone}.xml").unlink()
     host.write()
     assert set(host.files()) == {others[0], others[2]}
+
+
+def test_the_agent_does_not_link_an_xml_parser():
     assert "expat" not in run("ldd", AGENT).stdout
 
 

@@ -7,11 +7,10 @@ import random
 
 import pytest
 
-from clickhouse import cluster  # noqa: F401
 from harness import AGG, FOR_EVER, Aggregator, run, run_json, wait_until
-from samples import WINDOW, cell, summary
-from tenants import (END_S, FIELDS, FIRST_S, GROUPINGS, QUANTUM_S, SELECTIONS, at, between, expected_rows,
-                     facts_of, found_rows, has, lines_of, uuid)
+from samples import WINDOW, at, between, cell, summary
+from tenants import (END_S, FIELDS, FIRST_S, GROUPINGS, QUANTUM_S, SELECTIONS, expected_rows, facts_of, found_rows, has,
+                     lines_of, uuid)
 from troubles import HEALTHY, minute
 from web import Site
 
@@ -239,10 +238,7 @@ def test_a_migration_that_overlaps_is_one_move_and_a_gap_is_none(agg):
     assert "stays may be lacking" in agg.json("vms", *WINDOW)["notes"][0]
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "clickhouse"])
-def test_namesakes_with_no_id_are_selected_by_pid(request, tmp_path, kind):
-    options = request.getfixturevalue("cluster").options() if kind == "clickhouse" else ()
-    agg = Aggregator(tmp_path / "data", None, *options)
-    agg.load([summary("hv1", [cell("CPUID", "fc", {900: pid}, pid=pid) for pid in (7, 77)])])
-    assert agg.json("report", *WINDOW, "--vm", "fc@7")["total"]["sample"] == 7
-    assert [vm["pid"] for vm in agg.json("vms", *WINDOW)["vms"]] == [7, 77]
+def test_namesakes_with_no_id_are_selected_by_pid(store):
+    store.load([summary("hv1", [cell("CPUID", "fc", {900: pid}, pid=pid) for pid in (7, 77)])])
+    assert store.json("report", *WINDOW, "--vm", "fc@7")["total"]["sample"] == 7
+    assert [vm["pid"] for vm in store.json("vms", *WINDOW)["vms"]] == [7, 77]

@@ -1,21 +1,14 @@
 """The names and ids of live VMs whose command lines are those of real launchers."""
-import pathlib
 
 import pytest
 
 import live
-from harness import AGENT, STORM, run_json, wait_until
+from harness import AGENT, run_json
+from live import start_as
 
 kvm, name, start_agent = live.kvm, live.name, live.start_agent
 
 UUID = "11111111-0000-4000-8000-00000000000a"
-
-
-def start_as(spawn, program, *argv):
-    vm = spawn("bash", "-c", 'exec -a "$0" "$@"', program, STORM, "-n", live.FOREVER, "-s", 5000, "--", *argv)
-    tasks = pathlib.Path(f"/proc/{vm.pid}/task")
-    wait_until(lambda: any("KVM" in path.read_text() for path in tasks.glob("*/comm")), "a vCPU")
-    return vm
 
 
 @pytest.mark.parametrize("command, expected", [

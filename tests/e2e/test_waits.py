@@ -1,10 +1,9 @@
 """What VMs waited for, and their stored slow exits, on both stores."""
-# flake8: noqa: F811
 import time
 
 from harness import AGG, run, wait_until
 from samples import EPOCH_S, WINDOW, cell, summary
-from split_fleet import MS, S, cluster, line, new_store, plain_cells, split_cells, store  # noqa: F401
+from split_fleet import MS, S, line, plain_cells, split_cells
 from web import Site
 
 ODD = "=a\x1b[2J"

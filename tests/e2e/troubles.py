@@ -1,7 +1,6 @@
 """Forged minutes of a VM with one vCPU, healthy or losing time to a given cause, in the form that `import` reads."""
-import time
 
-from samples import EPOCH_S
+from samples import EPOCH_S, at
 
 MINUTE = 60 * 10 ** 9
 CODES = {"EXTERNAL_INTERRUPT": 1, "INTERRUPT_WINDOW": 7, "CPUID": 10, "HLT": 12, "VMRESUME": 24, "IO_INSTRUCTION": 30,
@@ -48,7 +47,7 @@ HEALTHY = [exits("MSR_WRITE", 2, 10000, exit_class="timer"), exits("EPT_MISCONFI
 def minute(number, vms, host="hv05", epoch_s=EPOCH_S, **labels):
     """`vms` maps names to lists of what the functions above return."""
     line = {"host": host, "host_group": "prod", "labels": labels, "length_ns": MINUTE, "vms": [], "cells": [],
-            "waits": [], "start": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch_s + 60 * number))}
+            "waits": [], "start": at(60 * number, epoch_s)}
     for name, pieces in vms.items():
         keys = {"vm": name, "vm_id": f"id-{name}"}
         line["vms"].append(keys | {"vcpu_ns": MINUTE})

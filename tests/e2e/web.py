@@ -12,15 +12,14 @@ import time
 import urllib.parse
 
 from harness import AGG, Aggregator, Process, need_programs, run, wait_until
+from samples import CODES, EPOCH_S, at
 
-EPOCH_S = 1_767_225_600
 WINDOW = {"since": "2026-01-01T00:00:00Z", "until": "2026-01-01T01:00:00Z"}
-CODES = {"HLT": 12, "MSR_WRITE": 32, "EPT_MISCONFIG": 49}
 MARKUP = "<img src=x onerror=alert(1)>"
 ESCAPES = "\x1b[31m\"it's\"\\ *red* &a=1#%41\n\u202e"
+ESCAPES_SHOWN = "\\x1b[31m\"it's\"\\ *red* &a=1#%41\\x0a\\u202e"
 # The programs do not count this as loopback, yet it leads nowhere else should one of their checks fail.
 NOT_QUITE_LOOPBACK = "[::ffff:127.0.0.1]"
-ESCAPES_SHOWN = "\\x1b[31m\"it's\"\\ *red* &a=1#%41\\x0a\\u202e"
 
 
 def cell(vm, reason, count, ns):
@@ -33,7 +32,7 @@ def cell(vm, reason, count, ns):
 
 def summary(host, minute, cells, group="prod", **labels):
     return {"host": host, "host_group": group, "labels": labels, "length_ns": 60 * 10 ** 9, "lost_events": 0,
-            "start": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(EPOCH_S + 60 * minute)), "cells": cells}
+            "start": at(60 * minute), "cells": cells}
 
 
 def fleet():
@@ -122,7 +121,8 @@ def fleet_site(folder, summaries=None, *options):
         yield Site(agg, *options)
     finally:
         status = agg.server.stop()
-    assert status == 0 and "runtime error" not in agg.server.log(), agg.server.log()
+    assert status == 0, agg.server.log()
+    agg.server.assert_no_sanitizer_spoke()
 
 
 def certify(folder, name):
