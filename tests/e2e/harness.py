@@ -71,6 +71,12 @@ def wait_until(probe, what, seconds=60):
     return result
 
 
+def cpu_seconds(*processes):
+    """The user and system time of these, which still run."""
+    stats = [pathlib.Path(f"/proc/{each.pid}/stat").read_text().rpartition(")")[2].split() for each in processes]
+    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+
+
 def free_port():
     """One below the range from which the kernel hands ports out, so that it is still free when it is used."""
     while True:

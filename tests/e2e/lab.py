@@ -50,11 +50,12 @@ class Results:
         return json.loads(self.text(name))
 
 
-def boot(folder, script, kernel="6.1", intel=False, options=(), programs=()):
+def boot(folder, script, kernel="6.1", intel=False, options=(), programs=(), is_timed=False):
     """Runs `script` under `sh -eu` as root, and fails with the ends of its *.log files if it does.
 
     kvmstat-agent, kvmstat-agg, storm, linux-guest (not on Intel) and `programs` are on its PATH. `options` go
     to nested-kvm or intel-kvm. A boot is slow: let a fixture of module scope serve many tests.
+    With `is_timed` it goes before other tests for the CPU, since their load would really slow its exits.
     """
     host = "intel-kvm" if intel else "nested-kvm"
     cache = os.environ.get(host.upper().replace("-", "_") + "_CACHE")
@@ -65,5 +66,6 @@ def boot(folder, script, kernel="6.1", intel=False, options=(), programs=()):
         shutil.copy(program, folder / "bin")
     (folder / "script").write_text(PRELUDE + script)
     carried = ["-f", "bin", "-f", "script"] if intel else []
-    run(LAB / host, "-k", kernel, "-t", 500, *carried, *options, "sh", "script", cwd=folder, timeout=580)
+    priority = ["nice", "-n", -15] if is_timed else []
+    run(*priority, LAB / host, "-k", kernel, "-t", 500, *carried, *options, "sh", "script", cwd=folder, timeout=580)
     return Results(folder / "out")

@@ -9,8 +9,8 @@ import pytest
 import costs
 import farms
 import fleet
+import fleet_events
 import lived_in
-import more
 import replay
 import rough
 import weeks
@@ -45,7 +45,7 @@ def backtest(agg, made):
 @pytest.mark.parametrize("name, seed", cases(fleet.SCENARIOS))
 def test_fleet(agg, name, seed):
     # Both draw the same exits. The quick one leaves out histograms, which the rule does not read.
-    made = (more.Fleet if seed == 1 else fleet.Fleet)(seed)
+    made = (fleet_events.Fleet if seed == 1 else fleet.Fleet)(seed)
     expected = fleet.SCENARIOS[name](made)
     alerts = backtest(agg, made)
     if not expected:
@@ -57,9 +57,9 @@ def test_fleet(agg, name, seed):
     assert alerts[-1]["end"] is None
 
 
-@pytest.mark.parametrize("name, seed", cases(more.SCENARIOS))
-def test_more(agg, name, seed):
-    made, expected = more.SCENARIOS[name](seed)
+@pytest.mark.parametrize("name, seed", cases(fleet_events.SCENARIOS))
+def test_an_event_in_a_fleet(agg, name, seed):
+    made, expected = fleet_events.SCENARIOS[name](seed)
     alerts = backtest(agg, made)
     assert len(alerts) == len(expected), [(alert["start"], alert["end"], alert["summary"]) for alert in alerts]
     for alert, wanted in zip(alerts, expected):

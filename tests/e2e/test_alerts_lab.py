@@ -45,7 +45,7 @@ trouble() { guest "echo acpi_pm >$clocksource"; }
     pytest.param(CLOCK, "linux", "emulated_clock", "ACPI PM timer (ioport 0x608:PIN)", id="acpi_pm")])
 def test_it_raises_one_alert_with_its_cause(tmp_path, scene, vm, cause, culprit):
     need_programs("prometheus-alertmanager")
-    host = lab.boot(tmp_path, TOOLS + scene + WATCH, programs=[BUILD / "tests" / "victim"])
+    host = lab.boot(tmp_path, TOOLS + scene + WATCH, programs=[BUILD / "tests" / "victim"], is_timed=True)
     assert host.json("before.json") == []
     [alert] = host.json("alerts.json")["alerts"]
     [entry] = host.json("after.json")

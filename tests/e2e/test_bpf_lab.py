@@ -10,7 +10,7 @@ KINDS = ("vmexit", "ioport", "mmio", "msr", "userspace")
 SCRIPT = r"""
 $linux_guest
 # Each VM lasts over a second, so that an agent which a busy machine holds up still finds its name.
-storm -name guest=pair -n 1000 -c 2 -s 1200
+$unpreempted storm -name guest=pair -n 1000 -c 2 -s 1200
 storm -name guest=mmio -n 500 -k mmio -s 2400
 for name in first-owner second-owner; do
     echo 19999 >/proc/sys/kernel/ns_last_pid
@@ -41,6 +41,9 @@ HOSTS = {
                  "arm64-6.1"))])
 def host(request, tmp_path_factory):
     variables, *facts = HOSTS[request.param.split("-")[0]]
+    # A kernel that preempts a tracepoint's program skips it for the next vCPU on that CPU, which is a lost event.
+    # Of two vCPUs with the same real-time priority, neither preempts the other.
+    variables += " unpreempted='chrt -f 1'" if request.param == "amd-newest" else " unpreempted="
     results = both_engines.boot(tmp_path_factory.mktemp("engines"), request.param,
                                 f"{variables} agent_options='--event all --per-vcpu'", SCRIPT)
     results.kinds, results.vmm_reason, results.kernel_reason = facts

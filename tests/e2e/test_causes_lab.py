@@ -213,7 +213,7 @@ def test_a_vmm_that_spins_is_told_from_one_that_sleeps(host):
     spins, sleeps = host.vms["vmm-spins"], host.vms["vmm-sleeps"]
     assert spins.share("vmm_time", ev_name="io") > 0.8
     assert sleeps.sum("asleep_time", ev_name="io") >= 100 * 7_500_000
-    (kind, place), time = max(item for item in sleeps.waits.items() if item[0][0] == "sleep")
+    time, place = max((time, place) for (kind, place), time in sleeps.waits.items() if kind == "sleep")
     assert place == "vmm"
     assert time == pytest.approx(sleeps.sum("asleep_time"), rel=0.05)
     assert any("nanosleep" in slow["stack"] and slow["access"]["ev_name"] == "0x10:POUT" for slow in sleeps.slow)

@@ -6,7 +6,8 @@ import pytest
 
 from samples import EPOCH_S, WINDOW, cell
 from split_fleet import MS, PARTS, S, line, plain_cells, split_cells, stated, stop, wakeup
-from web import Site, Top
+from top import Top
+from web import Site
 
 SHARES = [f"percent_{part}" for part in PARTS]
 LEVELS = ("vm", "vm_id", "host", "host_group")

@@ -7,7 +7,8 @@ import threading
 import pytest
 
 from harness import AGG, free_port, run
-from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, Top, alerting_site, fleet_site
+from top import Top
+from web import ESCAPES, MARKUP, NOT_QUITE_LOOPBACK, alerting_site, fleet_site
 
 HOUR = ["--since", "2026-01-01T00:00:00Z", "--until", "2026-01-01T01:00:00Z"]
 # The same hour for a client five and a half hours east of the server.

@@ -7,6 +7,7 @@
  */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sqlite3.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -354,7 +355,44 @@ static bool check_store(struct sim *sim, uint64_t seed)
 	return is_exact;
 }
 
-/* Once the faults have ended, a store that opens takes summaries and keeps itself up, damaged or not. */
+static bool table_of_pieces_has_broken_page(struct sim *sim)
+{
+	sqlite3_stmt *check;
+	sqlite3 *file;
+	bool is_broken;
+
+	assert_int_equal(sqlite3_open_v2(arena_printf(&sim->arena, "%s/store.db", sim->scratch.folder), &file,
+					 SQLITE_OPEN_READONLY, NULL),
+			 SQLITE_OK);
+	assert_int_equal(sqlite3_prepare_v2(file, "PRAGMA quick_check(packs)", -1, &check, NULL), SQLITE_OK);
+	is_broken = sqlite3_step(check) != SQLITE_ROW ||
+		    strcmp((const char *)sqlite3_column_text(check, 0), "ok");
+	sqlite3_finalize(check);
+	sqlite3_close(file);
+	return is_broken;
+}
+
+/* As `verify --salvage` does. */
+static void move_to_salvaged_copy(struct sim *sim)
+{
+	struct scratch copy = { "/tmp/kvmstat-store-XXXXXX" };
+
+	stop_serving(sim);
+	assert_non_null(mkdtemp(copy.folder));
+	assert_ok(store_open(&sim->scratch.store, &(struct store_config){ sim->scratch.folder }, STORE_READ,
+			     &err));
+	assert_ok(store_salvage(sim->scratch.store, copy.folder, &err));
+	scratch_close(&sim->scratch);
+	sim->scratch = copy;
+	start_serving(sim);
+	assert_non_null(sim->scratch.store);
+	assert_ok(store_accept_damage(sim->scratch.store, &err));
+}
+
+/*
+ * Once the faults have ended, a store that opens takes summaries and keeps itself up, damaged or not. Only
+ * the table of pieces is too large to be rebuilt in place: if a page of it is broken, a salvaged copy must.
+ */
 static void check_not_wedged(struct sim *sim, uint64_t seed)
 {
 	bool more;
@@ -362,6 +400,10 @@ static void check_not_wedged(struct sim *sim, uint64_t seed)
 	if (!sim->scratch.store)
 		return;
 	pass_minutes(sim, 1);
+	if (sim->acknowledged[0] != sim->minute && sim->is_damaged && table_of_pieces_has_broken_page(sim)) {
+		move_to_salvaged_copy(sim);
+		pass_minutes(sim, 1);
+	}
 	if (sim->acknowledged[0] != sim->minute)
 		fail_msg("seed %" PRIu64 ": it takes no summaries: %s", seed, err.message);
 	if (upkeep_step(&sim->upkeep, read_clocks(sim), &more, &err) < 0)

@@ -1,7 +1,7 @@
 #!/usr/bin/python3 -B
-"""More things that fleets do, in the manner of fleet.py but with a quantum of a minute.
+"""Things that fleets do, in the manner of fleet.py but with a quantum of a minute.
 
-usage: more.py SCENARIO [SEED] > fleet.jsonl
+usage: fleet_events.py SCENARIO [SEED] > fleet.jsonl
 
 A scenario returns the alerts that it must raise, oldest first: the fields that each must have, the minute
 by which it must fire, and the minutes between which it must end, if it must. The labels are model-labelled.
