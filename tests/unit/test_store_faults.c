@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "aggregator/store/sqlite/db.h"
 #include "aggregator/store/upkeep.h"
 #include "tests/unit/store_fixture.h"
 
@@ -50,8 +51,21 @@ ssize_t pwrite64(int fd, const void *data, size_t size_bytes, off64_t offset)
 	return !is_spared && fails(CALL_WRITE) ? -1 : syscall(SYS_pwrite64, fd, data, size_bytes, offset);
 }
 
+/* Every read that starts at this place of this file fails, as on a bad sector. */
+static struct {
+	ino_t file;
+	off64_t offset;
+} bad_sector;
+
 ssize_t pread64(int fd, void *data, size_t size_bytes, off64_t offset)
 {
+	struct stat status;
+
+	if (bad_sector.file && offset == bad_sector.offset && !fstat(fd, &status) &&
+	    status.st_ino == bad_sector.file) {
+		errno = EIO;
+		return -1;
+	}
 	return fails(CALL_READ) ? -1 : syscall(SYS_pread64, fd, data, size_bytes, offset);
 }
 
@@ -410,28 +424,42 @@ static void check_not_wedged(struct sim *sim, uint64_t seed)
 		fail_msg("seed %" PRIu64 ": upkeep fails: %s", seed, err.message);
 }
 
-static bool run(uint64_t seed)
+static struct sim begin_run(uint64_t seed)
 {
 	struct sim sim = { seed, scratch_open() };
-	size_t kinds = ARRAY_SIZE(faults) - (seed % 3 != 0);
-	bool is_exact;
 
 	store_close(sim.scratch.store);
 	sim.scratch.store = NULL;
+	return sim;
+}
+
+/* Returns whether all was exact. */
+static bool end_run(struct sim *sim, uint64_t seed)
+{
+	bool is_exact;
+
+	pass_minutes(sim, 2);
+	check_not_wedged(sim, seed);
+	stop_serving(sim);
+	is_exact = check_store(sim, seed);
+	scratch_close(&sim->scratch);
+	arena_release(&sim->arena);
+	free(sim->vms_by_minute.items);
+	return is_exact;
+}
+
+static bool run(uint64_t seed)
+{
+	struct sim sim = begin_run(seed);
+	size_t kinds = ARRAY_SIZE(faults) - (seed % 3 != 0);
+
 	pass_minutes(&sim, 2);
 	for (int i = 0; i < FAULTS_A_RUN; i++) {
 		faults[random_below(&sim.seed, kinds)](&sim);
 		end_faults(&sim);
 		pass_minutes(&sim, random_below(&sim.seed, 4));
 	}
-	pass_minutes(&sim, 2);
-	check_not_wedged(&sim, seed);
-	stop_serving(&sim);
-	is_exact = check_store(&sim, seed);
-	scratch_close(&sim.scratch);
-	arena_release(&sim.arena);
-	free(sim.vms_by_minute.items);
-	return is_exact;
+	return end_run(&sim, seed);
 }
 
 static void totals_are_exact_or_the_store_says_what_it_lacks(void **state)
@@ -449,10 +477,57 @@ static void totals_are_exact_or_the_store_says_what_it_lacks(void **state)
 		assert_true(failed_calls[call] > 0 || runs * FAULTS_A_RUN < QUICK_FAULTS);
 }
 
+/* SQLite says of such a page that it is corrupt. The pieces that were pending must not be set aside for it.
+ */
+static void a_read_that_fails_once_loses_nothing(void **state)
+{
+	for (uint64_t read = 0, has_failed = true; has_failed; read++) {
+		struct sim sim = begin_run(read);
+
+		/* With no upkeep, so that the next server has to read all of it to roll it up. */
+		start_serving(&sim);
+		while (sim.minute < 4) {
+			*VECTOR_PUSH(&sim.vms_by_minute) = CHURNING_VMS;
+			sim.minute++;
+			deliver(&sim);
+		}
+		stop_serving(&sim);
+		failures[CALL_READ] = (typeof(*failures)){ read, 1, EIO };
+		pass_minutes(&sim, 2);
+		has_failed = !failures[CALL_READ].lasts;
+		end_faults(&sim);
+		assert_true(end_run(&sim, read));
+	}
+}
+
+/* The first three pages are those without which a store may not open. */
+static void a_salvage_goes_on_past_a_bad_sector(void **state)
+{
+	struct stat status = { .st_size = INT64_MAX };
+	unsigned lossy = 0;
+
+	for (off64_t offset = 3 * DB_PAGE_BYTES; offset < status.st_size; offset += DB_PAGE_BYTES) {
+		struct sim sim = begin_run(offset);
+
+		pass_minutes(&sim, 3);
+		stop_serving(&sim);
+		assert_int_equal(stat(arena_printf(&sim.arena, "%s/store.db", sim.scratch.folder), &status),
+				 0);
+		bad_sector = (typeof(bad_sector)){ status.st_ino, offset };
+		sim.is_damaged = true;
+		move_to_salvaged_copy(&sim);
+		bad_sector.file = 0;
+		lossy += !end_run(&sim, offset);
+	}
+	assert_true(lossy > 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(totals_are_exact_or_the_store_says_what_it_lacks),
+		cmocka_unit_test(a_read_that_fails_once_loses_nothing),
+		cmocka_unit_test(a_salvage_goes_on_past_a_bad_sector),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

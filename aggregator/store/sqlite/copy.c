@@ -180,6 +180,7 @@ int db_salvage(struct store *store, const char *folder, struct error *err)
 	int ret = db_open(&to, folder, STORE_CREATE, from->version, store->monitor, err);
 
 	if (ret >= 0) {
+		from->is_being_salvaged = true;
 		ret = copy_tables(from, to, err);
 		db_close(to);
 	}

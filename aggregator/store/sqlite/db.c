@@ -15,11 +15,24 @@
 
 #define DAMAGE_REMEDY "run `kvmstat-agg verify`, then with --repair; or restore a backup"
 
+/* A statement calls a page corrupt that the disk has failed to read, and only errno tells the two apart. */
+static bool is_unreadable(int result)
+{
+	return result == SQLITE_IOERR_CORRUPTFS ||
+	       ((result & 0xff) == SQLITE_CORRUPT && (errno == EIO || errno == ENXIO));
+}
+
 static int explain(struct db *db, int result)
 {
 	struct error *err = &db->why;
 	int system = sqlite3_system_errno(db->sqlite);
 
+	/* The next try may succeed, so it is no damage, for which data would be given up for good. */
+	if (is_unreadable(result))
+		return error_set(err, db->is_being_salvaged ? -EBADMSG : -EIO,
+				 "the disk has failed to read a part of %s; check the disk, and if this "
+				 "lasts, save the rest with `kvmstat-agg verify --salvage DIR`",
+				 db->path);
 	switch (result & 0xff) {
 	case SQLITE_IOERR:
 		if (system != ENOSPC && system != EDQUOT && system != EFBIG && result != SQLITE_IOERR_SHMSIZE)
@@ -68,8 +81,10 @@ static int explain(struct db *db, int result)
 
 bool db_check(struct db *db, int result)
 {
-	if (result != SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE && !db->failure)
+	if (result != SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE && !db->failure) {
 		db->failure = explain(db, result);
+		errno = 0; /* or it would be taken for the cause of the next failure too */
+	}
 	return !db->failure;
 }
 

@@ -44,11 +44,12 @@ struct db {
 	int version, version_at_begin; /* of the format, as the file has it */
 	int wanted_version;	       /* to which a write migrates it */
 	bool has_damaged_identity, has_tried_repair, checkpoints_on_close;
-	bool durable;	       /* commits wait for the disk */
-	enum db_access access; /* of the open transaction */
-	bool is_writing;       /* the open transaction holds the writers' lock */
-	int timeout_ms;	       /* how long to wait for a lock */
-	unsigned depth;	       /* of db_begin */
+	bool is_being_salvaged; /* what the disk cannot read counts as damaged */
+	bool durable;		/* commits wait for the disk */
+	enum db_access access;	/* of the open transaction */
+	bool is_writing;	/* the open transaction holds the writers' lock */
+	int timeout_ms;		/* how long to wait for a lock */
+	unsigned depth;		/* of db_begin */
 	unsigned logged_losses;
 	uint64_t log_retry_ns;	  /* when a long log may next be emptied by force */
 	uint64_t repair_retry_ns; /* when the tables may next be searched for damage */

@@ -59,9 +59,9 @@ void part_close_readers(struct db *db)
 /* Once SQLite has met a corrupt page, it lets that transaction write no more. So the next must avoid it. */
 static bool check_pack(struct db *db, int64_t pack, int result)
 {
-	if ((result & 0xff) == SQLITE_CORRUPT)
+	if (!db_check(db, result) && db->failure == -EBADMSG && (result & 0xff) == SQLITE_CORRUPT)
 		keymap_add(&db->broken_packs, &pack, sizeof(pack));
-	return db_check(db, result);
+	return !db->failure;
 }
 
 static bool is_broken(const struct db *db, int64_t pack)
