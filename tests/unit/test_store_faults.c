@@ -500,6 +500,33 @@ static void a_read_that_fails_once_loses_nothing(void **state)
 	}
 }
 
+/* Expiry finds packs by that index, and so would fail for good, and let the disk fill. */
+static void a_broken_index_of_packs_is_made_anew(void **state)
+{
+	static const char garbage[DB_PAGE_BYTES / 2] = { 1 };
+	struct sim sim = begin_run(0);
+	sqlite3_stmt *root;
+	sqlite3 *file;
+	const char *path = arena_printf(&sim.arena, "%s/store.db", sim.scratch.folder);
+	off_t offset;
+	int fd;
+
+	assert_int_equal(sqlite3_open_v2(path, &file, SQLITE_OPEN_READONLY, NULL), SQLITE_OK);
+	sqlite3_prepare_v2(file, "SELECT rootpage FROM sqlite_schema WHERE name = 'packs_by_batch'", -1,
+			   &root, NULL);
+	assert_int_equal(sqlite3_step(root), SQLITE_ROW);
+	offset = (sqlite3_column_int64(root, 0) - 1) * DB_PAGE_BYTES;
+	sqlite3_finalize(root);
+	sqlite3_close(file);
+	pass_minutes(&sim, 3);
+	stop_serving(&sim);
+	fd = open(arena_printf(&sim.arena, "%s/store.db", sim.scratch.folder), O_WRONLY | O_CLOEXEC);
+	assert_int_equal(pwrite(fd, garbage, sizeof(garbage), offset), sizeof(garbage));
+	close(fd);
+	pass_minutes(&sim, 15);
+	assert_true(end_run(&sim, 0));
+}
+
 /* The first three pages are those without which a store may not open. */
 static void a_salvage_goes_on_past_a_bad_sector(void **state)
 {
@@ -527,6 +554,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(totals_are_exact_or_the_store_says_what_it_lacks),
 		cmocka_unit_test(a_read_that_fails_once_loses_nothing),
+		cmocka_unit_test(a_broken_index_of_packs_is_made_anew),
 		cmocka_unit_test(a_salvage_goes_on_past_a_bad_sector),
 	};
 

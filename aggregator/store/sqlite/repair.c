@@ -13,6 +13,7 @@
 #include "common/base/log.h"
 
 #define REST_FACTOR 100
+#define PACK_INDEX "packs_by_batch"
 
 static bool passes(struct db *db, const char *pragma, const char *table)
 {
@@ -45,20 +46,28 @@ static const char *definition(struct db *db, const char *table, bool triggers, s
 	return db_row(db, row) ? db_copy(row, 0, NULL, arena) : "";
 }
 
-/* A broken page may point into other tables, which DROP would then free. So such pages are only forgotten. */
-static void discard(struct db *db, const char *table, bool has_sound_pages)
+/*
+ * A broken page may point into other tables, which DROP would then free. So this only forgets the pages of
+ * what has that name in that column of the schema.
+ */
+static void forget(struct db *db, const char *column, const char *name)
 {
 	int64_t cookie = db_number(db, 0, "PRAGMA schema_version");
 
 	db_reset_statements(db);
+	db_scriptf(db,
+		   "PRAGMA writable_schema = ON; DELETE FROM main.sqlite_schema WHERE %s = '%s';"
+		   "PRAGMA schema_version = %d; PRAGMA writable_schema = RESET",
+		   column, name, (int)cookie + 1);
+}
+
+static void discard(struct db *db, const char *table, bool has_sound_pages)
+{
+	db_reset_statements(db);
 	if (has_sound_pages)
 		db_scriptf(db, "DROP TABLE main.%s", table);
 	else
-		db_scriptf(
-			db,
-			"PRAGMA writable_schema = ON; DELETE FROM main.sqlite_schema WHERE tbl_name = '%s';"
-			"PRAGMA schema_version = %d; PRAGMA writable_schema = RESET",
-			table, (int)cookie + 1);
+		forget(db, "tbl_name", table);
 }
 
 /* `reader` still sees the old table while the writer makes the new one. */
@@ -102,6 +111,44 @@ static int rebuild_tables(struct db *db, struct error *err)
 	db_close(reader);
 	db_forget_names(db);
 	return ret;
+}
+
+/* Whether the query meets damage, or finds a row. */
+static bool finds_fault(struct db *db, const char *sql)
+{
+	bool has_row;
+
+	db_begin(db, DB_READ);
+	has_row = db_number(db, 0, sql);
+	has_row |= db_forgive_damage(db);
+	db_end(db, &(struct error){ 0 });
+	return has_row;
+}
+
+/*
+ * The packs are too many bytes to check or to copy. But their index, by which they expire, takes only the
+ * start of each row. It cannot be made anew while a page of the table itself is broken.
+ */
+static int rebuild_pack_index(struct db *db, struct error *err)
+{
+	struct arena arena = { 0 };
+	const char *sql = "";
+	sqlite3_stmt *row;
+
+	if (!finds_fault(db, "SELECT 1 FROM packs AS own NOT INDEXED WHERE NOT EXISTS (SELECT 1 FROM packs"
+			     " INDEXED BY " PACK_INDEX
+			     " WHERE (level, batch_ns, id) = (own.level, own.batch_ns, own.id))") ||
+	    finds_fault(db, "SELECT 1 FROM packs NOT INDEXED WHERE level + batch_ns IS NULL"))
+		return 0;
+	log_warning("%s is damaged: rebuilding its index `" PACK_INDEX "`; check the disk", db->path);
+	db_begin(db, DB_WRITE);
+	row = db_query(db, "SELECT sql FROM main.sqlite_schema WHERE name = '" PACK_INDEX "'");
+	if (db_row(db, row))
+		sql = db_copy(row, 0, NULL, &arena);
+	forget(db, "name", PACK_INDEX);
+	db_script(db, sql);
+	arena_release(&arena);
+	return db_end(db, err);
 }
 
 static void mend_totals(struct db *db)
@@ -171,7 +218,7 @@ int db_repair(struct db *db, struct error *err)
 	db_begin(db, DB_WRITE);
 	ret = db_end(db, err);
 	if (ret >= 0)
-		ret = rebuild_tables(db, err);
+		ret = rebuild_tables(db, err) ?: rebuild_pack_index(db, err);
 	if (ret < 0)
 		return ret;
 	db_begin(db, DB_WRITE);
