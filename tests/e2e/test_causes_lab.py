@@ -144,6 +144,8 @@ class Vm:
     def __init__(self):
         self.cells, self.quanta, self.slow = [], [], []
         self.waits = collections.Counter()
+        # QEMU also stops its vCPUs when it quits. That exit never ends, and so is no sample.
+        self.stopped_until_last_sample_ns = 0
 
     def sum(self, field, event="vmexit", **wanted):
         return sum(cell.get(field, 0) for cell in self.cells
@@ -170,7 +172,10 @@ def stage(folder, kernel):
         for vm in summary["vms"]:
             results.vms[vm["vm"]].quanta.append(vm)
         for cell in summary["cells"]:
-            results.vms[cell["vm"]].cells.append(cell)
+            vm = results.vms[cell["vm"]]
+            vm.cells.append(cell)
+            if cell["ev_name"] == "STOPPED":
+                vm.stopped_until_last_sample_ns = vm.measure("stopped_ns")
         for wait in summary.get("waits", ()):
             results.vms[wait["vm"]].waits[wait["kind"], wait["name"]] += wait["time"]
         for slow in summary.get("slow_exits", ()):
@@ -284,7 +289,7 @@ def test_each_halt_that_slept_has_a_wakeup_which_a_hog_makes_longer(host):
 def test_a_stop_is_kept_out_of_latency(staged, kernel, name, least_ns):
     vm = staged(kernel).vms[name]
     assert vm.sum("sample", ev_name="STOPPED") >= 1
-    assert least_ns < vm.measure("stopped_ns") <= vm.sum("time", ev_name="STOPPED")
+    assert least_ns < vm.stopped_until_last_sample_ns <= vm.sum("time", ev_name="STOPPED")
     assert vm.sum("asleep_time", ev_name="cpuid") == 0
 
 
