@@ -1,4 +1,10 @@
-"""Both engines at once on emulated hosts, where kvm_exit fires. They must agree on every count."""
+"""Both engines at once on emulated hosts, where kvm_exit fires. They must agree on every count.
+
+Only the newest kernel preempts a tracepoint's program, and then skips it for the next vCPU on that CPU. There the BPF
+engine may lack as many samples as the kernel says that it has skipped, none of them exits, and must count each as lost.
+"""
+import collections
+
 import pytest
 
 import both_engines
@@ -10,7 +16,7 @@ KINDS = ("vmexit", "ioport", "mmio", "msr", "userspace")
 SCRIPT = r"""
 $linux_guest
 # Each VM lasts over a second, so that an agent which a busy machine holds up still finds its name.
-$unpreempted storm -name guest=pair -n 1000 -c 2 -s 1200
+storm -name guest=pair -n 1000 -c 2 -s 1200
 storm -name guest=mmio -n 500 -k mmio -s 2400
 for name in first-owner second-owner; do
     echo 19999 >/proc/sys/kernel/ns_last_pid
@@ -18,6 +24,7 @@ for name in first-owner second-owner; do
 done
 storm -name guest=in-kernel -n 20000 -k $in_kernel
 
+cat /proc/"$(echo $agents | cut -d' ' -f1)"/fdinfo/* >fdinfo.txt || true
 stop_agents
 for engine in bpf tracefs; do
     for kind in vmexit ioport mmio msr userspace; do
@@ -41,12 +48,13 @@ HOSTS = {
                  "arm64-6.1"))])
 def host(request, tmp_path_factory):
     variables, *facts = HOSTS[request.param.split("-")[0]]
-    # A kernel that preempts a tracepoint's program skips it for the next vCPU on that CPU, which is a lost event.
-    # Of two vCPUs with the same real-time priority, neither preempts the other.
-    variables += " unpreempted='chrt -f 1'" if request.param == "amd-newest" else " unpreempted="
     results = both_engines.boot(tmp_path_factory.mktemp("engines"), request.param,
                                 f"{variables} agent_options='--event all --per-vcpu'", SCRIPT)
     results.kinds, results.vmm_reason, results.kernel_reason = facts
+    described = [line.split() for line in results.text("fdinfo.txt").splitlines()]
+    assert any(words[:1] == ["prog_id:"] for words in described)
+    results.skipped = sum(int(words[1]) for words in described if words[:1] == ["recursion_misses:"])
+    assert not results.skipped or request.param.endswith("newest")
     return results
 
 
@@ -55,18 +63,26 @@ def rows(host, engine, kind):
 
 
 def counts(host, engine, kind):
-    return {key: row["sample"] for key, row in rows(host, engine, kind).items()}
+    return collections.Counter({key: row["sample"] for key, row in rows(host, engine, kind).items()})
+
+
+def lacking(host, kind):
+    return (counts(host, "tracefs", kind) - counts(host, "bpf", kind)).total()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_engines_agree_on_every_count_and_name(host, kind):
-    assert counts(host, "bpf", kind) == counts(host, "tracefs", kind)
+    if host.skipped and kind != "vmexit":
+        assert counts(host, "bpf", kind) <= counts(host, "tracefs", kind)
+        assert sum(lacking(host, each) for each in KINDS) <= host.skipped
+    else:
+        assert counts(host, "bpf", kind) == counts(host, "tracefs", kind)
     assert bool(counts(host, "bpf", kind)) == (kind in host.kinds)
 
 
 def test_the_engines_agree_on_what_they_could_not_pair(host):
     bpf, tracefs = (host.json(f"{engine}-vmexit.json")["coverage"] for engine in ("bpf", "tracefs"))
-    assert bpf["lost_events"] == tracefs["lost_events"] == 0
+    assert (bpf["lost_events"], tracefs["lost_events"]) == (host.skipped, 0)
     assert bpf["unpaired"] == tracefs["unpaired"] > 0
 
 
@@ -74,7 +90,7 @@ def test_every_msr_exit_has_its_access_even_where_that_is_traced_first(host):
     """Linux 6.1 on AMD traces the write that sends an IPI before its exit."""
     exits = sum(count for (*_, reason), count in counts(host, "bpf", "vmexit").items() if reason == "msr")
     accesses = counts(host, "bpf", "msr")
-    assert sum(accesses.values()) == exits
+    assert accesses.total() + lacking(host, "msr") == exits
     assert (("linux", 0, "0x830:W") in accesses) == ("msr" in host.kinds)
 
 
