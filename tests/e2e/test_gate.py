@@ -64,7 +64,17 @@ def test_trouble_in_which_no_known_exit_gets_slower(agg, script, name, seed):
     trouble = load_scenario(agg, script, name, seed)
     hosts = ("--host", trouble["host"]) if trouble and trouble["host"] else ()
     done = agg.run("diff", *hosts, *minutes(20, 80), "--vs", *minutes(80, 120), *GATE, status=None)
-    assert done.returncode in ([FAIL] if trouble else [PASS, UNKNOWN] if name == "evening" else [PASS]), done.stdout
+    # The interval of a CPU model's six hosts reaches their worst, so one that really lost over 20% more leaves it open.
+    is_open = name == "evening" or name == "reboot" and highest_rise_in_overhead(agg) > 1.2
+    assert done.returncode in ([FAIL] if trouble else [PASS, UNKNOWN] if is_open else [PASS]), done.stdout
+
+
+def highest_rise_in_overhead(agg):
+    """Of any host, by plain reports."""
+    before, after = ({row["host"]: row["percent_overhead"] for row in agg.json(
+        "report", *window, "--group-by", "host", "--fields", "host,percent_overhead")["rows"]}
+        for window in (minutes(20, 80), minutes(80, 120)))
+    return max(after[host] / before[host] for host in after)
 
 
 def fleet(change, hosts=6, until=40):
