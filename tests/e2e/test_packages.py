@@ -278,7 +278,7 @@ def test_the_packages_bring_all_they_need_to_a_clean_debian(packages, clean_debi
 @pytest.mark.timeout(1800)
 def test_a_clone_builds_and_runs_on_a_clean_debian(clean_debian):
     run("git", "clone", f"file://{ROOT}", clean_debian / "kvmstat")
-    assert "3 of 3 hosts reporting" in inside(clean_debian, "/kvmstat/deploy/quickstart", timeout=1200).stdout
+    assert "4 of 4 hosts reporting" in inside(clean_debian, "/kvmstat/deploy/quickstart", timeout=1200).stdout
 
 
 def test_the_report_of_the_portable_agent_equals_the_usual_one(packages, tmp_path):
