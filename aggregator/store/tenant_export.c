@@ -1,6 +1,7 @@
 /* tenant_export.c: checks that the selected VMs have one owner, and exports their part of each summary. */
 #include "aggregator/store/tenant_export.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "aggregator/store/backend.h"
@@ -8,6 +9,7 @@
 #include "common/base/keymap.h"
 #include "common/base/text.h"
 #include "common/model/handover.h"
+#include "common/model/vm_identity.h"
 #include "common/model/vm_labels.h"
 
 #define OWNERS_NAMED 3
@@ -99,19 +101,36 @@ static bool is_named_outright(const struct strings *patterns, struct vm vm, stru
 	return false;
 }
 
-/* A VM with no owner may be anybody's, so it goes with others only if the operator has picked each. */
-static int check_unowned(const struct selection *selection, const struct vm_history *history,
-			 const struct owners *owners, struct arena *arena, struct error *err)
-{
-	const struct strings patterns = selection_wanted(selection, SELECT_VM_NAMES, arena);
-	const struct vm *unowned = NULL;
-	bool are_all_named = true;
+/* The selected VMs that have been met. */
+struct met_vms {
+	struct keymap known;  /* by name and id */
+	size_t count;	      /* in which namesakes that the history tells apart count each */
+	char *first_unowned;  /* its name */
+	bool some_match_only; /* not all are named outright */
+};
 
-	for (const struct vm_life *life = history->vms; life < history->vms + history->count; life++) {
-		unowned = unowned || ever_had_owner(life) ? unowned : &life->vm;
-		are_all_named = are_all_named && is_named_outright(&patterns, life->vm, arena);
-	}
-	if (history->count < 2 || !unowned || are_all_named)
+/* Returns whether no VM of that name and id was met before. */
+static bool meet_vm(struct met_vms *met, const struct vm *vm)
+{
+	size_t count = keymap_count(&met->known);
+
+	return vm_number(&met->known, &(struct vm){ .name = vm->name, .id = vm->id }) == count;
+}
+
+static void count_vm(struct met_vms *met, const struct strings *patterns, const struct vm *vm, bool has_owner,
+		     struct arena *arena)
+{
+	met->count++;
+	if (!has_owner && !met->first_unowned)
+		met->first_unowned = xstrdup(vm->name);
+	met->some_match_only = met->some_match_only || !is_named_outright(patterns, *vm, arena);
+}
+
+/* A VM with no owner may be anybody's, so it goes with others only if the operator has picked each. */
+static int refuse_unowned(const struct selection *selection, const struct met_vms *met,
+			  const struct owners *owners, struct error *err)
+{
+	if (met->count < 2 || !met->first_unowned || !met->some_match_only)
 		return 0;
 	if (selection_names_one(selection, SELECT_VM_NAMES) &&
 	    !selection_narrows(selection, SELECT_VM_LABELS))
@@ -119,14 +138,14 @@ static int check_unowned(const struct selection *selection, const struct vm_hist
 				 "%zu VMs had that name, and they are not known to have one owner; "
 				 "`kvmstat-agg vms` with the same --vm lists them. "
 				 "Select by their ids, or add --vm-label",
-				 history->count);
+				 met->count);
 	if (!owners->key)
 		return 0;
 	return error_set(
 		err, -EUSAGE,
 		"some of the selected VMs have an owner, but %.64s has none, and an export is one tenant's. "
 		"Add %s, or list all the VMs by their ids",
-		unowned->name, owners->examples.items[0]);
+		met->first_unowned, owners->examples.items[0]);
 }
 
 /* Tenants may use one name, and a VM may have changed hands. */
@@ -149,18 +168,43 @@ struct tenant_filter {
 	export_visitor *visit;
 	void *context;
 	bool is_for_one_owner;
+	struct strings wanted; /* what --vm asks for */
 	struct owners owners;
+	struct met_vms met;
 	struct arena arena; /* of one line */
 };
 
-/* A line may name an owner that the history lacks: slow samples, for one, are stored apart from its data. */
+static int check_met(struct tenant_filter *filter, struct error *err)
+{
+	return refuse_several(&filter->owners, &filter->arena, err)
+		       ?: refuse_unowned(filter->selection, &filter->met, &filter->owners, err);
+}
+
+static int check_history(struct tenant_filter *filter, const struct vm_history *history, struct arena *arena,
+			 struct error *err)
+{
+	find_owners(&filter->owners, history, arena);
+	for (const struct vm_life *life = history->vms; life < history->vms + history->count; life++) {
+		meet_vm(&filter->met, &life->vm);
+		count_vm(&filter->met, &filter->wanted, &life->vm, ever_had_owner(life), arena);
+	}
+	return check_met(filter, err);
+}
+
+/* A line may name a VM or an owner that the history lacks, since slow samples are stored apart. */
 static int check_line(struct tenant_filter *filter, const struct summary *summary, const bool *keep,
 		      struct error *err)
 {
-	for (size_t i = 0; i < summary->vm_count; i++)
-		if (keep[i])
-			add_owner(&filter->owners, &summary->vms[i], &filter->arena);
-	return refuse_several(&filter->owners, &filter->arena, err);
+	for (size_t i = 0; i < summary->vm_count; i++) {
+		const struct vm *vm = &summary->vms[i];
+
+		if (!keep[i])
+			continue;
+		add_owner(&filter->owners, vm, &filter->arena);
+		if (meet_vm(&filter->met, vm))
+			count_vm(&filter->met, &filter->wanted, vm, vm_owner(vm), &filter->arena);
+	}
+	return check_met(filter, err);
 }
 
 static int filter_line(void *context, const struct summary *summary, const struct provenance *provenance,
@@ -208,11 +252,9 @@ static int export_vms(struct store *store, struct tenant_filter *filter, struct 
 	int ret = find_history(store, &narrowed, window, arena, &history, err);
 
 	filter->is_for_one_owner = !asks_for_several_owners(&narrowed, arena);
-	if (ret >= 0 && filter->is_for_one_owner) {
-		find_owners(&filter->owners, &history, arena);
-		ret = refuse_several(&filter->owners, arena, err)
-			      ?: check_unowned(&narrowed, &history, &filter->owners, arena, err);
-	}
+	filter->wanted = selection_wanted(&narrowed, SELECT_VM_NAMES, arena);
+	if (ret >= 0 && filter->is_for_one_owner)
+		ret = check_history(filter, &history, arena, err);
 	if (ret < 0 || !history.count)
 		return ret;
 	vm_history_narrow(&history, &narrowed, arena);
@@ -233,6 +275,8 @@ int store_export_tenant(struct store *store, const struct selection *selection, 
 	keymap_release(&filter.owners.items);
 	keymap_release(&filter.owners.known_projects);
 	arena_release(&filter.owners.arena);
+	keymap_release(&filter.met.known);
+	free(filter.met.first_unowned);
 	arena_release(&filter.arena);
 	arena_release(&arena);
 	return ret;

@@ -176,6 +176,16 @@ def test_slow_exits_that_are_all_that_is_left_of_another_owner_end_the_export(ag
     assert "secret" not in done.stdout and "had 2 owners" in done.stderr
 
 
+@pytest.mark.parametrize("measured, slow, lacking", [(ACME, {}, "i-secret"), ({}, RIVAL, "i-1")])
+def test_slow_exits_that_are_all_that_is_left_of_a_vm_do_not_mix_owned_with_unowned(agg, measured, slow, lacking):
+    load_vms(agg, {"i-1": measured})
+    vm = {"vm": "i-secret", "vm_id": "id-i-secret", "labels": slow}
+    agg.load([minute(1, {}) | {"detail": "slow_exits", "vms": [vm], "slow_exits": [slow_exit("i-secret", "")]}])
+    done = agg.run("export", "--vm", "i-*", status=2)
+    assert not ("i-1" in done.stdout and "secret" in done.stdout) and f"{lacking} has none" in done.stderr
+    assert exported_vms(agg, "--vm", "i-1,i-secret") == {"i-1", "i-secret"}
+
+
 def test_the_sums_of_a_group_are_not_handed_over(agg):
     agg.load(minute(number, {"secret-vm": HEALTHY}) for number in range(3))
     server = agg.serve(*(word for level in ("detail", "minutes", "hours") for word in (f"--keep-{level}", "1ms")),
