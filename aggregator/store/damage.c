@@ -75,13 +75,30 @@ bool damage_hits(const struct damage *damage, const char *host, const struct spa
 	return !damage->profile || !profile_compare(damage->profile, span->profile);
 }
 
-bool damage_may_be_selected(const struct damage *damage, const struct selection *selection)
+static bool may_be_selected(const struct damage *damage, const struct selection *selection)
 {
 	if (!damage->host)
 		return true;
 	if (damage->profile)
 		return profile_is_selected(damage->profile, damage->host, selection);
 	return !*damage->host || selection_has_host_name(selection, damage->host);
+}
+
+struct damage *damage_select(const struct store *store, const struct selection *selection,
+			     struct range window, size_t *count, struct arena *arena)
+{
+	const struct damage_list *list = &store->damage;
+	struct damage *found = ARENA_NEW(arena, struct damage, list->found.count);
+
+	*count = 0;
+	for (size_t i = 0; i < list->found.count; i++) {
+		const struct damage *damage = &list->found.items[i];
+
+		if (damage->since_ns < window.until_ns && damage->until_ns > window.since_ns &&
+		    may_be_selected(damage, selection))
+			found[(*count)++] = *damage;
+	}
+	return found;
 }
 
 const char *damage_text(const struct damage *damage, struct arena *arena)
@@ -120,13 +137,10 @@ const char *damage_sentence(const struct damage *found, size_t count, struct are
 const char *store_damage_note(const struct store *store, const struct selection *selection,
 			      struct arena *arena)
 {
-	const struct damage_list *list = &store->damage;
-	struct damage *found = ARENA_NEW(arena, struct damage, list->found.count);
-	size_t count = 0;
+	size_t count;
+	const struct damage *found =
+		damage_select(store, selection, (struct range){ 0, UINT64_MAX }, &count, arena);
 
-	for (size_t i = 0; i < list->found.count; i++)
-		if (damage_may_be_selected(&list->found.items[i], selection))
-			found[count++] = list->found.items[i];
 	return count ? damage_sentence(found, count, arena) : NULL;
 }
 

@@ -1,6 +1,7 @@
 /* damage.h: what a read had to leave out because it is damaged. A backend notes it, and goes on. */
 #pragma once
 
+#include "aggregator/store/range.h"
 #include "aggregator/store/timeline.h"
 #include "common/base/keymap.h"
 
@@ -29,8 +30,9 @@ void damage_list_release(struct damage_list *list);
 
 /* Whether the damage is known to have taken some of the quanta that the host reported in the span. */
 bool damage_hits(const struct damage *damage, const char *host, const struct span *span);
-/* Whether it may have taken data of a selected host, at any time. */
-bool damage_may_be_selected(const struct damage *damage, const struct selection *selection);
+/* Copies of what the last read met that may have taken data of a selected host within the window. */
+struct damage *damage_select(const struct store *store, const struct selection *selection,
+			     struct range window, size_t *count, struct arena *arena);
 /* "hv1 at 2026-01-01 00:00:00 UTC", for a message. */
 const char *damage_text(const struct damage *damage, struct arena *arena);
 /* The same for the first few. */

@@ -2,13 +2,6 @@
 #include "aggregator/store/damage_report.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-static bool may_be_selected(const struct damage *damage, const struct fleet *fleet, struct range window)
-{
-	return damage->since_ns < window.until_ns && damage->until_ns > window.since_ns &&
-	       damage_may_be_selected(damage, fleet->selection);
-}
 
 static int by_start(const void *a, const void *b)
 {
@@ -34,12 +27,9 @@ static uint64_t lost_quanta(const char *host, struct span rest, const struct dam
 int damage_report(struct report *report, const struct store *store, const struct fleet *fleet,
 		  struct range window, struct error *err)
 {
-	struct damage *found = ARENA_NEW(fleet->arena, struct damage, store->damage.found.count);
-	size_t count = 0, row_count;
+	size_t count, row_count;
+	struct damage *found = damage_select(store, fleet->selection, window, &count, fleet->arena);
 
-	for (size_t i = 0; i < store->damage.found.count; i++)
-		if (may_be_selected(&store->damage.found.items[i], fleet, window))
-			found[count++] = store->damage.found.items[i];
 	if (!count)
 		return 0;
 	report_rows(report, &row_count);
