@@ -22,7 +22,7 @@ struct label_reading {
 
 bool label_file_uuid(const char *name, char lower[LABEL_FILE_UUID_LENGTH + 1])
 {
-	if (strlen(name) != LABEL_FILE_UUID_LENGTH || name[strspn(name, "0123456789abcdefABCDEF-")])
+	if (!text_is_shaped_as_uuid(name, strlen(name)) || name[strspn(name, "0123456789abcdefABCDEF-")])
 		return false;
 	for (size_t i = 0; i <= LABEL_FILE_UUID_LENGTH; i++)
 		lower[i] = (char)tolower((uint8_t)name[i]);

@@ -101,7 +101,7 @@ static void widen(struct stats *stats, unsigned first, unsigned last, struct are
 	unsigned old_end = stats->bucket_count ? old_first + stats->bucket_count : 0;
 	unsigned new_first = first < old_first ? first - MIN(first, below) : old_first;
 	unsigned new_end = last >= old_end ? MIN(last + 1 + above, BUCKET_COUNT) : old_end;
-	const size_t count_bytes = stats->has_short_counts ? sizeof(uint32_t) : sizeof(uint64_t);
+	const size_t count_bytes = stats_bytes_of_a_count(stats);
 	char *counts = arena_zero(arena, (new_end - new_first) * count_bytes);
 
 	if (stats->bucket_count)

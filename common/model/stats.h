@@ -54,9 +54,14 @@ static inline uint64_t stats_count(const struct stats *stats, unsigned index)
 	return stats->has_short_counts ? stats->short_counts[index] : stats->counts[index];
 }
 
+static inline size_t stats_bytes_of_a_count(const struct stats *stats)
+{
+	return stats->has_short_counts ? sizeof(uint32_t) : sizeof(uint64_t);
+}
+
 static inline size_t stats_counts_bytes(const struct stats *stats)
 {
-	return stats->bucket_count * (stats->has_short_counts ? sizeof(uint32_t) : sizeof(uint64_t));
+	return stats->bucket_count * stats_bytes_of_a_count(stats);
 }
 
 void stats_merge(struct stats *into, const struct moments *moments, const struct histogram *histogram,

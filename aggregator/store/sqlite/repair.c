@@ -35,39 +35,42 @@ static bool table_is_sound(struct db *db, const char *table, const char *row_is_
 	return !db_forgive_damage(db) && !has_bad_row && passes(db, "integrity_check", table);
 }
 
-/* The SQL that makes the table's triggers, or else the table and its indexes. */
-static const char *definition(struct db *db, const char *table, bool triggers, struct arena *arena)
+/* The SQL that makes a table's triggers; or else a table and its indexes, or one index. */
+static const char *definition(struct db *db, const char *name, bool triggers, struct arena *arena)
 {
 	sqlite3_stmt *row = db_query(db,
 				     "SELECT group_concat(sql, ';') FROM (SELECT sql FROM main.sqlite_schema"
-				     " WHERE tbl_name = ? AND (type = 'trigger') = ? ORDER BY type DESC)",
-				     TEXT(table), INTEGER(triggers));
+				     " WHERE ? IN (tbl_name, name) AND (type = 'trigger') = ?"
+				     " ORDER BY type DESC)",
+				     TEXT(name), INTEGER(triggers));
 
 	return db_row(db, row) ? db_copy(row, 0, NULL, arena) : "";
 }
 
 /*
  * A broken page may point into other tables, which DROP would then free. So this only forgets the pages of
- * what has that name in that column of the schema.
+ * a table with all that belongs to it, or of one index.
  */
-static void forget(struct db *db, const char *column, const char *name)
+static void forget(struct db *db, const char *name)
 {
 	int64_t cookie = db_number(db, 0, "PRAGMA schema_version");
 
 	db_reset_statements(db);
-	db_scriptf(db,
-		   "PRAGMA writable_schema = ON; DELETE FROM main.sqlite_schema WHERE %s = '%s';"
-		   "PRAGMA schema_version = %d; PRAGMA writable_schema = RESET",
-		   column, name, (int)cookie + 1);
+	db_scriptf(
+		db,
+		"PRAGMA writable_schema = ON; DELETE FROM main.sqlite_schema WHERE '%s' IN (tbl_name, name);"
+		"PRAGMA schema_version = %d; PRAGMA writable_schema = RESET",
+		name, (int)cookie + 1);
 }
 
 static void discard(struct db *db, const char *table, bool has_sound_pages)
 {
+	if (!has_sound_pages) {
+		forget(db, table);
+		return;
+	}
 	db_reset_statements(db);
-	if (has_sound_pages)
-		db_scriptf(db, "DROP TABLE main.%s", table);
-	else
-		forget(db, "tbl_name", table);
+	db_scriptf(db, "DROP TABLE main.%s", table);
 }
 
 /* `reader` still sees the old table while the writer makes the new one. */
@@ -132,8 +135,7 @@ static bool finds_fault(struct db *db, const char *sql)
 static int rebuild_pack_index(struct db *db, struct error *err)
 {
 	struct arena arena = { 0 };
-	const char *sql = "";
-	sqlite3_stmt *row;
+	const char *sql;
 
 	if (!finds_fault(db, "SELECT 1 FROM packs AS own NOT INDEXED WHERE NOT EXISTS (SELECT 1 FROM packs"
 			     " INDEXED BY " PACK_INDEX
@@ -142,10 +144,8 @@ static int rebuild_pack_index(struct db *db, struct error *err)
 		return 0;
 	log_warning("%s is damaged: rebuilding its index `" PACK_INDEX "`; check the disk", db->path);
 	db_begin(db, DB_WRITE);
-	row = db_query(db, "SELECT sql FROM main.sqlite_schema WHERE name = '" PACK_INDEX "'");
-	if (db_row(db, row))
-		sql = db_copy(row, 0, NULL, &arena);
-	forget(db, "name", PACK_INDEX);
+	sql = definition(db, PACK_INDEX, false, &arena);
+	forget(db, PACK_INDEX);
 	db_script(db, sql);
 	arena_release(&arena);
 	return db_end(db, err);
