@@ -19,10 +19,21 @@ int gathering_refuse_any(const struct invocation *call, const char *const *names
 	return 0;
 }
 
+/* The same for `names` and for all the options of `group`. */
+static int refuse_with_group(const struct invocation *call, const char *const *names,
+			     const struct option_group *group, const char *why, struct error *err)
+{
+	int ret = gathering_refuse_any(call, names, why, err);
+
+	for (const struct option_def *def = group->defs; def->name && ret >= 0; def++)
+		ret = gathering_refuse_any(call, (const char *const[]){ def->name, NULL }, why, err);
+	return ret;
+}
+
 int gathering_prepare(struct gathering *gathering, struct error *err)
 {
-	static const char *const live_only[] = { "for", "engine", "pid", NULL };
-	static const char *const recording_only[] = { "since", "until", "vm-name", NULL };
+	static const char *const live_only[] = { "for", NULL };
+	static const char *const recording_only[] = { "since", "until", NULL };
 	const struct invocation *call = gathering->call;
 	int ret;
 
@@ -31,13 +42,12 @@ int gathering_prepare(struct gathering *gathering, struct error *err)
 	if (call->after_dashes && call->operands.count)
 		return error_set(err, -EUSAGE, "give a recording or a command to measure, not both");
 	if (call->operands.count)
-		ret = gathering_refuse_any(
-			call, live_only,
+		ret = refuse_with_group(
+			call, live_only, &monitor_options,
 			"is for a live host; of a recording, select with --vm, --since and --until", err);
 	else
-		ret = gathering_refuse_any(call, recording_only,
-					   "is for a recording; name one, or measure this host with --for",
-					   err);
+		ret = refuse_with_group(call, recording_only, &recording_options,
+					"is for a recording; name one, or measure this host with --for", err);
 	gathering->query.local = true;
 	gathering->query.recording_clock = call->operands.count;
 	return ret;

@@ -187,12 +187,15 @@ def test_a_slow_read_shows_progress_on_a_terminal_only(tmp_path):
 @pytest.mark.parametrize("argv, says", [
     ([INTEL, "--for", "1s"], "--for is for a live host"),
     ([INTEL, "--pid", "1"], "--pid is for a live host"),
+    ([INTEL, "--vm-labels", "labels"], "--vm-labels is for a live host"),
+    ([INTEL, "--no-scheduler-hooks"], "--no-scheduler-hooks is for a live host"),
     ([INTEL, "--", "true"], "not both"),
     ([INTEL, "--vm-name", "web"], "is not PID=NAME"),
     ([INTEL, "--since", "@11", "--until", "@10"], "--since must be before --until"),
     ([INTEL, "--slower-than", "1ms", "--group-by", "vm"], "does not go with --slower-than"),
     ([INTEL, "--slower-than", "1ms", "--sort", "p99_t"], "start, vm, vcpu"),
     (["--since", "5m"], "--since is for a recording"),
+    (["--keep-long-exits"], "--keep-long-exits is for a recording"),
     (["--time-quantum", "1ms"], "at least 10ms"),
 ])
 def test_options_that_cannot_be_meant_are_refused(argv, says):
