@@ -128,11 +128,7 @@ more() {
     dmsetup create --noudevsync slow --table "0 400000 delay /dev/ram0 0 5 /dev/ram0 0 0"
     mkswap -q /dev/dm-0
     swapon /dev/dm-0
-    mkdir $groups/swapped
-    vm_in $groups/swapped -t 8000 touch & v=$!
-    sleep 3
-    echo 30M >$groups/swapped/memory.reclaim || true
-    wait $v
+    vm swapped -t 3000 swapped
 }
 more=more
 """

@@ -72,9 +72,9 @@ modprobe -d "$MODULES" dm-delay
 dmsetup create --noudevsync slow --table "0 400000 delay /dev/ram0 0 10 /dev/ram0 0 0"
 mkswap -q /dev/dm-0
 swapon /dev/dm-0
-start swapped victim -t 99000 touch
-sleep 3
-echo 30M >$groups/swapped/memory.reclaim || true
+# Each read brings back one page, so the trouble outlasts the phase.
+echo 0 >/proc/sys/vm/page-cluster
+start swapped victim -t 99000 swapped
 phase swapped; end $vm
 """
 

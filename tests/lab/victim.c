@@ -7,6 +7,7 @@
  *   nap        halts, and is woken every 5 ms
  *   paused     is busy, but early on its VMM pauses it for 40 ms and tells kvmclock, as QEMU does
  *   touch      writes to each page of 32 MiB, again and again
+ *   swapped    does so after all of them have been moved to swap
  *   userfault  does so while a thread supplies the pages, after 2 ms each
  *   async      is the same with interrupts enabled, so that KVM halts the vCPU until its page is there
  *
@@ -121,6 +122,14 @@ static void withhold_pages(void)
 	CALL(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API });
 	CALL(fd, UFFDIO_REGISTER, &heap);
 	pthread_create(&thread, NULL, supply_pages, (void *)fd);
+}
+
+/* Before the guest runs, since the kernel's reclaim may spare pages that are in use and take the VMM's. */
+static void swap_pages_out(void)
+{
+	memset(ram + HEAP, 1, HEAP_BYTES);
+	if (madvise(ram + HEAP, HEAP_BYTES, MADV_PAGEOUT))
+		err(1, "MADV_PAGEOUT");
 }
 
 static void enable_kvmclock(void)
@@ -262,10 +271,13 @@ int main(int argc, char **argv)
 		memcpy(ram + CODE, busy, sizeof(busy));
 	else if (is("nap"))
 		memcpy(ram + CODE, nap, sizeof(nap));
-	else if (is("touch") || is("userfault") || is("async"))
+	else if (is("touch") || is("swapped") || is("userfault") || is("async"))
 		memcpy(ram + CODE, touch, sizeof(touch));
 	else
-		errx(2, "usage: victim [-name guest=NAME] [-t MS] busy|nap|paused|touch|userfault|async");
+		errx(2, "usage: victim [-name guest=NAME] [-t MS] "
+			"busy|nap|paused|touch|swapped|userfault|async");
+	if (is("swapped"))
+		swap_pages_out();
 	if (is("userfault") || is("async"))
 		withhold_pages();
 	if (is("nap"))
