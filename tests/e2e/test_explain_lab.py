@@ -106,7 +106,8 @@ end $vm
 
 
 def boot(factory, script):
-    host = lab.boot(factory.mktemp("explain"), BEGIN + script + END, programs=[BUILD / "tests" / "victim"])
+    host = lab.boot(factory.mktemp("explain"), BEGIN + script + END, programs=[BUILD / "tests" / "victim"],
+                    is_timed=True)
     with tarfile.open(host.dir / "data.tar") as archive:
         archive.extractall(host.dir)
     return host
