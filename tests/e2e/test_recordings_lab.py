@@ -24,7 +24,8 @@ vm=$!
 await sh -c "[ \\$(ls /proc/$vm/task | wc -l) -ge 2 ] && ls /proc/$vm/fd/* -l | grep -q kvm-vcpu"
 taskset -a -p 1 $vm
 visit="sleep .2; taskset -a -p 2 $vm; sleep 1; taskset -a -p 1 $vm; sleep .2"
-events="-e kvm:kvm_exit -e kvm:kvm_entry"
+# As a group, both begin at once. Else perf starts one after the other, and the exits in between have no entry.
+events="-e {kvm:kvm_exit,kvm:kvm_entry}"
 trace-cmd record -o masked -M 1 $exits sh -c "$visit" > masked.log 2>&1
 perf record -o one-cpu -C 0 $events sh -c "$visit" > one-cpu.log 2>&1
 perf record -o per-thread --per-thread -m 8M -p $vm $events sh -c "$visit" > per-thread.log 2>&1
