@@ -103,18 +103,18 @@ static bool is_named_outright(const struct strings *patterns, struct vm vm, stru
 
 /* The selected VMs that have been met. */
 struct met_vms {
-	struct keymap known;  /* by name and id */
+	struct keymap families;
 	size_t count;	      /* in which namesakes that the history tells apart count each */
 	char *first_unowned;  /* its name */
 	bool some_match_only; /* not all are named outright */
 };
 
-/* Returns whether no VM of that name and id was met before. */
-static bool meet_vm(struct met_vms *met, const struct vm *vm)
+/* Returns whether it cannot be any VM that was met before. */
+static bool meet_vm(struct met_vms *met, const struct vm *vm, const char *host)
 {
-	size_t count = keymap_count(&met->known);
+	size_t count = keymap_count(&met->families);
 
-	return vm_number(&met->known, &(struct vm){ .name = vm->name, .id = vm->id }) == count;
+	return vm_family_number(&met->families, vm, host) == count;
 }
 
 static void count_vm(struct met_vms *met, const struct strings *patterns, const struct vm *vm, bool has_owner,
@@ -185,7 +185,7 @@ static int check_history(struct tenant_filter *filter, const struct vm_history *
 {
 	find_owners(&filter->owners, history, arena);
 	for (const struct vm_life *life = history->vms; life < history->vms + history->count; life++) {
-		meet_vm(&filter->met, &life->vm);
+		meet_vm(&filter->met, &life->vm, life->stays->host);
 		count_vm(&filter->met, &filter->wanted, &life->vm, ever_had_owner(life), arena);
 	}
 	return check_met(filter, err);
@@ -201,7 +201,7 @@ static int check_line(struct tenant_filter *filter, const struct summary *summar
 		if (!keep[i])
 			continue;
 		add_owner(&filter->owners, vm, &filter->arena);
-		if (meet_vm(&filter->met, vm))
+		if (meet_vm(&filter->met, vm, summary->host))
 			count_vm(&filter->met, &filter->wanted, vm, vm_owner(vm), &filter->arena);
 	}
 	return check_met(filter, err);
@@ -275,7 +275,7 @@ int store_export_tenant(struct store *store, const struct selection *selection, 
 	keymap_release(&filter.owners.items);
 	keymap_release(&filter.owners.known_projects);
 	arena_release(&filter.owners.arena);
-	keymap_release(&filter.met.known);
+	keymap_release(&filter.met.families);
 	free(filter.met.first_unowned);
 	arena_release(&filter.arena);
 	arena_release(&arena);

@@ -24,20 +24,32 @@ uint64_t vm_hash(const struct vm *vm)
 				    *vm->id ? XXH3_64bits(vm->id, strlen(vm->id)) : vm->pid);
 }
 
-/* The key is the pid, the name, a NUL and the id. */
-uint32_t vm_number(struct keymap *map, const struct vm *vm)
+/* The key is `head`, the name, a NUL and `tail`. */
+static uint32_t add_key(struct keymap *map, uint32_t head, const char *name, const char *tail)
 {
-	size_t name_bytes = strlen(vm->name) + 1, id_bytes = strlen(vm->id);
-	uint32_t pid = vm_identity(vm).pid, number;
-	size_t size_bytes = sizeof(pid) + name_bytes + id_bytes;
+	size_t name_bytes = strlen(name) + 1, tail_bytes = strlen(tail);
+	size_t size_bytes = sizeof(head) + name_bytes + tail_bytes;
 	char short_key[SHORT_KEY_BYTES];
 	char *key = size_bytes <= sizeof(short_key) ? short_key : xcalloc(size_bytes, 1);
+	uint32_t number;
 
-	memcpy(mempcpy(mempcpy(key, &pid, sizeof(pid)), vm->name, name_bytes), vm->id, id_bytes);
+	memcpy(mempcpy(mempcpy(key, &head, sizeof(head)), name, name_bytes), tail, tail_bytes);
 	number = keymap_add(map, key, size_bytes);
 	if (key != short_key)
 		free(key);
 	return number;
+}
+
+uint32_t vm_number(struct keymap *map, const struct vm *vm)
+{
+	return add_key(map, vm_identity(vm).pid, vm->name, vm->id);
+}
+
+uint32_t vm_family_number(struct keymap *map, const struct vm *vm, const char *host)
+{
+	bool has_id = vm_can_be_followed(vm);
+
+	return add_key(map, has_id, vm->name, has_id ? vm->id : host);
 }
 
 struct vm vm_of_number(const struct keymap *map, uint32_t number)
@@ -176,19 +188,15 @@ static int by_family_and_group(const void *any_a, const void *any_b)
 	return COMPARE(a->family, b->family) ?: COMPARE(a->key.group, b->key.group);
 }
 
-/* A VM with an id may be any of that name and id. One without may be any of that name on its host. */
 static void find_families(struct vm_stays *stays)
 {
-	struct keymap names = { 0 }, families = { 0 };
+	struct keymap families = { 0 };
 
 	for (struct stay *stay = stays->list.items; stay < stays->list.items + stays->list.count; stay++) {
 		struct vm vm = vm_of_number(&stays->vms, stay->key.vm);
-		uint32_t key[] = { vm_number(&names, &(struct vm){ .name = vm.name, .id = vm.id }),
-				   vm_can_be_followed(&vm) ? KEYMAP_NONE : stay->key.host };
 
-		stay->family = keymap_add(&families, key, sizeof(key));
+		stay->family = vm_family_number(&families, &vm, keymap_key(&stays->places, stay->key.host));
 	}
-	keymap_release(&names);
 	keymap_release(&families);
 }
 

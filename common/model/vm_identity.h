@@ -40,6 +40,12 @@ static inline bool vm_can_be_followed(const struct vm *vm)
 bool vm_id_is_unique(const char *id);
 
 /*
+ * Numbers the families of VMs, as keymap_add does. A family has those that may be one VM: all of a name and
+ * an id, or with no id, all of that name on one host. The map must hold nothing else.
+ */
+uint32_t vm_family_number(struct keymap *map, const struct vm *vm, const char *host);
+
+/*
  * Decides, for a window of data, which VMs are the same across hosts and restarts. A stay is one VM on one
  * host. Add every summary, in any order, then settle, and then ask.
  */

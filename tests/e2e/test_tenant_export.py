@@ -186,6 +186,23 @@ def test_slow_exits_that_are_all_that_is_left_of_a_vm_do_not_mix_owned_with_unow
     assert exported_vms(agg, "--vm", "i-1,i-secret") == {"i-1", "i-secret"}
 
 
+def without_id(line, pid):
+    for item in (*line["vms"], *line["cells"], *line["waits"], *line.get("slow_exits", ())):
+        item |= {"vm_id": "", "pid": pid}
+    return line
+
+
+@pytest.mark.parametrize("host, is_refused", [("hv05", False), ("hv06", True)])
+def test_slow_exits_of_a_namesake_with_no_id_are_the_same_vm_s_only_on_its_host(agg, host, is_refused):
+    measured = [without_id(minute(0, {"i-1": HEALTHY}, "hv05"), 7), minute(0, {"i-2": HEALTHY}, "hv06")]
+    for line in measured:
+        line["vms"][0]["labels"] = ACME
+    slow = {"detail": "slow_exits", "vms": [{"vm": "i-1"}], "slow_exits": [slow_exit("i-1", "")]}
+    agg.load([*measured, without_id(minute(1, {}, host) | slow, 8)])
+    done = agg.run("export", "--vm", "i-*", status=2 if is_refused else 0)
+    assert ("i-1 has none" in done.stderr) == ("slow_exits" not in done.stdout) == is_refused
+
+
 def test_the_sums_of_a_group_are_not_handed_over(agg):
     agg.load(minute(number, {"secret-vm": HEALTHY}) for number in range(3))
     server = agg.serve(*(word for level in ("detail", "minutes", "hours") for word in (f"--keep-{level}", "1ms")),
