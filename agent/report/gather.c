@@ -9,14 +9,19 @@
 /* A live list has no use for quanta, but to notice that its reader has gone and to keep memory flat. */
 #define LIVE_LIST_QUANTUM_NS NS_PER_S
 
+static int refuse_option(const struct invocation *call, const char *name, const char *why, struct error *err)
+{
+	return options_given(call->options, name) ? error_set(err, -EUSAGE, "--%s %s", name, why) : 0;
+}
+
 int gathering_refuse_any(const struct invocation *call, const char *const *names, const char *why,
 			 struct error *err)
 {
-	for (; *names; names++) {
-		if (options_given(call->options, *names))
-			return error_set(err, -EUSAGE, "--%s %s", *names, why);
-	}
-	return 0;
+	int ret = 0;
+
+	for (; *names && ret >= 0; names++)
+		ret = refuse_option(call, *names, why, err);
+	return ret;
 }
 
 /* The same for `names` and for all the options of `group`. */
@@ -26,7 +31,7 @@ static int refuse_with_group(const struct invocation *call, const char *const *n
 	int ret = gathering_refuse_any(call, names, why, err);
 
 	for (const struct option_def *def = group->defs; def->name && ret >= 0; def++)
-		ret = gathering_refuse_any(call, (const char *const[]){ def->name, NULL }, why, err);
+		ret = refuse_option(call, def->name, why, err);
 	return ret;
 }
 
