@@ -28,7 +28,8 @@ static void check_stored_form(const struct arrival *arrival, struct arena *arena
 	struct summary decoded = *arrival->summary;
 	struct pack_bytes pack = { 0 };
 	struct bytes bytes;
-	const struct block_source source = { block_encode(&pack, arrival->summary, true, 0, arena),
+	const struct block_source source = { block_encode(&pack, arrival->summary, BLOCK_WITH_TOTALS, 0,
+							  arena),
 					     .read = read_pack, .context = &bytes };
 	struct roster roster;
 	struct block block;

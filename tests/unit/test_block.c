@@ -61,22 +61,22 @@ static struct summary every_field(struct arena *arena)
 /* A pack in which another block comes first. */
 struct reading {
 	uint8_t *data;
-	size_t size_bytes, bytes_read;
+	size_t size_bytes, bytes_read, reads;
 	struct block_head head;
 };
 
-static struct reading encode(const struct summary *summary, bool has_totals, struct arena *arena)
+static struct reading encode(const struct summary *summary, enum block_layout layout, struct arena *arena)
 {
 	const struct summary first = every_field(arena);
 	struct pack_bytes pack = { 0 };
 	struct reading reading;
 	struct bytes bytes;
 
-	block_encode(&pack, &first, true, SEED + 2, arena);
-	reading.head = block_encode(&pack, summary, has_totals, SEED, arena);
+	block_encode(&pack, &first, BLOCK_WITH_TOTALS, SEED + 2, arena);
+	reading.head = block_encode(&pack, summary, layout, SEED, arena);
 	bytes = pack_bytes_finish(&pack);
-	reading = (struct reading){ arena_zero(arena, bytes.size + BITS_SLACK_BYTES), bytes.size, 0,
-				    reading.head };
+	reading = (struct reading){ arena_zero(arena, bytes.size + BITS_SLACK_BYTES), bytes.size,
+				    .head = reading.head };
 	memcpy(reading.data, bytes.data, bytes.size);
 	pack_bytes_release(&pack);
 	return reading;
@@ -87,6 +87,7 @@ static const uint8_t *read_pack(void *context, size_t at, size_t size_bytes)
 	struct reading *reading = context;
 
 	reading->bytes_read += size_bytes;
+	reading->reads++;
 	return at + size_bytes <= reading->size_bytes ? reading->data + at : NULL;
 }
 
@@ -100,7 +101,7 @@ static const char *decode(struct reading *reading, const struct report_needs *ne
 	struct block block;
 
 	assert_true(roster_decode(roster_encode(like, arena), &roster, arena));
-	reading->bytes_read = 0;
+	reading->bytes_read = reading->reads = 0;
 	return block_load(&block, &source, needs) &&
 			       block_decode(&block, &(struct block_request){ needs, NULL, &roster }, &summary,
 					    arena)
@@ -115,7 +116,7 @@ static void any_summary_comes_back_unchanged(void **state)
 	for (uint64_t round = 0; round < 3000; round++, arena_reset(&arena)) {
 		uint64_t seed = round;
 		struct summary summary = round ? random_summary(&seed, &arena) : every_field(&arena);
-		struct reading reading = encode(&summary, round % 2, &arena);
+		struct reading reading = encode(&summary, round % BLOCK_LAYOUT_COUNT, &arena);
 
 		assert_string_equal(decode(&reading, &all, &summary, &arena), summary_text(&summary, &arena));
 	}
@@ -151,7 +152,7 @@ static void a_reader_reads_only_the_sections_that_it_needs(void **state)
 {
 	struct arena arena = { 0 };
 	const struct summary whole = large(&arena);
-	struct reading reading = encode(&whole, false, &arena);
+	struct reading reading = encode(&whole, BLOCK_PLAIN, &arena);
 	size_t least_bytes = 0, sum_bytes = 0;
 
 	for (int wanted = 0; wanted < 4; wanted++) {
@@ -176,11 +177,26 @@ static void a_reader_reads_only_the_sections_that_it_needs(void **state)
 	arena_release(&arena);
 }
 
+static void a_block_in_two_pieces_takes_two_reads_and_one_without_its_histograms(void **state)
+{
+	struct arena arena = { 0 };
+	const struct summary whole = large(&arena);
+	struct reading reading = encode(&whole, BLOCK_IN_TWO_PIECES, &arena);
+
+	assert_string_equal(decode(&reading, &all, &whole, &arena), summary_text(&whole, &arena));
+	assert_int_equal(reading.reads, 2);
+	assert_non_null(decode(&reading, &(struct report_needs){ .cell_measures = true, .waits = true },
+			       &whole, &arena));
+	assert_int_equal(reading.reads, 1);
+	arena_release(&arena);
+}
+
 static void a_reader_of_totals_gets_them_without_the_cells(void **state)
 {
 	struct arena arena = { 0 };
 	const struct summary whole = large(&arena);
-	struct reading reading = encode(&whole, true, &arena), bare = encode(&whole, false, &arena);
+	struct reading reading = encode(&whole, BLOCK_WITH_TOTALS, &arena),
+		       bare = encode(&whole, BLOCK_PLAIN, &arena);
 	struct summary *copy = summary_copy(&whole, &arena), totals;
 
 	for (struct vm *vm = (struct vm *)copy->vms; vm < copy->vms + copy->vm_count; vm++)
@@ -224,11 +240,11 @@ static void a_cell_spent_in_the_kernel_takes_two_bits_more(void **state)
 		cells[i] = summary.cells[1];
 	summary.cells = cells;
 	summary.cell_count = 400;
-	bare_bytes = encode(&summary, false, &arena).size_bytes;
+	bare_bytes = encode(&summary, BLOCK_PLAIN, &arena).size_bytes;
 	for (size_t i = 0; i < 400; i++)
 		cells[i].measures = (struct measures){ MEASURES_OF_PARTS, parts };
 	/* The section's entry in the directory takes five bytes. */
-	assert_in_range(encode(&summary, false, &arena).size_bytes - bare_bytes, 105, 108);
+	assert_in_range(encode(&summary, BLOCK_PLAIN, &arena).size_bytes - bare_bytes, 105, 108);
 	arena_release(&arena);
 }
 
@@ -268,7 +284,7 @@ static void what_a_later_release_adds_is_skipped(void **state)
 		values[measures_count(measures[i])] = 12345;
 		*measures[i] = (struct measures){ measures[i]->measured | MEASURE_BIT(63), values };
 	}
-	reading = encode(later, false, &arena);
+	reading = encode(later, BLOCK_PLAIN, &arena);
 	add_unknown_sections(&reading, &arena);
 	assert_string_equal(decode(&reading, &all, &known, &arena), summary_text(&known, &arena));
 	arena_release(&arena);
@@ -293,7 +309,7 @@ static void any_flipped_bit_is_noticed_and_so_is_another_parts_block(void **stat
 
 	for (uint64_t seed = 2, round = 0; round < 5; round++) {
 		const struct summary summary = random_summary(&seed, &arena);
-		struct reading reading = encode(&summary, true, &arena), other = reading;
+		struct reading reading = encode(&summary, BLOCK_WITH_TOTALS, &arena), other = reading;
 
 		other.head.seed++;
 		assert_null(decode(&other, &all, &summary, &scratch));
@@ -314,6 +330,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_summary_comes_back_unchanged),
 		cmocka_unit_test(a_reader_reads_only_the_sections_that_it_needs),
+		cmocka_unit_test(a_block_in_two_pieces_takes_two_reads_and_one_without_its_histograms),
 		cmocka_unit_test(a_reader_of_totals_gets_them_without_the_cells),
 		cmocka_unit_test(the_rule_of_totals_has_its_number),
 		cmocka_unit_test(a_cell_spent_in_the_kernel_takes_two_bits_more),

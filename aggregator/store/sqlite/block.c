@@ -156,8 +156,8 @@ static void put_totals(struct bytes *sections, const struct summary *summary, st
 	put_cells(sections, bits, &totals, buckets, arena);
 }
 
-struct block_head block_encode(struct pack_bytes *pack, const struct summary *summary, bool has_totals,
-			       uint64_t seed, struct arena *arena)
+struct block_head block_encode(struct pack_bytes *pack, const struct summary *summary,
+			       enum block_layout layout, uint64_t seed, struct arena *arena)
 {
 	const size_t buckets = count_buckets(summary);
 	struct bytes sections[SECTION_COUNT] = { 0 };
@@ -174,9 +174,11 @@ struct block_head block_encode(struct pack_bytes *pack, const struct summary *su
 	put_cells(&sections[SECTION_CELLS],
 		  begin(&sections[SECTION_CELLS], summary->cell_count * CELL_MAX_BYTES, arena), summary,
 		  buckets, arena);
-	if (has_totals)
+	if (layout == BLOCK_WITH_TOTALS)
 		put_totals(&sections[SECTION_TOTALS], summary, arena);
 	in_head |= 1u << (sections[SECTION_TOTALS].size ? SECTION_TOTALS : SECTION_CELLS);
+	if (layout == BLOCK_IN_TWO_PIECES)
+		in_head = ~(1u << SECTION_HISTOGRAMS);
 	return pack_bytes_add(pack, sections, in_head, seed);
 }
 

@@ -8,9 +8,17 @@
 #include "aggregator/store/sqlite/sections.h"
 #include "common/report/report.h"
 
-/* Adds it to the pack. With `has_totals`, it also holds what totals.h makes of it, if that is smaller. */
-struct block_head block_encode(struct pack_bytes *pack, const struct summary *summary, bool has_totals,
-			       uint64_t seed, struct arena *arena);
+/* A reader need not know the layout. */
+enum block_layout {
+	BLOCK_PLAIN,
+	BLOCK_WITH_TOTALS,   /* it also holds what totals.h makes of the summary, if that is smaller */
+	BLOCK_IN_TWO_PIECES, /* only its histograms lie apart, so that reading all of it takes few pages */
+	BLOCK_LAYOUT_COUNT
+};
+
+/* Adds it to the pack. */
+struct block_head block_encode(struct pack_bytes *pack, const struct summary *summary,
+			       enum block_layout layout, uint64_t seed, struct arena *arena);
 
 struct block_request {
 	const struct report_needs *needs;

@@ -323,17 +323,25 @@ static void list_part(struct db *db, const struct part *part)
 	tally_pending(db, part, checksum);
 }
 
+/*
+ * A window has few quanta, at its edges, and totals would add an eighth to the size of all. But every quantum
+ * is read whole to be rolled up, and in another order than the one in which they lie.
+ */
+static enum block_layout layout_of(struct level level)
+{
+	if (level.detail != DETAIL_VMS)
+		return BLOCK_PLAIN;
+	return level.period == PERIOD_QUANTUM ? BLOCK_IN_TWO_PIECES : BLOCK_WITH_TOTALS;
+}
+
 void pack_add(struct db *db, struct pack *pack, struct part part, const struct summary *summary)
 {
-	const bool by_vm = part.level.detail == DETAIL_VMS;
 	struct block_head head;
 
 	arena_reset(&db->encoded);
 	part.start_ns = time_floor(summary->start_ns, period_ns(part.level.period));
-	part.roster = by_vm ? db_add_roster(db, part.level.period, summary) : 0;
-	/* A window has few quanta, at its edges, and totals would add an eighth to the size of all. */
-	head = block_encode(&pack->bytes, summary, by_vm && part.level.period != PERIOD_QUANTUM,
-			    seed_of(&part), &db->encoded);
+	part.roster = part.level.detail == DETAIL_VMS ? db_add_roster(db, part.level.period, summary) : 0;
+	head = block_encode(&pack->bytes, summary, layout_of(part.level), seed_of(&part), &db->encoded);
 	part.head_at = head.at;
 	part.head_bytes = head.size_bytes;
 	*VECTOR_PUSH(&pack->parts) = part;
