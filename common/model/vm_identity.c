@@ -24,10 +24,10 @@ uint64_t vm_hash(const struct vm *vm)
 				    *vm->id ? XXH3_64bits(vm->id, strlen(vm->id)) : vm->pid);
 }
 
-/* The key is `head`, the name, a NUL and `tail`. */
+/* The key is `head` and the two texts, each with its NUL. */
 static uint32_t add_key(struct keymap *map, uint32_t head, const char *name, const char *tail)
 {
-	size_t name_bytes = strlen(name) + 1, tail_bytes = strlen(tail);
+	size_t name_bytes = strlen(name) + 1, tail_bytes = strlen(tail) + 1;
 	size_t size_bytes = sizeof(head) + name_bytes + tail_bytes;
 	char short_key[SHORT_KEY_BYTES];
 	char *key = size_bytes <= sizeof(short_key) ? short_key : xcalloc(size_bytes, 1);
