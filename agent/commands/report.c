@@ -120,8 +120,8 @@ static int run(const struct invocation *call, struct error *err)
 	if (ret >= 0 && config->slower_than_ns)
 		ret = slow_table_check_options(call->options, err);
 	if (ret >= 0 && config->slower_than_ns)
-		ret = gathering_refuse_any(call, not_in_lists,
-					   "does not go with --slower-than, which lists single exits", err);
+		ret = options_refuse_any(call->options, not_in_lists,
+					 "does not go with --slower-than, which lists single exits", err);
 	if (ret < 0)
 		return ret;
 	gathering.query.wants_hints = output_wants_hints(options_values(call->options, &output_options));

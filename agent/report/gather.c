@@ -9,29 +9,14 @@
 /* A live list has no use for quanta, but to notice that its reader has gone and to keep memory flat. */
 #define LIVE_LIST_QUANTUM_NS NS_PER_S
 
-static int refuse_option(const struct invocation *call, const char *name, const char *why, struct error *err)
-{
-	return options_given(call->options, name) ? error_set(err, -EUSAGE, "--%s %s", name, why) : 0;
-}
-
-int gathering_refuse_any(const struct invocation *call, const char *const *names, const char *why,
-			 struct error *err)
-{
-	int ret = 0;
-
-	for (; *names && ret >= 0; names++)
-		ret = refuse_option(call, *names, why, err);
-	return ret;
-}
-
-/* The same for `names` and for all the options of `group`. */
+/* Refuses `names` and all the options of `group`. */
 static int refuse_with_group(const struct invocation *call, const char *const *names,
 			     const struct option_group *group, const char *why, struct error *err)
 {
-	int ret = gathering_refuse_any(call, names, why, err);
+	int ret = options_refuse_any(call->options, names, why, err);
 
 	for (const struct option_def *def = group->defs; def->name && ret >= 0; def++)
-		ret = refuse_option(call, def->name, why, err);
+		ret = options_refuse(call->options, def->name, why, err);
 	return ret;
 }
 

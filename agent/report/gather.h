@@ -26,9 +26,6 @@ struct gathering {
 
 /* Refuses options that are for the other kind of source, and marks the query as that of one host. */
 int gathering_prepare(struct gathering *gathering, struct error *err);
-/* Fails with -EUSAGE and `why` if any of `names`, which ends with NULL, was given. */
-int gathering_refuse_any(const struct invocation *call, const char *const *names, const char *why,
-			 struct error *err);
 int gather(struct gathering *gathering, struct error *err);
 /* The same, and then gives `report` the notes and finishes it. `visit` must feed it. */
 int gather_for_report(struct gathering *gathering, struct report *report, struct error *err);

@@ -135,6 +135,21 @@ bool options_given(const struct options *options, const char *name)
 	return slot && slot->given;
 }
 
+int options_refuse(const struct options *options, const char *name, const char *why, struct error *err)
+{
+	return options_given(options, name) ? error_set(err, -EUSAGE, "--%s %s", name, why) : 0;
+}
+
+int options_refuse_any(const struct options *options, const char *const *names, const char *why,
+		       struct error *err)
+{
+	int ret = 0;
+
+	for (; *names && ret >= 0; names++)
+		ret = options_refuse(options, *names, why, err);
+	return ret;
+}
+
 const struct setting *options_settings(const struct options *options, size_t *count)
 {
 	*count = options->settings.count;

@@ -84,6 +84,11 @@ void *options_values(const struct options *options, const struct option_group *g
 /* The field that holds the value of an option, which must exist. */
 const void *options_field(const struct options *options, const char *name);
 bool options_given(const struct options *options, const char *name);
+/* Fails with -EUSAGE and "--NAME WHY" if the option was given. */
+int options_refuse(const struct options *options, const char *name, const char *why, struct error *err);
+/* The same for each of `names`, which ends with NULL. */
+int options_refuse_any(const struct options *options, const char *const *names, const char *why,
+		       struct error *err);
 /* The options that were given, in order. Presets are not among them. */
 const struct setting *options_settings(const struct options *options, size_t *count);
 struct arena *options_arena(struct options *options);

@@ -343,14 +343,10 @@ void slow_table_add(struct slow_table *list, const struct slow_entry *entry)
 
 int slow_table_check_options(const struct options *options, struct error *err)
 {
-	static const char *const refused[] = { "group-by", "time-quantum", "histogram" };
+	static const char *const refused[] = { "group-by", "time-quantum", "histogram", NULL };
 
-	for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
-		if (options_given(options, refused[i]))
-			return error_set(err, -EUSAGE,
-					 "--%s does not go with --slower-than, which lists single exits",
-					 refused[i]);
-	return 0;
+	return options_refuse_any(options, refused,
+				  "does not go with --slower-than, which lists single exits", err);
 }
 
 static void adapt_columns(struct slow_table *list)
