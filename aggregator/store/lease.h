@@ -17,8 +17,9 @@ struct lease {
 	const char *holder;
 	bool is_failing; /* set by a holder that cannot do the job: it lets the lease lapse */
 	bool is_held;
-	uint64_t next_ns;	     /* when lease_update next has work; 0 makes it look at once */
-	uint64_t seen_hash, seen_ns; /* of the record, and since when it has been so */
+	uint64_t next_ns;	      /* when lease_update next has work; 0 makes it look at once */
+	uint64_t looked_ns;	      /* when it last read the record */
+	uint64_t seen_hash, still_ns; /* of the record, and for how long it has been seen so */
 };
 
 /*

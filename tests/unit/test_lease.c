@@ -31,32 +31,52 @@ static struct rivals start(void)
 	return rivals;
 }
 
-static void a_clock_that_is_set_back_takes_no_lease_from_a_live_holder(void **state)
+static const int64_t jumps_s[] = { -3600, -70, 70, 89, 3600 };
+
+static void a_clock_that_is_set_takes_no_lease_from_a_live_holder(void **state)
 {
 	struct rivals rivals = start();
 
-	rivals.second_ns -= NS_PER_HOUR;
-	run(&rivals, 3 * STEP_NS);
-	assert_true(rivals.first.is_held && !rivals.second.is_held);
+	/* An odd wait brings the jump to each moment between two renewals. */
+	for (size_t i = 0; i < 30 * ARRAY_SIZE(jumps_s); i++) {
+		rivals.second_ns += jumps_s[i / 30] * NS_PER_S;
+		run(&rivals, 31 * NS_PER_S);
+		assert_true(rivals.first.is_held && !rivals.second.is_held);
+	}
 	scratch_close(&rivals.scratch);
 }
 
-static void a_clock_that_is_set_back_does_not_put_off_taking_a_lapsed_lease(void **state)
+static void a_holder_whose_clock_is_set_keeps_its_lease(void **state)
 {
 	struct rivals rivals = start();
 
-	rivals.first.is_failing = true;
-	rivals.second_ns -= NS_PER_HOUR;
-	run(&rivals, 2 * STEP_NS);
-	assert_true(rivals.second.is_held && !rivals.first.is_held);
+	for (size_t i = 0; i < 30 * ARRAY_SIZE(jumps_s); i++) {
+		rivals.first_ns += jumps_s[i / 30] * NS_PER_S;
+		run(&rivals, 2 * STEP_NS + NS_PER_S);
+		assert_true(rivals.first.is_held && !rivals.second.is_held);
+	}
 	scratch_close(&rivals.scratch);
+}
+
+static void a_clock_that_is_set_does_not_put_off_taking_a_lapsed_lease(void **state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(jumps_s); i++) {
+		struct rivals rivals = start();
+
+		rivals.first.is_failing = true;
+		rivals.second_ns += jumps_s[i] * NS_PER_S;
+		run(&rivals, 2 * STEP_NS);
+		assert_true(rivals.second.is_held && !rivals.first.is_held);
+		scratch_close(&rivals.scratch);
+	}
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_clock_that_is_set_back_takes_no_lease_from_a_live_holder),
-		cmocka_unit_test(a_clock_that_is_set_back_does_not_put_off_taking_a_lapsed_lease),
+		cmocka_unit_test(a_clock_that_is_set_takes_no_lease_from_a_live_holder),
+		cmocka_unit_test(a_holder_whose_clock_is_set_keeps_its_lease),
+		cmocka_unit_test(a_clock_that_is_set_does_not_put_off_taking_a_lapsed_lease),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
