@@ -36,25 +36,15 @@ static const int64_t jumps_s[] = { -3600, -70, 70, 89, 3600 };
 static void a_clock_that_is_set_takes_no_lease_from_a_live_holder(void **state)
 {
 	struct rivals rivals = start();
+	uint64_t *const clocks_ns[] = { &rivals.first_ns, &rivals.second_ns };
 
 	/* An odd wait brings the jump to each moment between two renewals. */
-	for (size_t i = 0; i < 30 * ARRAY_SIZE(jumps_s); i++) {
-		rivals.second_ns += jumps_s[i / 30] * NS_PER_S;
-		run(&rivals, 31 * NS_PER_S);
-		assert_true(rivals.first.is_held && !rivals.second.is_held);
-	}
-	scratch_close(&rivals.scratch);
-}
-
-static void a_holder_whose_clock_is_set_keeps_its_lease(void **state)
-{
-	struct rivals rivals = start();
-
-	for (size_t i = 0; i < 30 * ARRAY_SIZE(jumps_s); i++) {
-		rivals.first_ns += jumps_s[i / 30] * NS_PER_S;
-		run(&rivals, 2 * STEP_NS + NS_PER_S);
-		assert_true(rivals.first.is_held && !rivals.second.is_held);
-	}
+	for (size_t clock = 0; clock < ARRAY_SIZE(clocks_ns); clock++)
+		for (size_t i = 0; i < 30 * ARRAY_SIZE(jumps_s); i++) {
+			*clocks_ns[clock] += jumps_s[i / 30] * NS_PER_S;
+			run(&rivals, 3 * STEP_NS + NS_PER_S);
+			assert_true(rivals.first.is_held && !rivals.second.is_held);
+		}
 	scratch_close(&rivals.scratch);
 }
 
@@ -75,7 +65,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_clock_that_is_set_takes_no_lease_from_a_live_holder),
-		cmocka_unit_test(a_holder_whose_clock_is_set_keeps_its_lease),
 		cmocka_unit_test(a_clock_that_is_set_does_not_put_off_taking_a_lapsed_lease),
 	};
 
